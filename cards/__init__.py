@@ -1,0 +1,1 @@
+"""The place for cards, reports and Hub publishing. It has no modules yet."""

@@ -1,0 +1,1 @@
+"""The place for crawlers. It has no modules yet."""

@@ -1,0 +1,1 @@
+"""The command line: one thin module a command. Heavy imports stay inside the commands."""

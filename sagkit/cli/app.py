@@ -1,0 +1,46 @@
+"""The `sagkit` command."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+import sagkit
+from sagkit.cli.augment import augment
+from sagkit.cli.evaluate import evaluate
+from sagkit.cli.generate import generate
+from sagkit.cli.train import train
+from sagkit.errors import SagkitError
+from sagkit.progress import note, printable
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (train, generate, evaluate, augment):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"sagkit {sagkit.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Fine-tune small models to write or translate code. `sagkit train isagwr` runs a demo."""
+
+
+def main() -> None:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    try:
+        app(prog_name="sagkit")
+    except SagkitError as error:
+        note(f"error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        sys.exit(printable(f"error: {error}"))

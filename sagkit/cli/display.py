@@ -1,0 +1,97 @@
+"""Results on the terminal. Users' text is never read as markup or as control codes."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.text import Text
+
+from sagkit.progress import printable
+
+if TYPE_CHECKING:
+    from sagkit.runs.run import Run
+
+_LABEL_WIDTH = 13
+
+
+def _field(label: str, *parts: str | tuple[str, str]) -> None:
+    """A labelled line. A part is text, or text and a style; its later lines are indented to match."""
+    line = Text.assemble((f"{label:<{_LABEL_WIDTH}}", "bold"))
+    for part in parts:
+        text, style = (part, "") if isinstance(part, str) else part
+        line.append(printable(text).replace("\n", "\n" + " " * _LABEL_WIDTH), style)
+    Console(soft_wrap=True).print(line)
+
+
+def _highlighted(draft: str, spans: Sequence[Sequence[int]]) -> list[tuple[str, str]]:
+    edges = [0, *(edge for span in spans for edge in span), len(draft)]
+    return [(draft[edges[at] : edges[at + 1]], "red underline" if at % 2 else "") for at in range(len(edges) - 1)]
+
+
+def show_trace(trace: Mapping[str, Any]) -> None:
+    """Show what `Trace.as_json` gives."""
+    _field("source", trace["source"])
+    for number, one in enumerate(trace["rounds"]):
+        draft, spans = one["draft"], one["mask_spans"]
+        _field(f"round {number}")
+        if number == 0:
+            if draft is not None:
+                _field("  retrieved", draft)
+            _field("  written", one["output"])
+            continue
+        _field("  draft", *_highlighted(draft, spans))
+        _field("  masked", one["masked_draft"] if spans else ("(nothing)", "dim"))
+        _field("  rewrite", ("(unchanged)", "dim") if one["output"] == draft else one["output"])
+    _field("answer", (f"(after round {trace['round']})\n", "dim"), (trace["prediction"], "green"))
+    print()
+
+
+def show_scores(result: Mapping[str, Any]) -> None:
+    """Show what `evaluate` gives."""
+    threshold = f", masking below {result['threshold']}" if result["threshold"] else ""
+    print(f"{result['split']}: {result['rows']:,} rows{threshold}")
+    print("round    BLEU  exact match  changed  cut inputs  cut outputs")
+    for line in result["rounds"]:
+        mark = "  <- answer" if line["round"] == result["round"] else ""
+        print(
+            f"{line['round']:>5}  {line['bleu']:>6.2f}  {line['exact_match']:>11.2f}  {line['changed']:>7}  "
+            f"{line['cut_inputs']:>10}  {line['cut_outputs']:>11}{mark}"
+        )
+    print(result["signature"])
+
+
+def _show_reviewer(selection: Mapping[str, Any]) -> None:
+    for line in selection["reviewer"]:
+        if line["threshold"] == selection["threshold"]:
+            precision, recall = ("n/a" if line[key] is None else f"{line[key]:.1f}" for key in ("precision", "recall"))
+            print(
+                f"reviewer on validation: precision {precision}, recall {recall} "
+                f"({line['wrong_tokens']:,} of {line['tokens']:,} tokens were wrong)\n"
+            )
+
+
+def _show_example(run: "Run") -> None:
+    from sagkit.runs.folder import RunFolder
+
+    traces = [json.loads(line) for line in RunFolder(run.path).predictions("test").read_bytes().splitlines()]
+    masked = [trace for trace in traces if any(one["mask_spans"] for one in trace["rounds"])]
+    changed = [trace for trace in masked if trace["prediction"] != trace["rounds"][0]["output"]]
+    which = " that masking changed" if changed else " with a mask" if masked else ""
+    trace = (changed or masked or traces)[0]
+    verdict = "right" if trace["prediction"] in trace["references"] else "wrong"
+    print(f"The first test row{which}, from the synthetic task. Its answer is {verdict}.\n")
+    show_trace(trace)
+
+
+def show_run(run: "Run") -> None:
+    """The end of training: the scores, the reviewer's figures and, for the demo, a trace."""
+    print(printable(f"{run.path} finished in {run.manifest['seconds'] / 60:.1f} minutes.\n"))
+    for result in run.manifest["scores"].values():
+        show_scores(result)
+        print()
+    for line in run.history:
+        if line["stage"] == "selection":
+            _show_reviewer(line)
+    if run.manifest["data"]["name"] == "demo" and "test" in run.manifest["scores"]:
+        _show_example(run)

@@ -1,0 +1,49 @@
+"""`sagkit generate`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import sagkit
+from sagkit.cli import options
+from sagkit.cli.display import show_trace
+from sagkit.errors import SagkitError
+from sagkit.progress import printable
+
+
+def generate(
+    run: options.RunPath,
+    text: Annotated[str | None, typer.Argument(metavar="[TEXT]", help="A requirement or source program.")] = None,
+    input_file: Annotated[
+        Path | None,
+        typer.Option(
+            "--input",
+            metavar="FILE",
+            help="A table, or a text file with one source a line. Prints JSON Lines.",
+        ),
+    ] = None,
+    trace: Annotated[bool, typer.Option("--trace", help="Show each round's draft, masks and rewrite.")] = False,
+    rounds: options.Rounds = None,
+    source_column: options.SourceColumn = "source",
+    as_json: options.AsJson = False,
+) -> None:
+    """Write code with a trained run."""
+    from sagkit.data.files import read_sources
+
+    if input_file is not None and text is None:
+        sources = read_sources(input_file, source_column)
+    elif input_file is None and text and text.strip():
+        sources = [text]
+    else:
+        raise SagkitError("Give either a TEXT that is not blank, or --input FILE.")
+    loaded = sagkit.load_run(run)
+    for one in loaded.trace(sources, rounds=loaded.rounds if rounds is None and not trace else rounds):
+        if trace and not as_json:
+            show_trace(one.as_json())
+        elif as_json or input_file:
+            print(json.dumps(one.as_json() if trace else {"source": one.source, "prediction": one.prediction}))
+        else:
+            print(printable(one.prediction) if sys.stdout.isatty() else one.prediction)

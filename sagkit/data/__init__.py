@@ -1,0 +1,1 @@
+"""Rows, file readers, the dataset folder and the catalogue."""

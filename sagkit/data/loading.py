@@ -1,0 +1,111 @@
+"""One way in for every kind of DATA."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from pathlib import Path
+
+from datasets import Dataset, DatasetDict, load_from_disk
+
+from sagkit.data.catalogue import catalogue, load_entry
+from sagkit.data.columns import Columns, Record
+from sagkit.data.files import SUFFIXES, format_of, read_records
+from sagkit.data.folder import open_folder
+from sagkit.data.hub import HUB_ID, fetch_hub_dataset
+from sagkit.data.layout import split_files, split_named
+from sagkit.data.record import record_of, with_record
+from sagkit.data.rows import build_data, column, table_of
+from sagkit.data.synthetic import DEMO, demo_data
+from sagkit.errors import SagkitError
+from sagkit.progress import warn
+from sagkit.storage import MANIFEST, unstamped
+
+Data = str | Path | Dataset | DatasetDict
+
+
+def _from_files(splits: Mapping[str, Mapping[str, Path]], columns: Columns, where: str) -> DatasetDict:
+    records = {
+        split: [record for name, path in files.items() for record in read_records(path, columns, name)]
+        for split, files in splits.items()
+    }
+    return build_data(records, columns, where)
+
+
+def _from_memory(data: Dataset | DatasetDict, columns: Columns) -> DatasetDict:
+    given = DatasetDict(train=data) if isinstance(data, Dataset) else data
+    records: dict[str, list[Record]] = {}
+    for theirs, rows in given.items():
+        split = split_named(str(theirs))
+        if split is None or split in records:
+            raise SagkitError(f"The splits are {list(given)}. Rename them to train, validation and test.")
+        numbered = enumerate(table_of(rows).to_pylist(), start=1)
+        records[split] = [Record(f"{theirs}, row {number}", row) for number, row in numbered]
+    return with_record(build_data(records, columns, "The dataset"), record_of(given))
+
+
+def _from_path(path: Path, columns: Columns) -> DatasetDict:
+    if (path / MANIFEST).is_file():
+        saved = open_folder(path)
+        return saved if columns == Columns() else _from_memory(saved, columns)
+    if (path / "dataset_dict.json").is_file() or any(path.glob("data-*.arrow")):
+        return _from_memory(load_from_disk(str(path)), columns)
+    if path.is_dir():
+        found = (file for depth in ("*", "*/*", "*/*/*") for file in path.glob(depth))
+        names = [file.relative_to(path).as_posix() for file in found if file.is_file()]
+        # Split files at the top win over anything in subfolders, such as an earlier run's copies.
+        top = [name for name in names if "/" not in name and format_of(Path(name)) in SUFFIXES]
+        card = (path / "README.md").read_text("utf-8-sig", "replace") if "README.md" in names else ""
+        layout = split_files(top if any(map(split_named, top)) else names, card, None, str(path))
+        splits = {split: {str(path / name): path / name for name in files} for split, files in layout.items()}
+    else:
+        splits = {"train": {str(path): path}}
+    return with_record(_from_files(splits, columns, str(path)), {"name": path.resolve().name})
+
+
+def _from_hub(name: str, columns: Columns) -> DatasetDict:
+    match = HUB_ID.fullmatch(name)
+    if match is None or format_of(Path(name)) in SUFFIXES:
+        raise SagkitError(
+            f"There is no file or folder {name}. Data is a path, a Hub id such as owner/name, or one of "
+            f"{', '.join([*catalogue(), DEMO])}."
+        )
+    splits, manifest, commit = fetch_hub_dataset(match)
+    record = unstamped(manifest.read_bytes(), "dataset", Path(name))["record"] if manifest else {}
+    return with_record(_from_files(splits, columns, name), {**record, "name": name, "revision": commit})
+
+
+def load_data(
+    data: Data,
+    *,
+    from_folder: str | Path | None = None,
+    source_column: str = "source",
+    target_column: str = "target",
+    group_column: str | None = None,
+) -> DatasetDict:
+    """Rows in sagkit's schema, from a catalogue name, a file, a folder, a Hub id or a `datasets` object.
+
+    One file alone is the `train` split. `from_folder` holds a catalogue entry's upstream files, in place
+    of a download. A catalogue name wins over a folder of that name: write `./conala` for the folder.
+    """
+    columns = Columns(source_column, target_column, group_column)
+    is_entry = isinstance(data, str) and data in catalogue()
+    if from_folder is not None and not is_entry:
+        raise SagkitError(f"--from goes with a catalogue name: {', '.join(catalogue())}.")
+    if is_entry or (isinstance(data, str) and data == DEMO):
+        if columns != Columns():
+            raise SagkitError(f"{data} has fixed columns. Leave out the column options.")
+        folder = None if from_folder is None else Path(from_folder).expanduser()
+        return load_entry(str(data), folder) if is_entry else demo_data()
+
+    if not isinstance(data, str | Path):
+        loaded = _from_memory(data, columns)
+    elif data != "" and (path := Path(data).expanduser()).exists():
+        loaded = _from_path(path, columns)
+    elif isinstance(data, Path):
+        raise SagkitError(f"There is no file or folder {data}.")
+    else:
+        loaded = _from_hub(data, columns)
+    groups = {split: set(column(rows, "group")) for split, rows in loaded.items()}
+    for one, other in combinations(groups, 2):
+        if shared := groups[one] & groups[other]:
+            warn(f"{len(shared)} group(s), such as {min(shared)!r}, are in both {one} and {other}: a leak.")
+    return loaded

@@ -1,0 +1,43 @@
+"""What a dataset records about itself: its origin, languages, default protocol and transforms.
+
+The record travels as JSON in each split's `info.description`, which `datasets` carries through `map`,
+`filter` and `select`.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from datasets import DatasetDict
+
+_PREFIX = "sagkit record: "
+
+
+def record_of(data: DatasetDict) -> dict[str, Any]:
+    record: dict[str, Any] = {
+        "name": None,
+        "source_language": None,
+        "target_language": None,
+        "protocol": "conala",
+        "steps": [],
+    }
+    for rows in data.values():
+        if rows.info.description.startswith(_PREFIX):
+            # Concatenating datasets joins their descriptions with blank lines.
+            record |= json.loads(rows.info.description.removeprefix(_PREFIX).split("\n")[0])
+            break
+    return record
+
+
+def with_record(data: DatasetDict, changes: Mapping[str, Any]) -> DatasetDict:
+    description = _PREFIX + json.dumps({**record_of(data), **changes})
+    copies = DatasetDict({str(split): rows.with_format(None) for split, rows in data.items()})
+    for rows in copies.values():
+        rows.info.description = description
+    return copies
+
+
+def with_step(result: DatasetDict, before: DatasetDict, step: Mapping[str, Any]) -> DatasetDict:
+    """`result`, with the record of `before` and the step that led from one to the other."""
+    record = record_of(before)
+    return with_record(result, {**record, "steps": [*record["steps"], step]})

@@ -1,0 +1,177 @@
+"""The row schema, and the checks that turn a user's records into it."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+from datasets import Dataset, DatasetDict, DatasetInfo
+
+from sagkit.data.columns import Columns, Record
+from sagkit.data.text import MAX_NESTING, MAX_TEXT_CHARACTERS
+from sagkit.errors import SagkitError
+from sagkit.progress import note, warn
+
+SPLITS = ("train", "validation", "test")
+CORE_COLUMNS = ("id", "source", "target", "references", "group")
+REVIEW_COLUMNS = ("draft_tokens", "draft_labels", "mask_spans", "masked_draft")
+DRAFT_COLUMNS = ("draft", "draft_origin", *REVIEW_COLUMNS)
+TYPES = {
+    "id": pa.string(),
+    "source": pa.string(),
+    "target": pa.string(),
+    "references": pa.list_(pa.string()),
+    "group": pa.string(),
+    "draft": pa.string(),
+    "draft_origin": pa.string(),
+    "draft_tokens": pa.list_(pa.string()),
+    "draft_labels": pa.list_(pa.int8()),
+    "mask_spans": pa.list_(pa.list_(pa.int32())),
+    "masked_draft": pa.string(),
+}
+
+
+def source_key(source: str) -> str:
+    """Equal for sources that differ only in case and spacing."""
+    return "".join(source.casefold().split())
+
+
+def table_of(rows: Dataset) -> pa.Table:
+    """The rows as Arrow, with any selection or shuffle applied."""
+    return rows.with_format("arrow")[:].replace_schema_metadata(None)
+
+
+def column(rows: Dataset, name: str) -> list[Any]:
+    values: list[Any] = rows.select_columns(name).with_format("arrow")[:][name].to_pylist()
+    return values
+
+
+def with_columns(rows: Dataset, columns: Mapping[str, Sequence[Any]], drop: Iterable[str] = ()) -> Dataset:
+    """A copy of `rows` with these schema columns set, and those in `drop` gone."""
+    gone = {*columns, *drop}
+    table = table_of(rows).select([name for name in rows.column_names if name not in gone])
+    for name, values in columns.items():
+        table = table.append_column(name, pa.array(values, TYPES[name]))
+    return Dataset(table, info=DatasetInfo(description=rows.info.description))
+
+
+def with_drafts(rows: Dataset, drafts: Sequence[str], origin: str) -> Dataset:
+    """A copy of `rows` with new drafts, and without the labels and masks of the old ones."""
+    return with_columns(rows, {"draft": drafts, "draft_origin": [origin] * len(rows)}, drop=REVIEW_COLUMNS)
+
+
+def fingerprint(data: DatasetDict) -> str:
+    """A hash of everything in `data` that training reads."""
+    digest = hashlib.sha256()
+    for split in sorted(data):
+        for name in CORE_COLUMNS:
+            digest.update(json.dumps([split, column(data[split], name)]).encode())
+    return digest.hexdigest()
+
+
+def checked_text(value: Any, name: str, place: str) -> str:
+    """`value`, once it is known to be valid text within the size limit."""
+    if value is None:
+        raise SagkitError(f"{place} has no {name}. Fill it in, or remove the row.")
+    if not isinstance(value, str):
+        raise SagkitError(f"{place}: {name} must be text, not {str(value)[:40]}. Store it as a string.")
+    if len(value) > MAX_TEXT_CHARACTERS:
+        raise SagkitError(f"{place}: {name} is over the limit of {MAX_TEXT_CHARACTERS:,} characters.")
+    _check_storable(value, name, place)
+    return value
+
+
+def _check_storable(value: Any, name: str, place: str, depth: int = 0) -> None:
+    if depth > MAX_NESTING:
+        raise SagkitError(f"{place}: {name} is nested deeper than {MAX_NESTING} levels.")
+    if isinstance(value, str):
+        try:
+            value.encode()
+        except UnicodeEncodeError as error:
+            raise SagkitError(f"{place}: {name} holds {value[error.start]!r}, which is not Unicode.") from None
+    elif isinstance(value, list | dict):
+        for inner in [*value, *value.values()] if isinstance(value, dict) else value:
+            _check_storable(inner, name, place, depth + 1)
+
+
+def _references(value: Any, target: str, place: str) -> list[str]:
+    if isinstance(value, str) and value:
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            value = [None]
+    if value and not (isinstance(value, list) and all(isinstance(item, str) for item in value)):
+        raise SagkitError(f'{place}: references must be a list of texts, such as ["a = 1", "a=1"].')
+    references = [checked_text(item, "a reference", place) for item in value or []]
+    return references if target in references else [target, *references]
+
+
+def checked_rows(records: Sequence[Record], columns: Columns, where: str) -> list[dict[str, Any]]:
+    """The records under sagkit's column names, with their texts checked."""
+    present = dict.fromkeys(key for record in records for key in record.values)
+    _check_storable(list(present), "a column name", where)
+    renaming = columns.renaming(present, where)
+    rows = []
+    for place, values in records:
+        row = {renaming[key]: value for key, value in values.items()}
+        for ours, theirs in columns.required.items():
+            if ours != "group":
+                checked_text(row.get(ours), repr(theirs), place)
+        for name, value in row.items():
+            if name not in ("source", "target"):
+                _check_storable(value, repr(name), place)
+        rows.append(row)
+    return rows
+
+
+def _array(values: list[Any], name: str, where: str) -> pa.Array:
+    try:
+        array = pa.array(values, TYPES.get(name))
+        # Parquet cannot store a struct that has no fields.
+        if "struct<>" not in str(array.type):
+            return array
+    except (pa.ArrowException, OverflowError, TypeError):
+        if name in TYPES:
+            raise SagkitError(f"{where}: the column {name!r} is not of type {TYPES[name]}. Rename it.") from None
+    note(f"{where}: the column {name!r} has no single type, so it is kept as JSON text.")
+    return pa.array([json.dumps(value, default=str) for value in values])
+
+
+def _split_rows(records: Sequence[Record], columns: Columns, split: str, where: str) -> list[dict[str, Any]]:
+    rows = checked_rows(records, columns, where)
+    has_draft = any("draft" in row for row in rows)
+    places: dict[str, str] = {}
+    for index, (row, (place, _)) in enumerate(zip(rows, records, strict=True)):
+        row["id"] = f"{split}-{index}" if row.get("id") in (None, "") else str(row["id"])
+        if row["id"] in places:
+            raise SagkitError(
+                f"{place} repeats the id {row['id']!r} of {places[row['id']]}. Make the ids unique, or "
+                "rename the column; if it marks rows of one problem, name it with --group-column."
+            )
+        places[row["id"]] = place
+        if row.get("group") in (None, ""):
+            row["group"] = f"{split}-{hashlib.sha256(source_key(row['source']).encode()).hexdigest()[:12]}"
+        row["group"] = str(row["group"])
+        row["references"] = _references(row.get("references"), row["target"], place)
+        if has_draft:
+            row["draft"] = "" if row.get("draft") is None else checked_text(row["draft"], "'draft'", place)
+    blank = [row for row in rows if not (row["source"].strip() and row["target"].strip())]
+    if blank:
+        warn(f"{len(blank)} row(s) with a blank source or target are kept; the first is {places[blank[0]['id']]}.")
+    return rows
+
+
+def build_data(splits: Mapping[str, Sequence[Record]], columns: Columns, where: str) -> DatasetDict:
+    """Checked rows in the schema. All splits get the same columns and types, as `datasets` needs."""
+    present = [split for split in SPLITS if splits.get(split)]
+    if not present:
+        raise SagkitError(f"{where} is empty: it has no rows.")
+    rows: list[dict[str, Any]] = []
+    bounds = {}
+    for split in present:
+        bounds[split] = (len(rows), len(splits[split]))
+        rows += _split_rows(splits[split], columns, split, where if len(present) == 1 else f"{where} ({split})")
+    names = dict.fromkeys([*CORE_COLUMNS, *(name for row in rows for name in row)])
+    table = pa.table({name: _array([row.get(name) for row in rows], name, where) for name in names})
+    return DatasetDict({split: Dataset(table.slice(*bounds[split])) for split in present})

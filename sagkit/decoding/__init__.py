@@ -1,0 +1,1 @@
+"""Batched generation, and the generate-review-regenerate loop."""

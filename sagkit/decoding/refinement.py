@@ -1,0 +1,117 @@
+"""The generate-review-regenerate loop."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sagkit.labels import Span, mask_spans, masked_text
+from sagkit.models.generator import Generator, Output
+from sagkit.models.reviewer import Reviewer
+
+K = TypeVar("K")
+V = TypeVar("V")
+_Request = tuple[str, str | None, tuple[Span, ...]]
+
+
+@dataclass(frozen=True)
+class Round:
+    """One pass of the generator: the draft that it was shown, what was masked in it, and what it wrote."""
+
+    draft: str | None
+    mask_spans: tuple[Span, ...]
+    output: str
+    input_cut: bool
+    output_cut: bool
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A source's rounds from 0. They stop early once the code no longer changes."""
+
+    source: str
+    rounds: tuple[Round, ...]
+    answer_round: int
+
+    def after(self, number: int) -> Round:
+        """The round whose output stands after round `number`."""
+        return self.rounds[min(number, len(self.rounds) - 1)]
+
+    @property
+    def prediction(self) -> str:
+        return self.after(self.answer_round).output
+
+    def as_json(self) -> dict[str, Any]:
+        rounds = [
+            {**vars(one), "masked_draft": one.draft and masked_text(one.draft, one.mask_spans)} for one in self.rounds
+        ]
+        return {
+            "source": self.source,
+            "prediction": self.prediction,
+            "round": self.answer_round,
+            "rounds": rounds,
+        }
+
+
+def _remembered(memory: dict[K, V], keys: Iterable[K], work: Callable[[list[K]], list[V]]) -> list[V]:
+    wanted = list(keys)
+    new = [key for key in dict.fromkeys(wanted) if key not in memory]
+    if new:
+        memory.update(zip(new, work(new), strict=True))
+    return [memory[key] for key in wanted]
+
+
+class Refiner:
+    """Runs the loop with fixed weights, remembering each result, so that many thresholds cost little."""
+
+    def __init__(self, generator: Generator, reviewer: Reviewer | None) -> None:
+        self._generator, self._reviewer = generator, reviewer
+        self._outputs: dict[_Request, Output] = {}
+        self._reviews: dict[tuple[str, str], tuple[list[float], bool]] = {}
+
+    def _generate(self, requests: list[_Request]) -> list[Output]:
+        rows = [{"source": source, "draft": draft, "mask_spans": spans} for source, draft, spans in requests]
+        return self._generator.generate(rows)
+
+    def _review(self, pairs: list[tuple[str, str]]) -> list[tuple[list[float], bool]]:
+        if self._reviewer is None:
+            return [([], False)] * len(pairs)
+        return self._reviewer.probabilities([source for source, _ in pairs], [draft for _, draft in pairs])
+
+    def reviews(self, pairs: Iterable[tuple[str, str]]) -> list[tuple[list[float], bool]]:
+        """`Reviewer.probabilities` for each source and draft."""
+        return _remembered(self._reviews, pairs, self._review)
+
+    def _rounds(self, requests: Sequence[_Request], review_cuts: Sequence[bool]) -> list[Round]:
+        outputs = _remembered(self._outputs, requests, self._generate)
+        return [
+            Round(draft, spans, output.text, output.input_cut or review_cut, output.output_cut)
+            for (_, draft, spans), output, review_cut in zip(requests, outputs, review_cuts, strict=True)
+        ]
+
+    def refine(
+        self,
+        sources: Sequence[str],
+        drafts: Sequence[str | None],
+        threshold: float | None,
+        rounds: int,
+        answer_round: int = 0,
+    ) -> list[Trace]:
+        """Round 0 from `drafts`, then up to `rounds` rewrites with the tokens below `threshold` masked."""
+        first = [(source, draft, ()) for source, draft in zip(sources, drafts, strict=True)]
+        history = [[one] for one in self._rounds(first, [False] * len(first))]
+        moving = list(range(len(sources)))
+        for _ in range(rounds):
+            pairs = [(sources[row], history[row][-1].output) for row in moving]
+            reviews = self.reviews(pairs)
+            requests = [
+                (
+                    source,
+                    draft,
+                    tuple(mask_spans(draft, [p >= threshold for p in right])) if threshold else (),
+                )
+                for (source, draft), (right, _) in zip(pairs, reviews, strict=True)
+            ]
+            for row, one in zip(moving, self._rounds(requests, [cut for _, cut in reviews]), strict=True):
+                history[row].append(one)
+            moving = [row for row in moving if history[row][-1].output != history[row][-1].draft]
+        return [Trace(source, tuple(own), answer_round) for source, own in zip(sources, history, strict=True)]

@@ -1,0 +1,21 @@
+"""The error for a mistake that the user can mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class SagkitError(Exception):
+    """Bad input, a bad setting or a missing resource. The message names the cause and the way out."""
+
+
+def choices(name: str, known: Iterable[str]) -> str:
+    """The way out of a misspelt name: the nearest known one, or all of them."""
+    names = sorted(known)
+    near = get_close_matches(name, names, n=1, cutoff=0.75)
+    return f"Did you mean {near[0]}?" if near else f"Choose from: {', '.join(names)}."
+
+
+def reason(error: BaseException) -> str:
+    """Another library's error, shortened to fit inside one of our messages."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:300].rstrip(".") if lines else type(error).__name__

@@ -1,0 +1,1 @@
+"""Checkpoints, tokenizers, the generator and the reviewer."""

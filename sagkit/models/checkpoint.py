@@ -1,0 +1,82 @@
+"""Reading a transformers checkpoint, by Hub id or folder."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers.utils import logging
+
+from sagkit.errors import SagkitError, reason
+
+_DROPOUTS = ("dropout", "dropout_rate", "attention_dropout", "activation_dropout")
+
+
+@contextmanager
+def no_bars() -> Iterator[None]:
+    """Hide transformers' bars for reading and writing local weights."""
+    shown = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if shown:
+            logging.enable_progress_bar()
+
+
+@contextmanager
+def explained(name: str | Path) -> Iterator[None]:
+    """Turn any failure to load the model `name` into one message."""
+    try:
+        yield
+    except SagkitError:
+        raise
+    except Exception as error:  # transformers, the Hub client and safetensors each raise their own.
+        raise SagkitError(
+            f"Cannot load the model {name}: {reason(error)}. Give the Hub id or folder of an encoder-decoder "
+            "checkpoint, or --model scratch, which needs no download."
+        ) from None
+
+
+def read_tokenizer(name: str | Path) -> Any:
+    try:
+        return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except TypeError:
+        # CodeT5 lists its sentinels as dicts that transformers 5 cannot read. sagkit does not use the
+        # list, and naming another keeps it from being read.
+        return AutoTokenizer.from_pretrained(name, trust_remote_code=False, additional_special_tokens=["<mask>"])
+
+
+def read_checkpoint(name: str | Path, dropout: float | None = None, *, encoder_only: bool = False) -> tuple[Any, Any]:
+    """The model, in fp32 whatever it was saved in, and its tokenizer. `encoder_only` also admits BERT's kind."""
+    # Otherwise loading a `.bin` checkpoint asks a service to open a pull request on its repository.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+    with explained(name):
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        if not (config.is_encoder_decoder or encoder_only):
+            raise ValueError(f"a {config.model_type} model has no encoder and decoder")
+        for key in _DROPOUTS:
+            if dropout is not None and hasattr(config, key):
+                setattr(config, key, dropout)
+        tokenizer = read_tokenizer(name)
+        # With no tokenizer files, transformers silently makes one that has only special tokens.
+        if len(tokenizer) <= len(tokenizer.all_special_tokens) + 4:
+            raise ValueError("it has no tokenizer files")
+        kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModel
+        model = kind.from_pretrained(name, config=config, dtype=torch.float32, trust_remote_code=False)
+    for key, parameter in model.named_parameters():
+        # Loading unfreezes Marian's sinusoidal positions, but saving leaves them out.
+        if key in (getattr(model, "_keys_to_ignore_on_save", None) or ()):
+            parameter.requires_grad_(False)
+    return model, tokenizer
+
+
+def position_limit(config: Any) -> int | None:
+    """The longest sequence that the model's position embeddings cover, if they are a table."""
+    limit: int | None = getattr(config, "max_position_embeddings", None)
+    if limit is not None and "roberta" in config.model_type:
+        return limit - 2  # RoBERTa numbers positions from after its padding id.
+    return limit

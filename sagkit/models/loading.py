@@ -1,0 +1,124 @@
+"""A generator from a name: a checkpoint, a run, or scratch."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import torch
+from datasets import Dataset
+from pydantic import Field
+from transformers import GenerationConfig
+
+from sagkit.data.rows import column
+from sagkit.errors import SagkitError
+from sagkit.models.checkpoint import position_limit, read_checkpoint
+from sagkit.models.generator import Generator
+from sagkit.models.repair import fit_embeddings, repaired
+from sagkit.models.scratch import scratch_model, scratch_tokenizer
+from sagkit.models.tokenizer import CodeTokenizer
+from sagkit.settings import Settings
+from sagkit.storage import MANIFEST, read_manifest
+
+SCRATCH = "scratch"
+_INPUT_TOKENS = 512
+_MIN_OUTPUT_TOKENS, _MAX_OUTPUT_TOKENS = 32, 1024
+
+Length = Annotated[int, Field(ge=8, le=16384)]
+
+
+class ModelSettings(Settings):
+    name: str = Field("google-t5/t5-small", min_length=1)
+    size: Literal["tiny", "mini", "small", "base"] = "tiny"
+    vocabulary_size: int | None = Field(None, ge=256, le=1_000_000)
+    max_input_tokens: Length | None = None
+    max_output_tokens: Length | None = None
+    dropout: float | None = Field(None, ge=0, lt=1)
+
+
+def checkpoint_of(name: str) -> str | Path:
+    """Where the weights are: a run stands for its generator."""
+    folder = Path(name).expanduser()
+    if not (folder / MANIFEST).is_file():
+        return folder if folder.exists() else name
+    read_manifest(folder, "run")
+    if not (folder / "generator").is_dir():
+        raise SagkitError(f"{folder} has not finished training its generator. Train it with --resume.")
+    return folder / "generator"
+
+
+def _limit(key: str, settings: ModelSettings, config: Any, default: int) -> int:
+    asked, positions = getattr(settings, key), position_limit(config)
+    if asked and positions and asked > positions:
+        raise SagkitError(f"model.{key} is {asked}, and {settings.name} has only {positions} positions. Lower it.")
+    limit: int = asked or getattr(config, "sagkit", {}).get(key) or min(default, positions or default)
+    return limit
+
+
+def build_generator(settings: ModelSettings, train: Dataset | None, seed: int) -> Generator:
+    targets = [] if train is None else column(train, "target")
+    texts = [] if train is None else column(train, "source") + targets
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        if settings.name == SCRATCH:
+            if not texts:
+                raise SagkitError("A scratch model learns its tokenizer from training rows, and there are none.")
+            pretrained = scratch_tokenizer(texts, settings.vocabulary_size)
+            positions = max(_MAX_OUTPUT_TOKENS, settings.max_input_tokens or 0, settings.max_output_tokens or 0)
+            model = scratch_model(pretrained, settings.size, positions, settings.dropout)
+        else:
+            model, pretrained = read_checkpoint(checkpoint_of(settings.name), settings.dropout)
+            if not hasattr(model.config, "sagkit"):
+                pretrained, old_ids = repaired(pretrained, settings.vocabulary_size, texts)
+                fit_embeddings(model, old_ids)
+
+    tokenizer, config = CodeTokenizer(pretrained), model.config
+    # Room for answers half as long again as any in training, but not for a draft to ramble far past that.
+    longest = max(map(len, tokenizer.encode(targets)), default=_MAX_OUTPUT_TOKENS)
+    room = min(max(longest * 3 // 2, _MIN_OUTPUT_TOKENS), _MAX_OUTPUT_TOKENS)
+    config.sagkit = {
+        "max_input_tokens": _limit("max_input_tokens", settings, config, _INPUT_TOKENS),
+        "max_output_tokens": _limit("max_output_tokens", settings, config, room),
+    }
+    pretrained.model_max_length = config.sagkit["max_input_tokens"]
+    config.pad_token_id, config.eos_token_id = tokenizer.pad, tokenizer.end
+    if getattr(config, "decoder_start_token_id", None) is None:
+        config.decoder_start_token_id = tokenizer.end
+    for stale in ("forced_eos_token_id", "task_specific_params"):
+        if hasattr(config, stale):
+            setattr(config, stale, None)
+    # Replaced, not updated: a checkpoint's own defaults, such as BART's ban on repeated trigrams, ruin code.
+    model.generation_config = GenerationConfig(
+        max_new_tokens=config.sagkit["max_output_tokens"],
+        num_beams=1,
+        do_sample=False,
+        decoder_start_token_id=config.decoder_start_token_id,
+        eos_token_id=tokenizer.end,
+        pad_token_id=tokenizer.pad,
+    )
+    return Generator(model, tokenizer)
+
+
+def load_generator(
+    model: str | Path,
+    train: Dataset | None = None,
+    *,
+    size: str = "tiny",
+    vocabulary_size: int | None = None,
+    max_input_tokens: int | None = None,
+    max_output_tokens: int | None = None,
+    dropout: float | None = None,
+    seed: int = 0,
+) -> Generator:
+    """A generator on the best device, from a Hub id, a checkpoint or run folder, or "scratch".
+
+    `train` gives a scratch tokenizer its vocabulary, and the output limit its default. The keywords are
+    the `model.*` settings of a recipe.
+    """
+    settings = {
+        "name": str(model),
+        "size": size,
+        "vocabulary_size": vocabulary_size,
+        "max_input_tokens": max_input_tokens,
+        "max_output_tokens": max_output_tokens,
+        "dropout": dropout,
+    }
+    return build_generator(ModelSettings.checked(settings), train, seed)

@@ -1,0 +1,137 @@
+"""The reviewer: an encoder that gives each token of a draft the probability that it is right."""
+
+import copy
+from collections.abc import Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from safetensors.torch import load_model, save_model
+from torch import nn
+from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM
+
+from sagkit.models.batches import IGNORED, Example, by_length, encoder_inputs, padded
+from sagkit.models.checkpoint import explained, position_limit, read_checkpoint, read_tokenizer
+from sagkit.models.device import best_device, inference
+from sagkit.models.generator import Generator
+from sagkit.models.loading import checkpoint_of
+from sagkit.models.repair import fit_embeddings, repaired
+from sagkit.models.tokenizer import CodeTokenizer
+from sagkit.processes import sharded
+from sagkit.progress import progress
+from sagkit.storage import new_folder
+
+_PROJECTION = 256
+_BATCH_TOKENS = 2048
+_WEIGHTS = "model.safetensors"
+
+
+class ReviewerNetwork(nn.Module):
+    """Equations 1 to 3 of the ISAGWR paper, up to the sigmoid. It takes over `base`'s encoder."""
+
+    def __init__(self, base: Any) -> None:
+        super().__init__()
+        self.encoder = base.get_encoder() if base.config.is_encoder_decoder else base
+        if hasattr(self.encoder, "pooler"):
+            self.encoder.pooler = None  # Unused parameters would stall distributed training.
+        self.projection = nn.Linear(base.config.hidden_size, _PROJECTION)
+        self.verdict = nn.Linear(_PROJECTION, 1)
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor, positions: torch.Tensor) -> Any:
+        states = self.encoder(input_ids=input_ids, attention_mask=attention_mask)[0]  # (rows, ids, width)
+        tokens = states.take_along_dim(positions[..., None], dim=1)  # (rows, draft tokens, width)
+        return self.verdict(self.projection(tokens)).squeeze(-1)  # (rows, draft tokens)
+
+
+class Reviewer:
+    def __init__(self, base: Any, tokenizer: CodeTokenizer) -> None:
+        self._config = base.config
+        self._device = best_device()
+        self.model = ReviewerNetwork(base).to(self._device)
+        self.tokenizer = tokenizer
+        self.max_input_tokens: int = base.config.sagkit["max_input_tokens"]
+
+    @classmethod
+    def from_generator(cls, generator: Generator) -> Self:
+        return cls(copy.deepcopy(generator.model), generator.tokenizer)
+
+    @classmethod
+    def from_checkpoint(cls, name: str, max_input_tokens: int) -> Self:
+        base, pretrained = read_checkpoint(checkpoint_of(name), encoder_only=True)
+        if not hasattr(base.config, "sagkit"):
+            pretrained, old_ids = repaired(pretrained)
+            fit_embeddings(base, old_ids)
+        limit = min(max_input_tokens, position_limit(base.config) or max_input_tokens)
+        base.config.sagkit = {"max_input_tokens": limit}
+        return cls(base, CodeTokenizer(pretrained))
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        with explained(folder):
+            config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+            kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModel
+            reviewer = cls(kind.from_config(config), CodeTokenizer(read_tokenizer(folder)))
+            load_model(reviewer.model, folder / _WEIGHTS)
+        return reviewer
+
+    def save(self, folder: Path) -> None:
+        with new_folder(folder) as partial:
+            self._config.save_pretrained(partial)
+            self.tokenizer.pretrained.save_pretrained(partial)
+            save_model(self.model, str(partial / _WEIGHTS))
+
+    def _inputs(self, sources: Sequence[str], drafts: Sequence[str]) -> list[tuple[Example, int, bool]]:
+        """Each row's unlabelled example, its number of lexical tokens, and whether it was cut."""
+        rows = []
+        for source, tokens in zip(self.tokenizer.encode(sources), self.tokenizer.encode_lexically(drafts), strict=True):
+            joined = self.tokenizer.join(source, [number for ids in tokens for number in ids], self.max_input_tokens)
+            # A lexical token is judged at its last id.
+            ends = [end for end in accumulate(map(len, tokens)) if end <= len(joined.draft_at)]
+            rows.append((Example(joined.ids, [], [joined.draft_at[end - 1] for end in ends]), len(tokens), joined.cut))
+        return rows
+
+    def examples(
+        self, sources: Sequence[str], drafts: Sequence[str], labels: Sequence[list[int]]
+    ) -> tuple[list[Example], int]:
+        """Training examples of the drafts that have a token in view, and how many inputs were cut."""
+        rows = self._inputs(sources, drafts)
+        examples = [
+            example._replace(labels=marks[: len(example.positions)])
+            for (example, _, _), marks in zip(rows, labels, strict=True)
+            if example.positions
+        ]
+        return examples, sum(cut for _, _, cut in rows)
+
+    def _logits(self, module: nn.Module, examples: Sequence[Example]) -> torch.Tensor:
+        inputs = encoder_inputs([example.inputs for example in examples], self.tokenizer.pad, self._device)
+        positions = padded([example.positions for example in examples], 0, self._device)
+        logits: torch.Tensor = module(**inputs, positions=positions).float()
+        return logits
+
+    def loss(self, module: nn.Module, examples: Sequence[Example]) -> torch.Tensor:
+        """Binary cross-entropy, summed over draft tokens. `module` is `model` or its distributed wrapper."""
+        labels = padded([example.labels for example in examples], IGNORED, self._device)
+        real = labels != IGNORED
+        return nn.functional.binary_cross_entropy_with_logits(
+            self._logits(module, examples)[real], labels[real].float(), reduction="sum"
+        )
+
+    def _judge(self, examples: Sequence[Example]) -> list[list[float]]:
+        results: list[list[float]] = [[] for _ in examples]
+        with inference(self.model), progress("reviewing", len(examples)) as advance:
+            for batch in by_length([example.inputs for example in examples], _BATCH_TOKENS):
+                rows = self._logits(self.model, [examples[index] for index in batch]).sigmoid().tolist()
+                for index, row in zip(batch, rows, strict=True):
+                    results[index] = row[: len(examples[index].positions)]
+                advance(len(batch))
+        return results
+
+    def probabilities(self, sources: Sequence[str], drafts: Sequence[str]) -> list[tuple[list[float], bool]]:
+        """For each draft, how likely each lexical token is to be right, and whether its input was cut.
+
+        A token beyond the input limit gets 1, so that it is never masked.
+        """
+        rows = self._inputs(sources, drafts)
+        judged = sharded(self._judge, [example for example, _, _ in rows])
+        return [(seen + [1.0] * (count - len(seen)), cut) for seen, (_, count, cut) in zip(judged, rows, strict=True)]

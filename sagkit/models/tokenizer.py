@@ -1,0 +1,84 @@
+"""Text to model input and back, for training and inference alike."""
+
+import copy
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from tokenizers import normalizers
+
+from sagkit.labels import token_spans, unmasked_parts
+
+
+class Joined(NamedTuple):
+    ids: list[int]
+    draft_at: range
+    cut: bool
+
+
+def leading_special(pretrained: Any) -> list[int]:
+    """The token that this family starts every sequence with, if it has one."""
+    first: list[int] = pretrained("x")["input_ids"][:1]
+    return first if first[0] in (pretrained.bos_token_id, pretrained.cls_token_id) else []
+
+
+class CodeTokenizer:
+    """Wraps a transformers tokenizer. Special tokens are spliced in as ids, so no text can spell one."""
+
+    def __init__(self, pretrained: Any) -> None:
+        self.pretrained = pretrained
+        self.pad: int = pretrained.pad_token_id
+        self.end: int = pretrained.eos_token_id
+        self.mask: int = pretrained.mask_token_id
+        self.start = leading_special(pretrained)
+        # A SentencePiece vocabulary expects a space before the text. What follows a mask must not get one.
+        self._continuing = pretrained
+        if pretrained.is_fast and isinstance(pretrained.backend_tokenizer.normalizer, normalizers.Prepend):
+            self._continuing = copy.deepcopy(pretrained)
+            self._continuing.backend_tokenizer.normalizer = None
+
+    def encode(self, texts: Sequence[str], *, continuing: bool = False) -> list[list[int]]:
+        """Ids with no special tokens. `continuing` texts follow other text."""
+        distinct = list(dict.fromkeys(texts))
+        if not distinct:
+            return []
+        ids = (self._continuing if continuing else self.pretrained)(
+            distinct, add_special_tokens=False, split_special_tokens=True, verbose=False
+        )["input_ids"]
+        found = dict(zip(distinct, ids, strict=True))
+        return [found[text] for text in texts]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        kept = [number for number in ids if number >= 0]
+        text: str = self.pretrained.decode(kept, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        return text
+
+    def _encode_parts(self, texts: Sequence[Sequence[str]]) -> list[list[list[int]]]:
+        firsts = iter(self.encode([parts[0] for parts in texts if parts]))
+        later = iter(self.encode([part for parts in texts for part in parts[1:]], continuing=True))
+        return [[next(later if index else firsts) for index in range(len(parts))] for parts in texts]
+
+    def encode_masked(self, drafts: Sequence[str], spans: Sequence[Sequence[Sequence[int]]]) -> list[list[int]]:
+        """Each draft's ids, with one mask id in place of each span."""
+        encoded = self._encode_parts(list(map(unmasked_parts, drafts, spans)))
+        return [[number for part in parts for number in (self.mask, *part)][1:] for parts in encoded]
+
+    def encode_lexically(self, drafts: Sequence[str]) -> list[list[list[int]]]:
+        """For each draft, the ids of each lexical token with the white space before it.
+
+        No id then straddles two lexical tokens, so labels align without a tokenizer's offsets.
+        """
+        parts = [
+            [draft[start:end] for start, end in pairwise([0, *(end for _, end in token_spans(draft))])]
+            for draft in drafts
+        ]
+        return [[ids or [self.mask] for ids in draft] for draft in self._encode_parts(parts)]
+
+    def join(self, source: Sequence[int], draft: Sequence[int] | None, limit: int) -> Joined:
+        """`source </s> draft </s>` in at most `limit` ids. The draft is shortened before the source."""
+        separator = [] if draft is None else [self.end]
+        room = limit - len(self.start) - len(separator) - 1
+        head = [*self.start, *source[:room], *separator]
+        kept = (draft or [])[: max(0, room - len(source))]
+        cut = len(source) + len(draft or []) > room
+        return Joined([*head, *kept, self.end], range(len(head), len(head) + len(kept)), cut)

@@ -1,0 +1,66 @@
+"""Notes, warnings and progress bars. All go to stderr, and only from the first process."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+_LOG_EVERY_SECONDS = 30
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class Advance(Protocol):
+    def __call__(self, amount: int, detail: str = "") -> None: ...
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a user's text cannot drive the terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def _speaks() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
+def note(message: str) -> None:
+    if _speaks():
+        print(printable(message), file=sys.stderr, flush=True)
+
+
+def warn(message: str) -> None:
+    note(f"warning: {message}")
+
+
+@contextmanager
+def progress(description: str, total: int, done: int = 0) -> Iterator[Advance]:
+    """A bar on a terminal; in a log, a line every half minute."""
+    console = Console(stderr=True)
+    if console.is_interactive and _speaks():
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeRemainingColumn(),
+            TextColumn("{task.fields[detail]}", markup=False),
+        )
+        with Progress(*columns, console=console, transient=True, refresh_per_second=2) as bar:
+            task = bar.add_task(description, total=total, completed=done, detail="")
+            yield lambda amount, detail="": bar.update(task, advance=amount, detail=detail)
+        return
+
+    logged = time.monotonic()
+
+    def log(amount: int, detail: str = "") -> None:
+        nonlocal done, logged
+        done += amount
+        if time.monotonic() - logged >= _LOG_EVERY_SECONDS:
+            logged = time.monotonic()
+            note(f"  {description}: {done}/{total} {detail}".rstrip())
+
+    yield log

@@ -1,0 +1,1 @@
+"""Dataset transforms, one a file, and the pipeline that composes them."""

@@ -1,0 +1,39 @@
+"""Review: label each draft against its answer, and mask what is wrong."""
+
+from collections import Counter
+
+from datasets import Dataset, DatasetDict
+
+from sagkit.data.rows import REVIEW_COLUMNS, column, with_columns
+from sagkit.labels import lcs_labels, lexical_tokens, mask_spans, masked_text
+from sagkit.transforms.base import Transform
+
+
+class Review(Transform):
+    """Adds LCS labels and masks to any data that has a `draft` column. It reads the answers."""
+
+    name = "review"
+    needs = ("draft", "target")
+    adds = REVIEW_COLUMNS
+
+    def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
+        return DatasetDict({split: _reviewed(rows) for split, rows in data.items()})
+
+
+def _reviewed(rows: Dataset) -> Dataset:
+    drafts = [draft or "" for draft in column(rows, "draft")]
+    if "references" in rows.column_names:
+        references = column(rows, "references")
+    else:
+        references = [[target] for target in column(rows, "target")]
+    labels = list(map(lcs_labels, drafts, references))
+    spans = list(map(mask_spans, drafts, labels))
+    return with_columns(
+        rows,
+        {
+            "draft_tokens": list(map(lexical_tokens, drafts)),
+            "draft_labels": labels,
+            "mask_spans": spans,
+            "masked_draft": list(map(masked_text, drafts, spans)),
+        },
+    )

@@ -1,0 +1,65 @@
+"""SAG: offer each row a generator's own attempt at it."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from datasets import DatasetDict
+from pydantic import field_validator
+
+from sagkit.data.rows import DRAFT_COLUMNS, with_columns, with_drafts
+from sagkit.progress import warn
+from sagkit.transforms.base import Transform
+
+if TYPE_CHECKING:
+    from sagkit.models.generator import Generator
+
+
+class Sag(Transform):
+    """Sets `draft` in every split to what `model` writes for the row.
+
+    `model` is a `Generator`, a run folder, or a checkpoint's folder or Hub id. It reads the source and the
+    row's present draft and masks, if any, or with `draft_from="source"` the source alone.
+    """
+
+    name = "sag"
+    needs = ("source",)
+    adds = ("draft", "draft_origin")
+
+    model: Any
+    draft_from: Literal["draft", "source"] = "draft"
+    origin: str = "generator"
+
+    @field_validator("model")
+    @classmethod
+    def _is_model(cls, model: Any) -> Any:
+        if not (isinstance(model, str | Path) or (hasattr(model, "generate") and hasattr(model, "collate"))):
+            raise ValueError("give a Generator, a run folder, or a checkpoint's folder or Hub id")
+        return model
+
+    def recorded_settings(self) -> dict[str, Any]:
+        settings = self.model_dump(mode="json", exclude={"model"})
+        if isinstance(self.model, str | Path):
+            path = Path(self.model)
+            settings["model"] = path.resolve().name if path.exists() else str(self.model)
+        return settings
+
+    def _generator(self, data: DatasetDict) -> "Generator":
+        from sagkit.models.loading import SCRATCH, load_generator
+
+        if not isinstance(self.model, str | Path):
+            generator: Generator = self.model
+            return generator
+        if self.model == SCRATCH:
+            warn("A scratch model is untrained, so its drafts are noise. Name a run to draft with.")
+        return load_generator(self.model, data.get("train"))
+
+    def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
+        generator = self._generator(data)
+        result = DatasetDict()
+        for split, rows in data.items():
+            inputs = with_columns(rows, {}, drop=DRAFT_COLUMNS) if self.draft_from == "source" else rows
+            outputs = generator.generate(inputs)
+            generator.report_cuts(outputs, f"{split} drafts")
+            result[split] = with_drafts(rows, [output.text for output in outputs], self.origin)
+        return result

@@ -1,0 +1,154 @@
+"""What all methods share: the data, the generator's epochs, the history and the final scores."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+from datasets import Dataset, DatasetDict
+
+from sagkit.data.folder import open_folder
+from sagkit.data.record import record_of
+from sagkit.data.rows import column, source_key
+from sagkit.data.splits import sample
+from sagkit.metrics.protocols import score
+from sagkit.models.coverage import check_coverage
+from sagkit.models.generator import Generator
+from sagkit.processes import on_first
+from sagkit.progress import note, warn
+from sagkit.runs.evaluation import evaluate
+from sagkit.runs.folder import RunFolder
+from sagkit.runs.run import Run
+from sagkit.snapshots import SnapshotQueue
+from sagkit.storage import write_json_lines
+from sagkit.trainers.loop import Loop, planned_steps
+from sagkit.trainers.settings import RunSettings
+from sagkit.transforms.rag import Rag
+
+
+class Trainer(ABC):
+    """A method of training. Register a subclass in the entry-point group `sagkit.trainers`.
+
+    `fit` goes through `generator_epochs` and calls `train_generator` once in each. After a kill it is
+    called again, and gets only the epochs that are left. `train` holds the training rows, with retrieved
+    drafts if the method `retrieves`.
+    """
+
+    retrieves: ClassVar[bool] = False
+    reviews: ClassVar[bool] = False
+
+    def __init__(self, folder: RunFolder, settings: RunSettings) -> None:
+        self._started = time.monotonic() - max((line["seconds"] for line in folder.history()), default=0)
+        self.folder, self.settings = folder, settings
+        self.generator = Generator.open(folder.generator if folder.generator.exists() else folder.initial_generator)
+        self._data: DatasetDict = open_folder(folder.data)
+        if self.retrieves:
+            self._data = Rag()(self._data)
+        self.protocol: str = record_of(self._data)["protocol"]
+        self.train: Dataset = self._data["train"]
+        self.validation = self._unseen(self._data["validation"])
+        self.inference = {
+            "retriever": "bm25" if self.retrieves else None,
+            "threshold": None,
+            "rounds": 0,
+            "max_rounds": 0,
+        }
+        self._figures: dict[str, Any] = {}
+        self._loop: Loop
+
+    @abstractmethod
+    def fit(self) -> None:
+        """Train the models."""
+
+    def _unseen(self, validation: Dataset) -> Dataset:
+        """The validation rows that choices may rest on: those whose source is not also in train."""
+        seen = set(map(source_key, column(self.train, "source")))
+        unseen = [index for index, source in enumerate(column(validation, "source")) if source_key(source) not in seen]
+        if len(unseen) < len(validation):
+            leaked = len(validation) - len(unseen)
+            warn(f"{leaked} of {len(validation)} validation rows are also in train, and choose nothing.")
+        return sample(validation.select(unseen), self.settings.selection.rows, self.settings.seed)
+
+    def quality(self, name: str, rows: Dataset, code: Sequence[str]) -> dict[str, float]:
+        """The scores of `code` as answers to `rows`, under history keys that start with `name`."""
+        if not code:
+            return {}
+        scores = score(code, column(rows, "references"), protocol=self.protocol)
+        return {f"{name}_bleu": scores["bleu"], f"{name}_exact_match": scores["exact_match"]}
+
+    def log(self, stage: str, epoch: int, figures: Mapping[str, Any]) -> None:
+        seconds = round(time.monotonic() - self._started, 1)
+        on_first(partial(self.folder.log, stage, epoch, {**figures, "seconds": seconds}))
+        shown = [
+            f"{key.replace('_', ' ')} {value:.{3 if key == 'loss' else 1}f}"
+            for key, value in figures.items()
+            if key.endswith(("loss", "bleu", "exact_match"))
+        ]
+        if shown:
+            note(
+                f"[{int(seconds) // 60}:{int(seconds) % 60:02d}] {stage} {epoch or ''}".rstrip()
+                + ": "
+                + ", ".join(shown)
+            )
+
+    def generator_epochs(self, queue: SnapshotQueue | None = None) -> Iterator[int]:
+        """The epochs still to train, from 1. Each is scored and checkpointed when the next is asked for.
+
+        An epoch must have as many rows as `train`, or with a `queue`, as `queue.dataset(train)`.
+        """
+        if self.folder.generator.exists():
+            return
+        stage, rows = self.settings.generator, len(self.train)
+        sizes = [rows] * stage.epochs if queue is None else queue.epoch_sizes(rows, stage.epochs)
+        self._announce(sizes)
+        saved_with = {} if queue is None else {"queue": queue}
+        self._loop = Loop("generator", self.generator, self.settings, sizes, self.folder.checkpoints, saved_with)
+        for epoch in self._loop:
+            self._figures = {}
+            yield epoch
+            outputs = self.generator.generate(self.validation)
+            self._figures |= self.quality("validation", self.validation, [output.text for output in outputs])
+            self._figures["validation_cut_outputs"] = sum(output.output_cut for output in outputs)
+            self.log("generator", epoch, self._figures)
+        del self._loop  # The optimizer's state is twice the size of the model.
+        if queue is not None:
+            on_first(partial(queue.save, self.folder.queue))
+        on_first(partial(self.generator.save, self.folder.generator))
+
+    def _announce(self, sizes: Sequence[int]) -> None:
+        coverage = check_coverage(self.generator, self._data)
+        steps = planned_steps(sizes, self.settings.generator.batch_size)
+        on_first(partial(self.folder.update_manifest, {"coverage": coverage, "planned_steps": steps}))
+        plan = f"Plan: {steps:,} generator steps on {sum(sizes):,} rows in {len(sizes)} epoch(s)"
+        if self.reviews:
+            reviewer = self.settings.reviewer
+            drafts = min(len(self.train), self.settings.queue.rows or len(self.train)) * len(sizes)
+            most = planned_steps([min(drafts, reviewer.rows or drafts)] * reviewer.epochs, reviewer.batch_size)
+            plan += f", then at most {most:,} reviewer steps"
+        note(plan + ".")
+        if self.retrieves and not self.folder.history():
+            parts = {"train": self.train, "validation": self.validation}
+            figures = (self.quality(name, rows, column(rows, "draft")) for name, rows in parts.items())
+            self.log("retrieval", 0, {key: value for part in figures for key, value in part.items()})
+
+    def train_generator(self, rows: Dataset) -> None:
+        """Train the generator on `rows` for the current epoch."""
+        examples, cut = self.generator.examples(rows)
+        self._figures |= {**self._loop.train(examples), "cut_inputs": cut}
+
+    def keep_snapshot(self, epoch: int, snapshot: Dataset) -> None:
+        """Store a snapshot with the run, where it outlives the queue, and note its quality."""
+        on_first(partial(self.folder.save_snapshot, epoch, snapshot))
+        self._figures |= self.quality("train", snapshot, column(snapshot, "draft"))
+
+    def finish(self) -> None:
+        """Score the run as reloaded from its folder, so that the recorded figures are those users get."""
+        on_first(partial(self.folder.update_manifest, {"inference": self.inference}))
+        run, scores = Run(self.folder.path), {}
+        for split in ("validation", "test"):
+            if split in self._data:
+                scores[split] = evaluate(run, split=split)
+                on_first(partial(write_json_lines, self.folder.predictions(split), scores[split].pop("predictions")))
+        seconds = round(time.monotonic() - self._started, 1)
+        on_first(partial(self.folder.update_manifest, {"scores": scores, "seconds": seconds}))

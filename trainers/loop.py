@@ -1,0 +1,166 @@
+"""The one training loop. The generator and the reviewer of every method go through it."""
+
+import math
+import random
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from accelerate import Accelerator
+from torch import nn
+
+from sagkit.errors import SagkitError
+from sagkit.models.batches import Example
+from sagkit.models.device import has_fast_bf16
+from sagkit.progress import note, progress
+from sagkit.runs.checkpoints import read_checkpoint_state, save_checkpoint
+from sagkit.trainers.settings import RunSettings, StageSettings
+
+_BATCHES_A_POOL = 50
+
+
+class Learner(Protocol):
+    @property
+    def model(self) -> nn.Module: ...
+
+    def loss(self, module: nn.Module, examples: Sequence[Example]) -> torch.Tensor: ...
+
+
+def planned_steps(epoch_sizes: Sequence[int], batch_size: int) -> int:
+    return sum(math.ceil(size / batch_size) for size in epoch_sizes)
+
+
+def uses_bf16(settings: RunSettings, device: torch.device) -> bool:
+    """There is no fp16, in which T5 overflows. Master weights are fp32 either way."""
+    return settings.precision == "bf16" or (settings.precision == "auto" and has_fast_bf16(device))
+
+
+def shuffled_batches(examples: Sequence[Example], size: int, seed: str) -> list[list[Example]]:
+    """Each example once. Batches are cut from random pools sorted by length, so they hold little padding."""
+    chance, order = random.Random(seed), list(examples)
+    chance.shuffle(order)
+    batches = []
+    for start in range(0, len(order), size * _BATCHES_A_POOL):
+        pool = order[start : start + size * _BATCHES_A_POOL]
+        # Coarsely by output, then by input, so that both sides are of a length.
+        pool.sort(key=lambda example: (round(3 * math.log(len(example.labels))), len(example.inputs)))
+        batches += [pool[first : first + size] for first in range(0, len(pool), size)]
+    chance.shuffle(batches)
+    return batches
+
+
+@dataclass
+class _Position:
+    epoch: int = 1
+    batch: int = 0
+    step: int = 0
+    loss: float = 0.0
+    labels: int = 0
+
+
+class Loop:
+    """Iterate over it for the epochs still to do, and call `train` once in each.
+
+    It starts from its checkpoint if there is one. All randomness is seeded from the step number, so a
+    resumed stage equals an uninterrupted one.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        learner: Learner,
+        settings: RunSettings,
+        epoch_sizes: Sequence[int],
+        checkpoints: Path,
+        saved_with: Mapping[str, Any],
+    ) -> None:
+        """`name` is the stage's group of settings. Objects in `saved_with` join the checkpoint."""
+        self._name, self._learner, self._run = name, learner, settings
+        self._settings: StageSettings = getattr(settings, name)
+        self._epoch_sizes = epoch_sizes
+        self._steps = planned_steps(epoch_sizes, self._settings.batch_size)
+        self._checkpoint = checkpoints / f"{name}.pt"
+        # Autocast is applied here, as accelerate fixes its own precision once for the whole process.
+        self._accelerator = Accelerator(mixed_precision="no")
+        self._module = self._accelerator.prepare(learner.model)
+        self._parameters = [parameter for parameter in learner.model.parameters() if parameter.requires_grad]
+        groups: list[dict[str, Any]] = [
+            {
+                "params": [p for p in self._parameters if p.ndim > 1],
+                "weight_decay": self._settings.weight_decay,
+            },
+            {"params": [p for p in self._parameters if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self._optimizer = torch.optim.AdamW(groups, fused=True)
+        self._stateful = {"model": learner.model, "optimizer": self._optimizer, **saved_with}
+        self._at = _Position()
+        self._saved = time.monotonic()
+        if state := read_checkpoint_state(self._checkpoint):
+            for key, part in self._stateful.items():
+                part.load_state_dict(state[key])
+            self._at = _Position(**state["position"])
+            note(f"Resuming the {name} after step {self._at.step} of {self._steps}.")
+
+    def __iter__(self) -> Iterator[int]:
+        while self._at.epoch <= len(self._epoch_sizes):
+            yield self._at.epoch
+            self._at = _Position(epoch=self._at.epoch + 1, step=self._at.step)
+            self._save()
+
+    def _save(self) -> None:
+        if self._accelerator.is_main_process:
+            state = {key: part.state_dict() for key, part in self._stateful.items()}
+            save_checkpoint(self._checkpoint, {**state, "position": asdict(self._at)})
+        self._saved = time.monotonic()
+
+    def _learning_rate(self, step: int) -> float:
+        """Linear up, then linear down, to reach zero just after the last planned step."""
+        rising = max(1, round(self._settings.warmup * self._steps))
+        return self._settings.learning_rate * min(step / rising, (self._steps + 1 - step) / (self._steps + 1 - rising))
+
+    def _step(self, batch: Sequence[Example]) -> None:
+        accelerator, step = self._accelerator, self._at.step + 1
+        rank, processes = accelerator.process_index, accelerator.num_processes
+        torch.manual_seed(random.Random(f"{self._run.seed}:{self._name}:{step}:{rank}").getrandbits(63))
+        labels, share = sum(len(example.labels) for example in batch), batch[rank::processes]
+        device = accelerator.device
+        with torch.autocast(device.type, torch.bfloat16, enabled=uses_bf16(self._run, device)):
+            # A process with no rows must still join the gradient exchange.
+            loss = self._learner.loss(self._module, share or batch[:1]) * bool(share)
+        accelerator.backward(loss * processes / labels)
+        norm = accelerator.clip_grad_norm_(self._parameters, self._settings.max_grad_norm)
+        total = accelerator.reduce(loss.detach(), "sum").item()
+        if not (math.isfinite(total) and math.isfinite(norm)):
+            raise SagkitError(
+                f"The {self._name}'s loss or gradient is not finite at step {step}. The last checkpoint is "
+                f"untouched. Start a new run with a lower {self._name}.learning_rate, or precision=fp32."
+            )
+        for group in self._optimizer.param_groups:
+            group["lr"] = self._learning_rate(step)
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        at = self._at
+        self._at = _Position(at.epoch, at.batch + 1, step, at.loss + total, at.labels + labels)
+
+    def train(self, examples: Sequence[Example]) -> dict[str, Any]:
+        """Finish the current epoch on `examples`, and return its figures for the history."""
+        epoch, planned = self._at.epoch, self._epoch_sizes[self._at.epoch - 1]
+        if len(examples) != planned:
+            raise ValueError(f"Epoch {epoch} was planned with {planned} rows, and got {len(examples)}.")
+        batches = shuffled_batches(examples, self._settings.batch_size, f"{self._run.seed}:{self._name}:{epoch}")
+        self._module.train()
+        with progress(f"{self._name} {epoch}/{len(self._epoch_sizes)}", len(batches), self._at.batch) as advance:
+            for batch in batches[self._at.batch :]:
+                self._step(batch)
+                advance(1, f"loss {self._at.loss / self._at.labels:.3f}")
+                if time.monotonic() - self._saved >= 60 * self._run.checkpoint_minutes:
+                    self._save()
+        return {
+            "rows": planned,
+            "step": self._at.step,
+            "loss": self._at.loss / self._at.labels,
+            "learning_rate": self._learning_rate(self._at.step),
+        }

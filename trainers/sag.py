@@ -1,0 +1,18 @@
+"""Self-augmented generation: section 3 of "ISAGWR: Iterative Self-augmented Generation with Reviewer"."""
+
+from sagkit.snapshots import SnapshotQueue
+from sagkit.trainers.base import Trainer
+from sagkit.trainers.selection import choose_on_validation
+
+
+class SagTrainer(Trainer):
+    retrieves = True
+
+    def fit(self) -> None:
+        # With no reviewer, inference shows the generator no masks, so training shows it none either.
+        queue = SnapshotQueue(**self.settings.queue.model_dump() | {"masked": False}, seed=self.settings.seed)
+        for epoch in self.generator_epochs(queue):
+            self.train_generator(queue.dataset(self.train))
+            self.keep_snapshot(epoch, queue.snapshot(self.generator, self.train))
+
+        choose_on_validation(self, reviewer=None)

@@ -1,0 +1,9 @@
+"""Plain fine-tuning: X -> Y."""
+
+from sagkit.trainers.base import Trainer
+
+
+class Seq2SeqTrainer(Trainer):
+    def fit(self) -> None:
+        for _ in self.generator_epochs():
+            self.train_generator(self.train)

@@ -1,0 +1,47 @@
+"""Every setting of a run. Methods ignore the groups that they do not use, so they can share a recipe."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from sagkit.models.loading import ModelSettings
+from sagkit.runs.run import MAX_ROUNDS
+from sagkit.settings import Settings, Share
+from sagkit.snapshots import QueueSettings
+
+Epochs = Annotated[int, Field(ge=1, le=9999)]
+Threshold = Annotated[float, Field(gt=0, lt=1)]
+
+
+class StageSettings(Settings):
+    epochs: Epochs = 10
+    batch_size: PositiveInt = 16
+    learning_rate: PositiveFloat = 3e-4
+    warmup: Share = 0.05
+    weight_decay: NonNegativeFloat = 0.01
+    max_grad_norm: PositiveFloat = 1.0
+
+
+class ReviewerSettings(StageSettings):
+    epochs: Epochs = 2
+    learning_rate: PositiveFloat = 2e-4
+    model: str | None = Field(None, min_length=1)
+    rows: PositiveInt | None = None
+    flawless_share: float = Field(0.25, ge=0, lt=1)
+
+
+class SelectionSettings(Settings):
+    max_rounds: int = Field(3, ge=1, le=MAX_ROUNDS)
+    thresholds: list[Threshold] = Field([0.1, 0.3, 0.5, 0.7, 0.9], min_length=1, max_length=100)
+    rows: PositiveInt | None = 1000
+
+
+class RunSettings(Settings):
+    seed: int = Field(0, ge=0, lt=2**32)
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    checkpoint_minutes: NonNegativeFloat = 10
+    model: ModelSettings = ModelSettings()
+    generator: StageSettings = StageSettings()
+    queue: QueueSettings = QueueSettings()
+    reviewer: ReviewerSettings = ReviewerSettings()
+    selection: SelectionSettings = SelectionSettings()

@@ -1,0 +1,118 @@
+"""From a method's name, data and settings to a finished run."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from datasets import DatasetDict
+
+from sagkit.data.loading import Data, load_data
+from sagkit.data.synthetic import DEMO
+from sagkit.errors import SagkitError
+from sagkit.models.device import best_device
+from sagkit.models.loading import SCRATCH
+from sagkit.plugins import load_plugin
+from sagkit.processes import on_first
+from sagkit.progress import note
+from sagkit.runs.folder import RunFolder
+from sagkit.runs.run import Run
+from sagkit.settings import flatten, overridden
+from sagkit.storage import MANIFEST, is_free, require_free
+from sagkit.trainers.base import Trainer
+from sagkit.trainers.recipe import read_recipe
+from sagkit.trainers.settings import RunSettings
+from sagkit.trainers.start import check_resumable, create_run
+
+
+def _default_output(method: str, resume: bool) -> Path:
+    """The first free one of runs/METHOD, runs/METHOD-2, ...; to resume, the one before it."""
+    paths = (Path("runs", method if number == 1 else f"{method}-{number}") for number in count(1))
+    last = None
+    while not is_free(path := next(paths)):
+        last = path
+    return last if resume and last else path
+
+
+def _starting_values(recipe: str | Path | None, data: Data | None, model: Any) -> tuple[dict[str, Any], str | None]:
+    """The settings before `--set`, and the data that goes with them."""
+    is_demo = data is None or (isinstance(data, str) and data == DEMO)
+    if recipe is not None:
+        return read_recipe(recipe)
+    if is_demo and model in (None, SCRATCH):
+        return read_recipe(DEMO)
+    return read_recipe(SCRATCH) if model == SCRATCH else ({}, DEMO)
+
+
+def _has_run(path: Path, resume: bool) -> bool:
+    exists = (path / MANIFEST).is_file()
+    if exists and not resume:
+        RunFolder(path).manifest()
+        raise SagkitError(f"{path} already holds a run. Nothing was changed; add --resume, or choose another -o.")
+    if not exists:
+        require_free(path)
+        if resume:
+            note(f"There is nothing to resume in {path}, so a new run starts.")
+    return exists
+
+
+def train(
+    method: str = "isagwr",
+    data: Data | None = None,
+    *,
+    model: str | Path | None = None,
+    recipe: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    output: str | Path | None = None,
+    resume: bool = False,
+    from_folder: str | Path | None = None,
+    source_column: str = "source",
+    target_column: str = "target",
+    group_column: str | None = None,
+) -> Run:
+    """Train `method` into the run folder `output`. With no arguments, this is the demo.
+
+    `settings`, such as `{"generator.epochs": 3}`, are laid over the recipe. `data` and the last four
+    arguments go to `load_data`. To `resume`, `method` and `output` are enough; anything else that is given
+    must agree with the run.
+    """
+    kind: type[Trainer] = load_plugin("trainer", method)
+    best_device()  # Joins the launcher's other processes.
+    path = Path(output).expanduser() if output else on_first(lambda: _default_output(method, resume))
+    folder, resuming = RunFolder(path), on_first(lambda: _has_run(path, resume))
+
+    overrides = flatten(settings or {}) | ({} if model is None else {"model.name": str(model)})
+    if resuming and recipe is None:
+        values, usual_data = folder.manifest()["settings"], None
+    else:
+        values, usual_data = _starting_values(recipe, data, overrides.get("model.name"))
+    resolved = RunSettings.checked(overridden(values, overrides))
+
+    def loaded(given: Data | None) -> DatasetDict:
+        if given is None:
+            raise SagkitError(f"The recipe {recipe} names no data. Add --data.")
+        return load_data(
+            given,
+            from_folder=from_folder,
+            source_column=source_column,
+            target_column=target_column,
+            group_column=group_column,
+        )
+
+    if resuming:
+        on_first(lambda: check_resumable(folder, method, resolved, None if data is None else loaded(data)))
+    else:
+        given = usual_data if data is None else data
+        on_first(lambda: create_run(folder, method, resolved, loaded(given), reviews=kind.reviews))
+
+    with ExitStack() as stack:
+        on_first(lambda: stack.enter_context(folder.locked()))
+        if "scores" in folder.manifest():
+            note(f"{path} has already finished.")
+        else:
+            trainer = kind(folder, resolved)
+            trainer.fit()
+            trainer.finish()
+        on_first(folder.remove_checkpoints)
+    return Run(path)
