@@ -14,7 +14,7 @@ from torch import nn
 
 from sagkit.errors import SagkitError
 from sagkit.models.batches import Example
-from sagkit.models.device import has_fast_bf16
+from sagkit.models.device import best_device, has_fast_bf16
 from sagkit.progress import note, progress
 from sagkit.runs.checkpoints import read_checkpoint_state, save_checkpoint
 from sagkit.trainers.settings import RunSettings, StageSettings
@@ -84,7 +84,7 @@ class Loop:
         self._steps = planned_steps(epoch_sizes, self._settings.batch_size)
         self._checkpoint = checkpoints / f"{name}.pt"
         # Autocast is applied here, as accelerate fixes its own precision once for the whole process.
-        self._accelerator = Accelerator(mixed_precision="no")
+        self._accelerator = Accelerator(mixed_precision="no", cpu=best_device().type == "cpu")
         self._module = self._accelerator.prepare(learner.model)
         self._parameters = [parameter for parameter in learner.model.parameters() if parameter.requires_grad]
         groups: list[dict[str, Any]] = [

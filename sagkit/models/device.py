@@ -8,6 +8,7 @@ from functools import cache, partial
 
 import torch
 from accelerate import PartialState
+from accelerate.utils import parse_flag_from_env
 from torch import nn
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -15,7 +16,9 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 def best_device() -> torch.device:
     """CUDA, MPS or CPU, in that order; under a launcher, this process's own device."""
-    device: torch.device = PartialState().device
+    # accelerate joins a launcher's CPU processes into one group only when told that they are on the CPU.
+    on_cpu = parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.accelerator.is_available()
+    device: torch.device = PartialState(cpu=on_cpu).device
     if device.type == "cpu":
         _keep_freed_memory()
     return device

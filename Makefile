@@ -1,0 +1,26 @@
+# Each target sets up its own virtual environment in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/.installed
+	$(BIN)/sagkit train isagwr
+
+test: .venv/.installed
+	$(BIN)/pytest
+
+# mypy and import-linter do not follow setuptools' package-dir mapping, so they check an installed tree.
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build
+	$(BIN)/pip install --quiet --no-deps --no-compile --target build/installed .
+	cd build/installed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p sagkit
+	cd build/installed && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	rm -rf build
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@

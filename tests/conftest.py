@@ -1,0 +1,142 @@
+import json
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+import sagkit
+from sagkit.errors import SagkitError
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The real benchmarks' files."""
+    if not os.environ.get("SAGKIT_SHARED"):
+        pytest.skip("SAGKIT_SHARED does not name a folder with the real benchmarks")
+    return Path(os.environ["SAGKIT_SHARED"]).resolve() / "data"
+
+
+@pytest.fixture(scope="session")
+def conala(shared):
+    return sagkit.load_data("conala", from_folder=shared / "conala")
+
+
+@pytest.fixture(scope="session")
+def hearthstone(shared):
+    return sagkit.load_data("hearthstone", from_folder=shared / "hearthstone")
+
+
+@pytest.fixture(scope="session")
+def pretrained():
+    """Loads a generator from the Hub. Offline, the test is skipped, except in CI."""
+
+    def load(name, *rows, **options):
+        try:
+            return sagkit.load_generator(name, *rows, **options)
+        except SagkitError as error:
+            if os.environ.get("CI") or "connect" not in str(error):
+                raise
+            pytest.skip(f"{name} cannot be downloaded")
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def pairs(tmp_path_factory):
+    """A folder of split files for a task that a tiny model learns in seconds."""
+    rows = [
+        {"source": f"{verb} {left} and {right}", "target": f"if {left}:\n    r = {left} {sign} {right}"}
+        for verb, sign in [("add", "+"), ("multiply", "*"), ("divide", "/")]
+        for left in "abcdefg"
+        for right in "abcdefg"
+    ]
+    splits = {
+        "train": [row for number, row in enumerate(rows) if number % 11 > 1],
+        "validation": rows[::11],
+        "test": rows[1::11],
+    }
+    folder = tmp_path_factory.mktemp("pairs")
+    for split, own in splits.items():
+        (folder / f"{split}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in own))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def quick():
+    """Settings for a run that only has to go through every stage."""
+    return {
+        "model.name": "scratch",
+        "precision": "fp32",
+        "generator.epochs": 3,
+        "queue.size": 1,
+        "reviewer.epochs": 2,
+        "reviewer.rows": 64,
+        "selection.max_rounds": 1,
+        "selection.thresholds": [0.5],
+    }
+
+
+@pytest.fixture(scope="session")
+def trained(pairs, tmp_path_factory):
+    """An ISAGWR run that has learned `pairs`. Tests must leave it unchanged."""
+    from sagkit.trainers import train
+
+    settings = {"precision": "fp32", "model.dropout": 0, "generator.epochs": 12, "reviewer.epochs": 10}
+    return train("isagwr", pairs, model="scratch", settings=settings, output=tmp_path_factory.mktemp("runs") / "run")
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Runs the command in this process, from an empty folder. A traceback fails the test."""
+    from sagkit.cli.app import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["sagkit", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return subprocess.CompletedProcess(arguments, stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def server():
+    """A loopback server. `pages` maps a path to its body and headers; `requests` lists what was asked."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            path = self.path.split("?")[0]
+            httpd.requests.append(path)
+            body, headers = httpd.pages.get(path, (b"", {}))
+            self.send_response(200 if path in httpd.pages else 404)
+            for name, value in {"Content-Length": len(body), **headers}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            return body
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+        def log_message(self, *_):
+            pass
+
+    httpd = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    httpd.pages, httpd.requests, httpd.url = {}, [], f"http://127.0.0.1:{httpd.server_port}"
+    threading.Thread(target=httpd.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+    yield httpd
+    httpd.shutdown()
+    httpd.server_close()

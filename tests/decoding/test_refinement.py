@@ -1,0 +1,53 @@
+from sagkit.decoding.refinement import Refiner
+from sagkit.labels import lexical_tokens, masked_text
+from sagkit.models.generator import Output
+
+
+class Scripted:
+    """Stands for both models, so that the loop's own decisions can be read off."""
+
+    def __init__(self, script):
+        self.script, self.asked = script, []
+
+    def generate(self, rows):
+        shown = [masked_text(row["draft"], row["mask_spans"]) for row in rows]
+        self.asked += shown
+        return [Output(self.script[text], False, False) for text in shown]
+
+    def probabilities(self, _, drafts):
+        return [([0.2 if "bad" in token else 0.9 for token in lexical_tokens(draft)], False) for draft in drafts]
+
+
+SCRIPT = {
+    "hit": "f(bad1 bad2)",
+    "f(<mask>)": "f(x)",
+    "f(x)": "f(x)",
+    "other": "g",
+    "g": "g",
+    "f(bad1 bad2)": "h",
+    "h": "h",
+}
+
+
+def outputs(traces):
+    return [[one.output for one in trace.rounds] for trace in traces]
+
+
+def test_a_run_of_doubtful_tokens_is_one_mask_and_a_settled_row_stops():
+    models = Scripted(SCRIPT)
+    traces = Refiner(models, models).refine(["a", "b"], ["hit", "other"], 0.5, 5, answer_round=4)
+    assert outputs(traces) == [["f(bad1 bad2)", "f(x)", "f(x)"], ["g", "g"]]
+    assert [trace.prediction for trace in traces] == ["f(x)", "g"]
+    assert traces[0].as_json()["rounds"][1]["masked_draft"] == "f(<mask>)"
+
+
+def test_without_a_reviewer_the_draft_goes_back_whole():
+    assert outputs(Refiner(Scripted(SCRIPT), None).refine(["a"], ["hit"], None, 1)) == [["f(bad1 bad2)", "h"]]
+
+
+def test_thresholds_share_their_work():
+    models = Scripted(SCRIPT)
+    refiner = Refiner(models, models)
+    for threshold in (0.1, 0.3, 0.5):
+        refiner.refine(["a"], ["hit"], threshold, 3)
+    assert sorted(models.asked) == ["f(<mask>)", "f(bad1 bad2)", "f(x)", "h", "hit"]

@@ -1,0 +1,79 @@
+"""Tiny untrained checkpoints, in the classes and file formats of those that the papers use."""
+
+import json
+
+import pytest
+import sentencepiece
+import torch
+import transformers
+from tokenizers import ByteLevelBPETokenizer
+
+ENGLISH = ["add a and b", "sort the list by its second item", "multiply the values and divide them"] * 20
+DUTCH = ["tel a en b op", "sorteer de lijst op het tweede element", "vermenigvuldig de waarden"] * 20
+
+
+@pytest.fixture(scope="session")
+def codet5(tmp_path_factory):
+    """A T5 in fp16 with RoBERTa's tokenizer files, whose special tokens are stored as dicts."""
+    folder = tmp_path_factory.mktemp("codet5")
+    sentinels = [f"<extra_id_{number}>" for number in (1, 0)]
+    bpe = ByteLevelBPETokenizer()
+    bpe.train_from_iterator(ENGLISH, 300, special_tokens=["<pad>", "<s>", "</s>", "<unk>", "<mask>", *sentinels])
+    bpe.save_model(str(folder))
+
+    def token(text, lstrip=False):
+        return {"content": text, "single_word": False, "lstrip": lstrip, "rstrip": False, "normalized": True}
+
+    roles = {"bos": "<s>", "eos": "</s>", "unk": "<unk>", "sep": "</s>", "pad": "<pad>", "cls": "<s>", "mask": "<mask>"}
+    named = {f"{role}_token": token(text, role == "mask") for role, text in roles.items()}
+    listed = {"additional_special_tokens": [token(text, True) for text in sentinels]}
+    (folder / "special_tokens_map.json").write_text(json.dumps(named | listed))
+    typed = {role: {**value, "__type": "AddedToken"} for role, value in named.items()}
+    (folder / "tokenizer_config.json").write_text(json.dumps({**typed, "tokenizer_class": "RobertaTokenizer"}))
+    config = transformers.T5Config(
+        vocab_size=bpe.get_vocab_size(), d_model=32, d_ff=32, d_kv=8, num_layers=2, num_heads=2, eos_token_id=2
+    )
+    config.decoder_start_token_id = 0
+    torch.manual_seed(0)
+    transformers.T5ForConditionalGeneration(config).half().save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def marian(tmp_path_factory):
+    """Two SentencePiece models and one vocabulary that ends in the padding token, as in OPUS-MT."""
+    folder, pieces = tmp_path_factory.mktemp("marian"), dict.fromkeys(["</s>", "<unk>"])
+    for side, texts in (("source", ENGLISH), ("target", DUTCH)):
+        with (folder / f"{side}.spm").open("wb") as file:
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=iter(texts), model_writer=file, vocab_size=60, hard_vocab_limit=False, minloglevel=2
+            )
+        spm = sentencepiece.SentencePieceProcessor(str(folder / f"{side}.spm"))
+        pieces |= dict.fromkeys(spm.id_to_piece(number) for number in range(3, len(spm)))
+    vocabulary = {piece: number for number, piece in enumerate([*pieces, "<pad>"])}
+    (folder / "vocab.json").write_text(json.dumps(vocabulary))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"source_lang": "en", "target_lang": "nl"}))
+    pad = vocabulary["<pad>"]
+    shape = {f"{side}_{key}": 2 for side in ("encoder", "decoder") for key in ("layers", "attention_heads")}
+    config = transformers.MarianConfig(
+        vocab_size=pad + 1, d_model=32, encoder_ffn_dim=32, decoder_ffn_dim=32, max_position_embeddings=128, **shape,
+        pad_token_id=pad, decoder_start_token_id=pad, eos_token_id=0, scale_embedding=True,
+    )  # fmt: skip
+    torch.manual_seed(0)
+    model = transformers.MarianMTModel(config)
+    model.generation_config.update(num_beams=4, no_repeat_ngram_size=3, bad_words_ids=[[pad]], max_length=20)
+    model.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def bert(tmp_path_factory):
+    """An encoder alone, whose tokenizer loses case and white space."""
+    folder = tmp_path_factory.mktemp("bert")
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefgr+*/=:", "if", "and", "add"]
+    transformers.BertTokenizer({word: number for number, word in enumerate(words)}).save_pretrained(folder)
+    config = transformers.BertConfig(
+        vocab_size=len(words), hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16
+    )
+    transformers.BertModel(config).save_pretrained(folder)
+    return folder

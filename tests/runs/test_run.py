@@ -1,0 +1,60 @@
+import json
+import shutil
+
+import pytest
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+from sagkit import SagkitError, evaluate, load_data, load_run
+from sagkit.runs.folder import RunFolder
+
+
+def test_a_moved_run_reproduces_its_recorded_scores_and_predictions(trained, tmp_path):
+    result = evaluate(shutil.copytree(trained.path, tmp_path / "moved"))
+    saved = [json.loads(line) for line in (trained.path / "predictions/test.jsonl").read_text().splitlines()]
+    assert json.loads(json.dumps(result.pop("predictions"))) == saved
+    assert "\n" in saved[0]["prediction"]
+    assert result == trained.manifest["scores"]["test"]
+
+
+def test_the_run_names_no_local_path(trained):
+    for file in trained.path.rglob("*.json*"):
+        assert str(trained.path.parents[1]) not in file.read_text(), file
+
+
+def test_changing_the_answers_changes_no_prediction(trained, pairs):
+    data = load_data(pairs)
+    changed = data.map(lambda row: {"target": "x", "references": ["x"]})
+    honest, other = (evaluate(trained, one) for one in (data, changed))
+    assert other["bleu"] == 0
+    assert [row["rounds"] for row in honest["predictions"]] == [row["rounds"] for row in other["predictions"]]
+
+
+def test_plain_transformers_gives_round_zero(trained):
+    [trace] = trained.trace("divide c and d")
+    tokenizer = AutoTokenizer.from_pretrained(trained.path / "generator")
+    model = AutoModelForSeq2SeqLM.from_pretrained(trained.path / "generator")
+    ids = model.generate(**tokenizer(trace.source, trace.rounds[0].draft, return_tensors="pt"))
+    assert tokenizer.decode(ids[0], skip_special_tokens=True) == trace.rounds[0].output
+
+
+def test_training_rows_do_not_retrieve_their_own_answers(trained):
+    rows = evaluate(trained, split="train", rounds=0)["predictions"]
+    assert not any(row["rounds"][0]["draft"] in row["references"] for row in rows)
+
+
+def test_a_damaged_run_is_explained(trained, tmp_path):
+    path = shutil.copytree(trained.path, tmp_path / "run")
+    (path / "reviewer/model.safetensors").write_bytes(b"cut")
+    with pytest.raises(SagkitError, match=r"Cannot load .*reviewer"):
+        load_run(path).trace("add a and b")
+    with pytest.raises(SagkitError, match="holds a dataset, and a run is needed"):
+        load_run(path / "data")
+    (path / "sagkit.json").write_text("{")
+    with pytest.raises(SagkitError, match="damaged"):
+        load_run(path)
+
+
+def test_one_process_trains_in_a_folder_at_a_time(tmp_path):
+    with RunFolder(tmp_path).locked(), pytest.raises(SagkitError, match="Another process"):  # noqa: SIM117
+        with RunFolder(tmp_path).locked():
+            pass

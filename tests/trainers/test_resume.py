@@ -1,0 +1,92 @@
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from sagkit import SagkitError, load_run
+from sagkit.models.generator import Generator
+from sagkit.models.reviewer import Reviewer
+from sagkit.runs.folder import RunFolder
+from sagkit.trainers import train
+from sagkit.trainers.loop import Loop
+
+RESULTS = ["generator/model.safetensors", "reviewer/model.safetensors", "queue.parquet", "predictions/test.jsonl"]
+
+
+def outcome(run):
+    history = [{**line, "seconds": None} for line in run.history]
+    return history, [hash((run.path / name).read_bytes()) for name in RESULTS]
+
+
+@pytest.fixture(scope="module")
+def uninterrupted(pairs, quick, tmp_path_factory):
+    return train("isagwr", pairs, settings=quick, output=tmp_path_factory.mktemp("whole"))
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "call"),
+    [
+        (Loop, "_step", 1),
+        (RunFolder, "log", 3),
+        (Generator, "save", 2),
+        (Reviewer, "loss", 6),
+        (RunFolder, "predictions", 2),
+    ],
+    ids=["before a checkpoint", "after a snapshot", "before the export", "in the reviewer", "in the final scoring"],
+)
+def test_a_resumed_run_equals_an_uninterrupted_one(
+    uninterrupted, pairs, quick, tmp_path, monkeypatch, owner, method, call
+):
+    original, calls = getattr(owner, method), iter(range(1, 1000))
+
+    def interrupted(*arguments):
+        if next(calls) == call:
+            raise KeyboardInterrupt
+        return original(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(owner, method, interrupted)
+        train("isagwr", pairs, settings=quick, output=tmp_path / "run")
+    moved = shutil.move(tmp_path / "run", tmp_path / "moved")
+    assert outcome(train("isagwr", output=moved, resume=True)) == outcome(uninterrupted)
+
+
+def test_a_kill_in_the_middle_of_writing_a_checkpoint(uninterrupted, pairs, quick, tmp_path, capsys):
+    script = f"""
+import os, signal, torch
+from sagkit.trainers import train
+
+save = torch.save
+def killed(state, path):
+    save(state, path)
+    if state["position"]["step"] == 13:
+        os.truncate(path, 1000)
+        os.kill(os.getpid(), signal.SIGKILL)
+torch.save = killed
+torch.set_num_threads({torch.get_num_threads()})
+train("isagwr", {str(pairs)!r}, settings={quick | {"checkpoint_minutes": 0}!r}, output="run")
+"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == -signal.SIGKILL
+    with pytest.raises(SagkitError, match=r"has not finished.*--resume"):
+        load_run(tmp_path / "run")
+    resumed = train("isagwr", pairs, settings=quick | {"checkpoint_minutes": 10}, output=tmp_path / "run", resume=True)
+    assert "after step 12 of" in capsys.readouterr().err
+    assert outcome(resumed) == outcome(uninterrupted)
+
+
+def test_a_run_resumes_only_as_it_began(uninterrupted, pairs):
+    before = outcome(uninterrupted)
+    changes = {
+        "generator.epochs was 3 and is now 4": {"settings": {"generator.epochs": 4}},
+        "the data has changed": {"data": pairs / "train.jsonl"},
+        "the method was 'isagwr'": {"method": "sag"},
+    }
+    for message, change in changes.items():
+        with pytest.raises(SagkitError, match=message):
+            train(output=uninterrupted.path, resume=True, **change)
+    with pytest.raises(SagkitError, match="already holds a run"):
+        train(output=uninterrupted.path)
+    assert outcome(train(output=uninterrupted.path, resume=True)) == before
