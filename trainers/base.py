@@ -48,7 +48,7 @@ class Trainer(ABC):
         self.protocol: str = record_of(self._data)["protocol"]
         self.train: Dataset = self._data["train"]
         self.validation = self._unseen(self._data["validation"])
-        self.inference = {
+        self.inference: dict[str, Any] = {
             "retriever": "bm25" if self.retrieves else None,
             "threshold": None,
             "rounds": 0,
@@ -127,7 +127,7 @@ class Trainer(ABC):
             most = planned_steps([min(drafts, reviewer.rows or drafts)] * reviewer.epochs, reviewer.batch_size)
             plan += f", then at most {most:,} reviewer steps"
         note(plan + ".")
-        if self.retrieves and not self.folder.history():
+        if self.retrieves and not on_first(self.folder.history):
             parts = {"train": self.train, "validation": self.validation}
             figures = (self.quality(name, rows, column(rows, "draft")) for name, rows in parts.items())
             self.log("retrieval", 0, {key: value for part in figures for key, value in part.items()})

@@ -10,7 +10,8 @@ class SagTrainer(Trainer):
 
     def fit(self) -> None:
         # With no reviewer, inference shows the generator no masks, so training shows it none either.
-        queue = SnapshotQueue(**self.settings.queue.model_dump() | {"masked": False}, seed=self.settings.seed)
+        unmasked = self.settings.queue.model_copy(update={"masked": False})
+        queue = SnapshotQueue(**unmasked.model_dump(), seed=self.settings.seed)
         for epoch in self.generator_epochs(queue):
             self.train_generator(queue.dataset(self.train))
             self.keep_snapshot(epoch, queue.snapshot(self.generator, self.train))

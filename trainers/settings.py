@@ -25,19 +25,19 @@ class StageSettings(Settings):
 class ReviewerSettings(StageSettings):
     epochs: Epochs = 2
     learning_rate: PositiveFloat = 2e-4
-    model: str | None = Field(None, min_length=1)
+    model: str | None = Field(default=None, min_length=1)
     rows: PositiveInt | None = None
-    flawless_share: float = Field(0.25, ge=0, lt=1)
+    flawless_share: float = Field(default=0.25, ge=0, lt=1)
 
 
 class SelectionSettings(Settings):
-    max_rounds: int = Field(3, ge=1, le=MAX_ROUNDS)
-    thresholds: list[Threshold] = Field([0.1, 0.3, 0.5, 0.7, 0.9], min_length=1, max_length=100)
+    max_rounds: int = Field(default=3, ge=1, le=MAX_ROUNDS)
+    thresholds: list[Threshold] = Field(default=[0.1, 0.3, 0.5, 0.7, 0.9], min_length=1, max_length=100)
     rows: PositiveInt | None = 1000
 
 
 class RunSettings(Settings):
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     checkpoint_minutes: NonNegativeFloat = 10
     model: ModelSettings = ModelSettings()

@@ -93,5 +93,5 @@ def check_resumable(folder: RunFolder, method: str, settings: RunSettings, data:
     if changes:
         raise SagkitError(
             f"Cannot resume {folder.path}: {'; '.join(changes)}. To continue it as it began, run "
-            f"`sagkit train {manifest['method']} -o {folder.path} --resume`; for a new run, choose another -o."
+            f"`{folder.resume_command()}`; for a new run, choose another -o."
         )

@@ -111,8 +111,12 @@ def train(
         if "scores" in folder.manifest():
             note(f"{path} has already finished.")
         else:
-            trainer = kind(folder, resolved)
-            trainer.fit()
-            trainer.finish()
+            try:
+                trainer = kind(folder, resolved)
+                trainer.fit()
+                trainer.finish()
+            except KeyboardInterrupt:
+                note(f"Stopped. To continue from the last checkpoint: {folder.resume_command()}")
+                raise
         on_first(folder.remove_checkpoints)
     return Run(path)

@@ -75,13 +75,13 @@ def _show_example(run: "Run") -> None:
     from sagkit.runs.folder import RunFolder
 
     traces = [json.loads(line) for line in RunFolder(run.path).predictions("test").read_bytes().splitlines()]
+    wrong_at_first = [trace for trace in traces if trace["rounds"][0]["output"] not in trace["references"]]
+    mended = [trace for trace in wrong_at_first if trace["prediction"] in trace["references"]]
+    broken = sum(trace["prediction"] not in trace["references"] for trace in traces) - len(wrong_at_first) + len(mended)
     masked = [trace for trace in traces if any(one["mask_spans"] for one in trace["rounds"])]
-    changed = [trace for trace in masked if trace["prediction"] != trace["rounds"][0]["output"]]
-    which = " that masking changed" if changed else " with a mask" if masked else ""
-    trace = (changed or masked or traces)[0]
-    verdict = "right" if trace["prediction"] in trace["references"] else "wrong"
-    print(f"The first test row{which}, from the synthetic task. Its answer is {verdict}.\n")
-    show_trace(trace)
+    which = "that it mended" if mended else "with a mask" if masked else "of all"
+    print(f"On the synthetic test rows, refinement mended {len(mended)} and broke {broken}. The first row {which}:\n")
+    show_trace((mended or masked or traces)[0])
 
 
 def show_run(run: "Run") -> None:

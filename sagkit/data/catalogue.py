@@ -39,13 +39,16 @@ def _read_conala(path: Path) -> list[Record]:
 
 
 def _read_card2code(cards: Path, programs: Path) -> list[Record]:
-    sources, targets = (split_lines(read_text(path, str(path)).rstrip("\r\n")) for path in (cards, programs))
+    sources, targets = (split_lines(read_text(path, str(path))) for path in (cards, programs))
+    if len(sources) != len(targets):
+        # No card or program is blank, so a blank line that only one file has is an editor's.
+        sources, targets = ([line for line in lines if line.strip()] for lines in (sources, targets))
     if len(sources) != len(targets):
         raise SagkitError(f"{cards} has {len(sources)} lines and {programs} has {len(targets)}. They must align.")
     return [
         Record(f"{cards}, line {number}", {"source": source, "target": target.replace("§", "\n")})
         for number, (source, target) in enumerate(zip(sources, targets, strict=True), start=1)
-        if source or target
+        if source.strip() or target.strip()
     ]
 
 

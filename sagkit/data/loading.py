@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from itertools import combinations
 from pathlib import Path
+from typing import TypeAlias
 
 from datasets import Dataset, DatasetDict, load_from_disk
 
@@ -19,7 +20,7 @@ from sagkit.errors import SagkitError
 from sagkit.progress import warn
 from sagkit.storage import MANIFEST, unstamped
 
-Data = str | Path | Dataset | DatasetDict
+Data: TypeAlias = str | Path | Dataset | DatasetDict
 
 
 def _from_files(splits: Mapping[str, Mapping[str, Path]], columns: Columns, where: str) -> DatasetDict:

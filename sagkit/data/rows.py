@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -95,6 +96,13 @@ def _check_storable(value: Any, name: str, place: str, depth: int = 0) -> None:
             _check_storable(inner, name, place, depth + 1)
 
 
+def _label(value: Any) -> str:
+    """An id or group as text, or "" for none. pandas turns a column of numbers with gaps into 12.0 and NaN."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
 def _references(value: Any, target: str, place: str) -> list[str]:
     if isinstance(value, str) and value:
         try:
@@ -105,6 +113,18 @@ def _references(value: Any, target: str, place: str) -> list[str]:
         raise SagkitError(f'{place}: references must be a list of texts, such as ["a = 1", "a=1"].')
     references = [checked_text(item, "a reference", place) for item in value or []]
     return references if target in references else [target, *references]
+
+
+def _check_masks(row: Mapping[str, Any], place: str) -> None:
+    """A file may bring the columns that `review` adds, but only in their own types."""
+    for name in ("draft_tokens", "draft_labels", "mask_spans"):
+        if not isinstance(row.get(name), list | None):
+            raise SagkitError(f"{place}: {name} must be a list. Remove the column; --mode review makes it again.")
+    spans = row.get("mask_spans") or []
+    edges = [edge for span in spans if isinstance(span, list) and len(span) == 2 for edge in span if type(edge) is int]
+    bounded = [0, *edges, len(row.get("draft", ""))]
+    if len(edges) != 2 * len(spans) or bounded != sorted(bounded):
+        raise SagkitError(f"{place}: mask_spans must be [start, end] pairs inside the draft, in order.")
 
 
 def checked_rows(records: Sequence[Record], columns: Columns, where: str) -> list[dict[str, Any]]:
@@ -143,19 +163,20 @@ def _split_rows(records: Sequence[Record], columns: Columns, split: str, where: 
     has_draft = any("draft" in row for row in rows)
     places: dict[str, str] = {}
     for index, (row, (place, _)) in enumerate(zip(rows, records, strict=True)):
-        row["id"] = f"{split}-{index}" if row.get("id") in (None, "") else str(row["id"])
+        row["id"] = _label(row.get("id")) or f"{split}-{index}"
         if row["id"] in places:
             raise SagkitError(
                 f"{place} repeats the id {row['id']!r} of {places[row['id']]}. Make the ids unique, or "
                 "rename the column; if it marks rows of one problem, name it with --group-column."
             )
         places[row["id"]] = place
-        if row.get("group") in (None, ""):
+        row["group"] = _label(row.get("group"))
+        if not row["group"]:
             row["group"] = f"{split}-{hashlib.sha256(source_key(row['source']).encode()).hexdigest()[:12]}"
-        row["group"] = str(row["group"])
         row["references"] = _references(row.get("references"), row["target"], place)
         if has_draft:
             row["draft"] = "" if row.get("draft") is None else checked_text(row["draft"], "'draft'", place)
+        _check_masks(row, place)
     blank = [row for row in rows if not (row["source"].strip() and row["target"].strip())]
     if blank:
         warn(f"{len(blank)} row(s) with a blank source or target are kept; the first is {places[blank[0]['id']]}.")

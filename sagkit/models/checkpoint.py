@@ -1,6 +1,7 @@
 """Reading a transformers checkpoint, by Hub id or folder."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoToken
 from transformers.utils import logging
 
 from sagkit.errors import SagkitError, reason
+from sagkit.storage import MANIFEST
 
 _DROPOUTS = ("dropout", "dropout_rate", "attention_dropout", "activation_dropout")
 
@@ -35,13 +37,15 @@ def explained(name: str | Path) -> Iterator[None]:
     except SagkitError:
         raise
     except Exception as error:  # transformers, the Hub client and safetensors each raise their own.
-        raise SagkitError(
-            f"Cannot load the model {name}: {reason(error)}. Give the Hub id or folder of an encoder-decoder "
-            "checkpoint, or --model scratch, which needs no download."
-        ) from None
+        way_out = "Give the Hub id or folder of an encoder-decoder checkpoint, or --model scratch to download nothing."
+        if (Path(name).parent / MANIFEST).is_file():
+            way_out = "The run is damaged; restore it from a copy."
+        raise SagkitError(f"Cannot load the model {name}: {reason(error)}. {way_out}") from None
 
 
 def read_tokenizer(name: str | Path) -> Any:
+    # Marian's tokenizer asks for a punctuation normalizer, which would change code.
+    warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")
     try:
         return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except TypeError:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import torch
 from datasets import Dataset
@@ -18,7 +18,7 @@ from sagkit.processes import sharded
 from sagkit.progress import warn
 from sagkit.storage import new_folder
 
-Rows = Dataset | Sequence[Mapping[str, Any]]
+Rows: TypeAlias = Dataset | Sequence[Mapping[str, Any]]
 
 
 class Output(NamedTuple):

@@ -26,12 +26,12 @@ Length = Annotated[int, Field(ge=8, le=16384)]
 
 
 class ModelSettings(Settings):
-    name: str = Field("google-t5/t5-small", min_length=1)
+    name: str = Field(default="google-t5/t5-small", min_length=1)
     size: Literal["tiny", "mini", "small", "base"] = "tiny"
-    vocabulary_size: int | None = Field(None, ge=256, le=1_000_000)
+    vocabulary_size: int | None = Field(default=None, ge=256, le=1_000_000)
     max_input_tokens: Length | None = None
     max_output_tokens: Length | None = None
-    dropout: float | None = Field(None, ge=0, lt=1)
+    dropout: float | None = Field(default=None, ge=0, lt=1)
 
 
 def checkpoint_of(name: str) -> str | Path:

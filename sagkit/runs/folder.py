@@ -1,6 +1,7 @@
 """The run folder: where each part of a run is kept. Every path is relative, so the folder can move."""
 
 import json
+import shlex
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -38,6 +39,9 @@ class RunFolder:
 
     def update_manifest(self, changes: Mapping[str, Any]) -> None:
         write_manifest(self.path, "run", {**self.manifest(), **changes})
+
+    def resume_command(self) -> str:
+        return shlex.join(["sagkit", "train", self.manifest()["method"], "-o", str(self.path), "--resume"])
 
     def history(self) -> list[dict[str, Any]]:
         lines = self._history.read_bytes().splitlines() if self._history.exists() else []

@@ -30,10 +30,7 @@ class Run:
         self._folder = RunFolder(path)
         self.manifest = self._folder.manifest()
         if "inference" not in self.manifest:
-            raise SagkitError(
-                f"{path} has not finished training. Continue it: "
-                f"sagkit train {self.manifest['method']} -o {path} --resume"
-            )
+            raise SagkitError(f"{path} has not finished training. Continue it: {self._folder.resume_command()}")
         self.rounds: int = self.manifest["inference"]["rounds"]
         self.threshold: float | None = self.manifest["inference"]["threshold"]
 

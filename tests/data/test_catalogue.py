@@ -31,6 +31,8 @@ def test_hearthstone(hearthstone):
 def test_a_windows_copy_reads_alike_and_a_lost_line_is_refused(hearthstone, shared, tmp_path):
     for file in (shared / "hearthstone").iterdir():
         (tmp_path / file.name).write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
+    with (tmp_path / "train_hs.in").open("a") as file:
+        file.write("  \n")
     assert load_data("hearthstone", from_folder=tmp_path)["train"][:] == hearthstone["train"][:]
     (tmp_path / "dev_hs.in").write_text("one line\n")
     with pytest.raises(SagkitError, match=r"has 1 lines and .* has 66"):

@@ -111,6 +111,8 @@ BAD = [
     ("splits.json", json.dumps({"train": ROWS, "test": ROWS}), "one file for each split"),
     ("ids.jsonl", '{"id": 1, "source": "a", "target": "b"}\n' * 2, "line 2 repeats the id '1'"),
     ("references.csv", "source,target,references\na,b,c\n", "references must be a list"),
+    ("masks.csv", "source,target,draft,mask_spans\na,b,c,[]\n", "mask_spans must be a list"),
+    ("masks.jsonl", '{"source": "a", "target": "b", "draft": "c", "mask_spans": [[0, 2]]}', "inside the draft"),
     ("deep.json", "[" * 100_000, "nested deeper than 32"),
     ("nested.jsonl", '{"source": "a", "target": "b", "x": ' + "[" * 40 + "]" * 40 + "}", "nested deeper than 32"),
     ("long.jsonl", json.dumps({"source": "a", "target": "b" * 1_000_001}), "limit of 1,000,000"),
@@ -156,6 +158,13 @@ def test_own_columns_are_renamed_and_others_pass_through(tmp_path):
         "votes": [3, None],
         "odd": ["1", "{}"],
     }
+
+
+def test_groups_that_pandas_made_floats_are_the_same_groups(tmp_path):
+    rows = [{"source": str(group), "target": "x", "group": group} for group in (12, 12.0, " 12", float("nan"), None)]
+    groups = list(read(tmp_path, "groups.json", json.dumps(rows))["group"])
+    assert groups[:3] == ["12"] * 3
+    assert len(set(groups)) == 3
 
 
 def test_a_blank_cell_is_kept_and_reported(tmp_path, capsys):

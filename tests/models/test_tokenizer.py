@@ -90,7 +90,6 @@ def test_t5_still_reads_english_as_it_was_trained_to(pretrained):
     assert ids == AutoTokenizer.from_pretrained("google-t5/t5-small")(text)["input_ids"]
 
 
-@pytest.mark.filterwarnings("ignore:Recommended")
 def test_marian_still_reads_english_as_it_was_trained_to(marian):
     text = "sort the values and add them"
     ids = load_generator(marian).tokenizer.pretrained(text)["input_ids"]

@@ -46,8 +46,8 @@ def test_two_processes_share_the_work_and_match_one(pairs, quick, tmp_path):
     assert shares == [[b"60"], [b"59"]]
 
     one, two = train("isagwr", pairs, settings=settings, output=tmp_path / "one"), load_run(tmp_path / "two")
-    assert [line.get("loss") for line in two.history] == pytest.approx(
-        [line.get("loss") for line in one.history], rel=1e-3
+    assert [line.get("loss", 0) for line in two.history] == pytest.approx(
+        [line.get("loss", 0) for line in one.history], rel=1e-3
     )
     saved = [json.loads(line) for line in (two.path / "predictions/test.jsonl").read_text().splitlines()]
     assert saved == json.loads(json.dumps(evaluate(two)["predictions"]))
