@@ -29,7 +29,7 @@ def test_the_demo_is_the_default_and_ends_in_a_trace(cli, tmp_path):
     result = cli("train", "isagwr", *(f"--set={setting}" for setting in shorter))
     assert result.returncode == 0
     assert "synthetic" in result.stderr
-    assert "Plan: 94 generator steps" in result.stderr
+    assert "Plan: 38 generator steps" in result.stderr
     assert all(word in result.stdout for word in ("runs/isagwr-2 finished", "precision", "masked", "rewrite"))
 
 
