@@ -17,7 +17,7 @@ lint: .venv/.installed
 	rm -rf build
 	$(BIN)/pip install --quiet --no-deps --no-compile --target build/installed .
 	cd build/installed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p sagkit
-	cd build/installed && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/installed && ../../$(BIN)/lint-imports --no-cache ../../pyproject.toml
 	rm -rf build
 
 .venv/.installed: pyproject.toml constraints.txt

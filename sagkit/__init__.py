@@ -8,8 +8,12 @@ from importlib import import_module, metadata
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sagkit.auditing import audit
+    from sagkit.data.catalogue import list_data
     from sagkit.data.folder import save_data
     from sagkit.data.loading import load_data
+    from sagkit.data.record import describe_data
+    from sagkit.data.splits import split_data
     from sagkit.errors import SagkitError
     from sagkit.metrics.protocols import score
     from sagkit.models.generator import Generator
@@ -18,6 +22,9 @@ if TYPE_CHECKING:
     from sagkit.runs.run import Run, load_run
     from sagkit.snapshots import SnapshotQueue
     from sagkit.transforms.base import Transform
+    from sagkit.transforms.decontaminate import Decontaminate
+    from sagkit.transforms.dedup import Dedup
+    from sagkit.transforms.mined import Mined
     from sagkit.transforms.pipeline import Pipeline
     from sagkit.transforms.rag import Rag
     from sagkit.transforms.review import Review
@@ -26,7 +33,10 @@ if TYPE_CHECKING:
 __version__ = metadata.version("sagkit")
 
 __all__ = [
+    "Decontaminate",
+    "Dedup",
     "Generator",
+    "Mined",
     "Pipeline",
     "Rag",
     "Review",
@@ -35,16 +45,23 @@ __all__ = [
     "SagkitError",
     "SnapshotQueue",
     "Transform",
+    "audit",
+    "describe_data",
     "evaluate",
+    "list_data",
     "load_data",
     "load_generator",
     "load_run",
     "save_data",
     "score",
+    "split_data",
 ]
 
 _MODULES = {
+    "Decontaminate": "transforms.decontaminate",
+    "Dedup": "transforms.dedup",
     "Generator": "models.generator",
+    "Mined": "transforms.mined",
     "Pipeline": "transforms.pipeline",
     "Rag": "transforms.rag",
     "Review": "transforms.review",
@@ -53,12 +70,16 @@ _MODULES = {
     "SagkitError": "errors",
     "SnapshotQueue": "snapshots",
     "Transform": "transforms.base",
+    "audit": "auditing",
+    "describe_data": "data.record",
     "evaluate": "runs.evaluation",
+    "list_data": "data.catalogue",
     "load_data": "data.loading",
     "load_generator": "models.loading",
     "load_run": "runs.run",
     "save_data": "data.folder",
     "score": "metrics.protocols",
+    "split_data": "data.splits",
 }
 
 if not TYPE_CHECKING:

@@ -45,10 +45,16 @@ def is_free(path: Path) -> bool:
 def require_free(path: Path) -> None:
     """Refuse a place that holds other work, or that cannot be written."""
     if not is_free(path):
-        raise SagkitError(f"{path} already holds other work. Nothing was changed; choose another -o.")
+        raise SagkitError(f"{path} already holds other work. Nothing was changed; choose another name.")
     nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise SagkitError(f"Cannot write {path}: {nearest} is not a writable folder. Choose another -o.")
+        raise SagkitError(f"Cannot write {path}: {nearest} is not a writable folder. Choose another place.")
+
+
+def require_new_file(path: Path) -> None:
+    if path.is_dir():
+        raise SagkitError(f"{path} is a folder. Give a new file's name.")
+    require_free(path)
 
 
 @contextmanager

@@ -12,6 +12,8 @@ from hypothesis import settings
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
+import datasets
+
 import sagkit
 from sagkit.errors import SagkitError
 
@@ -94,6 +96,24 @@ def trained(pairs, tmp_path_factory):
 
     settings = {"precision": "fp32", "model.dropout": 0, "generator.epochs": 12, "reviewer.epochs": 10}
     return train("isagwr", pairs, model="scratch", settings=settings, output=tmp_path_factory.mktemp("runs") / "run")
+
+
+@pytest.fixture(scope="session")
+def splits():
+    """Makes a dataset from lists of (source, target) or (source, target, group), by split."""
+
+    def make(**rows):
+        names = ("source", "target", "group")
+        return sagkit.load_data(
+            datasets.DatasetDict(
+                {
+                    split: datasets.Dataset.from_list([dict(zip(names, row, strict=False)) for row in own])
+                    for split, own in rows.items()
+                }
+            )
+        )
+
+    return make
 
 
 @pytest.fixture

@@ -70,7 +70,7 @@ def test_what_snapshots_are_drafted_from(data, untrained, monkeypatch, draft_fro
     rows, queue, seen = Review()(data)["test"], SnapshotQueue(draft_from=draft_from), []
     first = queue.snapshot(untrained, rows)
     generate = untrained.generate
-    monkeypatch.setattr(untrained, "generate", lambda given: seen.append(given[:]) or generate(given))
+    monkeypatch.setattr(untrained, "generate", lambda given, beams: seen.append(given[:]) or generate(given))
     queue.snapshot(untrained, rows)
     expected = {"retrieval": list(rows["draft"]), "source": None, "previous": list(first["draft"])}
     assert seen[0].get("draft") == expected[draft_from]

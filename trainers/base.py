@@ -10,7 +10,7 @@ from datasets import Dataset, DatasetDict
 
 from sagkit.data.folder import open_folder
 from sagkit.data.record import record_of
-from sagkit.data.rows import column, source_key
+from sagkit.data.rows import column, has_answers, source_key
 from sagkit.data.splits import sample
 from sagkit.metrics.protocols import score
 from sagkit.models.coverage import check_coverage
@@ -37,6 +37,9 @@ class Trainer(ABC):
 
     retrieves: ClassVar[bool] = False
     reviews: ClassVar[bool] = False
+    # A shipped recipe that goes under all other settings, and the one kind of model that the method takes.
+    base_recipe: ClassVar[str | None] = None
+    model_type: ClassVar[str | None] = None
 
     def __init__(self, folder: RunFolder, settings: RunSettings) -> None:
         self._started = time.monotonic() - max((line["seconds"] for line in folder.history()), default=0)
@@ -107,7 +110,7 @@ class Trainer(ABC):
         for epoch in self._loop:
             self._figures = {}
             yield epoch
-            outputs = self.generator.generate(self.validation)
+            outputs = self.generator.generate(self.validation, beams=1)
             self._figures |= self.quality("validation", self.validation, [output.text for output in outputs])
             self._figures["validation_cut_outputs"] = sum(output.output_cut for output in outputs)
             self.log("generator", epoch, self._figures)
@@ -147,7 +150,9 @@ class Trainer(ABC):
         on_first(partial(self.folder.update_manifest, {"inference": self.inference}))
         run, scores = Run(self.folder.path), {}
         for split in ("validation", "test"):
-            if split in self._data:
+            if split in self._data and not has_answers(self._data[split]):
+                note(f"The {split} rows have no reference answers, so they are not scored.")
+            elif split in self._data:
                 scores[split] = evaluate(run, split=split)
                 on_first(partial(write_json_lines, self.folder.predictions(split), scores[split].pop("predictions")))
         seconds = round(time.monotonic() - self._started, 1)

@@ -1,31 +1,46 @@
 """Recipes: TOML files of settings, shipped or the user's own."""
 
-import tomllib
-from importlib.resources import files
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sagkit.data.text import read_text
-from sagkit.errors import SagkitError, choices, reason
+from sagkit.data.text import read_toml
+from sagkit.errors import SagkitError, choices
+from sagkit.settings import overridden
+from sagkit.transforms.pipeline import read_steps
+
+_SHIPPED = Path(__file__).with_name("recipes")
 
 
-def shipped_recipes() -> dict[str, str]:
-    folder = files("sagkit.trainers").joinpath("recipes")
-    return {entry.name.removesuffix(".toml"): entry.read_text("utf-8") for entry in folder.iterdir()}
+@dataclass(frozen=True)
+class Recipe:
+    """Settings that are not yet validated, the data that goes with them, and the steps that prepare it."""
+
+    values: Mapping[str, Any] = field(default_factory=dict)
+    data: str | None = None
+    steps: list[dict[str, Any]] | None = None
+
+    def over(self, base: "Recipe") -> "Recipe":
+        steps = base.steps if self.steps is None else self.steps
+        return Recipe(overridden(base.values, self.values), self.data or base.data, steps)
 
 
-def read_recipe(recipe: str | Path) -> tuple[dict[str, Any], str | None]:
-    """A recipe's settings, not yet validated, and the data that it names, if any."""
-    shipped, path = shipped_recipes(), Path(recipe).expanduser()
-    if isinstance(recipe, str) and recipe in shipped:
-        text = shipped[recipe]
-    elif path.is_file():
-        text = read_text(path, str(path))
-    else:
+def shipped_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in _SHIPPED.glob("*.toml")}
+
+
+def read_recipe(recipe: str | Path) -> Recipe:
+    """A recipe by name or path, laid over the shipped one that its key `base` names, if any."""
+    shipped = shipped_recipes()
+    path = shipped[recipe] if isinstance(recipe, str) and recipe in shipped else Path(recipe).expanduser()
+    if not path.is_file():
         raise SagkitError(f"There is no recipe or TOML file {recipe}. {choices(str(recipe), shipped)}")
-    try:
-        values = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SagkitError(f"The recipe {recipe} is not valid TOML: {reason(error)}.") from None
-    data = values.pop("data", None)
-    return values, None if data is None else str(data)
+    values = read_toml(path)
+    base, data, steps = (values.pop(key, None) for key in ("base", "data", "steps"))
+    own = Recipe(values, data and str(data), None if steps is None else read_steps(steps, path.parent, str(recipe)))
+    if base is not None and str(base) not in shipped:
+        raise SagkitError(
+            f"{recipe}: there is no shipped recipe {base!r} to be its base. {choices(str(base), shipped)}"
+        )
+    return own if base is None else own.over(read_recipe(base))

@@ -8,24 +8,28 @@ import torch
 from datasets import DatasetDict
 
 from sagkit.data.folder import save_data
+from sagkit.data.overlap import warn_of_leaks
 from sagkit.data.record import record_of
 from sagkit.data.rows import DRAFT_COLUMNS, fingerprint, with_columns
 from sagkit.data.splits import with_validation
 from sagkit.errors import SagkitError
 from sagkit.metrics.protocols import check_protocol
 from sagkit.models.device import best_device
-from sagkit.models.loading import build_generator
+from sagkit.models.loading import SCRATCH, build_generator
 from sagkit.models.reviewer import Reviewer
 from sagkit.processes import rank_and_count
-from sagkit.progress import note
+from sagkit.progress import note, warn
 from sagkit.runs.folder import RunFolder
 from sagkit.settings import flatten
 from sagkit.storage import new_folder, write_manifest
+from sagkit.trainers.base import Trainer
 from sagkit.trainers.loop import uses_bf16
 from sagkit.trainers.settings import RunSettings
+from sagkit.transforms.pipeline import Pipeline
 
 # These change how a run is kept, and not its result.
 _FREE_ON_RESUME = ("checkpoint_minutes",)
+_LEAST_SCRATCH_RATE = 5e-5
 
 
 def _environment(settings: RunSettings) -> dict[str, Any]:
@@ -40,7 +44,21 @@ def _environment(settings: RunSettings) -> dict[str, Any]:
     }
 
 
-def create_run(folder: RunFolder, method: str, settings: RunSettings, data: DatasetDict, *, reviews: bool) -> None:
+def _recorded(steps: Pipeline) -> list[dict[str, Any]]:
+    return [{"mode": transform.name, **transform.recorded_settings()} for transform in steps.transforms]
+
+
+def _prepared(data: DatasetDict, steps: Pipeline) -> DatasetDict:
+    """Validation is held out before the steps, so that they can keep its rows out of train."""
+    data = with_validation(DatasetDict({split: with_columns(rows, {}, DRAFT_COLUMNS) for split, rows in data.items()}))
+    if any("draft" in transform.adds for transform in steps.transforms):
+        raise SagkitError("A recipe's steps cannot make drafts, since each method makes its own. Remove that step.")
+    return steps(data)
+
+
+def create_run(
+    folder: RunFolder, method: str, settings: RunSettings, data: DatasetDict, steps: Pipeline, kind: type[Trainer]
+) -> None:
     """Store all that training needs, so that resuming depends on no outside file. Bad input leaves no folder."""
     if "train" not in data:
         raise SagkitError(f"The data has no train split, only {list(data)}. Add a file with train in its name.")
@@ -50,14 +68,21 @@ def create_run(folder: RunFolder, method: str, settings: RunSettings, data: Data
         note("The demo data is synthetic: templates that sagkit fills in. Its scores say nothing about real code.")
     if any("draft" in rows.column_names for rows in data.values()):
         note("The data's own drafts are not used: each method makes the drafts that it will have at inference.")
-    data = DatasetDict({split: with_columns(rows, {}, drop=DRAFT_COLUMNS) for split, rows in data.items()})
-    data = with_validation(data)
+    data = _prepared(data, steps)
+    overlap = warn_of_leaks(data)
     sizes = {split: len(rows) for split, rows in data.items()}
 
     generator = build_generator(settings.model, data["train"], settings.seed)
+    if kind.model_type not in (None, found := generator.model.config.model_type):
+        raise SagkitError(
+            f"{method} takes a {kind.model_type} model, and {settings.model.name} is a {found}. Name another "
+            "--model, or train this one with seq2seq."
+        )
+    if settings.model.name == SCRATCH and settings.generator.learning_rate < _LEAST_SCRATCH_RATE:
+        warn("That learning rate suits a pretrained model. From scratch, try --set generator.learning_rate=1e-3.")
     with new_folder(folder.path) as partial:
         new = RunFolder(partial)
-        if reviews and settings.reviewer.model is not None:
+        if kind.reviews and settings.reviewer.model is not None:
             torch.manual_seed(settings.seed)
             Reviewer.from_checkpoint(settings.reviewer.model, generator.max_input_tokens).save(new.initial_reviewer)
         generator.save(new.initial_generator)
@@ -65,7 +90,13 @@ def create_run(folder: RunFolder, method: str, settings: RunSettings, data: Data
         manifest = {
             "method": method,
             "settings": settings.model_dump(mode="json"),
-            "data": {"name": record["name"], "fingerprint": digest, "splits": sizes},
+            "data": {
+                "name": record["name"],
+                "fingerprint": digest,
+                "steps": _recorded(steps),
+                "splits": sizes,
+                "overlap": overlap,
+            },
             "environment": environment,
         }
         write_manifest(partial, "run", manifest)
@@ -76,7 +107,9 @@ def create_run(folder: RunFolder, method: str, settings: RunSettings, data: Data
     )
 
 
-def check_resumable(folder: RunFolder, method: str, settings: RunSettings, data: DatasetDict | None) -> None:
+def check_resumable(
+    folder: RunFolder, method: str, settings: RunSettings, data: DatasetDict | None, steps: Pipeline | None
+) -> None:
     """Refuse to continue a run with another method, other settings or other data."""
     manifest = folder.manifest()
     before = flatten(RunSettings.checked(manifest["settings"]).model_dump(mode="json")) | {
@@ -90,6 +123,8 @@ def check_resumable(folder: RunFolder, method: str, settings: RunSettings, data:
     ]
     if data is not None and fingerprint(data) != manifest["data"]["fingerprint"]:
         changes.append("the data has changed")
+    if steps is not None and _recorded(steps) != manifest["data"]["steps"]:
+        changes.append(f"the steps were {manifest['data']['steps']} and are now {_recorded(steps)}")
     if changes:
         raise SagkitError(
             f"Cannot resume {folder.path}: {'; '.join(changes)}. To continue it as it began, run "

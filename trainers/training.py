@@ -21,9 +21,10 @@ from sagkit.runs.run import Run
 from sagkit.settings import flatten, overridden
 from sagkit.storage import MANIFEST, is_free, require_free
 from sagkit.trainers.base import Trainer
-from sagkit.trainers.recipe import read_recipe
+from sagkit.trainers.recipe import Recipe, read_recipe
 from sagkit.trainers.settings import RunSettings
 from sagkit.trainers.start import check_resumable, create_run
+from sagkit.transforms.pipeline import Pipeline
 
 
 def _default_output(method: str, resume: bool) -> Path:
@@ -35,14 +36,13 @@ def _default_output(method: str, resume: bool) -> Path:
     return last if resume and last else path
 
 
-def _starting_values(recipe: str | Path | None, data: Data | None, model: Any) -> tuple[dict[str, Any], str | None]:
-    """The settings before `--set`, and the data that goes with them."""
+def _chosen_recipe(recipe: str | Path | None, data: Data | None, model: Any) -> Recipe:
     is_demo = data is None or (isinstance(data, str) and data == DEMO)
     if recipe is not None:
         return read_recipe(recipe)
     if is_demo and model in (None, SCRATCH):
         return read_recipe(DEMO)
-    return read_recipe(SCRATCH) if model == SCRATCH else ({}, DEMO)
+    return read_recipe(SCRATCH) if model == SCRATCH else Recipe(data=DEMO)
 
 
 def _has_run(path: Path, resume: bool) -> bool:
@@ -67,15 +67,16 @@ def train(
     output: str | Path | None = None,
     resume: bool = False,
     from_folder: str | Path | None = None,
+    targets: str | Path | None = None,
     source_column: str = "source",
     target_column: str = "target",
     group_column: str | None = None,
 ) -> Run:
     """Train `method` into the run folder `output`. With no arguments, this is the demo.
 
-    `settings`, such as `{"generator.epochs": 3}`, are laid over the recipe. `data` and the last four
-    arguments go to `load_data`. To `resume`, `method` and `output` are enough; anything else that is given
-    must agree with the run.
+    `settings`, such as `{"generator.epochs": 3}`, are laid over the recipe and its steps. `data` and the last
+    five arguments go to `load_data`. To `resume`, `method` and `output` are enough; anything else that is
+    given must agree with the run.
     """
     kind: type[Trainer] = load_plugin("trainer", method)
     best_device()  # Joins the launcher's other processes.
@@ -84,10 +85,14 @@ def train(
 
     overrides = flatten(settings or {}) | ({} if model is None else {"model.name": str(model)})
     if resuming and recipe is None:
-        values, usual_data = folder.manifest()["settings"], None
+        plan = Recipe(folder.manifest()["settings"])
     else:
-        values, usual_data = _starting_values(recipe, data, overrides.get("model.name"))
-    resolved = RunSettings.checked(overridden(values, overrides))
+        plan = _chosen_recipe(recipe, data, overrides.get("model.name"))
+        plan = plan.over(read_recipe(kind.base_recipe)) if kind.base_recipe else plan
+    modes = {step["mode"] for step in plan.steps or []}
+    for_steps = {key: overrides.pop(key) for key in list(overrides) if key.partition(".")[0] in modes}
+    steps = Pipeline.from_steps(plan.steps or [], for_steps)
+    resolved = RunSettings.checked(overridden(plan.values, overrides))
 
     def loaded(given: Data | None) -> DatasetDict:
         if given is None:
@@ -95,16 +100,18 @@ def train(
         return load_data(
             given,
             from_folder=from_folder,
+            targets=targets,
             source_column=source_column,
             target_column=target_column,
             group_column=group_column,
         )
 
     if resuming:
-        on_first(lambda: check_resumable(folder, method, resolved, None if data is None else loaded(data)))
+        asked = None if recipe is None else steps
+        on_first(lambda: check_resumable(folder, method, resolved, None if data is None else loaded(data), asked))
     else:
-        given = usual_data if data is None else data
-        on_first(lambda: create_run(folder, method, resolved, loaded(given), reviews=kind.reviews))
+        given = plan.data if data is None else data
+        on_first(lambda: create_run(folder, method, resolved, loaded(given), steps, kind))
 
     with ExitStack() as stack:
         on_first(lambda: stack.enter_context(folder.locked()))

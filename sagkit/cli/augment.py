@@ -1,6 +1,5 @@
 """`sagkit augment`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -8,55 +7,59 @@ import typer
 
 import sagkit
 from sagkit.cli import options
+from sagkit.cli.data_display import show_saved
 from sagkit.errors import SagkitError
-from sagkit.progress import printable
-from sagkit.storage import require_free
+from sagkit.storage import require_free, require_new_file
 
 
+@options.reads_data
 def augment(
-    data: Annotated[str, typer.Argument(metavar="DATA", help=options.DATA_HELP)],
+    data: options.DataArgument,
+    output: options.DataOutput,
     modes: Annotated[
-        list[str],
-        typer.Option("--mode", metavar="MODE", help="rag, sag, review, or a plugin's name; repeatable."),
-    ],
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The new dataset folder.")],
+        list[str] | None,
+        typer.Option(
+            "--mode", metavar="MODE", help="rag, sag, review, mined, dedup, decontaminate, or a plugin; repeatable."
+        ),
+    ] = None,
+    pipeline_file: Annotated[
+        Path | None,
+        typer.Option("--pipeline", metavar="FILE", help="A TOML file of steps, which go before any --mode."),
+    ] = None,
+    save_pipeline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the steps to a new file, for --pipeline.")
+    ] = None,
     model: Annotated[
         str | None,
         typer.Option("--model", metavar="MODEL", help="For sag: a run, or a checkpoint's folder or Hub id."),
     ] = None,
     assignments: options.Assignments = None,
-    from_folder: options.FromFolder = None,
-    source_column: options.SourceColumn = "source",
-    target_column: options.TargetColumn = "target",
-    group_column: options.GroupColumn = None,
     as_json: options.AsJson = False,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Apply transforms in order, and save the result as a dataset folder."""
     from sagkit.plugins import load_plugin
     from sagkit.settings import parse_assignments
+    from sagkit.transforms.pipeline import read_pipeline
 
+    steps = (read_pipeline(pipeline_file) if pipeline_file else []) + [{"mode": mode} for mode in modes or []]
+    if not steps:
+        raise SagkitError("There is nothing to apply. Add --mode MODE, or --pipeline FILE.")
     settings = parse_assignments(assignments or [])
-    keys = [f"{mode}.model" for mode in modes if "model" in load_plugin("transform", mode).model_fields]
+    keys = [f"{step['mode']}.model" for step in steps if "model" in load_plugin("transform", step["mode"]).model_fields]
     if model is not None:
         if not keys:
             raise SagkitError("No mode here uses --model. Add --mode sag, or leave it out.")
         settings |= dict.fromkeys(keys, model)
-    elif "sag" in modes and "sag.model" not in settings:
+    elif {"mode": "sag"} in steps and "sag.model" not in settings:
         raise SagkitError("--mode sag needs --model: a run, or a checkpoint's folder or Hub id.")
-    pipeline = sagkit.Pipeline.from_names(modes, settings)
+    pipeline = sagkit.Pipeline.from_steps(steps, settings)
     require_free(output)
-    result = pipeline(
-        sagkit.load_data(
-            data,
-            from_folder=from_folder,
-            source_column=source_column,
-            target_column=target_column,
-            group_column=group_column,
-        )
-    )
+    if save_pipeline is not None:
+        require_new_file(save_pipeline)
+    result = pipeline(sagkit.load_data(data, **reading))
     sagkit.save_data(result, output)
-    sizes = {split: len(rows) for split, rows in result.items()}
-    if as_json:
-        print(json.dumps({"dataset": str(output), "splits": sizes}))
-    else:
-        print(printable(f"Saved {output}: {', '.join(f'{count:,} {split}' for split, count in sizes.items())} rows."))
+    if save_pipeline is not None:
+        pipeline.save(save_pipeline)
+    show_saved(result, output, as_json)

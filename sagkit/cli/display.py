@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _LABEL_WIDTH = 13
 
 
-def _field(label: str, *parts: str | tuple[str, str]) -> None:
+def show_field(label: str, *parts: str | tuple[str, str]) -> None:
     """A labelled line. A part is text, or text and a style; its later lines are indented to match."""
     line = Text.assemble((f"{label:<{_LABEL_WIDTH}}", "bold"))
     for part in parts:
@@ -31,19 +31,19 @@ def _highlighted(draft: str, spans: Sequence[Sequence[int]]) -> list[tuple[str, 
 
 def show_trace(trace: Mapping[str, Any]) -> None:
     """Show what `Trace.as_json` gives."""
-    _field("source", trace["source"])
+    show_field("source", trace["source"])
     for number, one in enumerate(trace["rounds"]):
         draft, spans = one["draft"], one["mask_spans"]
-        _field(f"round {number}")
+        show_field(f"round {number}")
         if number == 0:
             if draft is not None:
-                _field("  retrieved", draft)
-            _field("  written", one["output"])
+                show_field("  retrieved", draft)
+            show_field("  written", one["output"])
             continue
-        _field("  draft", *_highlighted(draft, spans))
-        _field("  masked", one["masked_draft"] if spans else ("(nothing)", "dim"))
-        _field("  rewrite", ("(unchanged)", "dim") if one["output"] == draft else one["output"])
-    _field("answer", (f"(after round {trace['round']})\n", "dim"), (trace["prediction"], "green"))
+        show_field("  draft", *_highlighted(draft, spans))
+        show_field("  masked", one["masked_draft"] if spans else ("(nothing)", "dim"))
+        show_field("  rewrite", ("(unchanged)", "dim") if one["output"] == draft else one["output"])
+    show_field("answer", (f"(after round {trace['round']})\n", "dim"), (trace["prediction"], "green"))
     print()
 
 

@@ -1,16 +1,25 @@
 """Options that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-DATA_HELP = "A catalogue name (conala, hearthstone, demo), a file, a folder or a Hub id."
+DATA_HELP = "A catalogue name (see `sagkit data list`), a file, a folder or a Hub id."
 
+DataArgument = Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP)]
+DataOutput = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The new dataset folder.")]
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `sagkit train` wrote.")]
 FromFolder = Annotated[
     Path | None,
     typer.Option("--from", metavar="DIR", help="A catalogue entry's upstream files, already on disk."),
+]
+Targets = Annotated[
+    Path | None,
+    typer.Option(metavar="PATH", help="DATA's targets: a text file aligned with it, or a folder of programs."),
 ]
 SourceColumn = Annotated[str, typer.Option(metavar="NAME", help="The column with the requirement or source program.")]
 TargetColumn = Annotated[str, typer.Option(metavar="NAME", help="The column with the code.")]
@@ -21,3 +30,29 @@ Rounds = Annotated[
     typer.Option(metavar="N", help="Answer after N rewrites, not the number that validation chose."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+Reading = dict[str, Any]
+_READING = {
+    "from_folder": (FromFolder, None),
+    "targets": (Targets, None),
+    "source_column": (SourceColumn, "source"),
+    "target_column": (TargetColumn, "target"),
+    "group_column": (GroupColumn, None),
+}
+
+
+def reads_data(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `load_data`. Those that the user changed arrive as its argument `reading`."""
+
+    @wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        given = {name: arguments.pop(name) for name in _READING}
+        command(**arguments, reading={name: value for name, value in given.items() if value != _READING[name][1]})
+
+    parameters = [one for one in inspect.signature(command).parameters.values() if one.name != "reading"] + [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default)
+        for name, (kind, default) in _READING.items()
+    ]
+    vars(wrapper)["__signature__"] = inspect.Signature(parameters)
+    wrapper.__annotations__ = {one.name: one.annotation for one in parameters}
+    return wrapper

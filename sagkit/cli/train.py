@@ -9,28 +9,25 @@ import typer
 from sagkit.cli import options
 
 
+@options.reads_data
 def train(
-    method: Annotated[str, typer.Argument(metavar="METHOD", help="isagwr, sag, rag, seq2seq, or a plugin's name.")],
+    method: Annotated[str, typer.Argument(metavar="METHOD", help="isagwr, sag, rag, seq2seq, mariancg, or a plugin.")],
     data: Annotated[str | None, typer.Option("--data", metavar="DATA", help=options.DATA_HELP)] = None,
     model: Annotated[
         str | None,
         typer.Option("--model", metavar="MODEL", help="A Hub id, a checkpoint or run folder, or scratch."),
     ] = None,
     retriever: Annotated[str, typer.Option(metavar="NAME", help="What finds the first draft.")] = "bm25",
-    recipe: Annotated[
-        str | None, typer.Option(metavar="NAME", help="demo, scratch, conala-cpu, or a TOML file.")
-    ] = None,
+    recipe: Annotated[str | None, typer.Option(metavar="NAME", help="A shipped recipe's name, or a TOML file.")] = None,
     assignments: options.Assignments = None,
     output: Annotated[
         Path | None,
         typer.Option("-o", "--output", metavar="RUN", help="The run folder. [default: runs/METHOD]"),
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in the output folder.")] = False,
-    from_folder: options.FromFolder = None,
-    source_column: options.SourceColumn = "source",
-    target_column: options.TargetColumn = "target",
-    group_column: options.GroupColumn = None,
     as_json: options.AsJson = False,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Train a model. With no --data or --recipe, this is a demo on a synthetic task."""
     from sagkit.errors import SagkitError
@@ -52,10 +49,7 @@ def train(
         settings=settings,
         output=output,
         resume=resume,
-        from_folder=from_folder,
-        source_column=source_column,
-        target_column=target_column,
-        group_column=group_column,
+        **reading,
     )
     if rank_and_count()[0] > 0:
         return

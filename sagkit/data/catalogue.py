@@ -1,7 +1,6 @@
-"""The benchmarks that sagkit knows by name, and the readers of their upstream formats."""
+"""The benchmarks that sagkit knows by name, and where their files are."""
 
 import tomllib
-from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -9,65 +8,121 @@ from typing import Any
 
 from datasets import DatasetDict
 
-from sagkit.data.columns import Columns, Record
+from sagkit.data.benchmarks import read_benchmark
 from sagkit.data.download import download, sha256_of
-from sagkit.data.files import read_records
 from sagkit.data.record import with_record
-from sagkit.data.rows import build_data
-from sagkit.data.text import read_text, split_lines
 from sagkit.errors import SagkitError
 from sagkit.progress import warn
+
+# Deep enough to find an entry's files from the root of its upstream repository.
+_SEARCH_DEPTH = 4
+_MERGED = ("record", "sha256")
 
 
 @cache
 def catalogue() -> dict[str, Any]:
-    return tomllib.loads(files("sagkit.data").joinpath("catalogue.toml").read_text("utf-8"))
+    entries: dict[str, Any] = {}
+    for name, own in tomllib.loads(files("sagkit.data").joinpath("catalogue.toml").read_text("utf-8")).items():
+        base = entries.get(own.pop("base", None), {"optional": [], "also": {}, "urls": {}})
+        entries[name] = base | own | {key: base.get(key, {}) | own.get(key, {}) for key in _MERGED}
+    return entries
 
 
-def _read_conala(path: Path) -> list[Record]:
-    return [
-        Record(
-            place,
-            {
-                "source": row.get("rewritten_intent") or row.get("intent"),
-                "target": row.get("snippet"),
-                "group": row.get("question_id"),
-            },
-        )
-        for place, row in read_records(path, Columns())
-    ]
+def describe_entry(name: str) -> dict[str, Any]:
+    """What is known of an entry without fetching it."""
+    entry = catalogue()[name]
+    return {"name": name, "about": entry["about"], "splits": entry["rows"], "caution": None, **entry["record"]}
 
 
-def _read_card2code(cards: Path, programs: Path) -> list[Record]:
-    sources, targets = (split_lines(read_text(path, str(path))) for path in (cards, programs))
-    if len(sources) != len(targets):
-        # No card or program is blank, so a blank line that only one file has is an editor's.
-        sources, targets = ([line for line in lines if line.strip()] for lines in (sources, targets))
-    if len(sources) != len(targets):
-        raise SagkitError(f"{cards} has {len(sources)} lines and {programs} has {len(targets)}. They must align.")
-    return [
-        Record(f"{cards}, line {number}", {"source": source, "target": target.replace("§", "\n")})
-        for number, (source, target) in enumerate(zip(sources, targets, strict=True), start=1)
-        if source.strip() or target.strip()
-    ]
+def list_data() -> list[dict[str, Any]]:
+    """The catalogue: each entry's name, split sizes, languages, protocol, licence, citation and caution."""
+    return list(map(describe_entry, catalogue()))
 
 
-_READERS: dict[str, Callable[..., list[Record]]] = {"conala": _read_conala, "card2code": _read_card2code}
+def _file_names(entry: dict[str, Any]) -> list[str]:
+    return [file for names in entry["splits"].values() for file in names]
+
+
+def address_of(name: str, file: str) -> str:
+    entry = catalogue()[name]
+    address: str = entry["urls"].get(file, entry["url"] + file)
+    return address
+
+
+def downloaded(name: str, file: str, way_out: str) -> Path:
+    """The cached copy of one of an entry's files. `way_out` tells users how to bring their own."""
+    entry = catalogue()[name]
+    if "manual" in entry:
+        raise SagkitError(f"{name} cannot be downloaded by sagkit. {entry['manual']}, then {way_out}.")
+    return download(address_of(name, file), entry["sha256"].get(file), way_out)
+
+
+def _found(name: str, file: str, folder: Path) -> Path | None:
+    """The file in `folder`, or else the nearest one below it. Among several, the checksum decides."""
+    entry = catalogue()[name]
+    for depth in range(_SEARCH_DEPTH):
+        for spelling in (file, *entry["also"].get(file, ())):
+            paths = sorted(path for path in folder.glob("*/" * depth + spelling) if path.is_file())
+            if len(paths) == 1:
+                return paths[0]
+            if upstream := [path for path in paths if sha256_of(path) == entry["sha256"].get(file)]:
+                return upstream[0]
+            if paths:
+                raise SagkitError(f"{paths[0]} and {paths[1]} could each be {name}'s {file}. Give --from one folder.")
+    return None
+
+
+def _is_modified(name: str, file: str, path: Path) -> bool:
+    expected = catalogue()[name]["sha256"].get(file)
+    if expected is None or (found := sha256_of(path)) == expected:
+        return False
+    for other, entry in catalogue().items():
+        if entry["sha256"].get(file) == found:
+            raise SagkitError(f"{path} belongs to {other}, not {name}. Use that name, or give --from another folder.")
+    return True
+
+
+def _missing(name: str, file: str, folder: Path) -> SagkitError:
+    entry = catalogue()[name]
+    message = f"--from {folder} has no {file}. {name} needs {', '.join(_file_names(entry))}."
+    if "manual" in entry:
+        message += f" {entry['manual']}."
+    if others := [other for other, own in catalogue().items() if (folder / _file_names(own)[0]).is_file()]:
+        message += f" The folder looks like {' or '.join(others)}."
+    return SagkitError(message)
+
+
+def _from_folder(name: str, folder: Path) -> tuple[dict[str, list[Path]], list[str]]:
+    """The files of each split, and the names of those that differ from upstream's."""
+    if not folder.is_dir():
+        raise SagkitError(f"--from {folder} is not a folder. Give the folder that holds {name}'s files.")
+    entry = catalogue()[name]
+    found = {file: path for file in _file_names(entry) if (path := _found(name, file, folder))}
+    modified = [file for file, path in found.items() if _is_modified(name, file, path)]
+    paths = {}
+    for split, names in entry["splits"].items():
+        lacking = [file for file in names if file not in found]
+        if not lacking:
+            paths[split] = [found[file] for file in names]
+        elif lacking != names or split not in entry["optional"]:
+            raise _missing(name, lacking[0], folder)
+    for split in [split for split in entry["splits"] if split not in paths]:
+        warn(f"--from {folder} has no {' or '.join(entry['splits'][split])}, so {name} has no {split} split.")
+    if modified:
+        warn(f"Not the upstream bytes, so scores may not compare with others': {', '.join(modified)}.")
+    return paths, modified
 
 
 def load_entry(name: str, from_folder: Path | None) -> DatasetDict:
     """A catalogue entry, from upstream files in `from_folder` or else downloaded."""
     entry = catalogue()[name]
-    paths, modified = {}, []
-    for file, sha256 in entry["sha256"].items():
-        paths[file] = from_folder / file if from_folder else download(entry["url"] + file, sha256)
-        if not paths[file].is_file():
-            raise SagkitError(f"--from {from_folder} has no {file}. {name} needs {', '.join(entry['sha256'])}.")
-        if sha256_of(paths[file]) != sha256:
-            modified.append(file)
-    if modified:
-        warn(f"Not the upstream bytes, so scores may not compare with others': {', '.join(modified)}.")
-    read = _READERS[entry["reader"]]
-    splits = {split: read(*(paths[file] for file in names)) for split, names in entry["splits"].items()}
-    record = {"name": name, **entry["record"], "modified_files": modified}
-    return with_record(build_data(splits, Columns(), name), record)
+    modified: list[str] = []
+    if from_folder is None:
+        way_out = "put the upstream files in a folder and pass --from FOLDER"
+        paths = {split: [downloaded(name, file, way_out) for file in names] for split, names in entry["splits"].items()}
+    else:
+        paths, modified = _from_folder(name, from_folder)
+    data = read_benchmark(name, entry["reader"], paths, entry["rows"])
+    if "caution" in entry["record"]:
+        warn(f"{name}: {entry['record']['caution']}")
+    return with_record(data, {"name": name, **entry["record"], "modified_files": modified})

@@ -95,7 +95,10 @@ def read_records(path: Path, columns: Columns, name: str | None = None) -> list[
     elif suffix in SUFFIXES:
         records = _read_json(read_text(path, name), name, columns)
     else:
-        raise SagkitError(f"{name} is not a format that sagkit reads. Save it as one of {', '.join(SUFFIXES)}.")
+        raise SagkitError(
+            f"{name} is not a format that sagkit reads. Save it as one of {', '.join(SUFFIXES)}; or, if it has one "
+            "source a line, name the file of their targets with --targets."
+        )
     if not records:
         raise SagkitError(f"{name} is empty: it has no rows.")
     return records

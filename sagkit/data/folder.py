@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import yaml
-from datasets import Dataset, DatasetDict
+from datasets import DatasetDict
 
 from sagkit.data.files import read_parquet
 from sagkit.data.record import record_of, with_record
-from sagkit.data.rows import CORE_COLUMNS, SPLITS, table_of
+from sagkit.data.rows import CORE_COLUMNS, SPLITS, dataset_of, table_of
 from sagkit.errors import SagkitError
 from sagkit.storage import MANIFEST, new_folder, read_manifest, write_manifest
 
@@ -34,5 +34,5 @@ def save_data(data: DatasetDict, folder: str | Path) -> None:
 def open_folder(folder: Path) -> DatasetDict:
     manifest = read_manifest(folder, "dataset")
     paths = {split: folder / f"{split}.parquet" for split in SPLITS if split in manifest["splits"]}
-    data = DatasetDict({split: Dataset(read_parquet(path, str(path))) for split, path in paths.items()})
+    data = DatasetDict({split: dataset_of(read_parquet(path, str(path))) for split, path in paths.items()})
     return with_record(data, manifest["record"])

@@ -11,7 +11,7 @@ from sagkit.data.files import SUFFIXES, format_of
 from sagkit.errors import SagkitError, choices, reason
 from sagkit.progress import warn
 
-_SPLIT_WORDS = {
+SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev", "eval"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
@@ -22,7 +22,7 @@ _SHARD_NUMBER = re.compile(r"\d+(-of-\d+)?")
 def split_named(name: str) -> str | None:
     """The split that a name such as `dev`, `conala-train.json` or `test/0001.parquet` stands for."""
     for part in reversed(name.lower().split("/")):
-        splits = {_SPLIT_WORDS[word] for word in re.findall("[a-z]+", part) if word in _SPLIT_WORDS}
+        splits = {SPLIT_WORDS[word] for word in re.findall("[a-z]+", part) if word in SPLIT_WORDS}
         if len(splits) == 1:
             return splits.pop()
     return None
@@ -61,13 +61,13 @@ def split_files(names: Sequence[str], card: str, config: str | None, where: str)
     splits: dict[str, list[str]] = {}
     if declared := _declared(card, config, where):
         for theirs, patterns in declared.items():
-            if theirs.lower() not in _SPLIT_WORDS:
+            if theirs.lower() not in SPLIT_WORDS:
                 warn(f"{where}: the split {theirs!r} is not train, validation or test, and is not read.")
                 continue
             found = [name for name in tables if any(fnmatchcase(name, pattern) for pattern in patterns)]
             if not found:
                 raise SagkitError(f"{where}: README.md puts {theirs} in {patterns}, but no such table is there.")
-            splits.setdefault(_SPLIT_WORDS[theirs.lower()], []).extend(found)
+            splits.setdefault(SPLIT_WORDS[theirs.lower()], []).extend(found)
         return splits
 
     for name in tables:
@@ -76,7 +76,8 @@ def split_files(names: Sequence[str], card: str, config: str | None, where: str)
     if not splits:
         raise SagkitError(
             f"{where} has no split files. Name them train, validation and test, ending in one of "
-            f"{', '.join(SUFFIXES)}; or give one file."
+            f"{', '.join(SUFFIXES)}; or give one file. For aligned files or folders of programs, give the "
+            "sources as the data and add --targets, or name the sides with --source-column and --target-column."
         )
     for split, files in splits.items():
         if len({_SHARD_NUMBER.sub("", name) for name in files}) > 1:

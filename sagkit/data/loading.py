@@ -1,6 +1,6 @@
 """One way in for every kind of DATA."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import combinations
 from pathlib import Path
 from typing import TypeAlias
@@ -13,6 +13,7 @@ from sagkit.data.files import SUFFIXES, format_of, read_records
 from sagkit.data.folder import open_folder
 from sagkit.data.hub import HUB_ID, fetch_hub_dataset
 from sagkit.data.layout import split_files, split_named
+from sagkit.data.paired import find_pairs, read_pairs
 from sagkit.data.record import record_of, with_record
 from sagkit.data.rows import build_data, column, table_of
 from sagkit.data.synthetic import DEMO, demo_data
@@ -43,6 +44,23 @@ def _from_memory(data: Dataset | DatasetDict, columns: Columns) -> DatasetDict:
     return with_record(build_data(records, columns, "The dataset"), record_of(given))
 
 
+def _from_pairs(pairs: Iterable[tuple[str, Path, Path]], columns: Columns, path: Path) -> DatasetDict:
+    if columns.group is not None:
+        raise SagkitError(f"{path} holds only sources and targets, and no groups. Leave out --group-column.")
+    records, languages = read_pairs(pairs)
+    return with_record(build_data(records, Columns(), str(path)), {"name": path.resolve().name, **languages})
+
+
+def _from_two(sources: Data, targets: str | Path, columns: Columns) -> DatasetDict:
+    if not isinstance(sources, str | Path) or (columns.source, columns.target) != ("source", "target"):
+        raise SagkitError("--targets goes with a text file or a folder of sources, and with no column options.")
+    paths = [Path(given).expanduser() for given in (sources, targets)]
+    for path in paths:
+        if not path.exists():
+            raise SagkitError(f"There is no file or folder {path}.")
+    return _from_pairs([("train", paths[0], paths[1])], columns, paths[0])
+
+
 def _from_path(path: Path, columns: Columns) -> DatasetDict:
     if (path / MANIFEST).is_file():
         saved = open_folder(path)
@@ -54,8 +72,12 @@ def _from_path(path: Path, columns: Columns) -> DatasetDict:
         names = [file.relative_to(path).as_posix() for file in found if file.is_file()]
         # Split files at the top win over anything in subfolders, such as an earlier run's copies.
         top = [name for name in names if "/" not in name and format_of(Path(name)) in SUFFIXES]
+        if not top and (pairs := find_pairs(path, columns)):
+            return _from_pairs(pairs, columns, path)
         card = (path / "README.md").read_text("utf-8-sig", "replace") if "README.md" in names else ""
         layout = split_files(top if any(map(split_named, top)) else names, card, None, str(path))
+        if other := [name for name in names if "/" not in name and split_named(name) not in (None, *layout)]:
+            warn(f"{path}: not read, because they are not tables: {', '.join(sorted(other)[:5])}.")
         splits = {split: {str(path / name): path / name for name in files} for split, files in layout.items()}
     else:
         splits = {"train": {str(path): path}}
@@ -78,6 +100,7 @@ def load_data(
     data: Data,
     *,
     from_folder: str | Path | None = None,
+    targets: str | Path | None = None,
     source_column: str = "source",
     target_column: str = "target",
     group_column: str | None = None,
@@ -86,11 +109,16 @@ def load_data(
 
     One file alone is the `train` split. `from_folder` holds a catalogue entry's upstream files, in place
     of a download. A catalogue name wins over a folder of that name: write `./conala` for the folder.
+    With `targets`, `data` holds only the sources: they are two aligned text files, or two folders of programs.
     """
     columns = Columns(source_column, target_column, group_column)
     is_entry = isinstance(data, str) and data in catalogue()
     if from_folder is not None and not is_entry:
         raise SagkitError(f"--from goes with a catalogue name: {', '.join(catalogue())}.")
+    if targets is not None:
+        if from_folder is not None:
+            raise SagkitError("--targets goes with your own files, and --from with a catalogue name. Leave one out.")
+        return _from_two(data, targets, columns)
     if is_entry or (isinstance(data, str) and data == DEMO):
         if columns != Columns():
             raise SagkitError(f"{data} has fixed columns. Leave out the column options.")

@@ -40,4 +40,15 @@ def with_record(data: DatasetDict, changes: Mapping[str, Any]) -> DatasetDict:
 def with_step(result: DatasetDict, before: DatasetDict, step: Mapping[str, Any]) -> DatasetDict:
     """`result`, with the record of `before` and the step that led from one to the other."""
     record = record_of(before)
-    return with_record(result, {**record, "steps": [*record["steps"], step]})
+    sizes = {str(split): len(rows) for split, rows in result.items()}
+    return with_record(result, {**record, "steps": [*record["steps"], {**step, "rows": sizes}]})
+
+
+def describe_data(data: DatasetDict, rows: int = 2) -> dict[str, Any]:
+    """What `data` records of its origin and steps, with its split sizes, columns and each split's first `rows`."""
+    return {
+        **record_of(data),
+        "splits": {split: len(own) for split, own in data.items()},
+        "columns": list(dict.fromkeys(name for own in data.values() for name in own.column_names)),
+        "examples": {split: [own[number] for number in range(min(rows, len(own)))] for split, own in data.items()},
+    }

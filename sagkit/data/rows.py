@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+from uuid import uuid4
 
 import pyarrow as pa
 from datasets import Dataset, DatasetDict, DatasetInfo
@@ -43,9 +44,18 @@ def table_of(rows: Dataset) -> pa.Table:
     return rows.with_format("arrow")[:].replace_schema_metadata(None)
 
 
+def dataset_of(table: pa.Table, description: str = "") -> Dataset:
+    # Without a fingerprint, `datasets` hashes the whole table. Data in memory has no cache for one to name.
+    return Dataset(table, info=DatasetInfo(description=description), fingerprint=uuid4().hex)
+
+
 def column(rows: Dataset, name: str) -> list[Any]:
     values: list[Any] = rows.select_columns(name).with_format("arrow")[:][name].to_pylist()
     return values
+
+
+def has_answers(rows: Dataset) -> bool:
+    return any(target.strip() for target in column(rows, "target"))
 
 
 def with_columns(rows: Dataset, columns: Mapping[str, Sequence[Any]], drop: Iterable[str] = ()) -> Dataset:
@@ -54,7 +64,7 @@ def with_columns(rows: Dataset, columns: Mapping[str, Sequence[Any]], drop: Iter
     table = table_of(rows).select([name for name in rows.column_names if name not in gone])
     for name, values in columns.items():
         table = table.append_column(name, pa.array(values, TYPES[name]))
-    return Dataset(table, info=DatasetInfo(description=rows.info.description))
+    return dataset_of(table, rows.info.description)
 
 
 def with_drafts(rows: Dataset, drafts: Sequence[str], origin: str) -> Dataset:
@@ -96,7 +106,7 @@ def _check_storable(value: Any, name: str, place: str, depth: int = 0) -> None:
             _check_storable(inner, name, place, depth + 1)
 
 
-def _label(value: Any) -> str:
+def label_of(value: Any) -> str:
     """An id or group as text, or "" for none. pandas turns a column of numbers with gaps into 12.0 and NaN."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
@@ -163,14 +173,14 @@ def _split_rows(records: Sequence[Record], columns: Columns, split: str, where: 
     has_draft = any("draft" in row for row in rows)
     places: dict[str, str] = {}
     for index, (row, (place, _)) in enumerate(zip(rows, records, strict=True)):
-        row["id"] = _label(row.get("id")) or f"{split}-{index}"
+        row["id"] = label_of(row.get("id")) or f"{split}-{index}"
         if row["id"] in places:
             raise SagkitError(
                 f"{place} repeats the id {row['id']!r} of {places[row['id']]}. Make the ids unique, or "
                 "rename the column; if it marks rows of one problem, name it with --group-column."
             )
         places[row["id"]] = place
-        row["group"] = _label(row.get("group"))
+        row["group"] = label_of(row.get("group"))
         if not row["group"]:
             row["group"] = f"{split}-{hashlib.sha256(source_key(row['source']).encode()).hexdigest()[:12]}"
         row["references"] = _references(row.get("references"), row["target"], place)
@@ -195,4 +205,4 @@ def build_data(splits: Mapping[str, Sequence[Record]], columns: Columns, where: 
         rows += _split_rows(splits[split], columns, split, where if len(present) == 1 else f"{where} ({split})")
     names = dict.fromkeys([*CORE_COLUMNS, *(name for row in rows for name in row)])
     table = pa.table({name: _array([row.get(name) for row in rows], name, where) for name in names})
-    return DatasetDict({split: Dataset(table.slice(*bounds[split])) for split in present})
+    return DatasetDict({split: dataset_of(table.slice(*bounds[split])) for split in present})

@@ -2,15 +2,16 @@
 
 import random
 from collections import Counter
+from collections.abc import Mapping
 
 from datasets import Dataset, DatasetDict
 
 from sagkit.data.record import with_step
 from sagkit.data.rows import SPLITS, column
 from sagkit.errors import SagkitError
-from sagkit.progress import note
+from sagkit.progress import note, warn
 
-_VALIDATION_SHARE = 0.1
+_SHARE = 0.1
 _MAX_VALIDATION_ROWS = 1000
 
 
@@ -21,6 +22,34 @@ def sample(rows: Dataset, limit: int | None, seed: int | str) -> Dataset:
     return rows.select(sorted(random.Random(seed).sample(range(len(rows)), limit)))
 
 
+def _held_out(data: DatasetDict, wanted: Mapping[str, float], seed: int) -> DatasetDict:
+    """`data`, with whole groups moved from train until each new split has the `wanted` number of rows."""
+    groups = column(data["train"], "group")
+    sizes = Counter(groups)
+    if len(sizes) <= len(wanted):
+        raise SagkitError(
+            f"The training rows are only {len(sizes)} problem(s), too few to hold out {' and '.join(wanted)}. "
+            "Add rows of others, or check --group-column."
+        )
+    order = sorted(sizes)
+    random.Random(seed).shuffle(order)
+    homes: dict[str, str] = {}
+    for number, (split, size) in enumerate(wanted.items()):
+        free = [group for group in order if group not in homes]
+        # A group far larger than the share would take most of the training rows with it.
+        largest, count = max(2 * size, min(sizes[group] for group in free)), 0
+        for group in free:
+            spare = len(sizes) - len(homes) > len(wanted) - number
+            if count < size and sizes[group] <= largest and spare:
+                homes[group] = split
+                count += sizes[group]
+    splits = dict(data) | {
+        split: data["train"].select([row for row, group in enumerate(groups) if homes.get(group, "train") == split])
+        for split in ("train", *wanted)
+    }
+    return DatasetDict({split: splits[split] for split in SPLITS if split in splits})
+
+
 def with_validation(data: DatasetDict) -> DatasetDict:
     """`data`, with whole groups held out of train if it has no validation split.
 
@@ -28,23 +57,37 @@ def with_validation(data: DatasetDict) -> DatasetDict:
     """
     if "validation" in data:
         return data
-    groups = column(data["train"], "group")
-    sizes = Counter(groups)
-    if len(sizes) < 2:
-        raise SagkitError("All training rows are one problem, so none can be held out. Add rows of others.")
-    order = sorted(sizes)
-    random.Random(0).shuffle(order)
-    wanted = min(_VALIDATION_SHARE * len(groups), _MAX_VALIDATION_ROWS)
-    held, count = set(), 0
-    for group in order:
-        # A group far larger than the share would take most of the training rows with it.
-        if count < wanted and sizes[group] <= max(2 * wanted, min(sizes.values())):
-            held.add(group)
-            count += sizes[group]
-    splits = dict(data) | {
-        split: data["train"].select([index for index, group in enumerate(groups) if (group in held) == is_held])
-        for split, is_held in (("train", False), ("validation", True))
-    }
-    note(f"There is no validation split, so {count} of {len(groups)} training rows are held out, by group.")
-    result = DatasetDict({split: splits[split] for split in SPLITS if split in splits})
+    total = len(data["train"])
+    result = _held_out(data, {"validation": min(_SHARE * total, _MAX_VALIDATION_ROWS)}, 0)
+    count = len(result["validation"])
+    note(f"There is no validation split, so {count} of {total} training rows are held out, by group.")
     return with_step(result, data, {"name": "hold_out", "settings": {"rows": count}, "dropped": {}})
+
+
+def split_data(
+    data: DatasetDict, *, validation: float | None = None, test: float | None = None, seed: int = 0
+) -> DatasetDict:
+    """`data`, with the splits that it lacks made from whole groups of train. Splits that it has stay as they are.
+
+    A size is a share of train if below 1, or else a number of rows. It defaults to 0.1, and 0 makes no split.
+    """
+    if "train" not in data:
+        raise SagkitError(f"The data has no train split to take rows from, only {list(data)}.")
+    total, sizes = len(data["train"]), {}
+    for split, size in {"validation": validation, "test": test}.items():
+        if size is not None and not (0 <= size < 1 or (size >= 1 and float(size).is_integer())):
+            raise SagkitError(f"--{split} must be a share below 1, or a whole number of rows, not {size}.")
+        if size and split in data:
+            raise SagkitError(f"The data already has a {split} split, which stays as it is. Leave out --{split}.")
+        if size != 0 and split not in data:
+            sizes[split] = size or _SHARE
+    if not sizes:
+        raise SagkitError(f"There is no split left to make: the data has {list(data)}.")
+    wanted = {split: size * total if size < 1 else size for split, size in sizes.items()}
+    if sum(wanted.values()) >= total:
+        raise SagkitError(f"Those sizes leave none of the {total:,} rows to train on. Lower --validation or --test.")
+    result = _held_out(data, wanted, seed)
+    for split, size in wanted.items():
+        if not size / 2 <= len(result[split]) <= 2 * size + 1:
+            warn(f"Groups stay whole, so {split} has {len(result[split]):,} rows, not about {size:,.0f}.")
+    return with_step(result, data, {"name": "split", "settings": {**sizes, "seed": seed}, "dropped": {}})

@@ -1,8 +1,10 @@
 """A data file as text, and the limits on what is read."""
 
 import gzip
+import tomllib
 import zlib
 from pathlib import Path
+from typing import Any
 
 from sagkit.errors import SagkitError, reason
 
@@ -11,7 +13,7 @@ MAX_TEXT_CHARACTERS = 1_000_000
 MAX_NESTING = 32
 
 
-def read_text(path: Path, name: str) -> str:
+def read_text(path: Path, name: str, *, may_be_empty: bool = False) -> str:
     """The text of a UTF-8 file, gzipped or not. `name` is what messages call it."""
     too_large = SagkitError(f"{name} is over the limit of 2 GiB of text. Split it, or save it as Parquet.")
     if path.stat().st_size > MAX_FILE_BYTES:
@@ -31,13 +33,20 @@ def read_text(path: Path, name: str) -> str:
         ) from None
     except (OSError, EOFError, zlib.error) as error:
         raise SagkitError(f"Cannot read {name}: {reason(error)}.") from None
-    if not text or text.isspace():
+    if not may_be_empty and (not text or text.isspace()):
         raise SagkitError(f"{name} is empty.")
     # Where every line ends alike, the endings are the file's. Where they are mixed, a carriage return
     # inside a quoted cell is the code's own, and stays.
     if "\n" not in text:
         return text.replace("\r", "\n")
     return text.replace("\r\n", "\n") if text.count("\r\n") == text.count("\n") else text
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, str(path)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise SagkitError(f"{path} is not valid TOML: {reason(error)}.") from None
 
 
 def split_lines(text: str) -> list[str]:

@@ -43,15 +43,27 @@ def explained(name: str | Path) -> Iterator[None]:
         raise SagkitError(f"Cannot load the model {name}: {reason(error)}. {way_out}") from None
 
 
-def read_tokenizer(name: str | Path) -> Any:
-    # Marian's tokenizer asks for a punctuation normalizer, which would change code.
+def quiet_marian() -> None:
+    """Marian's tokenizer asks for a punctuation normalizer, which would change code."""
     warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")
+
+
+def _auto_tokenizer(name: str | Path) -> Any:
+    quiet_marian()
     try:
         return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except TypeError:
         # CodeT5 lists its sentinels as dicts that transformers 5 cannot read. sagkit does not use the
         # list, and naming another keeps it from being read.
         return AutoTokenizer.from_pretrained(name, trust_remote_code=False, additional_special_tokens=["<mask>"])
+
+
+def read_tokenizer(name: str | Path) -> Any:
+    tokenizer = _auto_tokenizer(name)
+    # With no tokenizer files, transformers silently makes one that has only special tokens.
+    if len(tokenizer) <= len(tokenizer.all_special_tokens) + 4:
+        raise ValueError("it has no tokenizer files")
+    return tokenizer
 
 
 def read_checkpoint(name: str | Path, dropout: float | None = None, *, encoder_only: bool = False) -> tuple[Any, Any]:
@@ -66,9 +78,6 @@ def read_checkpoint(name: str | Path, dropout: float | None = None, *, encoder_o
             if dropout is not None and hasattr(config, key):
                 setattr(config, key, dropout)
         tokenizer = read_tokenizer(name)
-        # With no tokenizer files, transformers silently makes one that has only special tokens.
-        if len(tokenizer) <= len(tokenizer.all_special_tokens) + 4:
-            raise ValueError("it has no tokenizer files")
         kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModel
         model = kind.from_pretrained(name, config=config, dtype=torch.float32, trust_remote_code=False)
     for key, parameter in model.named_parameters():

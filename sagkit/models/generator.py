@@ -9,6 +9,7 @@ from datasets import Dataset
 from torch import nn
 
 from sagkit.data.rows import table_of
+from sagkit.decoding.beam import beam_search
 from sagkit.decoding.greedy import greedy
 from sagkit.models.batches import IGNORED, Example, encoder_inputs, padded
 from sagkit.models.checkpoint import no_bars, read_checkpoint
@@ -103,10 +104,16 @@ class Generator:
         logits = module(**batch, use_cache=False).logits  # (rows, steps, vocabulary)
         return nn.functional.cross_entropy(logits.flatten(0, 1).float(), labels.flatten(), reduction="sum")
 
-    def generate(self, rows: Rows) -> list[Output]:
-        """Greedy output for each row, in order. Under a launcher, call it in every process."""
-        inputs = self.inputs(rows)
-        outputs = sharded(lambda share: greedy(self.model, share), [joined.ids for joined in inputs])
+    def generate(self, rows: Rows, *, beams: int | None = None) -> list[Output]:
+        """The output for each row, in order. Under a launcher, call it in every process.
+
+        `beams` defaults to the number saved with the model. One beam is greedy decoding.
+        """
+        inputs, width = self.inputs(rows), beams or self.model.generation_config.num_beams or 1
+        outputs = sharded(
+            lambda share: beam_search(self.model, share, width) if width > 1 else greedy(self.model, share),
+            [joined.ids for joined in inputs],
+        )
         return [
             Output(self.tokenizer.decode(ids), joined.cut, ids[-1] != self.tokenizer.end)
             for joined, ids in zip(inputs, outputs, strict=True)

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 import torch
 from datasets import Dataset
 from pydantic import Field
-from transformers import GenerationConfig
+from transformers import AutoConfig, GenerationConfig
 
 from sagkit.data.rows import column
 from sagkit.errors import SagkitError
-from sagkit.models.checkpoint import position_limit, read_checkpoint
+from sagkit.models.checkpoint import explained, position_limit, read_checkpoint, read_tokenizer
 from sagkit.models.generator import Generator
 from sagkit.models.repair import fit_embeddings, repaired
 from sagkit.models.scratch import scratch_model, scratch_tokenizer
@@ -28,10 +28,12 @@ Length = Annotated[int, Field(ge=8, le=16384)]
 class ModelSettings(Settings):
     name: str = Field(default="google-t5/t5-small", min_length=1)
     size: Literal["tiny", "mini", "small", "base"] = "tiny"
+    architecture: Literal["mbart", "marian"] = "mbart"
     vocabulary_size: int | None = Field(default=None, ge=256, le=1_000_000)
     max_input_tokens: Length | None = None
     max_output_tokens: Length | None = None
     dropout: float | None = Field(default=None, ge=0, lt=1)
+    beams: int | None = Field(default=None, ge=1, le=64)
 
 
 def checkpoint_of(name: str) -> str | Path:
@@ -53,24 +55,45 @@ def _limit(key: str, settings: ModelSettings, config: Any, default: int) -> int:
     return limit
 
 
+def _learned_tokenizer(settings: ModelSettings, train: Dataset | None) -> Any:
+    if train is None or not len(train):
+        raise SagkitError("A scratch model learns its tokenizer from training rows, and there are none.")
+    texts = column(train, "source") + column(train, "target")
+    return scratch_tokenizer(texts, settings.vocabulary_size, settings.architecture)
+
+
+def tokenizers_of(name: str, train: Dataset | None) -> tuple[CodeTokenizer, CodeTokenizer]:
+    """A model's tokenizer as it is shipped, and as sagkit would train with it. No weights are read."""
+    if name == SCRATCH:
+        shipped = ours = _learned_tokenizer(ModelSettings(), train)
+    else:
+        checkpoint = checkpoint_of(name)
+        with explained(checkpoint):
+            shipped = read_tokenizer(checkpoint)
+            is_ours = (Path(checkpoint) / "config.json").is_file() and hasattr(
+                AutoConfig.from_pretrained(checkpoint, trust_remote_code=False), "sagkit"
+            )
+            ours = shipped if is_ours else repaired(read_tokenizer(checkpoint))[0]
+    return CodeTokenizer(shipped), CodeTokenizer(ours)
+
+
 def build_generator(settings: ModelSettings, train: Dataset | None, seed: int) -> Generator:
     targets = [] if train is None else column(train, "target")
-    texts = [] if train is None else column(train, "source") + targets
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         if settings.name == SCRATCH:
-            if not texts:
-                raise SagkitError("A scratch model learns its tokenizer from training rows, and there are none.")
-            pretrained = scratch_tokenizer(texts, settings.vocabulary_size)
+            pretrained = _learned_tokenizer(settings, train)
             positions = max(_MAX_OUTPUT_TOKENS, settings.max_input_tokens or 0, settings.max_output_tokens or 0)
-            model = scratch_model(pretrained, settings.size, positions, settings.dropout)
+            model = scratch_model(pretrained, settings.size, positions, settings.dropout, settings.architecture)
         else:
             model, pretrained = read_checkpoint(checkpoint_of(settings.name), settings.dropout)
             if not hasattr(model.config, "sagkit"):
+                texts = [] if train is None else column(train, "source") + targets
                 pretrained, old_ids = repaired(pretrained, settings.vocabulary_size, texts)
                 fit_embeddings(model, old_ids)
 
     tokenizer, config = CodeTokenizer(pretrained), model.config
+    beams = settings.beams or (hasattr(config, "sagkit") and model.generation_config.num_beams) or 1
     # Room for answers half as long again as any in training, but not for a draft to ramble far past that.
     longest = max(map(len, tokenizer.encode(targets)), default=_MAX_OUTPUT_TOKENS)
     room = min(max(longest * 3 // 2, _MIN_OUTPUT_TOKENS), _MAX_OUTPUT_TOKENS)
@@ -88,7 +111,8 @@ def build_generator(settings: ModelSettings, train: Dataset | None, seed: int) -
     # Replaced, not updated: a checkpoint's own defaults, such as BART's ban on repeated trigrams, ruin code.
     model.generation_config = GenerationConfig(
         max_new_tokens=config.sagkit["max_output_tokens"],
-        num_beams=1,
+        num_beams=beams,
+        early_stopping=True if beams > 1 else None,
         do_sample=False,
         decoder_start_token_id=config.decoder_start_token_id,
         eos_token_id=tokenizer.end,
@@ -102,10 +126,12 @@ def load_generator(
     train: Dataset | None = None,
     *,
     size: str = "tiny",
+    architecture: str = "mbart",
     vocabulary_size: int | None = None,
     max_input_tokens: int | None = None,
     max_output_tokens: int | None = None,
     dropout: float | None = None,
+    beams: int | None = None,
     seed: int = 0,
 ) -> Generator:
     """A generator on the best device, from a Hub id, a checkpoint or run folder, or "scratch".
@@ -120,5 +146,7 @@ def load_generator(
         "max_input_tokens": max_input_tokens,
         "max_output_tokens": max_output_tokens,
         "dropout": dropout,
+        "architecture": architecture,
+        "beams": beams,
     }
     return build_generator(ModelSettings.checked(settings), train, seed)

@@ -7,7 +7,7 @@ from typing import Any
 from datasets import DatasetDict
 
 from sagkit.data.record import record_of
-from sagkit.data.rows import column
+from sagkit.data.rows import column, has_answers
 from sagkit.decoding.refinement import Trace
 from sagkit.errors import SagkitError, choices
 from sagkit.metrics.protocols import check_protocol, score
@@ -54,6 +54,11 @@ def evaluate(
     split = split or next((name for name in ("test", "validation") if name in data), "train")
     if split not in data:
         raise SagkitError(f"The data has no split {split!r}. {choices(split, data)}")
+    if not has_answers(data[split]):
+        raise SagkitError(
+            f"The {split} rows have no reference answers. Score another --split, or write their code with "
+            "`sagkit generate --input`."
+        )
     protocol = protocol or record_of(data)["protocol"]
     check_protocol(protocol)
     ids, sources, groups, references = (column(data[split], name) for name in ("id", "source", "group", "references"))

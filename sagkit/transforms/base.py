@@ -2,11 +2,14 @@
 
 from abc import abstractmethod
 from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, ClassVar
 
 from datasets import DatasetDict
 
 from sagkit.data.record import with_step
+from sagkit.data.rows import dataset_of, table_of
 from sagkit.errors import SagkitError
 from sagkit.progress import note
 from sagkit.settings import Configured
@@ -15,11 +18,13 @@ from sagkit.settings import Configured
 class Transform(Configured):
     """A configured step from one `DatasetDict` to another. Its settings are pydantic fields.
 
-    A subclass gives its `name` and the columns that it `needs` and `adds`, and implements `apply`.
+    A subclass gives its `name` and the columns that it `needs` and `adds`, and implements `apply`. Settings
+    that may name a file or folder go in `paths`: a pipeline file keeps them relative, and a record only their names.
     """
 
     needs: ClassVar[tuple[str, ...]] = ()
     adds: ClassVar[tuple[str, ...]] = ()
+    paths: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
@@ -27,7 +32,16 @@ class Transform(Configured):
 
     def recorded_settings(self) -> dict[str, Any]:
         """The settings as the dataset's record keeps them."""
-        return self.model_dump(mode="json")
+        settings = self.model_dump(mode="json", exclude=set(self.paths))
+        for key in self.paths:
+            if isinstance(value := getattr(self, key), str | Path):
+                path = Path(value).expanduser()
+                settings[key] = path.resolve().name if path.exists() else str(value)
+        return settings
+
+    def require_train(self, data: DatasetDict) -> None:
+        if not len(data.get("train", ())):
+            raise SagkitError(f"{self.name} works from the train split, and the data has rows only in {list(data)}.")
 
     def check_columns(self, present: set[str]) -> None:
         if missing := [name for name in self.needs if name not in present]:
@@ -41,10 +55,23 @@ class Transform(Configured):
         self.check_columns(shared_columns(data))
         dropped: Counter[str] = Counter()
         result = self.apply(data, dropped)
-        for cause, count in dropped.items():
-            note(f"{self.name} dropped {count} row(s): {cause}.")
+        if dropped:
+            causes = ", ".join(f"{count:,} {cause}" for cause, count in dropped.items() if count)
+            note(f"{self.name} dropped {dropped.total():,} row(s){causes and ': '}{causes}.")
         step = {"name": self.name, "settings": self.recorded_settings(), "dropped": dict(dropped)}
         return with_step(result, data, step)
+
+
+def without_training_rows(data: DatasetDict, causes: Mapping[str, set[int]], dropped: Counter[str]) -> DatasetDict:
+    """`data` without these row numbers of train. Each is counted under the first cause that has it."""
+    gone: set[int] = set()
+    for cause, rows in causes.items():
+        dropped[cause] += len(rows - gone)
+        gone |= rows
+    kept = [row for row in range(len(data["train"])) if row not in gone]
+    if not kept:
+        raise SagkitError("That would remove every training row. Check that train is not a copy of a held-out split.")
+    return DatasetDict({**data, "train": dataset_of(table_of(data["train"]).take(kept))})
 
 
 def shared_columns(data: DatasetDict) -> set[str]:

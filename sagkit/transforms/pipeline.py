@@ -1,14 +1,51 @@
-"""Transforms in a row."""
+"""Transforms in a row, and the TOML file that holds them."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self
 
+import tomli_w
 from datasets import DatasetDict
 
+from sagkit.data.text import read_toml
 from sagkit.errors import SagkitError
 from sagkit.plugins import load_plugin
 from sagkit.settings import flatten, overridden
+from sagkit.storage import new_file, require_new_file
 from sagkit.transforms.base import Transform, shared_columns
+
+# TOML has no null, so a file spells it as `--set` does.
+_NONE = "none"
+
+
+def read_steps(steps: Any, folder: Path, where: str) -> list[dict[str, Any]]:
+    """A file's `[[steps]]`, with the paths in them that lie beside the file made usable from anywhere."""
+    if not (isinstance(steps, list) and all(isinstance(step, dict) and "mode" in step for step in steps)):
+        raise SagkitError(f'{where}: each step must be a [[steps]] table with a mode, such as mode = "dedup".')
+    read = []
+    for step in steps:
+        paths = load_plugin("transform", str(step["mode"])).paths
+        values = {key: None if value == _NONE and key != "mode" else value for key, value in step.items()}
+        beside = {key: folder / value for key in paths if isinstance(value := values.get(key), str)}
+        read.append(values | {key: str(path) for key, path in beside.items() if path.exists()})
+    return read
+
+
+def _written(transform: Transform, folder: Path) -> dict[str, Any]:
+    """Every setting, defaults included, so that the file gives the same rows if a default changes."""
+    paths = {key: getattr(transform, key) for key in transform.paths}
+    values = transform.model_dump(mode="json", exclude=set(paths))
+    for key, value in paths.items():
+        if not isinstance(value, str | Path | None):
+            raise SagkitError(f"{transform.name}.{key} is an object, which a file cannot hold. Give it as a path.")
+        values[key] = None if value is None else str(value)
+        if value is not None and (path := Path(value).expanduser()).exists():
+            values[key] = os.path.relpath(path.resolve(), folder)
+    for key, value in values.items():
+        if value == _NONE:
+            raise SagkitError(f"{transform.name}.{key} is the text {_NONE!r}, which a file reads as no value.")
+    return {"mode": transform.name} | {key: _NONE if value is None else value for key, value in values.items()}
 
 
 class Pipeline:
@@ -20,13 +57,33 @@ class Pipeline:
     @classmethod
     def from_names(cls, names: Sequence[str], settings: Mapping[str, Any] | None = None) -> Self:
         """Registered transforms by name, with settings such as `{"rag.rank": 2}`."""
+        return cls.from_steps([{"mode": name} for name in names], settings)
+
+    @classmethod
+    def from_steps(cls, steps: Sequence[Mapping[str, Any]], settings: Mapping[str, Any] | None = None) -> Self:
+        """Steps such as `{"mode": "rag", "rank": 2}`. `settings` go over those of every step of their mode."""
+        names = [step["mode"] for step in steps]
         kinds = [load_plugin("transform", name) for name in names]
         for key in flatten(settings or {}):
             mode, dot, _ = key.partition(".")
             if mode not in names or not dot:
                 raise SagkitError(f"Unknown setting {key}. Write MODE.KEY, for a mode in use: {', '.join(names)}.")
         nested = overridden({}, settings or {})
-        return cls(kind(**nested.get(name, {})) for name, kind in zip(names, kinds, strict=True))
+        own = [{key: value for key, value in step.items() if key != "mode"} for step in steps]
+        return cls(kind(**values | nested.get(name, {})) for name, kind, values in zip(names, kinds, own, strict=True))
+
+    @classmethod
+    def load(cls, path: str | Path, settings: Mapping[str, Any] | None = None) -> Self:
+        """The pipeline in a TOML file, with `settings` laid over it."""
+        return cls.from_steps(read_pipeline(Path(path).expanduser()), settings)
+
+    def save(self, path: str | Path) -> None:
+        """Write a new TOML file for `load` and `sagkit augment --pipeline`. Paths in it are relative to it."""
+        file = Path(path).expanduser()
+        require_new_file(file)
+        text = tomli_w.dumps({"steps": [_written(transform, file.resolve().parent) for transform in self.transforms]})
+        with new_file(file) as partial:
+            partial.write_text(text, encoding="utf-8")
 
     def __call__(self, data: DatasetDict) -> DatasetDict:
         present = shared_columns(data)
@@ -36,3 +93,12 @@ class Pipeline:
         for transform in self.transforms:
             data = transform(data)
         return data
+
+
+def read_pipeline(path: Path) -> list[dict[str, Any]]:
+    if not path.is_file():
+        raise SagkitError(f"There is no pipeline file {path}.")
+    values = read_toml(path)
+    if set(values) != {"steps"} or not values["steps"]:
+        raise SagkitError(f"{path} must hold [[steps]] tables and nothing else, and it has {list(values)}.")
+    return read_steps(values["steps"], path.parent, str(path))

@@ -6,7 +6,6 @@ from datasets import DatasetDict
 from pydantic import PositiveInt
 
 from sagkit.data.rows import column, with_drafts
-from sagkit.errors import SagkitError
 from sagkit.progress import warn
 from sagkit.retrieval.memory import Memory
 from sagkit.transforms.base import Transform
@@ -22,8 +21,7 @@ class Rag(Transform):
     rank: PositiveInt = 1
 
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
-        if not len(data.get("train", ())):
-            raise SagkitError(f"rag retrieves from the train split, and the data has rows only in {list(data)}.")
+        self.require_train(data)
         memory = Memory(data["train"])
         result = DatasetDict()
         for split, rows in data.items():

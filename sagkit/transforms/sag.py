@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Sag(Transform):
-    """Sets `draft` in every split to what `model` writes for the row.
+    """Sets `draft` in every split to what `model` writes for the row, greedily.
 
     `model` is a `Generator`, a run folder, or a checkpoint's folder or Hub id. It reads the source and the
     row's present draft and masks, if any, or with `draft_from="source"` the source alone.
@@ -25,6 +25,7 @@ class Sag(Transform):
     name = "sag"
     needs = ("source",)
     adds = ("draft", "draft_origin")
+    paths = ("model",)
 
     model: Any
     draft_from: Literal["draft", "source"] = "draft"
@@ -36,13 +37,6 @@ class Sag(Transform):
         if not (isinstance(model, str | Path) or (hasattr(model, "generate") and hasattr(model, "collate"))):
             raise ValueError("give a Generator, a run folder, or a checkpoint's folder or Hub id")
         return model
-
-    def recorded_settings(self) -> dict[str, Any]:
-        settings = self.model_dump(mode="json", exclude={"model"})
-        if isinstance(self.model, str | Path):
-            path = Path(self.model)
-            settings["model"] = path.resolve().name if path.exists() else str(self.model)
-        return settings
 
     def _generator(self, data: DatasetDict) -> "Generator":
         from sagkit.models.loading import SCRATCH, load_generator
@@ -59,7 +53,7 @@ class Sag(Transform):
         result = DatasetDict()
         for split, rows in data.items():
             inputs = with_columns(rows, {}, drop=DRAFT_COLUMNS) if self.draft_from == "source" else rows
-            outputs = generator.generate(inputs)
+            outputs = generator.generate(inputs, beams=1)
             generator.report_cuts(outputs, f"{split} drafts")
             result[split] = with_drafts(rows, [output.text for output in outputs], self.origin)
         return result

@@ -31,6 +31,12 @@ def test_split_files_are_found_by_name(tmp_path, capsys):
     assert "extra.json" in capsys.readouterr().err
 
 
+def test_a_split_in_another_format_is_not_left_out_silently(tmp_path, capsys):
+    write(tmp_path, "train.json", "test.xlsx")
+    assert list(load_data(tmp_path)) == ["train"]
+    assert "test.xlsx" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("names", "message"), [(["train.json", "train.jsonl"], "could each be the train"), ([], "no split files")]
 )

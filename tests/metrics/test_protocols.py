@@ -3,7 +3,7 @@ import sacrebleu
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sagkit import SagkitError, score
+from sagkit import SagkitError, load_data, score
 from sagkit.metrics.protocols import code_tokens
 
 
@@ -12,6 +12,30 @@ def test_mariancgs_released_predictions(conala, shared, name, bleu, exact_match)
     predictions = (shared / f"predictions/mariancg-conala-{name}.txt").read_text().removesuffix("\n").split("\n")
     scores = score(predictions, conala["test"]["references"])
     assert (round(scores["bleu"], 2), round(scores["exact_match"], 2)) == (bleu, exact_match)
+
+
+def lines(path):
+    return path.read_text().removesuffix("\n").split("\n")
+
+
+@pytest.mark.parametrize(
+    ("predictions", "data", "protocol", "bleu", "exact_match"),
+    [
+        ("roberta-java-cs", "codexglue-java-cs", "codexglue", 77.46, 56.1),
+        ("mariancg-conala-13k", "mariancg-13k", "mariancg", 30.38, 6.2),
+        ("mariancg-conala-26k", "mariancg-26k", "mariancg", 33.98, 10.2),
+    ],
+)
+def test_published_predictions(shared, predictions, data, protocol, bleu, exact_match):
+    references = load_data(data, from_folder=shared)["test"]["references"]
+    scores = score(lines(shared / f"predictions/{predictions}.txt"), references, protocol=protocol)
+    assert (round(scores["bleu"], 2), round(scores["exact_match"], 2)) == (bleu, exact_match)
+
+
+def test_skcoder_is_the_mean_of_each_rows_bleu():
+    predictions, references = ["f(a, b, c)", "x = y + 1", ""], ["f(a, b, d)", "x = y + 1", "x"]
+    alone = [score([one], [other])["bleu"] for one, other in zip(predictions, references, strict=True)]
+    assert score(predictions, references, protocol="skcoder")["bleu"] == pytest.approx(sum(alone) / 3)
 
 
 def test_code_tokens():

@@ -12,6 +12,7 @@ from sagkit.trainers.recipe import read_recipe, shipped_recipes
 from sagkit.trainers.reviewing import reviewer_rows
 from sagkit.trainers.selection import best_candidate, error_detection
 from sagkit.trainers.settings import RunSettings
+from sagkit.transforms.pipeline import Pipeline
 
 
 def stage(run, name):
@@ -87,8 +88,10 @@ def test_round_zero_wins_a_tie():
 
 @pytest.mark.parametrize("name", shipped_recipes())
 def test_shipped_recipes_are_valid(name):
-    values, _ = read_recipe(name)
-    assert RunSettings.checked(values).model.name == values["model"]["name"]
+    recipe = read_recipe(name)
+    assert RunSettings.checked(recipe.values).model.name == recipe.values["model"]["name"]
+    steps = Pipeline.from_steps(recipe.steps or []).transforms
+    assert [step.name for step in steps] == (["mined"] if name.startswith("mariancg-conala") else [])
 
 
 def test_a_non_finite_loss_stops_the_run_and_spares_the_checkpoint(pairs, quick, tmp_path):

@@ -82,7 +82,8 @@ class Shorter(Transform):
 
 def test_a_users_transform_has_its_drops_recorded():
     result = Shorter(limit=9)(data_of(train=TRAIN))
-    assert record_of(result)["steps"] == [{"name": "shorter", "settings": {"limit": 9}, "dropped": {"too long": 2}}]
+    step = {"name": "shorter", "settings": {"limit": 9}, "dropped": {"too long": 2}, "rows": result.num_rows}
+    assert record_of(result)["steps"] == [step]
 
 
 def test_a_missing_column_stops_a_pipeline_before_any_work(capsys):

@@ -1,0 +1,128 @@
+"""The mined filter, dedup and decontaminate on generated files, at two sizes ten times apart.
+
+    python benchmarks/data_scale.py mined
+    python benchmarks/data_scale.py cleaning
+
+Each figure is one whole `sagkit augment` command in its own process: start-up, reading and saving included.
+The peers, also whole processes, do the plain part of the job with polars alone.
+"""
+
+import argparse
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+MINED_PEER = """
+import polars as pl, sys
+rows = pl.scan_ndjson(sys.argv[1]).unique(["intent", "snippet"]).top_k(int(sys.argv[2]), by="prob")
+rows.collect(engine="streaming").write_parquet(sys.argv[3])
+"""
+CLEANING_PEER = """
+import polars as pl, sys
+train, test = (pl.scan_ndjson(f"{sys.argv[1]}/{split}.jsonl") for split in ("train", "test"))
+rows = train.unique(["source", "target"]).join(test, on="target", how="anti").join(test, on="source", how="anti")
+rows.collect().write_parquet(sys.argv[2])
+"""
+WORDS = [f"{stem}{number}" for stem in ("item", "list", "key", "path", "row") for number in range(400)]
+
+
+def write(path: Path, rows: Iterable[dict[str, object]]) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with path.open("w") as file:
+        file.writelines(json.dumps(row) + "\n" for row in rows)
+
+
+def measured(label: str, *arguments: object) -> tuple[float, str]:
+    start = time.perf_counter()
+    command = [sys.executable, *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        assert process.stdout is not None
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(output)
+    seconds = time.perf_counter() - start
+    print(f"{label:<44} {seconds:6.1f} s {usage.ru_maxrss / 2**20:6.2f} GiB", flush=True)
+    return seconds, output
+
+
+def statement(chance: random.Random) -> str:
+    return "{} = sorted({}.{}('{}'), key=lambda x: x[{}])".format(*chance.choices(WORDS, k=4), chance.randrange(9))
+
+
+def mined_rows(count: int) -> Iterator[dict[str, object]]:
+    """The real file's schema and row size, with some repeats and some Python 2."""
+    chance = random.Random(0)
+    for number in range(count):
+        question, kind = chance.randrange(count // 15), chance.random()
+        snippet = "pass" if kind < 0.1 else f"print {number}" if kind < 0.2 else statement(chance)
+        yield {
+            "parent_answer_post_id": 10**7 + number,
+            "prob": chance.random() ** 4,
+            "snippet": snippet,
+            "intent": f"How do I sort a list of items by their keys in Python, take {question}?",
+            "id": f"{question}_{10**7 + number}_0",
+            "question_id": question,
+        }
+
+
+def mined(folder: Path) -> None:
+    for split, questions in (("train", range(500, 2879)), ("test", range(500))):
+        write(
+            folder / "data" / f"{split}.jsonl",
+            ({"source": f"q{n}", "target": f"f({n})", "group": n} for n in questions),
+        )
+    file, times = folder / "mined.jsonl", []
+    for count in (600_000, 6_000_000):
+        write(file, mined_rows(count))
+        print(f"{count:,} rows, {file.stat().st_size / 1e6:.0f} MB")
+        command = ["-m", "sagkit", "augment", folder / "data", "--mode=mined", f"--set=mined.file={file}", "-o"]
+        top = count // 6
+        ours, _ = measured(f"sagkit, top={top:,}", *command, folder / f"top-{count}", f"--set=mined.top={top}")
+        peer, _ = measured("polars: unique and top_k, with no parsing", "-c", MINED_PEER, file, top, folder / "peer")
+        print(f"{ours / peer:.1f} times the peer")
+        times.append(ours)
+        measured("sagkit, top=10,000", *command, folder / f"few-{count}", "--set=mined.top=10000")
+        if count == 600_000:
+            measured("sagkit, every row", *command, folder / "all", "--set=mined.min_probability=0")
+    print(f"Ten times the rows take {times[1] / times[0]:.1f} times as long")
+
+
+def programs(count: int, lines: int, seed: int) -> list[dict[str, object]]:
+    """Rows from one template, which crowds the buckets of a near-duplicate search."""
+    chance = random.Random(seed)
+    return [
+        {"source": " ".join(chance.choices(WORDS, k=12)), "target": "\n".join(statement(chance) for _ in range(lines))}
+        for _ in range(count)
+    ]
+
+
+def cleaning(folder: Path) -> None:
+    for lines in (1, 6):
+        times = []
+        for count in (19_000, 190_000):
+            data, planted = folder / f"{lines}-{count}", count // 100
+            train, test = programs(count - 2 * planted, lines, 0), programs(count // 19, lines, 1)
+            edited = [{side: f"{text};" for side, text in row.items()} for row in train[:planted] + test[:planted]]
+            write(data / "train.jsonl", train + edited)
+            write(data / "test.jsonl", test)
+            print(f"{count:,} rows of {lines} line(s), with {planted:,} near repeats and {planted:,} near leaks")
+            modes = ["--mode=dedup", "--mode=decontaminate"]
+            ours, output = measured("sagkit", "-m", "sagkit", "augment", data, *modes, "-o", data / "out")
+            peer, _ = measured("polars: exact matches only", "-c", CLEANING_PEER, data, folder / "peer")
+            print(f"{output}{ours / peer:.1f} times the peer")
+            times.append(ours)
+        print(f"Ten times the rows take {times[1] / times[0]:.1f} times as long\n")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("work", choices=["mined", "cleaning"])
+    with TemporaryDirectory() as name:
+        {"mined": mined, "cleaning": cleaning}[parser.parse_args().work](Path(name))

@@ -1,0 +1,115 @@
+"""`sagkit data`: list, get, show, split and audit."""
+
+import json
+from typing import Annotated
+
+import typer
+
+import sagkit
+from sagkit.cli import options
+from sagkit.cli.data_display import show_audit, show_catalogue, show_description, show_saved
+from sagkit.storage import require_free
+
+data_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Find, fetch, split and audit datasets.")
+
+Size = Annotated[
+    float | None,
+    typer.Option(metavar="SIZE", help="A share of train, or a number of rows; 0 for none. [default: 0.1 if missing]"),
+]
+Limit = Annotated[int, typer.Option(metavar="N", help="With --tokenizer: count the texts that this limit would cut.")]
+
+
+@data_app.command("list")
+def list_(as_json: options.AsJson = False) -> None:
+    """List the catalogue."""
+    entries = sagkit.list_data()
+    if as_json:
+        print(json.dumps(entries, indent=2))
+    else:
+        show_catalogue(entries)
+
+
+@data_app.command()
+@options.reads_data
+def get(
+    data: options.DataArgument, output: options.DataOutput, as_json: options.AsJson = False, *, reading: options.Reading
+) -> None:
+    """Save a catalogue entry, or any other data, as a dataset folder."""
+    require_free(output)
+    loaded = sagkit.load_data(data, **reading)
+    sagkit.save_data(loaded, output)
+    show_saved(loaded, output, as_json)
+
+
+@data_app.command()
+@options.reads_data
+def show(
+    data: options.DataArgument,
+    rows: Annotated[int, typer.Option(metavar="N", min=0, help="Rows to show from each split.")] = 2,
+    as_json: options.AsJson = False,
+    *,
+    reading: options.Reading,
+) -> None:
+    """Show what a dataset is, and its first rows. A catalogue name alone is described without a download."""
+    entry = None if reading else next((entry for entry in sagkit.list_data() if entry["name"] == data), None)
+    description = entry or sagkit.describe_data(sagkit.load_data(data, **reading), rows)
+    if as_json:
+        print(json.dumps(description, indent=2, default=str))
+    else:
+        show_description(description)
+
+
+@data_app.command()
+@options.reads_data
+def split(
+    data: options.DataArgument,
+    output: options.DataOutput,
+    validation: Size = None,
+    test: Size = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Which groups are held out.")] = 0,
+    as_json: options.AsJson = False,
+    *,
+    reading: options.Reading,
+) -> None:
+    """Make the missing validation and test splits from whole groups of train."""
+    require_free(output)
+    result = sagkit.split_data(sagkit.load_data(data, **reading), validation=validation, test=test, seed=seed)
+    sagkit.save_data(result, output)
+    show_saved(result, output, as_json)
+
+
+@data_app.command()
+@options.reads_data
+def audit(
+    data: options.DataArgument,
+    language: Annotated[
+        str | None, typer.Option(metavar="NAME", help="python, java, csharp or cpp. [default: the data's own]")
+    ] = None,
+    similarity: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Tokens that near texts have in common. [default: 0.95]")
+    ] = None,
+    tokenizer: Annotated[
+        str | None,
+        typer.Option("--tokenizer", "--model", metavar="MODEL", help="Report what this model's tokenizer would lose."),
+    ] = None,
+    max_input_tokens: Limit = 512,
+    max_output_tokens: Limit = 512,
+    as_json: options.AsJson = False,
+    *,
+    reading: options.Reading,
+) -> None:
+    """Report leaks between splits, duplicates, targets that do not parse, and lengths."""
+    from sagkit.data.near import SIMILARITY
+
+    report = sagkit.audit(
+        sagkit.load_data(data, **reading),
+        language=language,
+        similarity=SIMILARITY if similarity is None else similarity,
+        tokenizer=tokenizer,
+        max_input_tokens=max_input_tokens,
+        max_output_tokens=max_output_tokens,
+    )
+    if as_json:
+        print(json.dumps(report, indent=2))
+    else:
+        show_audit(report)

@@ -1,0 +1,144 @@
+"""Which rows of one split repeat those of another, or of their own."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from datasets import DatasetDict
+
+from sagkit.data.near import Numbers, Side, firsts, kinds_of, near_pairs
+from sagkit.data.rows import column
+from sagkit.progress import warn
+
+Part = Literal["pair", "target", "source", "group"]
+
+TEXT_PARTS: tuple[Part, ...] = ("source", "target", "pair")
+PARTS: tuple[Part, ...] = (*TEXT_PARTS, "group")
+
+
+class Shared(NamedTuple):
+    """The row numbers, in each of two splits, of rows that have a match in the other."""
+
+    seen: set[int]
+    held: set[int]
+
+
+def held_out(data: DatasetDict) -> list[str]:
+    return [split for split in ("validation", "test") if len(data.get(split, ()))]
+
+
+class Comparison:
+    """Compares the splits of a dataset. Exact texts are equal but for white space at their ends.
+
+    A held-out row takes part once for each of its references. Blank texts match nothing in another split.
+    """
+
+    def __init__(self, data: DatasetDict) -> None:
+        self._texts: dict[str, list[str]] = {"source": [], "target": [], "group": []}
+        self._owners: list[int] = []
+        self._places: dict[str, range] = {}
+        for split, rows in data.items():
+            start = len(self._owners)
+            sources, targets, groups = (column(rows, name) for name in self._texts)
+            references = [()] * len(rows) if split == "train" else column(rows, "references")
+            for row, (source, target, group, others) in enumerate(
+                zip(sources, targets, groups, references, strict=True)
+            ):
+                for code in dict.fromkeys((target, *others)):
+                    self._owners.append(row)
+                    self._texts["source"].append(source.strip())
+                    self._texts["target"].append(code.strip())
+                    self._texts["group"].append(group)
+            self._places[str(split)] = range(start, len(self._owners))
+
+    @cached_property
+    def _source(self) -> Side:
+        return Side(self._texts["source"])
+
+    @cached_property
+    def _target(self) -> Side:
+        return Side(self._texts["target"])
+
+    def _sides(self, part: Part) -> list[Side]:
+        return [getattr(self, f"_{name}") for name in _columns(part)]
+
+    def _keys(self, part: Part, split: str) -> dict[int, tuple[str, ...]]:
+        places = self._places[split]
+        keys = zip(*(self._texts[name][places.start : places.stop] for name in _columns(part)), strict=True)
+        return dict(zip(places, keys, strict=True))
+
+    def _filled(self, part: Part, split: str) -> dict[int, tuple[str, ...]]:
+        return {place: key for place, key in self._keys(part, split).items() if all(key)}
+
+    def _rows(self, places: Iterable[int]) -> set[int]:
+        return {self._owners[place] for place in places}
+
+    def exact(self, part: Part, seen: str, held: str) -> Shared:
+        both = [self._filled(part, split) for split in (seen, held)]
+        common = set(both[0].values()) & set(both[1].values())
+        return Shared(*(self._rows(place for place, key in keys.items() if key in common) for keys in both))
+
+    def near(self, part: Part, seen: str, held: str, similarity: float) -> Shared:
+        """The near matches, exact ones among them. A pair is near when both of its texts are."""
+        sides = self._sides(part)
+        both = [np.fromiter(self._filled(part, split), np.int64) for split in (seen, held)]
+        kinds = [kinds_of(sides, places) for places in both]
+        matched = [np.isin(kinds[0], kinds[1]), np.isin(kinds[1], kinds[0])]
+        for found in near_pairs(sides, firsts(sides, both[0]), firsts(sides, both[1]), similarity):
+            for flags, own, places in zip(matched, kinds, found, strict=True):
+                flags |= np.isin(own, kinds_of(sides, places))
+        return Shared(*(self._rows(places[flags].tolist()) for places, flags in zip(both, matched, strict=True)))
+
+    def _own_places(self, split: str) -> list[int]:
+        """The place of each row's own target, without its other references."""
+        return list({self._owners[place]: place for place in reversed(self._places[split])}.values())[::-1]
+
+    def exact_repeats(self, split: str) -> set[int]:
+        """The rows whose pair an earlier row has."""
+        keys = self._keys("pair", split)
+        return _repeats([keys[place] for place in self._own_places(split)])
+
+    def near_repeats(self, split: str, similarity: float) -> set[int]:
+        """The rows whose pair is near that of an earlier row which is not itself a repeat."""
+        sides, places = self._sides("pair"), np.array(self._own_places(split), np.int64)
+        kept: Numbers = firsts(sides, places)
+        # Removing rows lets others into view in a crowded bucket, so search until nothing more turns up.
+        while True:
+            repeats: set[int] = set()
+            for rows, others in near_pairs(sides, kept, kept, similarity, earlier=True):
+                for row, other in zip(rows.tolist(), others.tolist(), strict=True):
+                    if other not in repeats:
+                        repeats.add(row)
+            if not repeats:
+                return self._rows(np.setdiff1d(places, kept).tolist())
+            kept = np.setdiff1d(kept, list(repeats))
+
+
+def _columns(part: Part) -> tuple[str, ...]:
+    return ("source", "target") if part == "pair" else (part,)
+
+
+def _repeats(keys: Sequence[Hashable]) -> set[int]:
+    first: dict[Hashable, int] = {}
+    return {number for number, key in enumerate(keys) if first.setdefault(key, number) != number}
+
+
+def exact_overlap(comparison: Comparison, seen: str, held: str) -> dict[str, int]:
+    """How many rows of `held` have their source, target, pair and group in `seen`."""
+    return {part: len(comparison.exact(part, seen, held).held) for part in PARTS}
+
+
+def warn_of_leaks(data: DatasetDict) -> dict[str, dict[str, int]]:
+    """The quick part of the audit: each held-out split's exact overlap with train."""
+    comparison = Comparison(data)
+    overlap = {split: exact_overlap(comparison, "train", split) for split in held_out(data)}
+    for split, counts in overlap.items():
+        if any(counts.values()):
+            warn(
+                f"Leak: of {len(data[split]):,} {split} rows, {counts['target']:,} have their target in train, "
+                f"{counts['source']:,} their source, {counts['pair']:,} both, and {counts['group']:,} their group."
+            )
+    if any(any(counts.values()) for counts in overlap.values()):
+        warn("A leak flatters scores. See `sagkit data audit`, and `sagkit augment --mode decontaminate`.")
+    return overlap

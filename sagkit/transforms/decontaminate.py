@@ -1,0 +1,48 @@
+"""Decontaminate: remove the training rows that give validation or test away."""
+
+from collections import Counter
+from typing import Any
+
+from datasets import DatasetDict
+from pydantic import Field, field_validator
+
+from sagkit.data.near import SIMILARITY, Similarity
+from sagkit.data.overlap import Comparison, Part, held_out
+from sagkit.errors import SagkitError
+from sagkit.transforms.base import Transform, without_training_rows
+
+# A row that goes for several reasons is counted under the first.
+_PARTS: list[Part] = ["pair", "target", "source", "group"]
+
+
+class Decontaminate(Transform):
+    """Removes each training row that shares one of the parts in `by` with a validation or test row.
+
+    Texts may match exactly or nearly; with `similarity=None`, only exactly. Held-out rows never change.
+    """
+
+    name = "decontaminate"
+    needs = ("source", "target", "references", "group")
+
+    by: list[Part] = Field(default=_PARTS, min_length=1)
+    similarity: Similarity | None = SIMILARITY
+
+    @field_validator("by", mode="before")
+    @classmethod
+    def _listed(cls, by: Any) -> Any:
+        return [part.strip() for part in by.split(",")] if isinstance(by, str) else by
+
+    def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
+        self.require_train(data)
+        if not (held := held_out(data)):
+            raise SagkitError("decontaminate needs a validation or test split. Make them with `sagkit data split`.")
+        comparison, parts = Comparison(data), [part for part in _PARTS if part in self.by]
+        causes = {
+            f"same_{part}": {row for split in held for row in comparison.exact(part, "train", split).seen}
+            for part in parts
+        }
+        for part in parts:
+            if part != "group" and self.similarity is not None:
+                matches = (comparison.near(part, "train", split, self.similarity) for split in held)
+                causes[f"near_{part}"] = {row for match in matches for row in match.seen}
+        return without_training_rows(data, causes, dropped)

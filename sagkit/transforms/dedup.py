@@ -1,0 +1,29 @@
+"""Dedup: keep one training row of each pair."""
+
+from collections import Counter
+
+from datasets import DatasetDict
+
+from sagkit.data.near import SIMILARITY, Similarity
+from sagkit.data.overlap import Comparison
+from sagkit.transforms.base import Transform, without_training_rows
+
+
+class Dedup(Transform):
+    """Removes each training row whose source and target both repeat an earlier row's, exactly or nearly.
+
+    With `similarity=None`, only exact repeats go.
+    """
+
+    name = "dedup"
+    needs = ("source", "target", "group")
+
+    similarity: Similarity | None = SIMILARITY
+
+    def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
+        self.require_train(data)
+        comparison = Comparison(DatasetDict(train=data["train"]))
+        causes = {"duplicate": comparison.exact_repeats("train")}
+        if self.similarity is not None:
+            causes["near_duplicate"] = comparison.near_repeats("train", self.similarity)
+        return without_training_rows(data, causes, dropped)

@@ -1,0 +1,121 @@
+"""Mined: add the likeliest of CoNaLa's mined pairs to train, without leaking held-out questions."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from datasets import DatasetDict
+from pydantic import Field
+
+from sagkit.data.catalogue import downloaded
+from sagkit.data.overlap import held_out
+from sagkit.data.rows import CORE_COLUMNS, column, dataset_of, source_key, table_of
+from sagkit.data.syntax import parses
+from sagkit.errors import SagkitError
+from sagkit.progress import note, warn
+from sagkit.settings import Share
+from sagkit.transforms.base import Transform
+
+_REASONS = ("held_out_question", "held_out_snippet", "duplicate", "unparsable", "blank")
+_Row = tuple[str, str, str, float]
+
+
+def _snippet_key(snippet: str) -> str:
+    return "".join(snippet.split()).replace('"', "'")
+
+
+class _Sieve:
+    """Decides on mined rows in turn, remembering those that it lets through."""
+
+    def __init__(self, data: DatasetDict) -> None:
+        held = [data[split] for split in held_out(data)]
+        self._questions = {group for rows in held for group in column(rows, "group")}
+        self._intents = {source_key(source) for rows in held for source in column(rows, "source")}
+        self._snippets = {_snippet_key(code) for rows in held for row in column(rows, "references") for code in row}
+        pairs = zip(column(data["train"], "source"), column(data["train"], "target"), strict=True)
+        self._pairs = {f"{source_key(source)} {target.strip()}" for source, target in pairs}
+        if not held:
+            warn("The data has no validation or test split, so mined cannot keep their questions out of train.")
+        elif not any(map(str.isdigit, self._questions)):
+            warn("The held-out groups are not question ids, so mined can match questions only by their wording.")
+
+    def reason_to_drop(self, row: _Row, is_python: bool) -> str | None:
+        intent, snippet, question = source_key(row[0]), row[1].strip(), row[2]
+        if not (intent and snippet):
+            return "blank"
+        if question in self._questions or intent in self._intents:
+            return "held_out_question"
+        if _snippet_key(snippet) in self._snippets:
+            return "held_out_snippet"
+        if not is_python:
+            return "unparsable"
+        if (pair := f"{intent} {snippet}") in self._pairs:
+            return "duplicate"
+        self._pairs.add(pair)
+        return None
+
+
+class Mined(Transform):
+    """Adds to train the `top` likeliest rows of `file`, or all of `min_probability` or more, or both.
+
+    `top` counts rows kept. Drops are counted among the rows examined on the way. Without `file`, CoNaLa's
+    own is downloaded.
+    """
+
+    name = "mined"
+    needs = CORE_COLUMNS
+    adds = ("prob",)
+    paths = ("file",)
+
+    file: Path | None = None
+    top: int | None = Field(default=None, ge=1, le=100_000_000)
+    min_probability: Share | None = None
+
+    def model_post_init(self, context: Any, /) -> None:
+        if self.top is None and self.min_probability is None:
+            raise SagkitError("mined needs --set mined.top=N, or --set mined.min_probability=P, or both.")
+
+    def _kept(self, data: DatasetDict, dropped: Counter[str]) -> Iterator[_Row]:
+        from sagkit.data.mined import MinedFile
+
+        way_out = "fetch CoNaLa's conala-mined.jsonl yourself and pass --set mined.file=FILE"
+        file = MinedFile(
+            self.file.expanduser() if self.file else downloaded("conala-mined", "conala-mined.json", way_out)
+        )
+        sieve = _Sieve(data)
+        for block in file.blocks(self.min_probability or 0.0, self.top and 2 * self.top + 1000):
+            snippets = list({row[1] for row in block})
+            is_python = dict(zip(snippets, parses(snippets, "python"), strict=True))
+            for row in block:
+                if cause := sieve.reason_to_drop(row, is_python[row[1]]):
+                    dropped[cause] += 1
+                else:
+                    yield row
+
+    def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
+        from sagkit.data.mined import mined_id, mined_table
+
+        self.require_train(data)
+        if "draft" in data["train"].column_names:
+            raise SagkitError("Mined rows would have no draft. Put mined before the modes that make drafts.")
+        dropped.update(dict.fromkeys(_REASONS, 0))
+        kept, parts = islice(self._kept(data, dropped), self.top), []
+        while block := list(islice(kept, 20_000)):
+            parts.append(mined_table([mined_id(*row[:2]) for row in block], *zip(*block, strict=True)))
+        added = sum(map(len, parts))
+        if added < (self.top or 1):
+            warn(f"Only {added:,} mined rows pass the filter.")
+        note(f"mined added {added:,} row(s) to train.")
+
+        # The empty table gives every split the new column.
+        result, nothing = DatasetDict(), mined_table([], [], [], [], [])
+        for split, rows in data.items():
+            tables = [table_of(rows), nothing, *(parts if split == "train" else ())]
+            try:
+                result[split] = dataset_of(pa.concat_tables(tables, promote_options="permissive"))
+            except pa.ArrowException:
+                raise SagkitError("The data's own column 'prob' does not hold numbers. Rename it.") from None
+        return result
