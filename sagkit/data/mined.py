@@ -1,6 +1,7 @@
 """CoNaLa's mined file: its rows, from the likeliest down, scanned with polars."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
@@ -23,12 +24,17 @@ _GROWTH = 8
 
 def _is_sound() -> pl.Expr:
     fits = pl.col("intent", "snippet").str.len_chars() <= MAX_TEXT_CHARACTERS
-    return pl.all_horizontal(fits, pl.col("question_id") != "", pl.col("prob").is_between(0, 1)).fill_null(False)
+    return pl.all_horizontal(fits, pl.col("question_id").str.contains(r"^\w+$"), pl.col("prob").is_between(0, 1)).fill_null(False)
+
+
+def question_id(value: Any) -> str:
+    """A spreadsheet saves question 7 as `7.0`, which must still be known for a held-out one."""
+    return re.sub(r"^(\d+)\.0+$", r"\1", label_of(value))
 
 
 def _checked_row(place: str, given: dict[str, Any]) -> tuple[str, str, str, float]:
     values = {folded(key): value for key, value in given.items()}
-    if not (question := label_of(values.get("question_id"))):
+    if not (question := question_id(values.get("question_id"))):
         raise SagkitError(f"{place} has no 'question_id'. A mined file has the columns {', '.join(_SCHEMA)}.")
     intent, snippet = (checked_text(values.get(name), repr(name), place) for name in ("intent", "snippet"))
     with suppress(ValueError, TypeError, OverflowError):

@@ -31,8 +31,10 @@ class _Sieve:
     """Decides on mined rows in turn, remembering those that it lets through."""
 
     def __init__(self, data: DatasetDict) -> None:
+        from sagkit.data.mined import question_id
+
         held = [data[split] for split in held_out(data)]
-        self._questions = {group for rows in held for group in column(rows, "group")}
+        self._questions = {question_id(group) for rows in held for group in column(rows, "group")}
         self._intents = {source_key(source) for rows in held for source in column(rows, "source")}
         self._snippets = {_snippet_key(code) for rows in held for row in column(rows, "references") for code in row}
         pairs = zip(column(data["train"], "source"), column(data["train"], "target"), strict=True)

@@ -95,10 +95,11 @@ def test_other_ways_of_saving_the_file_give_the_same_rows(data, file, tmp_path):
     (tmp_path / "windows.jsonl").write_bytes(("\ufeff" + LINES.replace("\n", "\r\n\r\n")).encode())
     (tmp_path / "array.json").write_text(json.dumps(RECORDS, indent=1))
     (tmp_path / "capitals.jsonl").write_text(LINES.replace('"prob"', '"Prob"'))
+    (tmp_path / "floats.jsonl").write_text(LINES.replace(": 7,", ': "7.0",').replace(": 8,", ": 8.0,"))
     with (tmp_path / "sheet.csv").open("w", newline="") as sheet:
         csv.writer(sheet, delimiter=";").writerows([RECORDS[0], *(record.values() for record in RECORDS)])
     expected = Mined(file=file, top=3)(data)["train"][:]
-    for name in ("windows.jsonl", "array.json", "capitals.jsonl", "sheet.csv"):
+    for name in ("windows.jsonl", "array.json", "capitals.jsonl", "floats.jsonl", "sheet.csv"):
         assert Mined(file=tmp_path / name, top=3)(data)["train"][:] == expected
 
 
