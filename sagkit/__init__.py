@@ -15,9 +15,11 @@ if TYPE_CHECKING:
     from sagkit.data.record import describe_data
     from sagkit.data.splits import split_data
     from sagkit.errors import SagkitError
-    from sagkit.metrics.protocols import score
+    from sagkit.execution.settings import Execution
+    from sagkit.metrics.scoring import score
     from sagkit.models.generator import Generator
     from sagkit.models.loading import load_generator
+    from sagkit.runs.comparison import compare, score_file
     from sagkit.runs.evaluation import evaluate
     from sagkit.runs.run import Run, load_run
     from sagkit.snapshots import SnapshotQueue
@@ -35,6 +37,7 @@ __version__ = metadata.version("sagkit")
 __all__ = [
     "Decontaminate",
     "Dedup",
+    "Execution",
     "Generator",
     "Mined",
     "Pipeline",
@@ -46,6 +49,7 @@ __all__ = [
     "SnapshotQueue",
     "Transform",
     "audit",
+    "compare",
     "describe_data",
     "evaluate",
     "list_data",
@@ -54,12 +58,14 @@ __all__ = [
     "load_run",
     "save_data",
     "score",
+    "score_file",
     "split_data",
 ]
 
 _MODULES = {
     "Decontaminate": "transforms.decontaminate",
     "Dedup": "transforms.dedup",
+    "Execution": "execution.settings",
     "Generator": "models.generator",
     "Mined": "transforms.mined",
     "Pipeline": "transforms.pipeline",
@@ -71,6 +77,7 @@ _MODULES = {
     "SnapshotQueue": "snapshots",
     "Transform": "transforms.base",
     "audit": "auditing",
+    "compare": "runs.comparison",
     "describe_data": "data.record",
     "evaluate": "runs.evaluation",
     "list_data": "data.catalogue",
@@ -78,7 +85,8 @@ _MODULES = {
     "load_generator": "models.loading",
     "load_run": "runs.run",
     "save_data": "data.folder",
-    "score": "metrics.protocols",
+    "score": "metrics.scoring",
+    "score_file": "runs.comparison",
     "split_data": "data.splits",
 }
 

@@ -87,7 +87,7 @@ def remove_partial_folders(folder: Path) -> None:
 
 def write_json_lines(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
     with new_file(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
-        file.writelines(json.dumps(record) + "\n" for record in records)
+        file.writelines(json.dumps(record, default=str) + "\n" for record in records)
 
 
 def stamp(kind: str) -> dict[str, Any]:

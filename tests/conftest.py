@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -114,6 +115,17 @@ def splits():
         )
 
     return make
+
+
+@pytest.fixture(scope="session")
+def needs():
+    """Skips a test whose programs are not installed, except in CI."""
+
+    def check(*programs):
+        if (missing := [name for name in programs if not shutil.which(name)]) and not os.environ.get("CI"):
+            pytest.skip(f"{missing[0]} is not installed")
+
+    return check
 
 
 @pytest.fixture

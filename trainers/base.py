@@ -12,7 +12,7 @@ from sagkit.data.folder import open_folder
 from sagkit.data.record import record_of
 from sagkit.data.rows import column, has_answers, source_key
 from sagkit.data.splits import sample
-from sagkit.metrics.protocols import score
+from sagkit.metrics.scoring import text_scores
 from sagkit.models.coverage import check_coverage
 from sagkit.models.generator import Generator
 from sagkit.processes import on_first
@@ -77,7 +77,7 @@ class Trainer(ABC):
         """The scores of `code` as answers to `rows`, under history keys that start with `name`."""
         if not code:
             return {}
-        scores = score(code, column(rows, "references"), protocol=self.protocol)
+        scores = text_scores(code, column(rows, "references"), self.protocol)
         return {f"{name}_bleu": scores["bleu"], f"{name}_exact_match": scores["exact_match"]}
 
     def log(self, stage: str, epoch: int, figures: Mapping[str, Any]) -> None:

@@ -4,9 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rich.console import Console
-from rich.text import Text
-
+from sagkit.cli.score_display import show_evaluation
 from sagkit.progress import printable
 
 if TYPE_CHECKING:
@@ -17,6 +15,9 @@ _LABEL_WIDTH = 13
 
 def show_field(label: str, *parts: str | tuple[str, str]) -> None:
     """A labelled line. A part is text, or text and a style; its later lines are indented to match."""
+    from rich.console import Console
+    from rich.text import Text
+
     line = Text.assemble((f"{label:<{_LABEL_WIDTH}}", "bold"))
     for part in parts:
         text, style = (part, "") if isinstance(part, str) else part
@@ -47,20 +48,6 @@ def show_trace(trace: Mapping[str, Any]) -> None:
     print()
 
 
-def show_scores(result: Mapping[str, Any]) -> None:
-    """Show what `evaluate` gives."""
-    threshold = f", masking below {result['threshold']}" if result["threshold"] else ""
-    print(f"{result['split']}: {result['rows']:,} rows{threshold}")
-    print("round    BLEU  exact match  changed  cut inputs  cut outputs")
-    for line in result["rounds"]:
-        mark = "  <- answer" if line["round"] == result["round"] else ""
-        print(
-            f"{line['round']:>5}  {line['bleu']:>6.2f}  {line['exact_match']:>11.2f}  {line['changed']:>7}  "
-            f"{line['cut_inputs']:>10}  {line['cut_outputs']:>11}{mark}"
-        )
-    print(result["signature"])
-
-
 def _show_reviewer(selection: Mapping[str, Any]) -> None:
     for line in selection["reviewer"]:
         if line["threshold"] == selection["threshold"]:
@@ -88,7 +75,7 @@ def show_run(run: "Run") -> None:
     """The end of training: the scores, the reviewer's figures and, for the demo, a trace."""
     print(printable(f"{run.path} finished in {run.manifest['seconds'] / 60:.1f} minutes.\n"))
     for result in run.manifest["scores"].values():
-        show_scores(result)
+        show_evaluation(result)
         print()
     for line in run.history:
         if line["stage"] == "selection":

@@ -7,27 +7,17 @@ from typing import Annotated
 import typer
 
 import sagkit
-from sagkit.cli import options
-from sagkit.cli.display import show_scores
-from sagkit.errors import SagkitError
+from sagkit.cli import options, scoring_options
+from sagkit.cli.score_display import show_evaluation
 from sagkit.storage import require_new_file, write_json_lines
 
 
 @options.reads_data
+@scoring_options.scores
 def evaluate(
     run: options.RunPath,
-    data: Annotated[
-        str | None,
-        typer.Option("--data", metavar="DATA", help=f"{options.DATA_HELP} [default: the run's own]"),
-    ] = None,
-    split: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="[default: the first there is of test, validation and train]"),
-    ] = None,
-    protocol: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="conala, codexglue, skcoder or mariancg. [default: the data's own]"),
-    ] = None,
+    data: scoring_options.Data = None,
+    split: scoring_options.Split = None,
     rounds: options.Rounds = None,
     retrieval_rank: Annotated[int, typer.Option(metavar="K", help="Start from the K-th best hit.")] = 1,
     output: Annotated[
@@ -36,19 +26,18 @@ def evaluate(
     ] = None,
     as_json: options.AsJson = False,
     *,
+    scoring: scoring_options.Scoring,
     reading: options.Reading,
 ) -> None:
-    """Score a run: BLEU and exact match after each round."""
+    """Score a run after each round, by default on its own test split."""
     if output is not None:
         require_new_file(output)
-    if reading and data is None:
-        raise SagkitError("--from, --targets and the column options go with --data. Add it, or leave them out.")
-    rows = None if data is None else sagkit.load_data(data, **reading)
-    result = sagkit.evaluate(run, rows, split=split, protocol=protocol, rounds=rounds, retrieval_rank=retrieval_rank)
+    keywords, rows = scoring_options.keywords(scoring), scoring_options.loaded(data, reading)
+    result = sagkit.evaluate(run, rows, split=split, rounds=rounds, retrieval_rank=retrieval_rank, **keywords)
     predictions = result.pop("predictions")
     if output is not None:
         write_json_lines(output, predictions)
     if as_json:
         print(json.dumps(result, indent=2))
     else:
-        show_scores(result)
+        show_evaluation(result)

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -31,6 +31,7 @@ Rounds = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
+Command = Callable[..., None]
 Reading = dict[str, Any]
 _READING = {
     "from_folder": (FromFolder, None),
@@ -41,18 +42,28 @@ _READING = {
 }
 
 
-def reads_data(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of `load_data`. Those that the user changed arrive as its argument `reading`."""
+def option_group(argument: str, group: Mapping[str, tuple[Any, Any]]) -> Callable[[Command], Command]:
+    """A decorator that gives a command a `group` of options, each a type and a default.
 
-    @wraps(command)
-    def wrapper(**arguments: Any) -> None:
-        given = {name: arguments.pop(name) for name in _READING}
-        command(**arguments, reading={name: value for name, value in given.items() if value != _READING[name][1]})
+    Those that the user changed arrive as one dictionary, in the command's keyword `argument`.
+    """
 
-    parameters = [one for one in inspect.signature(command).parameters.values() if one.name != "reading"] + [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default)
-        for name, (kind, default) in _READING.items()
-    ]
-    vars(wrapper)["__signature__"] = inspect.Signature(parameters)
-    wrapper.__annotations__ = {one.name: one.annotation for one in parameters}
-    return wrapper
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            given = {name: arguments.pop(name) for name in group}
+            command(**arguments, **{argument: {name: own for name, own in given.items() if own != group[name][1]}})
+
+        parameters = [one for one in inspect.signature(command).parameters.values() if one.name != argument] + [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default)
+            for name, (kind, default) in group.items()
+        ]
+        vars(wrapper)["__signature__"] = inspect.Signature(parameters)
+        wrapper.__annotations__ = {one.name: one.annotation for one in parameters}
+        return wrapper
+
+    return decorate
+
+
+# The keywords of `load_data`.
+reads_data = option_group("reading", _READING)

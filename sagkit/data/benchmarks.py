@@ -9,7 +9,8 @@ from datasets import DatasetDict
 from sagkit.data.columns import Columns, Record
 from sagkit.data.files import read_records
 from sagkit.data.paired import read_aligned
-from sagkit.data.rows import build_data, checked_rows, checked_text, dataset_of
+from sagkit.data.rows import build_data, checked_rows, dataset_of
+from sagkit.data.text import checked_text
 from sagkit.errors import SagkitError
 
 

@@ -1,24 +1,16 @@
 """Reading one file's records: JSON Lines, JSON, CSV or Parquet."""
 
-import json
-from pathlib import Path, PurePath
-from typing import Any
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sagkit.data.columns import Columns, Record
 from sagkit.data.delimited import read_delimited
+from sagkit.data.json_text import json_values
 from sagkit.data.rows import checked_rows
-from sagkit.data.text import MAX_NESTING, read_text, split_lines
+from sagkit.data.text import SUFFIXES, format_of, read_text, split_lines
 from sagkit.errors import SagkitError, reason
-
-SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
-
-
-def format_of(path: PurePath) -> str:
-    """The file's suffix in lower case, looking past `.gz`."""
-    return PurePath(path.name.lower().removesuffix(".gz")).suffix
 
 
 def read_parquet(path: Path, name: str) -> pa.Table:
@@ -29,45 +21,8 @@ def read_parquet(path: Path, name: str) -> pa.Table:
         raise SagkitError(f"{name} is not a whole Parquet file: {reason(error)}.") from None
 
 
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    values = dict(pairs)
-    if len(values) < len(pairs):
-        keys = [key for key, _ in pairs]
-        raise ValueError(f"the key {next(key for key in values if keys.count(key) > 1)!r} occurs twice")
-    return values
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)
-
-
-def _json_values(text: str, name: str) -> list[tuple[int, Any]]:
-    """Each top-level value with its line, so that JSON and JSON Lines read alike under either suffix."""
-    values: list[tuple[int, Any]] = []
-    start, line = 0, 1
-    while True:
-        while start < len(text) and (text[start].isspace() or text[start] == "\ufeff"):
-            line += text[start] == "\n"
-            start += 1
-        if start == len(text):
-            return values
-        try:
-            value, end = _DECODER.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            # An unclosed line of JSON Lines only fails on the next, so blame where the value began.
-            inside = f" at line {error.lineno}, column {error.colno}"
-            at = error.lineno if text[start] == "[" else line
-            raise SagkitError(f"{name}, line {at}: broken JSON ({error.msg}{inside}). Mend it.") from None
-        except ValueError as error:
-            raise SagkitError(f"{name}, line {line}: {reason(error)}. Mend it.") from None
-        except RecursionError:
-            raise SagkitError(f"{name}, line {line}: nested deeper than {MAX_NESTING} levels.") from None
-        values.append((line, value))
-        line += text.count("\n", start, end)
-        start = end
-
-
 def _read_json(text: str, name: str, columns: Columns) -> list[Record]:
-    values = _json_values(text, name)
+    values = json_values(text, name)
     records = [Record(f"{name}, line {line}", value) for line, value in values]
     whole = values[0][1] if len(values) == 1 else None
     if isinstance(whole, dict) and not isinstance(whole.get(columns.source), str):

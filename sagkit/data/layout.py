@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 import yaml
 
-from sagkit.data.files import SUFFIXES, format_of
+from sagkit.data.text import SUFFIXES, format_of
 from sagkit.errors import SagkitError, choices, reason
 from sagkit.progress import warn
 

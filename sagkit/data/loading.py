@@ -9,7 +9,7 @@ from datasets import Dataset, DatasetDict, load_from_disk
 
 from sagkit.data.catalogue import catalogue, load_entry
 from sagkit.data.columns import Columns, Record
-from sagkit.data.files import SUFFIXES, format_of, read_records
+from sagkit.data.files import read_records
 from sagkit.data.folder import open_folder
 from sagkit.data.hub import HUB_ID, fetch_hub_dataset
 from sagkit.data.layout import split_files, split_named
@@ -17,6 +17,7 @@ from sagkit.data.paired import find_pairs, read_pairs
 from sagkit.data.record import record_of, with_record
 from sagkit.data.rows import build_data, column, table_of
 from sagkit.data.synthetic import DEMO, demo_data
+from sagkit.data.text import SUFFIXES, format_of
 from sagkit.errors import SagkitError
 from sagkit.progress import warn
 from sagkit.storage import MANIFEST, unstamped

@@ -12,9 +12,9 @@ import polars as pl
 import pyarrow as pa
 
 from sagkit.data.columns import Columns, folded
-from sagkit.data.files import format_of, read_records
-from sagkit.data.rows import TYPES, checked_text, label_of
-from sagkit.data.text import MAX_TEXT_CHARACTERS
+from sagkit.data.files import read_records
+from sagkit.data.rows import TYPES
+from sagkit.data.text import MAX_TEXT_CHARACTERS, checked_text, format_of, label_of
 from sagkit.errors import SagkitError
 
 _SCHEMA = pl.Schema({"intent": pl.String, "snippet": pl.String, "question_id": pl.String, "prob": pl.Float64})
@@ -24,7 +24,9 @@ _GROWTH = 8
 
 def _is_sound() -> pl.Expr:
     fits = pl.col("intent", "snippet").str.len_chars() <= MAX_TEXT_CHARACTERS
-    return pl.all_horizontal(fits, pl.col("question_id").str.contains(r"^\w+$"), pl.col("prob").is_between(0, 1)).fill_null(False)
+    return pl.all_horizontal(
+        fits, pl.col("question_id").str.contains(r"^\w+$"), pl.col("prob").is_between(0, 1)
+    ).fill_null(False)
 
 
 def question_id(value: Any) -> str:

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sagkit.data.columns import Columns, Record
-from sagkit.data.files import SUFFIXES, format_of
 from sagkit.data.layout import SPLIT_WORDS, split_named
 from sagkit.data.syntax import language_of_files
-from sagkit.data.text import read_text, split_lines
+from sagkit.data.text import SUFFIXES, format_of, read_text, split_lines
 from sagkit.errors import SagkitError
 from sagkit.progress import warn
 

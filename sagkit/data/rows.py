@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from uuid import uuid4
@@ -11,7 +10,7 @@ import pyarrow as pa
 from datasets import Dataset, DatasetDict, DatasetInfo
 
 from sagkit.data.columns import Columns, Record
-from sagkit.data.text import MAX_NESTING, MAX_TEXT_CHARACTERS
+from sagkit.data.text import check_storable, checked_text, label_of
 from sagkit.errors import SagkitError
 from sagkit.progress import note, warn
 
@@ -81,38 +80,6 @@ def fingerprint(data: DatasetDict) -> str:
     return digest.hexdigest()
 
 
-def checked_text(value: Any, name: str, place: str) -> str:
-    """`value`, once it is known to be valid text within the size limit."""
-    if value is None:
-        raise SagkitError(f"{place} has no {name}. Fill it in, or remove the row.")
-    if not isinstance(value, str):
-        raise SagkitError(f"{place}: {name} must be text, not {str(value)[:40]}. Store it as a string.")
-    if len(value) > MAX_TEXT_CHARACTERS:
-        raise SagkitError(f"{place}: {name} is over the limit of {MAX_TEXT_CHARACTERS:,} characters.")
-    _check_storable(value, name, place)
-    return value
-
-
-def _check_storable(value: Any, name: str, place: str, depth: int = 0) -> None:
-    if depth > MAX_NESTING:
-        raise SagkitError(f"{place}: {name} is nested deeper than {MAX_NESTING} levels.")
-    if isinstance(value, str):
-        try:
-            value.encode()
-        except UnicodeEncodeError as error:
-            raise SagkitError(f"{place}: {name} holds {value[error.start]!r}, which is not Unicode.") from None
-    elif isinstance(value, list | dict):
-        for inner in [*value, *value.values()] if isinstance(value, dict) else value:
-            _check_storable(inner, name, place, depth + 1)
-
-
-def label_of(value: Any) -> str:
-    """An id or group as text, or "" for none. pandas turns a column of numbers with gaps into 12.0 and NaN."""
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-
-
 def _references(value: Any, target: str, place: str) -> list[str]:
     if isinstance(value, str) and value:
         try:
@@ -140,7 +107,7 @@ def _check_masks(row: Mapping[str, Any], place: str) -> None:
 def checked_rows(records: Sequence[Record], columns: Columns, where: str) -> list[dict[str, Any]]:
     """The records under sagkit's column names, with their texts checked."""
     present = dict.fromkeys(key for record in records for key in record.values)
-    _check_storable(list(present), "a column name", where)
+    check_storable(list(present), "a column name", where)
     renaming = columns.renaming(present, where)
     rows = []
     for place, values in records:
@@ -150,7 +117,7 @@ def checked_rows(records: Sequence[Record], columns: Columns, where: str) -> lis
                 checked_text(row.get(ours), repr(theirs), place)
         for name, value in row.items():
             if name not in ("source", "target"):
-                _check_storable(value, repr(name), place)
+                check_storable(value, repr(name), place)
         rows.append(row)
     return rows
 

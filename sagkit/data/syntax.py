@@ -3,8 +3,8 @@
 import ast
 import textwrap
 import warnings
-from collections.abc import Callable, Iterable
-from functools import cache, partial
+from collections.abc import Iterable
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,16 @@ from sagkit.errors import SagkitError, choices
 
 _SUFFIXES = {".py": "python", ".java": "java", ".cs": "csharp", ".cpp": "cpp", ".cc": "cpp", ".cxx": "cpp"}
 _SPELLINGS = {"py": "python", "c#": "csharp", "cs": "csharp", "c_sharp": "csharp", "c++": "cpp"}
-_GRAMMARS = {"java": "tree_sitter_java", "csharp": "tree_sitter_c_sharp", "cpp": "tree_sitter_cpp"}
+GRAMMARS = {
+    "python": "tree_sitter_python",
+    "java": "tree_sitter_java",
+    "csharp": "tree_sitter_c_sharp",
+    "cpp": "tree_sitter_cpp",
+}
 # A benchmark's row may be a file, a class's members or a method's statements.
 _CONTEXTS = (b"%b", b"class A {\n%b\n};", b"class A { void f() {\n%b\n} };")
 
-LANGUAGES = ("python", *_GRAMMARS)
+LANGUAGES = tuple(GRAMMARS)
 
 
 def checked_language(name: str) -> str:
@@ -42,20 +47,18 @@ def _is_python(code: str) -> bool:
     return True
 
 
-def _has_tree(parser: Any, code: str) -> bool:
-    return any(not parser.parse(context % code.encode()).root_node.has_error for context in _CONTEXTS)
-
-
-@cache
-def _checker(language: str) -> Callable[[str], bool]:
-    if language == "python":
-        return _is_python
+def parser_of(language: str) -> Any:
+    """A new tree-sitter parser. Threads cannot share one."""
     from tree_sitter import Language, Parser
 
-    return partial(_has_tree, Parser(Language(import_module(_GRAMMARS[language]).language())))
+    return Parser(Language(import_module(GRAMMARS[language]).language()))
+
+
+def _has_tree(parser: Any, code: str) -> bool:
+    return any(not parser.parse(context % code.encode()).root_node.has_error for context in _CONTEXTS)
 
 
 def parses(codes: Iterable[str], language: str) -> list[bool]:
     """Whether each piece of code parses. Nothing is run. Python is the version that runs sagkit."""
     with warnings.catch_warnings(action="ignore"):  # Python warns of escapes such as "\d".
-        return list(map(_checker(language), codes))
+        return list(map(_is_python if language == "python" else partial(_has_tree, parser_of(language)), codes))

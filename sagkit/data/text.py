@@ -1,9 +1,10 @@
-"""A data file as text, and the limits on what is read."""
+"""A data file as text, the checks on text, and the limits on what is read."""
 
 import gzip
+import math
 import tomllib
 import zlib
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from sagkit.errors import SagkitError, reason
@@ -11,6 +12,12 @@ from sagkit.errors import SagkitError, reason
 MAX_FILE_BYTES = 2 * 1024**3
 MAX_TEXT_CHARACTERS = 1_000_000
 MAX_NESTING = 32
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+
+
+def format_of(path: PurePath) -> str:
+    """The file's suffix in lower case, looking past `.gz`."""
+    return PurePath(path.name.lower().removesuffix(".gz")).suffix
 
 
 def read_text(path: Path, name: str, *, may_be_empty: bool = False) -> str:
@@ -52,3 +59,35 @@ def read_toml(path: Path) -> dict[str, Any]:
 def split_lines(text: str) -> list[str]:
     """Lines, without `str.splitlines`' breaks at form feeds and U+2028, which code may contain."""
     return [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n")]
+
+
+def checked_text(value: Any, name: str, place: str) -> str:
+    """`value`, once it is known to be valid text within the size limit."""
+    if value is None:
+        raise SagkitError(f"{place} has no {name}. Fill it in, or remove the row.")
+    if not isinstance(value, str):
+        raise SagkitError(f"{place}: {name} must be text, not {str(value)[:40]}. Store it as a string.")
+    if len(value) > MAX_TEXT_CHARACTERS:
+        raise SagkitError(f"{place}: {name} is over the limit of {MAX_TEXT_CHARACTERS:,} characters.")
+    check_storable(value, name, place)
+    return value
+
+
+def check_storable(value: Any, name: str, place: str, depth: int = 0) -> None:
+    if depth > MAX_NESTING:
+        raise SagkitError(f"{place}: {name} is nested deeper than {MAX_NESTING} levels.")
+    if isinstance(value, str):
+        try:
+            value.encode()
+        except UnicodeEncodeError as error:
+            raise SagkitError(f"{place}: {name} holds {value[error.start]!r}, which is not Unicode.") from None
+    elif isinstance(value, list | dict):
+        for inner in [*value, *value.values()] if isinstance(value, dict) else value:
+            check_storable(inner, name, place, depth + 1)
+
+
+def label_of(value: Any) -> str:
+    """An id or group as text, or "" for none. pandas turns a column of numbers with gaps into 12.0 and NaN."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()

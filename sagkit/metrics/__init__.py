@@ -1,1 +1,1 @@
-"""Scoring protocols."""
+"""Scoring protocols, CodeBLEU, pass@k and significance."""

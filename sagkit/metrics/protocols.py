@@ -1,22 +1,20 @@
 """BLEU and exact match under a named protocol."""
 
-import math
 import re
 import string
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from importlib.metadata import version
-from typing import NamedTuple, TypedDict
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from itertools import chain
+from operator import or_
+from typing import NamedTuple
+
+import numpy as np
 
 from sagkit.errors import SagkitError, choices
+from sagkit.metrics.significance import Floats, Measure, mean_of, ratio
 
 _ORDERS = 4
-
-
-class Scores(TypedDict):
-    bleu: float
-    exact_match: float
-    signature: str
 
 
 def code_tokens(code: str) -> list[str]:
@@ -27,9 +25,9 @@ def code_tokens(code: str) -> list[str]:
 
 def _ngrams(tokens: Sequence[str]) -> Counter[tuple[str, ...]]:
     return Counter(
-        tuple(tokens[start : start + order])
-        for order in range(1, _ORDERS + 1)
-        for start in range(len(tokens) - order + 1)
+        chain.from_iterable(
+            zip(*(tokens[start:] for start in range(order)), strict=False) for order in range(1, _ORDERS + 1)
+        )
     )
 
 
@@ -59,26 +57,20 @@ _PROTOCOLS = {
 }
 
 
-def _statistics(prediction: list[str], answers: Iterable[list[str]]) -> list[int]:
+def _statistics(prediction: list[str], answers: Sequence[list[str]]) -> list[int]:
     """A row's matched and possible n-grams of each order, then its shortest reference's length."""
-    allowed: Counter[tuple[str, ...]] = Counter()
-    lengths = []
-    for answer in answers:
-        allowed |= _ngrams(answer)
-        lengths.append(len(answer))
+    allowed = reduce(or_, map(_ngrams, answers))
     matched, possible = [0] * _ORDERS, [0] * _ORDERS
     for ngram, count in _ngrams(prediction).items():
         matched[len(ngram) - 1] += min(count, allowed[ngram])
         possible[len(ngram) - 1] += count
-    return [*matched, *possible, min(lengths)]
+    return [*matched, *possible, min(map(len, answers))]
 
 
-def _bleu(statistics: Sequence[int], smoothing: int) -> float:
-    matched, possible, reference_length = statistics[:_ORDERS], statistics[_ORDERS:-1], statistics[-1]
-    if not (possible[0] and (smoothing or all(matched))):
-        return 0.0
-    shares = ((hits + smoothing) / (total + smoothing) for hits, total in zip(matched, possible, strict=True))
-    return 100 * math.exp(sum(map(math.log, shares)) / _ORDERS + min(0.0, 1 - reference_length / possible[0]))
+def _bleu(sums: Floats, smoothing: int) -> Floats:
+    matched, possible, length = sums[..., :_ORDERS] + smoothing, sums[..., _ORDERS:-1] + smoothing, sums[..., _ORDERS]
+    precision = ratio(matched, possible).prod(-1) ** (1 / _ORDERS)
+    return np.where(length > 0, 100 * precision * np.exp(np.minimum(0, 1 - ratio(sums[..., -1], length))), 0.0)
 
 
 def check_protocol(protocol: str) -> None:
@@ -86,27 +78,13 @@ def check_protocol(protocol: str) -> None:
         raise SagkitError(f"There is no protocol called {protocol!r}. {choices(protocol, _PROTOCOLS)}")
 
 
-def score(predictions: Sequence[str], references: Sequence[str | Sequence[str]], *, protocol: str = "conala") -> Scores:
-    """`bleu` and `exact_match` from 0 to 100, and the `signature` of the recipe that gave them.
-
-    Each row has one reference or a list of any length.
-    """
-    check_protocol(protocol)
-    if not len(predictions) or len(predictions) != len(references):
-        raise SagkitError(f"Cannot score {len(predictions)} predictions against {len(references)} references.")
-    answers = [[row] if isinstance(row, str) else list(row) for row in references]
-    if not all(answers):
-        raise SagkitError(f"Row {answers.index([]) + 1} has no reference.")
+def text_measures(predictions: Sequence[str], references: Sequence[Sequence[str]], protocol: str) -> dict[str, Measure]:
     tokens, key, by_sentence, smoothing = _PROTOCOLS[protocol]
-    rows = list(zip(predictions, answers, strict=True))
-    exact = sum(key(prediction) in map(key, row) for prediction, row in rows)
-    statistics = [_statistics(tokens(prediction), map(tokens, row)) for prediction, row in rows]
-    if not by_sentence:
-        statistics = [list(map(sum, zip(*statistics, strict=True)))]
-    counts = {len(row) for row in answers}
-    references_a_row = counts.pop() if len(counts) == 1 else "var"
+    rows = list(zip(predictions, references, strict=True))
+    # A blank prediction earns nothing, though MarianCG's script would give it an empty token and smooth that.
+    counts = [_statistics(tokens(code) if code.strip() else [], list(map(tokens, row))) for code, row in rows]
+    bleu = Measure(np.array(counts, np.float64), partial(_bleu, smoothing=smoothing))
     return {
-        "bleu": sum(_bleu(own, smoothing) for own in statistics) / len(statistics),
-        "exact_match": 100 * exact / len(rows),
-        "signature": f"protocol:{protocol}|rows:{len(rows)}|refs:{references_a_row}|sagkit:{version('sagkit')}",
+        "bleu": mean_of((bleu.value(bleu.statistics) / 100).tolist()) if by_sentence else bleu,
+        "exact_match": mean_of([bool(code.strip()) and key(code) in map(key, row) for code, row in rows]),
     }

@@ -6,31 +6,52 @@ from typing import Any
 
 from datasets import DatasetDict
 
+from sagkit.data.overlap import Comparison
 from sagkit.data.record import record_of
 from sagkit.data.rows import column, has_answers
 from sagkit.decoding.refinement import Trace
-from sagkit.errors import SagkitError, choices
-from sagkit.metrics.protocols import check_protocol, score
+from sagkit.errors import SagkitError
+from sagkit.execution.settings import Execution
+from sagkit.metrics.items import Item
+from sagkit.metrics.scoring import RESAMPLES, Scorer, text_scores
+from sagkit.runs.comparison import carried_columns, items_of, language_of, split_of
 from sagkit.runs.run import Run, load_run
 
 
 def scores_by_round(
-    traces: Sequence[Trace], references: Sequence[Sequence[str]], rounds: int, protocol: str
+    traces: Sequence[Trace], references: Sequence[Sequence[str]] | None, rounds: int, protocol: str
 ) -> list[dict[str, Any]]:
     table = []
     for number in range(rounds + 1):
         standing = [trace.after(number) for trace in traces]
         before = [trace.after(max(0, number - 1)) for trace in traces]
+        outputs = [one.output for one in standing]
         table.append(
             {
                 "round": number,
-                **score([one.output for one in standing], references, protocol=protocol),
+                **(text_scores(outputs, references, protocol) if references else {"bleu": None, "exact_match": None}),
                 "changed": sum(old.output != new.output for old, new in zip(before, standing, strict=True)),
                 "cut_inputs": sum(one.input_cut for one in standing),
                 "cut_outputs": sum(one.output_cut for one in standing),
             }
         )
     return table
+
+
+def _plain_scores(scorer: Scorer, items: Sequence[Item], code: Sequence[str], rows: Sequence[int]) -> dict[str, Any]:
+    """The text metrics of some of the rows."""
+    result: dict[str, Any] = {"bleu": None, "exact_match": None}
+    if any(items[row].references for row in rows):
+        own = Scorer([items[row] for row in rows], protocol=scorer.protocol, language=scorer.language)
+        result = own([[code[row]] for row in rows])
+    return {"rows": len(rows), **{key: value for key, value in result.items() if not key.startswith("codebleu_")}}
+
+
+def _unseen_rows(run: Run, data: DatasetDict, split: str) -> list[int]:
+    """The rows of which train has neither the source nor an answer."""
+    comparison = Comparison(DatasetDict(train=run.data["train"], test=data[split]))
+    seen = comparison.exact("source", "train", "test").held | comparison.exact("target", "train", "test").held
+    return [row for row in range(len(data[split])) if row not in seen]
 
 
 def evaluate(
@@ -41,40 +62,62 @@ def evaluate(
     protocol: str | None = None,
     rounds: int | None = None,
     retrieval_rank: int = 1,
+    language: str | None = None,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
+    unadjusted: bool = False,
+    execute: Execution | None = None,
 ) -> dict[str, Any]:
-    """BLEU and exact match of each round, on the run's own data or on `data` from `load_data`.
+    """The scores of a run, on its own data or on `data` from `load_data`.
 
-    The top-level `bleu` and `exact_match` are those of the round that validation chose, or of `rounds`.
-    `split` defaults to the first of test, validation and train that is there. `predictions` has a record
-    for each row.
+    The top level has what `score` gives for the round that validation chose, or for round `rounds`. Beside it
+    are all `rounds`, the `floor` of copying the top hit, the scores on `unseen` rows, and each row's record
+    in `predictions`. `split` defaults to the first of test, validation and train that is there.
     """
     run = run if isinstance(run, Run) else load_run(run)
-    own = data is None
+    is_own = data is None
     data = run.data if data is None else data
-    split = split or next((name for name in ("test", "validation") if name in data), "train")
-    if split not in data:
-        raise SagkitError(f"The data has no split {split!r}. {choices(split, data)}")
-    if not has_answers(data[split]):
+    split, record = split_of(data, split), record_of(data)
+    answered = has_answers(data[split])
+    if not (answered or execute):
         raise SagkitError(
-            f"The {split} rows have no reference answers. Score another --split, or write their code with "
-            "`sagkit generate --input`."
+            f"The {split} rows have no reference answers. Add --execute to run their tests, or score another --split."
         )
-    protocol = protocol or record_of(data)["protocol"]
-    check_protocol(protocol)
-    ids, sources, groups, references = (column(data[split], name) for name in ("id", "source", "group", "references"))
-    traces = run._trace(sources, rounds, groups, training=own and split == "train", rank=retrieval_rank)
+    items = items_of(data, split)
+    scorer = Scorer(
+        items,
+        protocol=protocol or record["protocol"],
+        language=language or language_of(record) or language_of(record_of(run.data)),
+        resamples=resamples,
+        seed=seed,
+        unadjusted=unadjusted,
+        execute=execute,
+    )
+    if execute and max(execute.k) > 1:
+        raise SagkitError("A run writes one answer a row, so it has only pass@1. Leave out --k.")
+    sources, groups = (column(data[split], name) for name in ("source", "group"))
+    training = is_own and split == "train"
+    traces = run._trace(sources, rounds, groups, training=training, rank=retrieval_rank)
     last = run.manifest["inference"]["max_rounds"] if rounds is None else rounds
-    table = scores_by_round(traces, references, last, protocol)
-    answer = table[traces[0].answer_round]
+    answers = [trace.prediction for trace in traces]
+    result = scorer([[answer] for answer in answers])
+    predictions = [
+        {"id": row["id"], **trace.as_json(), **row}
+        for row, trace in zip(carried_columns(data, split), traces, strict=True)
+    ]
+    for row, verdicts in zip(predictions, result.get("execution", {}).get("verdicts", ()), strict=False):
+        row |= verdicts[0] if verdicts else {}
+    references = [item.references or [""] for item in items] if answered else None
+    hits = run._memory.drafts(sources, groups, training=training) if answered else []
     return {
         "split": split,
-        "rows": len(ids),
-        "protocol": protocol,
-        **{key: answer[key] for key in ("bleu", "exact_match", "signature", "round")},
+        "rows": len(items),
+        "protocol": scorer.protocol,
+        **result,
+        "round": traces[0].answer_round,
         "threshold": run.threshold,
-        "rounds": table,
-        "predictions": [
-            {"id": name, **trace.as_json(), "references": answers}
-            for name, trace, answers in zip(ids, traces, references, strict=True)
-        ],
+        "rounds": scores_by_round(traces, references, last, scorer.protocol),
+        "floor": _plain_scores(scorer, items, hits, range(len(items))) if answered else None,
+        "unseen": _plain_scores(scorer, items, answers, _unseen_rows(run, data, split)) if answered else None,
+        "predictions": predictions,
     }

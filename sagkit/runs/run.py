@@ -8,7 +8,7 @@ from typing import Any
 from datasets import DatasetDict
 
 from sagkit.data.folder import open_folder
-from sagkit.data.rows import checked_text
+from sagkit.data.text import checked_text
 from sagkit.decoding.refinement import Refiner, Trace
 from sagkit.errors import SagkitError
 from sagkit.models.generator import Generator, Output
@@ -53,8 +53,8 @@ class Run:
         return None if self.threshold is None else Reviewer.open(self._folder.reviewer)
 
     @cached_property
-    def _memory(self) -> Memory | None:
-        return Memory(self.data["train"]) if self.manifest["inference"]["retriever"] else None
+    def _memory(self) -> Memory:
+        return Memory(self.data["train"])
 
     def generate(self, sources: str | Sequence[str], *, rounds: int | None = None) -> list[str]:
         """The code for each source, after the rounds that validation chose, or after `rounds`."""
@@ -84,7 +84,7 @@ class Run:
         if rank < 1:
             raise SagkitError(f"--retrieval-rank counts from 1, so it cannot be {rank}.")
         drafts: Sequence[str | None] = [None] * len(sources)
-        if self._memory is not None:
+        if self.manifest["inference"]["retriever"]:
             drafts = self._memory.drafts(sources, groups, training=training, rank=rank)
         elif rounds or rank > 1:
             raise SagkitError(f"{self.path} never read a draft. Leave out --rounds and --retrieval-rank.")

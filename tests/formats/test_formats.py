@@ -22,5 +22,6 @@ def test_a_run_of_format_1():
     result = sagkit.evaluate(run)
     assert [{key: row[key] for key in stored[0]} for row in json.loads(json.dumps(result["predictions"]))] == stored
     assert result["bleu"] == run.manifest["scores"]["test"]["bleu"]
+    assert sagkit.score_file(run.path)["bleu"] == result["bleu"]
     assert {line["stage"] for line in run.history} == {"retrieval", "generator", "reviewer", "selection"}
     assert len(sagkit.SnapshotQueue.load(run.path / "queue.parquet").dataset(run.data["train"])) == 3 * 19

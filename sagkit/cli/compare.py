@@ -1,0 +1,39 @@
+"""`sagkit compare`."""
+
+import json
+from typing import Annotated, Literal
+
+import typer
+
+import sagkit
+from sagkit.cli import options, scoring_options
+from sagkit.cli.comparison_display import show_comparison
+
+
+@options.reads_data
+@scoring_options.scores
+def compare(
+    systems: Annotated[
+        list[str], typer.Argument(metavar="RUN...", help="Runs or files of predictions. The first is the baseline.")
+    ],
+    references: scoring_options.References = None,
+    reference_column: scoring_options.ReferenceColumn = None,
+    data: scoring_options.Data = None,
+    split: scoring_options.Split = None,
+    form: Annotated[
+        Literal["table", "markdown", "latex", "json"], typer.Option("--format", help="How to print it.")
+    ] = "table",
+    as_json: options.AsJson = False,
+    *,
+    scoring: scoring_options.Scoring,
+    reading: options.Reading,
+) -> None:
+    """Compare systems on the same rows, with confidence intervals and a paired test."""
+    keywords, rows = scoring_options.keywords(scoring), scoring_options.loaded(data, reading)
+    result = sagkit.compare(
+        systems, references or (), reference_column=reference_column, data=rows, split=split, **keywords
+    )
+    if as_json or form == "json":
+        print(json.dumps(result, indent=2))
+    else:
+        show_comparison(result, form)

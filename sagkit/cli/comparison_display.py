@@ -1,0 +1,56 @@
+"""A comparison as a terminal table, Markdown or LaTeX. Systems' names stay text in each."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sagkit.cli.score_display import LABELS
+from sagkit.progress import printable
+
+_LATEX_WORDS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "|": "bar", "<": "less", ">": "greater"}
+_Rows = Sequence[Sequence[str]]
+
+
+def _rows(result: Mapping[str, Any]) -> list[list[str]]:
+    rows = [["Metric", "System", "Score [95% interval]", "Difference [95% interval]", "p"]]
+    for metric in result["metrics"]:
+        for system in result["systems"]:
+            score = "{:.2f} [{:.2f}, {:.2f}]".format(system[metric], *system["intervals"][metric])
+            versus = ["baseline", ""]
+            if gap := (system["against_baseline"] or {}).get(metric):
+                versus = [
+                    "{:+.2f} [{:+.2f}, {:+.2f}]".format(gap["difference"], *gap["interval"]),
+                    f"{gap['p_value']:.3g}",
+                ]
+            rows.append([LABELS.get(metric, metric), printable(" ".join(system["name"].split())), score, *versus])
+    return rows
+
+
+def _table(rows: _Rows, signature: str) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), signature]
+
+
+def _markdown(rows: _Rows, signature: str) -> list[str]:
+    escaped = [[row[0], re.sub(r"[!-,:-@\[-`{-~]", r"\\\g<0>", row[1]), *row[2:]] for row in rows]
+    lines = [f"| {' | '.join(row)} |" for row in escaped]
+    return [lines[0], "|---|---|--:|--:|--:|", *lines[1:], "", f"`{signature}`"]
+
+
+def _in_latex(text: str) -> str:
+    def escape(match: re.Match[str]) -> str:
+        return rf"\text{_LATEX_WORDS[match[0]]}{{}}" if match[0] in _LATEX_WORDS else "\\" + match[0]
+
+    return re.sub(r"[\\~^|<>&%$#_{}]", escape, text)
+
+
+def _latex(rows: _Rows, signature: str) -> list[str]:
+    lines = [" & ".join(map(_in_latex, row)) + r" \\" for row in rows]
+    table = [r"\hline", lines[0], r"\hline", *lines[1:], r"\hline"]
+    return [f"% {signature}", r"\begin{tabular}{llrrr}", *table, r"\end{tabular}"]
+
+
+def show_comparison(result: Mapping[str, Any], form: str) -> None:
+    """Show what `compare` gives."""
+    render = {"table": _table, "markdown": _markdown, "latex": _latex}[form]
+    print("\n".join(render(_rows(result), result["signature"])))

@@ -1,0 +1,63 @@
+"""The options of `score`, `evaluate` and `compare`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import sagkit
+from sagkit.cli.options import DATA_HELP, Reading, option_group
+from sagkit.errors import SagkitError
+
+Scoring = dict[str, Any]
+
+References = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="One reference a line, or a table; repeat it for more references a row."),
+]
+ReferenceColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The column of --references with the code.")]
+Data = Annotated[str | None, typer.Option("--data", metavar="DATA", help=f"The rows to score on. {DATA_HELP}")]
+Split = Annotated[str | None, typer.Option(metavar="NAME", help="[default: the first of test, validation and train]")]
+
+
+def _option(kind: Any, default: Any, about: str, *names: str, metavar: str | None = None) -> tuple[Any, Any]:
+    return Annotated[kind, typer.Option(*names, metavar=metavar, help=about)], default
+
+
+_EXECUTION = {
+    "k": _option(list[int] | None, None, "Also give pass@K; repeatable.", "--k", "-k", metavar="K"),
+    "timeout": _option(float | None, None, "For each test. [default: 10]", metavar="SECONDS"),
+    "memory": _option(int | None, None, "For each program. [default: 1024]", metavar="MIB"),
+    "tolerance": _option(float | None, None, "For decimals in output. [default: 1e-6]", metavar="NUMBER"),
+    "jobs": _option(int | None, None, "Programs to run at once. [default: one a core]", metavar="N"),
+    "check_references": _option(bool, False, "Also run the references, to check the harness.", "--check-references"),
+    "aixbench": _option(Path | None, None, "Run AixBench's tests from this clone.", metavar="DIR"),
+    "unsafe_no_sandbox": _option(bool, False, "Let generated code do whatever you can.", "--unsafe-no-sandbox"),
+}
+_METRICS = {
+    "protocol": _option(
+        str | None, None, "conala, codexglue, skcoder or mariancg. [default: the data's, or conala]", metavar="NAME"
+    ),
+    "language": _option(str | None, None, "python, java, csharp or cpp: adds CodeBLEU.", metavar="NAME"),
+    "unadjusted": _option(bool, False, "Also give the codebleu package's own figure.", "--unadjusted"),
+    "resamples": _option(int, 1000, "Bootstrap samples, and trials of the paired test.", metavar="N"),
+    "seed": _option(int, 0, "For the resampling.", metavar="N"),
+    "execute": _option(bool, False, "Run the predictions against their tests, in a sandbox.", "--execute"),
+}
+
+scores = option_group("scoring", _METRICS | _EXECUTION)
+
+
+def keywords(scoring: Scoring) -> dict[str, Any]:
+    """The options as the Python functions take them."""
+    running = {name: value for name, value in scoring.items() if name in _EXECUTION}
+    if running and not scoring.get("execute"):
+        raise SagkitError(f"--{next(iter(running)).replace('_', '-')} goes with --execute. Add it, or leave this out.")
+    others = {name: value for name, value in scoring.items() if name not in running}
+    return others | {"execute": sagkit.Execution(**running) if scoring.get("execute") else None}
+
+
+def loaded(data: str | None, reading: Reading) -> Any:
+    if reading and data is None:
+        raise SagkitError("--from, --targets and the column options go with --data. Add it, or leave them out.")
+    return None if data is None else sagkit.load_data(data, **reading)

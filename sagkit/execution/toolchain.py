@@ -1,0 +1,150 @@
+"""A language's compiler and runtime, and a program built with them."""
+
+import re
+import shutil
+import sys
+import sysconfig
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sagkit.errors import SagkitError
+from sagkit.execution.isolation import WAY_OUT, isolated, require_sandbox
+from sagkit.execution.java import entry_point
+from sagkit.execution.process import Ended, Limits, run
+from sagkit.execution.settings import Execution
+
+_COMPILING = Limits(seconds=60, memory=2048, processes=128, output=128, spare=1024)
+_PYTHON_PACKAGES = ("numpy", "scipy")
+_BUILD, _SHARED, _PACKAGES = Path("/build"), Path("/shared"), Path("/packages")
+
+
+def _tool_folders(tool: Path) -> list[Path]:
+    """Where a tool keeps its parts. Not its whole prefix, which may be a home folder."""
+    names = ("bin", "lib", "lib64", "libexec", "include", "conf", "etc/mono", "release")
+    prefix = tool.parent.parent
+    return [] if prefix == Path("/usr") else [prefix / name for name in names if (prefix / name).exists()]
+
+
+def _python_packages() -> dict[Path, Path]:
+    found = (Path(spec.origin).parent for name in _PYTHON_PACKAGES if (spec := find_spec(name)) and spec.origin)
+    parts = (path for package in found for path in (package, package.with_suffix(".libs")) if path.exists())
+    return {path: _PACKAGES / path.name for path in parts}
+
+
+@contextmanager
+def build_folder() -> Iterator[Path]:
+    """A temporary folder that the sandbox's user can write to, inside one that nobody else can enter."""
+    with TemporaryDirectory(prefix="sagkit-") as name:
+        folder = Path(name, "build")
+        folder.mkdir()
+        folder.chmod(0o777)
+        yield folder
+
+
+class Toolchain:
+    """Making one checks that the sandbox and the language's tools work."""
+
+    def __init__(self, language: str, settings: Execution) -> None:
+        self._language, self.settings = language, settings
+        self.recipe = tomllib.loads(files("sagkit.execution").joinpath("toolchains.toml").read_text("utf-8"))[language]
+        if sys.platform == "win32":
+            raise SagkitError("Programs cannot be run on Windows. Use WSL.")
+        if not settings.unsafe_no_sandbox:
+            require_sandbox()
+        self._tools = {"python": Path(sys.executable).resolve()} if language == "python" else {}
+        for name, package in self.recipe["tools"].items():
+            if (path := shutil.which(name)) is None:
+                raise SagkitError(f"Running {language} needs {name}. On Debian or Ubuntu: apt install {package}")
+            self._tools[name] = Path(path).resolve()
+        self._readable = {folder: folder for tool in self._tools.values() for folder in _tool_folders(tool)}
+        self._hidden: list[Path] = []
+        self._packages = _python_packages() if language == "python" else {}
+        if language == "python":
+            self._readable |= {folder: folder for folder in _tool_folders(Path(sys.base_prefix, "bin", "python"))}
+            installed = Path(sysconfig.get_path("purelib", vars={"base": sys.base_prefix}))
+            self._hidden = [installed] if installed.exists() and self._readable else []
+        self.version = self._checked_version()
+
+    def _checked_version(self) -> str:
+        with build_folder() as folder:
+            if not self.settings.unsafe_no_sandbox:
+                probe = self.call(["true"], folder, {}, "", _COMPILING)
+                if probe.status:
+                    raise SagkitError(
+                        f"The sandbox does not work here: {probe.stderr.strip()[:300]}. It needs bubblewrap 0.8 or "
+                        f"later, and permission to make namespaces. {WAY_OUT}"
+                    )
+            program = Program(self, folder, self.recipe["hello"])
+            ended = program.compiled if program.compiled.status else program.run("", seconds=_COMPILING.seconds)
+            if ended.status or ended.stdout.strip() != "1":
+                raise SagkitError(
+                    f"Even a correct {self._language} program fails here: {ended.over or ''} "
+                    f"{(ended.stderr + ended.stdout).strip()[:400]}. Check the toolchain and the memory limit."
+                )
+            told = self.call(self.recipe["version"], folder, {}, "", _COMPILING)
+        number = re.search(r"\d[\d.]*", told.stdout + told.stderr)
+        return f"{next(iter(self._tools))}-{number[0] if number else 'unknown'}"
+
+    def call(
+        self,
+        template: Sequence[str],
+        build: Path,
+        names: Mapping[str, str],
+        stdin: str,
+        limits: Limits,
+        shared: Path | None = None,
+    ) -> Ended:
+        """Run a command of the recipe. Only under the compiler's limits can it write to `build`."""
+        free = self.settings.unsafe_no_sandbox
+        places = {"build": build, "shared": shared or build} if free else {"build": _BUILD, "shared": _SHARED}
+        values = {**self._tools, **places, "memory": limits.memory}
+        values |= {name: value.format_map(places) for name, value in names.items()}
+        command = [part.format_map(values) for part in template]
+        environment = {
+            "PATH": ":".join([*(str(tool.parent) for tool in self._tools.values()), "/usr/bin", "/bin"]),
+            "LANG": "C.UTF-8",
+            "PYTHONHASHSEED": "0",
+            "PYTHONPATH": ":".join({str((path if free else place).parent) for path, place in self._packages.items()}),
+            "OPENBLAS_NUM_THREADS": "1",
+            "MALLOC_ARENA_MAX": "1",
+            "MONO_DISABLE_SHARED_AREA": "1",
+        }
+        if free:
+            with TemporaryDirectory(prefix="sagkit-") as scratch:
+                return run(command, stdin, limits, {**environment, "HOME": scratch}, Path(scratch))
+        readable = self._readable | self._packages | ({shared: _SHARED} if shared else {})
+        if limits is _COMPILING:
+            start = isolated(readable, self._hidden, {build: _BUILD})
+        else:
+            start = isolated(readable | {build: _BUILD}, self._hidden, {})
+        return run([*start, *limits.command(), *command], stdin, limits, {**environment, "HOME": "/tmp"}, Path("/"))
+
+
+class Program:
+    """Source code in `folder`, compiled on creation. Only the compiler can write there.
+
+    `shared` is a second folder to read, and `names` fill in the toolchain's commands.
+    """
+
+    def __init__(self, toolchain: Toolchain, folder: Path, code: str, shared: Path | None = None, **names: str) -> None:
+        self._toolchain, self._folder, self._shared = toolchain, folder, shared
+        file, main = (toolchain.recipe["file"], "") if "file" in toolchain.recipe else entry_point(code)
+        (folder / file).write_text(code, encoding="utf-8")
+        (folder / file).chmod(0o644)
+        self._names = {"file": "{build}/" + file, "main": main, "classes": "{build}", **names}
+        self.compiled = toolchain.call(toolchain.recipe["compile"], folder, self._names, "", _COMPILING, shared)
+
+    def run(
+        self, stdin: str, *, command: Sequence[str] = (), before: Sequence[str] = (), seconds: float | None = None
+    ) -> Ended:
+        """Run the program, or another `command` beside it. `before` goes in front of either."""
+        recipe, settings = self._toolchain.recipe, self._toolchain.settings
+        sizes = {key: recipe[key] for key in ("spare", "stack") if key in recipe}
+        limits = Limits(seconds or settings.timeout, settings.memory, settings.processes, settings.output, **sizes)
+        template = [*before, *(command or recipe["run"])]
+        return self._toolchain.call(template, self._folder, self._names, stdin, limits, self._shared)

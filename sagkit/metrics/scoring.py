@@ -1,0 +1,161 @@
+"""Every metric of a set of predictions, with intervals and the signature that repeats them."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+from sagkit.data.syntax import checked_language
+from sagkit.errors import SagkitError
+from sagkit.metrics.items import Item, references_of, texts_of
+from sagkit.metrics.protocols import check_protocol, text_measures
+from sagkit.metrics.significance import Measure, interval, resampled
+
+if TYPE_CHECKING:
+    from sagkit.execution.settings import Execution
+
+RESAMPLES = 1000
+_MAX_RESAMPLES = 1_000_000
+
+
+def require_references(rows: Sequence[Item]) -> None:
+    """A gap among a file's references is more likely a shifted row than an empty answer."""
+    if any(row.references for row in rows) and (gaps := [row.place for row in rows if not row.references]):
+        raise SagkitError(f"{gaps[0]} has no reference. Fill it in, or remove the row and its prediction.")
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:8]
+
+
+def text_scores(predictions: Sequence[str], references: Sequence[Sequence[str]], protocol: str) -> dict[str, float]:
+    """BLEU and exact match alone, for rows that are already checked."""
+    return {name: measure.score() for name, measure in text_measures(predictions, references, protocol).items()}
+
+
+class Scorer:
+    """Scores any number of systems on the same `rows`. Making one checks all but the predictions."""
+
+    def __init__(
+        self,
+        rows: Sequence[Item],
+        *,
+        protocol: str = "conala",
+        language: str | None = None,
+        resamples: int = 0,
+        seed: int = 0,
+        unadjusted: bool = False,
+        execute: "Execution | None" = None,
+    ) -> None:
+        check_protocol(protocol)
+        if not (0 <= resamples <= _MAX_RESAMPLES and 0 <= seed < 2**32):
+            raise SagkitError(f"--resamples must be from 0 to {_MAX_RESAMPLES:,}, and --seed from 0 to {2**32 - 1:,}.")
+        self.protocol, self.resamples, self.seed, self._unadjusted = protocol, resamples, seed, unadjusted
+        self.language = "java" if execute and execute.aixbench else language and checked_language(language)
+        if (execute or unadjusted) and not self.language:
+            raise SagkitError("--execute and --unadjusted need --language: python, java, csharp or cpp.")
+        self._rows = rows
+        self._references = [row.references or ("",) for row in rows] if any(row.references for row in rows) else []
+        if not (self._references or execute):
+            raise SagkitError(
+                "The rows have no reference answers. Give --references or --data, or name their column with "
+                "--reference-column. Rows that have only tests need --execute."
+            )
+        self._groups = [row.group or number for number, row in enumerate(rows)]
+        self._examiner = None
+        if execute is not None and self.language:
+            from sagkit.metrics.passes import Examiner
+
+            self._examiner = Examiner(execute, self.language, rows)
+
+    def signature(self) -> str:
+        counts = {len(row.references) for row in self._rows}
+        fields: dict[str, Any] = {
+            "protocol": self.protocol,
+            "rows": len(self._rows),
+            "refs": counts.pop() if len(counts) == 1 else "var",
+            "data": _digest([[code.strip() for code in row] for row in self._references]),
+        }
+        if self.language:
+            fields["language"] = self.language
+        if self.language and self._references:
+            from sagkit.metrics.codebleu import codebleu_signature
+
+            fields |= codebleu_signature(self.language)
+        if self._examiner:
+            fields |= self._examiner.signature()
+            fields["tests"] = (
+                f"{fields['tests']}-{_digest([(row.tests, row.tolerance, row.task_id) for row in self._rows])}"
+            )
+        if self.resamples:
+            fields |= {"resamples": self.resamples, "groups": len(set(self._groups)), "seed": self.seed}
+        return "|".join(f"{key}:{value}" for key, value in {**fields, "sagkit": version("sagkit")}.items())
+
+    def measure(self, samples: Sequence[Sequence[str]]) -> tuple[dict[str, Measure], dict[str, Any]]:
+        """Each metric's statistics by group, and the figures that go with them."""
+        firsts = [own[0] for own in samples]
+        measures = text_measures(firsts, self._references, self.protocol) if self._references else {}
+        details: dict[str, Any] = {}
+        if self.language and self._references:
+            from sagkit.metrics.codebleu import codebleu, unadjusted
+
+            measures["codebleu"], details = codebleu(firsts, self._references, self.language)
+            if self._unadjusted:
+                details["codebleu_unadjusted"] = unadjusted(firsts, self._references, self.language)
+        if self._examiner:
+            items = [replace(row, samples=tuple(own)) for row, own in zip(self._rows, samples, strict=True)]
+            passes, details["execution"] = self._examiner.examine(items)
+            measures |= passes
+        return {name: measure.by_group(self._groups) for name, measure in measures.items()}, details
+
+    def report(self, measures: Mapping[str, Measure], details: Mapping[str, Any]) -> dict[str, Any]:
+        result: dict[str, Any] = {"bleu": None, "exact_match": None}
+        result |= {name: measure.score() for name, measure in measures.items()} | dict(details)
+        if self.resamples:
+            drawn = resampled(measures, self.resamples, self.seed)
+            result["intervals"] = {name: interval(scores) for name, scores in drawn.items()}
+        return {**result, "signature": self.signature()}
+
+    def __call__(self, samples: Sequence[Sequence[str]]) -> dict[str, Any]:
+        return self.report(*self.measure(samples))
+
+
+def score(
+    predictions: Sequence[str | Sequence[str]],
+    references: Sequence[str | Sequence[str]] | None,
+    *,
+    protocol: str = "conala",
+    language: str | None = None,
+    resamples: int = 0,
+    seed: int = 0,
+    unadjusted: bool = False,
+    execute: "Execution | None" = None,
+    tests: Sequence[Any] | None = None,
+) -> dict[str, Any]:
+    """`bleu` and `exact_match` from 0 to 100, and the `signature` of the recipe that gave them.
+
+    Each row has one reference or a list of any length. A `language` adds `codebleu`, and `resamples` adds
+    `intervals`. With `execute`, each row's `tests` give `pass@1`, and a row may have a list of predictions.
+    """
+    if isinstance(predictions, str) or isinstance(references, str):
+        raise SagkitError("Give the predictions and the references as lists, with one entry for each row.")
+    for name, given in (("references", references), ("rows of tests", tests)):
+        if not len(predictions) or (given is not None and len(given) != len(predictions)):
+            raise SagkitError(f"Cannot score {len(predictions)} predictions against {len(given or ())} {name}.")
+    rows, samples, nothing = [], [], [None] * len(predictions)
+    columns = (predictions, nothing if references is None else references, nothing if tests is None else tests)
+    for number, (prediction, answers, own) in enumerate(zip(*columns, strict=True), start=1):
+        rows.append(Item(f"Row {number}", references=references_of(answers, f"Row {number}"), tests=own))
+        samples.append(texts_of(prediction, "prediction", f"Row {number}") or ("",))
+    require_references(rows)
+    return Scorer(
+        rows,
+        protocol=protocol,
+        language=language,
+        resamples=resamples,
+        seed=seed,
+        unadjusted=unadjusted,
+        execute=execute,
+    )(samples)

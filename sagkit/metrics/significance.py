@@ -1,0 +1,79 @@
+"""Confidence intervals and the paired test, from per-row statistics that add up."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+_CELLS_A_BLOCK = 2_000_000
+_EDGES = (2.5, 97.5)
+
+
+class Measure(NamedTuple):
+    """`statistics` is (rows, n). `value` turns any stack of their sums, (..., n), into scores from 0 to 100."""
+
+    statistics: Floats
+    value: Callable[[Floats], Floats]
+
+    def score(self) -> float:
+        return float(self.value(self.statistics.sum(0)))
+
+    def by_group(self, groups: Sequence[Hashable]) -> "Measure":
+        """One row for each group, since answers to one problem rise and fall together."""
+        numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
+        sums = np.zeros((len(numbers), self.statistics.shape[1]))
+        np.add.at(sums, [numbers[group] for group in groups], self.statistics)
+        return Measure(sums, self.value)
+
+
+def ratio(above: Floats, below: Floats, otherwise: float = 0.0) -> Floats:
+    return np.where(below > 0, above / np.where(below > 0, below, 1), otherwise)
+
+
+def _mean(sums: Floats) -> Floats:
+    return 100 * ratio(sums[..., 0], sums[..., 1])
+
+
+def mean_of(shares: Sequence[float | None]) -> Measure:
+    """The mean of each row's share, from 0 to 1. Rows with None do not count."""
+    return Measure(np.array([(share or 0, share is not None) for share in shares], np.float64), _mean)
+
+
+def _blocks(rows: int, total: int) -> Iterator[int]:
+    size = max(1, _CELLS_A_BLOCK // rows)
+    return (min(size, total - done) for done in range(0, total, size))
+
+
+def resampled(measures: Mapping[str, Measure], resamples: int, seed: int) -> dict[str, Floats]:
+    """Each measure's score on bootstrap samples. Equal seeds and sizes give equal samples."""
+    rows = len(next(iter(measures.values())).statistics)
+    chance = np.random.RandomState(seed)  # Its stream, unlike a Generator's, is promised for every numpy release.
+    parts: dict[str, list[Floats]] = {name: [] for name in measures}
+    for size in _blocks(rows, resamples):
+        drawn = chance.randint(rows, size=(size, rows), dtype=np.int64) + rows * np.arange(size)[:, None]
+        weights = np.bincount(drawn.ravel(), minlength=size * rows).reshape(size, rows).astype(np.float64)
+        for name, measure in measures.items():
+            parts[name].append(measure.value(weights @ measure.statistics))
+    return {name: np.concatenate(own) for name, own in parts.items()}
+
+
+def interval(scores: Floats) -> list[float]:
+    """The middle 95%."""
+    edges: list[float] = np.percentile(scores, _EDGES).tolist()
+    return edges
+
+
+def paired_p_value(one: Measure, other: Measure, trials: int, seed: int) -> float:
+    """Two-sided approximate randomisation: how often swapping rows between the systems gives as large a gap."""
+    changes = other.statistics - one.statistics
+    totals = one.statistics.sum(0), other.statistics.sum(0)
+    observed, chance, as_large = abs(other.score() - one.score()), np.random.RandomState(seed), 0
+    for size in _blocks(len(changes), trials):
+        moved = chance.randint(2, size=(size, len(changes)), dtype=np.int64).astype(np.float64) @ changes
+        # Rounding keeps a sum that should be 0 from being a hair above it.
+        gaps = one.value(np.round(totals[0] + moved, 9)) - other.value(np.round(totals[1] - moved, 9))
+        as_large += int((abs(gaps) >= observed - 1e-6).sum())
+    return (as_large + 1) / (trials + 1)

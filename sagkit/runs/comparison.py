@@ -1,0 +1,169 @@
+"""Scoring and comparing systems whose predictions are stored: runs, or files from anywhere. No model is loaded."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sagkit.data.syntax import LANGUAGES
+from sagkit.errors import SagkitError, choices
+from sagkit.metrics.items import CARRIED, Item, item_of, joined, read_predictions, read_references
+from sagkit.metrics.scoring import RESAMPLES, Scorer, require_references
+from sagkit.metrics.significance import interval, paired_p_value, resampled
+from sagkit.storage import read_manifest
+
+if TYPE_CHECKING:
+    from datasets import DatasetDict
+
+    from sagkit.execution.settings import Execution
+
+Paths = str | Path | Sequence[str | Path]
+
+
+class _System(NamedTuple):
+    name: str
+    items: list[Item]
+    record: Mapping[str, Any]
+
+
+def split_of(data: "DatasetDict", split: str | None) -> str:
+    """`split`, or else the first there is of test, validation and train."""
+    split = split or next((name for name in ("test", "validation") if name in data), "train")
+    if split not in data:
+        raise SagkitError(f"The data has no split {split!r}. {choices(split, data)}")
+    return split
+
+
+def carried_columns(data: "DatasetDict", split: str) -> list[dict[str, Any]]:
+    """What scoring needs of each row."""
+    from sagkit.data.rows import table_of
+
+    names = [name for name in (*CARRIED, "references") if name in data[split].column_names]
+    rows: list[dict[str, Any]] = table_of(data[split].select_columns(names)).to_pylist()
+    return rows
+
+
+def items_of(data: "DatasetDict", split: str) -> list[Item]:
+    return [item_of(f"The {split} row {row['id']!r}", row) for row in carried_columns(data, split)]
+
+
+def language_of(record: Mapping[str, Any]) -> str | None:
+    return record["target_language"] if record.get("target_language") in LANGUAGES else None
+
+
+def _system(given: str | Path, split: str | None) -> _System:
+    path = Path(given).expanduser()
+    if not path.is_dir():
+        return _System(str(given), read_predictions(path), {})
+    read_manifest(path, "run")
+    files = [path / "predictions" / f"{name}.jsonl" for name in ([split] if split else ["test", "validation"])]
+    file = next((file for file in files if file.is_file()), None)
+    if file is None:
+        raise SagkitError(f"{path} has no {files[0].stem} predictions. Write some with `sagkit evaluate -o FILE`.")
+    return _System(str(given), read_predictions(file), read_manifest(path / "data", "dataset")["record"])
+
+
+def _paths(given: Paths) -> list[Path]:
+    return [Path(path).expanduser() for path in ([given] if isinstance(given, str | Path) else given)]
+
+
+def _own_rows(systems: Sequence[_System], execute: "Execution | None") -> list[Item]:
+    """The rows that the predictions bring with them. Systems that bring different ones cannot be compared."""
+    complete = [system for system in systems if any(item.references for item in system.items)]
+    if not complete and execute and execute.aixbench and not systems[0].items[0].task_id:
+        from sagkit.execution.aixbench import TASKS_FILE
+
+        return read_references([execute.aixbench.expanduser() / TASKS_FILE])
+    first = (complete or systems)[0]
+    for system in complete[1:]:
+        echoes = [replace(item, samples=item.references) for item in system.items]
+        for row in joined(echoes, first.items, system.name):
+            if set(map(str.strip, row.samples)) != set(map(str.strip, row.references)):
+                raise SagkitError(
+                    f"{first.name} and {system.name} were not tested on the same rows: their references differ at "
+                    f"{row.place}. Evaluate both on one dataset with `sagkit evaluate --data DATA -o FILE`."
+                )
+    return first.items
+
+
+def _prepared(
+    given: Sequence[str | Path],
+    references: Paths,
+    reference_column: str | None,
+    data: "DatasetDict | None",
+    split: str | None,
+    options: dict[str, Any],
+) -> tuple[Scorer, list[list[tuple[str, ...]]]]:
+    """The scorer for the systems' common rows, and each system's samples in their order."""
+    if (references and data is not None) or (reference_column and not references):
+        raise SagkitError("Give --references or --data, not both. --reference-column goes with --references.")
+    options = {"protocol": None, "language": None, "resamples": RESAMPLES, "execute": None} | options
+    systems = [_system(one, split) for one in given]
+    records = [system.record for system in systems if system.record]
+    if data is not None:
+        from sagkit.data.record import record_of
+
+        rows, records = items_of(data, split_of(data, split)), [record_of(data)]
+    elif references:
+        rows = read_references(_paths(references), reference_column)
+        require_references(rows)
+    else:
+        rows = _own_rows(systems, options["execute"])
+    aligned = [joined(system.items, rows, system.name) for system in systems]
+    protocols = {options["protocol"] or record["protocol"] for record in records} or {options["protocol"] or "conala"}
+    if len(protocols) > 1:
+        raise SagkitError(f"The runs' data have the protocols {sorted(protocols)}. Choose one with --protocol.")
+    options["protocol"] = protocols.pop()
+    options["language"] = options["language"] or next(filter(None, map(language_of, records)), None)
+    return Scorer(aligned[0], **options), [[item.samples for item in items] for items in aligned]
+
+
+def score_file(
+    predictions: str | Path,
+    references: Paths = (),
+    *,
+    reference_column: str | None = None,
+    data: "DatasetDict | None" = None,
+    split: str | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """`score` for a file of predictions, or a run's stored ones. It takes `score`'s keywords, but for `tests`.
+
+    References come from the `references` files, from a `split` of `data`, or from the predictions' own rows.
+    """
+    scorer, [samples] = _prepared([predictions], references, reference_column, data, split, options)
+    return {"rows": len(samples), "protocol": scorer.protocol, **scorer(samples)}
+
+
+def compare(
+    systems: Sequence[str | Path],
+    references: Paths = (),
+    *,
+    reference_column: str | None = None,
+    data: "DatasetDict | None" = None,
+    split: str | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """`score_file` for each of `systems`, and under `against_baseline` how each differs from the first."""
+    if isinstance(systems, str | Path) or len(systems) < 2:
+        raise SagkitError("Give two or more runs or files to compare. For one, use `sagkit score`.")
+    if options.get("resamples") == 0:
+        raise SagkitError("A comparison needs --resamples of 1 or more.")
+    scorer, samples = _prepared(systems, references, reference_column, data, split, options)
+    measured = list(map(scorer.measure, samples))
+    baseline = measured[0][0]
+    drawn = [resampled(measures, scorer.resamples, scorer.seed) for measures, _ in measured]
+    results = []
+    for name, (measures, details), own in zip(systems, measured, drawn, strict=True):
+        differences = {
+            metric: {
+                "difference": measure.score() - baseline[metric].score(),
+                "interval": interval(own[metric] - drawn[0][metric]),
+                "p_value": paired_p_value(baseline[metric], measure, scorer.resamples, scorer.seed),
+            }
+            for metric, measure in measures.items()
+            if measures is not baseline
+        }
+        results.append({"name": str(name), **scorer.report(measures, details), "against_baseline": differences or None})
+    signature = scorer.signature().replace("|sagkit:", "|test:randomisation|sagkit:")
+    return {"rows": len(samples[0]), "metrics": list(baseline), "systems": results, "signature": signature}
