@@ -1,18 +1,21 @@
-"""The mined filter, dedup and decontaminate on generated files, at two sizes ten times apart.
+"""The mined filter, dedup, decontaminate and CodeNet's reader on generated files, at two sizes ten times apart.
 
     python benchmarks/data_scale.py mined
     python benchmarks/data_scale.py cleaning
+    python benchmarks/data_scale.py codenet
 
-Each figure is one whole `sagkit augment` command in its own process: start-up, reading and saving included.
-The peers, also whole processes, do the plain part of the job with polars alone.
+Each figure is one whole `sagkit` command in its own process: start-up, reading and saving included.
+The peers, also whole processes, do the plain part of the job with polars alone, or with tar.
 """
 
 import argparse
+import io
 import json
 import os
 import random
 import subprocess
 import sys
+import tarfile
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -121,8 +124,37 @@ def cleaning(folder: Path) -> None:
         print(f"Ten times the rows take {times[1] / times[0]:.1f} times as long\n")
 
 
+def codenet_members(count: int) -> Iterator[tuple[str, str]]:
+    """The worst order: every program, then the metadata, and the list of problems last."""
+    chance, problems = random.Random(0), [f"p{number:05d}" for number in range(180)]
+    sides = (("C++", "cpp", "C++ (GCC 9.2.1)"), ("Python", "py", "Python (3.8.2)"))
+    for number in range(count):
+        folder, suffix, _ = sides[number // 180 % 2]
+        yield f"data/{problems[number % 180]}/{folder}/s{number}.{suffix}", statement(chance)
+    for first, problem in enumerate(problems):
+        rows = (f"s{n},u{n},{count - n},{','.join(sides[n // 180 % 2])},Accepted\n" for n in range(first, count, 180))
+        header = "submission_id,user_id,date,language,filename_ext,original_language,status\n"
+        yield f"metadata/{problem}.csv", header + "".join(rows)
+    names = (f"{problem},AtCoder Beginner Contest {150 + n // 6} - Task\n" for n, problem in enumerate(problems))
+    yield "metadata/problem_list.csv", "id,name\n" + "".join(names)
+
+
+def codenet(folder: Path) -> None:
+    for count in (50_000, 500_000):
+        with tarfile.open(file := folder / "codenet.tar.gz", "w:gz", compresslevel=1) as archive:
+            for name, text in codenet_members(count):
+                member = tarfile.TarInfo(f"Project_CodeNet/{name}")
+                member.size = len(text)
+                archive.addfile(member, io.BytesIO(text.encode()))
+                vars(archive)["members"].clear()  # A child process starts at its parent's peak memory.
+        command = ["-m", "sagkit", "crawl", "atcoder", "--codenet", file, "-o", folder / f"out-{count}"]
+        ours, _ = measured(f"sagkit, {count:,} members", *command)
+        peer, _ = measured("tar: listing them once", "-c", f"import os; os.system('tar -tzf {file} >{os.devnull}')")
+        print(f"{ours / peer:.0f} times the peer")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("work", choices=["mined", "cleaning"])
+    parser.add_argument("work", choices=["mined", "cleaning", "codenet"])
     with TemporaryDirectory() as name:
-        {"mined": mined, "cleaning": cleaning}[parser.parse_args().work](Path(name))
+        {"mined": mined, "cleaning": cleaning, "codenet": codenet}[parser.parse_args().work](Path(name))

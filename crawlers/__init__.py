@@ -1,1 +1,6 @@
-"""The place for crawlers. It has no modules yet."""
+"""Crawlers, which build datasets from judges' submissions."""
+
+from sagkit.crawlers.atcoder import AtCoder
+from sagkit.crawlers.base import Crawler
+
+__all__ = ["AtCoder", "Crawler"]

@@ -1,25 +1,18 @@
 """The audit: what is wrong with a dataset, found before training on it."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from datasets import Dataset, DatasetDict
 
 from sagkit.data.near import MIN_SIMILARITY, SIMILARITY
 from sagkit.data.overlap import TEXT_PARTS, Comparison, exact_overlap, held_out
 from sagkit.data.record import record_of
-from sagkit.data.rows import column
+from sagkit.data.rows import column, spread
 from sagkit.data.syntax import LANGUAGES, checked_language, parses
 from sagkit.errors import SagkitError
 
 _EXAMPLES = 5
-
-
-def _spread(lengths: Sequence[int]) -> dict[str, int]:
-    quantiles = np.quantile(lengths, [0, 0.5, 0.95, 1], method="inverted_cdf").tolist()
-    return dict(zip(("min", "median", "p95", "max"), quantiles, strict=True))
 
 
 def _first_ids(rows: Dataset, numbers: Any) -> list[str]:
@@ -56,8 +49,8 @@ def _tokenizer_report(data: DatasetDict, name: str, max_input: int, max_output: 
         splits[split] = {
             "as_shipped": losses(shipped, targets),
             "in_sagkit": losses(ours, targets),
-            "source_tokens": _spread(inputs),
-            "target_tokens": _spread(outputs),
+            "source_tokens": spread(inputs),
+            "target_tokens": spread(outputs),
             "cut_sources": sum(length > max_input for length in inputs),
             "cut_targets": sum(length > max_output for length in outputs),
         }
@@ -104,7 +97,7 @@ def audit(
         "language": language,
         "unparsable": language and {split: _unparsable(rows, language) for split, rows in data.items()},
         "lengths": {
-            split: {side: _spread(list(map(len, column(rows, side)))) for side in ("source", "target")}
+            split: {side: spread(list(map(len, column(rows, side)))) for side in ("source", "target")}
             for split, rows in data.items()
         },
         "tokenizer": tokens or None,

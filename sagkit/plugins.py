@@ -1,4 +1,4 @@
-"""Trainers and transforms, found by name through entry points: ours and a third party's alike."""
+"""Trainers, transforms and crawlers, found by name through entry points: ours and a third party's alike."""
 
 from importlib.metadata import entry_points
 from typing import Any

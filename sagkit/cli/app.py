@@ -9,6 +9,7 @@ import typer
 import sagkit
 from sagkit.cli.augment import augment
 from sagkit.cli.compare import compare
+from sagkit.cli.crawl import crawl
 from sagkit.cli.data import data_app
 from sagkit.cli.evaluate import evaluate
 from sagkit.cli.generate import generate
@@ -18,7 +19,7 @@ from sagkit.errors import SagkitError
 from sagkit.progress import note, printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (train, generate, evaluate, score, compare, augment):
+for command in (train, generate, evaluate, score, compare, augment, crawl):
     app.command()(command)
 app.add_typer(data_app, name="data")
 

@@ -67,7 +67,18 @@ def show_description(description: Mapping[str, Any]) -> None:
     """Show an entry of `list_data`, or what `describe_data` gives."""
     lines = {**description, "rows": _sizes(description["splits"]), "languages": _languages(description)}
     lines["columns"] = ", ".join(description.get("columns", ()))
-    for key in ("name", "about", "rows", "columns", "languages", "protocol", "licence", "citation", "caution"):
+    for key in (
+        "name",
+        "about",
+        "rows",
+        "columns",
+        "languages",
+        "protocol",
+        "licence",
+        "citation",
+        "permission",
+        "caution",
+    ):
         if lines.get(key):
             show_field(key, str(lines[key]))
     for step in description.get("steps", ()):
@@ -109,6 +120,15 @@ def _show_overlap(report: Mapping[str, Any]) -> None:
 
 def _span(spread: Mapping[str, int]) -> str:
     return " / ".join(f"{length:,}" for length in spread.values())
+
+
+def show_token_lengths(description: Mapping[str, Any]) -> None:
+    """A histogram for each language of a crawled set."""
+    for language, lengths in description.get("token_lengths", {}).items():
+        bins, figures = lengths["histogram"], {key: lengths[key] for key in ("min", "median", "p95", "max")}
+        rows = ([int(end), count, "#" * -(-40 * count // max(bins.values()))] for end, count in bins.items())
+        title = f"{language}: min / median / 95th percentile / max tokens are {_span(figures)}"
+        _table(title, ["tokens up to", "programs", ""], rows)
 
 
 def _show_tokenizer(report: Mapping[str, Any]) -> None:

@@ -42,6 +42,11 @@ _READING = {
 }
 
 
+def option(kind: Any, default: Any, about: str, *names: str, metavar: str | None = None) -> tuple[Any, Any]:
+    """A member of an `option_group`."""
+    return Annotated[kind, typer.Option(*names, metavar=metavar, help=about)], default
+
+
 def option_group(argument: str, group: Mapping[str, tuple[Any, Any]]) -> Callable[[Command], Command]:
     """A decorator that gives a command a `group` of options, each a type and a default.
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import sagkit
-from sagkit.cli.options import DATA_HELP, Reading, option_group
+from sagkit.cli.options import DATA_HELP, Reading, option, option_group
 from sagkit.errors import SagkitError
 
 Scoring = dict[str, Any]
@@ -20,29 +20,25 @@ Data = Annotated[str | None, typer.Option("--data", metavar="DATA", help=f"The r
 Split = Annotated[str | None, typer.Option(metavar="NAME", help="[default: the first of test, validation and train]")]
 
 
-def _option(kind: Any, default: Any, about: str, *names: str, metavar: str | None = None) -> tuple[Any, Any]:
-    return Annotated[kind, typer.Option(*names, metavar=metavar, help=about)], default
-
-
 _EXECUTION = {
-    "k": _option(list[int] | None, None, "Also give pass@K; repeatable.", "--k", "-k", metavar="K"),
-    "timeout": _option(float | None, None, "For each test. [default: 10]", metavar="SECONDS"),
-    "memory": _option(int | None, None, "For each program. [default: 1024]", metavar="MIB"),
-    "tolerance": _option(float | None, None, "For decimals in output. [default: 1e-6]", metavar="NUMBER"),
-    "jobs": _option(int | None, None, "Programs to run at once. [default: one a core]", metavar="N"),
-    "check_references": _option(bool, False, "Also run the references, to check the harness.", "--check-references"),
-    "aixbench": _option(Path | None, None, "Run AixBench's tests from this clone.", metavar="DIR"),
-    "unsafe_no_sandbox": _option(bool, False, "Let generated code do whatever you can.", "--unsafe-no-sandbox"),
+    "k": option(list[int] | None, None, "Also give pass@K; repeatable.", "--k", "-k", metavar="K"),
+    "timeout": option(float | None, None, "For each test. [default: 10]", metavar="SECONDS"),
+    "memory": option(int | None, None, "For each program. [default: 1024]", metavar="MIB"),
+    "tolerance": option(float | None, None, "For decimals in output. [default: 1e-6]", metavar="NUMBER"),
+    "jobs": option(int | None, None, "Programs to run at once. [default: one a core]", metavar="N"),
+    "check_references": option(bool, False, "Also run the references, to check the harness.", "--check-references"),
+    "aixbench": option(Path | None, None, "Run AixBench's tests from this clone.", metavar="DIR"),
+    "unsafe_no_sandbox": option(bool, False, "Let generated code do whatever you can.", "--unsafe-no-sandbox"),
 }
 _METRICS = {
-    "protocol": _option(
+    "protocol": option(
         str | None, None, "conala, codexglue, skcoder or mariancg. [default: the data's, or conala]", metavar="NAME"
     ),
-    "language": _option(str | None, None, "python, java, csharp or cpp: adds CodeBLEU.", metavar="NAME"),
-    "unadjusted": _option(bool, False, "Also give the codebleu package's own figure.", "--unadjusted"),
-    "resamples": _option(int, 1000, "Bootstrap samples, and trials of the paired test.", metavar="N"),
-    "seed": _option(int, 0, "For the resampling.", metavar="N"),
-    "execute": _option(bool, False, "Run the predictions against their tests, in a sandbox.", "--execute"),
+    "language": option(str | None, None, "python, java, csharp or cpp: adds CodeBLEU.", metavar="NAME"),
+    "unadjusted": option(bool, False, "Also give the codebleu package's own figure.", "--unadjusted"),
+    "resamples": option(int, 1000, "Bootstrap samples, and trials of the paired test.", metavar="N"),
+    "seed": option(int, 0, "For the resampling.", metavar="N"),
+    "execute": option(bool, False, "Run the predictions against their tests, in a sandbox.", "--execute"),
 }
 
 scores = option_group("scoring", _METRICS | _EXECUTION)

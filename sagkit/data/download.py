@@ -16,6 +16,10 @@ from sagkit.storage import new_file
 _TIMEOUT_SECONDS = 60
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("SAGKIT_CACHE") or Path.home() / ".cache" / "sagkit")
+
+
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -36,8 +40,7 @@ def download(url: str, sha256: str | None, way_out: str) -> Path:
 
     Without upstream's `sha256`, the first whole download's sum guards the cached copy.
     """
-    cache = Path(os.environ.get("SAGKIT_CACHE") or Path.home() / ".cache" / "sagkit")
-    path = cache / (sha256 or hashlib.sha256(url.encode()).hexdigest())[:16] / url.rsplit("/", 1)[-1]
+    path = cache_folder() / (sha256 or hashlib.sha256(url.encode()).hexdigest())[:16] / url.rsplit("/", 1)[-1]
     noted = path.with_name(".sha256")
     with FileLock(path.with_name(".lock")):
         if path.is_file() and sha256_of(path) == (sha256 or (noted.is_file() and noted.read_text())):

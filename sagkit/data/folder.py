@@ -1,6 +1,8 @@
 """The dataset folder: `<split>.parquet` files, a card that `datasets.load_dataset` reads, and a manifest."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import pyarrow.parquet as pq
 import yaml
@@ -13,6 +15,18 @@ from sagkit.errors import SagkitError
 from sagkit.storage import MANIFEST, new_folder, read_manifest, write_manifest
 
 
+def _config(name: str, splits: Iterable[str], inside: str = "") -> dict[str, Any]:
+    return {
+        "config_name": name,
+        "data_files": [{"split": split, "path": f"{inside}{split}.parquet"} for split in splits],
+    }
+
+
+def _write_card(folder: Path, configs: list[dict[str, Any]], text: str) -> None:
+    metadata = yaml.safe_dump({"configs": configs}, sort_keys=False)
+    (folder / "README.md").write_text(f"---\n{metadata}---\n\n{text}\n", encoding="utf-8")
+
+
 def save_data(data: DatasetDict, folder: str | Path) -> None:
     """Write `data` as a new dataset folder, whole or not at all. Empty splits are left out."""
     sizes = {str(split): len(rows) for split, rows in data.items() if len(rows)}
@@ -21,14 +35,22 @@ def save_data(data: DatasetDict, folder: str | Path) -> None:
     for split in sizes:
         if split not in SPLITS or not set(CORE_COLUMNS) <= set(data[split].column_names):
             raise SagkitError(f"The split {split!r} is not in sagkit's schema. Pass the data to load_data first.")
-    files = [{"split": split, "path": f"{split}.parquet"} for split in sizes]
-    metadata = yaml.safe_dump({"configs": [{"config_name": "default", "data_files": files}]}, sort_keys=False)
     with new_folder(Path(folder)) as partial:
         for split in sizes:
             pq.write_table(table_of(data[split]), partial / f"{split}.parquet")
-        card = f"---\n{metadata}---\n\nA sagkit dataset. `{MANIFEST}` records how it was made.\n"
-        (partial / "README.md").write_text(card, encoding="utf-8")
+        _write_card(partial, [_config("default", sizes)], f"A sagkit dataset. `{MANIFEST}` records how it was made.")
         write_manifest(partial, "dataset", {"splits": sizes, "record": record_of(data)})
+
+
+def save_several(datasets: Mapping[str, DatasetDict], folder: Path) -> None:
+    """A dataset folder for each name, under a card that makes each a configuration for `load_dataset`."""
+    with new_folder(folder) as partial:
+        configs = []
+        for name, data in datasets.items():
+            save_data(data, partial / name)
+            configs.append(_config(name, [str(split) for split, rows in data.items() if len(rows)], f"{name}/"))
+        configs[0]["default"] = True
+        _write_card(partial, configs, "Each folder here is a sagkit dataset.")
 
 
 def open_folder(folder: Path) -> DatasetDict:

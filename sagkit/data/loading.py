@@ -73,6 +73,9 @@ def _from_path(path: Path, columns: Columns) -> DatasetDict:
         names = [file.relative_to(path).as_posix() for file in found if file.is_file()]
         # Split files at the top win over anything in subfolders, such as an earlier run's copies.
         top = [name for name in names if "/" not in name and format_of(Path(name)) in SUFFIXES]
+        inner = [str((path / name).parent) for name in names if name.count("/") == 1 and name.endswith(f"/{MANIFEST}")]
+        if inner and not top and "README.md" in names and len(inner) == sum(one.is_dir() for one in path.iterdir()):
+            raise SagkitError(f"{path} holds datasets in its folders. Give one of {', '.join(sorted(inner)[:12])}.")
         if not top and (pairs := find_pairs(path, columns)):
             return _from_pairs(pairs, columns, path)
         card = (path / "README.md").read_text("utf-8-sig", "replace") if "README.md" in names else ""

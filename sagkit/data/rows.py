@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from uuid import uuid4
 
+import numpy as np
 import pyarrow as pa
 from datasets import Dataset, DatasetDict, DatasetInfo
 
@@ -51,6 +52,11 @@ def dataset_of(table: pa.Table, description: str = "") -> Dataset:
 def column(rows: Dataset, name: str) -> list[Any]:
     values: list[Any] = rows.select_columns(name).with_format("arrow")[:][name].to_pylist()
     return values
+
+
+def spread(lengths: Sequence[int]) -> dict[str, int]:
+    quantiles = np.quantile(lengths, [0, 0.5, 0.95, 1], method="inverted_cdf").tolist()
+    return dict(zip(("min", "median", "p95", "max"), quantiles, strict=True))
 
 
 def has_answers(rows: Dataset) -> bool:

@@ -27,6 +27,7 @@ class Tests(NamedTuple):
     streams: list[tuple[str, str]]
     assertions: list[str]
     tolerance: float | None
+    any_output: bool = False
 
 
 def read_tests(given: Any, tolerance: Any, language: str, place: str) -> Tests | None:
@@ -123,6 +124,6 @@ def judge(toolchain: Toolchain, code: str, tests: Tests) -> Verdict:
             ended = program.run(given)
             if failure := run_failure(ended):
                 return failure
-            if not same_output(ended.stdout, expected, tolerance, integers_too=own):
+            if not (tests.any_output or same_output(ended.stdout, expected, tolerance, integers_too=own)):
                 return Verdict("wrong_answer", f"test {number} printed {ended.stdout[:80]!r}")
         return _asserted(program, tests.assertions) if tests.assertions else Verdict("passed")

@@ -15,7 +15,7 @@ from sagkit.progress import note
 PREDICTION_KEYS = ("prediction", "predictions")
 REFERENCE_KEYS = ("references", "reference", "target", "snippet")
 # What a row carries into a file of predictions, so that the file can be scored alone.
-CARRIED = ("id", "group", "tests", "tolerance", "task_id")
+CARRIED = ("id", "group", "tests", "tolerance", "several_answers", "task_id")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Item:
     group: str = ""
     tests: Any = None
     tolerance: Any = None
+    several_answers: bool | None = None
     task_id: str = ""
 
 
@@ -52,6 +53,7 @@ def item_of(place: str, row: Mapping[str, Any], reference_keys: Sequence[str] = 
         references_of(values[reference], place) if reference else (),
         tests=values.get("tests"),
         tolerance=values.get("tolerance"),
+        several_answers=label_of(values.get("several_answers")).lower() in ("true", "1") or None,
         **{key: label_of(values.get(key)) for key in ("id", "group", "task_id")},
     )
 

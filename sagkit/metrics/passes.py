@@ -38,14 +38,16 @@ class Examiner:
         self._tests: list[Any] = [
             aixbench.task_of(self._clone, item.task_id, item.place)
             if self._clone
-            else read_tests(item.tests, item.tolerance, language, item.place)
+            else read_tests(None if item.several_answers else item.tests, item.tolerance, language, item.place)
             for item in items
         ]
         self._tested = [row for row, tests in enumerate(self._tests) if tests is not None]
         if not self._tested:
-            raise SagkitError("No row has `tests` to run. Add that column; or for AixBench, add --aixbench CLONE.")
+            raise SagkitError(
+                "No row has `tests` with one valid output. Add them; or for AixBench, add --aixbench CLONE."
+            )
         if untested := len(items) - len(self._tested):
-            warn(f"{untested} of {len(items)} rows have no tests, and are left out of pass@k.")
+            warn(f"{untested} of {len(items)} rows have no tests or several valid outputs, and are left out of pass@k.")
         if settings.check_references and not any(item.references for item in items):
             raise SagkitError("There are no references to run. Leave out --check-references.")
         self._toolchain = Toolchain(language, settings)

@@ -1,0 +1,195 @@
+"""IBM's Project CodeNet as a source of submissions: its folder, or its archive read in place."""
+
+import csv
+import heapq
+import io
+import re
+import tarfile
+import zlib
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from sagkit.crawlers.problems import Problem, Submission, Unusable, in_ranges, language_named
+from sagkit.crawlers.statements import read_problem
+from sagkit.errors import SagkitError, reason
+from sagkit.progress import note, progress, warn
+
+_LIST = "metadata/problem_list.csv"
+_MEMBER = re.compile(
+    r"(?:^|/)((?:metadata|problem_descriptions|derived/input_output/data/p\d+|data/p\d+/[^/]+)/[^/.][^/]*)$"
+)
+_ABOUT = re.compile(r"metadata/(p\d+)\.csv|problem_descriptions/(p\d+)\.html|derived/.*/(p\d+)/(?:in|out)put\.txt")
+_SAMPLE = ("derived/input_output/data/{}/input.txt", "derived/input_output/data/{}/output.txt")
+_NAME = re.compile(r"AtCoder (Beginner|Regular|Grand) Contest (\d+) - (.*)")
+_METADATA = ("submission_id", "user_id", "date", "language", "original_language", "filename_ext", "status")
+_MAX_FILE_BYTES = 256 * 2**10
+
+
+class _Entry(NamedTuple):
+    date: int
+    id: str
+    author: str
+    member: str
+
+
+def _rows(file: IO[bytes], name: str, columns: Sequence[str]) -> Iterator[dict[str, str]]:
+    reader = csv.DictReader(io.TextIOWrapper(file, "utf-8-sig", "replace", newline=""), restval="")
+    if lacking := [column for column in columns if column not in (reader.fieldnames or ())]:
+        raise SagkitError(f"CodeNet's {name} has no column {lacking[0]!r}. Use the file as IBM published it.")
+    return reader
+
+
+class CodeNet:
+    """Holds only the chosen programs, compressed. An archive is read at most twice, whatever its order."""
+
+    def __init__(
+        self, path: Path, contests: Sequence[str], languages: Collection[str], candidates: int, dropped: Counter[str]
+    ) -> None:
+        self._path = next((root for root in (path, path / "Project_CodeNet") if (root / _LIST).is_file()), path)
+        if not (self._path / _LIST).is_file() and not path.is_file():
+            raise SagkitError(f"{path} is neither CodeNet's archive, nor a folder with {_LIST}.")
+        self._contests, self._languages, self._candidates = contests, languages, candidates
+        self._titles: dict[str, tuple[str, str]] = {}
+        self._lacking: list[str] = []
+        self._entries: dict[str, dict[str, list[_Entry]]] = {}
+        self._passed_over: dict[str, Counter[str]] = {}
+        self._files: dict[str, bytes | None] = {}
+        try:
+            self._read()
+        except (tarfile.TarError, EOFError, zlib.error, csv.Error, OSError) as error:
+            raise SagkitError(f"Cannot read {path}: {reason(error)}. Check that it is whole.") from None
+        for name in self._titles:
+            dropped.update(self._passed_over.get(name, ()))
+
+    def _members(self, wanted: Callable[[str], bool], names: Collection[str]) -> Iterator[tuple[str, IO[bytes]]]:
+        """An archive's `wanted` files as they come; or of a folder, those of `names` that it has."""
+        if self._path.is_dir():
+            for name in filter(lambda name: (self._path / name).is_file(), names):
+                with (self._path / name).open("rb") as file:
+                    yield name, file
+            return
+        size = self._path.stat().st_size >> 20
+        with self._path.open("rb") as raw, tarfile.open(fileobj=raw) as archive, progress("MiB", size) as advance:
+            done = 0
+            while member := archive.next():
+                vars(archive)["members"].clear()  # tarfile would remember all 14 million.
+                match = _MEMBER.search(member.name)
+                if match and member.isfile() and wanted(match[1]) and (inside := archive.extractfile(member)):
+                    yield match[1], inside
+                if (now := raw.tell() >> 20) > done:
+                    advance(now - done)
+                    done = now
+
+    def _about(self) -> list[str]:
+        patterns = ("metadata/{}.csv", "problem_descriptions/{}.html", *_SAMPLE)
+        return [pattern.format(name) for name in self._titles for pattern in patterns]
+
+    def _is_about(self, member: str) -> bool:
+        match = _ABOUT.fullmatch(member)
+        return member == _LIST or bool(match and (not self._titles or "".join(match.groups("")) in self._titles))
+
+    def _read(self) -> None:
+        if self._path.is_dir():
+            for name, file in self._members(self._is_about, [_LIST]):
+                self._take(name, file)
+        else:
+            note(f"Reading {self._path} twice: for its metadata, then for the chosen programs.")
+        for name, file in self._members(self._is_about, self._about()):
+            self._take(name, file)
+        if not self._titles:
+            raise SagkitError(f"{self._path} has no {_LIST}, so it is not the whole of Project CodeNet.")
+        if lacking := [name for name in self._titles if name not in self._entries]:
+            warn(f"{len(lacking)} problem(s), such as {lacking[0]}, have no metadata in {self._path}.")
+        chosen = {one.member for name in self._titles for own in self._entries.get(name, {}).values() for one in own}
+        for name, file in self._members(chosen.__contains__, sorted(chosen)) if chosen else ():
+            self._take(name, file)
+            chosen.discard(name)
+            if not chosen:
+                break
+
+    def _take(self, name: str, file: IO[bytes]) -> None:
+        if name == _LIST:
+            self._take_list(file)
+        elif name.startswith("metadata/"):
+            self._take_metadata(Path(name).stem, file)
+        else:
+            content = file.read(_MAX_FILE_BYTES + 1)
+            self._files[name] = zlib.compress(content) if len(content) <= _MAX_FILE_BYTES else None
+
+    def _take_list(self, file: IO[bytes]) -> None:
+        """Problems keep CodeNet's own ids. Their letters cannot be counted off, as some are missing."""
+        named = ((row["id"], _NAME.match(row["name"])) for row in _rows(file, _LIST, ("id", "name")))
+        every = {name: (f"a{match[1][0].lower()}c{int(match[2]):03d}", match[3]) for name, match in named if match}
+        self._titles = {
+            name: own for name, own in every.items() if own[0] in self._contests and re.fullmatch(r"p\d+", name)
+        }
+        sizes = Counter(contest for contest, _ in self._titles.values())
+        self._lacking = [contest for contest in self._contests if contest not in sizes]
+        if not sizes:
+            known = sorted({contest for contest, _ in every.values()})
+            raise SagkitError(f"CodeNet lacks {in_ranges(self._lacking)}. It has {in_ranges(known)}.")
+        if self._lacking:
+            warn(
+                f"CodeNet lacks {len(self._lacking)} of the {len(self._contests)} contests: {in_ranges(self._lacking)}."
+            )
+        # From ABC126 on, a contest had six problems or more.
+        if short := sorted(contest for contest, size in sizes.items() if "abc126" <= contest < "abd" and size < 6):
+            note(f"CodeNet has only some problems of {in_ranges(short)}.")
+
+    def _take_metadata(self, problem: str, file: IO[bytes]) -> None:
+        """Keep the earliest accepted submission of each language's earliest authors."""
+        firsts: dict[str, dict[str, _Entry]] = {language: {} for language in self._languages}
+        repeats: Counter[str] = Counter()
+        for row in _rows(file, f"metadata/{problem}.csv", _METADATA):
+            language = language_named(row["original_language"]) if row["status"] == "Accepted" else None
+            member = f"data/{problem}/{row['language']}/{row['submission_id']}.{row['filename_ext']}"
+            if language is None or language not in firsts:
+                continue
+            if not (row["date"].isdecimal() and re.fullmatch(r"data/p\d+/[\w+#]+/\w+\.\w+", member)):
+                raise SagkitError(
+                    f"CodeNet's metadata/{problem}.csv has a broken row for {row['submission_id']!r:.40}."
+                )
+            entry, own = _Entry(int(row["date"]), row["submission_id"], row["user_id"], member), firsts[language]
+            repeats["same_author"] += entry.author in own
+            own[entry.author] = min(entry, own.get(entry.author, entry))
+        self._entries[problem] = {name: heapq.nsmallest(self._candidates, own.values()) for name, own in firsts.items()}
+        self._passed_over[problem] = +repeats
+
+    def _text(self, member: str) -> str:
+        if (packed := self._files.get(member)) is None:
+            raise Unusable("too_long" if member in self._files else "missing_file")
+        try:
+            return zlib.decompress(packed).decode("utf-8-sig").replace("\r\n", "\n")
+        except UnicodeDecodeError:
+            raise Unusable("not_utf8") from None
+
+    def _text_if_any(self, member: str) -> str:
+        try:
+            return self._text(member)
+        except Unusable:
+            return ""
+
+    def problems(self) -> Iterator[Problem]:
+        with progress("problems", len(self._titles)) as advance:
+            for name, (contest, title) in self._titles.items():
+                problem = read_problem(self._text_if_any(f"problem_descriptions/{name}.html"), name, contest, title)
+                given, expected = (self._text_if_any(pattern.format(name)) for pattern in _SAMPLE)
+                yield problem if problem.samples or not expected else replace(problem, samples=[(given, expected)])
+                advance(1)
+
+    def submissions(self, problem: Problem, language: str) -> Iterator[Submission]:
+        for one in self._entries.get(problem.id, {}).get(language, ()):
+            yield Submission(one.id, one.author, f"Project_CodeNet/{one.member}", partial(self._text, one.member))
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "origin": "codenet",
+            "licence": "CDLA-Permissive-2.0",
+            "citation": "Puri et al. (2021), CodeNet: A Large-Scale AI for Code Dataset for Learning a Diversity "
+            "of Coding Tasks",
+            "missing_contests": self._lacking,
+        }

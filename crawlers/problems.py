@@ -1,0 +1,84 @@
+"""What the builder needs from a source of submissions, and the names of contests and languages."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from sagkit.errors import SagkitError
+
+_MAX_CONTESTS = 2000
+_LANGUAGES = {
+    "cpp": r"C\+\+",
+    "java": r"Java\d*( |\(|$)",
+    "csharp": r"C#",
+    "python": r"(PyPy3|Python ?3|Python( \((?!2\.)|$))(?!.*(Cython|Codon))",
+}
+
+
+class Unusable(Exception):
+    """A submission's code cannot be had. The argument is the reason under which it is counted."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    id: str
+    contest: str
+    title: str
+    samples: list[tuple[str, str]]
+    tolerance: float | None
+    several_answers: bool
+
+
+class Submission(NamedTuple):
+    """An accepted submission. `code` fetches it, and may raise `Unusable`."""
+
+    id: str
+    author: str
+    origin: str
+    code: Callable[[], str]
+
+
+class Source(Protocol):
+    def problems(self) -> Iterator[Problem]: ...
+
+    def submissions(self, problem: Problem, language: str) -> Iterator[Submission]:
+        """Oldest first."""
+
+    def record(self) -> dict[str, Any]:
+        """Origin and rights, for the dataset's record."""
+
+
+def language_named(name: str) -> str | None:
+    """sagkit's language for one of AtCoder's names, of any era."""
+    return next((ours for ours, pattern in _LANGUAGES.items() if re.match(pattern, name.strip())), None)
+
+
+def contests_in(text: str) -> list[str]:
+    """The ids in a list such as `abc150-abc233,arc100`."""
+    contests: list[str] = []
+    for part in re.sub(r"\s*-\s*", "-", text.lower()).replace(",", " ").split():
+        if span := re.fullmatch(r"(a[brg]c)(\d{1,4})(?:-(a[brg]c)?(\d{1,4}))?", part):
+            first, last = int(span[2]), int(span[4] or span[2])
+            if first > last or span[3] not in (None, span[1]):
+                raise SagkitError(f"--contests: {part} must rise within one series, as abc150-abc233 does.")
+            contests += [f"{span[1]}{number:03d}" for number in range(first, last + 1)]
+        elif re.fullmatch(r"[a-z][a-z0-9_-]{0,60}", part):
+            contests.append(part)
+        else:
+            raise SagkitError(f"--contests: {part!r} is not a contest's id. Write abc150, or abc150-abc233.")
+    if not 0 < len(contests) <= _MAX_CONTESTS:
+        raise SagkitError(f"--contests must name from 1 to {_MAX_CONTESTS:,} contests, as abc150-abc233 does.")
+    return list(dict.fromkeys(contests))
+
+
+def in_ranges(contests: list[str]) -> str:
+    """The ids as `--contests` would take them."""
+    runs: list[list[str]] = []
+    for contest in contests:
+        numbered = re.fullmatch(r"(a[brg]c)(\d+)", contest)
+        if runs and numbered and runs[-1][-1] == f"{numbered[1]}{int(numbered[2]) - 1:03d}":
+            runs[-1][1:] = [contest]
+        else:
+            runs.append([contest])
+    return ", ".join(map("-".join, runs))

@@ -1,0 +1,84 @@
+"""Choosing a problem's programs in one language, and counting those that are dropped."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from pydantic import Field
+from rapidfuzz.distance import Indel
+
+from sagkit.crawlers.comments import without_comments
+from sagkit.crawlers.problems import Problem, Submission, Unusable
+from sagkit.data.near import SIMILARITY, Similarity
+from sagkit.data.syntax import parses
+from sagkit.execution.judge import Tests, judge
+from sagkit.execution.settings import Execution
+from sagkit.execution.toolchain import Toolchain
+from sagkit.labels import lexical_tokens
+from sagkit.settings import Settings
+
+_MAX_CHARACTERS = 256 * 2**10
+
+
+class ProgramSettings(Settings):
+    programs: int = Field(default=10, ge=1, le=1000)
+    candidates: int = Field(default=40, ge=1, le=1000)
+    max_tokens: int = Field(default=512, ge=1, le=100_000)
+    similarity: Similarity = SIMILARITY
+    verify: bool = False
+    unsafe_no_sandbox: bool = False
+
+
+class Program(NamedTuple):
+    submission: Submission
+    code: str
+    tokens: list[str]
+
+
+class Chooser:
+    """With `verify`, making one checks the sandbox and each language's toolchain."""
+
+    def __init__(self, settings: ProgramSettings, languages: Collection[str], dropped: Counter[str]) -> None:
+        self._settings, self._dropped = settings, dropped
+        execution = Execution(unsafe_no_sandbox=settings.unsafe_no_sandbox)
+        self._toolchains = {language: Toolchain(language, execution) for language in languages if settings.verify}
+
+    def _verify(self, code: str, problem: Problem, language: str) -> None:
+        if not problem.samples:
+            raise Unusable("no_samples")
+        tests = Tests(problem.samples, [], problem.tolerance, any_output=problem.several_answers)
+        if (verdict := judge(self._toolchains[language], code, tests).verdict) != "passed":
+            raise Unusable(verdict)
+
+    def _checked(self, submission: Submission, problem: Problem, language: str, kept: Iterable[Program]) -> Program:
+        if len(raw := submission.code().removeprefix("\ufeff")) > _MAX_CHARACTERS:
+            raise Unusable("too_long")
+        code = without_comments(raw, language)
+        tokens = lexical_tokens(code)
+        if not 0 < len(tokens) <= self._settings.max_tokens:
+            raise Unusable("too_long" if tokens else "empty")
+        # Macros defeat the other languages' parsers on sound programs.
+        if language == "python" and not parses([code], language)[0]:
+            raise Unusable("unparsable")
+        if any(Indel.normalized_similarity(tokens, other.tokens) >= self._settings.similarity for other in kept):
+            raise Unusable("near_duplicate")
+        if self._settings.verify:
+            self._verify(code, problem, language)
+        return Program(submission, code, tokens)
+
+    def choose(self, submissions: Iterable[Submission], problem: Problem, language: str) -> list[Program]:
+        """The first sound programs, one an author. No more is fetched than that takes."""
+        kept: list[Program] = []
+        authors: set[str] = set()
+        for submission in submissions:
+            if submission.author in authors:
+                self._dropped["same_author"] += 1
+                continue
+            authors.add(submission.author)
+            try:
+                kept.append(self._checked(submission, problem, language, kept))
+            except Unusable as cause:
+                self._dropped[str(cause)] += 1
+            if len(kept) == self._settings.programs or len(authors) == self._settings.candidates:
+                break
+        return kept

@@ -1,0 +1,56 @@
+"""`sagkit crawl`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import sagkit
+from sagkit.cli import options
+from sagkit.cli.data_display import show_saved, show_token_lengths
+from sagkit.cli.options import option
+
+_SETTINGS = {
+    "contests": option(str | None, None, "Ids and ranges. [default: abc150-abc233]", metavar="LIST"),
+    "pairs": option(
+        list[str] | None,
+        None,
+        "Of cpp, java, csharp and python; repeatable. [default: cpp:python]",
+        "--pair",
+        metavar="A:B",
+    ),
+    "codenet": option(Path | None, None, "Read Project CodeNet's folder or archive, not the site.", metavar="PATH"),
+    "permission": option(str | None, None, "State that you have AtCoder's consent to crawl.", metavar="TEXT"),
+    "base_url": option(str | None, None, "Another server than atcoder.jp.", metavar="URL"),
+    "delay": option(float | None, None, "Between requests. [default: 2]", metavar="SECONDS"),
+    "cache": option(Path | None, None, "Where fetched pages are kept. [default: in $SAGKIT_CACHE]", metavar="DIR"),
+    "offline": option(bool, False, "Build from the kept pages alone.", "--offline"),
+    "verify": option(bool, False, "Keep only programs that pass their samples in the sandbox.", "--verify"),
+    "unsafe_no_sandbox": option(bool, False, "With --verify: let programs do whatever you can.", "--unsafe-no-sandbox"),
+    "keep_handles": option(bool, False, "Add each program's author.", "--keep-handles"),
+}
+
+
+@options.option_group("flags", _SETTINGS)
+def crawl(
+    name: Annotated[str, typer.Argument(metavar="SITE", help="atcoder, or a plugin's name.")],
+    output: options.DataOutput,
+    assignments: options.Assignments = None,
+    as_json: options.AsJson = False,
+    *,
+    flags: dict[str, Any],
+) -> None:
+    """Build multi-reference translation sets from accepted submissions."""
+    from sagkit.plugins import load_plugin
+    from sagkit.settings import parse_assignments
+
+    settings = {key.removeprefix(f"{name}."): value for key, value in parse_assignments(assignments or []).items()}
+    saved = load_plugin("crawler", name)(**settings | flags).save(output)
+    described = [{"dataset": str(folder), **sagkit.describe_data(data, 0)} for folder, data in saved.items()]
+    if as_json:
+        print(json.dumps({"datasets": described}, indent=2))
+        return
+    for (folder, data), description in zip(saved.items(), described, strict=True):
+        show_token_lengths(description)
+        show_saved(data, folder, as_json=False)
