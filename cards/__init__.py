@@ -1,1 +1,6 @@
-"""The place for cards, reports and Hub publishing. It has no modules yet."""
+"""Publishing to the Hugging Face Hub, with cards; and the HTML report."""
+
+from sagkit.cards.publishing import check_push, push
+from sagkit.cards.reporting import report
+
+__all__ = ["check_push", "push", "report"]

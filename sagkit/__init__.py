@@ -1,7 +1,7 @@
 """Fine-tune small models to write or translate code.
 
-The names in `__all__`, here and in `sagkit.trainers` and `sagkit.crawlers`, are the public interface. Those here are
-imported on first use, so that importing sagkit does not load torch.
+The names in `__all__`, here and in `sagkit.trainers`, `sagkit.crawlers` and `sagkit.cards`, are the public interface.
+Those here are imported on first use, so that importing sagkit does not load torch.
 """
 
 from importlib import import_module, metadata

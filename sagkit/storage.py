@@ -95,13 +95,17 @@ def stamp(kind: str) -> dict[str, Any]:
     return {"kind": kind, "format_version": FORMAT_VERSIONS[kind], "sagkit_version": version("sagkit")}
 
 
-def unstamped(text: bytes, kind: str, where: Path) -> dict[str, Any]:
-    """The contents of stamped JSON, once its kind and format version are known to be readable."""
+def _opened(text: bytes, where: Path) -> tuple[str, int, dict[str, Any]]:
     try:
         stored: dict[str, Any] = json.loads(text)
-        found, number = stored.pop("kind"), int(stored.pop("format_version"))
+        return stored.pop("kind"), int(stored.pop("format_version")), stored
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise SagkitError(f"{where} has a damaged record ({reason(error)}). Restore it from a copy.") from None
+
+
+def unstamped(text: bytes, kind: str, where: Path) -> dict[str, Any]:
+    """The contents of stamped JSON, once its kind and format version are known to be readable."""
+    found, number, stored = _opened(text, where)
     if found != kind:
         raise SagkitError(f"{where} holds a {found}, and a {kind} is needed here.")
     if number > FORMAT_VERSIONS[kind]:
@@ -115,6 +119,13 @@ def unstamped(text: bytes, kind: str, where: Path) -> dict[str, Any]:
 def write_manifest(folder: Path, kind: str, contents: Mapping[str, Any]) -> None:
     with new_file(folder / MANIFEST) as partial:
         partial.write_text(json.dumps({**stamp(kind), **contents}, indent=2) + "\n", encoding="utf-8")
+
+
+def kind_of(folder: Path) -> str | None:
+    """What a folder's manifest says that it holds, if it has one."""
+    if not (folder / MANIFEST).is_file():
+        return None
+    return _opened((folder / MANIFEST).read_bytes(), folder)[0]
 
 
 def read_manifest(folder: Path, kind: str) -> dict[str, Any]:

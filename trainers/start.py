@@ -15,7 +15,7 @@ from sagkit.data.splits import with_validation
 from sagkit.errors import SagkitError
 from sagkit.metrics.protocols import check_protocol
 from sagkit.models.device import best_device
-from sagkit.models.loading import SCRATCH, build_generator
+from sagkit.models.loading import SCRATCH, build_generator, public_name
 from sagkit.models.reviewer import Reviewer
 from sagkit.processes import rank_and_count
 from sagkit.progress import note, warn
@@ -36,6 +36,7 @@ def _environment(settings: RunSettings) -> dict[str, Any]:
     device = best_device()
     return {
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        "processor": torch.cpu.get_capabilities().get("cpu_name"),
         "precision": "bf16" if uses_bf16(settings, device) else "fp32",
         "processes": rank_and_count()[1],
         "threads": torch.get_num_threads(),
@@ -90,6 +91,9 @@ def create_run(
         manifest = {
             "method": method,
             "settings": settings.model_dump(mode="json"),
+            "base_model": public_name(settings.model.name),
+            "base_reviewer": settings.reviewer.model and public_name(settings.reviewer.model),
+            "parameters": generator.model.num_parameters(),
             "data": {
                 "name": record["name"],
                 "fingerprint": digest,

@@ -1,18 +1,20 @@
 """`sagkit augment`."""
 
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import sagkit
-from sagkit.cli import options
+from sagkit.cli import options, push
 from sagkit.cli.data_display import show_saved
 from sagkit.errors import SagkitError
 from sagkit.storage import require_free, require_new_file
 
 
 @options.reads_data
+@push.pushes_dataset
 def augment(
     data: options.DataArgument,
     output: options.DataOutput,
@@ -34,8 +36,10 @@ def augment(
         typer.Option("--model", metavar="MODEL", help="For sag: a run, or a checkpoint's folder or Hub id."),
     ] = None,
     assignments: options.Assignments = None,
+    repo_id: push.Push = None,
     as_json: options.AsJson = False,
     *,
+    terms: push.Terms,
     reading: options.Reading,
 ) -> None:
     """Apply transforms in order, and save the result as a dataset folder."""
@@ -58,8 +62,11 @@ def augment(
     require_free(output)
     if save_pipeline is not None:
         require_new_file(save_pipeline)
-    result = pipeline(sagkit.load_data(data, **reading))
+    loaded = cache(partial(sagkit.load_data, data, **reading))
+    push.check_early(repo_id, "dataset", terms, loaded)
+    result = pipeline(loaded())
     sagkit.save_data(result, output)
     if save_pipeline is not None:
         pipeline.save(save_pipeline)
     show_saved(result, output, as_json)
+    push.push_result(output, repo_id, terms)

@@ -1,6 +1,5 @@
 """Results on the terminal. Users' text is never read as markup or as control codes."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -61,7 +60,7 @@ def _show_reviewer(selection: Mapping[str, Any]) -> None:
 def _show_example(run: "Run") -> None:
     from sagkit.runs.folder import RunFolder
 
-    traces = [json.loads(line) for line in RunFolder(run.path).predictions("test").read_bytes().splitlines()]
+    traces = RunFolder(run.path).stored_predictions("test")
     wrong_at_first = [trace for trace in traces if trace["rounds"][0]["output"] not in trace["references"]]
     mended = [trace for trace in wrong_at_first if trace["prediction"] in trace["references"]]
     broken = sum(trace["prediction"] not in trace["references"] for trace in traces) - len(wrong_at_first) + len(mended)

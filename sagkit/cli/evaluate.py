@@ -20,6 +20,7 @@ def evaluate(
     split: scoring_options.Split = None,
     rounds: options.Rounds = None,
     retrieval_rank: Annotated[int, typer.Option(metavar="K", help="Start from the K-th best hit.")] = 1,
+    retrieve_from: options.RetrieveFrom = None,
     output: Annotated[
         Path | None,
         typer.Option("-o", "--output", metavar="FILE", help="Save the predictions as JSON Lines."),
@@ -33,7 +34,8 @@ def evaluate(
     if output is not None:
         require_new_file(output)
     keywords, rows = scoring_options.keywords(scoring), scoring_options.loaded(data, reading)
-    result = sagkit.evaluate(run, rows, split=split, rounds=rounds, retrieval_rank=retrieval_rank, **keywords)
+    loaded = sagkit.load_run(run, retrieve_from=retrieve_from)
+    result = sagkit.evaluate(loaded, rows, split=split, rounds=rounds, retrieval_rank=retrieval_rank, **keywords)
     predictions = result.pop("predictions")
     if output is not None:
         write_json_lines(output, predictions)

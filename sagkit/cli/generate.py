@@ -14,6 +14,7 @@ from sagkit.errors import SagkitError
 from sagkit.progress import printable
 
 
+@options.reads_data
 def generate(
     run: options.RunPath,
     text: Annotated[str | None, typer.Argument(metavar="[TEXT]", help="A requirement or source program.")] = None,
@@ -27,19 +28,24 @@ def generate(
     ] = None,
     trace: Annotated[bool, typer.Option("--trace", help="Show each round's draft, masks and rewrite.")] = False,
     rounds: options.Rounds = None,
-    source_column: options.SourceColumn = "source",
+    retrieve_from: options.RetrieveFrom = None,
     as_json: options.AsJson = False,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Write code with a trained run."""
     from sagkit.data.files import read_sources
 
     if input_file is not None and text is None:
-        sources = read_sources(input_file, source_column)
+        sources = read_sources(input_file, reading.get("source_column", "source"))
     elif input_file is None and text and text.strip():
         sources = [text]
     else:
         raise SagkitError("Give either a TEXT that is not blank, or --input FILE.")
-    loaded = sagkit.load_run(run)
+    if retrieve_from is None and set(reading) - {"source_column"}:
+        raise SagkitError("--from, --targets, --target-column and --group-column go with --retrieve-from. Add it.")
+    memory = None if retrieve_from is None else sagkit.load_data(retrieve_from, **reading)
+    loaded = sagkit.load_run(run, retrieve_from=memory)
     for one in loaded.trace(sources, rounds=loaded.rounds if rounds is None and not trace else rounds):
         if trace and not as_json:
             show_trace(one.as_json())

@@ -6,10 +6,12 @@ from typing import Annotated
 
 import typer
 
-from sagkit.cli import options
+import sagkit
+from sagkit.cli import options, push
 
 
 @options.reads_data
+@push.pushes_run
 def train(
     method: Annotated[str, typer.Argument(metavar="METHOD", help="isagwr, sag, rag, seq2seq, mariancg, or a plugin.")],
     data: Annotated[str | None, typer.Option("--data", metavar="DATA", help=options.DATA_HELP)] = None,
@@ -25,8 +27,10 @@ def train(
         typer.Option("-o", "--output", metavar="RUN", help="The run folder. [default: runs/METHOD]"),
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in the output folder.")] = False,
+    repo_id: push.Push = None,
     as_json: options.AsJson = False,
     *,
+    terms: push.Terms,
     reading: options.Reading,
 ) -> None:
     """Train a model. With no --data or --recipe, this is a demo on a synthetic task."""
@@ -36,6 +40,7 @@ def train(
     if retriever != "bm25":
         raise SagkitError(f"There is no retriever called {retriever!r}. Choose from: bm25.")
     settings = parse_assignments(assignments or [])
+    push.check_early(repo_id, "model", terms, lambda: None if data is None else sagkit.load_data(data, **reading))
 
     from sagkit import trainers
     from sagkit.cli.display import show_run
@@ -57,3 +62,4 @@ def train(
         print(json.dumps({"run": str(run.path), **run.manifest}, indent=2))
     else:
         show_run(run)
+    push.push_result(run.path, repo_id, terms)

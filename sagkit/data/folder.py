@@ -14,8 +14,12 @@ from sagkit.data.rows import CORE_COLUMNS, SPLITS, dataset_of, table_of
 from sagkit.errors import SagkitError
 from sagkit.storage import MANIFEST, new_folder, read_manifest, write_manifest
 
+# The text under a new folder's card metadata.
+ONE_DATASET = f"A sagkit dataset. `{MANIFEST}` records how it was made."
+SEVERAL_DATASETS = "Each folder here is a sagkit dataset."
 
-def _config(name: str, splits: Iterable[str], inside: str = "") -> dict[str, Any]:
+
+def card_config(name: str, splits: Iterable[str], inside: str = "") -> dict[str, Any]:
     return {
         "config_name": name,
         "data_files": [{"split": split, "path": f"{inside}{split}.parquet"} for split in splits],
@@ -38,7 +42,7 @@ def save_data(data: DatasetDict, folder: str | Path) -> None:
     with new_folder(Path(folder)) as partial:
         for split in sizes:
             pq.write_table(table_of(data[split]), partial / f"{split}.parquet")
-        _write_card(partial, [_config("default", sizes)], f"A sagkit dataset. `{MANIFEST}` records how it was made.")
+        _write_card(partial, [card_config("default", sizes)], ONE_DATASET)
         write_manifest(partial, "dataset", {"splits": sizes, "record": record_of(data)})
 
 
@@ -48,9 +52,9 @@ def save_several(datasets: Mapping[str, DatasetDict], folder: Path) -> None:
         configs = []
         for name, data in datasets.items():
             save_data(data, partial / name)
-            configs.append(_config(name, [str(split) for split, rows in data.items() if len(rows)], f"{name}/"))
+            configs.append(card_config(name, [str(split) for split, rows in data.items() if len(rows)], f"{name}/"))
         configs[0]["default"] = True
-        _write_card(partial, configs, "Each folder here is a sagkit dataset.")
+        _write_card(partial, configs, SEVERAL_DATASETS)
 
 
 def open_folder(folder: Path) -> DatasetDict:

@@ -5,7 +5,7 @@ They go through sagkit's own readers, because `datasets.load_dataset` would rety
 """
 
 import re
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from huggingface_hub import HfApi
 
@@ -29,7 +29,9 @@ def fetch_hub_dataset(match: re.Match[str]) -> tuple[dict[str, dict[str, Path]],
         card = fetch("README.md").read_text("utf-8-sig", "replace") if "README.md" in names else ""
         splits = split_files(names, card, match["config"], repo)
         paths = {split: {name: fetch(name) for name in files} for split, files in splits.items()}
-        return paths, fetch(MANIFEST) if MANIFEST in names else None, info.sha
+        # Where a repository holds several datasets, each has its manifest in its own folder.
+        manifest = PurePosixPath(next(iter(splits.values()), ["."])[0]).parent.joinpath(MANIFEST).as_posix()
+        return paths, fetch(manifest) if manifest in names else None, info.sha
     except SagkitError:
         raise
     except Exception as error:  # The client's and its transport's errors share no base class.

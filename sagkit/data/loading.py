@@ -1,6 +1,7 @@
 """One way in for every kind of DATA."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from itertools import combinations
 from pathlib import Path
 from typing import TypeAlias
@@ -23,6 +24,16 @@ from sagkit.progress import warn
 from sagkit.storage import MANIFEST, unstamped
 
 Data: TypeAlias = str | Path | Dataset | DatasetDict
+
+
+def _read_from(
+    data: DatasetDict, name: str | None, columns: Columns, *, hub: bool = False, targets: str | None = None
+) -> DatasetDict:
+    """Record how `data` was read, and how many steps it had then, so that a card can say how to rebuild it."""
+    options = {f"{key}-column": value for key, value in asdict(columns).items() if value != getattr(Columns(), key)}
+    options |= {"targets": targets} if targets else {}
+    read = {"from": name, "hub": hub, "options": options, "after_steps": len(record_of(data)["steps"])}
+    return with_record(data, {"read": read})
 
 
 def _from_files(splits: Mapping[str, Mapping[str, Path]], columns: Columns, where: str) -> DatasetDict:
@@ -59,7 +70,8 @@ def _from_two(sources: Data, targets: str | Path, columns: Columns) -> DatasetDi
     for path in paths:
         if not path.exists():
             raise SagkitError(f"There is no file or folder {path}.")
-    return _from_pairs([("train", paths[0], paths[1])], columns, paths[0])
+    data = _from_pairs([("train", paths[0], paths[1])], columns, paths[0])
+    return _read_from(data, paths[0].resolve().name, columns, targets=paths[1].resolve().name)
 
 
 def _from_path(path: Path, columns: Columns) -> DatasetDict:
@@ -97,7 +109,16 @@ def _from_hub(name: str, columns: Columns) -> DatasetDict:
         )
     splits, manifest, commit = fetch_hub_dataset(match)
     record = unstamped(manifest.read_bytes(), "dataset", Path(name))["record"] if manifest else {}
-    return with_record(_from_files(splits, columns, name), {**record, "name": name, "revision": commit})
+    pinned = f"{name.partition('@')[0]}@{commit}"
+    changes = {"name": name, "revision": commit, "first_name": record.get("first_name") or record.get("name")}
+    return _read_from(with_record(_from_files(splits, columns, name), record | changes), pinned, columns, hub=True)
+
+
+def load_named(name: str) -> DatasetDict:
+    """A catalogue entry or Hub dataset. The name may be a stranger's, so it never opens a local path."""
+    if name not in (*catalogue(), DEMO) and not HUB_ID.fullmatch(name):
+        raise SagkitError(f"{name} is not a catalogue name or a Hub id.")
+    return _from_hub(name, Columns()) if "/" in name else load_data(name)
 
 
 def load_data(
@@ -131,8 +152,12 @@ def load_data(
 
     if not isinstance(data, str | Path):
         loaded = _from_memory(data, columns)
+        if columns != Columns():
+            loaded = _read_from(loaded, None, columns)
     elif data != "" and (path := Path(data).expanduser()).exists():
         loaded = _from_path(path, columns)
+        if columns != Columns() or not (path / MANIFEST).is_file():
+            loaded = _read_from(loaded, path.resolve().name, columns)
     elif isinstance(data, Path):
         raise SagkitError(f"There is no file or folder {data}.")
     else:

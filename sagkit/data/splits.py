@@ -50,6 +50,11 @@ def _held_out(data: DatasetDict, wanted: Mapping[str, float], seed: int) -> Data
     return DatasetDict({split: splits[split] for split in SPLITS if split in splits})
 
 
+def default_validation_size(total: int) -> float:
+    """The share, or the number of rows, that training holds out of `total`."""
+    return _SHARE if _SHARE * total < _MAX_VALIDATION_ROWS else _MAX_VALIDATION_ROWS
+
+
 def with_validation(data: DatasetDict) -> DatasetDict:
     """`data`, with whole groups held out of train if it has no validation split.
 
@@ -58,7 +63,8 @@ def with_validation(data: DatasetDict) -> DatasetDict:
     if "validation" in data:
         return data
     total = len(data["train"])
-    result = _held_out(data, {"validation": min(_SHARE * total, _MAX_VALIDATION_ROWS)}, 0)
+    size = default_validation_size(total)
+    result = _held_out(data, {"validation": size * total if size < 1 else size}, 0)
     count = len(result["validation"])
     note(f"There is no validation split, so {count} of {total} training rows are held out, by group.")
     return with_step(result, data, {"name": "hold_out", "settings": {"rows": count}, "dropped": {}})

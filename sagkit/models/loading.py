@@ -41,10 +41,17 @@ def checkpoint_of(name: str) -> str | Path:
     folder = Path(name).expanduser()
     if not (folder / MANIFEST).is_file():
         return folder if folder.exists() else name
-    read_manifest(folder, "run")
+    if "published" in read_manifest(folder, "run"):
+        return folder
     if not (folder / "generator").is_dir():
         raise SagkitError(f"{folder} has not finished training its generator. Train it with --resume.")
     return folder / "generator"
+
+
+def public_name(name: str) -> dict[str, Any]:
+    """A model's name without its local path, and whether that is a Hub id."""
+    folder = Path(name).expanduser()
+    return {"name": folder.resolve().name if folder.exists() else name, "hub": name != SCRATCH and not folder.exists()}
 
 
 def _limit(key: str, settings: ModelSettings, config: Any, default: int) -> int:

@@ -76,7 +76,9 @@ def evaluate(
     """
     run = run if isinstance(run, Run) else load_run(run)
     is_own = data is None
-    data = run.data if data is None else data
+    if data is None:
+        data = run._held_out()
+    run._offer(data)
     split, record = split_of(data, split), record_of(data)
     answered = has_answers(data[split])
     if not (answered or execute):
@@ -87,7 +89,7 @@ def evaluate(
     scorer = Scorer(
         items,
         protocol=protocol or record["protocol"],
-        language=language or language_of(record) or language_of(record_of(run.data)),
+        language=language or language_of(record) or language_of(run._folder.data_record()),
         resamples=resamples,
         seed=seed,
         unadjusted=unadjusted,
@@ -108,7 +110,8 @@ def evaluate(
     for row, verdicts in zip(predictions, result.get("execution", {}).get("verdicts", ()), strict=False):
         row |= verdicts[0] if verdicts else {}
     references = [item.references or [""] for item in items] if answered else None
-    hits = run._memory.drafts(sources, groups, training=training) if answered else []
+    compared = answered and run._has_data()
+    hits = run._memory.drafts(sources, groups, training=training) if compared else []
     return {
         "split": split,
         "rows": len(items),
@@ -117,7 +120,7 @@ def evaluate(
         "round": traces[0].answer_round,
         "threshold": run.threshold,
         "rounds": scores_by_round(traces, references, last, scorer.protocol),
-        "floor": _plain_scores(scorer, items, hits, range(len(items))) if answered else None,
-        "unseen": _plain_scores(scorer, items, answers, _unseen_rows(run, data, split)) if answered else None,
+        "floor": _plain_scores(scorer, items, hits, range(len(items))) if compared else None,
+        "unseen": _plain_scores(scorer, items, answers, _unseen_rows(run, data, split)) if compared else None,
         "predictions": predictions,
     }

@@ -15,15 +15,23 @@ from filelock import FileLock, Timeout
 
 from sagkit.data.files import read_parquet
 from sagkit.data.rows import table_of
-from sagkit.errors import SagkitError
+from sagkit.errors import SagkitError, reason
 from sagkit.storage import new_file, read_manifest, remove_partial_folders, write_json_lines, write_manifest
+
+
+def _json_lines(path: Path) -> list[dict[str, Any]]:
+    try:
+        return [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
+    except (ValueError, RecursionError) as error:
+        raise SagkitError(f"{path} is damaged: {reason(error)}. Restore it from a copy.") from None
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.data = path / "data"
-        self.generator = path / "generator"
+        # A pushed run has its generator at the top.
+        self.generator = path if any(path.glob("model*.safetensors")) else path / "generator"
         self.reviewer = path / "reviewer"
         self.queue = path / "queue.parquet"
         self.checkpoints = path / "checkpoints"
@@ -37,6 +45,16 @@ class RunFolder:
     def manifest(self) -> dict[str, Any]:
         return read_manifest(self.path, "run")
 
+    def finished_manifest(self, stage: str = "scores") -> dict[str, Any]:
+        """The manifest of a run that has got as far as recording `stage`."""
+        if stage not in (manifest := self.manifest()):
+            raise SagkitError(f"{self.path} has not finished training. Continue it: {self.resume_command()}")
+        return manifest
+
+    def data_record(self) -> dict[str, Any]:
+        record: dict[str, Any] = read_manifest(self.data, "dataset")["record"]
+        return record
+
     def update_manifest(self, changes: Mapping[str, Any]) -> None:
         write_manifest(self.path, "run", {**self.manifest(), **changes})
 
@@ -44,8 +62,10 @@ class RunFolder:
         return shlex.join(["sagkit", "train", self.manifest()["method"], "-o", str(self.path), "--resume"])
 
     def history(self) -> list[dict[str, Any]]:
-        lines = self._history.read_bytes().splitlines() if self._history.exists() else []
-        return [json.loads(line) for line in lines]
+        return _json_lines(self._history)
+
+    def stored_predictions(self, split: str) -> list[dict[str, Any]]:
+        return _json_lines(self.predictions(split))
 
     def log(self, stage: str, epoch: int, figures: Mapping[str, Any]) -> None:
         """Add a line to the history, in place of the one that a killed attempt wrote for this epoch."""
@@ -58,6 +78,9 @@ class RunFolder:
     def save_snapshot(self, epoch: int, rows: Dataset) -> None:
         with new_file(self._snapshot(epoch)) as partial:
             pq.write_table(table_of(rows.select_columns(["id", "draft"])), partial)
+
+    def has_snapshot(self, epoch: int) -> bool:
+        return self._snapshot(epoch).is_file()
 
     def snapshot(self, epoch: int) -> pa.Table:
         """The `id` and `draft` of an epoch's snapshot, whether or not it is still in the queue."""

@@ -8,13 +8,16 @@ from typing import Any
 from datasets import DatasetDict
 
 from sagkit.data.folder import open_folder
+from sagkit.data.loading import Data, load_data, load_named
 from sagkit.data.text import checked_text
 from sagkit.decoding.refinement import Refiner, Trace
 from sagkit.errors import SagkitError
 from sagkit.models.generator import Generator, Output
 from sagkit.models.reviewer import Reviewer
+from sagkit.progress import warn
 from sagkit.retrieval.memory import Memory
 from sagkit.runs.folder import RunFolder
+from sagkit.runs.published import as_trained, locate_run
 
 MAX_ROUNDS = 100
 
@@ -25,12 +28,12 @@ class Run:
     `rounds` and `threshold` are what validation chose, and `manifest` is the run's `sagkit.json`.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, memory: DatasetDict | None = None) -> None:
         self.path = path
         self._folder = RunFolder(path)
-        self.manifest = self._folder.manifest()
-        if "inference" not in self.manifest:
-            raise SagkitError(f"{path} has not finished training. Continue it: {self._folder.resume_command()}")
+        self.manifest = self._folder.finished_manifest("inference")
+        self._published: dict[str, Any] = self.manifest.get("published", {})
+        self._given = memory
         self.rounds: int = self.manifest["inference"]["rounds"]
         self.threshold: float | None = self.manifest["inference"]["threshold"]
 
@@ -42,7 +45,37 @@ class Run:
     @cached_property
     def data(self) -> DatasetDict:
         """The splits as training saw them. `train` is the retrieval memory."""
-        return open_folder(self._folder.data)
+        if self._given is None and (not self._published or self._published["memory"]):
+            return open_folder(self._folder.data)
+        if not self._has_data():
+            raise SagkitError(
+                f"This run was pushed without its training rows, which it retrieves from. Name the data that it "
+                f"was trained on ({self.manifest['data']['name']}) with --retrieve-from DATA."
+            )
+        data = load_named(self._published["dataset"]) if self._given is None else self._given
+        if "train" not in data:
+            raise SagkitError(f"The memory must have a train split, and it has only {list(data)}.")
+        own = as_trained(data, self.manifest) if self._published else data
+        if own is None:
+            warn("The memory is not the rows that this run was trained on, so its output may differ from the card's.")
+        return own or data
+
+    def _has_data(self) -> bool:
+        published = self._published
+        return self._given is not None or not published or bool(published["memory"] or published["dataset"])
+
+    def _offer(self, data: DatasetDict) -> None:
+        """Take `data` as a pushed run's memory, if it has none yet and these are its own training rows."""
+        if self._published and self._given is None:
+            self._given = as_trained(data, self.manifest)
+
+    def _held_out(self) -> DatasetDict:
+        """The run's own data, held-out splits included. A pushed memory has none."""
+        if self._published and self._given is None:
+            if not self._published["dataset"]:
+                raise SagkitError("A pushed run has no validation or test rows. Name some with --data.")
+            return load_named(self._published["dataset"]) if self._published["memory"] else self.data
+        return self.data
 
     @cached_property
     def generator(self) -> Generator:
@@ -96,6 +129,10 @@ class Run:
         return traces
 
 
-def load_run(path: str | Path) -> Run:
-    """Open the run folder that `sagkit train` wrote."""
-    return Run(Path(path).expanduser())
+def load_run(path: str | Path, *, retrieve_from: Data | None = None) -> Run:
+    """Open a run folder, or a pushed run by its Hub id, `owner/name[@revision]`.
+
+    Retrieval searches the train split of `retrieve_from`, if it is given, in place of the run's own.
+    """
+    memory = retrieve_from if isinstance(retrieve_from, DatasetDict | None) else load_data(retrieve_from)
+    return Run(locate_run(path), memory)

@@ -1,4 +1,5 @@
 import random
+import shlex
 import shutil
 import tarfile
 
@@ -6,6 +7,7 @@ import datasets
 import pytest
 
 import sagkit
+from sagkit.cards import push
 from sagkit.crawlers import AtCoder
 
 
@@ -90,3 +92,15 @@ def test_mistakes(codenet, tmp_path):
     (codenet / "metadata/p09001.csv").write_text("submission_id;status\n")
     with pytest.raises(sagkit.SagkitError, match="no column 'submission_id'"):
         built(codenet)
+
+
+def test_the_command_on_a_card_rebuilds_the_set(cli, codenet, tmp_path):
+    with tarfile.open(tmp_path / "Project_CodeNet.tar.gz", "w:gz") as archive:
+        archive.add(codenet, codenet.name)
+    cli("crawl", "atcoder", "--codenet", codenet, "--pair=cpp:python", "--pair=java:cpp", "--set=sources=1", "-o", "out")
+    card = push("out/java-cpp", "me/x", dry_run=True, public=True)["card"]
+    assert "license: cdla-permissive-2.0" in card
+    for line in card.split("```sh\n")[1].split("\n```")[0].splitlines():
+        assert cli(*shlex.split(line)[1:]).returncode == 0
+    first, again = map(sagkit.load_data, ("out/java-cpp", "rebuilt"))
+    assert {split: rows[:] for split, rows in again.items()} == {split: rows[:] for split, rows in first.items()}

@@ -1,0 +1,161 @@
+"""The report's charts, from what runs recorded."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sagkit.cards.model_card import METRICS
+
+COLOURS = ("#2563eb", "#d95f02", "#0f9d72", "#a23bb8", "#c2185b", "#7a6a00", "#0e7490", "#57534e")
+_DASHES = {"solid": "-", "dashed": (0, (4, 2)), "dotted": (0, (1, 2))}
+Line = Mapping[str, Any]
+
+
+class Recorded(NamedTuple):
+    """A run's name, manifest and history, and its `draft_spread`."""
+
+    name: str
+    manifest: Mapping[str, Any]
+    history: Sequence[Line]
+    spread: Mapping[str, list[tuple[float, float]]]
+
+    def stage(self, name: str) -> list[Line]:
+        return [line for line in self.history if line["stage"] == name]
+
+
+class Series(NamedTuple):
+    """`shade` is its colour where the page has only one run. A `dotted` series is a level to compare with."""
+
+    label: str
+    dash: str
+    shade: int
+    points: list[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    caption: str
+    x: str
+    y: str
+    series: list[tuple[str, Series, str]]  # Each with its run's name and its colour.
+
+    def svg(self) -> str:
+        """It holds only numbers and our own words. Runs' names are in the page's legend."""
+        from matplotlib import rc_context
+        from matplotlib.figure import Figure
+        from matplotlib.ticker import MaxNLocator
+
+        with rc_context({"svg.fonttype": "none", "svg.hashsalt": self.title, "font.size": 10, "text.usetex": False}):
+            figure = Figure(figsize=(4.6, 2.7), layout="constrained")
+            axes = figure.subplots()
+            for _, series, colour in self.series:
+                marker = "" if series.dash == "dotted" else "o" if len(series.points) < 30 else ""
+                style: dict[str, Any] = {"linestyle": _DASHES[series.dash], "marker": marker, "markersize": 4}
+                axes.plot(*zip(*series.points, strict=True), color=colour, linewidth=1.8, **style)
+            axes.set(xlabel=self.x, ylabel=self.y)
+            if self.x != "threshold":
+                axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+            axes.ticklabel_format(useOffset=False)
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.grid(axis="y", color="#e7e5e4")
+            figure.savefig(
+                text := io.StringIO(), format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+            )
+        return "<svg" + text.getvalue().partition("<svg")[2]
+
+
+def _points(lines: Sequence[Line], x: str, y: str) -> list[tuple[float, float]]:
+    return sorted((line[x], line[y]) for line in lines if line.get(y) is not None)
+
+
+def _level(value: float | None, under: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+    if value is None or not under:
+        return []
+    margin = 0.2 * (len(under) == 1)
+    return [(under[0][0] - margin, value), (under[-1][0] + margin, value)]
+
+
+def _by_round(run: Recorded, metric: str) -> Iterator[Series]:
+    for shade, (split, dash) in enumerate((("test", "solid"), ("validation", "dashed"))):
+        yield Series(
+            split, dash, shade, _points(run.manifest["scores"].get(split, {}).get("rounds", []), "round", metric)
+        )
+
+
+def _drafts(run: Recorded, split: str) -> Iterator[Series]:
+    points = _points(run.stage("generator"), "epoch", f"{split}_bleu")
+    yield Series("the generator", "solid", 0, points)
+    for line in run.stage("retrieval"):
+        yield Series("retrieval", "dotted", 1, _level(line.get(f"{split}_bleu"), points))
+
+
+def _spread(run: Recorded) -> Iterator[Series]:
+    yield Series("the last snapshot", "solid", 0, run.spread.get("snapshot", []))
+    yield Series("retrieval", "dashed", 1, run.spread.get("retrieval", []))
+
+
+def _detection(run: Recorded) -> Iterator[Series]:
+    for line in run.stage("selection"):
+        yield Series("precision", "solid", 0, _points(line["reviewer"], "threshold", "precision"))
+        yield Series("recall", "dashed", 1, _points(line["reviewer"], "threshold", "recall"))
+
+
+def _loss(run: Recorded, stage: str) -> Iterator[Series]:
+    yield Series("training loss", "solid", 0, _points(run.stage(stage), "step", "loss"))
+
+
+def charts_of(runs: Sequence[Recorded]) -> list[Chart]:
+    """Every chart for which some run has figures."""
+    rounds = "Round 0 is the first draft, and each later round rewrites it."
+    plans = [
+        *(
+            (f"{METRICS[metric]} by round", rounds, "round", METRICS[metric], [_by_round(run, metric) for run in runs])
+            for metric in ("bleu", "exact_match")
+        ),
+        (
+            "The reviewer by threshold",
+            "How well masking below the threshold finds the wrong tokens of round 0, on validation.",
+            "threshold",
+            "percent",
+            [_detection(run) for run in runs],
+        ),
+        *(
+            (f"Drafts of {split} rows", caption, "epoch", "BLEU", [_drafts(run, split) for run in runs])
+            for split, caption in (
+                ("validation", "Greedy drafts of rows that it never trained on, beside the top retrieved hit."),
+                (
+                    "train",
+                    "The snapshots. Where they far outscore validation, the generator has learned them by heart.",
+                ),
+            )
+        ),
+        (
+            "The spread of draft quality",
+            "Training drafts, by the share of tokens that they have in common with the answer.",
+            "percent in common",
+            "percent of rows",
+            [_spread(run) for run in runs],
+        ),
+        *(
+            (
+                f"The {stage}'s loss",
+                "Each epoch's mean, per token.",
+                "step",
+                "loss",
+                [_loss(run, stage) for run in runs],
+            )
+            for stage in ("generator", "reviewer")
+        ),
+    ]
+    charts = []
+    for title, caption, x, y, by_run in plans:
+        series = [
+            (run.name, one, COLOURS[number if len(runs) > 1 else one.shade])
+            for number, (run, own) in enumerate(zip(runs, by_run, strict=True))
+            for one in own
+            if one.points
+        ]
+        charts += [Chart(title, caption, x, y, series)] if series else []
+    return charts

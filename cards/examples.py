@@ -1,0 +1,83 @@
+"""The report's examples: which rows it shows, and what it highlights in each round."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain, zip_longest
+from typing import Any
+
+from rapidfuzz.distance import Indel
+
+from sagkit.labels import lcs_labels, lexical_tokens, mask_spans, unmasked_parts
+from sagkit.progress import printable
+
+OUTCOMES = ("closer", "further", "as close")
+MAX_CHARACTERS = 10_000
+Row = Mapping[str, Any]
+# Pieces of code, each with the style that highlights it, or "".
+Marked = list[tuple[str, str]]
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= MAX_CHARACTERS else f"{text[:MAX_CHARACTERS]}\n[cut]"
+
+
+def _marked(code: str, spans: Sequence[Sequence[int]], style: str) -> Marked:
+    code = shortened(code)
+    spans = [span for span in spans if span[1] <= MAX_CHARACTERS]
+    pieces = zip_longest(unmasked_parts(code, spans), [code[start:end] for start, end in spans], fillvalue="")
+    return [(printable(text), own) for pair in pieces for text, own in zip(pair, ("", style), strict=True) if text]
+
+
+def _against(code: str, other: str | None, style: str) -> Marked:
+    """`code`, with the tokens that `other` lacks highlighted."""
+    code = shortened(code)
+    return _marked(code, [] if other is None else mask_spans(code, lcs_labels(code, [shortened(other)])), style)
+
+
+def likeness(code: str, references: Sequence[str]) -> list[float]:
+    """For each reference, the share of both texts' tokens that lie on their longest common subsequence."""
+    tokens = lexical_tokens(shortened(code))
+    return [Indel.normalized_similarity(tokens, lexical_tokens(shortened(other))) for other in references]
+
+
+def outcome_of(row: Row) -> str:
+    """Where rewriting took the row: how near its last round is to a reference, against its first."""
+    first, last = (max(likeness(row["rounds"][at]["output"], row["references"])) for at in (0, -1))
+    return OUTCOMES[0 if last > first else 1 if last < first else 2]
+
+
+def _panes(number: int, one: Row) -> list[tuple[str, Marked]]:
+    draft, output, spans = one["draft"], one["output"], one["mask_spans"]
+    written = _against(output, draft, "added")
+    if draft is None:
+        return [("Written", written)]
+    if number == 0:
+        return [("Retrieved", _against(draft, output, "removed")), ("Written", written)]
+    rewrite = ("Rewrite, unchanged" if output == draft else "Rewrite", written)
+    if not spans:
+        return [("Draft, nothing masked", _against(draft, output, "removed")), rewrite]
+    doubted = _marked(draft, spans, "doubted")
+    masked = [("<mask>", "mask") if style else (text, "") for text, style in doubted]
+    return [("Draft", doubted), ("Masked", masked), rewrite]
+
+
+def _example(row: Row, outcome: str) -> dict[str, Any]:
+    nearness = likeness(row["prediction"], row["references"])
+    rounds = [_panes(number, one) for number, one in enumerate(row["rounds"])]
+    return {
+        "id": printable(row["id"]),
+        "source": printable(shortened(row["source"])),
+        "reference": printable(shortened(row["references"][nearness.index(max(nearness))])),
+        "outcome": outcome,
+        "rounds": rounds,
+        "answer": min(row["round"], len(rounds) - 1),
+        "first_shown": min(1, len(rounds) - 1),
+    }
+
+
+def examples_of(rows: Sequence[Row], count: int) -> tuple[list[dict[str, Any]], dict[str, int]]:
+    """The first rows of each outcome in turn, so that failures show as well; and how many rows have each."""
+    by_outcome: dict[str, list[tuple[Row, str]]] = {outcome: [] for outcome in OUTCOMES}
+    for row in rows:
+        by_outcome[outcome := outcome_of(row)].append((row, outcome))
+    chosen = list(filter(None, chain.from_iterable(zip_longest(*by_outcome.values()))))[:count]
+    return [_example(*one) for one in chosen], {outcome: len(own) for outcome, own in by_outcome.items()}

@@ -1,0 +1,108 @@
+"""Cards as text: their templates, their metadata, and the seal that shows whether someone has edited one."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import yaml
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from sagkit.cards.provenance import setting_text
+from sagkit.errors import SagkitError, reason
+from sagkit.progress import printable
+
+_HEADER = re.compile(r"\s*---\n(.*?\n)??---[ \t]*(\n|\Z)", re.DOTALL)
+_SEAL = re.compile(r"<!-- sagkit wrote this card\. Its checksum is ([0-9a-f]{16})\. -->")
+_SPECIAL = re.compile(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+# The Hub refuses a `license` that it does not list, so any but these common ones goes up as `other`.
+_LICENCES = re.compile(
+    r"mit|apache-2\.0|bsd(-[23]-clause)?|c-uda|cdla-(permissive-[12]|sharing-1)\.0|cc0-1\.0|cc-by(-nc)?(-sa|-nd)?-4\.0"
+    r"|cc-by(-sa)?-3\.0|[al]?gpl-3\.0|gpl-2\.0|mpl-2\.0|isc|unlicense|odbl|odc-by|openrail|bigcode-openrail-m"
+)
+
+
+class _Ready(str):
+    """Markdown, which must not be escaped again."""
+
+
+def _as_text(value: Any) -> str:
+    """Every value that a template shows goes through here, so that it stays text. None may start a line."""
+    if isinstance(value, _Ready):
+        return value
+    text = _SPECIAL.sub(r"\\\g<0>", printable(re.sub(r"\s+", " ", str(value))))
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _backticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _block(code: str, language: str = "") -> _Ready:
+    fence = _backticks(code, 3)
+    return _Ready(f"{fence}{language}\n{printable(code)}\n{fence}")
+
+
+def _code(value: Any) -> _Ready:
+    """A code span, for outside tables: inside one, a `|` would end the cell."""
+    text = printable(" ".join(str(value).split()))
+    ticks, space = _backticks(text, 1), " " if "`" in text else ""
+    return _Ready(f"{ticks}{space}{text}{space}{ticks}")
+
+
+def figure(value: float | None, digits: int = 2) -> str:
+    return "n/a" if value is None else f"{value:.{digits}f}"
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("sagkit.cards"),
+        finalize=_as_text,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"block": _block, "code": _code, "figure": figure, "setting": setting_text}
+    templates.filters |= {"markdown": _Ready, "number": "{:,}".format}
+    return templates
+
+
+def licence_metadata(licence: str | None) -> dict[str, str]:
+    if licence is None:
+        return {}
+    return {"license": licence.lower() if _LICENCES.fullmatch(licence.lower()) else "other"}
+
+
+def joined(metadata: Mapping[str, Any], body: str) -> str:
+    # The safe dumper indents or quotes a value's own `---`, so that none can end the header.
+    return f"---\n{yaml.safe_dump(dict(metadata), sort_keys=False, width=2**16)}---\n\n{body.strip()}\n"
+
+
+def parts_of(card: str, where: str) -> tuple[dict[str, Any], str]:
+    """A card's metadata and its text."""
+    card = card.replace("\r\n", "\n")
+    header = _HEADER.match(card)
+    try:
+        metadata = dict(yaml.safe_load(header[1] or "") or {}) if header else {}
+    except (yaml.YAMLError, TypeError, ValueError, RecursionError) as error:
+        raise SagkitError(f"{where}: cannot read the card's metadata ({reason(error)}). Mend it.") from None
+    return metadata, card[header.end() if header else 0 :].strip()
+
+
+def _checksum(card: str) -> str:
+    return hashlib.sha256(_SEAL.sub("", card.replace("\r\n", "\n")).strip().encode()).hexdigest()[:16]
+
+
+def rendered(template: str, metadata: Mapping[str, Any], **values: Any) -> str:
+    card = joined(metadata, _templates().get_template(template).render(**values))
+    return f"{card}\n<!-- sagkit wrote this card. Its checksum is {_checksum(card)}. -->\n"
+
+
+def was_generated(card: str) -> bool:
+    return _SEAL.search(card) is not None
+
+
+def is_unedited(card: str) -> bool:
+    return _SEAL.findall(card)[-1:] == [_checksum(card)]

@@ -1,0 +1,102 @@
+"""A run's card. It shows no row of the data."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from huggingface_hub import EvalResult, ModelCardData
+
+from sagkit.cards.markdown import licence_metadata, rendered
+from sagkit.cards.privacy import scrubbed
+from sagkit.cards.provenance import credits_of, origin_of
+from sagkit.cards.terms import Terms
+from sagkit.settings import flatten
+
+METRICS = {"bleu": "BLEU", "exact_match": "Exact match", "codebleu": "CodeBLEU"}
+_REQUEST = "sort the list xs"
+_PROGRAMS = {
+    "python": "print(int(input()) + 1)",
+    "cpp": "int main() { int n; std::cin >> n; std::cout << n + 1; }",
+    "java": "public int next(int n) { return n + 1; }",
+    "csharp": "public int Next(int n) { return n + 1; }",
+}
+
+
+def used_settings(manifest: Mapping[str, Any], history: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The settings that bore on this run: methods share one schema, and ignore some of it."""
+    stages, settings = {line["stage"] for line in history}, manifest["settings"]
+    unused = ["checkpoint_minutes", "precision"]
+    unused += [] if manifest["inference"]["max_rounds"] else ["queue.", "selection.max_rounds"]
+    if "reviewer" not in stages:
+        unused += ["reviewer.", "selection.thresholds", "queue.masked", "queue.whole", "queue.miss", "queue.false"]
+    unused += [] if settings["model"]["name"] == "scratch" else ["model.size", "model.architecture"]
+    used = {key: value for key, value in flatten(settings).items() if not key.startswith(tuple(unused))}
+    return {key: value for key, value in used.items() if value is not None}
+
+
+def chosen_detection(history: Sequence[Mapping[str, Any]]) -> Mapping[str, Any] | None:
+    """The reviewer's figures on validation, at the chosen threshold."""
+    for line in history:
+        if line["stage"] == "selection":
+            return next((one for one in line["reviewer"] if one["threshold"] == line["threshold"]), None)
+    return None
+
+
+def _results(manifest: Mapping[str, Any], record: Mapping[str, Any]) -> Iterator[EvalResult]:
+    name = " ".join(str(record["name"] or "unnamed").split())
+    identifier = manifest["published"]["dataset"] or re.sub(r"[^\w./-]+", "-", name)
+    for split, scores in manifest["scores"].items():
+        for metric, label in METRICS.items():
+            if scores.get(metric) is not None:
+                yield EvalResult(
+                    task_type="translation" if record["source_language"] in _PROGRAMS else "text-generation",
+                    dataset_type=re.split("[:@]", identifier)[0],
+                    dataset_name=name,
+                    dataset_split=split,
+                    metric_type=metric,
+                    metric_name=label,
+                    metric_value=round(scores[metric], 2),
+                    metric_config=scores["protocol"],
+                    metric_args={"signature": scores["signature"]},
+                )
+
+
+def model_card(
+    manifest: Mapping[str, Any],
+    record: Mapping[str, Any],
+    history: Sequence[Mapping[str, Any]],
+    limits: Mapping[str, int],
+    repo_id: str,
+    terms: Terms,
+) -> str:
+    published, base, results = manifest["published"], manifest["base_model"], list(_results(manifest, record))
+    origin = origin_of(record)
+    named = published["dataset"] or (record["name"] if origin == "hub" else "")
+    values: dict[str, Any] = {
+        "library_name": "transformers",
+        "tags": ["code", "sagkit", manifest["method"]],
+        "base_model": base["name"] if base["hub"] else None,
+        "datasets": [re.split("[:@]", named)[0]] if "/" in named else None,
+        "eval_results": results or None,
+        "model_name": repo_id.partition("/")[2] if results else None,
+        **licence_metadata(terms.licence),
+    }
+    retrieves = bool(manifest["inference"]["retriever"])
+    return rendered(
+        "model.md.j2",
+        ModelCardData(**values).to_dict(),
+        repo_id=repo_id,
+        run=manifest,
+        record=record,
+        origin=origin,
+        credits=credits_of(record),
+        licence=terms.licence,
+        rights=scrubbed(terms.rights),
+        limits=limits,
+        metrics=METRICS,
+        settings=used_settings(manifest, history),
+        detection=chosen_detection(history),
+        retrieves=retrieves,
+        needs_data=retrieves and not (published["memory"] or published["dataset"]),
+        request=_PROGRAMS.get(record["source_language"], _REQUEST),
+    )

@@ -1,0 +1,55 @@
+"""Keeping local paths and tokens out of what is published, and knowing crawled code."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from datasets import DatasetDict
+
+from sagkit.data.record import record_of
+from sagkit.data.rows import column
+from sagkit.errors import SagkitError, reason
+
+_PATH = re.compile(r"(/|~\w*[/\\]|\.\.?[/\\]|[A-Za-z]:[/\\]|\\\\)[\w.].*")
+_TOKEN = re.compile(r"\bhf_[A-Za-z0-9]{30,}")
+# Where transformers notes the place that a checkpoint came from.
+_ORIGIN_KEY = re.compile(r"_?name_or_path|.*_file|(source|target)_spm|cache_dir")
+
+
+def last_name(path: str) -> str:
+    return PureWindowsPath(path).name  # It splits at both kinds of slash.
+
+
+def scrubbed(value: Any) -> Any:
+    """A record with each path cut to its last name, and without Hub tokens. Plugins may record anything."""
+    if isinstance(value, Mapping):
+        return {scrubbed(key): scrubbed(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(scrubbed, value))
+    if isinstance(value, str):
+        return _TOKEN.sub("[token]", last_name(value) if _PATH.fullmatch(value) else value)
+    return value
+
+
+def _without_origins(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if not (_ORIGIN_KEY.fullmatch(key) and isinstance(value, str))}
+
+
+def scrubbed_config(path: Path) -> bytes:
+    """A model's or tokenizer's configuration. Its other texts stay, since a token may look like a path."""
+    try:
+        return (json.dumps(json.loads(path.read_bytes(), object_hook=_without_origins), indent=2) + "\n").encode()
+    except (ValueError, RecursionError) as error:
+        raise SagkitError(f"{path} is damaged: {reason(error)}. Restore it from a copy.") from None
+
+
+def is_crawled(data: DatasetDict) -> bool:
+    """Whether code here came from AtCoder's site. The rows still tell if the record was lost on the way."""
+    return record_of(data).get("origin") == "atcoder" or any(
+        "atcoder.jp/" in str(origin)
+        for rows in data.values()
+        if "source_origin" in rows.column_names
+        for origin in column(rows, "source_origin")
+    )

@@ -1,0 +1,91 @@
+"""One self-contained page about one run or several. It has no script, and fetches nothing."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from sagkit.cards.charts import COLOURS, Recorded, charts_of
+from sagkit.cards.examples import examples_of
+from sagkit.cards.markdown import figure
+from sagkit.cards.model_card import METRICS, used_settings
+from sagkit.cards.parcel import public_manifest
+from sagkit.cards.privacy import scrubbed
+from sagkit.cards.provenance import setting_text
+from sagkit.cards.spread import draft_spread
+from sagkit.errors import SagkitError
+from sagkit.progress import printable
+from sagkit.runs.folder import RunFolder
+from sagkit.runs.published import RECORD_FILES, locate_run
+from sagkit.storage import new_file, require_new_file
+
+_MAX_EXAMPLES = 1000
+_START = '<!doctype html>\n<meta charset="utf-8">\n<meta name="generator" content="sagkit report">\n'
+
+
+def _names(given: Sequence[str | Path], folders: Sequence[RunFolder]) -> list[str]:
+    """Hub ids, and folders' last names with as many parents as tell them apart."""
+    parts = [
+        folder.path.resolve().parts if Path(one).expanduser().exists() else (str(one),)
+        for one, folder in zip(given, folders, strict=True)
+    ]
+    if len(set(parts)) < len(parts):
+        raise SagkitError("A run is named twice. Give each one once.")
+    depth = 1
+    while len({own[-depth:] for own in parts}) < len(parts):
+        depth += 1
+    return [printable("/".join(own[-depth:])) for own in parts]
+
+
+def _recorded(name: str, folder: RunFolder) -> Recorded:
+    manifest = public_manifest(folder.finished_manifest())
+    return Recorded(name, manifest, folder.history(), draft_spread(folder, manifest["settings"]["generator"]["epochs"]))
+
+
+def _section(run: Recorded, folder: RunFolder, count: int) -> dict[str, Any]:
+    split = next((name for name in ("test", "validation") if name in run.manifest["scores"]), None)
+    examples, outcomes = examples_of(folder.stored_predictions(split) if split else [], count)
+    return {
+        **run.manifest,
+        "name": run.name,
+        "record": scrubbed(folder.data_record()),
+        "split": split,
+        "result": run.manifest["scores"].get(split),
+        "settings": used_settings(run.manifest, run.history),
+        "examples": examples,
+        "outcomes": outcomes,
+    }
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_START)) == _START.encode()
+
+
+def report(runs: str | Path | Sequence[str | Path], output: str | Path, *, examples: int = 9) -> Path:
+    """Write the page for run folders or Hub ids, and return its path. Only an earlier report is ever replaced."""
+    given, path = [runs] if isinstance(runs, str | Path) else list(runs), Path(output).expanduser()
+    if not 1 <= len(given) <= len(COLOURS):
+        raise SagkitError(f"A report takes from 1 to {len(COLOURS)} runs, not {len(given)}. For more, use compare.")
+    if not 0 <= examples <= _MAX_EXAMPLES:
+        raise SagkitError(f"--examples must be from 0 to {_MAX_EXAMPLES:,}, not {examples}.")
+    if not (path.is_file() and _is_report(path)):
+        require_new_file(path)
+    folders = [RunFolder(locate_run(one, RECORD_FILES)) for one in given]
+    recorded = list(map(_recorded, _names(given, folders), folders))
+    sections = [_section(run, folder, examples) for run, folder in zip(recorded, folders, strict=True)]
+    templates = Environment(
+        loader=PackageLoader("sagkit.cards"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    templates.filters |= {"figure": figure, "setting": setting_text, "number": "{:,}".format}
+    page = templates.get_template("report.html.j2").render(
+        runs=sections,
+        charts=charts_of(recorded),
+        colours=COLOURS,
+        metrics=METRICS,
+        comparable=len({one["result"]["signature"].split("|sagkit:")[0] for one in sections if one["result"]}) < 2,
+    )
+    with new_file(path) as partial:
+        partial.write_text(_START + page, encoding="utf-8", newline="\n")
+    return path

@@ -1,0 +1,35 @@
+"""How the quality of a run's training drafts is spread, beside retrieval's: Figure 7 of the ISAGWR paper."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from sagkit.cards.examples import likeness
+from sagkit.data.folder import open_folder
+from sagkit.data.rows import column
+from sagkit.retrieval.memory import Memory
+from sagkit.runs.folder import RunFolder
+
+_MAX_ROWS = 2000
+_BINS = 10
+
+
+def _shares(drafts: Sequence[str], references: Sequence[Sequence[str]]) -> list[tuple[float, float]]:
+    """Each bin's middle and its share of the rows, both in percent."""
+    bins = Counter(min(int(_BINS * max(row)), _BINS - 1) for row in map(likeness, drafts, references))
+    return [((2 * number + 1) * 50 // _BINS, 100 * bins[number] / len(drafts)) for number in range(_BINS)]
+
+
+def draft_spread(folder: RunFolder, epoch: int) -> dict[str, list[tuple[float, float]]]:
+    """For rows spaced evenly through an epoch's snapshot. A run with no snapshot has nothing."""
+    if not folder.has_snapshot(epoch):
+        return {}
+    snapshot, train = folder.snapshot(epoch).to_pylist(), open_folder(folder.data)["train"]
+    snapshot = snapshot[:: -(-len(snapshot) // _MAX_ROWS)]
+    places = {name: place for place, name in enumerate(column(train, "id"))}
+    rows = train.select([places[row["id"]] for row in snapshot])
+    retrieved = Memory(train).drafts(column(rows, "source"), column(rows, "group"), training=True)
+    references = column(rows, "references")
+    return {
+        "snapshot": _shares([row["draft"] for row in snapshot], references),
+        "retrieval": _shares(retrieved, references),
+    }

@@ -1,0 +1,19 @@
+"""`sagkit report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sagkit.progress import printable
+
+
+def report(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Run folders, or their Hub ids.")],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE.html", help="The page to write.")],
+    examples: Annotated[int, typer.Option(metavar="N", help="Rows to show from each run; 0 for none.")] = 9,
+) -> None:
+    """Write one self-contained page of charts and examples."""
+    from sagkit import cards
+
+    print(printable(f"Wrote {cards.report(runs, output, examples=examples)}."))

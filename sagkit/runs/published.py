@@ -1,0 +1,80 @@
+"""A run as it is on the Hub: which files it has, how it is fetched, and where its training rows come from.
+
+Its generator lies at the top, where transformers looks, and its manifest has the key `published`.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from datasets import Dataset, DatasetDict
+
+from sagkit.data.hub import HUB_ID
+from sagkit.data.rows import column
+from sagkit.data.splits import with_validation
+from sagkit.errors import SagkitError, reason
+from sagkit.storage import MANIFEST
+
+CHECKPOINT_FILES = (
+    "config.json",
+    "generation_config.json",
+    "model.safetensors",
+    "model-?????-of-?????.safetensors",
+    "model.safetensors.index.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "vocab.json",
+    "vocab.txt",
+    "merges.txt",
+    "spiece.model",
+    "spm.model",
+    "sentencepiece.bpe.model",
+    "source.spm",
+    "target.spm",
+)
+MEMORY_FILE = "data/train.parquet"
+RECORD_FILES = (MANIFEST, "history.jsonl", f"data/{MANIFEST}")
+RUN_FILES = (*RECORD_FILES, MEMORY_FILE, *CHECKPOINT_FILES, *(f"reviewer/{name}" for name in CHECKPOINT_FILES))
+
+
+def locate_run(given: str | Path, files: tuple[str, ...] = RUN_FILES) -> Path:
+    """A run's folder. For `owner/name[@revision]`, it is a cached download of these `files`."""
+    path = Path(given).expanduser()
+    match = HUB_ID.fullmatch(given) if isinstance(given, str) else None
+    # Where there is a folder `runs`, the name runs/x is a slip of the hand and no business of the Hub's.
+    if match is None or match["config"] or Path(path.parts[0]).exists():
+        return path
+    from huggingface_hub import snapshot_download
+
+    try:
+        for wanted in ([MANIFEST], list(files)):
+            path = Path(snapshot_download(match["repo"], revision=match["revision"], allow_patterns=wanted))
+            if not (path / MANIFEST).is_file():
+                break
+        else:
+            return path
+    except Exception as error:  # The client's and its transport's errors share no base class.
+        raise SagkitError(
+            f"{given} is not a folder here, and the Hub did not give it: {reason(error)}. "
+            "Check the name and the connection; for a private run, run `hf auth login`."
+        ) from None
+    raise SagkitError(f"{given} on the Hub is not a sagkit run: it has no {MANIFEST}. To fine-tune it, use --model.")
+
+
+def memory_digest(train: Dataset) -> str:
+    """A hash of all that retrieval reads."""
+    return hashlib.sha256(json.dumps([column(train, "source"), column(train, "target")]).encode()).hexdigest()
+
+
+def as_trained(data: DatasetDict, manifest: Mapping[str, Any]) -> DatasetDict | None:
+    """`data` as a published run trained on it, validation held out and all; or None if it is other data."""
+    if "train" not in data:
+        return None
+    sizes = manifest["data"]["splits"]
+    if "validation" not in data and len(data["train"]) == sizes["train"] + sizes["validation"]:
+        data = with_validation(data)
+    return data if memory_digest(data["train"]) == manifest["published"]["memory_digest"] else None

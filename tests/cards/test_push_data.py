@@ -1,0 +1,191 @@
+import json
+
+import pytest
+from loopback_hub import READER, STRANGER, metadata_of
+
+import sagkit
+from sagkit.data.folder import save_several
+from sagkit.data.record import with_record
+
+DATA = ("dataset", "me/pairs")
+
+
+def loaded(user, *names):
+    script = f"import json; print(json.dumps({{k: v[:] for k, v in datasets.load_dataset(*{names}).items()}}))"
+    return json.loads(user.python(script))
+
+
+def rows_of(folder):
+    return {split: rows[:] for split, rows in sagkit.load_data(folder).items()}
+
+
+def edit_card(repo, old, new):
+    assert old in repo.card
+    repo.commit(repo.files | {"README.md": repo.card.replace(old, new).encode()})
+
+
+def test_a_dataset_lands_privately_in_one_commit_and_loads_back(user, hub, saved):
+    (saved / "notes.txt").write_text("private")
+    result = json.loads(user.runs("push", saved, "pairs", "--json").stdout)
+    repo = hub.repos[DATA]
+    assert repo.private
+    assert len(repo.commits) == 2
+    assert result["commit"] == repo.head
+    assert sorted(repo.files) == [
+        *(".gitattributes", "README.md", "sagkit.json", "test.parquet", "train.parquet", "validation.parquet")
+    ]
+    assert loaded(user, "me/pairs") == rows_of(saved)
+    user.runs("push", saved, "me/pairs")
+    assert len(repo.commits) == 2
+
+
+def test_a_second_push_leaves_nothing_stale_and_spares_others_files(user, hub, saved, splits, tmp_path):
+    user.runs("push", saved, "me/pairs", "--licence", "MIT")
+    loaded(user, "me/pairs")
+    repo = hub.repos[DATA]
+    repo.commit(repo.files | {"LICENSE": b"added on the Hub"})
+    sagkit.save_data(splits(train=[("q", "None")]), tmp_path / "second")
+    assert "removed  test.parquet" in user.runs("push", "second", "me/pairs").stdout
+    assert sorted(repo.files) == [".gitattributes", "LICENSE", "README.md", "sagkit.json", "train.parquet"]
+    assert loaded(user, "me/pairs") == rows_of(tmp_path / "second")
+    assert metadata_of(repo.card)["license"] == "mit"
+
+
+@pytest.mark.parametrize(("old", "new"), [("# pairs\n", "# pairs\n\nMine.\n"), ("- sagkit\n", "- sagkit\n- mine\n")])
+def test_an_edited_card_is_replaced_only_on_request(user, hub, saved, splits, tmp_path, old, new):
+    user.runs("push", saved, "me/pairs")
+    repo = hub.repos[DATA]
+    edit_card(repo, old, new)
+    sagkit.save_data(splits(train=[("q", "a")]), tmp_path / "second")
+    head = repo.head
+    assert "--keep-card" in user.fails("push", "second", "me/pairs")
+    assert repo.head == head
+    user.runs("push", "second", "me/pairs", "--keep-card")
+    assert new in repo.card
+    assert list(loaded(user, "me/pairs")) == ["train"]
+    assert "edited" in user.fails("push", "second", "me/pairs")
+    user.runs("push", "second", "me/pairs", "--overwrite")
+    assert new not in repo.card
+
+
+def test_a_card_edited_during_the_push_survives(user, hub, saved):
+    user.runs("push", saved, "me/pairs")
+    hub.faults["/commit/"] = [lambda: edit_card(hub.repos[DATA], "# pairs", "# Mine")]
+    assert "edited" in user.fails("push", saved, "me/pairs", "--licence", "mit")
+    assert "# Mine" in hub.repos[DATA].card
+
+
+def test_a_taken_name_is_refused_but_a_new_empty_repository_is_used(user, hub, saved):
+    repo = hub.add(*DATA, {"data/train-0.csv": b"a\n1\n"})
+    assert "is taken" in user.fails("push", saved, "me/pairs")
+    user.runs("push", saved, "me/pairs", "--overwrite")
+    assert "data/train-0.csv" not in repo.files
+    empty = hub.add("dataset", "me/empty", {"README.md": b"---\nlicense: apache-2.0\n---\n"})
+    user.runs("push", saved, "me/empty")
+    assert metadata_of(empty.card)["license"] == "apache-2.0"
+
+
+def test_nothing_is_public_without_the_flag(user, hub, saved):
+    user.runs("push", saved, "me/pairs")
+    assert "earlier commits" in user.runs("push", saved, "me/pairs", "--public").stderr
+    assert not hub.repos[DATA].private
+    assert "exists and is public" in user.fails("push", saved, "me/pairs", "--overwrite")
+
+
+@pytest.mark.parametrize(
+    ("token", "message"),
+    [("", "no Hub token"), ("hf_wrong", "does not accept"), (READER, "only read"), (STRANGER, "other/pairs")],
+)
+def test_a_token_is_checked_before_the_work(user, hub, pairs, tmp_path, token, message):
+    user.token(token)
+    for command in (["augment", pairs, "--mode", "rag"], ["train", "rag", "--data", pairs, "--model", "scratch"]):
+        error = user.fails(*command, "-o", "out", "--push", "me/pairs")
+        assert message in error
+        assert not token or token not in error
+    assert not (tmp_path / "out").exists()
+    assert not hub.repos
+
+
+@pytest.mark.parametrize(
+    ("request_part", "fault"),
+    [
+        ("whoami", (429, {}, {"Retry-After": "1"})),
+        ("repos/create", "lose the answer"),
+        ("validate-yaml", (502, b"<html>Bad gateway</html>", {})),
+        ("PUT /lfs/", "drop"),
+        ("/commit/", (503, {}, {})),
+        ("/commit/", "lose the answer"),
+    ],
+)
+def test_a_passing_fault_is_retried_and_gives_one_commit(user, hub, saved, request_part, fault):
+    hub.faults[request_part] = [fault]
+    user.runs("push", saved, "me/pairs")
+    assert not hub.faults[request_part]
+    assert len(hub.repos[DATA].commits) == 2
+    assert hub.repos[DATA].files["train.parquet"] == (saved / "train.parquet").read_bytes()
+
+
+def test_a_lasting_fault_leaves_the_result_whole_and_says_how_to_push_it(user, hub, pairs, tmp_path):
+    hub.faults["/commit/"] = [(429, {}, {"RateLimit": '"api";r=0;t=3600'})]
+    error = user.fails("augment", pairs, "--mode", "rag", "-o", "out", "--push", "me/pairs", "--public")
+    assert "rate limit lasts 60 more minutes" in error
+    assert hub.repos[DATA].private
+    assert "draft" in rows_of(tmp_path / "out")["train"]
+    user.runs(*error.rpartition("To push it: sagkit ")[2].split())
+    assert not hub.repos[DATA].private
+
+
+def test_a_dry_run_needs_no_token_or_network_and_shows_the_real_card(user, hub, saved):
+    user.token("")
+    shown = user.runs("push", saved, "me/pairs", "--dry-run").stdout
+    assert not hub.requests
+    assert "private" in shown.splitlines()[0]
+    assert "train.parquet" in shown
+    user.token(STRANGER)
+    user.runs("push", saved, "pairs")
+    assert hub.repos["dataset", "other/pairs"].card.split("<!--")[0].replace("other/", "me/") in shown
+
+
+def test_crawled_code_goes_public_only_with_rights_and_a_licence(user, hub, splits, tmp_path):
+    crawled = with_record(splits(train=[("a", "b")]), {"origin": "atcoder", "read": {"hub": False, "from": None}})
+    save_several({"cpp-python": crawled, "java-python": crawled}, tmp_path / "crawl")
+    for flags in ([], ["--licence", "mit"], ["--rights", "ours"], ["--licence", "mit", "--rights", " "]):
+        assert "--rights" in user.fails("push", "crawl", "me/pairs", "--public", *flags)
+    assert not hub.repos
+    user.runs("push", "crawl", "me/pairs")
+    assert loaded(user, "me/pairs", "java-python")["train"]["target"] == ["b"]
+
+    # The mark survives a trip through the Hub, and the repository's history is guarded too.
+    error = user.fails("augment", "me/pairs:java-python", "--mode=dedup", "-o", "out", "--push=me/copy", "--public")
+    assert "--rights" in error
+    sagkit.save_data(splits(train=[("q", "a")]), tmp_path / "own")
+    user.runs("push", "own", "me/pairs")
+    assert "java-python/train.parquet" not in hub.repos[DATA].files
+    assert "Earlier commits" in user.fails("push", "own", "me/pairs", "--public")
+
+    user.runs("push", "crawl", "me/open", "--public", "--licence", "By leave", "--rights", "Each author agreed.")
+    card = hub.repos["dataset", "me/open"].card
+    assert "Each author agreed." in card
+    assert metadata_of(card)["license"] == "other"
+
+
+def test_crawled_rows_are_known_without_their_record(cli, tmp_path):
+    row = {"source": "a", "target": "b", "source_origin": "https://atcoder.jp/contests/abc150/submissions/1"}
+    (tmp_path / "rows.jsonl").write_text(json.dumps(row))
+    cli("data", "get", "rows.jsonl", "-o", "copy")
+    assert "--rights" in cli("push", "copy", "me/x", "--public", "--dry-run").stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["push", "nowhere", "me/x"], "not a dataset folder or a run"),
+        (["push", "saved", "https://example.invalid/me/x"], "not a Hub id"),
+        (["push", "saved", "me/x", "--include-memory"], "are for a run"),
+        (["push", "saved", "me/x", "--keep-card", "--overwrite"], "Choose one"),
+        (["augment", "saved", "--mode", "dedup", "-o", "out", "--public"], "--public goes with --push"),
+    ],
+)
+def test_mistakes_are_named_before_any_request(user, hub, saved, arguments, message):
+    assert message in user.fails(*arguments)
+    assert not hub.requests
