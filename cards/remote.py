@@ -33,7 +33,8 @@ def _wait_after(error: Exception, usual: int, repo_id: str) -> int:
         if any(isinstance(cause, OfflineModeIsEnabled) for cause in causes):
             raise SagkitError("HF_HUB_OFFLINE is set, so nothing can be pushed. Unset it, or add --dry-run.")
         names = {kind.__name__ for cause in causes for kind in type(cause).__mro__}
-        if not names & {"TransportError", "ConnectionError", "TimeoutError"}:
+        # In places the client reads a reply as JSON before it looks at the status, and a gateway's error is HTML.
+        if not names & {"TransportError", "ConnectionError", "TimeoutError", "JSONDecodeError"}:
             raise SagkitError(f"The push to {repo_id} failed: {' '.join(str(error).split())[:500]}")
         return usual
     status, said = response.status_code, response.headers.get("X-Error-Message") or reason(error)

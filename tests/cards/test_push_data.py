@@ -135,6 +135,12 @@ def test_a_lasting_fault_leaves_the_result_whole_and_says_how_to_push_it(user, h
     assert not hub.repos[DATA].private
 
 
+def test_a_connection_that_keeps_dropping_is_given_up(user, hub, saved):
+    hub.faults["/commit/"] = ["drop"] * 9
+    assert "failed 5 times" in user.fails("push", saved, "me/pairs")
+    assert list(hub.repos[DATA].files) == [".gitattributes"]
+
+
 def test_a_dry_run_needs_no_token_or_network_and_shows_the_real_card(user, hub, saved):
     user.token("")
     shown = user.runs("push", saved, "me/pairs", "--dry-run").stdout

@@ -38,7 +38,7 @@ def test_the_page_charts_what_the_run_recorded_and_fetches_nothing(trained, tmp_
     figures = {figure.h3.text: figure for figure in page.find_all("figure") if figure.svg}
     history = {
         stage: [line for line in trained.history if line["stage"] == stage][-1]
-        for stage in ("generator", "reviewer", "retrieval", "selection")
+        for stage in ("generator", "reviewer", "retrieval")
     }
     expected = {
         "BLEU by round": f"1: {trained.manifest['scores']['test']['rounds'][1]['bleu']:.2f}",
@@ -47,18 +47,25 @@ def test_the_page_charts_what_the_run_recorded_and_fetches_nothing(trained, tmp_
         "Drafts of train rows": f"12: {history['generator']['train_bleu']:.2f}",
         "The generator's loss": f"{history['generator']['step']}: {history['generator']['loss']:.3f}",
         "The reviewer's loss": f"{history['reviewer']['step']}: {history['reviewer']['loss']:.3f}",
-        "The reviewer by threshold": f"0.9: {history['selection']['reviewer'][-1]['recall']:.2f}",
     }
     # The generator has learned its training rows, and retrieval never returns a row's own answer.
     snapshot, retrieval = (list(line.stripped_strings)[-1] for line in figures.pop(SPREAD).find_all("tr")[1:])
     assert float(snapshot.removeprefix("95: ")) >= history["generator"]["train_exact_match"] - 0.01 > 50
     assert float(retrieval.removeprefix("95: ")) < 50
-    assert set(figures) == set(expected)
+    assert set(figures) - {"The reviewer by threshold"} == set(expected)
     for title, text in expected.items():
         assert text in figures[title].table.text
     assert not page.find_all(["script", "link", "img", "iframe", "a"])
     assert len(page.find_all("article")) == 9
     assert str(trained.path.parent) not in str(page)
+
+
+def test_the_reviewers_chart_leaves_out_what_is_undefined(tmp_path):
+    run = shutil.copytree(OLD_RUN, tmp_path / "run")
+    figures = [{"threshold": 0.1, "precision": None, "recall": 0}, {"threshold": 0.5, "precision": 80, "recall": 60}]
+    (run / "history.jsonl").write_text(json.dumps({"stage": "selection", "threshold": 0.5, "reviewer": figures}))
+    [chart] = [figure for figure in page_of(run, tmp_path).find_all("figure") if "threshold" in figure.h3.text]
+    assert list(chart.table.stripped_strings)[1:] == ["precision", "0.5: 80.00", "recall", "0.1: 0.00", "0.5: 60.00"]
 
 
 def test_an_example_shows_the_mask_and_the_change():

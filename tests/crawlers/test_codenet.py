@@ -97,7 +97,9 @@ def test_mistakes(codenet, tmp_path):
 def test_the_command_on_a_card_rebuilds_the_set(cli, codenet, tmp_path):
     with tarfile.open(tmp_path / "Project_CodeNet.tar.gz", "w:gz") as archive:
         archive.add(codenet, codenet.name)
-    cli("crawl", "atcoder", "--codenet", codenet, "--pair=cpp:python", "--pair=java:cpp", "--set=sources=1", "-o", "out")
+    cli(
+        "crawl", "atcoder", "--codenet", codenet, "--pair=cpp:python", "--pair=java:cpp", "--set=sources=1", "-o", "out"
+    )
     card = push("out/java-cpp", "me/x", dry_run=True, public=True)["card"]
     assert "license: cdla-permissive-2.0" in card
     for line in card.split("```sh\n")[1].split("\n```")[0].splitlines():
