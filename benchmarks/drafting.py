@@ -3,7 +3,8 @@
     python benchmarks/drafting.py runs/conala
 
 The rows are a seeded sample of the run's training split, with their retrieved drafts: the work of one
-snapshot. `generate` gets its rows sorted by length and is tried at several batch sizes; its best counts.
+snapshot. `generate` gets its rows sorted by length and is tried at several batch sizes. A machine's speed drifts,
+so each try is set against the mean of sagkit's runs just before and after it. The lowest ratio counts.
 """
 
 import argparse
@@ -41,7 +42,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("run")
     parser.add_argument("--rows", type=int, default=512)
-    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[16, 32, 64, 128])
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[8, 16, 32, 64])
     arguments = parser.parse_args()
 
     run = sagkit.load_run(arguments.run)
@@ -50,16 +51,24 @@ def main() -> None:
     with_generate(generator, inputs[:4], 4)
     generator.generate(rows.select(range(4)))
 
-    ours, drafts = timed(lambda: [output.text for output in generator.generate(rows)])
+    def with_sagkit() -> list[str]:
+        return [output.text for output in generator.generate(rows)]
+
     print(f"{len(rows)} rows on {generator.model.device} with {torch.get_num_threads()} threads")
-    print(f"sagkit               {ours:6.1f} s", flush=True)
-    times = []
+    before, drafts = timed(with_sagkit)
+    ratios = []
     for size in arguments.batch_sizes:
         seconds, texts = timed(lambda size=size: with_generate(generator, inputs, size))
+        after, _ = timed(with_sagkit)
+        ours, before = (before + after) / 2, after
+        ratios.append(seconds / ours)
         same = sum(text == draft for text, draft in zip(texts, drafts, strict=True))
-        print(f"generate, batch {size:<4} {seconds:6.1f} s   {same} of {len(rows)} outputs identical", flush=True)
-        times.append(seconds)
-    ratio = min(times) / ours
+        print(
+            f"generate, batch {size:<4} {seconds:6.1f} s   sagkit {ours:5.1f} s   {ratios[-1]:.2f} times   "
+            f"{same} of {len(rows)} outputs identical",
+            flush=True,
+        )
+    ratio = min(ratios)
     print(f"{ratio:.2f} times generate at its best; the target of {TARGET} is {'met' if ratio >= TARGET else 'missed'}")
 
 

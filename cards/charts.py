@@ -48,7 +48,7 @@ class Chart:
         from matplotlib.ticker import MaxNLocator
 
         with rc_context({"svg.fonttype": "none", "svg.hashsalt": self.title, "font.size": 10, "text.usetex": False}):
-            figure = Figure(figsize=(4.6, 2.7), layout="constrained")
+            figure = Figure(figsize=(3.4, 2.3), layout="constrained")
             axes = figure.subplots()
             for _, series, colour in self.series:
                 marker = "" if series.dash == "dotted" else "o" if len(series.points) < 30 else ""
@@ -56,7 +56,7 @@ class Chart:
                 axes.plot(*zip(*series.points, strict=True), color=colour, linewidth=1.8, **style)
             axes.set(xlabel=self.x, ylabel=self.y)
             if self.x != "threshold":
-                axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+                axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
             axes.ticklabel_format(useOffset=False)
             axes.spines[["top", "right"]].set_visible(False)
             axes.grid(axis="y", color="#e7e5e4")
@@ -103,7 +103,8 @@ def _detection(run: Recorded) -> Iterator[Series]:
 
 
 def _loss(run: Recorded, stage: str) -> Iterator[Series]:
-    yield Series("training loss", "solid", 0, _points(run.stage(stage), "step", "loss"))
+    curves = (line.get("curve") or [(line["step"], line["loss"])] for line in run.stage(stage))
+    yield Series("training loss", "solid", 0, [(step, loss) for curve in curves for step, loss in curve])
 
 
 def charts_of(runs: Sequence[Recorded]) -> list[Chart]:
@@ -141,7 +142,7 @@ def charts_of(runs: Sequence[Recorded]) -> list[Chart]:
         *(
             (
                 f"The {stage}'s loss",
-                "Each epoch's mean, per token.",
+                "The mean per token, on the rows that it trains on.",
                 "step",
                 "loss",
                 [_loss(run, stage) for run in runs],

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from datasets import DatasetDict
-from huggingface_hub import DatasetCardData
 
 from sagkit.auditing import audit
 from sagkit.cards.markdown import is_unedited, licence_metadata, parts_of, rendered, was_generated
@@ -69,14 +68,14 @@ def dataset_card(
     licence = stated or (licences.pop() if len(licences) == 1 else "other" if licences else None)
     rows = sum(sum(part["audit"]["splits"].values()) for part in parts)
     translates = records[0]["source_language"] in ("python", "java", "csharp", "cpp")
-    values = {
+    values: dict[str, Any] = {
         "pretty_name": repo_id.partition("/")[2],
         "tags": ["code", "sagkit", *(["synthetic"] if records[0].get("synthetic") else [])],
         "task_categories": ["translation" if translates else "text-generation"],
         "size_categories": [_SIZES[min(max(len(str(rows)) - 3, 0), len(_SIZES) - 1)]],
         **licence_metadata(licence),
     }
-    metadata = DatasetCardData(**values).to_dict() | own[0] | licence_metadata(terms.licence) | {"configs": configs}
+    metadata = values | dict(own[0]) | licence_metadata(terms.licence) | {"configs": configs}
     metadata.pop("dataset_info", None)  # A schema that was true of other files would stop the load.
     arguments = ", ".join(f'"{word}"' for word in [repo_id, *([parts[0]["name"]] if len(parts) > 1 else [])])
     return rendered(

@@ -75,9 +75,9 @@ def _example(row: Row, outcome: str) -> dict[str, Any]:
 
 
 def examples_of(rows: Sequence[Row], count: int) -> tuple[list[dict[str, Any]], dict[str, int]]:
-    """The first rows of each outcome in turn, so that failures show as well; and how many rows have each."""
+    """Rows of each outcome in turn, so that failures show as well; and how many rows have each."""
     by_outcome: dict[str, list[tuple[Row, str]]] = {outcome: [] for outcome in OUTCOMES}
-    for row in rows:
+    for row in sorted(rows, key=lambda row: not any(one["mask_spans"] for one in row["rounds"][:2])):
         by_outcome[outcome := outcome_of(row)].append((row, outcome))
     chosen = list(filter(None, chain.from_iterable(zip_longest(*by_outcome.values()))))[:count]
     return [_example(*one) for one in chosen], {outcome: len(own) for outcome, own in by_outcome.items()}

@@ -84,7 +84,7 @@ def model_card(
     retrieves = bool(manifest["inference"]["retriever"])
     return rendered(
         "model.md.j2",
-        ModelCardData(**values).to_dict(),
+        ModelCardData(**values).to_dict(),  # type: ignore[no-untyped-call]
         repo_id=repo_id,
         run=manifest,
         record=record,

@@ -61,7 +61,7 @@ def _assignments(settings: Record, prefix: str = "") -> list[str]:
 
 
 def _split_sizes(step: Record) -> list[str]:
-    sizes = {"validation": 0, "test": 0, "seed": 0}
+    sizes: dict[str, float] = {"validation": 0, "test": 0, "seed": 0}
     if step["name"] == "split":
         sizes |= step["settings"]
     else:

@@ -94,8 +94,7 @@ def _send(api: HfApi, parcel: Parcel, repo_id: str, terms: Terms) -> dict[str, A
     """Look, then commit on top of what was seen. If the answer is lost, doing it again changes nothing."""
     kind = parcel.kind
     if (remote := look_at(api, repo_id, kind)) is None:
-        # Even a public repository starts private, so that a failed push shows nothing.
-        api.create_repo(repo_id, repo_type=kind, private=True, exist_ok=True)
+        api.create_repo(repo_id, repo_type=kind, private=not terms.public, exist_ok=True)
         if (remote := look_at(api, repo_id, kind)) is None:
             raise SagkitError(f"The name {repo_id} is taken by a repository that you cannot see. Choose another.")
     _check_remote(remote, repo_id, terms)
@@ -112,7 +111,7 @@ def _send(api: HfApi, parcel: Parcel, repo_id: str, terms: Terms) -> dict[str, A
     contents = parcel.contents(card, stated, held)
     others = [name for name in remote.files if name not in (*contents, _ATTRIBUTES)]
     stale = [name for name in others if _is_foreign(remote) or is_ours(kind, name)]
-    operations = [
+    operations: list[CommitOperationAdd | CommitOperationDelete] = [
         *(CommitOperationAdd(name, content) for name, content in contents.items()),
         *(CommitOperationDelete(name, is_folder=False) for name in stale),
     ]

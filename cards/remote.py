@@ -78,7 +78,9 @@ def writable_id(api: HfApi, repo_id: str) -> str:
     if get_token() is None:
         raise SagkitError(f"There is no Hub token. {_NEW_TOKEN}")
     account = api.whoami()
-    if account.get("auth", {}).get("accessToken", {}).get("role") == "read":
+    token = account.get("auth", {}).get("accessToken", {})
+    # A fine-grained token lists its permissions, such as repo.write, by owner or repository.
+    if token.get("role") == "read" or "write" not in json.dumps(token.get("fineGrained", "write")):
         raise SagkitError(f"Your Hub token may only read. {_NEW_TOKEN}")
     owner, _, name = repo_id.rpartition("/")
     owners = [account["name"], *(org["name"] for org in account.get("orgs", []) if org.get("roleInOrg") != "read")]
@@ -100,7 +102,7 @@ class Remote:
 
 def look_at(api: HfApi, repo_id: str, kind: str) -> Remote | None:
     try:
-        info = api.repo_info(repo_id, repo_type=kind)
+        info: Any = api.repo_info(repo_id, repo_type=kind)
     except RepositoryNotFoundError:
         return None
 
@@ -114,4 +116,6 @@ def look_at(api: HfApi, repo_id: str, kind: str) -> Remote | None:
             published = dict(json.loads(read(manifest))["published"])
         except (ValueError, KeyError, TypeError):
             published = None
-    return Remote(info.sha, bool(info.private), files, read("README.md") if "README.md" in files else "", published)
+    return Remote(
+        info.sha, info.private is not False, files, read("README.md") if "README.md" in files else "", published
+    )

@@ -13,8 +13,13 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import yaml
 
-WRITER, READER, STRANGER = (f"hf_{letter * 34}" for letter in "wrs")
-ACCOUNTS = {WRITER: ("me", "write"), READER: ("me", "read"), STRANGER: ("other", "write")}
+WRITER, READER, NARROW, STRANGER = (f"hf_{letter * 34}" for letter in "wrns")
+ACCOUNTS = {
+    WRITER: ("me", "write"),
+    READER: ("me", "read"),
+    NARROW: ("me", "fineGrained"),
+    STRANGER: ("other", "write"),
+}
 LICENCES = {"mit", "apache-2.0", "bsd-2-clause", "c-uda", "cc-by-4.0", "cdla-permissive-2.0", "other"}
 REPO = r"(?P<name>[\w.-]+/[\w.-]+?)"
 API = rf"/api/(?P<kind>model|dataset)s/{REPO}"
@@ -91,7 +96,10 @@ class Handler(BaseHTTPRequestHandler):
     def whoami(self):
         if not self.user:
             raise Refusal(401, "Invalid credentials in Authorization header")
-        return {"name": self.user, "orgs": [], "auth": {"accessToken": {"role": self.role}}}
+        token = {"role": self.role}
+        if self.role == "fineGrained":
+            token["fineGrained"] = {"scoped": [{"entity": {"name": self.user}, "permissions": ["repo.content.read"]}]}
+        return {"name": self.user, "orgs": [], "auth": {"accessToken": token}}
 
     def create(self):
         asked = json.loads(self.body)

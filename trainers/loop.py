@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -20,6 +21,7 @@ from sagkit.runs.checkpoints import read_checkpoint_state, save_checkpoint
 from sagkit.trainers.settings import RunSettings, StageSettings
 
 _BATCHES_A_POOL = 50
+_STEPS_A_MARK, _MOST_MARKS = 20, 10
 
 
 class Learner(Protocol):
@@ -59,6 +61,13 @@ class _Position:
     step: int = 0
     loss: float = 0.0
     labels: int = 0
+    # The step, `loss` and `labels` at each point of this epoch's curve.
+    marks: tuple[tuple[int, float, int], ...] = ()
+
+    def curve(self) -> list[tuple[int, float]]:
+        """Each mark's step, and the mean loss since the mark before it."""
+        spans = pairwise([(0, 0.0, 0), *self.marks])
+        return [(step, (loss - before) / (labels - seen)) for (_, before, seen), (step, loss, labels) in spans]
 
 
 class Loop:
@@ -143,7 +152,7 @@ class Loop:
         self._optimizer.step()
         self._optimizer.zero_grad()
         at = self._at
-        self._at = _Position(at.epoch, at.batch + 1, step, at.loss + total, at.labels + labels)
+        self._at = _Position(at.epoch, at.batch + 1, step, at.loss + total, at.labels + labels, at.marks)
 
     def train(self, examples: Sequence[Example]) -> dict[str, Any]:
         """Finish the current epoch on `examples`, and return its figures for the history."""
@@ -151,10 +160,14 @@ class Loop:
         if len(examples) != planned:
             raise ValueError(f"Epoch {epoch} was planned with {planned} rows, and got {len(examples)}.")
         batches = shuffled_batches(examples, self._settings.batch_size, f"{self._run.seed}:{self._name}:{epoch}")
+        marks = max(1, min(len(batches) // _STEPS_A_MARK, _MOST_MARKS))
+        marked = {len(batches) * number // marks for number in range(1, marks + 1)}
         self._module.train()
         with progress(f"{self._name} {epoch}/{len(self._epoch_sizes)}", len(batches), self._at.batch) as advance:
             for batch in batches[self._at.batch :]:
                 self._step(batch)
+                if self._at.batch in marked:
+                    self._at.marks += ((self._at.step, self._at.loss, self._at.labels),)
                 advance(1, f"loss {self._at.loss / self._at.labels:.3f}")
                 if time.monotonic() - self._saved >= 60 * self._run.checkpoint_minutes:
                     self._save()
@@ -162,5 +175,6 @@ class Loop:
             "rows": planned,
             "step": self._at.step,
             "loss": self._at.loss / self._at.labels,
+            "curve": self._at.curve(),
             "learning_rate": self._learning_rate(self._at.step),
         }

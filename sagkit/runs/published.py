@@ -46,17 +46,15 @@ def locate_run(given: str | Path, files: tuple[str, ...] = RUN_FILES) -> Path:
     path = Path(given).expanduser()
     match = HUB_ID.fullmatch(given) if isinstance(given, str) else None
     # Where there is a folder `runs`, the name runs/x is a slip of the hand and no business of the Hub's.
-    if match is None or match["config"] or Path(path.parts[0]).exists():
+    if match is None or match["config"] or (path if match["revision"] else Path(path.parts[0])).exists():
         return path
     from huggingface_hub import snapshot_download
 
     try:
-        for wanted in ([MANIFEST], list(files)):
-            path = Path(snapshot_download(match["repo"], revision=match["revision"], allow_patterns=wanted))
-            if not (path / MANIFEST).is_file():
-                break
-        else:
-            return path
+        # The manifest comes first, so that no weights are fetched from a repository that is no run.
+        path = Path(snapshot_download(match["repo"], revision=match["revision"], allow_patterns=MANIFEST))
+        if (path / MANIFEST).is_file():
+            return Path(snapshot_download(match["repo"], revision=path.name, allow_patterns=list(files)))
     except Exception as error:  # The client's and its transport's errors share no base class.
         raise SagkitError(
             f"{given} is not a folder here, and the Hub did not give it: {reason(error)}. "

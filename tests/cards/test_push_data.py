@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from loopback_hub import READER, STRANGER, metadata_of
+from loopback_hub import NARROW, READER, STRANGER, metadata_of
 
 import sagkit
 from sagkit.data.folder import save_several
@@ -94,7 +94,13 @@ def test_nothing_is_public_without_the_flag(user, hub, saved):
 
 @pytest.mark.parametrize(
     ("token", "message"),
-    [("", "no Hub token"), ("hf_wrong", "does not accept"), (READER, "only read"), (STRANGER, "other/pairs")],
+    [
+        ("", "no Hub token"),
+        ("hf_wrong", "does not accept"),
+        (READER, "only read"),
+        (NARROW, "only read"),
+        (STRANGER, "other/pairs"),
+    ],
 )
 def test_a_token_is_checked_before_the_work(user, hub, pairs, tmp_path, token, message):
     user.token(token)
@@ -129,7 +135,6 @@ def test_a_lasting_fault_leaves_the_result_whole_and_says_how_to_push_it(user, h
     hub.faults["/commit/"] = [(429, {}, {"RateLimit": '"api";r=0;t=3600'})]
     error = user.fails("augment", pairs, "--mode", "rag", "-o", "out", "--push", "me/pairs", "--public")
     assert "rate limit lasts 60 more minutes" in error
-    assert hub.repos[DATA].private
     assert "draft" in rows_of(tmp_path / "out")["train"]
     user.runs(*error.rpartition("To push it: sagkit ")[2].split())
     assert not hub.repos[DATA].private

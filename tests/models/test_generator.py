@@ -33,8 +33,14 @@ def test_drafting_gives_the_outputs_of_generate(request, family, monkeypatch):
         generator.model(**{key: tensor.to(generator.model.device) for key, tensor in batch.items()}).loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-    monkeypatch.setattr(greedy, "_CACHE_TOKENS", 300)
-    assert_same_as_generate(generator, rows)
+    monkeypatch.setattr(greedy, "_STRAGGLERS", 2)
+    absorbed, absorb = [], greedy._Batch.absorb
+    monkeypatch.setattr(greedy._Batch, "absorb", lambda *batches: absorbed.append(absorb(*batches)))
+    for budget in (100, 200, 300):
+        monkeypatch.setattr(greedy, "_CACHE_TOKENS", budget)
+        monkeypatch.setattr(greedy, "_CPU_CACHE_TOKENS", budget)
+        assert_same_as_generate(generator, rows)
+    assert absorbed, "some batches must finish together"
 
 
 def test_drafting_with_t5_small_gives_the_outputs_of_generate(pretrained):
