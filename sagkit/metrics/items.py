@@ -97,8 +97,10 @@ def _records(path: Path, keys: Sequence[str]) -> list[Record]:
     text = read_text(path, str(path), may_be_empty=True)
     if suffix in SUFFIXES or _is_json_lines(text, keys):
         values = [(f"{path}, line {line}", value) for line, value in json_values(text, str(path))]
-        if len(values) == 1 and isinstance(values[0][1], list) and suffix == ".json":
-            values = [(f"{path}, row {number}", value) for number, value in enumerate(values[0][1], start=1)]
+        # In JSON Lines, a list of texts is one row's samples or references. A list of objects can only be the rows.
+        whole = values[0][1] if len(values) == 1 else None
+        if isinstance(whole, list) and (suffix == ".json" or all(isinstance(row, dict) for row in whole)):
+            values = [(f"{path}, row {number}", value) for number, value in enumerate(whole, start=1)]
     else:
         values = [(f"{path}, line {number}", line) for number, line in enumerate(split_lines(text), start=1) if text]
     if not values:

@@ -55,6 +55,7 @@ def test_published_predictions(cli, shared, predictions, references, protocol, b
         {"p.txt": "\ufeff" + LINES.replace("\n", "\r\n") + "\r\n", "r.txt": ANSWER_LINES.rstrip()},
         {"p.txt": LINES, "r.txt": "\ufeff" + ANSWER_LINES + "\n\n"},
         {"p.json": json.dumps(CODE), "r.csv": "Ask;Snippet\n" + "".join(f"a;{code}\n" for code in ANSWERS)},
+        {"p.jsonl": json.dumps([{"prediction": code} for code in CODE]), "r.txt": ANSWER_LINES},
         {"p.out": jsonl({"prediction": a, "references": [b]} for a, b in zip(CODE, ANSWERS, strict=True))},
         {
             "p.jsonl": jsonl({"id": n, "Prediction": CODE[n]} for n in (2, 0, 1)),
