@@ -24,7 +24,7 @@ _MEMBER = re.compile(
 )
 _ABOUT = re.compile(r"metadata/(p\d+)\.csv|problem_descriptions/(p\d+)\.html|derived/.*/(p\d+)/(?:in|out)put\.txt")
 _SAMPLE = ("derived/input_output/data/{}/input.txt", "derived/input_output/data/{}/output.txt")
-_NAME = re.compile(r"AtCoder (Beginner|Regular|Grand) Contest (\d+) - (.*)")
+_NAME = re.compile(r"AtCoder (Beginner|Regular|Grand) Contest (\d+) [-\u2013\u2014] (.*)")
 _METADATA = ("submission_id", "user_id", "date", "language", "original_language", "filename_ext", "status")
 _MAX_FILE_BYTES = 256 * 2**10
 
@@ -39,7 +39,11 @@ class _Entry(NamedTuple):
 def _rows(file: IO[bytes], name: str, columns: Sequence[str]) -> Iterator[dict[str, str]]:
     reader = csv.DictReader(io.TextIOWrapper(file, "utf-8-sig", "replace", newline=""), restval="")
     if lacking := [column for column in columns if column not in (reader.fieldnames or ())]:
-        raise SagkitError(f"CodeNet's {name} has no column {lacking[0]!r}. Use the file as IBM published it.")
+        raise SagkitError(
+            f"CodeNet's {name} has no column {lacking[0]!r}: its first line is "
+            f"{','.join(reader.fieldnames or ())[:80]!r}. Use the file as IBM published it, with commas between "
+            "the cells and the lower-case header first."
+        )
     return reader
 
 
@@ -124,6 +128,8 @@ class CodeNet:
         """Problems keep CodeNet's own ids. Their letters cannot be counted off, as some are missing."""
         named = ((row["id"], _NAME.match(row["name"])) for row in _rows(file, _LIST, ("id", "name")))
         every = {name: (f"a{match[1][0].lower()}c{int(match[2]):03d}", match[3]) for name, match in named if match}
+        if not every:
+            raise SagkitError(f"CodeNet's {_LIST} names no AtCoder contest. Use the file as IBM published it.")
         self._titles = {
             name: own for name, own in every.items() if own[0] in self._contests and re.fullmatch(r"p\d+", name)
         }

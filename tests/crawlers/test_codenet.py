@@ -90,8 +90,17 @@ def test_mistakes(codenet, tmp_path):
     with pytest.raises(sagkit.SagkitError, match="Cannot read"):
         built(codenet / "metadata/p09001.csv")
     (codenet / "metadata/p09001.csv").write_text("submission_id;status\n")
-    with pytest.raises(sagkit.SagkitError, match="no column 'submission_id'"):
+    with pytest.raises(sagkit.SagkitError, match=r"no column 'submission_id'.*'submission_id;status'.*commas"):
         built(codenet)
+    (codenet / "metadata/problem_list.csv").write_text("id,name,dataset\n")
+    with pytest.raises(sagkit.SagkitError, match="names no AtCoder contest"):
+        built(codenet)
+
+
+def test_a_spreadsheets_dashes_lose_no_problem(codenet):
+    titles, listed = column(built(codenet), "title"), codenet / "metadata/problem_list.csv"
+    listed.write_text(listed.read_text().replace(" - ", " \u2013 ", 1), encoding="utf-8")
+    assert column(built(codenet), "title") == titles
 
 
 def test_the_command_on_a_card_rebuilds_the_set(cli, codenet, tmp_path):
