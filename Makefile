@@ -7,8 +7,9 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/sagkit train isagwr
 
+# The tests' models are too small to keep two threads busy, so each core gets a process.
 test: .venv/.installed
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # mypy and import-linter do not follow setuptools' package-dir mapping, so they check an installed tree.
 lint: .venv/.installed
