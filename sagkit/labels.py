@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
+from typing import Any
 
 from rapidfuzz.distance import LCSseq
 
@@ -24,13 +25,8 @@ def token_spans(code: str) -> list[Span]:
     return [match.span() for match in _TOKEN.finditer(code)]
 
 
-def lcs_labels(draft: str, references: Sequence[str]) -> list[int]:
-    """For each lexical token of `draft`, 1 if it is on the LCS with the closest reference, else 0."""
-    # rapidfuzz compares strings by hash; numbering them rules out a collision.
-    numbers: dict[str, int] = {}
-    tokens, *answers = (
-        [numbers.setdefault(token, len(numbers)) for token in lexical_tokens(code)] for code in (draft, *references)
-    )
+def common_runs(tokens: Sequence[int], answers: Sequence[Sequence[int]], draft: str) -> list[Any]:
+    """The LCS of the `draft`'s numbered tokens and the closest answer's, as runs of (start, start there, size)."""
     longest = max(map(len, answers))
     if len(tokens) * longest > MAX_TOKEN_PAIRS:
         raise SagkitError(
@@ -40,9 +36,19 @@ def lcs_labels(draft: str, references: Sequence[str]) -> list[int]:
     closest = answers[0]
     if len(answers) > 1:
         closest = max(answers, key=lambda answer: LCSseq.normalized_similarity(tokens, answer))
+    return LCSseq.editops(tokens, closest).as_matching_blocks()
+
+
+def lcs_labels(draft: str, references: Sequence[str]) -> list[int]:
+    """For each lexical token of `draft`, 1 if it is on the LCS with the closest reference, else 0."""
+    # rapidfuzz compares strings by hash; numbering them rules out a collision.
+    numbers: dict[str, int] = {}
+    tokens, *answers = (
+        [numbers.setdefault(token, len(numbers)) for token in lexical_tokens(code)] for code in (draft, *references)
+    )
     labels = [0] * len(tokens)
-    for block in LCSseq.editops(tokens, closest).as_matching_blocks():
-        labels[block.a : block.a + block.size] = [1] * block.size
+    for start, _, size in common_runs(tokens, answers, draft):
+        labels[start : start + size] = [1] * size
     return labels
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sagkit import SagkitError
+from sagkit import SagkitError, alignment
 from sagkit.labels import lcs_labels, lexical_tokens, mask_spans, masked_text, unmasked_parts
 
 CODE = st.text("ab(), \n\té", max_size=40)
@@ -32,6 +32,21 @@ def test_masks_cover_the_zeros_and_nothing_else_changes(draft, answer):
     assert "".join(part + text for part, text in zip(parts, [*hidden, ""], strict=True)) == draft
     assert sum(len(lexical_tokens(text)) for text in hidden) == labels.count(0)
     assert all(part.strip() for part in parts[1:-1])
+
+
+WIDE = st.text(st.sampled_from("ab_1( \n\x1c\x85é²—\u3000😀\u0301字") | st.characters(codec="utf-8"), max_size=12)
+
+
+@given(st.lists(st.tuples(WIDE, st.lists(WIDE, min_size=1, max_size=3)), max_size=6), st.sampled_from([1, 30, 1000]))
+def test_many_drafts_at_once_get_what_each_gets_alone(rows, block):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(alignment, "_CHARACTERS_AT_ONCE", block)
+        found = alignment.align([draft for draft, _ in rows], [references for _, references in rows])
+    labels = [lcs_labels(*row) for row in rows]
+    assert found.tokens.to_pylist() == [lexical_tokens(draft) for draft, _ in rows]
+    assert found.labels.to_pylist() == labels
+    spans = [mask_spans(draft, own) for (draft, _), own in zip(rows, labels, strict=True)]
+    assert [list(map(tuple, own)) for own in found.spans.to_pylist()] == spans
 
 
 @pytest.mark.parametrize(

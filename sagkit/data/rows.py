@@ -68,7 +68,9 @@ def with_columns(rows: Dataset, columns: Mapping[str, Sequence[Any]], drop: Iter
     gone = {*columns, *drop}
     table = table_of(rows).select([name for name in rows.column_names if name not in gone])
     for name, values in columns.items():
-        table = table.append_column(name, pa.array(values, TYPES[name]))
+        table = table.append_column(
+            name, values if isinstance(values, pa.ChunkedArray) else pa.array(values, TYPES[name])
+        )
     return dataset_of(table, rows.info.description)
 
 

@@ -4,8 +4,9 @@ from collections import Counter
 
 from datasets import Dataset, DatasetDict
 
+from sagkit.alignment import align
 from sagkit.data.rows import REVIEW_COLUMNS, column, with_columns
-from sagkit.labels import lcs_labels, lexical_tokens, mask_spans, masked_text
+from sagkit.labels import masked_text
 from sagkit.transforms.base import Transform
 
 
@@ -26,14 +27,6 @@ def _reviewed(rows: Dataset) -> Dataset:
         references = column(rows, "references")
     else:
         references = [[target] for target in column(rows, "target")]
-    labels = list(map(lcs_labels, drafts, references))
-    spans = list(map(mask_spans, drafts, labels))
-    return with_columns(
-        rows,
-        {
-            "draft_tokens": list(map(lexical_tokens, drafts)),
-            "draft_labels": labels,
-            "mask_spans": spans,
-            "masked_draft": list(map(masked_text, drafts, spans)),
-        },
-    )
+    tokens, labels, spans = align(drafts, references)
+    masked = list(map(masked_text, drafts, (row for chunk in spans.chunks for row in chunk.to_pylist())))
+    return with_columns(rows, dict(zip(REVIEW_COLUMNS, (tokens, labels, spans, masked), strict=True)))

@@ -1,0 +1,39 @@
+"""What the benchmarks share."""
+
+import argparse
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from datasets import DatasetDict
+
+import sagkit
+
+R = TypeVar("R")
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--from", dest="folder", type=Path, help="has a folder of upstream files for each benchmark")
+    return parser
+
+
+def real_data(name: str, folder: Path | None) -> DatasetDict:
+    own = folder and folder / name
+    if own and name == "magic-small":
+        own = folder  # Its held-out splits are Magic's.
+    return sagkit.load_data(name, from_folder=own)
+
+
+def timed(work: Callable[..., R], *given: Any) -> tuple[float, R]:
+    start = time.perf_counter()
+    result = work(*given)
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter() - start, result
+
+
+def verdict(ratio: float, target: float) -> str:
+    return f"{ratio:.2f} times, so the target of {target:g} is {'met' if ratio >= target else 'MISSED'}"
