@@ -2,20 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Protocol
 
-import numpy as np
 from datasets import Dataset
-from numpy.typing import NDArray
 
 from sagkit.data.rows import column, source_key
 from sagkit.progress import progress
 from sagkit.retrieval.bm25 import Bm25
-
-
-class Retriever(Protocol):
-    def scores(self, source: str) -> NDArray[np.float32]:
-        """A new array with the likeness of `source` to each row of the memory."""
+from sagkit.retrieval.ranking import Retriever
 
 
 class Memory:
@@ -38,17 +31,14 @@ class Memory:
 
         A row's own group is barred; for `training` rows, so is every row with the same source.
         """
+        barred = (
+            (self._by_group.get(groups[index], []) if groups else [])
+            + (self._by_source.get(source_key(source), []) if training else [])
+            for index, source in enumerate(sources)
+        )
         drafts = []
         with progress("retrieving", len(sources)) as advance:
-            for index, source in enumerate(sources):
-                scores = self._retriever.scores(source)
-                if groups:
-                    scores[self._by_group.get(groups[index], [])] = -np.inf
-                if training:
-                    scores[self._by_source.get(source_key(source), [])] = -np.inf
-                for _ in range(min(rank - 1, len(scores))):
-                    scores[scores.argmax()] = -np.inf
-                best = int(scores.argmax())  # Ties go to the earlier row.
-                drafts.append(self._targets[best] if scores[best] > -np.inf else "")
+            for hits in self._retriever.hits(sources, barred, rank):
+                drafts.append(self._targets[hits[-1]] if len(hits) == rank else "")
                 advance(1)
         return drafts

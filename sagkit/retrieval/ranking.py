@@ -1,0 +1,22 @@
+"""What every retriever does: rank the rows of the memory for a source."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Retriever(Protocol):
+    def hits(self, sources: Sequence[str], barred: Iterable[Sequence[int]], count: int) -> Iterator[list[int]]:
+        """For each source, the `count` most similar rows that are not `barred` to it, best first."""
+
+
+def best_rows(scores: NDArray[np.float32], barred: Sequence[int], count: int) -> list[int]:
+    """Fewer than `count` if too many are barred. Ties go to the earlier row. It overwrites `scores`."""
+    scores[barred] = -np.inf
+    rows: list[int] = []
+    while len(rows) < count and scores[best := int(scores.argmax())] > -np.inf:
+        rows.append(best)
+        scores[best] = -np.inf
+    return rows
