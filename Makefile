@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test gpu lint
 
 demo: .venv/.installed
 	$(BIN)/sagkit train isagwr
@@ -10,6 +10,10 @@ demo: .venv/.installed
 # The tests' models are too small to keep two threads busy, so each core gets a process.
 test: .venv/.installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+gpu: .venv/.installed
+	$(BIN)/pytest -m gpu
+	$(BIN)/python benchmarks/gpu.py
 
 # mypy and import-linter do not follow setuptools' package-dir mapping, so they check an installed tree.
 lint: .venv/.installed

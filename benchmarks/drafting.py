@@ -1,75 +1,120 @@
-"""Drafting against `model.generate`, on the same weights and rows in one process.
+"""Drafting against `model.generate` and CTranslate2, on the same weights and rows in one process.
 
     python benchmarks/drafting.py runs/conala
 
-The rows are a seeded sample of the run's training split, with their retrieved drafts: the work of one
-snapshot. `generate` gets its rows sorted by length and is tried at several batch sizes. A machine's speed drifts,
-so each try is set against the mean of sagkit's runs just before and after it. The lowest ratio counts.
+The rows are a seeded sample of the run's training split, with their retrieved drafts: the work of one snapshot.
+Every side goes from text to text. The peers get their rows sorted by length, and are tried at several batch sizes.
+A machine's speed drifts, so each try is set against the mean of sagkit's runs just before and after it. The lowest
+ratio counts. CTranslate2 is a peer on the CPU, and comes with `pip install ".[benchmarks]"`.
 """
 
-import argparse
+import copy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
+import pyarrow.parquet as pq
 import torch
+from measuring import arguments, timed, verdict
 
 import sagkit
 from sagkit.data.splits import sample
 from sagkit.models.batches import encoder_inputs
+from sagkit.models.device import dtype_of
+from sagkit.models.generator import HINT
 
-TARGET = 4
+Rows = Sequence[Mapping[str, Any]]
 
 
-def with_generate(generator: sagkit.Generator, inputs: list[list[int]], batch_size: int) -> list[str]:
-    order = sorted(range(len(inputs)), key=lambda index: len(inputs[index]))
-    texts = {}
+def with_sagkit(generator: sagkit.Generator, rows: Rows) -> list[str]:
+    return [output.text for output in generator.generate(rows, beams=1)]
+
+
+def with_generate(generator: sagkit.Generator, model: Any, rows: Rows, batch_size: int) -> list[str]:
+    inputs = [joined.ids for joined in generator.inputs(rows)]
+    order, texts = sorted(range(len(inputs)), key=lambda index: len(inputs[index])), {}
     for start in range(0, len(order), batch_size):
         batch = order[start : start + batch_size]
-        tensors = encoder_inputs([inputs[index] for index in batch], generator.tokenizer.pad, generator.model.device)
+        tensors = encoder_inputs([inputs[index] for index in batch], generator.tokenizer.pad, model.device)
         with torch.inference_mode():
-            outputs = generator.model.generate(**tensors).tolist()
-        texts.update(zip(batch, map(generator.tokenizer.decode, outputs), strict=True))
+            outputs = model.generate(**tensors, num_beams=1).tolist()
+        texts.update(zip(batch, generator.tokenizer.decode_all(outputs), strict=True))
     return [texts[index] for index in range(len(inputs))]
 
 
-def timed(work: Callable[[], list[str]]) -> tuple[float, list[str]]:
-    start = time.perf_counter()
-    texts = work()
-    return time.perf_counter() - start, texts
+def with_ctranslate2(generator: sagkit.Generator, rows: Rows, batch_size: int) -> list[str]:
+    """The weights change every epoch, so a snapshot would have to save, convert and load them first."""
+    import ctranslate2
+
+    start, pieces = time.perf_counter(), generator.tokenizer.pretrained
+    with TemporaryDirectory() as name:
+        generator.save(Path(name, "saved"))
+        converted = ctranslate2.converters.TransformersConverter(f"{name}/saved").convert(f"{name}/converted")
+        translator = ctranslate2.Translator(converted, compute_type="float32", intra_threads=torch.get_num_threads())
+    print(f"  converting took {time.perf_counter() - start:.1f} s")
+    inputs = [pieces.convert_ids_to_tokens(joined.ids) for joined in generator.inputs(rows)]
+    limits = {"max_input_length": 0, "min_decoding_length": 0, "max_decoding_length": generator.max_output_tokens}
+    results = translator.translate_batch(inputs, beam_size=1, max_batch_size=batch_size, **limits)
+    return generator.tokenizer.decode_all([pieces.convert_tokens_to_ids(result.hypotheses[0]) for result in results])
+
+
+def against(name: str, peer: Callable[[int], list[str]], sizes: Sequence[int], ours: Callable[[], list[str]]) -> float:
+    (before, drafts), ratios = timed(ours), []
+    for size in sizes:
+        seconds, texts = timed(peer, size)
+        after, _ = timed(ours)
+        own, before = (before + after) / 2, after
+        ratios.append(seconds / own)
+        same = sum(map(str.__eq__, texts, drafts))
+        print(
+            f"  {name}, batch {size:<5} {seconds:6.2f} s   sagkit {own:6.2f} s   {ratios[-1]:5.2f} times   "
+            f"{same} of {len(drafts)} outputs identical",
+            flush=True,
+        )
+    return min(ratios)
+
+
+def compare(generator: sagkit.Generator, rows: Rows, hints: Mapping[str, str], sizes: Mapping[str, list[int]]) -> None:
+    """`hints` has the drafts of the epoch before, by id."""
+    device, ours = generator.model.device, partial(with_sagkit, generator, rows)
+    model = copy.deepcopy(generator.model).to(dtype_of(generator.precision, device)).eval()
+    with_generate(generator, model, rows[:4], 4)
+    tokens = sum(map(len, generator.labels(drafts := ours()))) / len(rows)
+    print(f"Drafting {len(rows):,} rows of {tokens:.0f} tokens on {device} in {model.dtype}")
+    peers = {
+        "generate": (partial(with_generate, generator, model, rows), 5),
+        "CTranslate2": (partial(with_ctranslate2, generator, rows), 1),
+    }
+    for name, (peer, target) in peers.items():
+        if sizes.get(name):
+            print(f"  Against {name} at its best: {verdict(against(name, peer, sizes[name], ours), target)}")
+    if hints:
+        hinted = partial(with_sagkit, generator, [{**row, HINT: hints.get(row["id"])} for row in rows])
+        (before, _), (seconds, texts), (after, _) = map(timed, (ours, hinted, ours))
+        unchanged = sum(hints.get(row["id"]) == draft for row, draft in zip(rows, drafts, strict=True))
+        print(
+            f"  With last epoch's drafts, of which {unchanged} are unchanged: {seconds:.2f} s, a further "
+            f"{(before + after) / 2 / seconds:.2f} times; {sum(map(str.__eq__, texts, drafts))} outputs identical"
+        )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = arguments(__doc__)
     parser.add_argument("run")
-    parser.add_argument("--rows", type=int, default=512)
-    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[8, 16, 32, 64])
-    arguments = parser.parse_args()
+    parser.add_argument("--rows", type=int, default=256)
+    parser.add_argument("--generate", type=int, nargs="*", default=[8, 16, 32], metavar="BATCH")
+    parser.add_argument("--ctranslate2", type=int, nargs="*", default=[32, 128], metavar="BATCH")
+    given = parser.parse_args()
 
-    run = sagkit.load_run(arguments.run)
-    generator, rows = run.generator, sample(sagkit.Rag()(run.data)["train"], arguments.rows, 0)
-    inputs = [joined.ids for joined in generator.inputs(rows)]
-    with_generate(generator, inputs[:4], 4)
-    generator.generate(rows.select(range(4)))
-
-    def with_sagkit() -> list[str]:
-        return [output.text for output in generator.generate(rows)]
-
-    print(f"{len(rows)} rows on {generator.model.device} with {torch.get_num_threads()} threads")
-    before, drafts = timed(with_sagkit)
-    ratios = []
-    for size in arguments.batch_sizes:
-        seconds, texts = timed(lambda size=size: with_generate(generator, inputs, size))
-        after, _ = timed(with_sagkit)
-        ours, before = (before + after) / 2, after
-        ratios.append(seconds / ours)
-        same = sum(text == draft for text, draft in zip(texts, drafts, strict=True))
-        print(
-            f"generate, batch {size:<4} {seconds:6.1f} s   sagkit {ours:5.1f} s   {ratios[-1]:.2f} times   "
-            f"{same} of {len(rows)} outputs identical",
-            flush=True,
-        )
-    ratio = min(ratios)
-    print(f"{ratio:.2f} times generate at its best; the target of {TARGET} is {'met' if ratio >= TARGET else 'missed'}")
+    run = sagkit.load_run(given.run)
+    rows = sample(sagkit.Rag()(run.data)["train"], given.rows, 0).to_list()
+    # The last snapshot is these weights' own, and would be too good a hint.
+    snapshots = sorted(run.path.glob("snapshots/*.parquet"))[:-1][-(run.manifest["settings"]["queue"]["size"] or 0) :]
+    hints = {row["id"]: row["draft"] for file in snapshots for row in pq.read_table(file).to_pylist()}
+    compare(run.generator, rows, hints, {"generate": given.generate, "CTranslate2": given.ctranslate2})
 
 
 if __name__ == "__main__":

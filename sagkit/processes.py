@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
+import torch
 from torch import distributed
 
 from sagkit.errors import SagkitError
@@ -26,16 +27,22 @@ def _gathered(value: T) -> list[T]:
     return values
 
 
+def add_up(tensor: torch.Tensor) -> None:
+    """Make `tensor` the sum of every process's."""
+    if rank_and_count()[1] > 1:
+        distributed.all_reduce(tensor)
+
+
 def on_first(work: Callable[[], R]) -> R:
-    """Do `work` once, in the first process. The others wait for its result, or its `SagkitError`."""
+    """Do `work` once, in the first process. The others wait for its result, or its `SagkitError` or `OSError`."""
     outcome: Any = None
     if rank_and_count()[0] == 0:
         try:
             outcome = work()
-        except SagkitError as error:
+        except (SagkitError, OSError) as error:
             outcome = error
     outcome = _gathered(outcome)[0]
-    if isinstance(outcome, SagkitError):
+    if isinstance(outcome, SagkitError | OSError):
         raise outcome
     return cast(R, outcome)
 

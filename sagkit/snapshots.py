@@ -13,7 +13,7 @@ from datasets import Dataset, DatasetDict, concatenate_datasets
 from pydantic import BeforeValidator, PositiveInt, PrivateAttr
 
 from sagkit.data.files import read_parquet
-from sagkit.data.rows import DRAFT_COLUMNS, REVIEW_COLUMNS, TYPES, column, with_columns
+from sagkit.data.rows import DRAFT_COLUMNS, REVIEW_COLUMNS, TYPES, column, dataset_of, table_of, with_columns
 from sagkit.data.splits import sample
 from sagkit.errors import SagkitError
 from sagkit.labels import mask_spans
@@ -109,7 +109,7 @@ class SnapshotQueue(QueueSettings, Configured):
         _places(rows)
         epoch = max(self.epochs, default=0) + 1
         chosen = sample(rows, self.rows, f"{self.seed}:{epoch}")
-        data = Sag(model=generator)(DatasetDict(train=self._prompts(chosen)))
+        data = Sag(model=generator)(DatasetDict(train=self._hinted(self._prompts(chosen))))
         ids, drafts = column(chosen, "id"), column(data["train"], "draft")
         spans: list[Any] = [[] for _ in ids]
         if self.masked:
@@ -128,6 +128,14 @@ class SnapshotQueue(QueueSettings, Configured):
             last = dict(zip(self._snapshots[-1]["id"], self._snapshots[-1]["draft"], strict=True))
             given = list(map(last.get, column(rows, "id"), given))
         return with_columns(rows, {"draft": given}, drop=REVIEW_COLUMNS)
+
+    def _hinted(self, rows: Dataset) -> Dataset:
+        """The rows with their latest drafts in the queue, which the generator will largely write again."""
+        from sagkit.models.generator import HINT
+
+        last = {name: draft for one in self._snapshots for name, draft in zip(one["id"], one["draft"], strict=True)}
+        hints = pa.array(list(map(last.get, column(rows, "id"))), pa.string())
+        return dataset_of(table_of(rows).append_column(HINT, hints))
 
     def _noisy_spans(self, epoch: int, row_id: str, draft: str, labels: Sequence[int]) -> list[list[int]]:
         """Masks with the faults of a learned reviewer, so that the generator does not trust them blindly."""

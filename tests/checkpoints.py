@@ -1,6 +1,7 @@
 """Tiny untrained checkpoints, in the classes and file formats of those that the papers use."""
 
 import json
+import shutil
 
 import pytest
 import sentencepiece
@@ -64,6 +65,51 @@ def marian(tmp_path_factory):
     model.generation_config.update(num_beams=4, no_repeat_ngram_size=3, bad_words_ids=[[pad]], max_length=20)
     model.save_pretrained(folder)
     return folder
+
+
+def _beside_codet5(codet5, folder, kind, config):
+    """A checkpoint of another architecture, with that tokenizer."""
+    shutil.copytree(codet5, folder, dirs_exist_ok=True)
+    config.vocab_size = transformers.AutoConfig.from_pretrained(codet5).vocab_size
+    config.pad_token_id, config.eos_token_id, config.decoder_start_token_id = 0, 2, 2
+    torch.manual_seed(0)
+    kind(config).save_pretrained(folder)
+    return folder
+
+
+def _bart_shape():
+    parts = {"layers": 2, "attention_heads": 2, "ffn_dim": 32}
+    shape = {f"{side}_{key}": size for side in ("encoder", "decoder") for key, size in parts.items()}
+    return {**shape, "d_model": 32, "max_position_embeddings": 60, "scale_embedding": True, "init_std": 0.1}
+
+
+@pytest.fixture(scope="session")
+def flan(codet5, tmp_path_factory):
+    """T5 with gated layers, an output layer of its own, and few enough distances that inputs pass them."""
+    config = transformers.T5Config(
+        d_model=32, d_ff=32, d_kv=8, num_layers=2, num_heads=2, feed_forward_proj="gated-gelu",
+        tie_word_embeddings=False, relative_attention_num_buckets=8, relative_attention_max_distance=10,
+    )  # fmt: skip
+    return _beside_codet5(codet5, tmp_path_factory.mktemp("flan"), transformers.T5ForConditionalGeneration, config)
+
+
+@pytest.fixture(scope="session")
+def bart(codet5, tmp_path_factory):
+    config = transformers.BartConfig(**_bart_shape())
+    return _beside_codet5(codet5, tmp_path_factory.mktemp("bart"), transformers.BartForConditionalGeneration, config)
+
+
+@pytest.fixture(scope="session")
+def pegasus(codet5, tmp_path_factory):
+    """An architecture that sagkit has no forward pass for."""
+    kind, config = transformers.PegasusForConditionalGeneration, transformers.PegasusConfig(**_bart_shape())
+    return _beside_codet5(codet5, tmp_path_factory.mktemp("pegasus"), kind, config)
+
+
+@pytest.fixture
+def checkpoint(request):
+    """Parametrize it indirectly, with "scratch" or the name of a fixture here."""
+    return request.param if request.param == "scratch" else request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")

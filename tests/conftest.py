@@ -99,6 +99,26 @@ def trained(pairs, tmp_path_factory):
     return train("isagwr", pairs, model="scratch", settings=settings, output=tmp_path_factory.mktemp("runs") / "run")
 
 
+@pytest.fixture(params=["packed", "padded"])
+def either_layout(request, monkeypatch):
+    """Runs a test as a CPU does, and with a GPU's fixed shapes and fused attention on whatever device there is."""
+    from sagkit.models.device import best_device
+
+    if request.param == "padded":
+        for module in ("sagkit.models.transformer", "sagkit.decoding.greedy"):
+            monkeypatch.setattr(f"{module}.is_cpu", lambda _: False)
+    elif best_device().type != "cpu":
+        pytest.skip("only a CPU packs its batches")
+
+
+@pytest.fixture
+def cuda():
+    from sagkit.models.device import best_device
+
+    if best_device().type != "cuda":
+        pytest.skip("there is no CUDA device")
+
+
 @pytest.fixture(scope="session")
 def splits():
     """Makes a dataset from lists of (source, target) or (source, target, group), by split."""

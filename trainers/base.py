@@ -22,8 +22,10 @@ from sagkit.runs.folder import RunFolder
 from sagkit.runs.run import Run
 from sagkit.snapshots import SnapshotQueue
 from sagkit.storage import write_json_lines
+from sagkit.trainers.adapters import adapters
 from sagkit.trainers.loop import Loop, planned_steps
 from sagkit.trainers.settings import RunSettings
+from sagkit.trainers.tracking import Trackers
 from sagkit.transforms.rag import Rag
 
 
@@ -59,6 +61,7 @@ class Trainer(ABC):
         }
         self._figures: dict[str, Any] = {}
         self._loop: Loop
+        self._trackers = Trackers(folder, settings)
 
     @abstractmethod
     def fit(self) -> None:
@@ -83,6 +86,7 @@ class Trainer(ABC):
     def log(self, stage: str, epoch: int, figures: Mapping[str, Any]) -> None:
         seconds = round(time.monotonic() - self._started, 1)
         on_first(partial(self.folder.log, stage, epoch, {**figures, "seconds": seconds}))
+        self._trackers.log(stage, figures)
         shown = [
             f"{key.replace('_', ' ')} {value:.{3 if key == 'loss' else 1}f}"
             for key, value in figures.items()
@@ -104,17 +108,23 @@ class Trainer(ABC):
             return
         stage, rows = self.settings.generator, len(self.train)
         sizes = [rows] * stage.epochs if queue is None else queue.epoch_sizes(rows, stage.epochs)
+        # Retrieved drafts are targets too, so each epoch has only its new drafts to tokenize.
+        self.generator.tokenizer.keep(column(self.train, "source") + column(self.train, "target"))
         self._announce(sizes)
         saved_with = {} if queue is None else {"queue": queue}
-        self._loop = Loop("generator", self.generator, self.settings, sizes, self.folder.checkpoints, saved_with)
-        for epoch in self._loop:
-            self._figures = {}
-            yield epoch
-            outputs = self.generator.generate(self.validation, beams=1)
-            self._figures |= self.quality("validation", self.validation, [output.text for output in outputs])
-            self._figures["validation_cut_outputs"] = sum(output.output_cut for output in outputs)
-            self.log("generator", epoch, self._figures)
-        del self._loop  # The optimizer's state is twice the size of the model.
+        self.generator.precision = self.settings.precision
+        with adapters(self.generator.model, self.settings.lora, self.settings.seed):
+            self._loop = Loop("generator", self.generator, self.settings, sizes, self.folder.checkpoints, saved_with)
+            for epoch in self._loop:
+                self._figures = {}
+                yield epoch
+                outputs = self.generator.generate(self.validation, beams=1)
+                self._figures |= self.quality("validation", self.validation, [output.text for output in outputs])
+                self._figures["validation_cut_outputs"] = sum(output.output_cut for output in outputs)
+                self.log("generator", epoch, self._figures)
+            del self._loop  # The optimizer's state is twice the size of the model.
+        # What is chosen and reported from here on must be what the reloaded run gives.
+        self.generator.precision = "fp32"
         if queue is not None:
             on_first(partial(queue.save, self.folder.queue))
         on_first(partial(self.generator.save, self.folder.generator))
@@ -155,5 +165,7 @@ class Trainer(ABC):
             elif split in self._data:
                 scores[split] = evaluate(run, split=split)
                 on_first(partial(write_json_lines, self.folder.predictions(split), scores[split].pop("predictions")))
+                self._trackers.log(split, {key: scores[split][key] for key in ("bleu", "exact_match")})
+        self._trackers.finish()
         seconds = round(time.monotonic() - self._started, 1)
         on_first(partial(self.folder.update_manifest, {"scores": scores, "seconds": seconds}))

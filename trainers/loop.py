@@ -7,37 +7,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import torch
-from accelerate import Accelerator
-from torch import nn
 
 from sagkit.errors import SagkitError
 from sagkit.models.batches import Example
-from sagkit.models.device import best_device, has_fast_bf16
+from sagkit.processes import rank_and_count
 from sagkit.progress import note, progress
 from sagkit.runs.checkpoints import read_checkpoint_state, save_checkpoint
+from sagkit.trainers.gradients import Gradients, Learner
 from sagkit.trainers.settings import RunSettings, StageSettings
 
 _BATCHES_A_POOL = 50
 _STEPS_A_MARK, _MOST_MARKS = 20, 10
-
-
-class Learner(Protocol):
-    @property
-    def model(self) -> nn.Module: ...
-
-    def loss(self, module: nn.Module, examples: Sequence[Example]) -> torch.Tensor: ...
+_WORK_A_SAVE = 10
 
 
 def planned_steps(epoch_sizes: Sequence[int], batch_size: int) -> int:
     return sum(math.ceil(size / batch_size) for size in epoch_sizes)
-
-
-def uses_bf16(settings: RunSettings, device: torch.device) -> bool:
-    """There is no fp16, in which T5 overflows. Master weights are fp32 either way."""
-    return settings.precision == "bf16" or (settings.precision == "auto" and has_fast_bf16(device))
 
 
 def shuffled_batches(examples: Sequence[Example], size: int, seed: str) -> list[list[Example]]:
@@ -92,21 +80,19 @@ class Loop:
         self._epoch_sizes = epoch_sizes
         self._steps = planned_steps(epoch_sizes, self._settings.batch_size)
         self._checkpoint = checkpoints / f"{name}.pt"
-        # Autocast is applied here, as accelerate fixes its own precision once for the whole process.
-        self._accelerator = Accelerator(mixed_precision="no", cpu=best_device().type == "cpu")
-        self._module = self._accelerator.prepare(learner.model)
-        self._parameters = [parameter for parameter in learner.model.parameters() if parameter.requires_grad]
+        self._gradients = Gradients(name, learner, self._settings, settings.precision)
+        parameters = self._gradients.parameters
         groups: list[dict[str, Any]] = [
             {
-                "params": [p for p in self._parameters if p.ndim > 1],
+                "params": [p for p in parameters if p.ndim > 1],
                 "weight_decay": self._settings.weight_decay,
             },
-            {"params": [p for p in self._parameters if p.ndim <= 1], "weight_decay": 0.0},
+            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
         ]
         self._optimizer = torch.optim.AdamW(groups, fused=True)
         self._stateful = {"model": learner.model, "optimizer": self._optimizer, **saved_with}
         self._at = _Position()
-        self._saved = time.monotonic()
+        self._saved, self._saving = time.monotonic(), 0.0
         if state := read_checkpoint_state(self._checkpoint):
             for key, part in self._stateful.items():
                 part.load_state_dict(state[key])
@@ -117,13 +103,18 @@ class Loop:
         while self._at.epoch <= len(self._epoch_sizes):
             yield self._at.epoch
             self._at = _Position(epoch=self._at.epoch + 1, step=self._at.step)
-            self._save()
+            # On a GPU, a small dataset's epoch takes less time than writing the model and the optimizer.
+            if time.monotonic() - self._saved >= min(_WORK_A_SAVE * self._saving, 60 * self._run.checkpoint_minutes):
+                self._save()
+        self._gradients.release()
 
     def _save(self) -> None:
-        if self._accelerator.is_main_process:
+        started = time.monotonic()
+        if rank_and_count()[0] == 0:
             state = {key: part.state_dict() for key, part in self._stateful.items()}
             save_checkpoint(self._checkpoint, {**state, "position": asdict(self._at)})
         self._saved = time.monotonic()
+        self._saving = self._saved - started
 
     def _learning_rate(self, step: int) -> float:
         """Linear up, then linear down, to reach zero just after the last planned step."""
@@ -131,17 +122,10 @@ class Loop:
         return self._settings.learning_rate * min(step / rising, (self._steps + 1 - step) / (self._steps + 1 - rising))
 
     def _step(self, batch: Sequence[Example]) -> None:
-        accelerator, step = self._accelerator, self._at.step + 1
-        rank, processes = accelerator.process_index, accelerator.num_processes
-        torch.manual_seed(random.Random(f"{self._run.seed}:{self._name}:{step}:{rank}").getrandbits(63))
-        labels, share = sum(len(example.labels) for example in batch), batch[rank::processes]
-        device = accelerator.device
-        with torch.autocast(device.type, torch.bfloat16, enabled=uses_bf16(self._run, device)):
-            # A process with no rows must still join the gradient exchange.
-            loss = self._learner.loss(self._module, share or batch[:1]) * bool(share)
-        accelerator.backward(loss * processes / labels)
-        norm = accelerator.clip_grad_norm_(self._parameters, self._settings.max_grad_norm)
-        total = accelerator.reduce(loss.detach(), "sum").item()
+        step, (rank, processes) = self._at.step + 1, rank_and_count()
+        seed = random.Random(f"{self._run.seed}:{self._name}:{step}:{rank}").getrandbits(63)
+        labels = sum(len(example.labels) for example in batch)
+        total, norm = self._gradients.compute(batch[rank::processes], labels, seed)
         if not (math.isfinite(total) and math.isfinite(norm)):
             raise SagkitError(
                 f"The {self._name}'s loss or gradient is not finite at step {step}. The last checkpoint is "
@@ -150,7 +134,6 @@ class Loop:
         for group in self._optimizer.param_groups:
             group["lr"] = self._learning_rate(step)
         self._optimizer.step()
-        self._optimizer.zero_grad()
         at = self._at
         self._at = _Position(at.epoch, at.batch + 1, step, at.loss + total, at.labels + labels, at.marks)
 
@@ -162,7 +145,7 @@ class Loop:
         batches = shuffled_batches(examples, self._settings.batch_size, f"{self._run.seed}:{self._name}:{epoch}")
         marks = max(1, min(len(batches) // _STEPS_A_MARK, _MOST_MARKS))
         marked = {len(batches) * number // marks for number in range(1, marks + 1)}
-        self._module.train()
+        self._learner.model.train()
         with progress(f"{self._name} {epoch}/{len(self._epoch_sizes)}", len(batches), self._at.batch) as advance:
             for batch in batches[self._at.batch :]:
                 self._step(batch)

@@ -1,9 +1,10 @@
 """Every setting of a run. Methods ignore the groups that they do not use, so they can share a recipe."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from sagkit.models.device import Precision
 from sagkit.models.loading import ModelSettings
 from sagkit.runs.run import MAX_ROUNDS
 from sagkit.settings import Settings, Share
@@ -16,10 +17,18 @@ Threshold = Annotated[float, Field(gt=0, lt=1)]
 class StageSettings(Settings):
     epochs: Epochs = 10
     batch_size: PositiveInt = 16
+    micro_batch_size: PositiveInt | None = None
+    gradient_checkpointing: bool = False
     learning_rate: PositiveFloat = 3e-4
     warmup: Share = 0.05
     weight_decay: NonNegativeFloat = 0.01
     max_grad_norm: PositiveFloat = 1.0
+
+
+class LoraSettings(Settings):
+    rank: int | None = Field(default=None, ge=1, le=1024)
+    alpha: PositiveFloat | None = None
+    dropout: float = Field(default=0.0, ge=0, lt=1)
 
 
 class ReviewerSettings(StageSettings):
@@ -36,11 +45,18 @@ class SelectionSettings(Settings):
     rows: PositiveInt | None = 1000
 
 
+def _listed(names: Any) -> Any:
+    """`--set trackers=tensorboard,wandb`."""
+    return [name.strip() for name in names.split(",")] if isinstance(names, str) else names or []
+
+
 class RunSettings(Settings):
     seed: int = Field(default=0, ge=0, lt=2**32)
-    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    precision: Precision = "auto"
     checkpoint_minutes: NonNegativeFloat = 10
+    trackers: Annotated[list[Literal["tensorboard", "wandb"]], BeforeValidator(_listed)] = Field(default=[])
     model: ModelSettings = ModelSettings()
+    lora: LoraSettings = LoraSettings()
     generator: StageSettings = StageSettings()
     queue: QueueSettings = QueueSettings()
     reviewer: ReviewerSettings = ReviewerSettings()

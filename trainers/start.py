@@ -14,7 +14,7 @@ from sagkit.data.rows import DRAFT_COLUMNS, fingerprint, with_columns
 from sagkit.data.splits import with_validation
 from sagkit.errors import SagkitError
 from sagkit.metrics.protocols import check_protocol
-from sagkit.models.device import best_device
+from sagkit.models.device import best_device, dtype_of
 from sagkit.models.loading import SCRATCH, build_generator, public_name
 from sagkit.models.reviewer import Reviewer
 from sagkit.processes import rank_and_count
@@ -23,12 +23,16 @@ from sagkit.runs.folder import RunFolder
 from sagkit.settings import flatten
 from sagkit.storage import new_folder, write_manifest
 from sagkit.trainers.base import Trainer
-from sagkit.trainers.loop import uses_bf16
 from sagkit.trainers.settings import RunSettings
 from sagkit.transforms.pipeline import Pipeline
 
-# These change how a run is kept, and not its result.
-_FREE_ON_RESUME = ("checkpoint_minutes",)
+# These change how a run is kept or how much memory it takes, and not its result.
+_FREE_ON_RESUME = (
+    "checkpoint_minutes",
+    "trackers",
+    "generator.gradient_checkpointing",
+    "reviewer.gradient_checkpointing",
+)
 _LEAST_SCRATCH_RATE = 5e-5
 
 
@@ -37,7 +41,7 @@ def _environment(settings: RunSettings) -> dict[str, Any]:
     return {
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "processor": torch.cpu.get_capabilities().get("cpu_name"),
-        "precision": "bf16" if uses_bf16(settings, device) else "fp32",
+        "precision": "bf16" if dtype_of(settings.precision, device) == torch.bfloat16 else "fp32",
         "processes": rank_and_count()[1],
         "threads": torch.get_num_threads(),
         "python": platform.python_version(),

@@ -24,6 +24,7 @@ from sagkit.trainers.base import Trainer
 from sagkit.trainers.recipe import Recipe, read_recipe
 from sagkit.trainers.settings import RunSettings
 from sagkit.trainers.start import check_resumable, create_run
+from sagkit.trainers.tracking import check_trackers
 from sagkit.transforms.pipeline import Pipeline
 
 
@@ -93,6 +94,7 @@ def train(
     for_steps = {key: overrides.pop(key) for key in list(overrides) if key.partition(".")[0] in modes}
     steps = Pipeline.from_steps(plan.steps or [], for_steps)
     resolved = RunSettings.checked(overridden(plan.values, overrides))
+    check_trackers(resolved.trackers)
 
     def loaded(given: Data | None) -> DatasetDict:
         if given is None:

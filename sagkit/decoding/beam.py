@@ -1,25 +1,33 @@
-"""Beam search, through transformers' own `generate`."""
+"""transformers' own `generate`: for beam search, and for the architectures that `greedy` does not know."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from sagkit.models.batches import by_length, encoder_inputs
-from sagkit.models.device import inference
+import torch
+
+from sagkit.models.batches import encoder_inputs, in_batches
+from sagkit.models.device import autocast, inference
+from sagkit.models.linear import laid_out
 from sagkit.progress import progress
 
 # Finished rows ride along here, so batches are smaller than in greedy decoding. This counts every beam.
 _BATCH_TOKENS = 32768
 
 
-def beam_search(model: Any, rows: Sequence[Sequence[int]], beams: int) -> list[list[int]]:
+def beam_search(model: Any, rows: Sequence[Sequence[int]], beams: int, dtype: torch.dtype) -> list[list[int]]:
     """The best sequence for each row of input ids. It ends in the end token unless cut."""
-    settings = model.generation_config
-    outputs: list[list[int]] = [[] for _ in rows]
-    with inference(model), progress("beam search", len(rows)) as advance:
-        for batch in by_length(rows, _BATCH_TOKENS // beams, extra=settings.max_new_tokens):
+    settings, end = model.generation_config, model.generation_config.eos_token_id
+    with (
+        inference(model),
+        laid_out(model, dtype),
+        autocast(model.device, dtype),
+        progress("beam search" if beams > 1 else "drafting", len(rows)) as advance,
+    ):
+
+        def work(batch: list[int]) -> list[list[int]]:
             inputs = encoder_inputs([rows[index] for index in batch], settings.pad_token_id, model.device)
-            written = model.generate(**inputs, num_beams=beams, early_stopping=True, synced_gpus=False)[:, 1:].tolist()
-            for index, ids in zip(batch, written, strict=True):
-                outputs[index] = ids[: ids.index(settings.eos_token_id) + 1] if settings.eos_token_id in ids else ids
+            written = model.generate(**inputs, num_beams=beams, early_stopping=beams > 1, synced_gpus=False)
             advance(len(batch))
-    return outputs
+            return [ids[: ids.index(end) + 1] if end in ids else ids for ids in written[:, 1:].tolist()]
+
+        return in_batches(work, rows, _BATCH_TOKENS // beams, settings.max_new_tokens)

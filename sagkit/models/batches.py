@@ -1,31 +1,58 @@
-"""Token ids as tensors."""
+"""Token ids as tensors, in batches that fit."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
+import numpy as np
 import torch
+from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
+
+from sagkit.errors import SagkitError
+from sagkit.progress import note
 
 IGNORED = -100
+R = TypeVar("R")
 
 
 class Example(NamedTuple):
     """A training row. `positions` says which input token each label belongs to, for the reviewer."""
 
-    inputs: list[int]
-    labels: list[int]
+    inputs: Sequence[int]
+    labels: Sequence[int]
     positions: Sequence[int] = ()
 
 
-def padded(rows: Sequence[Sequence[int]], filler: int, device: torch.device | None = None) -> torch.Tensor:
-    width = max(map(len, rows))
-    return torch.tensor([[*row, *[filler] * (width - len(row))] for row in rows], dtype=torch.long, device=device)
+def rounded_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
+
+
+def stepped_up(rows: Sequence[Sequence[int]], device: torch.device | None) -> int:
+    """A width for training on `rows`, from few enough that what `device` has compiled for one is used again."""
+    longest = max(map(len, rows))
+    if device is None:
+        return longest
+    # On a GPU: 16, 32, 48, 64, 96, 128, 192, ...
+    return rounded_up(longest, max(16, 2 ** longest.bit_length() // 4) if device.type == "cuda" else 8)
+
+
+def padded(
+    rows: Sequence[Sequence[int]], filler: int, device: torch.device | None = None, width: int | None = None
+) -> torch.Tensor:
+    grid = np.full((len(rows), max(map(len, rows)) if width is None else width), filler, np.int64)
+    for line, row in zip(grid, rows, strict=True):
+        line[: len(row)] = row
+    return torch.from_numpy(grid).to(device)
 
 
 def encoder_inputs(
     rows: Sequence[Sequence[int]], pad: int, device: torch.device | None = None
 ) -> dict[str, torch.Tensor]:
-    mask = padded([[1] * len(row) for row in rows], 0, device)
-    return {"input_ids": padded(rows, pad, device), "attention_mask": mask}
+    return unpadded(padded(rows, IGNORED, device), pad)
+
+
+def unpadded(ids: torch.Tensor, pad: int) -> dict[str, torch.Tensor]:
+    """A transformers encoder's arguments, from ids that are padded with `IGNORED`."""
+    return {"input_ids": ids.masked_fill(ids == IGNORED, pad), "attention_mask": (ids != IGNORED).long()}
 
 
 def by_length(rows: Sequence[Sequence[int]], budget: int, extra: int = 0) -> Iterator[list[int]]:
@@ -36,3 +63,30 @@ def by_length(rows: Sequence[Sequence[int]], budget: int, extra: int = 0) -> Ite
         size = max(1, budget // (len(rows[order[start]]) + extra))
         yield order[start : start + size]
         start += size
+
+
+def in_batches(
+    work: Callable[[list[int]], Sequence[R]], rows: Sequence[Sequence[int]], budget: int, extra: int = 0
+) -> list[R]:
+    """What `work` gives for each row, from batches as `by_length` cuts them. They halve when memory runs out."""
+    results: dict[int, R] = {}
+    while left := [number for number in range(len(rows)) if number not in results]:
+        try:
+            for places in by_length([rows[number] for number in left], budget, extra):
+                batch = [left[place] for place in places]
+                results.update(zip(batch, work(batch), strict=True))
+        except RuntimeError as error:
+            if not should_reduce_batch_size(error):
+                raise
+        else:
+            continue
+        # Only past the `except` block does the error let go of the batch's tensors.
+        if len(batch) == 1:
+            raise SagkitError(
+                f"Memory ran out on a single row of {len(rows[batch[0]]):,} tokens. Free the device, or lower "
+                "model.max_input_tokens and model.max_output_tokens."
+            )
+        note(f"Memory ran out on {len(batch):,} rows at once. Trying {len(batch) // 2:,}.")
+        budget = len(batch) // 2 * (len(rows[batch[0]]) + extra)
+        clear_device_cache(garbage_collection=True)
+    return [results[number] for number in range(len(rows))]

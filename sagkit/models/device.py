@@ -4,13 +4,15 @@ import ctypes
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
+from typing import Literal
 
 import torch
 from accelerate import PartialState
 from accelerate.utils import parse_flag_from_env
 from torch import nn
 
+Precision = Literal["auto", "bf16", "fp32"]
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
@@ -24,7 +26,7 @@ def best_device() -> torch.device:
     return device
 
 
-def has_fast_bf16(device: torch.device) -> bool:
+def _has_fast_bf16(device: torch.device) -> bool:
     """Whether bf16 runs in hardware here. Where it is emulated, it is slower than fp32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
@@ -40,39 +42,23 @@ def _keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
-def _packed_linear(weight: torch.Tensor, bias: torch.Tensor | None, inputs: torch.Tensor) -> torch.Tensor:
-    outputs: torch.Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
-    return outputs
+def dtype_of(precision: Precision, device: torch.device) -> torch.dtype:
+    """There is no fp16, in which T5 overflows. Master weights are fp32 either way."""
+    return torch.bfloat16 if precision == "bf16" or (precision == "auto" and _has_fast_bf16(device)) else torch.float32
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    # A CUDA graph cannot use the cache of cast weights.
+    return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=False)
 
 
 @contextmanager
 def inference(model: nn.Module) -> Iterator[None]:
-    """No dropout and no gradients; on an x86 CPU, also linear layers on weights laid out once for oneDNN.
-
-    torch's default lays the weights out again on every call, which dominates when a step has few rows.
-    """
-    packs = (
-        platform.machine().lower() in ("x86_64", "amd64")
-        and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
-        and not torch.is_autocast_enabled("cpu")
-    )
-    layers = [
-        layer
-        for layer in model.modules()
-        if packs
-        and type(layer) is nn.Linear
-        and "forward" not in vars(layer)
-        and (layer.weight.device.type, layer.weight.dtype) == ("cpu", torch.float32)
-    ]
+    """No dropout, no gradients, and none of the caller's autocast."""
     was_training = model.training
     model.eval()
     try:
-        with torch.no_grad():
-            for layer in layers:
-                weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 64)
-                vars(layer)["forward"] = partial(_packed_linear, weight, layer.bias)
+        with torch.no_grad(), autocast(next(model.parameters()).device, torch.float32):
             yield
     finally:
-        for layer in layers:
-            vars(layer).pop("forward", None)
         model.train(was_training)

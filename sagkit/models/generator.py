@@ -1,6 +1,8 @@
 """The generator: an encoder-decoder model with its tokenizer and length limits."""
 
+from array import array
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -11,15 +13,21 @@ from torch import nn
 from sagkit.data.rows import table_of
 from sagkit.decoding.beam import beam_search
 from sagkit.decoding.greedy import greedy
-from sagkit.models.batches import IGNORED, Example, encoder_inputs, padded
+from sagkit.models.batches import IGNORED, Example, encoder_inputs, padded, stepped_up, unpadded
 from sagkit.models.checkpoint import no_bars, read_checkpoint
-from sagkit.models.device import best_device
+from sagkit.models.device import Precision, best_device, dtype_of
+from sagkit.models.families import is_known, network_of
+from sagkit.models.linear import trainable
 from sagkit.models.tokenizer import CodeTokenizer, Joined
+from sagkit.models.transformer import Layout, Pass, hidden
 from sagkit.processes import sharded
 from sagkit.progress import warn
 from sagkit.storage import new_folder
 
 Rows: TypeAlias = Dataset | Sequence[Mapping[str, Any]]
+# A column of what an earlier model wrote for the row. Drafting is faster where this one writes the same.
+HINT = "_last_output"
+_ROWS_AT_ONCE = 8192
 
 
 class Output(NamedTuple):
@@ -33,7 +41,7 @@ class Output(NamedTuple):
 def _listed(rows: Rows) -> Sequence[Mapping[str, Any]]:
     if not isinstance(rows, Dataset):
         return list(rows)
-    read = [name for name in ("source", "target", "draft", "mask_spans") if name in rows.column_names]
+    read = [name for name in ("source", "target", "draft", "mask_spans", HINT) if name in rows.column_names]
     listed: list[dict[str, Any]] = table_of(rows.select_columns(read)).to_pylist()
     return listed
 
@@ -41,12 +49,14 @@ def _listed(rows: Rows) -> Sequence[Mapping[str, Any]]:
 class Generator:
     """Writes code from a row's `source` and, if the row has them, its `draft` and `mask_spans`.
 
-    Get one from `load_generator`. `model` is the transformers model, to train as you like.
+    Get one from `load_generator`. `model` is the transformers model, to train as you like, and `precision` is that
+    of `generate`.
     """
 
     def __init__(self, model: Any, tokenizer: CodeTokenizer) -> None:
         self.model = model.to(best_device())
         self.tokenizer = tokenizer
+        self.precision: Precision = "fp32"
         self.max_input_tokens: int = model.config.sagkit["max_input_tokens"]
         self.max_output_tokens: int = model.config.sagkit["max_output_tokens"]
 
@@ -58,9 +68,9 @@ class Generator:
 
     def save(self, folder: str | Path) -> None:
         """Write a new folder that `load_generator` and plain transformers both open."""
-        with new_folder(Path(folder)) as partial, no_bars():
-            self.model.save_pretrained(partial)
-            self.tokenizer.pretrained.save_pretrained(partial)
+        with new_folder(Path(folder)) as new, no_bars():
+            self.model.save_pretrained(new)
+            self.tokenizer.pretrained.save_pretrained(new)
 
     def inputs(self, rows: Rows) -> list[Joined]:
         listed = _listed(rows)
@@ -80,44 +90,73 @@ class Generator:
 
     def examples(self, rows: Rows) -> tuple[list[Example], int]:
         """The rows as training examples, and how many of their inputs were cut."""
-        listed = _listed(rows)
-        inputs, labels = self.inputs(listed), self.labels([row["target"] for row in listed])
-        examples = [Example(joined.ids, ids) for joined, ids in zip(inputs, labels, strict=True)]
-        return examples, sum(joined.cut for joined in inputs)
+        listed, examples, cut = _listed(rows), [], 0
+        # As lists of Python's own numbers, ids would take up to ten times the memory.
+        for start in range(0, len(listed), _ROWS_AT_ONCE):
+            some = listed[start : start + _ROWS_AT_ONCE]
+            for joined, ids in zip(self.inputs(some), self.labels([row["target"] for row in some]), strict=True):
+                examples.append(Example(array("i", joined.ids), array("i", ids)))
+                cut += joined.cut
+        return examples, cut
 
-    def _batch(self, examples: Sequence[Example], device: torch.device | None) -> dict[str, torch.Tensor]:
-        first, pad = self.model.config.decoder_start_token_id, self.tokenizer.pad
-        return {
-            **encoder_inputs([example.inputs for example in examples], pad, device),
-            "decoder_input_ids": padded([[first, *example.labels[:-1]] for example in examples], pad, device),
-            "labels": padded([example.labels for example in examples], IGNORED, device),
-        }
+    def _shifted(self, labels: torch.Tensor) -> torch.Tensor:
+        """The decoder's input, with which it is taught to write `labels`."""
+        ids = nn.functional.pad(labels[:, :-1], (1, 0), value=self.model.config.decoder_start_token_id)
+        return ids.masked_fill(labels == IGNORED, self.tokenizer.pad)
 
     def collate(self, rows: Rows) -> dict[str, torch.Tensor]:
         """A `DataLoader`'s `collate_fn`: CPU tensors for `model(**batch)`, labels included."""
-        return self._batch(self.examples(rows)[0], None)
+        examples = self.examples(rows)[0]
+        labels = padded([example.labels for example in examples], IGNORED)
+        inputs = encoder_inputs([example.inputs for example in examples], self.tokenizer.pad)
+        return {**inputs, "decoder_input_ids": self._shifted(labels), "labels": labels}
 
-    def loss(self, module: nn.Module, examples: Sequence[Example]) -> torch.Tensor:
-        """Cross-entropy, summed over tokens. `module` is `model` or its distributed wrapper."""
-        batch = self._batch(examples, self.model.device)
-        labels = batch.pop("labels")  # (rows, steps)
-        logits = module(**batch, use_cache=False).logits  # (rows, steps, vocabulary)
-        return nn.functional.cross_entropy(logits.flatten(0, 1).float(), labels.flatten(), reduction="sum")
+    @property
+    def is_known(self) -> bool:
+        return is_known(self.model)
+
+    def tensors(self, examples: Sequence[Example]) -> list[torch.Tensor]:
+        sides = [example.inputs for example in examples], [example.labels for example in examples]
+        device = self.model.device if self.is_known else None
+        return [padded(side, IGNORED, width=stepped_up(side, device)) for side in sides]
+
+    def loss(self, way: Pass, ids: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """Cross-entropy on what `tensors` gave, summed over tokens."""
+        if self.is_known:
+            network = network_of(self.model, partial(trainable, way.dtype))
+            source, target = Layout(ids != IGNORED), Layout(labels != IGNORED)
+            memory = list(way.memory(network.decoder, source, way.encode(network.encoder, source, ids.clamp(min=0))))
+            bias = hidden(source.real[:, None, None], way.dtype)
+            logits = network.logits(way.decode(network.decoder, target, self._shifted(labels), memory, bias))
+            labels = target.pack(labels)
+        else:
+            inputs = unpadded(ids, self.tokenizer.pad)
+            logits = self.model(**inputs, decoder_input_ids=self._shifted(labels), use_cache=False).logits.flatten(0, 1)
+        return nn.functional.cross_entropy(logits.float(), labels.flatten(), reduction="sum")
 
     def generate(self, rows: Rows, *, beams: int | None = None) -> list[Output]:
         """The output for each row, in order. Under a launcher, call it in every process.
 
         `beams` defaults to the number saved with the model. One beam is greedy decoding.
         """
-        inputs, width = self.inputs(rows), beams or self.model.generation_config.num_beams or 1
-        outputs = sharded(
-            lambda share: beam_search(self.model, share, width) if width > 1 else greedy(self.model, share),
-            [joined.ids for joined in inputs],
-        )
-        return [
-            Output(self.tokenizer.decode(ids), joined.cut, ids[-1] != self.tokenizer.end)
-            for joined, ids in zip(inputs, outputs, strict=True)
-        ]
+        width = beams or self.model.generation_config.num_beams or 1
+        dtype = dtype_of(self.precision, self.model.device)
+
+        def written(share: Sequence[Mapping[str, Any]]) -> list[Output]:
+            inputs = self.inputs(share)
+            ids = [joined.ids for joined in inputs]
+            if width == 1 and self.is_known:
+                hints = [row.get(HINT) or "" for row in share]
+                known = [own if hint else [] for hint, own in zip(hints, self.labels(hints), strict=True)]
+                outputs = greedy(self.model, ids, known, dtype)
+            else:
+                outputs = beam_search(self.model, ids, width, dtype)
+            return [
+                Output(text, joined.cut, own[-1] != self.tokenizer.end)
+                for text, joined, own in zip(self.tokenizer.decode_all(outputs), inputs, outputs, strict=True)
+            ]
+
+        return sharded(lambda share: written(share) if share else [], _listed(rows))
 
     def report_cuts(self, outputs: Sequence[Output], what: str) -> None:
         if cut := sum(output.input_cut for output in outputs):

@@ -1,7 +1,7 @@
 """A generator from a name: a checkpoint, a run, or scratch."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import torch
 from datasets import Dataset
@@ -9,8 +9,9 @@ from pydantic import Field
 from transformers import AutoConfig, GenerationConfig
 
 from sagkit.data.rows import column
-from sagkit.errors import SagkitError
+from sagkit.errors import SagkitError, choices
 from sagkit.models.checkpoint import explained, position_limit, read_checkpoint, read_tokenizer
+from sagkit.models.device import Precision
 from sagkit.models.generator import Generator
 from sagkit.models.repair import fit_embeddings, repaired
 from sagkit.models.scratch import scratch_model, scratch_tokenizer
@@ -140,11 +141,12 @@ def load_generator(
     dropout: float | None = None,
     beams: int | None = None,
     seed: int = 0,
+    precision: Precision = "fp32",
 ) -> Generator:
     """A generator on the best device, from a Hub id, a checkpoint or run folder, or "scratch".
 
     `train` gives a scratch tokenizer its vocabulary, and the output limit its default. The keywords are
-    the `model.*` settings of a recipe.
+    the `model.*` settings of a recipe, and the `precision` in which it generates.
     """
     settings = {
         "name": str(model),
@@ -156,4 +158,8 @@ def load_generator(
         "architecture": architecture,
         "beams": beams,
     }
-    return build_generator(ModelSettings.checked(settings), train, seed)
+    if precision not in get_args(Precision):
+        raise SagkitError(f"There is no precision {precision!r}. {choices(str(precision), get_args(Precision))}")
+    generator = build_generator(ModelSettings.checked(settings), train, seed)
+    generator.precision = precision
+    return generator

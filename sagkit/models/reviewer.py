@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, Self
@@ -11,19 +12,22 @@ from safetensors.torch import load_model, save_model
 from torch import nn
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM
 
-from sagkit.models.batches import IGNORED, Example, by_length, encoder_inputs, padded
+from sagkit.models.batches import IGNORED, Example, in_batches, padded, stepped_up, unpadded
 from sagkit.models.checkpoint import explained, position_limit, read_checkpoint, read_tokenizer
 from sagkit.models.device import best_device, inference
+from sagkit.models.families import is_known, stack_of
 from sagkit.models.generator import Generator
+from sagkit.models.linear import trainable
 from sagkit.models.loading import checkpoint_of
 from sagkit.models.repair import fit_embeddings, repaired
 from sagkit.models.tokenizer import CodeTokenizer
+from sagkit.models.transformer import Layout, Pass
 from sagkit.processes import sharded
 from sagkit.progress import progress
 from sagkit.storage import new_folder
 
 _PROJECTION = 256
-_BATCH_TOKENS = 2048
+_BATCH_TOKENS, _GPU_BATCH_TOKENS = 2048, 32768
 _WEIGHTS = "model.safetensors"
 
 
@@ -34,12 +38,16 @@ class ReviewerNetwork(nn.Module):
         super().__init__()
         self.encoder = base.get_encoder() if base.config.is_encoder_decoder else base
         if hasattr(self.encoder, "pooler"):
-            self.encoder.pooler = None  # Unused parameters would stall distributed training.
+            self.encoder.pooler = None
         self.projection = nn.Linear(base.config.hidden_size, _PROJECTION)
         self.verdict = nn.Linear(_PROJECTION, 1)
 
-    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor, positions: torch.Tensor) -> Any:
-        states = self.encoder(input_ids=input_ids, attention_mask=attention_mask)[0]  # (rows, ids, width)
+    def forward(self, way: Pass, pad: int, ids: torch.Tensor, positions: torch.Tensor) -> Any:
+        if is_known(self.encoder):
+            layout, encoder = Layout(ids != IGNORED), stack_of(self.encoder, partial(trainable, way.dtype))
+            states = layout.unpack(way.encode(encoder, layout, ids.clamp(min=0)))  # (rows, ids, width)
+        else:
+            states = self.encoder(**unpadded(ids, pad))[0]
         tokens = states.take_along_dim(positions[..., None], dim=1)  # (rows, draft tokens, width)
         return self.verdict(self.projection(tokens)).squeeze(-1)  # (rows, draft tokens)
 
@@ -76,10 +84,10 @@ class Reviewer:
         return reviewer
 
     def save(self, folder: Path) -> None:
-        with new_folder(folder) as partial:
-            self._config.save_pretrained(partial)
-            self.tokenizer.pretrained.save_pretrained(partial)
-            save_model(self.model, str(partial / _WEIGHTS))
+        with new_folder(folder) as new:
+            self._config.save_pretrained(new)
+            self.tokenizer.pretrained.save_pretrained(new)
+            save_model(self.model, str(new / _WEIGHTS))
 
     def _inputs(self, sources: Sequence[str], drafts: Sequence[str]) -> list[tuple[Example, int, bool]]:
         """Each row's unlabelled example, its number of lexical tokens, and whether it was cut."""
@@ -103,29 +111,39 @@ class Reviewer:
         ]
         return examples, sum(cut for _, _, cut in rows)
 
-    def _logits(self, module: nn.Module, examples: Sequence[Example]) -> torch.Tensor:
-        inputs = encoder_inputs([example.inputs for example in examples], self.tokenizer.pad, self._device)
-        positions = padded([example.positions for example in examples], 0, self._device)
-        logits: torch.Tensor = module(**inputs, positions=positions).float()
-        return logits
+    @property
+    def is_known(self) -> bool:
+        return is_known(self.model.encoder)
 
-    def loss(self, module: nn.Module, examples: Sequence[Example]) -> torch.Tensor:
-        """Binary cross-entropy, summed over draft tokens. `module` is `model` or its distributed wrapper."""
-        labels = padded([example.labels for example in examples], IGNORED, self._device)
-        real = labels != IGNORED
+    def tensors(self, examples: Sequence[Example]) -> list[torch.Tensor]:
+        inputs, labels, positions = zip(*examples, strict=True)
+        device = self._device if self.is_known else None
+        width, tokens = stepped_up(inputs, device), stepped_up(positions, device)
+        return [
+            padded(inputs, IGNORED, width=width),
+            padded(positions, 0, width=tokens),
+            padded(labels, IGNORED, width=tokens),
+        ]
+
+    def loss(self, way: Pass, ids: torch.Tensor, positions: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """Binary cross-entropy on what `tensors` gave, summed over draft tokens."""
+        logits = self.model(way, self.tokenizer.pad, ids, positions).float()
         return nn.functional.binary_cross_entropy_with_logits(
-            self._logits(module, examples)[real], labels[real].float(), reduction="sum"
+            logits, labels.clamp(min=0).float(), (labels != IGNORED).float(), reduction="sum"
         )
 
     def _judge(self, examples: Sequence[Example]) -> list[list[float]]:
-        results: list[list[float]] = [[] for _ in examples]
         with inference(self.model), progress("reviewing", len(examples)) as advance:
-            for batch in by_length([example.inputs for example in examples], _BATCH_TOKENS):
-                rows = self._logits(self.model, [examples[index] for index in batch]).sigmoid().tolist()
-                for index, row in zip(batch, rows, strict=True):
-                    results[index] = row[: len(examples[index].positions)]
+
+            def work(numbers: list[int]) -> list[list[float]]:
+                batch = [examples[number] for number in numbers]
+                ids, positions, _ = (tensor.to(self._device) for tensor in self.tensors(batch))
+                rows = self.model(Pass(torch.float32), self.tokenizer.pad, ids, positions).sigmoid().tolist()
                 advance(len(batch))
-        return results
+                return [row[: len(example.positions)] for row, example in zip(rows, batch, strict=True)]
+
+            budget = _BATCH_TOKENS if self._device.type == "cpu" else _GPU_BATCH_TOKENS
+            return in_batches(work, [example.inputs for example in examples], budget)
 
     def probabilities(self, sources: Sequence[str], drafts: Sequence[str]) -> list[tuple[list[float], bool]]:
         """For each draft, how likely each lexical token is to be right, and whether its input was cut.

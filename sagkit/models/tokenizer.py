@@ -1,6 +1,7 @@
 """Text to model input and back, for training and inference alike."""
 
 import copy
+from array import array
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -9,11 +10,24 @@ from tokenizers import normalizers
 
 from sagkit.labels import token_spans, unmasked_parts
 
+_TEXTS_AT_ONCE = 8192
+
 
 class Joined(NamedTuple):
     ids: list[int]
     draft_at: range
     cut: bool
+
+
+def _ids(pretrained: Any, texts: list[str]) -> list[list[int]]:
+    if not pretrained.is_fast:
+        return list(pretrained(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)["input_ids"])
+    # transformers' own call takes several times as long, for offsets and masks that are not needed.
+    backend = pretrained.backend_tokenizer
+    backend.no_padding()
+    backend.no_truncation()
+    backend.encode_special_tokens = True
+    return [encoding.ids for encoding in backend.encode_batch_fast(texts, add_special_tokens=False)]
 
 
 def leading_special(pretrained: Any) -> list[int]:
@@ -36,22 +50,34 @@ class CodeTokenizer:
         if pretrained.is_fast and isinstance(pretrained.backend_tokenizer.normalizer, normalizers.Prepend):
             self._continuing = copy.deepcopy(pretrained)
             self._continuing.backend_tokenizer.normalizer = None
+        self._kept: dict[str, array[int]] = {}
+
+    def keep(self, texts: Sequence[str]) -> None:
+        """Encode `texts` once and for all, in place of any that were kept before."""
+        self._kept = {}
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            some = texts[start : start + _TEXTS_AT_ONCE]
+            self._kept |= {text: array("i", ids) for text, ids in zip(some, self.encode(some), strict=True)}
 
     def encode(self, texts: Sequence[str], *, continuing: bool = False) -> list[list[int]]:
         """Ids with no special tokens. `continuing` texts follow other text."""
-        distinct = list(dict.fromkeys(texts))
-        if not distinct:
-            return []
-        ids = (self._continuing if continuing else self.pretrained)(
-            distinct, add_special_tokens=False, split_special_tokens=True, verbose=False
-        )["input_ids"]
-        found = dict(zip(distinct, ids, strict=True))
-        return [found[text] for text in texts]
+        kept = {} if continuing else self._kept
+        new = [text for text in dict.fromkeys(texts) if text not in kept]
+        found = (
+            dict(zip(new, _ids(self._continuing if continuing else self.pretrained, new), strict=True)) if new else {}
+        )
+        return [found[text] if text in found else kept[text].tolist() for text in texts]
 
     def decode(self, ids: Sequence[int]) -> str:
         kept = [number for number in ids if number >= 0]
         text: str = self.pretrained.decode(kept, skip_special_tokens=True, clean_up_tokenization_spaces=False)
         return text
+
+    def decode_all(self, rows: Sequence[Sequence[int]]) -> list[str]:
+        """`decode` for rows that have no padding."""
+        if not self.pretrained.is_fast:
+            return list(map(self.decode, rows))
+        return list(self.pretrained.backend_tokenizer.decode_batch(rows, skip_special_tokens=True))
 
     def _encode_parts(self, texts: Sequence[Sequence[str]]) -> list[list[list[int]]]:
         firsts = iter(self.encode([parts[0] for parts in texts if parts]))

@@ -34,6 +34,7 @@ class RunFolder:
         self.generator = path if any(path.glob("model*.safetensors")) else path / "generator"
         self.reviewer = path / "reviewer"
         self.queue = path / "queue.parquet"
+        self.logs = path / "logs"
         self.checkpoints = path / "checkpoints"
         self.initial_generator = self.checkpoints / "initial-generator"
         self.initial_reviewer = self.checkpoints / "initial-reviewer"

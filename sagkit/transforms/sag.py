@@ -19,7 +19,8 @@ class Sag(Transform):
     """Sets `draft` in every split to what `model` writes for the row, greedily.
 
     `model` is a `Generator`, a run folder, or a checkpoint's folder or Hub id. It reads the source and the
-    row's present draft and masks, if any, or with `draft_from="source"` the source alone.
+    row's present draft and masks, if any, or with `draft_from="source"` the source alone. `precision` is for
+    a model that is given by name: a `Generator` has its own.
     """
 
     name = "sag"
@@ -30,6 +31,7 @@ class Sag(Transform):
     model: Any
     draft_from: Literal["draft", "source"] = "draft"
     origin: str = "generator"
+    precision: Literal["auto", "bf16", "fp32"] = "fp32"
 
     @field_validator("model")
     @classmethod
@@ -46,7 +48,7 @@ class Sag(Transform):
             return generator
         if self.model == SCRATCH:
             warn("A scratch model is untrained, so its drafts are noise. Name a run to draft with.")
-        return load_generator(self.model, data.get("train"))
+        return load_generator(self.model, data.get("train"), precision=self.precision)
 
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
         generator = self._generator(data)

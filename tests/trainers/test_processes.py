@@ -15,7 +15,7 @@ from sagkit.models import generator
 from sagkit.trainers import train
 
 greedy, shares = generator.greedy, []
-generator.greedy = lambda model, rows: shares.append(len(rows)) or greedy(model, rows)
+generator.greedy = lambda model, rows, *more: shares.append(len(rows)) or greedy(model, rows, *more)
 train("isagwr", sys.argv[1], settings=json.loads(sys.argv[2]), output="two")
 print(shares[0])
 """

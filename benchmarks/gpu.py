@@ -1,0 +1,78 @@
+"""Training and drafting in bf16, with a scratch model of CodeT5+ 220M's shape. Nothing is downloaded.
+
+    python benchmarks/gpu.py               # synthetic rows, short and long
+    python benchmarks/gpu.py --from DIR    # CoNaLa and Hearthstone, from DIR/conala and DIR/hearthstone
+    python benchmarks/gpu.py --size tiny --share 0.05    # the same code, small enough for a CPU
+
+It runs the comparisons of training.py, trains the model on so that its drafts end, and runs those of drafting.py.
+"""
+
+import math
+import time
+from pathlib import Path
+
+import drafting
+import torch
+import training
+from datasets import Dataset, DatasetDict
+from measuring import arguments, real_data
+
+import sagkit
+from sagkit.data.splits import sample, with_validation
+from sagkit.trainers.settings import RunSettings
+
+BATCH, COMPARED_STEPS, STEPS = 16, 200, 1300
+
+
+def joined(rows: Dataset, count: int) -> Dataset:
+    """Each `count` rows as one."""
+    parts = rows.select_columns(["source", "target"]).iter(count)
+    return Dataset.from_list([{side: "\n".join(texts) for side, texts in part.items()} for part in parts])
+
+
+def datasets_of(folder: Path | None) -> dict[str, DatasetDict]:
+    if folder:
+        return {name: with_validation(real_data(name, folder)) for name in ("conala", "hearthstone")}
+    short = sagkit.load_data("demo")
+    return {"short": short, "long": sagkit.load_data(DatasetDict({s: joined(rows, 4) for s, rows in short.items()}))}
+
+
+def settings_for(steps: float, rows: int, learning_rate: float) -> RunSettings:
+    stage = {"epochs": math.ceil(steps * BATCH / rows), "batch_size": BATCH, "learning_rate": learning_rate}
+    return RunSettings.checked({"precision": "bf16", "generator": {**stage, "warmup": 0.1}})
+
+
+def measure(data: DatasetDict, size: str, share: float) -> None:
+    train = sample(data["train"], math.ceil(share * len(data["train"])), 0)
+    generator, rate = sagkit.load_generator("scratch", train, size=size, precision="bf16"), 2e-4
+    training.compare(generator, train, data["validation"], settings_for(share * COMPARED_STEPS, len(train), rate))
+
+    settings, rows, hints = settings_for(share * STEPS, len(train), rate), train.to_list(), {}
+    examples, loop = generator.examples(train)[0], training.loop_of(generator, len(train), settings)
+    for epoch in loop:
+        if epoch == settings.generator.epochs:
+            hints = dict(zip(train["id"], drafting.with_sagkit(generator, rows), strict=True))
+        loop.train(examples)
+    del loop
+    drafting.compare(generator, rows, hints, {"generate": [math.ceil(len(rows) / parts) for parts in (1, 2, 4)]})
+
+
+def main() -> None:
+    parser = arguments(__doc__)
+    parser.add_argument("--size", default="base", help="of the scratch model")
+    parser.add_argument("--share", type=float, default=1.0, help="of the rows and steps")
+    given, start = parser.parse_args(), time.monotonic()
+    if torch.cuda.is_available():
+        print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
+    elif given.size == "base":
+        parser.error("there is no GPU here. To try the code on a CPU, add --size tiny --share 0.05.")
+    # cuDNN's attention compiles a kernel for each new length, which would slow only the peers.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    for name, data in datasets_of(given.folder).items():
+        print(f"\n{name}")
+        measure(sagkit.Rag()(data), given.size, given.share)
+    print(f"\n{(time.monotonic() - start) / 60:.1f} minutes in all")
+
+
+if __name__ == "__main__":
+    main()

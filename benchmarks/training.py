@@ -1,0 +1,129 @@
+"""Training against transformers' `Seq2SeqTrainer`, from the same weights on the same rows in one process.
+
+    python benchmarks/training.py conala --rows 480
+
+The rows are a seeded sample of the training split, with their retrieved drafts, and are tokenized beforehand.
+Both sides have the same batch size, schedule, weight decay and precision, and neither saves a checkpoint.
+Otherwise the peer is at its defaults, without and with length grouping. Each of its runs is set against the mean of
+sagkit's runs just before and after it. The loss is transformers' own, on validation rows, once training has ended.
+"""
+
+import copy
+import statistics
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from datasets import Dataset
+from measuring import arguments, real_data, timed, verdict
+from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments
+
+import sagkit
+from sagkit.data.splits import sample, with_validation
+from sagkit.models.batches import IGNORED, Example
+from sagkit.models.device import dtype_of, inference
+from sagkit.trainers.loop import Loop
+from sagkit.trainers.settings import RunSettings
+
+PEERS = {"at its defaults": ("random", 2), "with length grouping": ("group_by_length", 1.3)}
+
+
+class UnsavedLoop(Loop):
+    def _save(self) -> None:
+        pass
+
+
+def loop_of(generator: sagkit.Generator, rows: int, settings: RunSettings) -> Loop:
+    return UnsavedLoop("generator", generator, settings, [rows] * settings.generator.epochs, Path("unsaved"), {})
+
+
+def with_sagkit(generator: sagkit.Generator, examples: Sequence[Example], settings: RunSettings) -> None:
+    loop = loop_of(generator, len(examples), settings)
+    for _ in loop:
+        loop.train(examples)
+
+
+def with_peer(order: str, generator: sagkit.Generator, examples: Sequence[Example], settings: RunSettings) -> None:
+    rows = [{"input_ids": list(example.inputs), "labels": list(example.labels)} for example in examples]
+    stage, device = settings.generator, generator.model.device
+    with TemporaryDirectory() as name, redirect_stdout(None):
+        options = Seq2SeqTrainingArguments(
+            name,
+            per_device_train_batch_size=stage.batch_size,
+            num_train_epochs=stage.epochs,
+            learning_rate=stage.learning_rate,
+            warmup_steps=stage.warmup,
+            weight_decay=stage.weight_decay,
+            bf16=dtype_of(settings.precision, device) == torch.bfloat16,
+            use_cpu=device.type == "cpu",
+            train_sampling_strategy=order,
+            save_strategy="no",
+            disable_tqdm=True,
+            seed=settings.seed,
+        )
+        collate = DataCollatorForSeq2Seq(generator.tokenizer.pretrained)
+        Seq2SeqTrainer(generator.model, options, collate, rows).train()
+
+
+def loss_on(rows: Dataset, generator: sagkit.Generator) -> float:
+    total = count = 0.0
+    # The peer leaves its autocast wrapped round the model.
+    vars(generator.model).pop("forward", None)
+    with inference(generator.model):
+        for some in rows.iter(16):
+            batch = generator.collate(Dataset.from_dict(some)).items()
+            tensors = {key: tensor.to(generator.model.device) for key, tensor in batch}
+            labels = int((tensors["labels"] != IGNORED).sum())
+            total, count = total + labels * generator.model(**tensors).loss.item(), count + labels
+    return total / count
+
+
+def compare(start: sagkit.Generator, train: Dataset, validation: Dataset, settings: RunSettings) -> None:
+    examples, stage = start.examples(train)[0], settings.generator
+    inputs, labels = (statistics.mean(len(example[side]) for example in examples) for side in (0, 1))
+    print(
+        f"Training {stage.epochs} epoch(s) on {len(examples):,} rows of {inputs:.0f} and {labels:.0f} tokens, on "
+        f"{start.model.device} in {dtype_of(settings.precision, start.model.device)}"
+    )
+
+    def tried(name: str, work: Any, seed: int) -> float:
+        generator = copy.deepcopy(start)
+        seconds, _ = timed(work, generator, examples, settings.model_copy(update={"seed": seed}))
+        speed = len(examples) * stage.epochs / seconds
+        print(f"  {name:<40} {speed:7.1f} rows a second   loss {loss_on(validation, generator):.3f}", flush=True)
+        return seconds
+
+    # The first steps in a process load libraries and claim memory.
+    for work in (with_sagkit, partial(with_peer, "random")):
+        brief = settings.model_copy(update={"generator": stage.model_copy(update={"epochs": 1})})
+        work(copy.deepcopy(start), examples[: 2 * stage.batch_size], brief)
+    before = tried("sagkit", with_sagkit, 0)
+    for seed, (name, (order, target)) in enumerate(PEERS.items(), 1):
+        seconds = tried(f"Seq2SeqTrainer {name}", partial(with_peer, order), 0)
+        after = tried(f"sagkit, seed {seed}", with_sagkit, seed)
+        print(f"  Against Seq2SeqTrainer {name}: {verdict(2 * seconds / (before + after), target)}")
+        before = after
+
+
+def main() -> None:
+    parser = arguments(__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--model", default="google-t5/t5-small")
+    parser.add_argument("--rows", type=int)
+    parser.add_argument("--batch-size", type=int, default=16)
+    parser.add_argument("--precision", default="auto")
+    given = parser.parse_args()
+
+    data = sagkit.Rag()(with_validation(real_data(given.data, given.folder)))
+    generator = sagkit.load_generator(given.model, data["train"], vocabulary_size=8192)
+    stage = {"epochs": 1, "batch_size": given.batch_size}
+    settings = RunSettings.checked({"precision": given.precision, "generator": stage})
+    compare(generator, sample(data["train"], given.rows, 0), sample(data["validation"], 64, 0), settings)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+import pytest
+import torch
+from datasets import Dataset
+
+from sagkit import SagkitError, load_generator
+from sagkit.models import linear
+from sagkit.models.reviewer import Reviewer
+from sagkit.models.transformer import dropout
+from sagkit.trainers.gradients import Gradients
+from sagkit.trainers.settings import StageSettings
+
+pytestmark = pytest.mark.gpu
+ROWS = [{"source": "add a and b " * (count % 4 + 1), "target": "a + b; " * (count % 3) + "b"} for count in range(7)]
+
+
+def loaded(name, rate=0):
+    generator = load_generator(name, Dataset.from_list(ROWS), dropout=rate)
+    generator.model.train()
+    return generator
+
+
+def flat(model):
+    return torch.cat([parameter.grad.flatten() for parameter in model.parameters() if parameter.requires_grad])
+
+
+def computed(learner, examples, precision="fp32", seeds=(0, 0, 0), **settings):
+    """The mean loss, the norm and the gradient. On a GPU the three passes are plain, captured and replayed."""
+    gradients = Gradients("generator", learner, StageSettings(**{"max_grad_norm": 1e9, **settings}), precision)
+    labels = sum(len(example.labels) for example in examples)
+    for seed in seeds:
+        loss, norm = gradients.compute(examples, labels, seed)
+    return loss / labels, norm, flat(learner.model)
+
+
+def distance(found, expected):
+    return float((found - expected).norm() / expected.norm())
+
+
+@pytest.mark.parametrize("checkpoint", ["scratch", "codet5", "flan", "bart", "marian", "pegasus"], indirect=True)
+def test_gradients_are_those_of_transformers(checkpoint, either_layout, monkeypatch):
+    monkeypatch.setattr(linear, "_LEAST_ONEDNN_WEIGHTS", 0)
+    generator = loaded(checkpoint)
+    plain = generator.model(**{key: value.to(generator.model.device) for key, value in generator.collate(ROWS).items()})
+    plain.loss.backward()
+    expected_loss, expected, examples = plain.loss.item(), flat(generator.model), generator.examples(ROWS)[0]
+    del plain
+    for precision, settings, error in (
+        ("fp32", {}, 1e-4),
+        ("fp32", {"micro_batch_size": 3}, 1e-4),
+        ("fp32", {"gradient_checkpointing": True}, 1e-4),
+        ("bf16", {}, 0.15),
+    ):
+        loss, norm, gradient = computed(generator, examples, precision, **settings)
+        assert (loss, norm) == pytest.approx((expected_loss, expected.norm().item()), rel=error)
+        assert distance(gradient, expected) < error
+
+
+def test_the_reviewers_gradients_are_those_of_its_encoders_own_pass(either_layout, monkeypatch):
+    reviewer = Reviewer.from_generator(loaded("scratch"))
+    examples, _ = reviewer.examples(["add", "add a and b"], ["a + b ;", "b"], [[1, 0, 0, 1], [0]])
+    loss, _, gradient = computed(reviewer, examples)
+    monkeypatch.setattr("sagkit.models.reviewer.is_known", lambda _: False)
+    expected_loss, _, expected = computed(reviewer, examples)
+    assert loss == pytest.approx(expected_loss, rel=1e-4) and distance(gradient, expected) < 1e-4
+
+
+@pytest.mark.parametrize("checkpoint", ["scratch", "codet5"], indirect=True)
+def test_dropout_follows_the_seed_alone(checkpoint):
+    generator = loaded(checkpoint, 0.3)
+    examples = generator.examples(ROWS)[0]
+    expected = computed(generator, examples, seeds=[5])[2]
+    assert distance(computed(generator, examples, seeds=[1, 2, 5])[2], expected) < 1e-4
+    assert distance(computed(generator, examples, seeds=[5], gradient_checkpointing=True)[2], expected) < 1e-4
+    assert distance(computed(generator, examples, seeds=[5, 5, 6])[2], expected) > 0.1
+
+
+@pytest.mark.parametrize("rate", [1e-9, 0.1, 0.5, 0.99])
+def test_dropout_drops_its_share_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    values = dropout(torch.ones(999, 1001), rate)
+    assert (values == 0).float().mean().item() == pytest.approx(rate, abs=0.002)
+    assert values.max().item() == pytest.approx(1 / (1 - rate))
+
+
+def test_a_long_gradient_is_clipped():
+    generator = loaded("scratch")
+    _, norm, gradient = computed(generator, generator.examples(ROWS)[0], max_grad_norm=0.01)
+    assert norm > 0.1 and gradient.norm().item() == pytest.approx(0.01, rel=1e-3)
+
+
+def test_running_out_of_memory_names_the_settings_that_help(monkeypatch):
+    generator = loaded("scratch")
+
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
+
+    monkeypatch.setattr(generator, "loss", full)
+    with pytest.raises(SagkitError, match=r"generator.gradient_checkpointing=true.*generator.micro_batch_size"):
+        computed(generator, generator.examples(ROWS)[0])
+
+
+def test_training_goes_on_without_graphs_if_a_capture_runs_out_of_memory(cuda, monkeypatch, capsys):
+    generator = loaded("scratch")
+    examples, loss = generator.examples(ROWS)[0], generator.loss
+    expected = computed(generator, examples)[2]
+
+    def greedy_in_a_graph(*arguments):
+        if torch.cuda.is_current_stream_capturing():
+            torch.empty(2**42, device="cuda")
+        return loss(*arguments)
+
+    monkeypatch.setattr(generator, "loss", greedy_in_a_graph)
+    assert distance(computed(generator, examples)[2], expected) < 1e-4
+    assert "without them" in capsys.readouterr().err
