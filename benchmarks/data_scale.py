@@ -1,7 +1,8 @@
-"""The mined filter, dedup, decontaminate and CodeNet's reader on generated files, at two sizes ten times apart.
+"""The transforms and CodeNet's reader on generated files, at two sizes ten times apart.
 
     python benchmarks/data_scale.py mined
     python benchmarks/data_scale.py cleaning
+    python benchmarks/data_scale.py drafts
     python benchmarks/data_scale.py codenet
 
 Each figure is one whole `sagkit` command in its own process: start-up, reading and saving included.
@@ -18,6 +19,7 @@ import sys
 import tarfile
 import time
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -124,6 +126,30 @@ def cleaning(folder: Path) -> None:
         print(f"Ten times the rows take {times[1] / times[0]:.1f} times as long\n")
 
 
+def described_programs(count: int) -> Iterator[dict[str, object]]:
+    """Sources of 5 to 40 words that follow Zipf's law, as real text does, and programs of 4 to 16 lines."""
+    chance, words = random.Random(0), [f"w{rank}" for rank in range(50_000)]
+    weights = list(accumulate(1 / (rank + 2.7) for rank in range(len(words))))
+    for _ in range(count):
+        yield {
+            "source": " ".join(chance.choices(words, cum_weights=weights, k=chance.randint(5, 40))),
+            "target": "\n".join(statement(chance) for _ in range(chance.randint(4, 16))),
+        }
+
+
+def drafts(folder: Path) -> None:
+    times: dict[str, list[float]] = {"rag": [], "review": []}
+    for count in (19_000, 190_000):
+        write(data := folder / f"{count}.jsonl", described_programs(count))
+        for mode, own in times.items():
+            given, data = data, folder / f"{mode}-{count}"
+            own.append(
+                measured(f"{mode}, {count:,} rows", "-m", "sagkit", "augment", given, "--mode", mode, "-o", data)[0]
+            )
+    for mode, (few, many) in times.items():
+        print(f"{mode}: ten times the rows take {many / few:.1f} times as long; the target is at most 15, in 4 GB")
+
+
 def codenet_members(count: int) -> Iterator[tuple[str, str]]:
     """The worst order: every program, then the metadata, and the list of problems last."""
     chance, problems = random.Random(0), [f"p{number:05d}" for number in range(180)]
@@ -155,6 +181,8 @@ def codenet(folder: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("work", choices=["mined", "cleaning", "codenet"])
+    parser.add_argument("work", choices=["mined", "cleaning", "drafts", "codenet"])
     with TemporaryDirectory() as name:
-        {"mined": mined, "cleaning": cleaning, "codenet": codenet}[parser.parse_args().work](Path(name))
+        {"mined": mined, "cleaning": cleaning, "drafts": drafts, "codenet": codenet}[parser.parse_args().work](
+            Path(name)
+        )

@@ -1,7 +1,7 @@
 """BM25 over the words of the sources.
 
-Scoring every row for every query grows with the square of the rows, and nearly all of that work is in the few common
-words. These count for little, so the top hit can usually be proved from the rows that share a rare word.
+Every query scores every row, so the time goes into moving scores through the processor's caches. The top hit is
+therefore sought with 16-bit scores, and exact ones decide only among the rows that these cannot tell apart.
 """
 
 import re
@@ -12,12 +12,11 @@ import bm25s
 import numpy as np
 from numpy.typing import NDArray
 
-from sagkit.retrieval.ranking import best_rows
+from sagkit.retrieval.ranking import Scores, best_rows
 
 # A word is common if more than one row in `_RARITY` has it. Each such word keeps a score for every row.
-_RARITY, _MOST_COMMON_WORDS = 32, 512
-# Sums in another order differ by far less than this share.
-_ROUNDING = 1e-3
+_RARITY, _MOST_COMMON_WORDS = 16, 256
+_MOST_UNITS = 2**16 - 2
 
 
 def _words(text: str) -> list[str]:
@@ -25,74 +24,71 @@ def _words(text: str) -> list[str]:
     return re.findall(r"\w+", text.casefold()) or [""]
 
 
-class Bm25:
-    def __init__(self, sources: Sequence[str]) -> None:
-        numbers: dict[str, int] = {}
-        rows = [[numbers.setdefault(word, len(numbers)) for word in _words(source)] for source in sources]
-        index = bm25s.BM25()
-        index.index((rows, numbers), create_empty_token=False, show_progress=False)
-        self._numbers, self._edges = numbers, index.scores["indptr"].tolist()
-        self._rows, self._weights = index.scores["indices"].astype(np.intp), index.scores["data"]
+class _Index:
+    """Each word's weight in the rows that have it."""
 
-        counts = np.diff(self._edges)
-        common = [int(word) for word in np.argsort(-counts)[:_MOST_COMMON_WORDS] if counts[word] * _RARITY > len(rows)]
-        self._lines = {word: line for line, word in enumerate(common)}
-        self._common = np.zeros((len(common), len(rows)), np.float32)
-        for word, line in zip(common, self._common, strict=True):
-            own, weights = self._having(word)
-            line[own] = weights
-        self._most = self._common.max(1).tolist()
-        self._sums = np.zeros(len(rows), np.float32)
+    def __init__(self, edges: list[int], rows: NDArray[Any], weights: NDArray[Any], size: int) -> None:
+        self._edges, self._rows, self._weights, self._size = edges, rows, weights, size
+        counts = np.diff(edges)
+        common = [int(word) for word in np.argsort(-counts)[:_MOST_COMMON_WORDS] if counts[word] * _RARITY > size]
+        self._lines = dict(zip(common, np.zeros((len(common), size), weights.dtype), strict=True))
+        for word, line in self._lines.items():
+            np.put(line, *self._having(word))
 
-    def _having(self, word: int) -> tuple[NDArray[Any], NDArray[np.float32]]:
-        """The rows that have the word, in order, and its weight in each."""
+    def _having(self, word: int) -> tuple[NDArray[Any], NDArray[Any]]:
         own = slice(self._edges[word], self._edges[word + 1])
         return self._rows[own], self._weights[own]
+
+    def sums(self, words: Sequence[int], start: int = 0) -> NDArray[Any]:
+        sums = np.full(self._size, start, self._weights.dtype)
+        for word in words:
+            if word in self._lines:
+                sums += self._lines[word]
+            else:
+                np.add.at(sums, *self._having(word))
+        return sums
+
+    def sums_of(self, words: Sequence[int], rows: NDArray[Any]) -> NDArray[Any]:
+        """What `sums` gives for some rows, to the last bit."""
+        sums = np.zeros(len(rows), self._weights.dtype)
+        for own, weights in map(self._having, words):
+            places = np.minimum(own.searchsorted(rows), len(own) - 1)
+            sums += weights[places] * (own[places] == rows)
+        return sums
+
+
+class Bm25:
+    def __init__(self, sources: Sequence[str]) -> None:
+        self._numbers: dict[str, int] = {}
+        texts = [[self._numbers.setdefault(word, len(self._numbers)) for word in _words(one)] for one in sources]
+        index = bm25s.BM25()
+        index.index((texts, self._numbers), create_empty_token=False, show_progress=False)
+        edges, rows, weights = (index.scores[part] for part in ("indptr", "indices", "data"))
+        # The unit is the finest with which the sums for nearly all of these sources would fit.
+        most = np.maximum.reduceat(weights, edges[:-1])
+        usual = np.quantile([most[text].sum() for text in texts[:: len(texts) // 1000 + 1]], 0.99)
+        unit = max(usual, most.max()) / _MOST_UNITS
+        self._most_units = np.rint(most / unit).tolist()
+        shared = edges.tolist(), rows.astype(np.intp)
+        self._exact = _Index(*shared, weights, len(texts))
+        self._rough = _Index(*shared, np.rint(weights / unit).astype(np.uint16), len(texts))
 
     def _known(self, source: str) -> list[int]:
         return [self._numbers[word] for word in _words(source) if word in self._numbers]
 
-    def scores(self, source: str) -> NDArray[np.float32]:
-        """A new array with the likeness of `source` to each row."""
-        scores = np.zeros_like(self._sums)
-        for word in self._known(source):
-            if word in self._lines:
-                scores += self._common[self._lines[word]]
-            else:
-                np.add.at(scores, *self._having(word))
-        return scores
+    def scores(self, sources: Sequence[str]) -> Iterator[Scores]:
+        return (self._exact.sums(self._known(source)) for source in sources)
 
-    def _scores_of(self, words: Sequence[int], rows: NDArray[Any]) -> NDArray[np.float32]:
-        """What `scores` gives for some rows, to the last bit."""
-        scores = np.zeros(len(rows), np.float32)
-        for own, weights in map(self._having, words):
-            places = np.minimum(own.searchsorted(rows), len(own) - 1)
-            scores += weights[places] * (own[places] == rows)
-        return scores
-
-    def _proven_best(self, words: Sequence[int], barred: Sequence[int]) -> int | None:
-        """The top hit, unless a row that shares only common words could be it."""
-        rare = [self._having(word) for word in words if word not in self._lines]
-        if not rare:
-            return None
-        rows, weights = map(np.concatenate, zip(*rare, strict=True))
-        np.add.at(self._sums, rows, weights)
-        self._sums[barred] = -np.inf
-        sums = self._sums[rows]
-        self._sums[rows] = self._sums[barred] = 0
-
-        lines = [self._lines[word] for word in words if word in self._lines]
-        top, most = sums.argmax(), sum(self._most[line] for line in lines)
-        reached = (sums[top] + self._common[lines, rows[top]].sum()) * (1 - _ROUNDING)
-        if most >= reached:
-            return None
-        hopeful = np.flatnonzero(sums >= reached - most)
-        rows = rows[hopeful]
-        sums = sums[hopeful] + self._common[np.array(lines, np.intp)[:, None], rows].sum(0)
-        rows = np.unique(rows[sums >= sums.max() * (1 - _ROUNDING)])
-        return int(rows[self._scores_of(words, rows).argmax() if len(rows) > 1 else 0])
+    def _top_hit(self, words: Sequence[int], barred: Sequence[int]) -> list[int]:
+        sums = self._rough.sums(words, start=1)
+        sums[barred] = 0
+        # Each word may be half a unit out, in either of two rows. The rest is for the rounding of the exact sums.
+        rows = np.flatnonzero(sums >= max(int(sums.max()) - len(words) * 9 // 8 - 1, 1))
+        return [int(rows[self._exact.sums_of(words, rows).argmax()])] if len(rows) > 1 else list(map(int, rows))
 
     def hits(self, sources: Sequence[str], barred: Iterable[Sequence[int]], count: int) -> Iterator[list[int]]:
-        for source, own in zip(sources, barred, strict=True):
-            best = self._proven_best(self._known(source), own) if count == 1 else None
-            yield best_rows(self.scores(source), own, count) if best is None else [best]
+        for words, own in zip(map(self._known, sources), barred, strict=True):
+            if count == 1 and sum(self._most_units[word] for word in words) <= _MOST_UNITS:
+                yield self._top_hit(words, own)
+            else:
+                yield best_rows(self._exact.sums(words), own, count)

@@ -6,13 +6,18 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+Scores = NDArray[np.float32]
+
 
 class Retriever(Protocol):
+    def scores(self, sources: Sequence[str]) -> Iterator[Scores]:
+        """Each source's likeness to every row."""
+
     def hits(self, sources: Sequence[str], barred: Iterable[Sequence[int]], count: int) -> Iterator[list[int]]:
         """For each source, the `count` most similar rows that are not `barred` to it, best first."""
 
 
-def best_rows(scores: NDArray[np.float32], barred: Sequence[int], count: int) -> list[int]:
+def best_rows(scores: Scores, barred: Sequence[int], count: int) -> list[int]:
     """Fewer than `count` if too many are barred. Ties go to the earlier row. It overwrites `scores`."""
     scores[barred] = -np.inf
     rows: list[int] = []
