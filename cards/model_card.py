@@ -25,7 +25,9 @@ _PROGRAMS = {
 def used_settings(manifest: Mapping[str, Any], history: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """The settings that bore on this run: methods share one schema, and ignore some of it."""
     stages, settings = {line["stage"] for line in history}, manifest["settings"]
-    unused = ["checkpoint_minutes", "precision"]
+    unused = ["checkpoint_minutes", "precision", "trackers"]
+    unused += [f"{stage}.epochs" for stage in stages if settings.get(stage, {}).get("steps")]
+    unused += [] if settings.get("lora", {}).get("rank") else ["lora."]
     unused += [] if manifest["inference"]["max_rounds"] else ["queue.", "selection.max_rounds"]
     if "reviewer" not in stages:
         unused += ["reviewer.", "selection.thresholds", "queue.masked", "queue.whole", "queue.miss", "queue.false"]

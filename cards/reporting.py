@@ -39,8 +39,9 @@ def _names(given: Sequence[str | Path], folders: Sequence[RunFolder]) -> list[st
 
 
 def _recorded(name: str, folder: RunFolder) -> Recorded:
-    manifest = public_manifest(folder.finished_manifest())
-    return Recorded(name, manifest, folder.history(), draft_spread(folder, manifest["settings"]["generator"]["epochs"]))
+    manifest, history = public_manifest(folder.finished_manifest()), folder.history()
+    epochs = [line["epoch"] for line in history if line["stage"] == "generator"]
+    return Recorded(name, manifest, history, draft_spread(folder, max(epochs)) if epochs else {})
 
 
 def _section(run: Recorded, folder: RunFolder, count: int) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -75,6 +76,11 @@ def new_folder(path: Path) -> Iterator[Path]:
                 entry.rename(path / entry.name)
         else:
             partial.rename(path)
+    except Exception as error:
+        # safetensors and tokenizers pass on a full disk as Rust words it, and not as an OSError.
+        if code := re.search(r"\(os error (\d+)\)", str(error)):
+            raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from None
+        raise
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 

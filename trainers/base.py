@@ -23,7 +23,7 @@ from sagkit.runs.run import Run
 from sagkit.snapshots import SnapshotQueue
 from sagkit.storage import write_json_lines
 from sagkit.trainers.adapters import adapters
-from sagkit.trainers.loop import Loop, planned_steps
+from sagkit.trainers.loop import Loop, planned_epochs, planned_steps
 from sagkit.trainers.settings import RunSettings
 from sagkit.trainers.tracking import Trackers
 from sagkit.transforms.rag import Rag
@@ -106,8 +106,9 @@ class Trainer(ABC):
         """
         if self.folder.generator.exists():
             return
-        stage, rows = self.settings.generator, len(self.train)
-        sizes = [rows] * stage.epochs if queue is None else queue.epoch_sizes(rows, stage.epochs)
+        rows = len(self.train)
+        sizes_of = (lambda epochs: [rows] * epochs) if queue is None else partial(queue.epoch_sizes, rows)
+        sizes = planned_epochs(self.settings.generator, sizes_of)
         # Retrieved drafts are targets too, so each epoch has only its new drafts to tokenize.
         self.generator.tokenizer.keep(column(self.train, "source") + column(self.train, "target"))
         self._announce(sizes)
@@ -131,13 +132,15 @@ class Trainer(ABC):
 
     def _announce(self, sizes: Sequence[int]) -> None:
         coverage = check_coverage(self.generator, self._data)
-        steps = planned_steps(sizes, self.settings.generator.batch_size)
+        steps = planned_steps(sizes, self.settings.generator)
         on_first(partial(self.folder.update_manifest, {"coverage": coverage, "planned_steps": steps}))
-        plan = f"Plan: {steps:,} generator steps on {sum(sizes):,} rows in {len(sizes)} epoch(s)"
+        size = self.settings.generator.batch_size
+        rows = sum(sizes[:-1]) + min(sizes[-1], size * (steps - sum(-(-one // size) for one in sizes[:-1])))
+        plan = f"Plan: {steps:,} generator steps on {rows:,} rows in {len(sizes)} epoch(s)"
         if self.reviews:
             reviewer = self.settings.reviewer
             drafts = min(len(self.train), self.settings.queue.rows or len(self.train)) * len(sizes)
-            most = planned_steps([min(drafts, reviewer.rows or drafts)] * reviewer.epochs, reviewer.batch_size)
+            most = planned_steps([min(drafts, reviewer.rows or drafts)] * reviewer.epochs, reviewer)
             plan += f", then at most {most:,} reviewer steps"
         note(plan + ".")
         if self.retrieves and not on_first(self.folder.history):

@@ -18,8 +18,7 @@ class IsagwrTrainer(Trainer):
             self.keep_snapshot(epoch, queue.snapshot(self.generator, self.train))
 
         # Lines 11 to 16: label the snapshots of all epochs by LCS, and train the reviewer on them.
-        snapshots = map(self.folder.snapshot, range(1, self.settings.generator.epochs + 1))
-        reviewer = train_reviewer(self, reviewer_rows(snapshots, self.train, self.settings))
+        reviewer = train_reviewer(self, reviewer_rows(self.folder.snapshots(), self.train, self.settings))
 
         # The paper leaves the threshold and the number of rounds open.
         choose_on_validation(self, reviewer)

@@ -3,9 +3,10 @@
 import math
 import random
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +18,26 @@ from sagkit.processes import rank_and_count
 from sagkit.progress import note, progress
 from sagkit.runs.checkpoints import read_checkpoint_state, save_checkpoint
 from sagkit.trainers.gradients import Gradients, Learner
-from sagkit.trainers.settings import RunSettings, StageSettings
+from sagkit.trainers.settings import MAX_EPOCHS, RunSettings, StageSettings
 
 _BATCHES_A_POOL = 50
 _STEPS_A_MARK, _MOST_MARKS = 20, 10
 _WORK_A_SAVE = 10
 
 
-def planned_steps(epoch_sizes: Sequence[int], batch_size: int) -> int:
-    return sum(math.ceil(size / batch_size) for size in epoch_sizes)
+def planned_steps(epoch_sizes: Sequence[int], stage: StageSettings) -> int:
+    return stage.steps or sum(math.ceil(size / stage.batch_size) for size in epoch_sizes)
+
+
+def planned_epochs(stage: StageSettings, sizes_of: Callable[[int], list[int]]) -> list[int]:
+    """The rows of each of the stage's epochs, or of as many as its `steps` take. `sizes_of` takes that number."""
+    if stage.steps is None:
+        return sizes_of(stage.epochs)
+    sizes = sizes_of(MAX_EPOCHS)
+    ends = list(accumulate(math.ceil(size / stage.batch_size) for size in sizes))
+    if ends[-1] < stage.steps:
+        raise SagkitError(f"{stage.steps:,} steps would take more than {MAX_EPOCHS:,} epochs. Ask for fewer.")
+    return sizes[: bisect_left(ends, stage.steps) + 1]
 
 
 def shuffled_batches(examples: Sequence[Example], size: int, seed: str) -> list[list[Example]]:
@@ -78,7 +90,7 @@ class Loop:
         self._name, self._learner, self._run = name, learner, settings
         self._settings: StageSettings = getattr(settings, name)
         self._epoch_sizes = epoch_sizes
-        self._steps = planned_steps(epoch_sizes, self._settings.batch_size)
+        self._steps = planned_steps(epoch_sizes, self._settings)
         self._checkpoint = checkpoints / f"{name}.pt"
         self._gradients = Gradients(name, learner, self._settings, settings.precision)
         parameters = self._gradients.parameters
@@ -143,6 +155,7 @@ class Loop:
         if len(examples) != planned:
             raise ValueError(f"Epoch {epoch} was planned with {planned} rows, and got {len(examples)}.")
         batches = shuffled_batches(examples, self._settings.batch_size, f"{self._run.seed}:{self._name}:{epoch}")
+        del batches[self._at.batch + self._steps - self._at.step :]
         marks = max(1, min(len(batches) // _STEPS_A_MARK, _MOST_MARKS))
         marked = {len(batches) * number // marks for number in range(1, marks + 1)}
         self._learner.model.train()
@@ -155,7 +168,7 @@ class Loop:
                 if time.monotonic() - self._saved >= 60 * self._run.checkpoint_minutes:
                     self._save()
         return {
-            "rows": planned,
+            "rows": sum(map(len, batches)),
             "step": self._at.step,
             "loss": self._at.loss / self._at.labels,
             "curve": self._at.curve(),

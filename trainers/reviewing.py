@@ -14,7 +14,7 @@ from sagkit.models.reviewer import Reviewer
 from sagkit.processes import on_first
 from sagkit.progress import warn
 from sagkit.trainers.base import Trainer
-from sagkit.trainers.loop import Loop
+from sagkit.trainers.loop import Loop, planned_epochs
 from sagkit.trainers.settings import RunSettings
 from sagkit.transforms.review import Review
 
@@ -53,7 +53,8 @@ def train_reviewer(trainer: Trainer, rows: Dataset) -> Reviewer | None:
     if not examples:
         warn("Every draft is empty or cut, so this run has no reviewer. Train longer, or raise the input limit.")
         return None
-    loop = Loop("reviewer", reviewer, settings, [len(examples)] * settings.reviewer.epochs, folder.checkpoints, {})
+    sizes = planned_epochs(settings.reviewer, lambda epochs: [len(examples)] * epochs)
+    loop = Loop("reviewer", reviewer, settings, sizes, folder.checkpoints, {})
     for epoch in loop:
         trainer.log("reviewer", epoch, {**loop.train(examples), "cut_inputs": cut})
     on_first(partial(reviewer.save, folder.reviewer))

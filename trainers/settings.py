@@ -10,12 +10,14 @@ from sagkit.runs.run import MAX_ROUNDS
 from sagkit.settings import Settings, Share
 from sagkit.snapshots import QueueSettings
 
-Epochs = Annotated[int, Field(ge=1, le=9999)]
+MAX_EPOCHS = 9999
+Epochs = Annotated[int, Field(ge=1, le=MAX_EPOCHS)]
 Threshold = Annotated[float, Field(gt=0, lt=1)]
 
 
 class StageSettings(Settings):
     epochs: Epochs = 10
+    steps: PositiveInt | None = None
     batch_size: PositiveInt = 16
     micro_batch_size: PositiveInt | None = None
     gradient_checkpointing: bool = False

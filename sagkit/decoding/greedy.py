@@ -27,6 +27,8 @@ _ENCODER_TOKENS, _GPU_ENCODER_TOKENS = 1024, 32768
 _SPAN, _STEP_TOKENS, _GPU_STEP_TOKENS = 16, 512, 4096
 # A CPU takes as long to read the weights as to multiply this many tokens by them.
 _FREE_TOKENS = 32
+# A row checks this many tokens fewer than have just matched, and this many once all of its context matches.
+_DOUBT, _SURE = 1, 8
 _FIRST_KEYS = 64
 # A GPU pays for each new shape, so ended rows ride along until only one of this many is left.
 _GPU_RETIREMENT, _GPU_LEAST_ROWS = 3, 32
@@ -161,9 +163,6 @@ class _Batch:
                 step = step or (graphs.capture(self.step) if graphs else self.step)
                 step()
         return [outputs[number] for number in range(len(outputs))]
-
-
-_DOUBT, _SURE = 1, 8
 
 
 def _budget(model: Any, network: Network, dtype: torch.dtype) -> int:

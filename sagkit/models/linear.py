@@ -18,6 +18,8 @@ from sagkit.models.families import Function, Linears
 _HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
 # Below this many weights, a call to oneDNN costs more than it saves.
 _LEAST_ONEDNN_WEIGHTS = 2**16
+# Training cannot keep a weight laid out, and there MKL is a fifth faster on its maker's processors.
+_TRAINS_BY_MKL = torch.cpu.get_capabilities().get("cpu_name", "").startswith("Intel")
 
 
 def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -53,7 +55,8 @@ class _TrainedProduct(torch.autograd.Function):
 
 def _trained(layer: Any, inputs: Tensor) -> Any:
     # torch sends bf16 to oneDNN by itself.
-    if inputs.dtype == torch.float32 and _is_plain(layer) and _suits_onednn(layer.weight, inputs.dtype):
+    is_slow = inputs.dtype == torch.float32 and not _TRAINS_BY_MKL
+    if is_slow and _is_plain(layer) and _suits_onednn(layer.weight, inputs.dtype):
         return _TrainedProduct.apply(inputs, layer.weight, layer.bias)  # type: ignore[no-untyped-call]
     return layer(inputs)
 

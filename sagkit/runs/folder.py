@@ -5,6 +5,7 @@ import shlex
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +87,9 @@ class RunFolder:
     def snapshot(self, epoch: int) -> pa.Table:
         """The `id` and `draft` of an epoch's snapshot, whether or not it is still in the queue."""
         return read_parquet(self._snapshot(epoch), str(self._snapshot(epoch)))
+
+    def snapshots(self) -> Iterator[pa.Table]:
+        return map(self.snapshot, takewhile(self.has_snapshot, count(1)))
 
     def remove_checkpoints(self) -> None:
         shutil.rmtree(self.checkpoints, ignore_errors=True)

@@ -39,6 +39,7 @@ def distance(found, expected):
 @pytest.mark.parametrize("checkpoint", ["scratch", "codet5", "flan", "bart", "marian", "pegasus"], indirect=True)
 def test_gradients_are_those_of_transformers(checkpoint, either_layout, monkeypatch):
     monkeypatch.setattr(linear, "_LEAST_ONEDNN_WEIGHTS", 0)
+    monkeypatch.setattr(linear, "_TRAINS_BY_MKL", False)
     generator = loaded(checkpoint)
     plain = generator.model(**{key: value.to(generator.model.device) for key, value in generator.collate(ROWS).items()})
     plain.loss.backward()

@@ -4,6 +4,7 @@ import shutil
 import pyarrow as pa
 import pytest
 
+from sagkit.cards import report
 from sagkit import SagkitError, SnapshotQueue, load_data
 from sagkit.labels import lexical_tokens
 from sagkit.models.reviewer import Reviewer
@@ -114,3 +115,12 @@ def test_bf16_learns_and_keeps_fp32_weights(pairs, quick, tmp_path):
     assert {str(tensor.dtype) for tensor in load_file(tmp_path / "generator/model.safetensors").values()} == {
         "torch.float32"
     }
+
+
+def test_steps_end_training_within_an_epoch(pairs, quick, tmp_path, capsys):
+    run = train("isagwr", pairs, settings=quick | {"generator.steps": 11, "reviewer.steps": 5}, output=tmp_path / "run")
+    assert "Plan: 11 generator steps on 167 rows in 2 epoch(s)" in capsys.readouterr().err
+    ends = [(line["stage"], line["step"]) for line in run.history if "step" in line]
+    assert ends == [("generator", 8), ("generator", 11), ("reviewer", 4), ("reviewer", 5)]
+    page = report(run.path, tmp_path / "page.html").read_text()
+    assert "the last snapshot" in page and "generator.steps" in page and "generator.epochs" not in page

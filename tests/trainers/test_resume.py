@@ -77,6 +77,53 @@ train("isagwr", {str(pairs)!r}, settings={quick | {"checkpoint_minutes": 0}!r}, 
     assert outcome(resumed) == outcome(uninterrupted)
 
 
+@pytest.mark.parametrize(
+    ("owner", "method", "call"),
+    [(Loop, "_save", 2), (RunFolder, "save_snapshot", 2), (Generator, "save", 2), (Reviewer, "save", 1)],
+    ids=["checkpoint", "snapshot", "generator", "reviewer"],
+)
+def test_a_full_disk_spares_the_last_checkpoint(
+    uninterrupted, pairs, quick, tmp_path, monkeypatch, owner, method, call
+):
+    resource = pytest.importorskip("resource")
+    original, calls, limits = getattr(owner, method), iter(range(1, 1000)), resource.getrlimit(resource.RLIMIT_FSIZE)
+    before = {}
+
+    def checkpoints():
+        return {path.name: path.read_bytes() for path in tmp_path.glob("run/checkpoints/*.pt")}
+
+    def failing(*arguments):
+        if next(calls) == call:
+            before.update(checkpoints())
+            resource.setrlimit(resource.RLIMIT_FSIZE, (500 if method == "save_snapshot" else 50_000, limits[1]))
+        try:
+            return original(*arguments)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    with monkeypatch.context() as patch, pytest.raises((SagkitError, OSError), match=r"too large|Free some space"):
+        patch.setattr(owner, method, failing)
+        patch.setattr("sagkit.trainers.loop._WORK_A_SAVE", 0)
+        train("isagwr", pairs, settings=quick, output=tmp_path / "run")
+    assert before and checkpoints() == before
+    assert not list(tmp_path.rglob(".sagkit-partial-*"))
+    assert outcome(train("isagwr", output=tmp_path / "run", resume=True)) == outcome(uninterrupted)
+
+
+def test_a_second_process_is_refused_and_the_first_is_unharmed(uninterrupted, pairs, quick, tmp_path, monkeypatch):
+    command = [sys.executable, "-P", "-m", "sagkit", "train", "isagwr", "-o", tmp_path / "run", "--resume"]
+    save, second = RunFolder.save_snapshot, []
+
+    def joined(folder, epoch, rows):
+        if epoch == 2:
+            second.append(subprocess.run(command, capture_output=True, text=True, timeout=200))
+        save(folder, epoch, rows)
+
+    monkeypatch.setattr(RunFolder, "save_snapshot", joined)
+    assert outcome(train("isagwr", pairs, settings=quick, output=tmp_path / "run")) == outcome(uninterrupted)
+    assert second[0].returncode == 1 and "Another process is training" in second[0].stderr
+
+
 def test_a_run_resumes_only_as_it_began(uninterrupted, pairs):
     before = outcome(uninterrupted)
     changes = {
