@@ -142,12 +142,12 @@ def charts_of(runs: Sequence[Recorded]) -> list[Chart]:
         *(
             (
                 f"The {stage}'s loss",
-                "The mean per token, on the rows that it trains on.",
+                f"The mean per {'row' if stage == 'retriever' else 'token'}, on the rows that it trains on.",
                 "step",
                 "loss",
                 [_loss(run, stage) for run in runs],
             )
-            for stage in ("generator", "reviewer")
+            for stage in ("generator", "reviewer", "retriever")
         ),
     ]
     charts = []

@@ -32,7 +32,10 @@ def used_settings(manifest: Mapping[str, Any], history: Sequence[Mapping[str, An
     if "reviewer" not in stages:
         unused += ["reviewer.", "selection.thresholds", "queue.masked", "queue.whole", "queue.miss", "queue.false"]
     unused += [] if settings["model"]["name"] == "scratch" else ["model.size", "model.architecture"]
-    used = {key: value for key, value in flatten(settings).items() if not key.startswith(tuple(unused))}
+    unused += ["generator.", "retriever.name"] if "retriever" in stages else ["retriever."]
+    is_dense = "retriever" not in stages and manifest["inference"]["retriever"] in ("dense", "hybrid")
+    kept = ("retriever.name", "retriever.hybrid") if is_dense else ()
+    used = {key: value for key, value in flatten(settings).items() if key in kept or not key.startswith(tuple(unused))}
     return {key: value for key, value in used.items() if value is not None}
 
 

@@ -20,6 +20,7 @@ from sagkit.cards.terms import Terms
 from sagkit.data.folder import open_folder
 from sagkit.data.rows import CORE_COLUMNS, SPLITS, table_of
 from sagkit.errors import SagkitError
+from sagkit.retrieval.naming import BM25
 from sagkit.runs.folder import RunFolder
 from sagkit.runs.published import CHECKPOINT_FILES, MEMORY_FILE, RUN_FILES, memory_digest
 from sagkit.storage import MANIFEST, kind_of, read_manifest, stamp
@@ -86,8 +87,9 @@ def _checkpoint_files(folder: Path, inside: str) -> dict[str, Path | bytes]:
 def public_manifest(manifest: Mapping[str, Any]) -> dict[str, Any]:
     """A run's manifest, with its models under names that tell nothing of this machine."""
     public: dict[str, Any] = scrubbed(manifest)
-    for key, group, setting in (("base_model", "model", "name"), ("base_reviewer", "reviewer", "model")):
-        if name := manifest["settings"][group][setting]:
+    for group, setting in (("model", "name"), ("reviewer", "model"), ("retriever", "name")):
+        key, name = f"base_{group}", manifest["settings"].get(group, {}).get(setting)
+        if name and name != BM25:
             # A relative path looks like a Hub id, so only the run's own record can vouch for one.
             public[key] = public.get(key) or {"name": last_name(name), "hub": False}
             public["settings"][group][setting] = public[key]["name"]
@@ -98,6 +100,8 @@ def _run_parcel(folder: RunFolder, terms: Terms) -> Parcel:
     manifest = public_manifest(folder.finished_manifest())
     if "published" in manifest:
         raise SagkitError(f"{folder.path} is a copy of a pushed run. Push the folder that `sagkit train` wrote.")
+    if manifest["method"] == "retriever":
+        raise SagkitError(f"{folder.path} is a retriever, which goes up inside a run that uses it. Push such a run.")
     data, record, history = open_folder(folder.data), scrubbed(folder.data_record()), scrubbed(folder.history())
     holds = frozenset([MEMORY, *([CRAWLED] if is_crawled(data) else [])] if terms.include_memory else [])
     terms.check_rights(CRAWLED in holds)
@@ -110,6 +114,8 @@ def _run_parcel(folder: RunFolder, terms: Terms) -> Parcel:
     files = _checkpoint_files(folder.generator, "")
     if manifest["inference"]["threshold"] is not None:
         files |= _checkpoint_files(folder.reviewer, "reviewer/")
+    if manifest["inference"]["retriever"] not in (None, BM25):
+        files |= _checkpoint_files(folder.retriever, "retriever/")
     files["history.jsonl"] = "".join(json.dumps(line) + "\n" for line in history).encode()
     splits = {"train": len(train)} if terms.include_memory else {}
     files[f"data/{MANIFEST}"] = _as_json({**stamp("dataset"), "splits": splits, "record": record})

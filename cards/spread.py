@@ -27,7 +27,10 @@ def draft_spread(folder: RunFolder, epoch: int) -> dict[str, list[tuple[float, f
     snapshot = snapshot[:: -(-len(snapshot) // _MAX_ROWS)]
     places = {name: place for place, name in enumerate(column(train, "id"))}
     rows = train.select([places[row["id"]] for row in snapshot])
-    retrieved = Memory(train).drafts(column(rows, "source"), column(rows, "group"), training=True)
+    if folder.has_snapshot(0):
+        retrieved = folder.snapshot(0)["draft"].take([places[row["id"]] for row in snapshot]).to_pylist()
+    else:
+        retrieved = Memory(train).drafts(column(rows, "source"), column(rows, "group"), training=True)
     references = column(rows, "references")
     return {
         "snapshot": _shares([row["draft"] for row in snapshot], references),

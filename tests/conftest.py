@@ -99,6 +99,24 @@ def trained(pairs, tmp_path_factory):
     return train("isagwr", pairs, model="scratch", settings=settings, output=tmp_path_factory.mktemp("runs") / "run")
 
 
+@pytest.fixture(scope="session")
+def retriever(pairs, tmp_path_factory):
+    from sagkit.trainers import train
+
+    settings = {"precision": "fp32", "model.dropout": 0, "retriever.momentum": 0.5, "retriever.queue_size": 64}
+    output = tmp_path_factory.mktemp("runs") / "finder"
+    return train("retriever", pairs, model="scratch", settings=settings, output=output)
+
+
+@pytest.fixture(scope="session")
+def hybrid_run(pairs, quick, retriever, tmp_path_factory):
+    """A barely trained SAG run that retrieves by `retriever` and BM25."""
+    from sagkit.trainers import train
+
+    settings, output = quick | {"generator.epochs": 1, "retriever.hybrid": True}, tmp_path_factory.mktemp("hybrid")
+    return train("sag", pairs, retriever=retriever.path, settings=settings, output=output)
+
+
 @pytest.fixture(params=["packed", "padded"])
 def either_layout(request, monkeypatch):
     """Runs a test as a CPU does, and with a GPU's fixed shapes and fused attention on whatever device there is."""

@@ -3,22 +3,28 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
+import torch
 from datasets import Dataset, DatasetDict
 
 from sagkit.data.folder import open_folder
 from sagkit.data.record import record_of
 from sagkit.data.rows import column, has_answers, source_key
 from sagkit.data.splits import sample
+from sagkit.errors import SagkitError
 from sagkit.metrics.scoring import text_scores
 from sagkit.models.coverage import check_coverage
 from sagkit.models.generator import Generator
+from sagkit.models.loading import SCRATCH, build_generator
+from sagkit.models.reviewer import Reviewer
 from sagkit.processes import on_first
 from sagkit.progress import note, warn
+from sagkit.retrieval.naming import BM25, kind_of_retriever, load_embedder
 from sagkit.runs.evaluation import evaluate
 from sagkit.runs.folder import RunFolder
+from sagkit.runs.recall import keep_vectors, memory_of
 from sagkit.runs.run import Run
 from sagkit.snapshots import SnapshotQueue
 from sagkit.storage import write_json_lines
@@ -26,7 +32,9 @@ from sagkit.trainers.adapters import adapters
 from sagkit.trainers.loop import Loop, planned_epochs, planned_steps
 from sagkit.trainers.settings import RunSettings
 from sagkit.trainers.tracking import Trackers
-from sagkit.transforms.rag import Rag
+from sagkit.transforms.rag import with_hits
+
+_LEAST_SCRATCH_RATE = 5e-5
 
 
 class Trainer(ABC):
@@ -46,15 +54,15 @@ class Trainer(ABC):
     def __init__(self, folder: RunFolder, settings: RunSettings) -> None:
         self._started = time.monotonic() - max((line["seconds"] for line in folder.history()), default=0)
         self.folder, self.settings = folder, settings
-        self.generator = Generator.open(folder.generator if folder.generator.exists() else folder.initial_generator)
         self._data: DatasetDict = open_folder(folder.data)
-        if self.retrieves:
-            self._data = Rag()(self._data)
         self.protocol: str = record_of(self._data)["protocol"]
+        retriever = kind_of_retriever(settings.retriever.name, settings.retriever.hybrid) if self.retrieves else None
+        if retriever:
+            self._retrieve(retriever)
         self.train: Dataset = self._data["train"]
         self.validation = self._unseen(self._data["validation"])
         self.inference: dict[str, Any] = {
-            "retriever": "bm25" if self.retrieves else None,
+            "retriever": retriever,
             "threshold": None,
             "rounds": 0,
             "max_rounds": 0,
@@ -62,6 +70,39 @@ class Trainer(ABC):
         self._figures: dict[str, Any] = {}
         self._loop: Loop
         self._trackers = Trackers(folder, settings)
+
+    @classmethod
+    def _prepare(cls, folder: RunFolder, settings: RunSettings, train: Dataset) -> int:
+        """Put the models that training starts from in a new run's folder. Returns the main one's parameters."""
+        retriever = settings.retriever
+        if cls.retrieves and kind_of_retriever(retriever.name, retriever.hybrid) != BM25:
+            load_embedder(retriever.name).save(folder.retriever)
+        generator = build_generator(settings.model, train, settings.seed)
+        if cls.model_type not in (None, found := generator.model.config.model_type):
+            raise SagkitError(
+                f"This method takes a {cls.model_type} model, and {settings.model.name} is a {found}. Name another "
+                "--model, or train this one with seq2seq."
+            )
+        if settings.model.name == SCRATCH and settings.generator.learning_rate < _LEAST_SCRATCH_RATE:
+            warn("That learning rate suits a pretrained model. From scratch, try --set generator.learning_rate=1e-3.")
+        if cls.reviews and settings.reviewer.model is not None:
+            torch.manual_seed(settings.seed)
+            Reviewer.from_checkpoint(settings.reviewer.model, generator.max_input_tokens).save(folder.initial_reviewer)
+        generator.save(folder.initial_generator)
+        return int(generator.model.num_parameters())
+
+    @cached_property
+    def generator(self) -> Generator:
+        folder = self.folder
+        return Generator.open(folder.generator if folder.generator.exists() else folder.initial_generator)
+
+    def _retrieve(self, kind: str) -> None:
+        if kind != BM25:
+            keep_vectors(self.folder, self._data["train"])
+        self._data = with_hits(self._data, memory_of(self.folder, kind, self._data["train"]))
+        if kind != BM25:
+            # The report loads no model, and so could not find these drafts again.
+            on_first(partial(self.folder.save_snapshot, 0, self._data["train"]))
 
     @abstractmethod
     def fit(self) -> None:

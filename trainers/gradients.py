@@ -62,7 +62,9 @@ class Gradients:
         ]
         if not (models and models[0].supports_gradient_checkpointing):
             raise SagkitError(f"This {self._name} has no gradient checkpointing. Lower its micro_batch_size instead.")
-        models[0].activation_checkpointing_enable({"use_reentrant": False})
+        for model in models:
+            if model.supports_gradient_checkpointing:
+                model.activation_checkpointing_enable({"use_reentrant": False})
 
     def release(self) -> None:
         for parameter in self.parameters:

@@ -1,4 +1,4 @@
-"""The one training loop. The generator and the reviewer of every method go through it."""
+"""The one training loop. Every generator, reviewer and retriever goes through it."""
 
 import math
 import random
@@ -149,7 +149,9 @@ class Loop:
         at = self._at
         self._at = _Position(at.epoch, at.batch + 1, step, at.loss + total, at.labels + labels, at.marks)
 
-    def train(self, examples: Sequence[Example]) -> dict[str, Any]:
+    def train(
+        self, examples: Sequence[Example], before_step: Callable[[Sequence[Example]], None] | None = None
+    ) -> dict[str, Any]:
         """Finish the current epoch on `examples`, and return its figures for the history."""
         epoch, planned = self._at.epoch, self._epoch_sizes[self._at.epoch - 1]
         if len(examples) != planned:
@@ -161,6 +163,8 @@ class Loop:
         self._learner.model.train()
         with progress(f"{self._name} {epoch}/{len(self._epoch_sizes)}", len(batches), self._at.batch) as advance:
             for batch in batches[self._at.batch :]:
+                if before_step:
+                    before_step(batch)
                 self._step(batch)
                 if self._at.batch in marked:
                     self._at.marks += ((self._at.step, self._at.loss, self._at.labels),)

@@ -1,11 +1,22 @@
 """Every setting of a run. Methods ignore the groups that they do not use, so they can share a recipe."""
 
-from typing import Annotated, Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
+from sagkit.errors import SagkitError
 from sagkit.models.device import Precision
 from sagkit.models.loading import ModelSettings
+from sagkit.retrieval.naming import BM25
 from sagkit.runs.run import MAX_ROUNDS
 from sagkit.settings import Settings, Share
 from sagkit.snapshots import QueueSettings
@@ -41,6 +52,29 @@ class ReviewerSettings(StageSettings):
     flawless_share: float = Field(default=0.25, ge=0, lt=1)
 
 
+class RetrieverSettings(StageSettings):
+    """`name` and `hybrid` say what finds a method's drafts. The rest is for `sagkit train retriever`."""
+
+    name: str = Field(default=BM25, min_length=1)
+    hybrid: bool = False
+    epochs: Epochs = 3
+    batch_size: PositiveInt = 32
+    learning_rate: PositiveFloat = 1e-4
+    queue_size: int = Field(default=1024, ge=2, le=2**18)
+    momentum: Share = 0.99
+
+    @field_validator("name", mode="before")
+    @classmethod
+    def _as_text(cls, name: Any) -> Any:
+        return str(name) if isinstance(name, Path) else name
+
+    @model_validator(mode="after")
+    def _holds_a_batch(self) -> Self:
+        if self.queue_size < self.batch_size:
+            raise SagkitError(f"The queues must hold a batch. Raise retriever.queue_size to {self.batch_size} or more.")
+        return self
+
+
 class SelectionSettings(Settings):
     max_rounds: int = Field(default=3, ge=1, le=MAX_ROUNDS)
     thresholds: list[Threshold] = Field(default=[0.1, 0.3, 0.5, 0.7, 0.9], min_length=1, max_length=100)
@@ -62,4 +96,5 @@ class RunSettings(Settings):
     generator: StageSettings = StageSettings()
     queue: QueueSettings = QueueSettings()
     reviewer: ReviewerSettings = ReviewerSettings()
+    retriever: RetrieverSettings = RetrieverSettings()
     selection: SelectionSettings = SelectionSettings()

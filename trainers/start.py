@@ -15,10 +15,9 @@ from sagkit.data.splits import with_validation
 from sagkit.errors import SagkitError
 from sagkit.metrics.protocols import check_protocol
 from sagkit.models.device import best_device, dtype_of
-from sagkit.models.loading import SCRATCH, build_generator, public_name
-from sagkit.models.reviewer import Reviewer
+from sagkit.models.loading import public_name
 from sagkit.processes import rank_and_count
-from sagkit.progress import note, warn
+from sagkit.progress import note
 from sagkit.runs.folder import RunFolder
 from sagkit.settings import flatten
 from sagkit.storage import new_folder, write_manifest
@@ -32,8 +31,8 @@ _FREE_ON_RESUME = (
     "trackers",
     "generator.gradient_checkpointing",
     "reviewer.gradient_checkpointing",
+    "retriever.gradient_checkpointing",
 )
-_LEAST_SCRATCH_RATE = 5e-5
 
 
 def _environment(settings: RunSettings) -> dict[str, Any]:
@@ -77,27 +76,17 @@ def create_run(
     overlap = warn_of_leaks(data)
     sizes = {split: len(rows) for split, rows in data.items()}
 
-    generator = build_generator(settings.model, data["train"], settings.seed)
-    if kind.model_type not in (None, found := generator.model.config.model_type):
-        raise SagkitError(
-            f"{method} takes a {kind.model_type} model, and {settings.model.name} is a {found}. Name another "
-            "--model, or train this one with seq2seq."
-        )
-    if settings.model.name == SCRATCH and settings.generator.learning_rate < _LEAST_SCRATCH_RATE:
-        warn("That learning rate suits a pretrained model. From scratch, try --set generator.learning_rate=1e-3.")
     with new_folder(folder.path) as partial:
         new = RunFolder(partial)
-        if kind.reviews and settings.reviewer.model is not None:
-            torch.manual_seed(settings.seed)
-            Reviewer.from_checkpoint(settings.reviewer.model, generator.max_input_tokens).save(new.initial_reviewer)
-        generator.save(new.initial_generator)
+        parameters = kind._prepare(new, settings, data["train"])
         save_data(data, new.data)
         manifest = {
             "method": method,
             "settings": settings.model_dump(mode="json"),
             "base_model": public_name(settings.model.name),
             "base_reviewer": settings.reviewer.model and public_name(settings.reviewer.model),
-            "parameters": generator.model.num_parameters(),
+            "base_retriever": public_name(settings.retriever.name) if new.retriever.exists() else None,
+            "parameters": parameters,
             "data": {
                 "name": record["name"],
                 "fingerprint": digest,
@@ -109,7 +98,7 @@ def create_run(
         }
         write_manifest(partial, "run", manifest)
     note(
-        f"Training {method} in {folder.path}: {settings.model.name} ({generator.model.num_parameters() / 1e6:.1f}M "
+        f"Training {method} in {folder.path}: {settings.model.name} ({parameters / 1e6:.1f}M "
         f"parameters) on {environment['device']} in {environment['precision']}; "
         f"{', '.join(f'{count:,} {split}' for split, count in sizes.items())} rows."
     )

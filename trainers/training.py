@@ -37,13 +37,35 @@ def _default_output(method: str, resume: bool) -> Path:
     return last if resume and last else path
 
 
-def _chosen_recipe(recipe: str | Path | None, data: Data | None, model: Any) -> Recipe:
-    is_demo = data is None or (isinstance(data, str) and data == DEMO)
+def with_names(
+    settings: Mapping[str, Any] | None, model: str | Path | None, retriever: str | Path | None
+) -> dict[str, Any]:
+    names = {"model.name": model, "retriever.name": retriever}
+    return flatten(settings or {}) | {key: str(name) for key, name in names.items() if name is not None}
+
+
+def chosen_recipe(
+    kind: type[Trainer], recipe: str | Path | None, data: Data | None, overrides: Mapping[str, Any]
+) -> Recipe:
+    is_demo, model = data is None or (isinstance(data, str) and data == DEMO), overrides.get("model.name")
     if recipe is not None:
-        return read_recipe(recipe)
-    if is_demo and model in (None, SCRATCH):
-        return read_recipe(DEMO)
-    return read_recipe(SCRATCH) if model == SCRATCH else Recipe(data=DEMO)
+        plan = read_recipe(recipe)
+    elif is_demo and model in (None, SCRATCH):
+        plan = read_recipe(DEMO)
+    else:
+        plan = read_recipe(SCRATCH) if model == SCRATCH else Recipe(data=DEMO)
+    return plan.over(read_recipe(kind.base_recipe)) if kind.base_recipe else plan
+
+
+def settled(plan: Recipe, overrides: Mapping[str, Any]) -> tuple[RunSettings, Pipeline]:
+    """The recipe's settings and steps with `overrides` laid over them, and checked."""
+    modes = {step["mode"] for step in plan.steps or []}
+    for_steps = {key: value for key, value in overrides.items() if key.partition(".")[0] in modes}
+    steps = Pipeline.from_steps(plan.steps or [], for_steps)
+    others = {key: value for key, value in overrides.items() if key not in for_steps}
+    settings = RunSettings.checked(overridden(plan.values, others))
+    check_trackers(settings.trackers)
+    return settings, steps
 
 
 def _has_run(path: Path, resume: bool) -> bool:
@@ -63,6 +85,7 @@ def train(
     data: Data | None = None,
     *,
     model: str | Path | None = None,
+    retriever: str | Path | None = None,
     recipe: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     output: str | Path | None = None,
@@ -84,17 +107,12 @@ def train(
     path = Path(output).expanduser() if output else on_first(lambda: _default_output(method, resume))
     folder, resuming = RunFolder(path), on_first(lambda: _has_run(path, resume))
 
-    overrides = flatten(settings or {}) | ({} if model is None else {"model.name": str(model)})
+    overrides = with_names(settings, model, retriever)
     if resuming and recipe is None:
         plan = Recipe(folder.manifest()["settings"])
     else:
-        plan = _chosen_recipe(recipe, data, overrides.get("model.name"))
-        plan = plan.over(read_recipe(kind.base_recipe)) if kind.base_recipe else plan
-    modes = {step["mode"] for step in plan.steps or []}
-    for_steps = {key: overrides.pop(key) for key in list(overrides) if key.partition(".")[0] in modes}
-    steps = Pipeline.from_steps(plan.steps or [], for_steps)
-    resolved = RunSettings.checked(overridden(plan.values, overrides))
-    check_trackers(resolved.trackers)
+        plan = chosen_recipe(kind, recipe, data, overrides)
+    resolved, steps = settled(plan, overrides)
 
     def loaded(given: Data | None) -> DatasetDict:
         if given is None:

@@ -35,6 +35,7 @@ def augment(
         str | None,
         typer.Option("--model", metavar="MODEL", help="For sag: a run, or a checkpoint's folder or Hub id."),
     ] = None,
+    retriever: options.Retriever = None,
     assignments: options.Assignments = None,
     repo_id: push.Push = None,
     as_json: options.AsJson = False,
@@ -58,6 +59,10 @@ def augment(
         settings |= dict.fromkeys(keys, model)
     elif {"mode": "sag"} in steps and "sag.model" not in settings:
         raise SagkitError("--mode sag needs --model: a run, or a checkpoint's folder or Hub id.")
+    if retriever is not None:
+        if not any(step["mode"] == "rag" for step in steps):
+            raise SagkitError("No mode here uses --retriever. Add --mode rag, or leave it out.")
+        settings["rag.retriever"] = retriever
     pipeline = sagkit.Pipeline.from_steps(steps, settings)
     require_free(output)
     if save_pipeline is not None:

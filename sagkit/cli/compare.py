@@ -1,13 +1,12 @@
 """`sagkit compare`."""
 
-import json
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 import sagkit
 from sagkit.cli import options, scoring_options
-from sagkit.cli.comparison_display import show_comparison
+from sagkit.cli.comparison_display import Format, show_comparison
 
 
 @options.reads_data
@@ -20,9 +19,7 @@ def compare(
     reference_column: scoring_options.ReferenceColumn = None,
     data: scoring_options.Data = None,
     split: scoring_options.Split = None,
-    form: Annotated[
-        Literal["table", "markdown", "latex", "json"], typer.Option("--format", help="How to print it.")
-    ] = "table",
+    form: Format = "table",
     as_json: options.AsJson = False,
     *,
     scoring: scoring_options.Scoring,
@@ -33,7 +30,4 @@ def compare(
     result = sagkit.compare(
         systems, references or (), reference_column=reference_column, data=rows, split=split, **keywords
     )
-    if as_json or form == "json":
-        print(json.dumps(result, indent=2))
-    else:
-        show_comparison(result, form)
+    show_comparison(result, "json" if as_json else form)

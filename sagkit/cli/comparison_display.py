@@ -1,14 +1,22 @@
 """A comparison as a terminal table, Markdown or LaTeX. Systems' names stay text in each."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any, Literal
+
+import typer
 
 from sagkit.cli.score_display import LABELS
 from sagkit.progress import printable
 
+Format = Annotated[Literal["table", "markdown", "latex", "json"], typer.Option("--format", help="How to print it.")]
 _LATEX_WORDS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "|": "bar", "<": "less", ">": "greater"}
 _Rows = Sequence[Sequence[str]]
+
+
+def _name(system: Mapping[str, Any]) -> str:
+    return printable(" ".join(system["name"].split())) + (" (oracle)" if system["oracle"] else "")
 
 
 def _rows(result: Mapping[str, Any]) -> list[list[str]]:
@@ -22,7 +30,10 @@ def _rows(result: Mapping[str, Any]) -> list[list[str]]:
                     "{:+.2f} [{:+.2f}, {:+.2f}]".format(gap["difference"], *gap["interval"]),
                     f"{gap['p_value']:.3g}",
                 ]
-            rows.append([LABELS.get(metric, metric), printable(" ".join(system["name"].split())), score, *versus])
+            rows.append([LABELS.get(metric, metric), _name(system), score, *versus])
+        for mean in result.get("means", ()):
+            score = "{mean:.2f} (sd {sd:.2f})".format(**mean[metric])
+            rows.append([LABELS.get(metric, metric), f"{_name(mean)}, mean of {mean['seeds']} seeds", score, "", ""])
     return rows
 
 
@@ -52,5 +63,7 @@ def _latex(rows: _Rows, signature: str) -> list[str]:
 
 def show_comparison(result: Mapping[str, Any], form: str) -> None:
     """Show what `compare` gives."""
+    if form == "json":
+        return print(json.dumps(result, indent=2))
     render = {"table": _table, "markdown": _markdown, "latex": _latex}[form]
-    print("\n".join(render(_rows(result), result["signature"])))
+    return print("\n".join(render(_rows(result), result["signature"])))

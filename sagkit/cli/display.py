@@ -79,5 +79,9 @@ def show_run(run: "Run") -> None:
     for line in run.history:
         if line["stage"] == "selection":
             _show_reviewer(line)
-    if run.manifest["data"]["name"] == "demo" and "test" in run.manifest["scores"]:
+    if (
+        run.manifest["data"]["name"] == "demo"
+        and run.manifest["method"] != "retriever"
+        and "test" in run.manifest["scores"]
+    ):
         _show_example(run)

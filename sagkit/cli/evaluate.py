@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -20,6 +20,15 @@ def evaluate(
     split: scoring_options.Split = None,
     rounds: options.Rounds = None,
     retrieval_rank: Annotated[int, typer.Option(metavar="K", help="Start from the K-th best hit.")] = 1,
+    oracle_rerank: Annotated[
+        bool, typer.Option("--oracle-rerank", help="First order the top 32 hits by CodeBLEU against the answer.")
+    ] = False,
+    masks: Annotated[
+        Literal["reviewer", "none", "random", "oracle"], typer.Option(help="What to mask before each rewrite.")
+    ] = "reviewer",
+    threshold: Annotated[
+        float | None, typer.Option(metavar="T", help="Mask below T, not the threshold that validation chose.")
+    ] = None,
     retrieve_from: options.RetrieveFrom = None,
     output: Annotated[
         Path | None,
@@ -35,6 +44,7 @@ def evaluate(
         require_new_file(output)
     keywords, rows = scoring_options.keywords(scoring), scoring_options.loaded(data, reading)
     loaded = sagkit.load_run(run, retrieve_from=retrieve_from)
+    keywords |= {"oracle_rerank": oracle_rerank, "masks": masks, "threshold": threshold}
     result = sagkit.evaluate(loaded, rows, split=split, rounds=rounds, retrieval_rank=retrieval_rank, **keywords)
     predictions = result.pop("predictions")
     if output is not None:

@@ -16,6 +16,14 @@ RunPath = Annotated[str, typer.Argument(metavar="RUN", help="A folder that `sagk
 RetrieveFrom = Annotated[
     str | None, typer.Option(metavar="DATA", help="Retrieve from this data's train split, not the run's own.")
 ]
+Model = Annotated[
+    str | None, typer.Option("--model", metavar="MODEL", help="A Hub id, a checkpoint or run folder, or scratch.")
+]
+Retriever = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="What finds the first draft: a retriever run, a sentence encoder, or bm25."),
+]
+Recipe = Annotated[str | None, typer.Option(metavar="NAME", help="A shipped recipe's name, or a TOML file.")]
 FromFolder = Annotated[
     Path | None,
     typer.Option("--from", metavar="DIR", help="A catalogue entry's upstream files, already on disk."),

@@ -45,6 +45,8 @@ def _show_execution(execution: Mapping[str, Any]) -> None:
 
 
 def _show_figures(result: Mapping[str, Any]) -> None:
+    if result.get("oracle"):
+        print("An oracle read the answers, so these scores are a ceiling and no result.")
     for name in _metrics(result):
         edges = result.get("intervals", {}).get(name)
         spread = f"  (95% interval {edges[0]:.2f} to {edges[1]:.2f})" if edges else ""
@@ -78,7 +80,7 @@ def show_evaluation(result: Mapping[str, Any]) -> None:
         )
     _show_figures(result)
     if floor := result.get("floor"):
-        print(f"The floor, from copying the top hit: {_in_brief(floor)}")
+        print(f"The floor, from copying the top BM25 hit: {_in_brief(floor)}")
     if unseen := result.get("unseen"):
         print(f"On the {unseen['rows']:,} rows that are not in train: {_in_brief(unseen) or 'no score'}")
     print(result["signature"])

@@ -13,14 +13,13 @@ from sagkit.cli import options, push
 @options.reads_data
 @push.pushes_run
 def train(
-    method: Annotated[str, typer.Argument(metavar="METHOD", help="isagwr, sag, rag, seq2seq, mariancg, or a plugin.")],
+    method: Annotated[
+        str, typer.Argument(metavar="METHOD", help="isagwr, sag, rag, seq2seq, mariancg, retriever, or a plugin.")
+    ],
     data: Annotated[str | None, typer.Option("--data", metavar="DATA", help=options.DATA_HELP)] = None,
-    model: Annotated[
-        str | None,
-        typer.Option("--model", metavar="MODEL", help="A Hub id, a checkpoint or run folder, or scratch."),
-    ] = None,
-    retriever: Annotated[str, typer.Option(metavar="NAME", help="What finds the first draft.")] = "bm25",
-    recipe: Annotated[str | None, typer.Option(metavar="NAME", help="A shipped recipe's name, or a TOML file.")] = None,
+    model: options.Model = None,
+    retriever: options.Retriever = None,
+    recipe: options.Recipe = None,
     assignments: options.Assignments = None,
     output: Annotated[
         Path | None,
@@ -37,8 +36,8 @@ def train(
     from sagkit.errors import SagkitError
     from sagkit.settings import parse_assignments
 
-    if retriever != "bm25":
-        raise SagkitError(f"There is no retriever called {retriever!r}. Choose from: bm25.")
+    if method == "retriever" and repo_id:
+        raise SagkitError("A retriever goes up inside a run that uses it. Leave out --push here.")
     settings = parse_assignments(assignments or [])
     push.check_early(repo_id, "model", terms, lambda: None if data is None else sagkit.load_data(data, **reading))
 
@@ -50,6 +49,7 @@ def train(
         method,
         data,
         model=model,
+        retriever=retriever,
         recipe=recipe,
         settings=settings,
         output=output,

@@ -11,6 +11,8 @@ from sagkit.models.reviewer import Reviewer
 K = TypeVar("K")
 V = TypeVar("V")
 _Request = tuple[str, str | None, tuple[Span, ...]]
+# Takes a row's number, its draft and the reviewer's labels, and gives the labels to mask by.
+Relabel = Callable[[int, str, list[int]], list[int]]
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,7 @@ class Refiner:
         threshold: float | None,
         rounds: int,
         answer_round: int = 0,
+        relabel: Relabel | None = None,
     ) -> list[Trace]:
         """Round 0 from `drafts`, then up to `rounds` rewrites with the tokens below `threshold` masked."""
         first = [(source, draft, ()) for source, draft in zip(sources, drafts, strict=True)]
@@ -103,14 +106,12 @@ class Refiner:
         for _ in range(rounds):
             pairs = [(sources[row], history[row][-1].output) for row in moving]
             reviews = self.reviews(pairs)
-            requests = [
-                (
-                    source,
-                    draft,
-                    tuple(mask_spans(draft, [p >= threshold for p in right])) if threshold else (),
-                )
-                for (source, draft), (right, _) in zip(pairs, reviews, strict=True)
-            ]
+            requests: list[_Request] = []
+            for row, (source, draft), (right, _) in zip(moving, pairs, reviews, strict=True):
+                labels = [int(chance >= threshold) for chance in right] if threshold else None
+                if relabel and labels is not None:
+                    labels = relabel(row, draft, labels)
+                requests.append((source, draft, tuple(mask_spans(draft, labels)) if labels else ()))
             for row, one in zip(moving, self._rounds(requests, [cut for _, cut in reviews]), strict=True):
                 history[row].append(one)
             moving = [row for row in moving if history[row][-1].output != history[row][-1].draft]

@@ -16,6 +16,8 @@ PREDICTION_KEYS = ("prediction", "predictions")
 REFERENCE_KEYS = ("references", "reference", "target", "snippet")
 # What a row carries into a file of predictions, so that the file can be scored alone.
 CARRIED = ("id", "group", "tests", "tolerance", "several_answers", "task_id")
+# What may have read the answers while a prediction was made.
+ORACLES = ("rerank", "masks", "rerank+masks")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Item:
     tolerance: Any = None
     several_answers: bool | None = None
     task_id: str = ""
+    oracle: str = ""
 
 
 def texts_of(value: Any, name: str, place: str) -> tuple[str, ...]:
@@ -55,6 +58,7 @@ def item_of(place: str, row: Mapping[str, Any], reference_keys: Sequence[str] = 
         tolerance=values.get("tolerance"),
         several_answers=label_of(values.get("several_answers")).lower() in ("true", "1") or None,
         **{key: label_of(values.get(key)) for key in ("id", "group", "task_id")},
+        oracle=oracle if (oracle := values.get("oracle")) in ORACLES else "",
     )
 
 

@@ -30,6 +30,12 @@ def _digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:8]
 
 
+def marked(result: Mapping[str, Any], oracle: str) -> dict[str, Any]:
+    """Scores, with what read the answers on the way to them, if anything did."""
+    signature = result["signature"].replace("|sagkit:", f"|oracle:{oracle}|sagkit:")
+    return {**result, "oracle": oracle, "signature": signature} if oracle else dict(result)
+
+
 def text_scores(predictions: Sequence[str], references: Sequence[Sequence[str]], protocol: str) -> dict[str, float]:
     """BLEU and exact match alone, for rows that are already checked."""
     return {name: measure.score() for name, measure in text_measures(predictions, references, protocol).items()}

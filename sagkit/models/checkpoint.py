@@ -14,7 +14,15 @@ from transformers.utils import logging
 from sagkit.errors import SagkitError, reason
 from sagkit.storage import MANIFEST
 
-_DROPOUTS = ("dropout", "dropout_rate", "attention_dropout", "activation_dropout")
+_DROPOUTS = (
+    "dropout",
+    "dropout_rate",
+    "attention_dropout",
+    "activation_dropout",
+    "hidden_dropout_prob",
+    "attention_probs_dropout_prob",
+)
+_WAY_OUT = "Give the Hub id or folder of an encoder-decoder checkpoint, or --model scratch to download nothing."
 
 
 @contextmanager
@@ -30,14 +38,13 @@ def no_bars() -> Iterator[None]:
 
 
 @contextmanager
-def explained(name: str | Path) -> Iterator[None]:
+def explained(name: str | Path, way_out: str = _WAY_OUT) -> Iterator[None]:
     """Turn any failure to load the model `name` into one message."""
     try:
         yield
     except SagkitError:
         raise
     except Exception as error:  # transformers, the Hub client and safetensors each raise their own.
-        way_out = "Give the Hub id or folder of an encoder-decoder checkpoint, or --model scratch to download nothing."
         if (Path(name).parent / MANIFEST).is_file():
             way_out = "The run is damaged; restore it from a copy."
         raise SagkitError(f"Cannot load the model {name}: {reason(error)}. {way_out}") from None
@@ -66,11 +73,13 @@ def read_tokenizer(name: str | Path) -> Any:
     return tokenizer
 
 
-def read_checkpoint(name: str | Path, dropout: float | None = None, *, encoder_only: bool = False) -> tuple[Any, Any]:
+def read_checkpoint(
+    name: str | Path, dropout: float | None = None, *, encoder_only: bool = False, way_out: str = _WAY_OUT
+) -> tuple[Any, Any]:
     """The model, in fp32 whatever it was saved in, and its tokenizer. `encoder_only` also admits BERT's kind."""
     # Otherwise loading a `.bin` checkpoint asks a service to open a pull request on its repository.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
-    with explained(name):
+    with explained(name, way_out):
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         if not (config.is_encoder_decoder or encoder_only):
             raise ValueError(f"a {config.model_type} model has no encoder and decoder")

@@ -42,8 +42,10 @@ def checkpoint_of(name: str) -> str | Path:
     folder = Path(name).expanduser()
     if not (folder / MANIFEST).is_file():
         return folder if folder.exists() else name
-    if "published" in read_manifest(folder, "run"):
+    if "published" in (manifest := read_manifest(folder, "run")):
         return folder
+    if manifest["method"] == "retriever":
+        raise SagkitError(f"{folder} is a retriever, and has no generator. Give it as --retriever.")
     if not (folder / "generator").is_dir():
         raise SagkitError(f"{folder} has not finished training its generator. Train it with --resume.")
     return folder / "generator"

@@ -2,33 +2,28 @@
 
 import copy
 from collections.abc import Sequence
-from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, Self
 
 import torch
-from safetensors.torch import load_model, save_model
+from safetensors.torch import load_model
 from torch import nn
-from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM
 
-from sagkit.models.batches import IGNORED, Example, in_batches, padded, stepped_up, unpadded
+from sagkit.models.batches import IGNORED, Example, in_batches, padded, stepped_up
 from sagkit.models.checkpoint import explained, position_limit, read_checkpoint, read_tokenizer
 from sagkit.models.device import best_device, inference
-from sagkit.models.families import is_known, stack_of
+from sagkit.models.encoder import WEIGHTS, bare_encoder, batch_tokens, save_network, states_of, untrained_base
+from sagkit.models.families import is_known
 from sagkit.models.generator import Generator
-from sagkit.models.linear import trainable
 from sagkit.models.loading import checkpoint_of
 from sagkit.models.repair import fit_embeddings, repaired
 from sagkit.models.tokenizer import CodeTokenizer
-from sagkit.models.transformer import Layout, Pass
+from sagkit.models.transformer import Pass
 from sagkit.processes import sharded
 from sagkit.progress import progress
-from sagkit.storage import new_folder
 
 _PROJECTION = 256
-_BATCH_TOKENS, _GPU_BATCH_TOKENS = 2048, 32768
-_WEIGHTS = "model.safetensors"
 
 
 class ReviewerNetwork(nn.Module):
@@ -36,18 +31,12 @@ class ReviewerNetwork(nn.Module):
 
     def __init__(self, base: Any) -> None:
         super().__init__()
-        self.encoder = base.get_encoder() if base.config.is_encoder_decoder else base
-        if hasattr(self.encoder, "pooler"):
-            self.encoder.pooler = None
+        self.encoder = bare_encoder(base)
         self.projection = nn.Linear(base.config.hidden_size, _PROJECTION)
         self.verdict = nn.Linear(_PROJECTION, 1)
 
     def forward(self, way: Pass, pad: int, ids: torch.Tensor, positions: torch.Tensor) -> Any:
-        if is_known(self.encoder):
-            layout, encoder = Layout(ids != IGNORED), stack_of(self.encoder, partial(trainable, way.dtype))
-            states = layout.unpack(way.encode(encoder, layout, ids.clamp(min=0)))  # (rows, ids, width)
-        else:
-            states = self.encoder(**unpadded(ids, pad))[0]
+        states = states_of(self.encoder, way, pad, ids)  # (rows, ids, width)
         tokens = states.take_along_dim(positions[..., None], dim=1)  # (rows, draft tokens, width)
         return self.verdict(self.projection(tokens)).squeeze(-1)  # (rows, draft tokens)
 
@@ -77,17 +66,12 @@ class Reviewer:
     @classmethod
     def open(cls, folder: Path) -> Self:
         with explained(folder):
-            config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-            kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModel
-            reviewer = cls(kind.from_config(config), CodeTokenizer(read_tokenizer(folder)))
-            load_model(reviewer.model, folder / _WEIGHTS)
+            reviewer = cls(untrained_base(folder), CodeTokenizer(read_tokenizer(folder)))
+            load_model(reviewer.model, folder / WEIGHTS)
         return reviewer
 
     def save(self, folder: Path) -> None:
-        with new_folder(folder) as new:
-            self._config.save_pretrained(new)
-            self.tokenizer.pretrained.save_pretrained(new)
-            save_model(self.model, str(new / _WEIGHTS))
+        save_network(folder, self.model, self._config, self.tokenizer.pretrained)
 
     def _inputs(self, sources: Sequence[str], drafts: Sequence[str]) -> list[tuple[Example, int, bool]]:
         """Each row's unlabelled example, its number of lexical tokens, and whether it was cut."""
@@ -142,8 +126,7 @@ class Reviewer:
                 advance(len(batch))
                 return [row[: len(example.positions)] for row, example in zip(rows, batch, strict=True)]
 
-            budget = _BATCH_TOKENS if self._device.type == "cpu" else _GPU_BATCH_TOKENS
-            return in_batches(work, [example.inputs for example in examples], budget)
+            return in_batches(work, [example.inputs for example in examples], batch_tokens(self.model))
 
     def probabilities(self, sources: Sequence[str], drafts: Sequence[str]) -> list[tuple[list[float], bool]]:
         """For each draft, how likely each lexical token is to be right, and whether its input was cut.

@@ -1,1 +1,1 @@
-"""Retrievers, behind one protocol."""
+"""Retrievers, behind one interface."""

@@ -12,7 +12,7 @@ import bm25s
 import numpy as np
 from numpy.typing import NDArray
 
-from sagkit.retrieval.ranking import Scores, best_rows
+from sagkit.retrieval.ranking import Retriever, Scores, best_rows
 
 # A word is common if more than one row in `_RARITY` has it. Each such word keeps a score for every row.
 _RARITY, _MOST_COMMON_WORDS = 16, 256
@@ -57,7 +57,7 @@ class _Index:
         return sums
 
 
-class Bm25:
+class Bm25(Retriever):
     def __init__(self, sources: Sequence[str]) -> None:
         self._numbers: dict[str, int] = {}
         texts = [[self._numbers.setdefault(word, len(self._numbers)) for word in _words(one)] for one in sources]

@@ -12,22 +12,22 @@ from sagkit.retrieval.ranking import Retriever
 
 
 class Memory:
-    """The training split, searched by source. Answers play no part in choosing a hit."""
+    """The training split, searched by BM25 unless a `retriever` is given. A query's answer plays no part."""
 
-    def __init__(self, train: Dataset) -> None:
+    def __init__(self, train: Dataset, retriever: Retriever | None = None) -> None:
         sources = column(train, "source")
         self._targets = column(train, "target")
-        self._retriever: Retriever = Bm25(sources)
+        self._retriever = retriever or Bm25(sources)
         self._by_group: dict[str, list[int]] = defaultdict(list)
         self._by_source: dict[str, list[int]] = defaultdict(list)
         for index, (source, group) in enumerate(zip(sources, column(train, "group"), strict=True)):
             self._by_group[group].append(index)
             self._by_source[source_key(source)].append(index)
 
-    def drafts(
-        self, sources: Sequence[str], groups: Sequence[str] = (), *, training: bool = False, rank: int = 1
-    ) -> list[str]:
-        """The code of each source's hit at `rank`, or "" where there are too few rows to choose from.
+    def hits(
+        self, sources: Sequence[str], groups: Sequence[str], count: int, *, training: bool = False
+    ) -> list[list[str]]:
+        """The code of each source's best `count` hits, with "" for those that there are too few rows to give.
 
         A row's own group is barred; for `training` rows, so is every row with the same source.
         """
@@ -36,9 +36,16 @@ class Memory:
             + (self._by_source.get(source_key(source), []) if training else [])
             for index, source in enumerate(sources)
         )
-        drafts = []
+        found = []
         with progress("retrieving", len(sources)) as advance:
-            for hits in self._retriever.hits(sources, barred, rank):
-                drafts.append(self._targets[hits[-1]] if len(hits) == rank else "")
+            for rows in self._retriever.hits(sources, barred, count):
+                found.append([self._targets[row] for row in rows] + [""] * (count - len(rows)))
                 advance(1)
-        return drafts
+        return found
+
+    def drafts(
+        self, sources: Sequence[str], groups: Sequence[str] = (), *, training: bool = False, rank: int = 1
+    ) -> list[str]:
+        """The code of each source's hit at `rank`."""
+        count = min(rank, len(self._targets) + 1)
+        return [hits[-1] for hits in self.hits(sources, groups, count, training=training)]

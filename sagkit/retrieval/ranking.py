@@ -1,7 +1,7 @@
 """What every retriever does: rank the rows of the memory for a source."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 Scores = NDArray[np.float32]
 
 
-class Retriever(Protocol):
+class Retriever(ABC):
+    @abstractmethod
     def scores(self, sources: Sequence[str]) -> Iterator[Scores]:
         """Each source's likeness to every row."""
 
     def hits(self, sources: Sequence[str], barred: Iterable[Sequence[int]], count: int) -> Iterator[list[int]]:
         """For each source, the `count` most similar rows that are not `barred` to it, best first."""
+        return (best_rows(scores, own, count) for scores, own in zip(self.scores(sources), barred, strict=True))
 
 
 def best_rows(scores: Scores, barred: Sequence[int], count: int) -> list[int]:

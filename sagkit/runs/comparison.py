@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sagkit.data.syntax import LANGUAGES
 from sagkit.errors import SagkitError, choices
 from sagkit.metrics.items import CARRIED, Item, item_of, joined, read_predictions, read_references
-from sagkit.metrics.scoring import RESAMPLES, Scorer, require_references
+from sagkit.metrics.scoring import RESAMPLES, Scorer, marked, require_references
 from sagkit.metrics.significance import interval, paired_p_value, resampled
 from sagkit.storage import read_manifest
 
@@ -93,8 +93,8 @@ def _prepared(
     data: "DatasetDict | None",
     split: str | None,
     options: dict[str, Any],
-) -> tuple[Scorer, list[list[tuple[str, ...]]]]:
-    """The scorer for the systems' common rows, and each system's samples in their order."""
+) -> tuple[Scorer, list[list[tuple[str, ...]]], list[str]]:
+    """The scorer for the systems' common rows, each system's samples in their order, and any oracle that it had."""
     if (references and data is not None) or (reference_column and not references):
         raise SagkitError("Give --references or --data, not both. --reference-column goes with --references.")
     options = {"protocol": None, "language": None, "resamples": RESAMPLES, "execute": None} | options
@@ -115,7 +115,8 @@ def _prepared(
         raise SagkitError(f"The runs' data have the protocols {sorted(protocols)}. Choose one with --protocol.")
     options["protocol"] = protocols.pop()
     options["language"] = options["language"] or next(filter(None, map(language_of, records)), None)
-    return Scorer(aligned[0], **options), [[item.samples for item in items] for items in aligned]
+    oracles = [max((item.oracle for item in system.items), default="") for system in systems]
+    return Scorer(aligned[0], **options), [[item.samples for item in items] for items in aligned], oracles
 
 
 def score_file(
@@ -131,8 +132,8 @@ def score_file(
 
     References come from the `references` files, from a `split` of `data`, or from the predictions' own rows.
     """
-    scorer, [samples] = _prepared([predictions], references, reference_column, data, split, options)
-    return {"rows": len(samples), "protocol": scorer.protocol, **scorer(samples)}
+    scorer, [samples], [oracle] = _prepared([predictions], references, reference_column, data, split, options)
+    return {"rows": len(samples), "protocol": scorer.protocol, **marked(scorer(samples), oracle)}
 
 
 def compare(
@@ -149,12 +150,12 @@ def compare(
         raise SagkitError("Give two or more runs or files to compare. For one, use `sagkit score`.")
     if options.get("resamples") == 0:
         raise SagkitError("A comparison needs --resamples of 1 or more.")
-    scorer, samples = _prepared(systems, references, reference_column, data, split, options)
+    scorer, samples, oracles = _prepared(systems, references, reference_column, data, split, options)
     measured = list(map(scorer.measure, samples))
     baseline = measured[0][0]
     drawn = [resampled(measures, scorer.resamples, scorer.seed) for measures, _ in measured]
     results = []
-    for name, (measures, details), own in zip(systems, measured, drawn, strict=True):
+    for name, (measures, details), own, oracle in zip(systems, measured, drawn, oracles, strict=True):
         differences = {
             metric: {
                 "difference": measure.score() - baseline[metric].score(),
@@ -164,6 +165,7 @@ def compare(
             for metric, measure in measures.items()
             if measures is not baseline
         }
-        results.append({"name": str(name), **scorer.report(measures, details), "against_baseline": differences or None})
+        scores = marked(scorer.report(measures, details), oracle)
+        results.append({"name": str(name), "oracle": None, **scores, "against_baseline": differences or None})
     signature = scorer.signature().replace("|sagkit:", "|test:randomisation|sagkit:")
     return {"rows": len(samples[0]), "metrics": list(baseline), "systems": results, "signature": signature}

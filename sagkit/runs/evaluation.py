@@ -13,8 +13,9 @@ from sagkit.decoding.refinement import Trace
 from sagkit.errors import SagkitError
 from sagkit.execution.settings import Execution
 from sagkit.metrics.items import Item
-from sagkit.metrics.scoring import RESAMPLES, Scorer, text_scores
+from sagkit.metrics.scoring import RESAMPLES, Scorer, marked, text_scores
 from sagkit.runs.comparison import carried_columns, items_of, language_of, split_of
+from sagkit.runs.controls import RERANKED_HITS, Controls, Masks, relabelling, reranked
 from sagkit.runs.run import Run, load_run
 
 
@@ -62,6 +63,9 @@ def evaluate(
     protocol: str | None = None,
     rounds: int | None = None,
     retrieval_rank: int = 1,
+    oracle_rerank: bool = False,
+    masks: Masks = "reviewer",
+    threshold: float | None = None,
     language: str | None = None,
     resamples: int = RESAMPLES,
     seed: int = 0,
@@ -73,8 +77,13 @@ def evaluate(
     The top level has what `score` gives for the round that validation chose, or for round `rounds`. Beside it
     are all `rounds`, the `floor` of copying the top hit, the scores on `unseen` rows, and each row's record
     in `predictions`. `split` defaults to the first of test, validation and train that is there.
+
+    `oracle_rerank`, `masks` and `threshold` are for experiments, and stand in for the run's own choices.
     """
+    controls = Controls.checked({"masks": masks, "oracle_rerank": oracle_rerank, "threshold": threshold})
     run = run if isinstance(run, Run) else load_run(run)
+    run._check(rounds, retrieval_rank)
+    controls.check(run, retrieval_rank)
     is_own = data is None
     if data is None:
         data = run._held_out()
@@ -99,27 +108,39 @@ def evaluate(
         raise SagkitError("A run writes one answer a row, so it has only pass@1. Leave out --k.")
     sources, groups = (column(data[split], name) for name in ("source", "group"))
     training = is_own and split == "train"
-    traces = run._trace(sources, rounds, groups, training=training, rank=retrieval_rank)
+    references = [item.references or ("",) for item in items]
+    if controls.oracle and not answered:
+        raise SagkitError(f"An oracle reads the answers, and the {split} rows have none.")
+    if oracle_rerank:
+        if not scorer.language:
+            raise SagkitError("--oracle-rerank orders the hits by CodeBLEU. Add --language.")
+        found = run._memory.hits(sources, groups, RERANKED_HITS, training=training)
+        drafts: Sequence[str | None] = [
+            reranked(tuple(hits), own, scorer.language)[retrieval_rank - 1]
+            for hits, own in zip(found, references, strict=True)
+        ]
+    else:
+        drafts = run._drafts(sources, groups, training=training, rank=retrieval_rank)
+    traces = run._trace(sources, drafts, rounds, threshold, relabelling(masks, references, seed))
     last = run.manifest["inference"]["max_rounds"] if rounds is None else rounds
     answers = [trace.prediction for trace in traces]
-    result = scorer([[answer] for answer in answers])
+    result = marked(scorer([[answer] for answer in answers]), controls.oracle)
     predictions = [
-        {"id": row["id"], **trace.as_json(), **row}
+        {"id": row["id"], **trace.as_json(), **row, **({"oracle": controls.oracle} if controls.oracle else {})}
         for row, trace in zip(carried_columns(data, split), traces, strict=True)
     ]
     for row, verdicts in zip(predictions, result.get("execution", {}).get("verdicts", ()), strict=False):
         row |= verdicts[0] if verdicts else {}
-    references = [item.references or [""] for item in items] if answered else None
     compared = answered and run._has_data()
-    hits = run._memory.drafts(sources, groups, training=training) if compared else []
+    hits = run._floor.drafts(sources, groups, training=training) if compared else []
     return {
         "split": split,
         "rows": len(items),
         "protocol": scorer.protocol,
         **result,
         "round": traces[0].answer_round,
-        "threshold": run.threshold,
-        "rounds": scores_by_round(traces, references, last, scorer.protocol),
+        "threshold": threshold or run.threshold,
+        "rounds": scores_by_round(traces, references if answered else None, last, scorer.protocol),
         "floor": _plain_scores(scorer, items, hits, range(len(items))) if compared else None,
         "unseen": _plain_scores(scorer, items, answers, _unseen_rows(run, data, split)) if compared else None,
         "predictions": predictions,

@@ -34,11 +34,14 @@ class RunFolder:
         # A pushed run has its generator at the top.
         self.generator = path if any(path.glob("model*.safetensors")) else path / "generator"
         self.reviewer = path / "reviewer"
+        self.retriever = path / "retriever"
+        self.vectors = path / "vectors.npy"
         self.queue = path / "queue.parquet"
         self.logs = path / "logs"
         self.checkpoints = path / "checkpoints"
         self.initial_generator = self.checkpoints / "initial-generator"
         self.initial_reviewer = self.checkpoints / "initial-reviewer"
+        self.initial_retriever = self.checkpoints / "initial-retriever"
         self._history = path / "history.jsonl"
 
     def predictions(self, split: str) -> Path:

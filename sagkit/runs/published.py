@@ -38,7 +38,11 @@ CHECKPOINT_FILES = (
 )
 MEMORY_FILE = "data/train.parquet"
 RECORD_FILES = (MANIFEST, "history.jsonl", f"data/{MANIFEST}")
-RUN_FILES = (*RECORD_FILES, MEMORY_FILE, *CHECKPOINT_FILES, *(f"reviewer/{name}" for name in CHECKPOINT_FILES))
+RUN_FILES = (
+    *RECORD_FILES,
+    MEMORY_FILE,
+    *(part + name for part in ("", "reviewer/", "retriever/") for name in CHECKPOINT_FILES),
+)
 
 
 def locate_run(given: str | Path, files: tuple[str, ...] = RUN_FILES) -> Path:

@@ -10,7 +10,7 @@ from datasets import DatasetDict
 from sagkit.data.folder import open_folder
 from sagkit.data.loading import Data, load_data, load_named
 from sagkit.data.text import checked_text
-from sagkit.decoding.refinement import Refiner, Trace
+from sagkit.decoding.refinement import Refiner, Relabel, Round, Trace
 from sagkit.errors import SagkitError
 from sagkit.models.generator import Generator, Output
 from sagkit.models.reviewer import Reviewer
@@ -18,6 +18,7 @@ from sagkit.progress import warn
 from sagkit.retrieval.memory import Memory
 from sagkit.runs.folder import RunFolder
 from sagkit.runs.published import as_trained, locate_run
+from sagkit.runs.recall import memory_of
 
 MAX_ROUNDS = 100
 
@@ -34,6 +35,7 @@ class Run:
         self.manifest = self._folder.finished_manifest("inference")
         self._published: dict[str, Any] = self.manifest.get("published", {})
         self._given = memory
+        self._only_retrieves = self.manifest["method"] == "retriever"
         self.rounds: int = self.manifest["inference"]["rounds"]
         self.threshold: float | None = self.manifest["inference"]["threshold"]
 
@@ -79,6 +81,8 @@ class Run:
 
     @cached_property
     def generator(self) -> Generator:
+        if self._only_retrieves:
+            raise SagkitError(f"{self.path} is a retriever, and has no generator. Give it as --retriever.")
         return Generator.open(self._folder.generator)
 
     @cached_property
@@ -87,7 +91,13 @@ class Run:
 
     @cached_property
     def _memory(self) -> Memory:
-        return Memory(self.data["train"])
+        kind = self.manifest["inference"]["retriever"]
+        return memory_of(self._folder, kind, self.data["train"], is_own=self._given is None)
+
+    @cached_property
+    def _floor(self) -> Memory:
+        """BM25, whatever the run retrieves by, so that all runs on the same data have one floor."""
+        return Memory(self.data["train"]) if self._folder.retriever.exists() else self._memory
 
     def generate(self, sources: str | Sequence[str], *, rounds: int | None = None) -> list[str]:
         """The code for each source, after the rounds that validation chose, or after `rounds`."""
@@ -99,31 +109,46 @@ class Run:
 
         By default all rounds that validation tried are run, and `prediction` is that of the one it chose.
         """
-        return self._trace([sources] if isinstance(sources, str) else list(sources), rounds)
-
-    def _trace(
-        self,
-        sources: Sequence[str],
-        rounds: int | None,
-        groups: Sequence[str] = (),
-        *,
-        training: bool = False,
-        rank: int = 1,
-    ) -> list[Trace]:
-        for number, source in enumerate(sources, start=1):
+        listed = [sources] if isinstance(sources, str) else list(sources)
+        for number, source in enumerate(listed, start=1):
             checked_text(source, "the source", f"Input {number}")
+        self._check(rounds)
+        return self._trace(listed, self._drafts(listed), rounds)
+
+    def _check(self, rounds: int | None, rank: int = 1) -> None:
         if rounds is not None and not 0 <= rounds <= MAX_ROUNDS:
             raise SagkitError(f"--rounds must be from 0 to {MAX_ROUNDS}, not {rounds}.")
         if rank < 1:
             raise SagkitError(f"--retrieval-rank counts from 1, so it cannot be {rank}.")
-        drafts: Sequence[str | None] = [None] * len(sources)
-        if self.manifest["inference"]["retriever"]:
-            drafts = self._memory.drafts(sources, groups, training=training, rank=rank)
-        elif rounds or rank > 1:
+        if (rounds or rank > 1) and not self.manifest["inference"]["retriever"]:
             raise SagkitError(f"{self.path} never read a draft. Leave out --rounds and --retrieval-rank.")
+        if rounds and self._only_retrieves:
+            raise SagkitError(f"{self.path} is a retriever, and rewrites nothing. Leave out --rounds.")
+
+    def _drafts(
+        self, sources: Sequence[str], groups: Sequence[str] = (), *, training: bool = False, rank: int = 1
+    ) -> Sequence[str | None]:
+        if not self.manifest["inference"]["retriever"]:
+            return [None] * len(sources)
+        return self._memory.drafts(sources, groups, training=training, rank=rank)
+
+    def _trace(
+        self,
+        sources: Sequence[str],
+        drafts: Sequence[str | None],
+        rounds: int | None,
+        threshold: float | None = None,
+        relabel: Relabel | None = None,
+    ) -> list[Trace]:
+        if self._only_retrieves:
+            hits = (Round(hit, (), hit or "", False, False) for hit in drafts)
+            return [Trace(source, (hit,), 0) for source, hit in zip(sources, hits, strict=True)]
         last = self.manifest["inference"]["max_rounds"] if rounds is None else rounds
-        refiner = Refiner(self.generator, self._reviewer if last else None)
-        traces = refiner.refine(sources, drafts, self.threshold, last, self.rounds if rounds is None else rounds)
+        refiner, answer = (
+            Refiner(self.generator, self._reviewer if last else None),
+            self.rounds if rounds is None else rounds,
+        )
+        traces = refiner.refine(sources, drafts, threshold or self.threshold, last, answer, relabel)
         answers = (trace.after(trace.answer_round) for trace in traces)
         self.generator.report_cuts([Output(one.output, one.input_cut, one.output_cut) for one in answers], "answers")
         return traces

@@ -1,6 +1,7 @@
 """RAG: offer each row the code of the most similar training row."""
 
 from collections import Counter
+from pathlib import Path
 
 from datasets import DatasetDict
 from pydantic import PositiveInt
@@ -8,27 +9,38 @@ from pydantic import PositiveInt
 from sagkit.data.rows import column, with_drafts
 from sagkit.progress import warn
 from sagkit.retrieval.memory import Memory
+from sagkit.retrieval.naming import BM25, dense_retriever, kind_of_retriever, load_embedder
 from sagkit.transforms.base import Transform
 
 
 class Rag(Transform):
-    """Sets `draft` in every split to the code of the BM25 hit at `rank` in the training split."""
+    """Sets `draft` in every split to the code of the hit at `rank` in the training split.
+
+    `retriever` is "bm25", a run that has a dense retriever, or a sentence encoder. `hybrid` adds BM25 to those two.
+    """
 
     name = "rag"
     needs = ("source", "target", "group")
     adds = ("draft", "draft_origin")
+    paths = ("retriever",)
 
     rank: PositiveInt = 1
+    retriever: str | Path = BM25
+    hybrid: bool = False
 
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
         self.require_train(data)
-        memory = Memory(data["train"])
-        result = DatasetDict()
-        for split, rows in data.items():
-            drafts = memory.drafts(
-                column(rows, "source"), column(rows, "group"), training=split == "train", rank=self.rank
-            )
-            if empty := drafts.count(""):
-                warn(f"{empty} {split} row(s) found no code of another problem, and have an empty draft.")
-            result[split] = with_drafts(rows, drafts, "retrieval")
-        return result
+        retriever = None
+        if kind_of_retriever(str(self.retriever), self.hybrid) != BM25:
+            retriever = dense_retriever(data["train"], load_embedder(str(self.retriever)), self.hybrid)
+        return with_hits(data, Memory(data["train"], retriever), self.rank)
+
+
+def with_hits(data: DatasetDict, memory: Memory, rank: int = 1) -> DatasetDict:
+    result = DatasetDict()
+    for split, rows in data.items():
+        drafts = memory.drafts(column(rows, "source"), column(rows, "group"), training=split == "train", rank=rank)
+        if empty := drafts.count(""):
+            warn(f"{empty} {split} row(s) found no code of another problem, and have an empty draft.")
+        result[split] = with_drafts(rows, drafts, "retrieval")
+    return result

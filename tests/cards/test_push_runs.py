@@ -141,3 +141,14 @@ def test_a_plain_checkpoint_or_a_mistyped_folder_is_no_run(user, hub, tmp_path):
     (tmp_path / "runs").mkdir()
     assert "no such folder" in user.fails("generate", "runs/missing", "x")
     assert not hub.requests
+
+
+def test_a_dense_retriever_goes_up_without_its_vectors(user, hub, hybrid_run, retriever, pairs):
+    user.runs("push", hybrid_run.path, "me/coder")
+    files = hub.repos[MODEL].files
+    assert "retriever/model.safetensors" in files and "vectors.npy" not in files
+    assert str(retriever.path.parent).encode() not in b"".join(files.values())
+    assert "`retriever/`" in hub.repos[MODEL].card
+    assert (
+        traces(user, "me/coder", pairs, "--retrieve-from", pairs).stdout == traces(user, hybrid_run.path, pairs).stdout
+    )

@@ -4,8 +4,8 @@ import shutil
 import pyarrow as pa
 import pytest
 
-from sagkit.cards import report
 from sagkit import SagkitError, SnapshotQueue, load_data
+from sagkit.cards import report
 from sagkit.labels import lexical_tokens
 from sagkit.models.reviewer import Reviewer
 from sagkit.trainers import train

@@ -1,0 +1,56 @@
+"""The BLEU of the top hit, by BM25, by a sentence encoder, and by the dense retriever that is trained from it.
+
+    python benchmarks/retrieval.py conala -o runs/retrievers
+
+The training budgets suit two CPU cores, and nothing was tuned. A retriever that is already in the folder is used again.
+"""
+
+from pathlib import Path
+
+import numpy as np
+from measuring import arguments, real_data
+
+import sagkit
+from sagkit.data.record import record_of
+from sagkit.data.rows import column
+from sagkit.retrieval.memory import Memory
+from sagkit.retrieval.naming import dense_retriever, keys_of, load_embedder
+from sagkit.trainers import train
+
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+BUDGETS = {
+    "hearthstone": {"retriever.epochs": 2, "retriever.batch_size": 16, "model.max_input_tokens": 128},
+    "conala": {"retriever.epochs": 2},
+    "django": {"retriever.steps": 150},
+}
+
+
+def main() -> None:
+    parser = arguments(__doc__)
+    parser.add_argument("data", choices=BUDGETS)
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    given = parser.parse_args()
+
+    data, output = real_data(given.data, given.folder), given.output / given.data
+    run = train("retriever", data, model=ENCODER, settings=BUDGETS[given.data], output=output, resume=True)
+    rows, protocol = run.data["train"], record_of(run.data)["protocol"]
+    plain, trained = load_embedder(ENCODER), load_embedder(str(output))
+    retrievers = {"BM25": None}
+    for name, embedder, keys in (
+        ("the sentence encoder", plain, keys_of(rows, plain)),
+        ("the trained retriever", trained, np.load(output / "vectors.npy")),
+    ):
+        retrievers[name] = dense_retriever(rows, embedder, False, keys)
+        retrievers[f"{name} and BM25"] = dense_retriever(rows, embedder, True, keys)
+    print(f"{given.data}: {len(rows):,} rows of memory, {run.manifest['planned_steps']} steps, protocol {protocol}")
+    for name, retriever in retrievers.items():
+        memory, line = Memory(rows, retriever), f"  {name:<32}"
+        for split in ("validation", "test"):
+            sources, groups, references = (column(run.data[split], key) for key in ("source", "group", "references"))
+            result = sagkit.score(memory.drafts(sources, groups), references, protocol=protocol, resamples=1000)
+            line += "   {} {:.2f} [{:.2f}, {:.2f}]".format(split, result["bleu"], *result["intervals"]["bleu"])
+        print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

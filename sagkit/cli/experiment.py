@@ -1,0 +1,38 @@
+"""`sagkit experiment`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sagkit.cli import options
+from sagkit.cli.comparison_display import Format, show_comparison
+
+
+@options.reads_data
+def experiment(
+    name: Annotated[str, typer.Argument(metavar="EXPERIMENT", help="A shipped experiment's name, or a TOML file.")],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder for its runs.")],
+    data: Annotated[str | None, typer.Option("--data", metavar="DATA", help=options.DATA_HELP)] = None,
+    model: options.Model = None,
+    retriever: options.Retriever = None,
+    recipe: options.Recipe = None,
+    assignments: options.Assignments = None,
+    form: Format = "table",
+    as_json: options.AsJson = False,
+    *,
+    reading: options.Reading,
+) -> None:
+    """Train a grid of methods, settings and seeds, and compare them. Run it again to go on after a stop."""
+    from sagkit.settings import parse_assignments
+
+    settings = parse_assignments(assignments or [])
+
+    from sagkit.processes import rank_and_count
+    from sagkit.trainers import run_experiment
+
+    result = run_experiment(
+        name, output, data, model=model, retriever=retriever, recipe=recipe, settings=settings, **reading
+    )
+    if rank_and_count()[0] == 0:
+        show_comparison(result, "json" if as_json else form)

@@ -1,0 +1,51 @@
+"""An encoder on its own, under a head of sagkit's: the reviewer's or the retriever's."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import save_model
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM
+
+from sagkit.models.batches import IGNORED, unpadded
+from sagkit.models.families import is_known, stack_of
+from sagkit.models.linear import trainable
+from sagkit.models.transformer import Layout, Pass
+from sagkit.storage import new_folder
+
+WEIGHTS = "model.safetensors"
+_BATCH_TOKENS, _GPU_BATCH_TOKENS = 2048, 32768
+
+
+def bare_encoder(base: Any) -> Any:
+    encoder = base.get_encoder() if base.config.is_encoder_decoder else base
+    if hasattr(encoder, "pooler"):
+        encoder.pooler = None
+    return encoder
+
+
+def states_of(encoder: Any, way: Pass, pad: int, ids: Tensor) -> Tensor:
+    """(rows, ids, width), from ids that are padded with `IGNORED`."""
+    if not is_known(encoder):
+        states: Tensor = encoder(**unpadded(ids, pad))[0]
+        return states
+    layout, stack = Layout(ids != IGNORED), stack_of(encoder, partial(trainable, way.dtype))
+    return layout.unpack(way.encode(stack, layout, ids.clamp(min=0)))
+
+
+def batch_tokens(network: nn.Module) -> int:
+    return _BATCH_TOKENS if next(network.parameters()).device.type == "cpu" else _GPU_BATCH_TOKENS
+
+
+def untrained_base(folder: Path) -> Any:
+    """A model of the kind that `save_network` noted, to build the network on before its weights are loaded."""
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    return (AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModel).from_config(config)
+
+
+def save_network(folder: Path, network: nn.Module, config: Any, tokenizer: Any) -> None:
+    with new_folder(folder) as new:
+        config.save_pretrained(new)
+        tokenizer.save_pretrained(new)
+        save_model(network, str(new / WEIGHTS))

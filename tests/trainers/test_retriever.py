@@ -1,0 +1,137 @@
+import json
+import math
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+import sagkit
+from sagkit import SagkitError
+from sagkit.cards import report
+from sagkit.models.embedder import Embedder
+from sagkit.models.transformer import Pass
+from sagkit.trainers import train
+from sagkit.trainers.contrast import Contrast
+from sagkit.trainers.gradients import Gradients
+from sagkit.trainers.loop import Loop
+from sagkit.trainers.settings import RetrieverSettings
+
+ROWS = [
+    ("add a and b", "a + b", "sum"),
+    ("the sum of x and y", "x + y", "sum"),
+    ("a plus b", "a  +  b", "plus"),
+    ("Add  a and b", "b + a", "commuted"),
+    ("divide a by b", "a / b", "quotient"),
+    ("multiply c and d", "c * d", "product"),
+]
+
+
+def contrast_on(splits, retriever, **settings):
+    own = RetrieverSettings(batch_size=3, queue_size=8, **settings)
+    return Contrast(Embedder.open(retriever.path / "retriever"), splits(train=ROWS)["train"], own), own
+
+
+def test_the_loss_is_the_papers_with_alike_rows_left_out(splits, retriever):
+    contrast, _ = contrast_on(splits, retriever)
+    examples, enqueue = contrast.examples(), contrast.enqueuing(torch.float32)
+    enqueue(examples[3:])
+    enqueue(examples[:3])
+    loss = contrast.loss(Pass(torch.float32), *contrast.tensors(examples[:3])).item()
+
+    embedder = Embedder.open(retriever.path / "retriever")
+    texts, codes = (embedder.vectors([row[n] for row in ROWS], side) for n, side in enumerate(("source", "target")))
+    assert texts.shape == (6, 256) and np.linalg.norm(codes, axis=1) == pytest.approx(1, abs=1e-5)
+    negatives = {0: [4, 5], 1: [2, 3, 4, 5], 2: [1, 3, 4, 5]}
+    expected = 0
+    for row, others in negatives.items():
+        for queries, keys in ((texts, codes), (codes, texts)):
+            weights = [math.exp(queries[row] @ keys[key] / 0.07) for key in (row, *others)]
+            expected -= math.log(weights[0] / sum(weights)) / 2
+    assert loss == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_momentum_encoders_trail_and_the_queues_keep_the_newest(splits, retriever):
+    contrast, _ = contrast_on(splits, retriever, momentum=0.75)
+    state, examples, enqueue = contrast.model, contrast.examples(), contrast.enqueuing(torch.float32)
+    before = state.towers["target"].projection.weight.detach().clone()
+    state.towers["target"].projection.weight.data += 1
+    for batch in (examples[:3], examples[3:], examples[:3]):
+        enqueue(batch)
+    assert torch.allclose(state.momentum["target"].projection.weight, before + 1 - 0.75**3, atol=1e-6)
+    assert state.rows.tolist() == [0, 1, 2, 3, 4, 5, 0, 1]
+
+
+@pytest.mark.gpu
+def test_micro_batches_give_the_whole_batchs_gradient(splits, retriever):
+    found = []
+    for size in (None, 1):
+        contrast, settings = contrast_on(splits, retriever, micro_batch_size=size)
+        batch, gradients = contrast.examples()[3:], Gradients("retriever", contrast, settings, "fp32")
+        contrast.enqueuing(torch.float32)(batch)
+        for _ in range(2):  # On a GPU, the second is a graph's.
+            gradients.compute(batch, 3, 0)
+        found.append(torch.cat([parameter.grad.flatten() for parameter in gradients.parameters]))
+    assert found[0].norm() > 0 and torch.allclose(*found, atol=1e-4)
+
+
+def test_it_learns_to_find_a_sources_own_code(retriever):
+    rows, embedder = retriever.data["test"], Embedder.open(retriever.path / "retriever")
+    scores = embedder.vectors(list(rows["source"]), "source") @ embedder.vectors(list(rows["target"]), "target").T
+    assert (scores.argmax(1) == np.arange(len(rows))).mean() > 0.7
+    assert retriever.history[-1]["temperature"] != pytest.approx(0.07, abs=1e-4)
+    hits = list(sagkit.Rag(retriever=retriever.path)(retriever.data)["test"]["draft"])
+    assert retriever.generate(list(rows["source"])) == hits
+    scores, bm25 = retriever.manifest["scores"]["test"], sagkit.Rag()(retriever.data)["test"]["draft"]
+    assert [scores["bleu"], scores["floor"]["bleu"]] == [
+        sagkit.score(list(code), list(rows["references"]))["bleu"] for code in (hits, bm25)
+    ]
+
+
+def test_a_resumed_retriever_equals_an_uninterrupted_one(pairs, tmp_path, monkeypatch):
+    settings = {"model.name": "scratch", "precision": "fp32", "retriever.epochs": 2, "checkpoint_minutes": 0}
+    train("retriever", pairs, settings=settings, output=tmp_path / "whole")
+    step, calls = Loop._step, iter(range(100))
+
+    def interrupted(*arguments):
+        if next(calls) == 5:
+            raise KeyboardInterrupt
+        step(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Loop, "_step", interrupted)
+        train("retriever", pairs, settings=settings, output=tmp_path / "run")
+    train("retriever", output=tmp_path / "run", resume=True)
+    whole, resumed = ((tmp_path / name / "retriever/model.safetensors").read_bytes() for name in ("whole", "run"))
+    assert whole == resumed
+
+
+def test_a_run_keeps_the_retriever_that_it_trained_with(hybrid_run, retriever, tmp_path):
+    expected = sagkit.Rag(retriever=retriever.path, hybrid=True)(hybrid_run.data)
+    sources, drafts = (list(expected["test"][name]) for name in ("source", "draft"))
+    assert drafts != list(sagkit.Rag()(hybrid_run.data)["test"]["draft"])
+    stored = map(json.loads, (hybrid_run.path / "predictions/test.jsonl").read_text().splitlines())
+    assert [row["rounds"][0]["draft"] for row in stored] == drafts
+    assert hybrid_run._folder.snapshot(0)["draft"].to_pylist() == list(expected["train"]["draft"])
+
+    moved = shutil.copytree(hybrid_run.path, tmp_path / "moved")
+    (moved / "vectors.npy").write_bytes(b"")
+    with pytest.raises(SagkitError, match="Delete it"):
+        sagkit.load_run(moved).generate("add a and b")
+    (moved / "vectors.npy").unlink()
+    assert [trace.rounds[0].draft for trace in sagkit.load_run(moved).trace(sources)] == drafts
+    other = sagkit.load_data(sagkit.load_data("demo")["test"])
+    assert (
+        sagkit.load_run(hybrid_run.path, retrieve_from=other).trace("x")[0].rounds[0].draft in other["train"]["target"]
+    )
+
+
+def test_a_retriever_is_reported_but_generates_nothing(retriever, hybrid_run, cli, tmp_path):
+    page = report([retriever.path, hybrid_run.path], tmp_path / "page.html").read_text()
+    assert "The retriever&#39;s loss" in page and str(retriever.path) not in page
+    for command, message in {
+        ("train", "rag", "--model", retriever.path, "-o", "out"): "Give it as --retriever",
+        ("generate", retriever.path, "text", "--rounds", 1): "rewrites nothing",
+        ("push", retriever.path, "me/finder", "--dry-run"): "inside a run that uses it",
+    }.items():
+        assert message in cli(*command).stderr
