@@ -107,7 +107,12 @@ def read_grid(experiment: str | Path) -> Grid:
         grid = Grid.checked(read_toml(path))
     except SagkitError as error:
         raise SagkitError(f"In {experiment}: {error}") from None
-    axes = [grid.methods, grid.seeds or [0], *grid.vary.values(), *grid.evaluate.model_dump(exclude_none=True).values()]
+    axes: list[list[Any]] = [
+        grid.methods,
+        grid.seeds or [0],
+        *grid.vary.values(),
+        *grid.evaluate.model_dump(exclude_none=True).values(),
+    ]
     if not 2 <= (count := prod(map(len, axes))) <= _MOST_SYSTEMS:
         raise SagkitError(f"{experiment} has {count:,} system(s) to compare, and may have from 2 to {_MOST_SYSTEMS:,}.")
     if "seed" in grid.vary:

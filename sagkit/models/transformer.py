@@ -57,7 +57,7 @@ class Layout:
 
     def heads(self, tokens: Tensor, count: int) -> Tensor:
         """(rows, heads, width, head width)."""
-        return self.unpack(tokens).unflatten(-1, (count, -1)).transpose(1, 2)
+        return torch.unflatten(self.unpack(tokens), -1, (count, -1)).transpose(1, 2)
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:
@@ -172,7 +172,8 @@ class Pass:
         `past` has the position of each row's first id, the number of keys that are remembered, and what does so.
         """
         positions = torch.arange(ids.shape[1], device=ids.device)[None]
-        keys, remember = positions, [None] * len(stack.layers)
+        keys = positions
+        remember: Sequence[Remember | None] = [None] * len(stack.layers)
         if past is not None:
             positions, keys, remember = (
                 positions + past[0][:, None],
