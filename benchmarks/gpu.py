@@ -5,9 +5,11 @@
     python benchmarks/gpu.py --size tiny --share 0.05    # the same code, small enough for a CPU
 
 It runs the comparisons of training.py, trains the model on so that its drafts end, and runs those of drafting.py.
+CUDA graphs are on, unless SAGKIT_CUDA_GRAPHS is 0.
 """
 
 import math
+import os
 import time
 from pathlib import Path
 
@@ -62,6 +64,7 @@ def main() -> None:
     parser.add_argument("--size", default="base", help="of the scratch model")
     parser.add_argument("--share", type=float, default=1.0, help="of the rows and steps")
     given, start = parser.parse_args(), time.monotonic()
+    os.environ.setdefault("SAGKIT_CUDA_GRAPHS", "1")
     if torch.cuda.is_available():
         print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
     elif given.size == "base":

@@ -9,7 +9,8 @@ import torch
 
 
 def uses_graphs(device: torch.device) -> bool:
-    return device.type == "cuda" and os.environ.get("SAGKIT_CUDA_GRAPHS") != "0"
+    """Only on request, since no GPU has run them."""
+    return device.type == "cuda" and os.environ.get("SAGKIT_CUDA_GRAPHS") == "1"
 
 
 @cache

@@ -3,7 +3,6 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
 import transformers
 
 import sagkit
@@ -12,25 +11,12 @@ from sagkit.retrieval import dense
 from sagkit.retrieval.bm25 import Bm25
 from sagkit.retrieval.naming import load_embedder
 
-TEXTS = ["add a and b", "sort the list by its second item", "[SEP] a", "\x00", "add a and b"]
+TEXTS = ["add a and b", "if a + b : r = c / d", "[SEP] a", "\x00", "add a and b"]
 
 
 class Fixed:
     def __init__(self, vectors):
         self.vectors = lambda texts, _: vectors[list(map(int, texts))]
-
-
-@pytest.fixture(scope="module")
-def bert(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("bert")
-    words = dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *" ".join(TEXTS[:2]).split()])
-    transformers.BertTokenizer({word: number for number, word in enumerate(words)}).save_pretrained(folder)
-    torch.manual_seed(0)
-    config = transformers.BertConfig(
-        vocab_size=len(words), hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16
-    )
-    transformers.BertModel(config).save_pretrained(folder)
-    return folder
 
 
 def with_modules(bert, folder, pooling, *more):
@@ -91,7 +77,7 @@ def test_what_cannot_retrieve_is_refused(bert, trained, tmp_path, splits):
 
 
 def test_a_row_finds_neither_its_group_nor_its_own_source(bert, splits, cli):
-    rows = [("add a", "own", "1"), ("add a b", "group", "1"), ("ADD a", "source", "2"), ("sort", "other", "3")]
+    rows = [("add a", "own", "1"), ("add a b", "group", "1"), ("ADD a", "source", "2"), ("g", "other", "3")]
     sagkit.save_data(splits(train=rows), "rows")
     assert cli("augment", "rows", "--mode", "rag", "--retriever", bert, "-o", "out").returncode == 0
     assert sagkit.load_data("out")["train"]["draft"][0] == "other"
