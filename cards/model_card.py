@@ -30,7 +30,8 @@ def used_settings(manifest: Mapping[str, Any], history: Sequence[Mapping[str, An
     unused += [] if settings.get("lora", {}).get("rank") else ["lora."]
     unused += [] if manifest["inference"]["max_rounds"] else ["queue.", "selection.max_rounds"]
     if "reviewer" not in stages:
-        unused += ["reviewer.", "selection.thresholds", "queue.masked", "queue.whole", "queue.miss", "queue.false"]
+        unused += ["reviewer.", "selection.thresholds", "selection.max_hits"]
+        unused += ["queue.masked", "queue.whole", "queue.miss", "queue.false"]
     unused += [] if settings["model"]["name"] == "scratch" else ["model.size", "model.architecture"]
     unused += ["generator.", "retriever.name"] if "retriever" in stages else ["retriever."]
     is_dense = "retriever" not in stages and manifest["inference"]["retriever"] in ("dense", "hybrid")

@@ -63,6 +63,7 @@ class Trainer(ABC):
         self.validation = self._unseen(self._data["validation"])
         self.inference: dict[str, Any] = {
             "retriever": retriever,
+            "hits": 1,
             "threshold": None,
             "rounds": 0,
             "max_rounds": 0,

@@ -28,8 +28,8 @@ def _check(grid: Grid, cell: Cell, recipe: str | Path | None, data: Data | None,
     kind: type[Trainer] = load_plugin("trainer", cell.method)
     settled(chosen_recipe(kind, recipe, data, settings), settings)
     asked = grid.evaluate
-    if (asked.masks or asked.threshold) and not kind.reviews:
-        raise SagkitError(f"{cell.method} has no reviewer, so it cannot be evaluated by masks or threshold.")
+    if (asked.masks or asked.threshold or max(asked.hits or [1]) > 1) and not kind.reviews:
+        raise SagkitError(f"{cell.method} has no reviewer, so it cannot be evaluated by masks, threshold or hits.")
     ranks, reranks = max(asked.retrieval_rank or [1]), any(asked.oracle_rerank or ())
     if (any(asked.rounds or ()) or ranks > 1 or reranks) and not kind.retrieves:
         raise SagkitError(f"{cell.method} reads no draft, so it cannot be evaluated by rounds or retrieval rank.")
@@ -54,7 +54,9 @@ def _claim(folder: Path, shared: Mapping[str, Any]) -> None:
 def _evaluated(run: Run, options: Mapping[str, Any], file: Path) -> Path:
     if not on_first(file.exists):
         note(f"Evaluating {file.stem} with {file.parent.name}.")
-        predictions = evaluate(run, resamples=0, **options)["predictions"]
+        # Like the later ranks, the first is to be one hit.
+        ranked = {"hits": 1} if {"retrieval_rank", "oracle_rerank"} & set(options) else {}
+        predictions = evaluate(run, resamples=0, **(ranked | dict(options)))["predictions"]
         on_first(lambda: write_json_lines(file, predictions))
     return file
 

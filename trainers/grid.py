@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field
 from sagkit.data.text import read_toml
 from sagkit.errors import SagkitError, choices
 from sagkit.runs.controls import Masks
-from sagkit.runs.run import MAX_ROUNDS
+from sagkit.runs.run import MAX_HITS, MAX_ROUNDS
 from sagkit.settings import Settings, flatten
 from sagkit.trainers.settings import Threshold
 
@@ -31,6 +31,7 @@ class Evaluations(Settings):
     """Keywords of `evaluate`, each with the values to try."""
 
     rounds: Annotated[list[Annotated[int, Field(ge=0, le=MAX_ROUNDS)]], *_Several] | None = None
+    hits: Annotated[list[Annotated[int, Field(ge=1, le=MAX_HITS)]], *_Several] | None = None
     oracle_rerank: Annotated[list[bool], *_Several] | None = None
     retrieval_rank: Annotated[list[Annotated[int, Field(ge=1)]], *_Several] | None = None
     threshold: Annotated[list[Threshold], *_Several] | None = None

@@ -17,7 +17,7 @@ from sagkit.errors import SagkitError
 from sagkit.models.device import Precision
 from sagkit.models.loading import ModelSettings
 from sagkit.retrieval.naming import BM25
-from sagkit.runs.run import MAX_ROUNDS
+from sagkit.runs.run import MAX_HITS, MAX_ROUNDS
 from sagkit.settings import Settings, Share
 from sagkit.snapshots import QueueSettings
 
@@ -76,6 +76,7 @@ class RetrieverSettings(StageSettings):
 
 
 class SelectionSettings(Settings):
+    max_hits: int = Field(default=8, ge=1, le=MAX_HITS)
     max_rounds: int = Field(default=3, ge=1, le=MAX_ROUNDS)
     thresholds: list[Threshold] = Field(default=[0.1, 0.3, 0.5, 0.7, 0.9], min_length=1, max_length=100)
     rows: PositiveInt | None = 1000

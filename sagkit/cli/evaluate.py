@@ -19,6 +19,7 @@ def evaluate(
     data: scoring_options.Data = None,
     split: scoring_options.Split = None,
     rounds: options.Rounds = None,
+    hits: options.Hits = None,
     retrieval_rank: Annotated[int, typer.Option(metavar="K", help="Start from the K-th best hit.")] = 1,
     oracle_rerank: Annotated[
         bool, typer.Option("--oracle-rerank", help="First order the top 32 hits by CodeBLEU against the answer.")
@@ -44,7 +45,7 @@ def evaluate(
         require_new_file(output)
     keywords, rows = scoring_options.keywords(scoring), scoring_options.loaded(data, reading)
     loaded = sagkit.load_run(run, retrieve_from=retrieve_from)
-    keywords |= {"oracle_rerank": oracle_rerank, "masks": masks, "threshold": threshold}
+    keywords |= {"hits": hits, "oracle_rerank": oracle_rerank, "masks": masks, "threshold": threshold}
     result = sagkit.evaluate(loaded, rows, split=split, rounds=rounds, retrieval_rank=retrieval_rank, **keywords)
     predictions = result.pop("predictions")
     if output is not None:

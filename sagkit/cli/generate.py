@@ -28,6 +28,7 @@ def generate(
     ] = None,
     trace: Annotated[bool, typer.Option("--trace", help="Show each round's draft, masks and rewrite.")] = False,
     rounds: options.Rounds = None,
+    hits: options.Hits = None,
     retrieve_from: options.RetrieveFrom = None,
     as_json: options.AsJson = False,
     *,
@@ -46,7 +47,7 @@ def generate(
         raise SagkitError("--from, --targets, --target-column and --group-column go with --retrieve-from. Add it.")
     memory = None if retrieve_from is None else sagkit.load_data(retrieve_from, **reading)
     loaded = sagkit.load_run(run, retrieve_from=memory)
-    for one in loaded.trace(sources, rounds=loaded.rounds if rounds is None and not trace else rounds):
+    for one in loaded.trace(sources, rounds=loaded.rounds if rounds is None and not trace else rounds, hits=hits):
         if trace and not as_json:
             show_trace(one.as_json())
         elif as_json or input_file:

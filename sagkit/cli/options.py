@@ -40,6 +40,10 @@ Rounds = Annotated[
     int | None,
     typer.Option(metavar="N", help="Answer after N rewrites, not the number that validation chose."),
 ]
+Hits = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Pick among the drafts from N hits, not the number that validation chose."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 Command = Callable[..., None]

@@ -70,7 +70,8 @@ def _in_brief(result: Mapping[str, Any]) -> str:
 def show_evaluation(result: Mapping[str, Any]) -> None:
     """Show what `evaluate` gives."""
     threshold = f", masking below {result['threshold']}" if result["threshold"] else ""
-    print(f"{result['split']}: {result['rows']:,} rows{threshold}")
+    hits = f", picking among {result['hits']} hits" if result.get("hits", 1) > 1 else ""
+    print(f"{result['split']}: {result['rows']:,} rows{hits}{threshold}")
     print("round    BLEU  exact match  changed  cut inputs  cut outputs")
     for line in result["rounds"]:
         mark = "  <- answer" if line["round"] == result["round"] else ""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from sagkit.decoding.picking import promise
 from sagkit.labels import Span, mask_spans, masked_text
 from sagkit.models.generator import Generator, Output
 from sagkit.models.reviewer import Reviewer
@@ -89,6 +90,23 @@ class Refiner:
             Round(draft, spans, output.text, output.input_cut or review_cut, output.output_cut)
             for (_, draft, spans), output, review_cut in zip(requests, outputs, review_cuts, strict=True)
         ]
+
+    def picked(self, sources: Sequence[str], hits: Sequence[Sequence[str]]) -> list[str]:
+        """Of each source's `hits`, the one from which the most promising draft is written. The earliest wins a tie."""
+        found = [[own[0], *filter(None, own[1:])] for own in hits]
+        requests: list[_Request] = [
+            (source, hit, ()) for source, own in zip(sources, found, strict=True) if len(own) > 1 for hit in own
+        ]
+        outputs = [output.text for output in _remembered(self._outputs, requests, self._generate)]
+        reviews = self.reviews((request[0], text) for request, text in zip(requests, outputs, strict=True))
+        picks, end = [], 0
+        for own in found:
+            scores = [0.0]
+            if len(own) > 1:
+                start, end = end, end + len(own)
+                scores = promise(outputs[start:end], reviews[start:end], own)
+            picks.append(own[scores.index(max(scores))])
+        return picks
 
     def refine(
         self,

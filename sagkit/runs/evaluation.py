@@ -62,6 +62,7 @@ def evaluate(
     split: str | None = None,
     protocol: str | None = None,
     rounds: int | None = None,
+    hits: int | None = None,
     retrieval_rank: int = 1,
     oracle_rerank: bool = False,
     masks: Masks = "reviewer",
@@ -78,11 +79,12 @@ def evaluate(
     are all `rounds`, the `floor` of copying the top hit, the scores on `unseen` rows, and each row's record
     in `predictions`. `split` defaults to the first of test, validation and train that is there.
 
-    `oracle_rerank`, `masks` and `threshold` are for experiments, and stand in for the run's own choices.
+    `hits`, `oracle_rerank`, `masks` and `threshold` are for experiments, and stand in for the run's own choices.
     """
     controls = Controls.checked({"masks": masks, "oracle_rerank": oracle_rerank, "threshold": threshold})
     run = run if isinstance(run, Run) else load_run(run)
-    run._check(rounds, retrieval_rank)
+    run._check(rounds, hits, retrieval_rank)
+    hits = hits or (1 if oracle_rerank or retrieval_rank > 1 else run.hits)
     controls.check(run, retrieval_rank)
     is_own = data is None
     if data is None:
@@ -115,13 +117,13 @@ def evaluate(
         if not scorer.language:
             raise SagkitError("--oracle-rerank orders the hits by CodeBLEU. Add --language.")
         found = run._memory.hits(sources, groups, RERANKED_HITS, training=training)
-        drafts: Sequence[str | None] = [
-            reranked(tuple(hits), own, scorer.language)[retrieval_rank - 1]
-            for hits, own in zip(found, references, strict=True)
+        offered: list[list[str]] | None = [
+            reranked(tuple(own), answers, scorer.language)[retrieval_rank - 1 :][:hits]
+            for own, answers in zip(found, references, strict=True)
         ]
     else:
-        drafts = run._drafts(sources, groups, training=training, rank=retrieval_rank)
-    traces = run._trace(sources, drafts, rounds, threshold, relabelling(masks, references, seed))
+        offered = run._hits(sources, groups, count=hits, training=training, rank=retrieval_rank)
+    traces = run._trace(sources, offered, rounds, threshold, relabelling(masks, references, seed))
     last = run.manifest["inference"]["max_rounds"] if rounds is None else rounds
     answers = [trace.prediction for trace in traces]
     result = marked(scorer([[answer] for answer in answers]), controls.oracle)
@@ -132,16 +134,17 @@ def evaluate(
     for row, verdicts in zip(predictions, result.get("execution", {}).get("verdicts", ()), strict=False):
         row |= verdicts[0] if verdicts else {}
     compared = answered and run._has_data()
-    hits = run._floor.drafts(sources, groups, training=training) if compared else []
+    copies = run._floor.drafts(sources, groups, training=training) if compared else []
     return {
         "split": split,
         "rows": len(items),
         "protocol": scorer.protocol,
         **result,
+        "hits": hits,
         "round": traces[0].answer_round,
         "threshold": threshold or run.threshold,
         "rounds": scores_by_round(traces, references if answered else None, last, scorer.protocol),
-        "floor": _plain_scores(scorer, items, hits, range(len(items))) if compared else None,
+        "floor": _plain_scores(scorer, items, copies, range(len(items))) if compared else None,
         "unseen": _plain_scores(scorer, items, answers, _unseen_rows(run, data, split)) if compared else None,
         "predictions": predictions,
     }

@@ -20,13 +20,13 @@ from sagkit.runs.folder import RunFolder
 from sagkit.runs.published import as_trained, locate_run
 from sagkit.runs.recall import memory_of
 
-MAX_ROUNDS = 100
+MAX_ROUNDS, MAX_HITS = 100, 32
 
 
 class Run:
     """Get one from `load_run` or `sagkit.trainers.train`. Its models are loaded on first use.
 
-    `rounds` and `threshold` are what validation chose, and `manifest` is the run's `sagkit.json`.
+    `hits`, `rounds` and `threshold` are what validation chose, and `manifest` is the run's `sagkit.json`.
     """
 
     def __init__(self, path: Path, memory: DatasetDict | None = None) -> None:
@@ -36,6 +36,7 @@ class Run:
         self._published: dict[str, Any] = self.manifest.get("published", {})
         self._given = memory
         self._only_retrieves = self.manifest["method"] == "retriever"
+        self.hits: int = self.manifest["inference"].get("hits", 1)
         self.rounds: int = self.manifest["inference"]["rounds"]
         self.threshold: float | None = self.manifest["inference"]["threshold"]
 
@@ -99,12 +100,14 @@ class Run:
         """BM25, whatever the run retrieves by, so that all runs on the same data have one floor."""
         return Memory(self.data["train"]) if self._folder.retriever.exists() else self._memory
 
-    def generate(self, sources: str | Sequence[str], *, rounds: int | None = None) -> list[str]:
-        """The code for each source, after the rounds that validation chose, or after `rounds`."""
-        traces = self.trace(sources, rounds=self.rounds if rounds is None else rounds)
+    def generate(
+        self, sources: str | Sequence[str], *, rounds: int | None = None, hits: int | None = None
+    ) -> list[str]:
+        """The code for each source. `rounds` and `hits` replace the numbers that validation chose."""
+        traces = self.trace(sources, rounds=self.rounds if rounds is None else rounds, hits=hits)
         return [trace.prediction for trace in traces]
 
-    def trace(self, sources: str | Sequence[str], *, rounds: int | None = None) -> list[Trace]:
+    def trace(self, sources: str | Sequence[str], *, rounds: int | None = None, hits: int | None = None) -> list[Trace]:
         """Every round for each source.
 
         By default all rounds that validation tried are run, and `prediction` is that of the one it chose.
@@ -112,10 +115,14 @@ class Run:
         listed = [sources] if isinstance(sources, str) else list(sources)
         for number, source in enumerate(listed, start=1):
             checked_text(source, "the source", f"Input {number}")
-        self._check(rounds)
-        return self._trace(listed, self._drafts(listed), rounds)
+        self._check(rounds, hits)
+        return self._trace(listed, self._hits(listed, count=hits or self.hits), rounds)
 
-    def _check(self, rounds: int | None, rank: int = 1) -> None:
+    def _check(self, rounds: int | None, hits: int | None, rank: int = 1) -> None:
+        if hits is not None and not 1 <= hits <= MAX_HITS:
+            raise SagkitError(f"--hits must be from 1 to {MAX_HITS}, not {hits}.")
+        if (hits or 1) > 1 and self.threshold is None:
+            raise SagkitError(f"{self.path} has no reviewer to pick among hits. Leave out --hits.")
         if rounds is not None and not 0 <= rounds <= MAX_ROUNDS:
             raise SagkitError(f"--rounds must be from 0 to {MAX_ROUNDS}, not {rounds}.")
         if rank < 1:
@@ -125,29 +132,31 @@ class Run:
         if rounds and self._only_retrieves:
             raise SagkitError(f"{self.path} is a retriever, and rewrites nothing. Leave out --rounds.")
 
-    def _drafts(
-        self, sources: Sequence[str], groups: Sequence[str] = (), *, training: bool = False, rank: int = 1
-    ) -> Sequence[str | None]:
+    def _hits(
+        self, sources: Sequence[str], groups: Sequence[str] = (), *, count: int, training: bool = False, rank: int = 1
+    ) -> list[list[str]] | None:
+        """Each source's `count` hits from `rank` on, or None if the run reads no draft."""
         if not self.manifest["inference"]["retriever"]:
-            return [None] * len(sources)
-        return self._memory.drafts(sources, groups, training=training, rank=rank)
+            return None
+        first = min(rank - 1, len(self.data["train"]))
+        return [own[first:] for own in self._memory.hits(sources, groups, first + count, training=training)]
 
     def _trace(
         self,
         sources: Sequence[str],
-        drafts: Sequence[str | None],
+        hits: Sequence[Sequence[str]] | None,
         rounds: int | None,
         threshold: float | None = None,
         relabel: Relabel | None = None,
     ) -> list[Trace]:
         if self._only_retrieves:
-            hits = (Round(hit, (), hit or "", False, False) for hit in drafts)
-            return [Trace(source, (hit,), 0) for source, hit in zip(sources, hits, strict=True)]
+            tops = (Round(own[0], (), own[0], False, False) for own in hits or ())
+            return [Trace(source, (top,), 0) for source, top in zip(sources, tops, strict=True)]
         last = self.manifest["inference"]["max_rounds"] if rounds is None else rounds
-        refiner, answer = (
-            Refiner(self.generator, self._reviewer if last else None),
-            self.rounds if rounds is None else rounds,
-        )
+        picks = any(len(own) > 1 for own in hits or ())
+        refiner = Refiner(self.generator, self._reviewer if last or picks else None)
+        drafts: Sequence[str | None] = [None] * len(sources) if hits is None else refiner.picked(sources, hits)
+        answer = self.rounds if rounds is None else rounds
         traces = refiner.refine(sources, drafts, threshold or self.threshold, last, answer, relabel)
         answers = (trace.after(trace.answer_round) for trace in traces)
         self.generator.report_cuts([Output(one.output, one.input_cut, one.output_cut) for one in answers], "answers")

@@ -51,3 +51,18 @@ def test_thresholds_share_their_work():
     for threshold in (0.1, 0.3, 0.5):
         refiner.refine(["a"], ["hit"], threshold, 3)
     assert sorted(models.asked) == ["f(<mask>)", "f(bad1 bad2)", "f(x)", "h", "hit"]
+
+
+def test_the_hit_that_gives_the_most_promising_draft_is_picked():
+    models = Scripted({"a": "f(bad1)", "b": "f(x)", "c": "f", "": "never"})
+    refiner = Refiner(models, models)
+    picks = refiner.picked(["s", "t", "u"], [["a", "c", "b", ""], ["c"], ["b", "a"]])
+    assert picks == ["b", "c", "b"]
+    assert sorted(models.asked) == ["a", "a", "b", "b", "c"]
+    assert refiner.refine(["s"], picks[:1], None, 0)[0].prediction == "f(x)"
+    assert len(models.asked) == 5
+
+
+def test_the_earlier_of_two_equal_hits_is_picked():
+    models = Scripted({"a": "f(x)", "b": "f(x)"})
+    assert Refiner(models, models).picked(["s"], [["b", "a"]]) == ["b"]

@@ -25,7 +25,7 @@ def test_random_masks_are_as_many_and_fall_anywhere():
 
 
 def test_an_oracle_orders_the_hits_and_its_mark_stays_with_them(trained, tmp_path):
-    options = {"rounds": 0, "language": "python", "resamples": 0}
+    options = {"rounds": 0, "hits": 1, "language": "python", "resamples": 0}
     results = [sagkit.evaluate(trained, oracle_rerank=True, retrieval_rank=rank, **options) for rank in (1, 32)]
     results.insert(1, sagkit.evaluate(trained, **options))
     for rows in zip(*(result["predictions"] for result in results), strict=True):
@@ -40,6 +40,8 @@ def test_an_oracle_orders_the_hits_and_its_mark_stays_with_them(trained, tmp_pat
 def test_a_control_that_cannot_apply_is_refused(trained, hybrid_run):
     for run, options, message in [
         (hybrid_run, {"masks": "none"}, "has no reviewer"),
+        (hybrid_run, {"hits": 2}, "has no reviewer to pick"),
+        (trained, {"hits": 0}, "from 1 to 32"),
         (trained, {"masks": "some"}, "masks cannot be"),
         (trained, {"threshold": 1}, "threshold cannot be"),
         (trained, {"oracle_rerank": True}, "Add --language"),

@@ -58,3 +58,22 @@ def test_one_process_trains_in_a_folder_at_a_time(tmp_path):
     with RunFolder(tmp_path).locked(), pytest.raises(SagkitError, match="Another process"):  # noqa: SIM117
         with RunFolder(tmp_path).locked():
             pass
+
+
+def test_round_zero_is_picked_among_as_many_hits_as_asked(trained, cli):
+    sources = list(trained.data["test"]["source"])
+    top = trained._memory.hits(sources, (), 8)
+    first = {count: [trace.rounds[0].draft for trace in trained.trace(sources, hits=count)] for count in (1, 8)}
+    assert first[1] == [own[0] for own in top]
+    assert first[8] != first[1]
+    assert all(draft in own for draft, own in zip(first[8], top, strict=True))
+    shown = cli("generate", trained.path, sources[0], "--hits", 8, "--trace", "--json").stdout
+    assert json.loads(shown)["rounds"][0]["draft"] == first[8][0]
+
+
+def test_validation_takes_the_fewest_hits_that_score_best(trained):
+    (line,) = (one for one in trained.history if one["stage"] == "selection")
+    scores = {one["hits"]: one["bleu"] for one in line["picks"]}
+    assert list(scores) == [1, 2, 4, 8]
+    assert trained.hits == min(count for count in scores if scores[count] == max(scores.values()))
+    assert trained.manifest["scores"]["validation"]["rounds"][0]["bleu"] == scores[trained.hits]
