@@ -11,7 +11,6 @@ import numpy as np
 from measuring import arguments, real_data
 
 import sagkit
-from sagkit.data.record import record_of
 from sagkit.data.rows import column
 from sagkit.retrieval.memory import Memory
 from sagkit.retrieval.naming import dense_retriever, keys_of, load_embedder
@@ -33,7 +32,7 @@ def main() -> None:
 
     data, output = real_data(given.data, given.folder), given.output / given.data
     run = train("retriever", data, model=ENCODER, settings=BUDGETS[given.data], output=output, resume=True)
-    rows, protocol = run.data["train"], record_of(run.data)["protocol"]
+    rows, protocol = run.data["train"], "conala"
     plain, trained = load_embedder(ENCODER), load_embedder(str(output))
     retrievers = {"BM25": None}
     for name, embedder, keys in (

@@ -55,7 +55,7 @@ def _evaluated(run: Run, options: Mapping[str, Any], file: Path) -> Path:
     if not on_first(file.exists):
         note(f"Evaluating {file.stem} with {file.parent.name}.")
         # Like the later ranks, the first is to be one hit.
-        ranked = {"hits": 1} if {"retrieval_rank", "oracle_rerank"} & set(options) else {}
+        ranked: dict[str, Any] = {"hits": 1} if {"retrieval_rank", "oracle_rerank"} & set(options) else {}
         predictions = evaluate(run, resamples=0, **(ranked | dict(options)))["predictions"]
         on_first(lambda: write_json_lines(file, predictions))
     return file

@@ -60,13 +60,14 @@ def test_one_process_trains_in_a_folder_at_a_time(tmp_path):
             pass
 
 
-def test_round_zero_is_picked_among_as_many_hits_as_asked(trained, cli):
+def test_round_zero_is_picked_among_as_many_hits_as_asked(trained, cli, monkeypatch):
+    # This run writes the same from every hit, so the last is made the most promising.
+    monkeypatch.setattr("sagkit.decoding.refinement.promise", lambda drafts, *_: list(range(len(drafts))))
     sources = list(trained.data["test"]["source"])
     top = trained._memory.hits(sources, (), 8)
     first = {count: [trace.rounds[0].draft for trace in trained.trace(sources, hits=count)] for count in (1, 8)}
     assert first[1] == [own[0] for own in top]
-    assert first[8] != first[1]
-    assert all(draft in own for draft, own in zip(first[8], top, strict=True))
+    assert first[8] == [own[7] for own in top] != first[1]
     shown = cli("generate", trained.path, sources[0], "--hits", 8, "--trace", "--json").stdout
     assert json.loads(shown)["rounds"][0]["draft"] == first[8][0]
 
