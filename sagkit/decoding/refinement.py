@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, TypeVar
 
 from sagkit.decoding.picking import promise
@@ -99,12 +100,13 @@ class Refiner:
         ]
         outputs = [output.text for output in _remembered(self._outputs, requests, self._generate)]
         reviews = self.reviews((request[0], text) for request, text in zip(requests, outputs, strict=True))
-        picks, end = [], 0
+        picks, judged = [], zip(outputs, reviews, strict=True)
         for own in found:
-            scores = [0.0]
-            if len(own) > 1:
-                start, end = end, end + len(own)
-                scores = promise(outputs[start:end], reviews[start:end], own)
+            if len(own) == 1:
+                picks.append(own[0])
+                continue
+            drafts, verdicts = zip(*islice(judged, len(own)), strict=True)
+            scores = promise(drafts, verdicts, own)
             picks.append(own[scores.index(max(scores))])
         return picks
 

@@ -25,9 +25,9 @@ class Memory:
             self._by_source[source_key(source)].append(index)
 
     def hits(
-        self, sources: Sequence[str], groups: Sequence[str], count: int, *, training: bool = False
+        self, sources: Sequence[str], groups: Sequence[str], count: int, *, training: bool = False, rank: int = 1
     ) -> list[list[str]]:
-        """The code of each source's best `count` hits, with "" for those that there are too few rows to give.
+        """The code of each source's `count` hits from `rank` on, with "" for those that there are too few rows to give.
 
         A row's own group is barred; for `training` rows, so is every row with the same source.
         """
@@ -36,10 +36,11 @@ class Memory:
             + (self._by_source.get(source_key(source), []) if training else [])
             for index, source in enumerate(sources)
         )
-        found = []
+        found, skipped = [], min(rank - 1, len(self._targets))
         with progress("retrieving", len(sources)) as advance:
-            for rows in self._retriever.hits(sources, barred, count):
-                found.append([self._targets[row] for row in rows] + [""] * (count - len(rows)))
+            for rows in self._retriever.hits(sources, barred, skipped + count):
+                code = [self._targets[row] for row in rows[skipped:]]
+                found.append(code + [""] * (count - len(code)))
                 advance(1)
         return found
 
@@ -47,5 +48,4 @@ class Memory:
         self, sources: Sequence[str], groups: Sequence[str] = (), *, training: bool = False, rank: int = 1
     ) -> list[str]:
         """The code of each source's hit at `rank`."""
-        count = min(rank, len(self._targets) + 1)
-        return [hits[-1] for hits in self.hits(sources, groups, count, training=training)]
+        return [hit for (hit,) in self.hits(sources, groups, 1, training=training, rank=rank)]

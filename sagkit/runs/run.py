@@ -138,8 +138,7 @@ class Run:
         """Each source's `count` hits from `rank` on, or None if the run reads no draft."""
         if not self.manifest["inference"]["retriever"]:
             return None
-        first = min(rank - 1, len(self.data["train"]))
-        return [own[first:] for own in self._memory.hits(sources, groups, first + count, training=training)]
+        return self._memory.hits(sources, groups, count, training=training, rank=rank)
 
     def _trace(
         self,
