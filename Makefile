@@ -28,4 +28,6 @@ lint: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	@# The tests' independent CodeBLEU. It works with a later tree-sitter than it asks for.
+	$(BIN)/pip install --quiet --no-deps codebleu==0.7.0
 	touch $@

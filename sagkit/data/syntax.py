@@ -51,7 +51,9 @@ def parser_of(language: str) -> Any:
     """A new tree-sitter parser. Threads cannot share one."""
     from tree_sitter import Language, Parser
 
-    return Parser(Language(import_module(GRAMMARS[language]).language()))
+    # From 0.24, tree-sitter warns of the way in which these grammars present themselves.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return Parser(Language(import_module(GRAMMARS[language]).language()))
 
 
 def _has_tree(parser: Any, code: str) -> bool:

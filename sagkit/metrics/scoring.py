@@ -105,7 +105,8 @@ class Scorer:
         measures = text_measures(firsts, self._references, self.protocol) if self._references else {}
         details: dict[str, Any] = {}
         if self.language and self._references:
-            from sagkit.metrics.codebleu import codebleu, unadjusted
+            from sagkit.metrics.codebleu import codebleu
+            from sagkit.metrics.unadjusted import unadjusted
 
             measures["codebleu"], details = codebleu(firsts, self._references, self.language)
             if self._unadjusted:

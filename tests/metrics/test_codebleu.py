@@ -74,3 +74,36 @@ def test_the_published_predictions_score_alike_under_every_hash_seed(shared):
     assert one == other
     assert one["codebleu_unadjusted"] == pytest.approx(81.98, abs=0.03)
     assert round(one["codebleu"], 2) == 82.03
+
+
+def _real_code(shared, language):
+    def lines(name):
+        return [line.replace("§", "\n") for line in (shared / name).read_text("utf-8").splitlines()]
+
+    def rows(name, key):
+        return [json.loads(line)[key] for line in lines(name)]
+
+    if language == "python":
+        return lines("hearthstone/dev_hs.out") + rows("mbpp/mbpp.jsonl", "code")[:150] + lines("django/all.code")[:150]
+    if language == "cpp":
+        return rows("cpp-python/validation.jsonl", "source")
+    return lines(f"codexglue-trans/valid.java-cs.txt.{'cs' if language == 'csharp' else 'java'}")[:300]
+
+
+@pytest.mark.parametrize(
+    ("language", "adjusted", "unadjusted"),
+    [
+        ("python", 63.8012175, 44.3138882),
+        ("java", 63.8710296, 39.0234122),
+        ("csharp", 64.6973395, 43.5773276),
+        ("cpp", 67.6153339, 48.9984107),
+    ],
+)
+def test_real_code_whole_and_broken_scores_as_it_did_on_the_package(shared, language, adjusted, unadjusted):
+    """The figures are those of sagkit at 91436a9, which ran the package's own code on tree-sitter 0.22."""
+    code = _real_code(shared, language)
+    predictions = [one if row % 3 else one[: len(one) // 2] + one[len(one) // 2 + 4 :] for row, one in enumerate(code)]
+    references = [[code[row - row % 2], code[row - 3]] for row in range(len(code))]
+    scores = score(predictions, references, language=language, unadjusted=True, resamples=0)
+    error = 0.05 if "|parser:" in scores["signature"] else 1e-6
+    assert (scores["codebleu"], scores["codebleu_unadjusted"]) == pytest.approx((adjusted, unadjusted), abs=error)
