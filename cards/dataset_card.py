@@ -7,7 +7,7 @@ from typing import Any
 from datasets import DatasetDict
 
 from sagkit.auditing import audit
-from sagkit.cards.markdown import is_unedited, licence_metadata, parts_of, rendered, was_generated
+from sagkit.cards.markdown import is_unedited, licence_metadata, parts_of, relicensed, rendered, was_generated
 from sagkit.cards.privacy import scrubbed
 from sagkit.cards.provenance import credits_of, origin_of, rebuild_commands
 from sagkit.cards.terms import Terms
@@ -65,7 +65,7 @@ def dataset_card(
     records = [part["record"] for part in parts]
     licences = {credit["licence"] for part in parts for credit in part["credits"]}
     stated = terms.licence or (own[0].get("license") if isinstance(own[0].get("license"), str) else None)
-    licence = stated or (licences.pop() if len(licences) == 1 else "other" if licences else None)
+    licence = stated or (licences.pop() if len(licences) == 1 else "mixed" if licences else None)
     rows = sum(sum(part["audit"]["splits"].values()) for part in parts)
     translates = records[0]["source_language"] in ("python", "java", "csharp", "cpp")
     values: dict[str, Any] = {
@@ -73,9 +73,9 @@ def dataset_card(
         "tags": ["code", "sagkit", *(["synthetic"] if records[0].get("synthetic") else [])],
         "task_categories": ["translation" if translates else "text-generation"],
         "size_categories": [_SIZES[min(max(len(str(rows)) - 3, 0), len(_SIZES) - 1)]],
-        **licence_metadata(licence),
+        **({} if "license" in own[0] else licence_metadata(licence)),
     }
-    metadata = values | dict(own[0]) | licence_metadata(terms.licence) | {"configs": configs}
+    metadata = relicensed(values | dict(own[0]), terms.licence) | {"configs": configs}
     metadata.pop("dataset_info", None)  # A schema that was true of other files would stop the load.
     arguments = ", ".join(f'"{word}"' for word in [repo_id, *([parts[0]["name"]] if len(parts) > 1 else [])])
     return rendered(

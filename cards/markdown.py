@@ -21,6 +21,7 @@ _LICENCES = re.compile(
     r"mit|apache-2\.0|bsd(-[23]-clause)?|c-uda|cdla-(permissive-[12]|sharing-1)\.0|cc0-1\.0|cc-by(-nc)?(-sa|-nd)?-4\.0"
     r"|cc-by(-sa)?-3\.0|[al]?gpl-3\.0|gpl-2\.0|mpl-2\.0|isc|unlicense|odbl|odc-by|openrail|bigcode-openrail-m"
 )
+_LONGEST_NAME = 60
 
 
 class _Ready(str):
@@ -70,9 +71,24 @@ def _templates() -> Environment:
 
 
 def licence_metadata(licence: str | None) -> dict[str, str]:
+    """`other` comes with a `license_name`, in which the Hub allows only small letters, digits, dots and hyphens."""
     if licence is None:
         return {}
-    return {"license": licence.lower() if _LICENCES.fullmatch(licence.lower()) else "other"}
+    if _LICENCES.fullmatch(licence.lower()):
+        return {"license": licence.lower()}
+    name = "-".join(re.findall(r"[a-z0-9]+(?:\.[a-z0-9]+)*", licence.lower()))[:_LONGEST_NAME].rstrip("-.")
+    return {"license": "other", "license_name": "custom" if name in ("", "other") else name}
+
+
+def relicensed(metadata: Mapping[str, Any], licence: str | None) -> dict[str, Any]:
+    """A card's metadata with any `licence` in place of all that it says of another. A bare `other` gets a name."""
+    stated = licence_metadata(licence)
+    # `other` alone says nothing against a name that the card already has.
+    is_same = licence in (None, "other") and metadata.get("license") == "other"
+    if is_same or all(metadata.get(key) == value for key, value in stated.items()):
+        unnamed = metadata.get("license") == "other" and not metadata.get("license_name")
+        return {**metadata, **(licence_metadata("other") if unnamed else {})}
+    return {key: value for key, value in metadata.items() if not key.startswith("license_")} | stated
 
 
 def joined(metadata: Mapping[str, Any], body: str) -> str:

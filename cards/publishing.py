@@ -9,7 +9,7 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
-from sagkit.cards.markdown import is_unedited, joined, parts_of
+from sagkit.cards.markdown import is_unedited, joined, parts_of, relicensed
 from sagkit.cards.parcel import CARD, Parcel, is_ours, parcel_of, repository_kind
 from sagkit.cards.privacy import is_crawled
 from sagkit.cards.remote import Remote, look_at, retried, writable_id
@@ -61,16 +61,20 @@ def _check_remote(remote: Remote | None, repo_id: str, terms: Terms) -> None:
 
 def _with_kept_text(card: str, remote: Remote, repo_id: str, terms: Terms) -> str:
     (ours, _), (theirs, text) = parts_of(card, repo_id), parts_of(remote.card, repo_id)
-    renewed = (*_OF_THE_FILES, *(["license"] if terms.licence else []))
     warn(f"The edited card of {repo_id} keeps its text, so the figures in that text may be out of date.")
-    return joined(ours | {key: value for key, value in theirs.items() if key not in renewed}, text)
+    if "license" in theirs:
+        ours = {key: value for key, value in ours.items() if not key.startswith("license")}
+    kept = {key: value for key, value in theirs.items() if key not in _OF_THE_FILES}
+    return joined(relicensed(ours | kept, terms.licence), text)
 
 
 def _with_standing_terms(terms: Terms, remote: Remote, repo_id: str) -> Terms:
     """A push that states no licence or rights leaves those that the repository has."""
     standing = remote.published
     if standing is None:
-        standing = {} if terms.overwrite else {"licence": parts_of(remote.card, repo_id)[0].get("license")}
+        metadata = {} if terms.overwrite else parts_of(remote.card, repo_id)[0]
+        licence = metadata.get("license")
+        standing = {"licence": metadata.get("license_name", licence) if licence == "other" else licence}
     kept = [key for key in ("licence", "rights") if not getattr(terms, key) and isinstance(standing.get(key), str)]
     return terms.model_copy(update={key: standing[key] for key in kept})
 

@@ -11,6 +11,7 @@ from huggingface_hub import HfApi, get_token
 from huggingface_hub.errors import OfflineModeIsEnabled, RepositoryNotFoundError
 from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
 
+from sagkit.data.hub_errors import causes, is_over_quota, response_of, storage_refusal
 from sagkit.errors import SagkitError, reason
 from sagkit.progress import note
 from sagkit.storage import MANIFEST
@@ -21,25 +22,31 @@ _LONGEST_WAIT = 330  # The Hub counts requests over five minutes.
 _NEW_TOKEN = "Run `hf auth login` with a token that may write, or set HF_TOKEN, which goes before it."
 
 
-def _causes(error: BaseException | None) -> list[BaseException]:
-    return [] if error is None else [error, *_causes(error.__cause__ or error.__context__)]
+def _said(error: Exception) -> str:
+    """The LFS routes put their message in the reply's body, which the client adds to the end of its own."""
+    lines = str(error).strip().splitlines()
+    return next((line for line in lines if is_over_quota(line)), reason(error))[:300]
 
 
 def _wait_after(error: Exception, usual: int, repo_id: str) -> int:
     """The seconds until another try can help. If none can, the error that says why is raised."""
-    causes = _causes(error)
-    response = next((found for cause in causes if (found := getattr(cause, "response", None)) is not None), None)
+    response = response_of(error)
     if response is None:
-        if any(isinstance(cause, OfflineModeIsEnabled) for cause in causes):
+        if any(isinstance(cause, OfflineModeIsEnabled) for cause in causes(error)):
             raise SagkitError("HF_HUB_OFFLINE is set, so nothing can be pushed. Unset it, or add --dry-run.")
-        names = {kind.__name__ for cause in causes for kind in type(cause).__mro__}
+        names = {kind.__name__ for cause in causes(error) for kind in type(cause).__mro__}
         # In places the client reads a reply as JSON before it looks at the status, and a gateway's error is HTML.
         if not names & {"TransportError", "ConnectionError", "TimeoutError", "JSONDecodeError"}:
             raise SagkitError(f"The push to {repo_id} failed: {' '.join(str(error).split())[:500]}")
         return usual
-    status, said = response.status_code, response.headers.get("X-Error-Message") or reason(error)
+    status, said = response.status_code, response.headers.get("X-Error-Message") or _said(error)
     if status == 401:
         raise SagkitError(f"The Hub does not accept your token. {_NEW_TOKEN}")
+    # A signed address may have expired, and another try gets a new one.
+    if storage_refusal(error):
+        return usual
+    if status == 403 and is_over_quota(said):
+        raise SagkitError(f"The Hub has no room for {repo_id}: {said.rstrip('.')}. Free some storage, and push again.")
     if status == 403:
         raise SagkitError(f"Your token may not write to {repo_id} ({said}). Choose another name or token.")
     if status == 429:
@@ -67,7 +74,8 @@ def retried(work: Callable[[], R], repo_id: str) -> R:
             wait = _wait_after(error, usual or 0, repo_id)
             if usual is None:
                 raise SagkitError(
-                    f"The Hub failed {len(_WAITS) + 1} times: {reason(error)}. Check the connection, and try later."
+                    storage_refusal(error)
+                    or f"The Hub failed {len(_WAITS) + 1} times: {reason(error)}. Check the connection, and try later."
                 ) from None
             note(f"The Hub failed ({reason(error)}). Trying again in {wait} s.")
             time.sleep(wait)

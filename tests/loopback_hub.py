@@ -120,6 +120,8 @@ class Handler(BaseHTTPRequestHandler):
         metadata = metadata_of(json.loads(self.body)["content"])
         errors = [f'"{key}" cannot be null' for key, value in metadata.items() if value is None]
         errors += ['"license" must be a listed one'] * (metadata.get("license", "mit") not in LICENCES)
+        if metadata.get("license") == "other" and not re.fullmatch(r"[a-z0-9-.]+", metadata.get("license_name", "")):
+            errors.append('"license_name" is required, and must match its pattern')
         ids = [metadata.get("base_model", "a/b"), *metadata.get("datasets", [])]
         errors += [f"{one} is not a valid id" for one in ids if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", one)]
         if errors:

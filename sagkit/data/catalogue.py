@@ -23,7 +23,7 @@ _MERGED = ("record", "sha256")
 def catalogue() -> dict[str, Any]:
     entries: dict[str, Any] = {}
     for name, own in tomllib.loads(files("sagkit.data").joinpath("catalogue.toml").read_text("utf-8")).items():
-        base = entries.get(own.pop("base", None), {"optional": [], "also": {}, "urls": {}})
+        base = entries.get(own.pop("base", None), {"optional": [], "also": {}, "urls": {}, "lines": {}})
         entries[name] = base | own | {key: base.get(key, {}) | own.get(key, {}) for key in _MERGED}
     return entries
 
@@ -54,7 +54,7 @@ def downloaded(name: str, file: str, way_out: str) -> Path:
     entry = catalogue()[name]
     if "manual" in entry:
         raise SagkitError(f"{name} cannot be downloaded by sagkit. {entry['manual']}, then {way_out}.")
-    return download(address_of(name, file), entry["sha256"].get(file), way_out)
+    return download(address_of(name, file), entry["sha256"].get(file), way_out, entry["lines"].get(file))
 
 
 def _found(name: str, file: str, folder: Path) -> Path | None:

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from huggingface_hub import HfApi
 
+from sagkit.data.hub_errors import storage_refusal
 from sagkit.data.layout import split_files
 from sagkit.errors import SagkitError, reason
 from sagkit.storage import MANIFEST
@@ -36,6 +37,7 @@ def fetch_hub_dataset(match: re.Match[str]) -> tuple[dict[str, dict[str, Path]],
         raise
     except Exception as error:  # The client's and its transport's errors share no base class.
         raise SagkitError(
-            f"{match[0]} is not a file or folder here, and the Hub did not give it: {reason(error)}. "
+            storage_refusal(error)
+            or f"{match[0]} is not a file or folder here, and the Hub did not give it: {reason(error)}. "
             "Check the name and the connection; for a private dataset, run `hf auth login`."
         ) from None

@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from sagkit.data.catalogue import address_of
 from sagkit.data.columns import Columns, folded
 from sagkit.data.files import read_records
 from sagkit.data.rows import TYPES
@@ -52,7 +53,10 @@ class MinedFile:
 
     def __init__(self, path: Path) -> None:
         if not path.is_file():
-            raise SagkitError(f"There is no mined file {path}. It is conala-mined.jsonl in CoNaLa's archive.")
+            raise SagkitError(
+                f"There is no mined file {path}. Leave out mined.file to download it, or fetch it from "
+                f"{address_of('conala-mined', 'conala-mined.json')}"
+            )
         self._path = path
         self._whole: pl.DataFrame | None = None
 

@@ -12,6 +12,7 @@ from typing import Any
 from datasets import Dataset, DatasetDict
 
 from sagkit.data.hub import HUB_ID
+from sagkit.data.hub_errors import storage_refusal
 from sagkit.data.rows import column
 from sagkit.data.splits import with_validation
 from sagkit.errors import SagkitError, reason
@@ -61,7 +62,8 @@ def locate_run(given: str | Path, files: tuple[str, ...] = RUN_FILES) -> Path:
             return Path(snapshot_download(match["repo"], revision=path.name, allow_patterns=list(files)))
     except Exception as error:  # The client's and its transport's errors share no base class.
         raise SagkitError(
-            f"{given} is not a folder here, and the Hub did not give it: {reason(error)}. "
+            storage_refusal(error)
+            or f"{given} is not a folder here, and the Hub did not give it: {reason(error)}. "
             "Check the name and the connection; for a private run, run `hf auth login`."
         ) from None
     raise SagkitError(f"{given} on the Hub is not a sagkit run: it has no {MANIFEST}. To fine-tune it, use --model.")

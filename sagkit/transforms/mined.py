@@ -83,7 +83,7 @@ class Mined(Transform):
     def _kept(self, data: DatasetDict, dropped: Counter[str]) -> Iterator[_Row]:
         from sagkit.data.mined import MinedFile
 
-        way_out = "fetch CoNaLa's conala-mined.jsonl yourself and pass --set mined.file=FILE"
+        way_out = "fetch conala-mined.json from the Hub dataset neulab/conala, and pass --set mined.file=FILE"
         file = MinedFile(
             self.file.expanduser() if self.file else downloaded("conala-mined", "conala-mined.json", way_out)
         )

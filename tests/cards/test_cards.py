@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -62,7 +63,7 @@ def test_a_runs_held_out_rows_are_rebuilt_too(cli, pairs, quick, tmp_path):
 def test_a_benchmarks_card_has_its_credit_and_its_leak(conala, tmp_path):
     sagkit.save_data(conala, tmp_path / "conala")
     card = DatasetCard(card_of(tmp_path / "conala"))
-    assert card.data.license == "other"
+    assert card.data.license == "other" and re.fullmatch("[a-z0-9.-]+", card.data["license_name"])
     assert "Yin et al. (2018)" in card.text
     assert "| test | 500 | 0 (0) | 5 (" in card.text
     assert "sagkit data get conala -o rebuilt" in card.text

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from loopback_hub import NARROW, READER, STRANGER, metadata_of
@@ -8,6 +9,7 @@ from sagkit.data.folder import save_several
 from sagkit.data.record import with_record
 
 DATA = ("dataset", "me/pairs")
+DENIED = (403, b"<Error><Code>AccessDenied</Code></Error>", {"Content-Type": "application/xml"})
 
 
 def loaded(user, *names):
@@ -119,6 +121,7 @@ def test_a_token_is_checked_before_the_work(user, hub, pairs, tmp_path, token, m
         ("repos/create", "lose the answer"),
         ("validate-yaml", (502, b"<html>Bad gateway</html>", {})),
         ("PUT /lfs/", "drop"),
+        ("PUT /lfs/", DENIED),
         ("/commit/", (503, {}, {})),
         ("/commit/", "lose the answer"),
     ],
@@ -138,6 +141,44 @@ def test_a_lasting_fault_leaves_the_result_whole_and_says_how_to_push_it(user, h
     assert "draft" in rows_of(tmp_path / "out")["train"]
     user.runs(*error.rpartition("To push it: sagkit ")[2].split())
     assert not hub.repos[DATA].private
+
+
+def test_a_403_from_storage_blames_neither_the_name_nor_the_token(user, hub, saved):
+    user.python("import sagkit.cards.remote as remote; remote.usual, remote._WAITS = remote._WAITS, (0,)")
+    hub.faults["PUT /lfs/"] = [DENIED] * 99
+    errors = [user.fails("push", saved, "me/pairs")]
+    user.python("import sagkit.cards.remote as remote; remote._WAITS = remote.usual")
+    hub.faults.clear()
+    user.runs("push", saved, "me/pairs")
+    hub.add("model", "me/run", {"sagkit.json": b"{}", "config.json": b"{}"})
+    hub.faults |= {"GET /datasets/me/pairs/resolve/": [DENIED] * 99, "GET /me/run/resolve/": [DENIED] * 99}
+    errors += [user.fails("data", "show", "me/pairs"), user.fails("generate", "me/run", "add")]
+    errors.append(user.fails("train", "seq2seq", "--data", saved, "--model", "me/run"))
+    for error in (error.splitlines()[-1] for error in errors):
+        assert "file storage at 127.0.0.1" in error and not re.search("token|name|login|Hub id", error)
+
+
+@pytest.mark.parametrize("in_header", [True, False])
+def test_a_full_account_is_not_reported_as_a_wrong_token(user, hub, saved, in_header):
+    said = "Private repository storage limit reached"
+    hub.faults["objects/batch"] = [(403, {"error": said}, {"X-Error-Message": said} if in_header else {})]
+    error = user.fails("push", saved, "me/pairs")
+    assert said in error and "token" not in error
+    hub.faults["objects/batch"] = [(403, {}, {"X-Error-Message": "You have read access to me/storage only"})]
+    assert "token may not write" in user.fails("push", saved, "me/pairs")
+
+
+def test_a_licence_that_the_hub_does_not_list_has_a_name_until_it_is_replaced(user, hub, saved):
+    def pushed(*flags):
+        user.runs("push", saved, "me/pairs", *flags)
+        return {key: value for key, value in metadata_of(hub.repos[DATA].card).items() if key.startswith("license")}
+
+    named = {"license": "other", "license_name": "acme-internal-v1.2"}
+    assert pushed("--licence", "ACME Internal (v1.2).") == pushed() == named
+    edit_card(hub.repos[DATA], "license: other", "license: other\nlicense_link: LICENSE")
+    assert pushed("--keep-card") == named | {"license_link": "LICENSE"}
+    assert pushed("--keep-card", "--licence", "MIT") == {"license": "mit"}
+    assert pushed("--overwrite", "--licence", "社内") == {"license": "other", "license_name": "custom"}
 
 
 def test_a_connection_that_keeps_dropping_is_given_up(user, hub, saved):

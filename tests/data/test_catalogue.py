@@ -1,11 +1,12 @@
 import hashlib
 import json
 import re
+import types
 
 import pytest
 
 from sagkit import SagkitError, list_data, load_data
-from sagkit.data.catalogue import address_of, catalogue
+from sagkit.data.catalogue import address_of, catalogue, downloaded
 from sagkit.data.download import download
 from sagkit.data.record import record_of
 from sagkit.metrics.protocols import check_protocol
@@ -15,6 +16,13 @@ from sagkit.trainers import train
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SAGKIT_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    seconds = []
+    monkeypatch.setattr("sagkit.data.download.time", types.SimpleNamespace(sleep=seconds.append))
+    return seconds
 
 
 def test_conala(conala, shared):
@@ -50,6 +58,9 @@ def test_from_names_what_is_missing(tmp_path):
 def test_addresses_and_checksums_are_upstreams(shared):
     listed = [line.split("\t") for line in (shared / "MANIFEST.tsv").read_text().splitlines()]
     upstream = {f"https://raw.githubusercontent.com/{'/'.join(row[1:4])}": row[4] for row in listed}
+    upstream[address_of("magic", "train_magic.in")] = re.search(
+        r"`train_magic.in` \(sha256 `(\w+)`", (shared / "README.md").read_text("utf-8")
+    )[1]
     for name, entry in catalogue().items():
         for file in [file for files in entry["splits"].values() for file in files if "manual" not in entry]:
             assert re.search("/[0-9a-f]{40}/", address_of(name, file))
@@ -65,7 +76,7 @@ def test_an_entry_is_downloaded_once(conala, shared, server, monkeypatch):
 
 
 @pytest.mark.parametrize("sha256", [hashlib.sha256(b"whole").hexdigest(), None])
-def test_a_bad_download_is_not_kept_and_a_damaged_copy_is_fetched_again(server, sha256):
+def test_a_bad_download_is_not_kept_and_a_damaged_copy_is_fetched_again(server, sha256, waits):
     for page in ((b"who", {"Content-Length": 5}), (b"<p>Log in", {"Content-Type": "text/html"})):
         server.pages["/file"] = page
         with pytest.raises(SagkitError, match="or bring it"):
@@ -74,7 +85,36 @@ def test_a_bad_download_is_not_kept_and_a_damaged_copy_is_fetched_again(server, 
     download(f"{server.url}/file", sha256, "").write_bytes(b"wh")
     for _ in range(2):
         assert download(f"{server.url}/file", sha256, "").read_bytes() == b"whole"
-    assert len(server.requests) == 4
+    assert len(server.requests) == 5 + 1 + 2
+
+
+def test_a_download_outlasts_passing_faults_and_waits_as_asked(server, waits):
+    server.pages["/file"] = (b"whole", {})
+    server.faults = ["drop", (429, {"Retry-After": 30}), (503, {"Retry-After": "soon"}), (200, {"Content-Length": 5})]
+    assert download(f"{server.url}/file", hashlib.sha256(b"whole").hexdigest(), "").read_bytes() == b"whole"
+    assert waits == [1, 30, 4, 8]
+
+
+@pytest.mark.parametrize(
+    ("fault", "tries"), [((502, {}), 5), ((404, {}), 1), ((403, {}), 1), ((429, {"Retry-After": 3600}), 1)]
+)
+def test_a_download_gives_up_when_waiting_cannot_help(server, waits, fault, tries):
+    server.faults = [fault] * 9
+    with pytest.raises(SagkitError, match=f"Cannot download.*{fault[0]}"):
+        download(f"{server.url}/file", None, "")
+    assert len(server.requests) == tries
+
+
+def test_magics_training_files_are_checked_as_far_as_they_are_known(server, monkeypatch, capsys):
+    monkeypatch.setitem(catalogue()["magic"], "url", f"{server.url}/")
+    server.pages = {"/train_magic.in": (b"card\n" * 11969, {}), "/train_magic.out": (b"code\n" * 11968, {})}
+    with pytest.raises(SagkitError, match="expected checksum"):
+        downloaded("magic", "train_magic.in", "")
+    with pytest.raises(SagkitError, match="11,968 lines, and should have 11,969"):
+        downloaded("magic", "train_magic.out", "")
+    server.pages["/train_magic.out"] = (b"code\n" * 11969, {})
+    assert downloaded("magic", "train_magic.out", "").read_bytes() == b"code\n" * 11969
+    assert "No checksum is known for train_magic.out" in capsys.readouterr().err
 
 
 def test_other_bytes_than_upstreams_are_refused(server):

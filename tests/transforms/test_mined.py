@@ -124,7 +124,7 @@ def test_a_bad_line_is_named_wherever_it_ranks(data, file, text, message, settin
 def test_mistakes(data, file):
     with pytest.raises(SagkitError, match=r"mined\.top=N"):
         Mined(file=file)
-    with pytest.raises(SagkitError, match="no mined file"):
+    with pytest.raises(SagkitError, match=r"no mined file.*datasets/neulab/conala/resolve/\w+/data/conala-mined.json"):
         Mined(file=file.with_name("other"), top=1)(data)
     with pytest.raises(SagkitError, match="Put mined before"):
         Mined(file=file, top=1)(Rag()(data))
