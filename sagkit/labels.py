@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 from rapidfuzz.distance import LCSseq
@@ -23,6 +23,11 @@ def lexical_tokens(code: str) -> list[str]:
 
 def token_spans(code: str) -> list[Span]:
     return [match.span() for match in _TOKEN.finditer(code)]
+
+
+def spaced_tokens(code: str) -> list[str]:
+    """Each lexical token with the white space before it."""
+    return [code[start:end] for start, end in pairwise([0, *(end for _, end in token_spans(code))])]
 
 
 def common_runs(tokens: Sequence[int], answers: Sequence[Sequence[int]], draft: str) -> list[Any]:

@@ -186,14 +186,21 @@ def cli(monkeypatch, capsys, tmp_path):
 
 @pytest.fixture
 def server():
-    """A loopback server. `pages` maps a path to its body and headers; `requests` lists what was asked."""
+    """A loopback server. `pages` maps a path to its body and headers; `requests` lists what was asked.
+
+    The next requests get the `faults` first: "drop", or a status with its headers.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
             path = self.path.split("?")[0]
             httpd.requests.append(path)
-            body, headers = httpd.pages.get(path, (b"", {}))
-            self.send_response(200 if path in httpd.pages else 404)
+            status, (body, headers) = 200 if path in httpd.pages else 404, httpd.pages.get(path, (b"", {}))
+            if httpd.faults:
+                if (fault := httpd.faults.pop(0)) == "drop":
+                    return b""
+                (status, headers), body = fault, b""
+            self.send_response(status)
             for name, value in {"Content-Length": len(body), **headers}.items():
                 self.send_header(name, str(value))
             self.end_headers()
@@ -207,6 +214,7 @@ def server():
 
     httpd = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     httpd.pages, httpd.requests, httpd.url = {}, [], f"http://127.0.0.1:{httpd.server_port}"
+    httpd.faults = []
     threading.Thread(target=httpd.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
     yield httpd
     httpd.shutdown()

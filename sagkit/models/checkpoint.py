@@ -11,6 +11,7 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
 from transformers.utils import logging
 
+from sagkit.data.hub_errors import storage_refusal
 from sagkit.errors import SagkitError, reason
 from sagkit.storage import MANIFEST
 
@@ -45,6 +46,8 @@ def explained(name: str | Path, way_out: str = _WAY_OUT) -> Iterator[None]:
     except SagkitError:
         raise
     except Exception as error:  # transformers, the Hub client and safetensors each raise their own.
+        if refusal := storage_refusal(error):
+            raise SagkitError(f"Cannot load the model {name}. {refusal}") from None
         if (Path(name).parent / MANIFEST).is_file():
             way_out = "The run is damaged; restore it from a copy."
         raise SagkitError(f"Cannot load the model {name}: {reason(error)}. {way_out}") from None
@@ -73,6 +76,15 @@ def read_tokenizer(name: str | Path) -> Any:
     return tokenizer
 
 
+def read_config(name: str | Path) -> Any:
+    """A model's configuration, without the settings by which it could have transformers fetch and run a kernel."""
+    config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    config._attn_implementation = config._experts_implementation = None
+    if getattr(config, "quantization_config", None):
+        raise ValueError("it is quantized, and sagkit trains whole weights")
+    return config
+
+
 def read_checkpoint(
     name: str | Path, dropout: float | None = None, *, encoder_only: bool = False, way_out: str = _WAY_OUT
 ) -> tuple[Any, Any]:
@@ -80,7 +92,7 @@ def read_checkpoint(
     # Otherwise loading a `.bin` checkpoint asks a service to open a pull request on its repository.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     with explained(name, way_out):
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = read_config(name)
         if not (config.is_encoder_decoder or encoder_only):
             raise ValueError(f"a {config.model_type} model has no encoder and decoder")
         for key in _DROPOUTS:
@@ -88,7 +100,10 @@ def read_checkpoint(
                 setattr(config, key, dropout)
         tokenizer = read_tokenizer(name)
         kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModel
-        model = kind.from_pretrained(name, config=config, dtype=torch.float32, trust_remote_code=False)
+        # By default transformers swaps layers for kernels that it downloads from the Hub.
+        model = kind.from_pretrained(
+            name, config=config, dtype=torch.float32, trust_remote_code=False, use_kernels=False
+        )
     for key, parameter in model.named_parameters():
         # Loading unfreezes Marian's sinusoidal positions, but saving leaves them out.
         if key in (getattr(model, "_keys_to_ignore_on_save", None) or ()):

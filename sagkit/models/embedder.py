@@ -16,7 +16,15 @@ from transformers.utils import cached_file
 from sagkit.models.batches import IGNORED, in_batches, padded
 from sagkit.models.checkpoint import explained, position_limit, read_checkpoint, read_tokenizer
 from sagkit.models.device import best_device, inference
-from sagkit.models.encoder import WEIGHTS, bare_encoder, batch_tokens, save_network, states_of, untrained_base
+from sagkit.models.encoder import (
+    WEIGHTS,
+    bare_encoder,
+    batch_tokens,
+    save_network,
+    states_of,
+    untrained_base,
+    verify_encoder,
+)
 from sagkit.models.transformer import Pass
 from sagkit.processes import sharded
 from sagkit.progress import progress
@@ -90,14 +98,20 @@ class Embedder:
         with explained(name, _WAY_OUT):
             base, tokenizer = read_checkpoint(name, encoder_only=True, way_out=_WAY_OUT)
             limit = _json_of(name, "sentence_bert_config.json").get("max_seq_length") or _MAX_TOKENS
-            return cls.over(base, tokenizer, _pooling_of(name), limit, paired=False)
+            embedder = cls.over(base, tokenizer, _pooling_of(name), limit, paired=False)
+        return embedder._verified()
 
     @classmethod
     def open(cls, folder: Path) -> Self:
         with explained(folder):
             embedder = cls(untrained_base(folder), read_tokenizer(folder))
             load_model(embedder.towers, folder / WEIGHTS)
-        return embedder
+        return embedder._verified()
+
+    def _verified(self) -> Self:
+        for tower in self.towers.values():
+            verify_encoder(tower.encoder, self._tokenizer.pad_token_id or 0)
+        return self
 
     def save(self, folder: Path) -> None:
         save_network(folder, self.towers, self._config, self._tokenizer)

@@ -4,14 +4,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors.torch import save_model
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM
+from transformers import AutoModel, AutoModelForSeq2SeqLM
 
 from sagkit.models.batches import IGNORED, unpadded
+from sagkit.models.checkpoint import read_config
 from sagkit.models.families import is_known, stack_of
 from sagkit.models.linear import trainable
 from sagkit.models.transformer import Layout, Pass
+from sagkit.models.verification import trial_ids, verify
 from sagkit.storage import new_folder
 
 WEIGHTS = "model.safetensors"
@@ -34,14 +37,25 @@ def states_of(encoder: Any, way: Pass, pad: int, ids: Tensor) -> Tensor:
     return layout.unpack(way.encode(stack, layout, ids.clamp(min=0)))
 
 
+def verify_encoder(encoder: Any, pad: int) -> None:
+    """Call it once the encoder has its weights and its device."""
+
+    def trial_states() -> Tensor:
+        ids = trial_ids(encoder, 0)
+        return states_of(encoder, Pass(torch.float32), pad, ids)[ids != IGNORED]
+
+    verify(encoder, trial_states)
+
+
 def batch_tokens(network: nn.Module) -> int:
     return _BATCH_TOKENS if next(network.parameters()).device.type == "cpu" else _GPU_BATCH_TOKENS
 
 
 def untrained_base(folder: Path) -> Any:
     """A model of the kind that `save_network` noted, to build the network on before its weights are loaded."""
-    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    return (AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModel).from_config(config)
+    config = read_config(folder)
+    kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModel
+    return kind.from_config(config, trust_remote_code=False)
 
 
 def save_network(folder: Path, network: nn.Module, config: Any, tokenizer: Any) -> None:

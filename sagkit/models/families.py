@@ -3,6 +3,7 @@
 A description only points at a transformers model's modules, so that model stays the one that is trained and saved.
 """
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -152,8 +153,15 @@ def _bart_stack(stack: Any, prepare: Prepare) -> Stack:
     return Stack(embed, layers, family.startswith("MBart"), getattr(stack, "layer_norm", nn.Identity()), stack.dropout)
 
 
+def set_fast_path(module: Any, allowed: bool) -> None:
+    """The mark is on the encoder, so that a reviewer that is copied from a generator has it too."""
+    (module.get_encoder() if _is(module, _MODELS) else module).sagkit_fast_path = allowed
+
+
 def is_known(module: Any) -> bool:
-    """Whether this model, or this encoder, can be described. Any other runs its own forward pass."""
+    """Whether this model, or this encoder, can and may be described. Any other runs its own forward pass."""
+    if os.environ.get("SAGKIT_FAST_PATH") == "0" or not getattr(module, "sagkit_fast_path", True):
+        return False
     if _is(module, _MODELS):
         return is_known(module.get_encoder()) and is_known(module.get_decoder())
     return _is(module, ["T5Stack"]) or (_is(module, _BART_STACKS) and not module.layerdrop)

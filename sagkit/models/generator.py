@@ -20,6 +20,7 @@ from sagkit.models.families import is_known, network_of
 from sagkit.models.linear import trainable
 from sagkit.models.tokenizer import CodeTokenizer, Joined
 from sagkit.models.transformer import Layout, Pass, hidden
+from sagkit.models.verification import trial_ids, verify
 from sagkit.processes import sharded
 from sagkit.progress import warn
 from sagkit.storage import new_folder
@@ -59,6 +60,7 @@ class Generator:
         self.precision: Precision = "fp32"
         self.max_input_tokens: int = model.config.sagkit["max_input_tokens"]
         self.max_output_tokens: int = model.config.sagkit["max_output_tokens"]
+        verify(self.model, self._trial_logits)
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -120,19 +122,27 @@ class Generator:
         device = self.model.device if self.is_known else None
         return [padded(side, IGNORED, width=stepped_up(side, device)) for side in sides]
 
+    def _logits(self, way: Pass, ids: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """(tokens, vocabulary), and each token's label. Padding that is left among them has `IGNORED`."""
+        if not self.is_known:
+            inputs = unpadded(ids, self.tokenizer.pad)
+            logits = self.model(**inputs, decoder_input_ids=self._shifted(labels), use_cache=False).logits
+            return logits.flatten(0, 1), labels.flatten()
+        network = network_of(self.model, partial(trainable, way.dtype))
+        source, target = Layout(ids != IGNORED), Layout(labels != IGNORED)
+        memory = list(way.memory(network.decoder, source, way.encode(network.encoder, source, ids.clamp(min=0))))
+        bias = hidden(source.real[:, None, None], way.dtype)
+        states = way.decode(network.decoder, target, self._shifted(labels), memory, bias)
+        return network.logits(states), target.pack(labels)
+
+    def _trial_logits(self) -> torch.Tensor:
+        logits, labels = self._logits(Pass(torch.float32), trial_ids(self.model, 0), trial_ids(self.model, 1))
+        return logits[labels != IGNORED]
+
     def loss(self, way: Pass, ids: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         """Cross-entropy on what `tensors` gave, summed over tokens."""
-        if self.is_known:
-            network = network_of(self.model, partial(trainable, way.dtype))
-            source, target = Layout(ids != IGNORED), Layout(labels != IGNORED)
-            memory = list(way.memory(network.decoder, source, way.encode(network.encoder, source, ids.clamp(min=0))))
-            bias = hidden(source.real[:, None, None], way.dtype)
-            logits = network.logits(way.decode(network.decoder, target, self._shifted(labels), memory, bias))
-            labels = target.pack(labels)
-        else:
-            inputs = unpadded(ids, self.tokenizer.pad)
-            logits = self.model(**inputs, decoder_input_ids=self._shifted(labels), use_cache=False).logits.flatten(0, 1)
-        return nn.functional.cross_entropy(logits.float(), labels.flatten(), reduction="sum")
+        logits, labels = self._logits(way, ids, labels)
+        return nn.functional.cross_entropy(logits.float(), labels, reduction="sum")
 
     def generate(self, rows: Rows, *, beams: int | None = None) -> list[Output]:
         """The output for each row, in order. Under a launcher, call it in every process.

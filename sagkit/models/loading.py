@@ -16,6 +16,7 @@ from sagkit.models.generator import Generator
 from sagkit.models.repair import fit_embeddings, repaired
 from sagkit.models.scratch import scratch_model, scratch_tokenizer
 from sagkit.models.tokenizer import CodeTokenizer
+from sagkit.models.words import add_words
 from sagkit.settings import Settings
 from sagkit.storage import MANIFEST, read_manifest
 
@@ -31,6 +32,7 @@ class ModelSettings(Settings):
     size: Literal["tiny", "mini", "small", "base"] = "tiny"
     architecture: Literal["mbart", "marian"] = "mbart"
     vocabulary_size: int | None = Field(default=None, ge=256, le=1_000_000)
+    new_words: int | None = Field(default=None, ge=1, le=100_000)
     max_input_tokens: Length | None = None
     max_output_tokens: Length | None = None
     dropout: float | None = Field(default=None, ge=0, lt=1)
@@ -101,6 +103,8 @@ def build_generator(settings: ModelSettings, train: Dataset | None, seed: int) -
                 texts = [] if train is None else column(train, "source") + targets
                 pretrained, old_ids = repaired(pretrained, settings.vocabulary_size, texts)
                 fit_embeddings(model, old_ids)
+                if settings.new_words:
+                    add_words(model, pretrained, texts, settings.new_words)
 
     tokenizer, config = CodeTokenizer(pretrained), model.config
     beams = settings.beams or (hasattr(config, "sagkit") and model.generation_config.num_beams) or 1
@@ -138,6 +142,7 @@ def load_generator(
     size: str = "tiny",
     architecture: str = "mbart",
     vocabulary_size: int | None = None,
+    new_words: int | None = None,
     max_input_tokens: int | None = None,
     max_output_tokens: int | None = None,
     dropout: float | None = None,
@@ -154,6 +159,7 @@ def load_generator(
         "name": str(model),
         "size": size,
         "vocabulary_size": vocabulary_size,
+        "new_words": new_words,
         "max_input_tokens": max_input_tokens,
         "max_output_tokens": max_output_tokens,
         "dropout": dropout,

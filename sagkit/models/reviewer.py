@@ -13,7 +13,15 @@ from torch import nn
 from sagkit.models.batches import IGNORED, Example, in_batches, padded, stepped_up
 from sagkit.models.checkpoint import explained, position_limit, read_checkpoint, read_tokenizer
 from sagkit.models.device import best_device, inference
-from sagkit.models.encoder import WEIGHTS, bare_encoder, batch_tokens, save_network, states_of, untrained_base
+from sagkit.models.encoder import (
+    WEIGHTS,
+    bare_encoder,
+    batch_tokens,
+    save_network,
+    states_of,
+    untrained_base,
+    verify_encoder,
+)
 from sagkit.models.families import is_known
 from sagkit.models.generator import Generator
 from sagkit.models.loading import checkpoint_of
@@ -68,6 +76,7 @@ class Reviewer:
         with explained(folder):
             reviewer = cls(untrained_base(folder), CodeTokenizer(read_tokenizer(folder)))
             load_model(reviewer.model, folder / WEIGHTS)
+        verify_encoder(reviewer.model.encoder, reviewer.tokenizer.pad)
         return reviewer
 
     def save(self, folder: Path) -> None:

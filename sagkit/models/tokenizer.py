@@ -3,12 +3,11 @@
 import copy
 from array import array
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from tokenizers import normalizers
 
-from sagkit.labels import token_spans, unmasked_parts
+from sagkit.labels import spaced_tokens, unmasked_parts
 
 _TEXTS_AT_ONCE = 8192
 
@@ -94,11 +93,7 @@ class CodeTokenizer:
 
         No id then straddles two lexical tokens, so labels align without a tokenizer's offsets.
         """
-        parts = [
-            [draft[start:end] for start, end in pairwise([0, *(end for _, end in token_spans(draft))])]
-            for draft in drafts
-        ]
-        return [[ids or [self.mask] for ids in draft] for draft in self._encode_parts(parts)]
+        return [[ids or [self.mask] for ids in draft] for draft in self._encode_parts(list(map(spaced_tokens, drafts)))]
 
     def join(self, source: Sequence[int], draft: Sequence[int] | None, limit: int) -> Joined:
         """`source </s> draft </s>` in at most `limit` ids. The draft is shortened before the source."""

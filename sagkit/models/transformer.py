@@ -5,6 +5,7 @@ position, and on a GPU it never waits for a result, so that a CUDA graph can hol
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -30,6 +31,11 @@ _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBac
 def is_cpu(device: torch.device) -> bool:
     """A CPU pays for each token, and any other device for each launch and each new shape."""
     return device.type == "cpu"
+
+
+def _same_attention() -> tuple[AbstractContextManager[None], AbstractContextManager[None]]:
+    """A checkpoint's two contexts. The backward pass recomputes a layer after the forward pass's block has ended."""
+    return nullcontext(), sdpa_kernel(_ATTENTION)
 
 
 class Layout:
@@ -133,7 +139,10 @@ class Pass:
                 work = partial(
                     self._layer, stack, [*parts(number, layer), (layer.feed.norm, partial(self._feed, layer.feed))]
                 )
-                states = checkpoint(work, states, use_reentrant=False) if self.recompute else work(states)
+                if self.recompute:
+                    states = checkpoint(work, states, use_reentrant=False, context_fn=_same_attention)
+                else:
+                    states = work(states)
         return self._dropped(stack.last_norm(states), stack.last_dropout)
 
     def _bias(self, stack: Stack, distances: Tensor, visible: Tensor) -> Tensor:
