@@ -1,6 +1,8 @@
 """The gradient of one batch: summed over micro-batches and processes, averaged over labels, and clipped."""
 
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from typing import Any, Protocol
@@ -14,7 +16,7 @@ from sagkit.models.batches import Example, rounded_up
 from sagkit.models.device import Precision, autocast, dtype_of
 from sagkit.models.graphs import Graphs, uses_graphs
 from sagkit.models.transformer import Pass
-from sagkit.processes import add_up
+from sagkit.processes import add_up, in_all, rank_and_count
 from sagkit.progress import note
 from sagkit.trainers.settings import StageSettings
 
@@ -38,33 +40,41 @@ class Learner(Protocol):
 
 
 class Gradients:
-    """All gradients are views of one tensor, so a single call clears, exchanges, measures or scales them."""
+    """All gradients are views of one tensor, so a single call clears, exchanges, measures or scales them.
+
+    `micro_batch_size` is the most rows in one pass. It falls when memory runs out, in all processes alike.
+    """
 
     def __init__(self, name: str, learner: Learner, settings: StageSettings, precision: Precision) -> None:
         self._name, self._learner, self._settings = name, learner, settings
         self.parameters = [parameter for parameter in learner.model.parameters() if parameter.requires_grad]
         self._device = self.parameters[0].device
-        self._way = Pass(dtype_of(precision, self._device), True, settings.gradient_checkpointing)
+        self._way = Pass(dtype_of(precision, self._device), True)
+        self._share = math.ceil(settings.batch_size / rank_and_count()[1])
+        self.micro_batch_size = min(settings.micro_batch_size or self._share, self._share)
         *starts, end = accumulate((rounded_up(parameter.numel(), _BLOCK) for parameter in self.parameters), initial=0)
-        self._all = torch.zeros(end + 1, device=self._device)
-        self._blocks, self._loss = self._all[:-1].view(-1, _BLOCK), self._all[-1]
+        self._all = torch.zeros(end + 2, device=self._device)
+        self._blocks, self._loss, self._overflows = self._all[:-2].view(-1, _BLOCK), self._all[-2], self._all[-1]
         for parameter, start in zip(self.parameters, starts, strict=True):
             parameter.grad = self._all[start : start + parameter.numel()].view_as(parameter)
-        if settings.gradient_checkpointing and not learner.is_known:
-            self._recompute_by_transformers()
-        replays = uses_graphs(self._device) and learner.is_known and not settings.gradient_checkpointing
-        self._graphs = Graphs() if replays else None
+        self._graphs = Graphs() if uses_graphs(self._device) and learner.is_known else None
         self._replays: dict[tuple[torch.Size, ...], tuple[list[Tensor], Callable[[], None]]] = {}
-
-    def _recompute_by_transformers(self) -> None:
-        models: list[Any] = [
-            one for one in self._learner.model.modules() if hasattr(one, "activation_checkpointing_enable")
-        ]
-        if not (models and models[0].supports_gradient_checkpointing):
+        self._tried = (0, 0)
+        if settings.gradient_checkpointing and not self._recompute():
             raise SagkitError(f"This {self._name} has no gradient checkpointing. Lower its micro_batch_size instead.")
-        for model in models:
-            if model.supports_gradient_checkpointing:
-                model.activation_checkpointing_enable({"use_reentrant": False})
+
+    def _recompute(self) -> bool:
+        """Turn on gradient checkpointing, if the model has it."""
+        if not self._learner.is_known:
+            modules: list[Any] = list(self._learner.model.modules())
+            models = [one for one in modules if hasattr(one, "activation_checkpointing_enable")]
+            if not (models and models[0].supports_gradient_checkpointing):
+                return False
+            for model in models:
+                if model.supports_gradient_checkpointing:
+                    model.activation_checkpointing_enable({"use_reentrant": False})
+        self._way, self._graphs = replace(self._way, recompute=True), None
+        return True
 
     def release(self) -> None:
         for parameter in self.parameters:
@@ -93,38 +103,65 @@ class Gradients:
             place.copy_(tensor, non_blocking=True)
         return replay()
 
-    def _fits(self, share: Sequence[Example], seed: int) -> bool:
+    def _fits(self, share: Sequence[Example], seed: int, reserved: int = 0) -> bool:
+        """Sum the gradients of `share` while `reserved` more floats are held. False if memory ran out."""
         torch.default_generator.manual_seed(seed)
         if self._device.type != "cpu":
             torch.get_device_module(self._device).manual_seed(seed)
         self._all.zero_()
-        size = self._settings.micro_batch_size or self._settings.batch_size
         try:
-            for start in range(0, len(share), size):
-                self._add(share[start : start + size])
+            _held = self._all.new_empty(reserved)
+            for start in range(0, len(share), self.micro_batch_size):
+                self._add(share[start : start + self.micro_batch_size])
         except RuntimeError as error:
             if not should_reduce_batch_size(error):
                 raise
             return False
         return True
 
+    def _save_memory(self) -> None:
+        """Take the next step that costs the least speed."""
+        if self._graphs is not None:
+            note("CUDA graphs take too much memory here, so training goes on without them.")
+            self._graphs, self._replays = None, {}
+        elif self.micro_batch_size > 1:
+            self.micro_batch_size = math.ceil(self.micro_batch_size / 2)
+            note(f"The {self._name}'s batch does not fit. Trying micro-batches of {self.micro_batch_size}.")
+        elif not self._way.recompute and self._recompute():
+            note(f"A single row does not fit, so the {self._name} trains with gradient checkpointing.")
+        else:
+            raise SagkitError(
+                f"The {self._name} ran out of memory on a single row. Free the device and --resume, or start a new "
+                "run with a lower model.max_input_tokens or model.max_output_tokens, or with lora.rank."
+            )
+        clear_device_cache(garbage_collection=True)
+
+    def try_largest(self, examples: Sequence[Example], reserved: int) -> None:
+        """Lower `micro_batch_size` until the largest batch that `examples` can make fits beside `reserved` floats.
+
+        On a CPU that would tell nothing: the system grants any memory, and ends the process when it is used.
+        """
+        pair = [max(examples, key=lambda one: len(one.inputs)), max(examples, key=lambda one: len(one.labels))]
+        widths = len(pair[0].inputs), len(pair[1].labels)
+        if self._device.type == "cpu" or (widths[0] <= self._tried[0] and widths[1] <= self._tried[1]):
+            return
+        self._tried = widths
+        while not in_all(lambda: self._fits((pair * self._share)[: max(self.micro_batch_size, 2)], 0, reserved)):
+            self._save_memory()
+
     def compute(self, share: Sequence[Example], labels: int, seed: int) -> tuple[float, float]:
         """Set the gradients from this process's `share` of a batch that has `labels` in all.
 
         Returns the batch's summed loss, and the gradient's norm before clipping.
         """
-        while not self._fits(share, seed):
-            if self._graphs is None:
-                raise SagkitError(
-                    f"The {self._name} ran out of memory. Resume with --set {self._name}.gradient_checkpointing=true, "
-                    f"or start a new run with a lower {self._name}.micro_batch_size."
-                )
-            note("CUDA graphs take too much memory here, so training goes on without them.")
-            self._graphs, self._replays = None, {}
-            clear_device_cache(garbage_collection=True)
-        add_up(self._all)
-        # By blocks, since one fp32 sum of so many squares loses digits.
-        norm = self._blocks.norm(dim=1).norm() / labels
-        self._blocks *= (self._settings.max_grad_norm / (norm + 1e-6)).clamp(max=1) / labels
-        loss, size = torch.stack([self._loss, norm]).tolist()
-        return loss, size
+        while True:
+            if not self._fits(share, seed):
+                self._overflows.fill_(1)  # It travels with the gradients, so agreeing costs no exchange of its own.
+            add_up(self._all)
+            # By blocks, since one fp32 sum of so many squares loses digits.
+            norm = self._blocks.norm(dim=1).norm() / labels
+            self._blocks *= (self._settings.max_grad_norm / (norm + 1e-6)).clamp(max=1) / labels
+            loss, size, overflows = torch.stack([self._loss, norm, self._overflows]).tolist()
+            if not overflows:
+                return loss, size
+            self._save_memory()

@@ -5,6 +5,7 @@ import random
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -18,6 +19,7 @@ from sagkit.processes import rank_and_count
 from sagkit.progress import note, progress
 from sagkit.runs.checkpoints import read_checkpoint_state, save_checkpoint
 from sagkit.trainers.gradients import Gradients, Learner
+from sagkit.trainers.micro_batches import MicroBatchLog
 from sagkit.trainers.settings import MAX_EPOCHS, RunSettings, StageSettings
 
 _BATCHES_A_POOL = 50
@@ -93,6 +95,9 @@ class Loop:
         self._steps = planned_steps(epoch_sizes, self._settings)
         self._checkpoint = checkpoints / f"{name}.pt"
         self._gradients = Gradients(name, learner, self._settings, settings.precision)
+        self._micro_batches = MicroBatchLog(
+            checkpoints / f"{name}-micro-batches.jsonl", self._gradients.micro_batch_size
+        )
         parameters = self._gradients.parameters
         groups: list[dict[str, Any]] = [
             {
@@ -133,11 +138,26 @@ class Loop:
         rising = max(1, round(self._settings.warmup * self._steps))
         return self._settings.learning_rate * min(step / rising, (self._steps + 1 - step) / (self._steps + 1 - rising))
 
+    @contextmanager
+    def _recorded_size(self) -> Iterator[None]:
+        """Work towards the next step at the micro-batch size that is on record for it, and record any lower one."""
+        step = self._at.step + 1
+        self._gradients.micro_batch_size = self._micro_batches.size_at(step)
+        yield
+        self._micro_batches.record(step, self._gradients.micro_batch_size)
+
+    def _try_largest(self, examples: Sequence[Example]) -> None:
+        # AdamW makes its two moments only in the first step.
+        moments = 0 if self._optimizer.state else 2 * sum(p.numel() for p in self._gradients.parameters)
+        with self._recorded_size():
+            self._gradients.try_largest(examples, moments)
+
     def _step(self, batch: Sequence[Example]) -> None:
         step, (rank, processes) = self._at.step + 1, rank_and_count()
         seed = random.Random(f"{self._run.seed}:{self._name}:{step}:{rank}").getrandbits(63)
         labels = sum(len(example.labels) for example in batch)
-        total, norm = self._gradients.compute(batch[rank::processes], labels, seed)
+        with self._recorded_size():
+            total, norm = self._gradients.compute(batch[rank::processes], labels, seed)
         if not (math.isfinite(total) and math.isfinite(norm)):
             raise SagkitError(
                 f"The {self._name}'s loss or gradient is not finite at step {step}. The last checkpoint is "
@@ -161,6 +181,7 @@ class Loop:
         marks = max(1, min(len(batches) // _STEPS_A_MARK, _MOST_MARKS))
         marked = {len(batches) * number // marks for number in range(1, marks + 1)}
         self._learner.model.train()
+        self._try_largest(examples)
         with progress(f"{self._name} {epoch}/{len(self._epoch_sizes)}", len(batches), self._at.batch) as advance:
             for batch in batches[self._at.batch :]:
                 if before_step:
@@ -177,4 +198,5 @@ class Loop:
             "loss": self._at.loss / self._at.labels,
             "curve": self._at.curve(),
             "learning_rate": self._learning_rate(self._at.step),
+            "micro_batch_size": self._micro_batches.size_at(self._at.step),
         }

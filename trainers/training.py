@@ -6,11 +6,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from accelerate.utils.memory import should_reduce_batch_size
 from datasets import DatasetDict
 
 from sagkit.data.loading import Data, load_data
 from sagkit.data.synthetic import DEMO
-from sagkit.errors import SagkitError
+from sagkit.errors import SagkitError, reason
 from sagkit.models.device import best_device
 from sagkit.models.loading import SCRATCH
 from sagkit.plugins import load_plugin
@@ -145,5 +146,12 @@ def train(
             except KeyboardInterrupt:
                 note(f"Stopped. To continue from the last checkpoint: {folder.resume_command()}")
                 raise
+            except RuntimeError as error:
+                if not should_reduce_batch_size(error):
+                    raise
+                raise SagkitError(
+                    f"Memory ran out: {reason(error)}. The last checkpoint is whole. Free the device, or move to a "
+                    f"larger one, and continue: {folder.resume_command()}"
+                ) from None
         on_first(folder.remove_checkpoints)
     return Run(path)

@@ -2,8 +2,9 @@ import pytest
 import torch
 from datasets import Dataset
 
-from sagkit import SagkitError, load_generator
+from sagkit import load_generator
 from sagkit.models import linear
+from sagkit.models.device import best_device
 from sagkit.models.reviewer import Reviewer
 from sagkit.models.transformer import dropout
 from sagkit.trainers.gradients import Gradients
@@ -56,13 +57,42 @@ def test_gradients_are_those_of_transformers(checkpoint, either_layout, monkeypa
         assert distance(gradient, expected) < error
 
 
-def test_the_reviewers_gradients_are_those_of_its_encoders_own_pass(either_layout, monkeypatch):
-    reviewer = Reviewer.from_generator(loaded("scratch"))
-    examples, _ = reviewer.examples(["add", "add a and b"], ["a + b ;", "b"], [[1, 0, 0, 1], [0]])
-    loss, _, gradient = computed(reviewer, examples)
-    monkeypatch.setattr("sagkit.models.reviewer.is_known", lambda _: False)
-    expected_loss, _, expected = computed(reviewer, examples)
+@pytest.mark.parametrize("checkpoint", ["scratch", "codet5", "marian", "pegasus"], indirect=True)
+def test_the_reviewers_gradients_are_those_of_the_papers_equations(checkpoint, either_layout):
+    """The answer takes a row at a time through transformers' encoder, and finds each token's place by its text."""
+    reviewer = Reviewer.from_generator(loaded(checkpoint))
+    network, tokenizer = reviewer.model, reviewer.tokenizer
+    rows = [("add", ["multiply", " +", " values", ";"], [1, 0, 0, 1]), ("add a and b", ["b"], [0])]
+    losses = []
+    for source, words, labels in rows:
+        ids, places = tokenizer.pretrained(source)["input_ids"], []
+        for count in range(1, len(words) + 1):
+            draft = tokenizer.pretrained("".join(words[:count]), add_special_tokens=False)["input_ids"]
+            places.append(len(ids) + len(draft) - 1)
+        states = network.encoder(torch.tensor([[*ids, *draft, tokenizer.end]], device=best_device()))[0][0]
+        right = network.verdict(network.projection(states[places]))[:, 0].sigmoid()
+        losses += [-(chance if label else 1 - chance).log() for chance, label in zip(right, labels, strict=True)]
+    torch.stack(losses).mean().backward()
+    expected_loss, expected = torch.stack(losses).mean().item(), flat(network)
+    del losses, right, states
+
+    sources, drafts, labels = zip(*rows, strict=True)
+    loss, _, gradient = computed(reviewer, reviewer.examples(sources, list(map("".join, drafts)), labels)[0])
     assert loss == pytest.approx(expected_loss, rel=1e-4) and distance(gradient, expected) < 1e-4
+
+
+def test_a_layer_is_recomputed_with_the_attention_kernels_of_its_forward_pass(monkeypatch):
+    monkeypatch.setattr("sagkit.models.transformer.is_cpu", lambda _: False)
+    generator, attend, with_cudnn = loaded("scratch"), torch.nn.functional.scaled_dot_product_attention, []
+
+    def noted(*arguments, **options):
+        with_cudnn.append(torch.backends.cuda.cudnn_sdp_enabled())
+        return attend(*arguments, **options)
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", noted)
+    computed(generator, generator.examples(ROWS)[0], seeds=[0], gradient_checkpointing=True)
+    assert torch.backends.cuda.cudnn_sdp_enabled()
+    assert with_cudnn == [False] * 12  # Six attentions, twice each.
 
 
 @pytest.mark.parametrize("checkpoint", ["scratch", "codet5"], indirect=True)
@@ -87,17 +117,6 @@ def test_a_long_gradient_is_clipped():
     generator = loaded("scratch")
     _, norm, gradient = computed(generator, generator.examples(ROWS)[0], max_grad_norm=0.01)
     assert norm > 0.1 and gradient.norm().item() == pytest.approx(0.01, rel=1e-3)
-
-
-def test_running_out_of_memory_names_the_settings_that_help(monkeypatch):
-    generator = loaded("scratch")
-
-    def full(*_):
-        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
-
-    monkeypatch.setattr(generator, "loss", full)
-    with pytest.raises(SagkitError, match=r"generator.gradient_checkpointing=true.*generator.micro_batch_size"):
-        computed(generator, generator.examples(ROWS)[0])
 
 
 def test_training_goes_on_without_graphs_if_a_capture_runs_out_of_memory(cuda, monkeypatch, capsys):

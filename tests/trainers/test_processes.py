@@ -9,6 +9,7 @@ import pytest
 from sagkit import evaluate, load_run
 from sagkit.trainers import train
 
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they bind gloo to Linux's loopback interface")
 SCRIPT = """
 import json, os, sys
 from pathlib import Path
@@ -22,22 +23,24 @@ Path("drafted-" + os.environ["RANK"]).write_text(str(shares[0]))
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it binds gloo to Linux's loopback interface")
-def test_two_processes_share_the_work_and_match_one(pairs, quick, tmp_path):
-    # The last batch of the first epoch has one row, so one process goes without.
-    settings = {**quick, "model.dropout": 0, "generator.batch_size": 59}
+def launch(script, folder, *arguments):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    script = tmp_path / "script.py"
-    script.write_text(SCRIPT)
+    (folder / "script.py").write_text(script)
     launcher = ["torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
     subprocess.run(
-        [sys.executable, "-m", *launcher, script, pairs, json.dumps(settings)],
+        [sys.executable, "-m", *launcher, "script.py", *arguments],
         env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""},
-        cwd=tmp_path,
+        cwd=folder,
         timeout=240,
         check=True,
     )
+
+
+def test_two_processes_share_the_work_and_match_one(pairs, quick, tmp_path):
+    # The last batch of the first epoch has one row, so one process goes without.
+    settings = {**quick, "model.dropout": 0, "generator.batch_size": 59}
+    launch(SCRIPT, tmp_path, pairs, json.dumps(settings))
     assert [(tmp_path / f"drafted-{rank}").read_text() for rank in "01"] == ["60", "59"]
 
     one, two = train("isagwr", pairs, settings=settings, output=tmp_path / "one"), load_run(tmp_path / "two")
@@ -46,3 +49,38 @@ def test_two_processes_share_the_work_and_match_one(pairs, quick, tmp_path):
     )
     saved = [json.loads(line) for line in (two.path / "predictions/test.jsonl").read_text().splitlines()]
     assert saved == json.loads(json.dumps(evaluate(two)["predictions"]))
+
+
+WAITING = """
+import datetime, os, time
+import torch
+from sagkit import load_data, load_generator
+from sagkit.processes import on_first, sharded
+from sagkit.trainers.gradients import Gradients
+from sagkit.trainers.settings import StageSettings
+
+rows, rank = load_data("demo")["test"].select(range(8)), int(os.environ["RANK"])
+generator = load_generator("scratch", rows, dropout=0)
+torch.distributed.barrier()
+torch.distributed.distributed_c10d._set_pg_timeout(datetime.timedelta(seconds=1))
+assert on_first(lambda: time.sleep(2) or "done") == "done"
+assert sharded(lambda share: time.sleep(2 * rank) or share, [1, 2, 3]) == [1, 2, 3]
+torch.distributed.distributed_c10d._set_pg_timeout(datetime.timedelta(seconds=100))
+
+loss = generator.loss
+def short_in_the_second(way, ids, labels):
+    if rank and len(ids) > 2:
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
+    return loss(way, ids, labels)
+
+examples = generator.examples(rows)[0]
+gradients = Gradients("generator", generator, StageSettings(batch_size=8), "fp32")
+expected = gradients.compute(examples[rank::2], 100, 0)
+generator.loss = short_in_the_second
+torch.testing.assert_close(gradients.compute(examples[rank::2], 100, 0), expected, rtol=1e-4, atol=0)
+assert gradients.micro_batch_size == 2
+"""
+
+
+def test_processes_outwait_the_launchers_limit_and_lower_their_micro_batches_together(tmp_path):
+    launch(WAITING, tmp_path)

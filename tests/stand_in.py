@@ -1,0 +1,140 @@
+"""A stand-in for a GPU, on torch's `privateuse1` back end. It computes on the CPU, and refuses what CUDA refuses.
+
+`install` changes torch for good, so call it in a process of its own.
+"""
+
+import contextlib
+import types
+from functools import partial
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+from torch.utils.backend_registration import _DummyBackendModule, _setup_privateuseone_for_python_backend
+
+aten = torch.ops.aten
+NAME = "standin"
+_AUTOCAST = torch.library.Library("_", "IMPL")
+_TRANSFERS = (aten.copy_.default, aten._to_copy.default, aten.to.dtype_layout, aten.to.device, aten.to.other)
+# A device's tensor may be indexed by the CPU's, but not the other way round.
+_INDEXING = (aten.index.Tensor, aten.index_put.default, aten.index_put_.default, aten._index_put_impl_.default)
+_FACTORIES = ("empty.memory_format", "empty_strided", "arange", "arange.start", "arange.start_step", "eye", "eye.m")
+
+
+class DeviceTensor(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    @staticmethod
+    def __new__(cls, values):
+        layout = {"strides": values.stride(), "storage_offset": values.storage_offset(), "dtype": values.dtype}
+        tensor = torch.Tensor._make_wrapper_subclass(cls, values.shape, device=f"{NAME}:0", **layout)
+        tensor.values_on_cpu = values
+        return tensor
+
+    def __repr__(self):
+        return f"DeviceTensor({self.values_on_cpu})"
+
+    def __deepcopy__(self, memo):
+        copied = self.detach().clone()
+        return torch.nn.Parameter(copied, self.requires_grad) if isinstance(self, torch.nn.Parameter) else copied
+
+    def __reduce_ex__(self, protocol):
+        """A checkpoint holds plain tensors, as one from a GPU does."""
+        return self.values_on_cpu.detach().__reduce_ex__(protocol)
+
+    def tolist(self):
+        return self.values_on_cpu.tolist()
+
+    def data_ptr(self):
+        return self.values_on_cpu.data_ptr()
+
+    def untyped_storage(self):
+        return self.values_on_cpu.untyped_storage()
+
+    @classmethod
+    def __torch_dispatch__(cls, operator, _, arguments=(), options=None):
+        options = options or {}
+        if operator not in _TRANSFERS:
+            operands = [arguments[0], *arguments[2:]] if operator in _INDEXING else [arguments, options]
+            if any(_is_stray(one) for one in tree_leaves(operands)):
+                raise RuntimeError(f"Expected all tensors to be on the same device, in {operator}")
+        plain_arguments, plain_options = tree_map(_on_cpu, (arguments, options))
+        result = operator(*plain_arguments, **plain_options)
+        if operator is aten.copy_.default:
+            return arguments[0]
+        if options.get("device") == torch.device("cpu"):
+            return result
+        given = {id(one.values_on_cpu): one for one in tree_leaves([arguments, options]) if isinstance(one, cls)}
+        given = given if operator._schema.is_mutable else {}
+        return tree_map_only(
+            torch.Tensor, lambda one: _written(given[id(one)]) if id(one) in given else cls(one), result
+        )
+
+
+def _written(tensor):
+    assert tensor.shape == tensor.values_on_cpu.shape, "the stand-in cannot resize a tensor in place"
+    return tensor
+
+
+def _is_stray(value):
+    return isinstance(value, torch.Tensor) and not isinstance(value, DeviceTensor) and value.ndim > 0
+
+
+def _on_cpu(value):
+    if isinstance(value, torch.device):
+        return torch.device("cpu")
+    return value.values_on_cpu if isinstance(value, DeviceTensor) else value
+
+
+def _copied(source, destination, non_blocking=False):
+    _on_cpu(destination).copy_(_on_cpu(source))
+    return destination
+
+
+def _autocast(operator, *arguments, **options):
+    with torch.autocast(NAME, enabled=False):
+        return operator(*tree_map_only(torch.Tensor, torch.Tensor.bfloat16, arguments), **options)
+
+
+class _Backend(_DummyBackendModule):
+    """Its random numbers are the CPU's."""
+
+    def manual_seed(self, seed):
+        torch.default_generator.manual_seed(seed)
+
+    def get_rng_state(self, *_):
+        return torch.get_rng_state()
+
+    def set_rng_state(self, state, *_):
+        torch.set_rng_state(state)
+
+    def device(self, _):
+        return contextlib.nullcontext()
+
+    def get_amp_supported_dtype(self):
+        return [torch.bfloat16]
+
+
+def install():
+    """Make the stand-in sagkit's best device, and return it."""
+    import sagkit.models.device
+
+    _setup_privateuseone_for_python_backend(NAME, backend_module=_Backend())
+    for name in _FACTORIES:
+        packet, _, overload = name.partition(".")
+        operator = getattr(getattr(aten, packet), overload or "default")
+
+        def made(*arguments, operator=operator, **options):
+            return DeviceTensor(operator(*arguments, **{**options, "device": "cpu"}))
+
+        torch.library.impl(f"aten::{name}", "PrivateUse1", made)
+    # `torch.tensor(..., device=...)` copies without asking the subclass.
+    torch.library.impl("aten::_copy_from", "PrivateUse1", _copied)
+    # Autocast casts nothing here but the arguments of these.
+    for operator in (aten.linear.default, aten.scaled_dot_product_attention.default):
+        torch.library.impl(operator.name(), "AutocastPrivateUse1", partial(_autocast, operator))
+    _AUTOCAST.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
+    # As on a GPU, a module's parameters stay the same objects when they move, so that tied ones stay tied.
+    torch.__future__.set_swap_module_params_on_conversion(True)
+    device = torch.device(f"{NAME}:0")
+    sagkit.models.device.PartialState = lambda cpu: types.SimpleNamespace(device=device)
+    return device

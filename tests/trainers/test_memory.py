@@ -1,0 +1,160 @@
+"""Training on a device that is short of memory."""
+
+import contextlib
+import copy
+import types
+import weakref
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from sagkit import SagkitError
+from sagkit.models.batches import Example
+from sagkit.models.generator import Generator
+from sagkit.models.reviewer import Reviewer
+from sagkit.trainers import train
+from sagkit.trainers.loop import Loop
+from sagkit.trainers.recipe import read_recipe, shipped_recipes
+from sagkit.trainers.settings import RunSettings
+
+FORMATS = Path(__file__).parents[1] / "formats"
+FULL = "CUDA out of memory. Tried to allocate 2.00 GiB."
+
+
+@pytest.fixture
+def room(monkeypatch):
+    """The generator's loss runs out of memory past the rows that `room.at(step)` allows. `room.stop` is a Ctrl-C."""
+    loss, step, state = Generator.loss, Loop._step, types.SimpleNamespace(at=lambda _: 99, step=1, stop=None)
+
+    def counted(loop, batch):
+        state.step = loop._at.step + 1
+        if state.step == state.stop:
+            raise KeyboardInterrupt
+        step(loop, batch)
+
+    def limited(generator, way, ids, labels):
+        if len(ids) / (2 if way.recompute else 1) > state.at(state.step):
+            raise torch.OutOfMemoryError(FULL)
+        return loss(generator, way, ids, labels)
+
+    monkeypatch.setattr(Loop, "_step", counted)
+    monkeypatch.setattr(Generator, "loss", limited)
+    return state
+
+
+@pytest.fixture
+def trained_in(tmp_path):
+    """Fine-tunes a tiny model for two epochs of three steps."""
+
+    def run(name, **more):
+        settings = {"model.dropout": 0.1, "precision": "fp32", "generator": {"epochs": 2, "batch_size": 8, **more}}
+        data, model = FORMATS / "dataset-1", FORMATS / "run-1"
+        return train("seq2seq", data, model=model, settings=settings, output=tmp_path / name, resume=True)
+
+    return run
+
+
+def weights(run):
+    return (run.path / "generator/model.safetensors").read_bytes()
+
+
+def test_a_batch_that_does_not_fit_is_split_as_if_that_had_been_asked(room, trained_in):
+    asked = trained_in("asked", micro_batch_size=2)
+    room.at = lambda _: 3
+    split = trained_in("split")
+    assert weights(split) == weights(asked)
+    assert [line["micro_batch_size"] for line in split.history] == [2, 2]
+
+
+def test_a_resume_on_a_larger_device_repeats_the_sizes_from_their_steps(room, trained_in):
+    room.at = lambda step: 4 if step < 5 else 2
+    whole = trained_in("whole")
+    assert [line["micro_batch_size"] for line in whole.history] == [4, 2]
+    room.step, room.stop = 1, 6
+    with pytest.raises(KeyboardInterrupt):
+        trained_in("stopped")
+    room.at, room.stop = lambda _: 99, None
+    assert weights(trained_in("stopped")) == weights(whole) != weights(trained_in("roomy"))
+
+
+def test_a_single_row_is_recomputed_and_past_that_the_run_resumes(room, trained_in, capsys):
+    whole = trained_in("whole", micro_batch_size=1, steps=3)
+    room.step, room.at = 1, lambda step: 0.5 if step < 3 else 0
+    with pytest.raises(SagkitError, match=r"ran out of memory on a single row.*--resume"):
+        trained_in("run", steps=3)
+    assert "trains with gradient checkpointing" in capsys.readouterr().err
+    room.at = lambda _: 99
+    assert weights(trained_in("run", steps=3)) == weights(whole)
+
+
+def test_running_out_of_memory_outside_a_pass_names_the_command_that_resumes(trained_in, monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError(FULL)
+
+    with monkeypatch.context() as patch, pytest.raises(SagkitError, match=r"Memory ran out.*seq2seq -o .* --resume"):
+        patch.setattr(torch.optim.AdamW, "step", full)
+        trained_in("run", steps=2)
+    assert weights(trained_in("run", steps=2)) == weights(trained_in("whole", steps=2))
+
+
+class Card(TorchDispatchMode):
+    """Counts the bytes of live tensors, which on the meta device take none, and runs out past its `size`."""
+
+    def __init__(self, size):
+        super().__init__()
+        self.size, self.used, self.known = size, 0, weakref.WeakSet()
+
+    def _free(self, size):
+        self.used -= size
+
+    def __torch_dispatch__(self, operator, _, arguments=(), options=None):
+        result = operator(*arguments, **(options or {}))
+        for tensor in tree_leaves(result):
+            if isinstance(tensor, torch.Tensor) and (storage := tensor.untyped_storage()) not in self.known:
+                self.known.add(storage)
+                self.used += storage.nbytes()
+                weakref.finalize(storage, self._free, storage.nbytes())
+        if self.used > self.size:
+            raise torch.OutOfMemoryError(FULL)
+        return result
+
+
+def paper_settings():
+    """One recipe of each shape."""
+    recipes = {name: RunSettings.checked(read_recipe(name).values) for name in sorted(shipped_recipes())}
+    return {
+        (one.model, one.generator.micro_batch_size, one.reviewer.micro_batch_size): pytest.param(one, id=name)
+        for name, one in recipes.items()
+        if name.startswith("paper")
+    }.values()
+
+
+@pytest.mark.parametrize("settings", list(paper_settings()))
+def test_the_papers_recipes_start_on_a_card_of_16_gb(settings, monkeypatch, tmp_path):
+    """The worst case: CodeT5+ 220M's shape in fp32, rows at both length limits, and attention that is not fused."""
+    for module in ("generator", "reviewer"):
+        monkeypatch.setattr(f"sagkit.models.{module}.best_device", lambda: torch.device("meta"))
+    monkeypatch.setattr("sagkit.models.generator.verify", lambda *_: None)
+    monkeypatch.setattr("sagkit.trainers.gradients.autocast", lambda *_: contextlib.nullcontext())
+    monkeypatch.setattr(torch, "get_device_module", lambda _: types.SimpleNamespace(manual_seed=int))
+    config = transformers.T5Config(vocab_size=32100, d_model=768, d_ff=3072, num_layers=12, num_heads=12)
+    inputs, outputs = [1] * settings.model.max_input_tokens, [1] * 1024
+    config.decoder_start_token_id, config.sagkit = 0, {"max_input_tokens": len(inputs), "max_output_tokens": 1024}
+    # The driver and the allocator's gaps take some of a card.
+    with Card(13 * 2**30) as card:
+        with torch.device("meta"):
+            generator = Generator(transformers.T5ForConditionalGeneration(config), types.SimpleNamespace(pad=0))
+        assert 220e6 < generator.model.num_parameters() <= card.used / 4
+        for name, example in (("generator", Example(inputs, outputs)), ("reviewer", Example(inputs, outputs, outputs))):
+            learner = (
+                generator if name == "generator" else Reviewer(copy.deepcopy(generator.model), generator.tokenizer)
+            )
+            loop = Loop(name, learner, settings, [1], tmp_path, {})
+            loop._try_largest([example])
+            assert (tmp_path / f"{name}-micro-batches.jsonl").exists()
+            loop._gradients.release()
+            del loop

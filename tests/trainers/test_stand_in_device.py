@@ -1,0 +1,86 @@
+"""Whole runs on a device that refuses a tensor left on the CPU. They must give what the CPU gives."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from sagkit import load_run
+from sagkit.trainers import train
+
+SCRIPT = """
+import json, sys
+import pytest, stand_in, torch
+from sagkit.runs.folder import RunFolder
+from sagkit.trainers import train
+
+device = stand_in.install()
+ones = torch.ones(2, device=device)
+for mixed in (lambda: ones + torch.ones(2), lambda: torch.ones(2)[ones.long()], ones.numpy):
+    with pytest.raises((RuntimeError, TypeError)):
+        mixed()
+
+log = RunFolder.log
+def stopping(folder, stage, epoch, figures):
+    if (stage, epoch) == ("generator", 2):
+        raise KeyboardInterrupt
+    log(folder, stage, epoch, figures)
+
+for name, (method, settings) in json.loads(sys.argv[1]).items():
+    if name == "resumed":
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(RunFolder, "log", stopping)
+            train(method, "data", settings=settings, output=name)
+    train(method, "data", settings=settings, output=name, resume=True)
+"""
+SMALL = {
+    "model.name": "scratch",
+    "model.dropout": 0,
+    "model.max_output_tokens": 8,
+    "precision": "fp32",
+    "checkpoint_minutes": 0,
+    **{f"{stage}.epochs": 1 for stage in ("generator", "reviewer", "retriever")},
+    "selection": {"max_hits": 2, "max_rounds": 1, "thresholds": [0.5]},
+}
+
+
+def figures(run):
+    return [value for line in run.history for key, value in line.items() if key.endswith(("loss", "bleu"))]
+
+
+def test_every_method_runs_on_another_device(codet5, pegasus, bert, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [json.dumps({"source": f"add {a} and {b}", "target": f"r = {a} + {b}"}) for a in "abcd" for b in "abcd"]
+    Path("data").mkdir()
+    for split, lines in {"train": rows[:12], "validation": rows[12:14], "test": rows[14:]}.items():
+        Path("data", f"{split}.jsonl").write_text("\n".join(lines))
+    saving = {"lora.rank": 2, "generator.gradient_checkpointing": True, "generator.micro_batch_size": 8}
+    foreign = {"model.name": str(pegasus), "model.beams": 2, "reviewer.model": str(bert)}
+    runs = {
+        "resumed": (
+            "isagwr",
+            SMALL | {"generator.epochs": 2, "generator.batch_size": 4, "generator.learning_rate": 3e-3},
+        ),
+        "t5": ("isagwr", SMALL | saving | {"model.name": str(codet5)}),
+        "foreign": ("isagwr", SMALL | foreign),
+        "finder": ("retriever", SMALL),
+        "bf16": ("sag", SMALL | {"precision": "bf16", "retriever": {"name": "finder", "hybrid": True}}),
+    }
+    done = subprocess.run(
+        [sys.executable, "-c", SCRIPT, json.dumps(runs)],
+        env={**os.environ, "PYTHONPATH": str(Path(__file__).parents[1]), "CUDA_VISIBLE_DEVICES": ""},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "Resuming the generator" in done.stderr and "forward pass" not in done.stderr
+    assert {load_run(name).manifest["environment"]["device"] for name in runs} == {"standin"}
+    assert all(Path(name, "reviewer").is_dir() for name in ("resumed", "t5", "foreign"))
+    for name in ("resumed", "t5", "finder"):
+        method, settings = runs[name]
+        here = train(method, "data", settings=settings, output=f"{name}-here")
+        assert figures(load_run(name)) == pytest.approx(figures(here), rel=0.01)
