@@ -18,7 +18,7 @@ from sagkit.data.splits import sample
 from sagkit.errors import SagkitError
 from sagkit.labels import mask_spans
 from sagkit.settings import Configured, Settings, Share
-from sagkit.storage import new_file, stamp, unstamped
+from sagkit.storage import check_stamp, new_file, stamp, unstamped
 from sagkit.transforms.review import Review
 from sagkit.transforms.sag import Sag
 
@@ -150,6 +150,7 @@ class SnapshotQueue(QueueSettings, Configured):
         return {**stamp("queue"), "snapshots": list(self._snapshots)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        check_stamp(state.get("kind", "queue"), state.get("format_version", 1), "queue", "The state")
         self._snapshots = list(state["snapshots"][-self.size :] if self.size else state["snapshots"])
 
     def save(self, path: str | Path) -> None:

@@ -109,15 +109,20 @@ def _opened(text: bytes, where: Path) -> tuple[str, int, dict[str, Any]]:
         raise SagkitError(f"{where} has a damaged record ({reason(error)}). Restore it from a copy.") from None
 
 
-def unstamped(text: bytes, kind: str, where: Path) -> dict[str, Any]:
-    """The contents of stamped JSON, once its kind and format version are known to be readable."""
-    found, number, stored = _opened(text, where)
+def check_stamp(found: str, number: int, kind: str, where: Path | str) -> None:
+    """Refuse another kind of object, or a newer format than this release reads."""
     if found != kind:
         raise SagkitError(f"{where} holds a {found}, and a {kind} is needed here.")
     if number > FORMAT_VERSIONS[kind]:
         raise SagkitError(
             f"{where} has {kind} format {number}, and this release reads up to {FORMAT_VERSIONS[kind]}. Upgrade sagkit."
         )
+
+
+def unstamped(text: bytes, kind: str, where: Path) -> dict[str, Any]:
+    """The contents of stamped JSON, once its kind and format version are known to be readable."""
+    found, number, stored = _opened(text, where)
+    check_stamp(found, number, kind, where)
     stored.pop("sagkit_version", None)
     return stored
 

@@ -1,11 +1,15 @@
-"""Folders as each format wrote them must open whole in every later release."""
+"""What a release stored must open whole in every later one, and what it offered must still be there."""
 
 import json
 import shutil
 from pathlib import Path
 
+import interface
+import pytest
+
 import sagkit
 from sagkit.crawlers import AtCoder
+from sagkit.trainers import run_experiment, train
 
 HERE = Path(__file__).parent
 
@@ -36,3 +40,53 @@ def test_a_crawl_of_format_1(tmp_path):
     assert list(rows["target"]) == ["print(int(input()) + 1)", "print(int(input()) + 2)"]
     assert rows[1]["tests"] == [{"input": "1\n", "output": "3\n"}]
     assert sagkit.describe_data(data["cpp-python"])["permission"] == "A loopback server of our own"
+
+
+def test_an_experiment_of_format_1_is_compared_again_with_no_training(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(HERE, tmp_path / "formats"))
+
+    def contents():
+        return {path: path.read_bytes() for path in Path("experiment-1").rglob("[!.]*") if path.is_file()}
+
+    before = contents()
+    result = run_experiment("experiment-1.toml", "experiment-1", "dataset-1", model="run-1")
+    names = [f"rag,seed={seed},rounds={rounds}" for rounds in (0, 1) for seed in (0, 1)]
+    assert {one["name"]: round(one["bleu"], 4) for one in result["systems"]} == dict.fromkeys(names, 31.8481)
+    assert contents() == before
+
+
+def test_an_unfinished_run_of_format_1_ends_as_it_would_have(tmp_path, capsys):
+    """It stopped in its second epoch, with a snapshot in its queue. The losses are those of an undisturbed twin."""
+    run = train("isagwr", output=shutil.copytree(HERE / "unfinished-run-1", tmp_path / "run"), resume=True)
+    assert "Resuming the generator after step 9 of 30" in capsys.readouterr().err
+    losses = [line["loss"] for line in run.history if "loss" in line]
+    assert losses == pytest.approx([0.607933, 0.561698, 0.538012, 0.806951], rel=1e-3)
+    assert sagkit.SnapshotQueue.load(run.path / "queue.parquet").epochs == [2, 3]
+
+
+def test_a_queue_of_format_1():
+    rows, state = sagkit.load_data(HERE / "dataset-1")["train"], json.loads((HERE / "queue-1/state.json").read_text())
+    saved, restored = sagkit.SnapshotQueue.load(HERE / "queue-1/queue.parquet"), sagkit.SnapshotQueue(size=2)
+    restored.load_state_dict(state)
+    assert (saved.size, saved.rows, saved.seed, saved.false_mask_rate) == (2, 6, 3, 0.3)
+    for queue in (saved, restored):
+        assert queue.epochs == [2, 3]
+        drafted = queue.dataset(rows)[len(rows) :]
+        for key in ("id", "draft", "mask_spans"):
+            assert drafted[key] == [value for snapshot in state["snapshots"] for value in snapshot[key]]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [({"format_version": 2}, "queue format 2.*Upgrade sagkit"), ({"kind": "run"}, "holds a run")]
+)
+def test_a_queue_refuses_a_state_that_it_cannot_read_and_keeps_its_own(change, message):
+    queue = sagkit.SnapshotQueue.load(HERE / "queue-1/queue.parquet")
+    with pytest.raises(sagkit.SagkitError, match=message):
+        queue.load_state_dict(queue.state_dict() | {"snapshots": []} | change)
+    assert queue.epochs == [2, 3]
+
+
+@pytest.mark.parametrize("kind", interface.KINDS)
+def test_the_released_interface_still_holds(kind):
+    released = {fact for file in HERE.glob("interface-*.json") for fact in json.loads(file.read_text())[kind]}
+    assert released and sorted(released - set(interface.KINDS[kind]())) == []
