@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test gpu lint
+.PHONY: demo test gpu lint wheels
 
 demo: .venv/.installed
 	$(BIN)/sagkit train isagwr
@@ -24,6 +24,9 @@ lint: .venv/.installed
 	cd build/installed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p sagkit
 	cd build/installed && ../../$(BIN)/lint-imports --no-cache ../../pyproject.toml
 	rm -rf build
+
+wheels: .venv/.installed
+	$(BIN)/python .ci/wheels.py
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -35,7 +35,7 @@ _METRICS = {
         str | None, None, "conala, codexglue, skcoder or mariancg. [default: the data's, or conala]", metavar="NAME"
     ),
     "language": option(str | None, None, "python, java, csharp or cpp: adds CodeBLEU.", metavar="NAME"),
-    "unadjusted": option(bool, False, "Also give the codebleu package's own figure.", "--unadjusted"),
+    "unadjusted": option(bool, False, "Also give CodeBLEU as the codebleu package has it.", "--unadjusted"),
     "resamples": option(int, 1000, "Bootstrap samples, and trials of the paired test.", metavar="N"),
     "seed": option(int, 0, "For the resampling.", metavar="N"),
     "execute": option(bool, False, "Run the predictions against their tests, in a sandbox.", "--execute"),

@@ -36,11 +36,11 @@ def _fault(module: Any, outputs: Callable[[], Tensor]) -> str | None:
         return f"fails on this model ({reason(error)})"
     set_fast_path(module, False)
     theirs = outputs()
-    error, spread = (ours - theirs).abs().max().item(), (theirs.max() - theirs.min()).item()
+    gap, spread = (ours - theirs).abs().max().item(), (theirs.max() - theirs.min()).item()
     # Weights that are not finite are no fault of either pass, and training reports them.
-    if error <= _TOLERANCE * spread or not math.isfinite(spread):
+    if gap <= _TOLERANCE * spread or not math.isfinite(spread):
         return None
-    return f"differs from transformers' on this model, by {error:.2g} in a range of {spread:.2g}"
+    return f"differs from transformers' on this model, by {gap:.2g} in a range of {spread:.2g}"
 
 
 def verify(module: Any, outputs: Callable[[], Tensor]) -> None:
