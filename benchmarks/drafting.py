@@ -22,9 +22,9 @@ from measuring import arguments, timed, verdict
 
 import sagkit
 from sagkit.data.splits import sample
+from sagkit.generators.encoder_decoder import HINT_COLUMN
 from sagkit.models.batches import encoder_inputs
-from sagkit.models.device import dtype_of
-from sagkit.models.generator import HINT
+from sagkit.models.device import compute_dtype
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -80,7 +80,7 @@ def against(name: str, peer: Callable[[int], list[str]], sizes: Sequence[int], o
 def compare(generator: sagkit.Generator, rows: Rows, hints: Mapping[str, str], sizes: Mapping[str, list[int]]) -> None:
     """`hints` has the drafts of the epoch before, by id."""
     device, ours = generator.model.device, partial(with_sagkit, generator, rows)
-    model = copy.deepcopy(generator.model).to(dtype_of(generator.precision, device)).eval()
+    model = copy.deepcopy(generator.model).to(compute_dtype(generator.precision, device)).eval()
     with_generate(generator, model, rows[:4], 4)
     tokens = sum(map(len, generator.labels(drafts := ours()))) / len(rows)
     print(f"Drafting {len(rows):,} rows of {tokens:.0f} tokens on {device} in {model.dtype}")
@@ -92,7 +92,7 @@ def compare(generator: sagkit.Generator, rows: Rows, hints: Mapping[str, str], s
         if sizes.get(name):
             print(f"  Against {name} at its best: {verdict(against(name, peer, sizes[name], ours), target)}")
     if hints:
-        hinted = partial(with_sagkit, generator, [{**row, HINT: hints.get(row["id"])} for row in rows])
+        hinted = partial(with_sagkit, generator, [{**row, HINT_COLUMN: hints.get(row["id"])} for row in rows])
         (before, _), (seconds, texts), (after, _) = map(timed, (ours, hinted, ours))
         unchanged = sum(hints.get(row["id"]) == draft for row, draft in zip(rows, drafts, strict=True))
         print(

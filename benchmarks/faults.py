@@ -29,8 +29,8 @@ from datasets import DatasetDict
 from measuring import arguments, timed
 
 import sagkit
+from sagkit.core.storage import MANIFEST
 from sagkit.runs.folder import RunFolder
-from sagkit.storage import MANIFEST
 from sagkit.trainers import train
 
 # Each step is followed by a checkpoint, so that many kills land in a write.

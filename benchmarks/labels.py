@@ -11,9 +11,9 @@ import statistics
 from measuring import arguments, real_data, timed
 
 import sagkit
-from sagkit.alignment import align
 from sagkit.data.rows import column
-from sagkit.labels import lexical_tokens, mask_spans
+from sagkit.languages.alignment import align
+from sagkit.languages.tokens import lexical_tokens, mask_spans
 
 TARGET, ROUNDS = 100, 5
 

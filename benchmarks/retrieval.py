@@ -12,8 +12,8 @@ from measuring import arguments, real_data
 
 import sagkit
 from sagkit.data.rows import column
-from sagkit.retrieval.memory import Memory
-from sagkit.retrieval.naming import dense_retriever, keys_of, load_embedder
+from sagkit.retrieval.loading import dense_retriever, embed_rows, load_embedder
+from sagkit.retrieval.memory import RetrievalMemory
 from sagkit.trainers import train
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -36,14 +36,14 @@ def main() -> None:
     plain, trained = load_embedder(ENCODER), load_embedder(str(output))
     retrievers = {"BM25": None}
     for name, embedder, keys in (
-        ("the sentence encoder", plain, keys_of(rows, plain)),
+        ("the sentence encoder", plain, embed_rows(rows, plain)),
         ("the trained retriever", trained, np.load(output / "vectors.npy")),
     ):
         retrievers[name] = dense_retriever(rows, embedder, False, keys)
         retrievers[f"{name} and BM25"] = dense_retriever(rows, embedder, True, keys)
     print(f"{given.data}: {len(rows):,} rows of memory, {run.manifest['planned_steps']} steps, protocol {protocol}")
     for name, retriever in retrievers.items():
-        memory, line = Memory(rows, retriever), f"  {name:<32}"
+        memory, line = RetrievalMemory(rows, retriever), f"  {name:<32}"
         for split in ("validation", "test"):
             sources, groups, references = (column(run.data[split], key) for key in ("source", "group", "references"))
             result = sagkit.score(memory.drafts(sources, groups), references, protocol=protocol, resamples=1000)

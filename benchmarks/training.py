@@ -24,20 +24,20 @@ from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTraining
 
 import sagkit
 from sagkit.data.splits import sample, with_validation
-from sagkit.models.batches import IGNORED, Example
-from sagkit.models.device import dtype_of, inference
-from sagkit.trainers.loop import Loop
+from sagkit.models.batches import IGNORE_INDEX, Example
+from sagkit.models.device import compute_dtype, inference
+from sagkit.trainers.loop import TrainingLoop
 from sagkit.trainers.settings import RunSettings
 
 PEERS = {"at its defaults": ("random", 2), "with length grouping": ("group_by_length", 1.3)}
 
 
-class UnsavedLoop(Loop):
+class UnsavedLoop(TrainingLoop):
     def _save(self) -> None:
         pass
 
 
-def loop_of(generator: sagkit.Generator, rows: int, settings: RunSettings) -> Loop:
+def loop_of(generator: sagkit.Generator, rows: int, settings: RunSettings) -> TrainingLoop:
     return UnsavedLoop("generator", generator, settings, [rows] * settings.generator.epochs, Path("unsaved"), {})
 
 
@@ -58,7 +58,7 @@ def with_peer(order: str, generator: sagkit.Generator, examples: Sequence[Exampl
             learning_rate=stage.learning_rate,
             warmup_steps=stage.warmup,
             weight_decay=stage.weight_decay,
-            bf16=dtype_of(settings.precision, device) == torch.bfloat16,
+            bf16=compute_dtype(settings.precision, device) == torch.bfloat16,
             use_cpu=device.type == "cpu",
             train_sampling_strategy=order,
             save_strategy="no",
@@ -77,7 +77,7 @@ def loss_on(rows: Dataset, generator: sagkit.Generator) -> float:
         for some in rows.iter(16):
             batch = generator.collate(Dataset.from_dict(some)).items()
             tensors = {key: tensor.to(generator.model.device) for key, tensor in batch}
-            labels = int((tensors["labels"] != IGNORED).sum())
+            labels = int((tensors["labels"] != IGNORE_INDEX).sum())
             total, count = total + labels * generator.model(**tensors).loss.item(), count + labels
     return total / count
 
@@ -87,7 +87,7 @@ def compare(start: sagkit.Generator, train: Dataset, validation: Dataset, settin
     inputs, labels = (statistics.mean(len(example[side]) for example in examples) for side in (0, 1))
     print(
         f"Training {stage.epochs} epoch(s) on {len(examples):,} rows of {inputs:.0f} and {labels:.0f} tokens, on "
-        f"{start.model.device} in {dtype_of(settings.precision, start.model.device)}"
+        f"{start.model.device} in {compute_dtype(settings.precision, start.model.device)}"
     )
 
     def tried(name: str, work: Any, seed: int) -> float:

@@ -6,15 +6,15 @@ from typing import Any
 
 from datasets import DatasetDict
 
-from sagkit.auditing import audit
 from sagkit.cards.markdown import is_unedited, licence_metadata, parts_of, relicensed, rendered, was_generated
-from sagkit.cards.privacy import scrubbed
+from sagkit.cards.options import PushOptions
+from sagkit.cards.privacy import redact
 from sagkit.cards.provenance import credits_of, origin_of, rebuild_commands
-from sagkit.cards.terms import Terms
+from sagkit.core.progress import note, warn
 from sagkit.data.folder import ONE_DATASET, SEVERAL_DATASETS, card_config
 from sagkit.data.record import record_of
 from sagkit.data.rows import table_of
-from sagkit.progress import note, warn
+from sagkit.models.audit import audit
 
 _EXAMPLE_CHARACTERS = 1500
 _SLOW_AUDIT_ROWS = 20_000
@@ -29,12 +29,12 @@ def own_card(path: Path) -> tuple[dict[str, Any], str]:
             warn(f"{path} is an edited copy of a pushed card, and is not sent. Edit it on the Hub; see --keep-card.")
         return {}, ""
     metadata, text = parts_of(card, str(path))
-    return scrubbed(metadata), text.replace(ONE_DATASET, "").replace(SEVERAL_DATASETS, "").strip()
+    return redact(metadata), text.replace(ONE_DATASET, "").replace(SEVERAL_DATASETS, "").strip()
 
 
 def dataset_facts(name: str, inside: str, data: DatasetDict) -> dict[str, Any]:
     """What the card says of one configuration, whose files' names start with `inside`."""
-    record, first = scrubbed(record_of(data)), table_of(next(iter(data.values())))
+    record, first = redact(record_of(data)), table_of(next(iter(data.values())))
     if (rows := sum(map(len, data.values()))) > _SLOW_AUDIT_ROWS:
         note(f"Auditing {rows:,} rows for the card.")
     example = {side: first[side][0].as_py() for side in ("source", "target")}
@@ -57,7 +57,7 @@ def dataset_facts(name: str, inside: str, data: DatasetDict) -> dict[str, Any]:
 
 
 def dataset_card(
-    parts: Sequence[Mapping[str, Any]], own: tuple[Mapping[str, Any], str], repo_id: str, terms: Terms
+    parts: Sequence[Mapping[str, Any]], own: tuple[Mapping[str, Any], str], repo_id: str, terms: PushOptions
 ) -> str:
     configs = [dict(part["config"]) for part in parts]
     if len(configs) > 1:
@@ -84,7 +84,7 @@ def dataset_card(
         repo_id=repo_id,
         parts=parts,
         licence=stated,
-        rights=scrubbed(terms.rights),
+        rights=redact(terms.rights),
         own_text=own[1],
         usage=f"from datasets import load_dataset\n\ndata = load_dataset({arguments})",
     )

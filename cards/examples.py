@@ -6,8 +6,8 @@ from typing import Any
 
 from rapidfuzz.distance import Indel
 
-from sagkit.labels import lcs_labels, lexical_tokens, mask_spans, unmasked_parts
-from sagkit.progress import printable
+from sagkit.core.progress import printable
+from sagkit.languages.tokens import lcs_labels, lexical_tokens, mask_spans, unmasked_parts
 
 OUTCOMES = ("closer", "further", "as close")
 MAX_CHARACTERS = 10_000
@@ -33,7 +33,7 @@ def _against(code: str, other: str | None, style: str) -> Marked:
     return _marked(code, [] if other is None else mask_spans(code, lcs_labels(code, [shortened(other)])), style)
 
 
-def likeness(code: str, references: Sequence[str]) -> list[float]:
+def similarity(code: str, references: Sequence[str]) -> list[float]:
     """For each reference, the share of both texts' tokens that lie on their longest common subsequence."""
     tokens = lexical_tokens(shortened(code))
     return [Indel.normalized_similarity(tokens, lexical_tokens(shortened(other))) for other in references]
@@ -41,7 +41,7 @@ def likeness(code: str, references: Sequence[str]) -> list[float]:
 
 def outcome_of(row: Row) -> str:
     """Where rewriting took the row: how near its last round is to a reference, against its first."""
-    first, last = (max(likeness(row["rounds"][at]["output"], row["references"])) for at in (0, -1))
+    first, last = (max(similarity(row["rounds"][at]["output"], row["references"])) for at in (0, -1))
     return OUTCOMES[0 if last > first else 1 if last < first else 2]
 
 
@@ -61,7 +61,7 @@ def _panes(number: int, one: Row) -> list[tuple[str, Marked]]:
 
 
 def _example(row: Row, outcome: str) -> dict[str, Any]:
-    nearness = likeness(row["prediction"], row["references"])
+    nearness = similarity(row["prediction"], row["references"])
     rounds = [_panes(number, one) for number, one in enumerate(row["rounds"])]
     return {
         "id": printable(row["id"]),

@@ -10,8 +10,8 @@ import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sagkit.cards.provenance import setting_text
-from sagkit.errors import SagkitError, reason
-from sagkit.progress import printable
+from sagkit.core.errors import SagkitError, reason
+from sagkit.core.progress import printable
 
 _HEADER = re.compile(r"\s*---\n(.*?\n)??---[ \t]*(\n|\Z)", re.DOTALL)
 _SEAL = re.compile(r"<!-- sagkit wrote this card\. Its checksum is ([0-9a-f]{16})\. -->")

@@ -7,10 +7,10 @@ from typing import Any
 from huggingface_hub import EvalResult, ModelCardData
 
 from sagkit.cards.markdown import licence_metadata, rendered
-from sagkit.cards.privacy import scrubbed
+from sagkit.cards.options import PushOptions
+from sagkit.cards.privacy import redact
 from sagkit.cards.provenance import credits_of, origin_of
-from sagkit.cards.terms import Terms
-from sagkit.settings import flatten
+from sagkit.core.settings import flatten
 
 METRICS = {"bleu": "BLEU", "exact_match": "Exact match", "codebleu": "CodeBLEU"}
 _REQUEST = "sort the list xs"
@@ -73,7 +73,7 @@ def model_card(
     history: Sequence[Mapping[str, Any]],
     limits: Mapping[str, int],
     repo_id: str,
-    terms: Terms,
+    terms: PushOptions,
 ) -> str:
     published, base, results = manifest["published"], manifest["base_model"], list(_results(manifest, record))
     origin = origin_of(record)
@@ -97,7 +97,7 @@ def model_card(
         origin=origin,
         credits=credits_of(record),
         licence=terms.licence,
-        rights=scrubbed(terms.rights),
+        rights=redact(terms.rights),
         limits=limits,
         metrics=METRICS,
         settings=used_settings(manifest, history),

@@ -8,9 +8,9 @@ from typing import Any
 
 from datasets import DatasetDict
 
+from sagkit.core.errors import SagkitError, reason
 from sagkit.data.record import record_of
 from sagkit.data.rows import column
-from sagkit.errors import SagkitError, reason
 
 _PATH = re.compile(r"(/|~\w*[/\\]|\.\.?[/\\]|[A-Za-z]:[/\\]|\\\\)[\w.].*")
 _TOKEN = re.compile(r"\bhf_[A-Za-z0-9]{30,}")
@@ -22,12 +22,12 @@ def last_name(path: str) -> str:
     return PureWindowsPath(path).name  # It splits at both kinds of slash.
 
 
-def scrubbed(value: Any) -> Any:
+def redact(value: Any) -> Any:
     """A record with each path cut to its last name, and without Hub tokens. Plugins may record anything."""
     if isinstance(value, Mapping):
-        return {scrubbed(key): scrubbed(inner) for key, inner in value.items()}
+        return {redact(key): redact(inner) for key, inner in value.items()}
     if isinstance(value, list):
-        return list(map(scrubbed, value))
+        return list(map(redact, value))
     if isinstance(value, str):
         return _TOKEN.sub("[token]", last_name(value) if _PATH.fullmatch(value) else value)
     return value
@@ -37,7 +37,7 @@ def _without_origins(values: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if not (_ORIGIN_KEY.fullmatch(key) and isinstance(value, str))}
 
 
-def scrubbed_config(path: Path) -> bytes:
+def redact_config(path: Path) -> bytes:
     """A model's or tokenizer's configuration. Its other texts stay, since a token may look like a path."""
     try:
         return (json.dumps(json.loads(path.read_bytes(), object_hook=_without_origins), indent=2) + "\n").encode()

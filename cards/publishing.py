@@ -10,12 +10,12 @@ from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from sagkit.cards.markdown import is_unedited, joined, parts_of, relicensed
-from sagkit.cards.parcel import CARD, Parcel, is_ours, parcel_of, repository_kind
+from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import is_crawled
-from sagkit.cards.remote import Remote, look_at, retried, writable_id
-from sagkit.cards.terms import Terms
-from sagkit.errors import SagkitError, reason
-from sagkit.progress import note, warn
+from sagkit.cards.remote import RemoteRepo, fetch_remote, with_retries, writable_id
+from sagkit.cards.upload import CARD, Upload, build_upload, is_ours, repository_kind
+from sagkit.core.errors import SagkitError, reason
+from sagkit.core.progress import note, warn
 
 # Every new repository has this file, and may have a card that only names a licence.
 _ATTRIBUTES = ".gitattributes"
@@ -30,18 +30,18 @@ def _check_name(repo_id: str) -> None:
         raise SagkitError(f"{repo_id!r} is not a Hub id such as owner/name. {reason(error)}.") from None
 
 
-def _is_foreign(remote: Remote) -> bool:
+def _is_foreign(remote: RemoteRepo) -> bool:
     return remote.published is None and bool(set(remote.files) - {_ATTRIBUTES, CARD})
 
 
-def _is_edited(remote: Remote, repo_id: str) -> bool:
+def _is_edited(remote: RemoteRepo, repo_id: str) -> bool:
     if is_unedited(remote.card):
         return False
     metadata, text = parts_of(remote.card, repo_id)
     return bool(text or set(metadata) - {"license"})
 
 
-def _check_remote(remote: Remote | None, repo_id: str, terms: Terms) -> None:
+def _check_remote(remote: RemoteRepo | None, repo_id: str, terms: PushOptions) -> None:
     if remote is None:
         return
     if not (remote.private or terms.public):
@@ -59,7 +59,7 @@ def _check_remote(remote: Remote | None, repo_id: str, terms: Terms) -> None:
         )
 
 
-def _with_kept_text(card: str, remote: Remote, repo_id: str, terms: Terms) -> str:
+def _with_kept_text(card: str, remote: RemoteRepo, repo_id: str, terms: PushOptions) -> str:
     (ours, _), (theirs, text) = parts_of(card, repo_id), parts_of(remote.card, repo_id)
     warn(f"The edited card of {repo_id} keeps its text, so the figures in that text may be out of date.")
     if "license" in theirs:
@@ -68,7 +68,7 @@ def _with_kept_text(card: str, remote: Remote, repo_id: str, terms: Terms) -> st
     return joined(relicensed(ours | kept, terms.licence), text)
 
 
-def _with_standing_terms(terms: Terms, remote: Remote, repo_id: str) -> Terms:
+def _with_standing_terms(terms: PushOptions, remote: RemoteRepo, repo_id: str) -> PushOptions:
     """A push that states no licence or rights leaves those that the repository has."""
     standing = remote.published
     if standing is None:
@@ -80,11 +80,11 @@ def _with_standing_terms(terms: Terms, remote: Remote, repo_id: str) -> Terms:
 
 
 def _summary(
-    parcel: Parcel, repo_id: str, terms: Terms, contents: dict[str, Path | bytes], card: str
+    upload: Upload, repo_id: str, terms: PushOptions, contents: dict[str, Path | bytes], card: str
 ) -> dict[str, Any]:
     return {
         "repo_id": repo_id,
-        "kind": parcel.kind,
+        "kind": upload.kind,
         "visibility": "public" if terms.public else "private",
         "files": {name: len(own) if isinstance(own, bytes) else own.stat().st_size for name, own in contents.items()},
         "card": card,
@@ -94,25 +94,25 @@ def _summary(
     }
 
 
-def _send(api: HfApi, parcel: Parcel, repo_id: str, terms: Terms) -> dict[str, Any]:
+def _send(api: HfApi, upload: Upload, repo_id: str, terms: PushOptions) -> dict[str, Any]:
     """Look, then commit on top of what was seen. If the answer is lost, doing it again changes nothing."""
-    kind = parcel.kind
-    if (remote := look_at(api, repo_id, kind)) is None:
+    kind = upload.kind
+    if (remote := fetch_remote(api, repo_id, kind)) is None:
         api.create_repo(repo_id, repo_type=kind, private=not terms.public, exist_ok=True)
-        if (remote := look_at(api, repo_id, kind)) is None:
+        if (remote := fetch_remote(api, repo_id, kind)) is None:
             raise SagkitError(f"The name {repo_id} is taken by a repository that you cannot see. Choose another.")
     _check_remote(remote, repo_id, terms)
     held = frozenset((remote.published or {}).get("held", ()))
-    if terms.public and remote.private and (hidden := held - parcel.holds):
+    if terms.public and remote.private and (hidden := held - upload.holds):
         raise SagkitError(
             f"Earlier commits of {repo_id} hold {' and '.join(sorted(hidden))}, and would become public too. "
             "Push to a new name."
         )
     stated = _with_standing_terms(terms, remote, repo_id)
-    card = parcel.card(repo_id, stated)
+    card = upload.card(repo_id, stated)
     if terms.keep_card and _is_edited(remote, repo_id):
         card = _with_kept_text(card, remote, repo_id, terms)
-    contents = parcel.contents(card, stated, held)
+    contents = upload.contents(card, stated, held)
     others = [name for name in remote.files if name not in (*contents, _ATTRIBUTES)]
     stale = [name for name in others if _is_foreign(remote) or is_ours(kind, name)]
     operations: list[CommitOperationAdd | CommitOperationDelete] = [
@@ -129,7 +129,7 @@ def _send(api: HfApi, parcel: Parcel, repo_id: str, terms: Terms) -> dict[str, A
         if remote.published is not None:
             note(f"{repo_id} was private. Its earlier commits are now public too.")
     url = f"{api.endpoint}/{'datasets/' if kind == 'dataset' else ''}{repo_id}"
-    return _summary(parcel, repo_id, terms, contents, card) | {"removed": stale, "url": url, "commit": commit.oid}
+    return _summary(upload, repo_id, terms, contents, card) | {"removed": stale, "url": url, "commit": commit.oid}
 
 
 def check_push(repo_id: str, kind: str, data: DatasetDict | None = None, **options: Any) -> str:
@@ -138,12 +138,12 @@ def check_push(repo_id: str, kind: str, data: DatasetDict | None = None, **optio
     `kind` is "model" or "dataset", `data` is what will be trained on or saved, and `options` are those of `push`.
     The result is `repo_id` with its owner.
     """
-    terms, api = Terms.checked(options), HfApi()
+    terms, api = PushOptions.checked(options), HfApi()
     _check_name(repo_id)
     terms.check_kind(kind)
     terms.check_rights(data is not None and (kind == "dataset" or terms.include_memory) and is_crawled(data))
-    full = retried(lambda: writable_id(api, repo_id), repo_id)
-    _check_remote(retried(lambda: look_at(api, full, kind), full), full, terms)
+    full = with_retries(lambda: writable_id(api, repo_id), repo_id)
+    _check_remote(with_retries(lambda: fetch_remote(api, full, kind), full), full, terms)
     return full
 
 
@@ -163,13 +163,13 @@ def push(
     """Publish a dataset folder or a run, and return `sagkit push --json`. The folder is only read."""
     stated = {"public": public, "licence": licence, "rights": rights, "keep_card": keep_card, "overwrite": overwrite}
     options = {**stated, "include_memory": include_memory, "dataset": dataset}
-    path, terms = Path(folder).expanduser(), Terms.checked(options)
+    path, terms = Path(folder).expanduser(), PushOptions.checked(options)
     _check_name(repo_id)
     terms.check_kind(kind := repository_kind(path))
     if dry_run:
-        full, parcel = repo_id if "/" in repo_id else f"YOUR-NAME/{repo_id}", parcel_of(path, terms)
-        card = parcel.card(full, terms)
-        return _summary(parcel, full, terms, parcel.contents(card, terms), card)
+        full, upload = repo_id if "/" in repo_id else f"YOUR-NAME/{repo_id}", build_upload(path, terms)
+        card = upload.card(full, terms)
+        return _summary(upload, full, terms, upload.contents(card, terms), card)
     full = check_push(repo_id, kind, **options)
-    parcel, api = parcel_of(path, terms), HfApi()
-    return retried(lambda: _send(api, parcel, full, terms), full)
+    upload, api = build_upload(path, terms), HfApi()
+    return with_retries(lambda: _send(api, upload, full, terms), full)

@@ -11,10 +11,10 @@ from huggingface_hub import HfApi, get_token
 from huggingface_hub.errors import OfflineModeIsEnabled, RepositoryNotFoundError
 from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
 
+from sagkit.core.errors import SagkitError, reason
+from sagkit.core.progress import note
+from sagkit.core.storage import MANIFEST
 from sagkit.data.hub_errors import causes, is_over_quota, response_of, storage_refusal
-from sagkit.errors import SagkitError, reason
-from sagkit.progress import note
-from sagkit.storage import MANIFEST
 
 R = TypeVar("R")
 _WAITS = (1, 2, 4, 8)
@@ -61,7 +61,7 @@ def _wait_after(error: Exception, usual: int, repo_id: str) -> int:
     return usual
 
 
-def retried(work: Callable[[], R], repo_id: str) -> R:
+def with_retries(work: Callable[[], R], repo_id: str) -> R:
     """Do `work`, which must be safe to repeat, through rate limits, server errors and dropped connections."""
     waits = iter(_WAITS)
     while True:
@@ -98,7 +98,7 @@ def writable_id(api: HfApi, repo_id: str) -> str:
 
 
 @dataclass(frozen=True)
-class Remote:
+class RemoteRepo:
     """A repository at one commit. `published` is what the last push stated, or None if sagkit made none."""
 
     commit: str | None
@@ -108,7 +108,7 @@ class Remote:
     published: dict[str, Any] | None = None
 
 
-def look_at(api: HfApi, repo_id: str, kind: str) -> Remote | None:
+def fetch_remote(api: HfApi, repo_id: str, kind: str) -> RemoteRepo | None:
     try:
         info: Any = api.repo_info(repo_id, repo_type=kind)
     except RepositoryNotFoundError:
@@ -124,6 +124,6 @@ def look_at(api: HfApi, repo_id: str, kind: str) -> Remote | None:
             published = dict(json.loads(read(manifest))["published"])
         except (ValueError, KeyError, TypeError):
             published = None
-    return Remote(
+    return RemoteRepo(
         info.sha, info.private is not False, files, read("README.md") if "README.md" in files else "", published
     )

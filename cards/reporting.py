@@ -10,15 +10,15 @@ from sagkit.cards.charts import COLOURS, Recorded, charts_of
 from sagkit.cards.examples import examples_of
 from sagkit.cards.markdown import figure
 from sagkit.cards.model_card import METRICS, used_settings
-from sagkit.cards.parcel import public_manifest
-from sagkit.cards.privacy import scrubbed
+from sagkit.cards.privacy import redact
 from sagkit.cards.provenance import setting_text
 from sagkit.cards.spread import draft_spread
-from sagkit.errors import SagkitError
-from sagkit.progress import printable
+from sagkit.cards.upload import public_manifest
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import printable
+from sagkit.core.storage import new_file, require_new_file
 from sagkit.runs.folder import RunFolder
 from sagkit.runs.published import RECORD_FILES, locate_run
-from sagkit.storage import new_file, require_new_file
 
 _MAX_EXAMPLES = 1000
 _START = '<!doctype html>\n<meta charset="utf-8">\n<meta name="generator" content="sagkit report">\n'
@@ -50,7 +50,7 @@ def _section(run: Recorded, folder: RunFolder, count: int) -> dict[str, Any]:
     return {
         **run.manifest,
         "name": run.name,
-        "record": scrubbed(folder.data_record()),
+        "record": redact(folder.data_record()),
         "split": split,
         "result": run.manifest["scores"].get(split),
         "settings": used_settings(run.manifest, run.history),

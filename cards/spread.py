@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from sagkit.cards.examples import likeness
+from sagkit.cards.examples import similarity
 from sagkit.data.folder import open_folder
 from sagkit.data.rows import column
-from sagkit.retrieval.memory import Memory
+from sagkit.retrieval.memory import RetrievalMemory
 from sagkit.runs.folder import RunFolder
 
 _MAX_ROWS = 2000
@@ -15,7 +15,7 @@ _BINS = 10
 
 def _shares(drafts: Sequence[str], references: Sequence[Sequence[str]]) -> list[tuple[float, float]]:
     """Each bin's middle and its share of the rows, both in percent."""
-    bins = Counter(min(int(_BINS * max(row)), _BINS - 1) for row in map(likeness, drafts, references))
+    bins = Counter(min(int(_BINS * max(row)), _BINS - 1) for row in map(similarity, drafts, references))
     return [((2 * number + 1) * 50 // _BINS, 100 * bins[number] / len(drafts)) for number in range(_BINS)]
 
 
@@ -30,7 +30,7 @@ def draft_spread(folder: RunFolder, epoch: int) -> dict[str, list[tuple[float, f
     if folder.has_snapshot(0):
         retrieved = folder.snapshot(0)["draft"].take([places[row["id"]] for row in snapshot]).to_pylist()
     else:
-        retrieved = Memory(train).drafts(column(rows, "source"), column(rows, "group"), training=True)
+        retrieved = RetrievalMemory(train).drafts(column(rows, "source"), column(rows, "group"), training=True)
     references = column(rows, "references")
     return {
         "snapshot": _shares([row["draft"] for row in snapshot], references),

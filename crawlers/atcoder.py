@@ -10,20 +10,20 @@ from typing import Any
 from datasets import DatasetDict
 from pydantic import Field, field_validator
 
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note, warn
+from sagkit.core.storage import MANIFEST
 from sagkit.crawlers.base import Crawler
 from sagkit.crawlers.client import SITE, Client, checked_base, is_loopback
 from sagkit.crawlers.codenet import CodeNet
 from sagkit.crawlers.problems import Source, contests_in
-from sagkit.crawlers.programs import Chooser, ProgramSettings
+from sagkit.crawlers.programs import ProgramFilter, ProgramSettings
 from sagkit.crawlers.site import Site
 from sagkit.crawlers.store import Store
 from sagkit.crawlers.translations import RowSettings, Solved, splits_of, token_lengths, translation_set
 from sagkit.data.download import cache_folder
 from sagkit.data.record import with_record, with_step
-from sagkit.data.syntax import checked_language
-from sagkit.errors import SagkitError
-from sagkit.progress import note, warn
-from sagkit.storage import MANIFEST
+from sagkit.languages.syntax import checked_language
 
 _OF_THE_SITE = ("permission", "base_url", "delay", "cache", "offline")
 
@@ -83,9 +83,12 @@ class AtCoder(Crawler, ProgramSettings, RowSettings):
             site.announce(len(languages), self.programs, self.candidates)
             yield site
 
-    def _solved(self, source: Source, chooser: Chooser, languages: list[str]) -> Solved:
+    def _solved(self, source: Source, program_filter: ProgramFilter, languages: list[str]) -> Solved:
         solved = [
-            (problem, {name: chooser.choose(source.submissions(problem, name), problem, name) for name in languages})
+            (
+                problem,
+                {name: program_filter.choose(source.submissions(problem, name), problem, name) for name in languages},
+            )
             for problem in source.problems()
         ]
         if untested := [problem.id for problem, programs in solved if not problem.samples and any(programs.values())]:
@@ -96,9 +99,9 @@ class AtCoder(Crawler, ProgramSettings, RowSettings):
         pairs = [(pair.partition(":")[0], pair.partition(":")[2]) for pair in self.pairs]
         languages = list(dict.fromkeys(language for pair in pairs for language in pair))
         dropped: Counter[str] = Counter()
-        chooser = Chooser(self, languages, dropped)
+        program_filter = ProgramFilter(self, languages, dropped)
         with self._source(languages, dropped) as source:
-            solved, origin = self._solved(source, chooser, languages), source.record()
+            solved, origin = self._solved(source, program_filter, languages), source.record()
         causes = ", ".join(f"{count:,} {cause}" for cause, count in dropped.most_common())
         note(f"{dropped.total():,} program(s) were dropped{causes and ': '}{causes}.")
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from datasets import DatasetDict
 
+from sagkit.core.settings import Configured
+from sagkit.core.storage import require_free
 from sagkit.data.folder import save_data, save_several
-from sagkit.settings import Configured
-from sagkit.storage import require_free
 
 
 class Crawler(Configured):

@@ -14,9 +14,9 @@ import requests
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note, warn
 from sagkit.crawlers.pages import UnknownMarkup, is_logged_out
-from sagkit.errors import SagkitError
-from sagkit.progress import note, warn
 
 T = TypeVar("T")
 

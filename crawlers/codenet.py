@@ -13,10 +13,10 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from sagkit.crawlers.problems import Problem, Submission, Unusable, in_ranges, language_named
+from sagkit.core.errors import SagkitError, reason
+from sagkit.core.progress import note, progress, warn
+from sagkit.crawlers.problems import Problem, Submission, UnusableSubmission, in_ranges, language_named
 from sagkit.crawlers.statements import read_problem
-from sagkit.errors import SagkitError, reason
-from sagkit.progress import note, progress, warn
 
 _LIST = "metadata/problem_list.csv"
 _MEMBER = re.compile(
@@ -167,16 +167,16 @@ class CodeNet:
 
     def _text(self, member: str) -> str:
         if (packed := self._files.get(member)) is None:
-            raise Unusable("too_long" if member in self._files else "missing_file")
+            raise UnusableSubmission("too_long" if member in self._files else "missing_file")
         try:
             return zlib.decompress(packed).decode("utf-8-sig").replace("\r\n", "\n")
         except UnicodeDecodeError:
-            raise Unusable("not_utf8") from None
+            raise UnusableSubmission("not_utf8") from None
 
     def _text_if_any(self, member: str) -> str:
         try:
             return self._text(member)
-        except Unusable:
+        except UnusableSubmission:
             return ""
 
     def problems(self) -> Iterator[Problem]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from sagkit.errors import SagkitError
+from sagkit.core.errors import SagkitError
 
 _MAX_CONTESTS = 2000
 _LANGUAGES = {
@@ -16,7 +16,7 @@ _LANGUAGES = {
 }
 
 
-class Unusable(Exception):
+class UnusableSubmission(Exception):
     """A submission's code cannot be had. The argument is the reason under which it is counted."""
 
 
@@ -31,7 +31,7 @@ class Problem:
 
 
 class Submission(NamedTuple):
-    """An accepted submission. `code` fetches it, and may raise `Unusable`."""
+    """An accepted submission. `code` fetches it, and may raise `UnusableSubmission`."""
 
     id: str
     author: str

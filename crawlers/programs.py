@@ -7,15 +7,15 @@ from typing import NamedTuple
 from pydantic import Field
 from rapidfuzz.distance import Indel
 
-from sagkit.crawlers.comments import without_comments
-from sagkit.crawlers.problems import Problem, Submission, Unusable
-from sagkit.data.near import SIMILARITY, Similarity
-from sagkit.data.syntax import parses
+from sagkit.core.settings import Settings
+from sagkit.crawlers.problems import Problem, Submission, UnusableSubmission
+from sagkit.data.minhash import SIMILARITY, Similarity
 from sagkit.execution.judge import Tests, judge
 from sagkit.execution.settings import Execution
 from sagkit.execution.toolchain import Toolchain
-from sagkit.labels import lexical_tokens
-from sagkit.settings import Settings
+from sagkit.languages.comments import without_comments
+from sagkit.languages.syntax import parses
+from sagkit.languages.tokens import lexical_tokens
 
 _MAX_CHARACTERS = 256 * 2**10
 
@@ -35,7 +35,7 @@ class Program(NamedTuple):
     tokens: list[str]
 
 
-class Chooser:
+class ProgramFilter:
     """With `verify`, making one checks the sandbox and each language's toolchain."""
 
     def __init__(self, settings: ProgramSettings, languages: Collection[str], dropped: Counter[str]) -> None:
@@ -45,23 +45,23 @@ class Chooser:
 
     def _verify(self, code: str, problem: Problem, language: str) -> None:
         if not problem.samples:
-            raise Unusable("no_samples")
+            raise UnusableSubmission("no_samples")
         tests = Tests(problem.samples, [], problem.tolerance, any_output=problem.several_answers)
         if (verdict := judge(self._toolchains[language], code, tests).verdict) != "passed":
-            raise Unusable(verdict)
+            raise UnusableSubmission(verdict)
 
     def _checked(self, submission: Submission, problem: Problem, language: str, kept: Iterable[Program]) -> Program:
         if len(raw := submission.code().removeprefix("\ufeff")) > _MAX_CHARACTERS:
-            raise Unusable("too_long")
+            raise UnusableSubmission("too_long")
         code = without_comments(raw, language)
         tokens = lexical_tokens(code)
         if not 0 < len(tokens) <= self._settings.max_tokens:
-            raise Unusable("too_long" if tokens else "empty")
+            raise UnusableSubmission("too_long" if tokens else "empty")
         # Macros defeat the other languages' parsers on sound programs.
         if language == "python" and not parses([code], language)[0]:
-            raise Unusable("unparsable")
+            raise UnusableSubmission("unparsable")
         if any(Indel.normalized_similarity(tokens, other.tokens) >= self._settings.similarity for other in kept):
-            raise Unusable("near_duplicate")
+            raise UnusableSubmission("near_duplicate")
         if self._settings.verify:
             self._verify(code, problem, language)
         return Program(submission, code, tokens)
@@ -77,7 +77,7 @@ class Chooser:
             authors.add(submission.author)
             try:
                 kept.append(self._checked(submission, problem, language, kept))
-            except Unusable as cause:
+            except UnusableSubmission as cause:
                 self._dropped[str(cause)] += 1
             if len(kept) == self._settings.programs or len(authors) == self._settings.candidates:
                 break

@@ -7,13 +7,13 @@ from urllib.parse import urlencode
 
 from protego import Protego
 
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note, progress, warn
 from sagkit.crawlers import pages
 from sagkit.crawlers.client import AGENT, Client
-from sagkit.crawlers.problems import Problem, Submission, Unusable, language_named
+from sagkit.crawlers.problems import Problem, Submission, UnusableSubmission, language_named
 from sagkit.crawlers.statements import read_problem
 from sagkit.crawlers.store import Store
-from sagkit.errors import SagkitError
-from sagkit.progress import note, progress, warn
 
 # A list that the site fails to filter could go on for thousands of pages.
 _MAX_LIST_PAGES = 20
@@ -56,7 +56,7 @@ class Site:
         except KeyError:
             if self._client is None:
                 self._absent += 1
-                raise Unusable("not_stored") from None
+                raise UnusableSubmission("not_stored") from None
         self._obey_robots(self._client, path)
         content = self._client.fetch(path, parse)
         if content is None and not may_be_gone:
@@ -68,7 +68,7 @@ class Site:
         """As `_page`, but None for one that an offline crawl lacks."""
         try:
             return self._page(path, parse)
-        except Unusable:
+        except UnusableSubmission:
             return None
 
     def announce(self, languages: int, programs: int, candidates: int) -> None:
@@ -115,7 +115,7 @@ class Site:
     def _code(self, path: str) -> str:
         page = self._page(path, pages.submission, may_be_gone=True)
         if page is None or page["verdict"] != "AC":
-            raise Unusable("deleted" if page is None else "not_accepted")
+            raise UnusableSubmission("deleted" if page is None else "not_accepted")
         code: str = page["code"]
         return code
 

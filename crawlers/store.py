@@ -12,8 +12,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from sagkit.errors import SagkitError
-from sagkit.storage import MANIFEST, new_file, new_folder, read_manifest, write_manifest
+from sagkit.core.errors import SagkitError
+from sagkit.core.storage import MANIFEST, new_file, new_folder, read_manifest, write_manifest
 
 
 class Store:

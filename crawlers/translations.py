@@ -10,11 +10,11 @@ from datasets import DatasetDict
 from pydantic import Field, PositiveInt
 from rapidfuzz.distance import Indel
 
+from sagkit.core.progress import warn
+from sagkit.core.settings import Settings
 from sagkit.crawlers.problems import Problem
 from sagkit.crawlers.programs import Program
 from sagkit.data.rows import CORE_COLUMNS, SPLITS, TYPES, dataset_of, spread
-from sagkit.progress import warn
-from sagkit.settings import Settings
 
 _COLUMNS = {
     **{name: TYPES[name] for name in CORE_COLUMNS},
@@ -64,11 +64,11 @@ def _rows(
     for source in _some(programs[pair[0]], settings.sources, f"{settings.seed}:{problem.id}"):
         name = f"{problem.id}-{source.submission.id}"
         references = _some(programs[pair[1]], settings.references, f"{settings.seed}:{name}")
-        likeness = [Indel.normalized_similarity(source.tokens, other.tokens) for other in references]
+        similarity = [Indel.normalized_similarity(source.tokens, other.tokens) for other in references]
         yield {
             "id": name,
             "source": source.code,
-            "target": references[likeness.index(max(likeness))].code,
+            "target": references[similarity.index(max(similarity))].code,
             "references": [other.code for other in references],
             "group": problem.id,
             "contest": problem.contest,

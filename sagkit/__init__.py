@@ -8,26 +8,26 @@ from importlib import import_module, metadata
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sagkit.auditing import audit
+    from sagkit.core.errors import SagkitError
     from sagkit.data.catalogue import list_data
     from sagkit.data.folder import save_data
     from sagkit.data.loading import load_data
     from sagkit.data.record import describe_data
     from sagkit.data.splits import split_data
-    from sagkit.errors import SagkitError
     from sagkit.execution.settings import Execution
+    from sagkit.generators.encoder_decoder import Generator
     from sagkit.metrics.scoring import score
-    from sagkit.models.generator import Generator
+    from sagkit.models.audit import audit
     from sagkit.models.loading import load_generator
     from sagkit.runs.comparison import compare, score_file
     from sagkit.runs.evaluation import evaluate
     from sagkit.runs.run import Run, load_run
-    from sagkit.snapshots import SnapshotQueue
     from sagkit.transforms.base import Transform
     from sagkit.transforms.decontaminate import Decontaminate
     from sagkit.transforms.dedup import Dedup
     from sagkit.transforms.mined import Mined
     from sagkit.transforms.pipeline import Pipeline
+    from sagkit.transforms.queue import SnapshotQueue
     from sagkit.transforms.rag import Rag
     from sagkit.transforms.review import Review
     from sagkit.transforms.sag import Sag
@@ -66,17 +66,17 @@ _MODULES = {
     "Decontaminate": "transforms.decontaminate",
     "Dedup": "transforms.dedup",
     "Execution": "execution.settings",
-    "Generator": "models.generator",
+    "Generator": "generators.encoder_decoder",
     "Mined": "transforms.mined",
     "Pipeline": "transforms.pipeline",
     "Rag": "transforms.rag",
     "Review": "transforms.review",
     "Run": "runs.run",
     "Sag": "transforms.sag",
-    "SagkitError": "errors",
-    "SnapshotQueue": "snapshots",
+    "SagkitError": "core.errors",
+    "SnapshotQueue": "transforms.queue",
     "Transform": "transforms.base",
-    "audit": "auditing",
+    "audit": "models.audit",
     "compare": "runs.comparison",
     "describe_data": "data.record",
     "evaluate": "runs.evaluation",

@@ -17,7 +17,7 @@ os.environ.setdefault("SAGKIT_CUDA_GRAPHS", "1")
 import datasets
 
 import sagkit
-from sagkit.errors import SagkitError
+from sagkit.core.errors import SagkitError
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -121,20 +121,20 @@ def hybrid_run(pairs, quick, retriever, tmp_path_factory):
 @pytest.fixture(params=["packed", "padded"])
 def either_layout(request, monkeypatch):
     """Runs a test as a CPU does, and with a GPU's fixed shapes and fused attention on whatever device there is."""
-    from sagkit.models.device import best_device
+    from sagkit.models.device import get_device
 
     if request.param == "padded":
-        for module in ("sagkit.models.transformer", "sagkit.decoding.greedy"):
+        for module in ("sagkit.engine.forward", "sagkit.engine.greedy"):
             monkeypatch.setattr(f"{module}.is_cpu", lambda _: False)
-    elif best_device().type != "cpu":
+    elif get_device().type != "cpu":
         pytest.skip("only a CPU packs its batches")
 
 
 @pytest.fixture
 def cuda():
-    from sagkit.models.device import best_device
+    from sagkit.models.device import get_device
 
-    if best_device().type != "cuda":
+    if get_device().type != "cuda":
         pytest.skip("there is no CUDA device")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from sagkit.progress import note
+from sagkit.core.progress import note
 from sagkit.trainers.settings import LoraSettings
 
 

@@ -9,29 +9,29 @@ from typing import Any, ClassVar
 import torch
 from datasets import Dataset, DatasetDict
 
+from sagkit.core.errors import SagkitError
+from sagkit.core.processes import on_main_process
+from sagkit.core.progress import note, warn
+from sagkit.core.storage import write_json_lines
 from sagkit.data.folder import open_folder
 from sagkit.data.record import record_of
 from sagkit.data.rows import column, has_answers, source_key
 from sagkit.data.splits import sample
-from sagkit.errors import SagkitError
+from sagkit.generators.encoder_decoder import Generator
 from sagkit.metrics.scoring import text_scores
 from sagkit.models.coverage import check_coverage
-from sagkit.models.generator import Generator
 from sagkit.models.loading import SCRATCH, build_generator
-from sagkit.models.reviewer import Reviewer
-from sagkit.processes import on_first
-from sagkit.progress import note, warn
-from sagkit.retrieval.naming import BM25, kind_of_retriever, load_embedder
+from sagkit.retrieval.loading import BM25, load_embedder, retriever_kind
+from sagkit.reviewers.network import Reviewer
 from sagkit.runs.evaluation import evaluate
 from sagkit.runs.folder import RunFolder
-from sagkit.runs.recall import keep_vectors, memory_of
+from sagkit.runs.retrieval_memory import open_memory, save_vectors
 from sagkit.runs.run import Run
-from sagkit.snapshots import SnapshotQueue
-from sagkit.storage import write_json_lines
 from sagkit.trainers.adapters import adapters
-from sagkit.trainers.loop import Loop, planned_epochs, planned_steps
+from sagkit.trainers.loop import TrainingLoop, planned_epochs, planned_steps
 from sagkit.trainers.settings import RunSettings
 from sagkit.trainers.tracking import Trackers
+from sagkit.transforms.queue import SnapshotQueue
 from sagkit.transforms.rag import with_hits
 
 _LEAST_SCRATCH_RATE = 5e-5
@@ -56,7 +56,7 @@ class Trainer(ABC):
         self.folder, self.settings = folder, settings
         self._data: DatasetDict = open_folder(folder.data)
         self.protocol: str = record_of(self._data)["protocol"]
-        retriever = kind_of_retriever(settings.retriever.name, settings.retriever.hybrid) if self.retrieves else None
+        retriever = retriever_kind(settings.retriever.name, settings.retriever.hybrid) if self.retrieves else None
         if retriever:
             self._retrieve(retriever)
         self.train: Dataset = self._data["train"]
@@ -69,14 +69,14 @@ class Trainer(ABC):
             "max_rounds": 0,
         }
         self._figures: dict[str, Any] = {}
-        self._loop: Loop
+        self._loop: TrainingLoop
         self._trackers = Trackers(folder, settings)
 
     @classmethod
     def _prepare(cls, folder: RunFolder, settings: RunSettings, train: Dataset) -> int:
         """Put the models that training starts from in a new run's folder. Returns the main one's parameters."""
         retriever = settings.retriever
-        if cls.retrieves and kind_of_retriever(retriever.name, retriever.hybrid) != BM25:
+        if cls.retrieves and retriever_kind(retriever.name, retriever.hybrid) != BM25:
             load_embedder(retriever.name).save(folder.retriever)
         generator = build_generator(settings.model, train, settings.seed)
         if cls.model_type not in (None, found := generator.model.config.model_type):
@@ -99,11 +99,11 @@ class Trainer(ABC):
 
     def _retrieve(self, kind: str) -> None:
         if kind != BM25:
-            keep_vectors(self.folder, self._data["train"])
-        self._data = with_hits(self._data, memory_of(self.folder, kind, self._data["train"]))
+            save_vectors(self.folder, self._data["train"])
+        self._data = with_hits(self._data, open_memory(self.folder, kind, self._data["train"]))
         if kind != BM25:
             # The report loads no model, and so could not find these drafts again.
-            on_first(partial(self.folder.save_snapshot, 0, self._data["train"]))
+            on_main_process(partial(self.folder.save_snapshot, 0, self._data["train"]))
 
     @abstractmethod
     def fit(self) -> None:
@@ -127,7 +127,7 @@ class Trainer(ABC):
 
     def log(self, stage: str, epoch: int, figures: Mapping[str, Any]) -> None:
         seconds = round(time.monotonic() - self._started, 1)
-        on_first(partial(self.folder.log, stage, epoch, {**figures, "seconds": seconds}))
+        on_main_process(partial(self.folder.log, stage, epoch, {**figures, "seconds": seconds}))
         self._trackers.log(stage, figures)
         shown = [
             f"{key.replace('_', ' ')} {value:.{3 if key == 'loss' else 1}f}"
@@ -157,7 +157,9 @@ class Trainer(ABC):
         saved_with = {} if queue is None else {"queue": queue}
         self.generator.precision = self.settings.precision
         with adapters(self.generator.model, self.settings.lora, self.settings.seed):
-            self._loop = Loop("generator", self.generator, self.settings, sizes, self.folder.checkpoints, saved_with)
+            self._loop = TrainingLoop(
+                "generator", self.generator, self.settings, sizes, self.folder.checkpoints, saved_with
+            )
             for epoch in self._loop:
                 self._figures = {}
                 yield epoch
@@ -169,13 +171,13 @@ class Trainer(ABC):
         # What is chosen and reported from here on must be what the reloaded run gives.
         self.generator.precision = "fp32"
         if queue is not None:
-            on_first(partial(queue.save, self.folder.queue))
-        on_first(partial(self.generator.save, self.folder.generator))
+            on_main_process(partial(queue.save, self.folder.queue))
+        on_main_process(partial(self.generator.save, self.folder.generator))
 
     def _announce(self, sizes: Sequence[int]) -> None:
         coverage = check_coverage(self.generator, self._data)
         steps = planned_steps(sizes, self.settings.generator)
-        on_first(partial(self.folder.update_manifest, {"coverage": coverage, "planned_steps": steps}))
+        on_main_process(partial(self.folder.update_manifest, {"coverage": coverage, "planned_steps": steps}))
         size = self.settings.generator.batch_size
         rows = sum(sizes[:-1]) + min(sizes[-1], size * (steps - sum(-(-one // size) for one in sizes[:-1])))
         plan = f"Plan: {steps:,} generator steps on {rows:,} rows in {len(sizes)} epoch(s)"
@@ -185,7 +187,7 @@ class Trainer(ABC):
             most = planned_steps([min(drafts, reviewer.rows or drafts)] * reviewer.epochs, reviewer)
             plan += f", then at most {most:,} reviewer steps"
         note(plan + ".")
-        if self.retrieves and not on_first(self.folder.history):
+        if self.retrieves and not on_main_process(self.folder.history):
             parts = {"train": self.train, "validation": self.validation}
             figures = (self.quality(name, rows, column(rows, "draft")) for name, rows in parts.items())
             self.log("retrieval", 0, {key: value for part in figures for key, value in part.items()})
@@ -197,20 +199,22 @@ class Trainer(ABC):
 
     def keep_snapshot(self, epoch: int, snapshot: Dataset) -> None:
         """Store a snapshot with the run, where it outlives the queue, and note its quality."""
-        on_first(partial(self.folder.save_snapshot, epoch, snapshot))
+        on_main_process(partial(self.folder.save_snapshot, epoch, snapshot))
         self._figures |= self.quality("train", snapshot, column(snapshot, "draft"))
 
     def finish(self) -> None:
         """Score the run as reloaded from its folder, so that the recorded figures are those users get."""
-        on_first(partial(self.folder.update_manifest, {"inference": self.inference}))
+        on_main_process(partial(self.folder.update_manifest, {"inference": self.inference}))
         run, scores = Run(self.folder.path), {}
         for split in ("validation", "test"):
             if split in self._data and not has_answers(self._data[split]):
                 note(f"The {split} rows have no reference answers, so they are not scored.")
             elif split in self._data:
                 scores[split] = evaluate(run, split=split)
-                on_first(partial(write_json_lines, self.folder.predictions(split), scores[split].pop("predictions")))
+                on_main_process(
+                    partial(write_json_lines, self.folder.predictions(split), scores[split].pop("predictions"))
+                )
                 self._trackers.log(split, {key: scores[split][key] for key in ("bleu", "exact_match")})
         self._trackers.finish()
         seconds = round(time.monotonic() - self._started, 1)
-        on_first(partial(self.folder.update_manifest, {"scores": scores, "seconds": seconds}))
+        on_main_process(partial(self.folder.update_manifest, {"scores": scores, "seconds": seconds}))

@@ -7,17 +7,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from sagkit.core.errors import SagkitError
+from sagkit.core.plugins import load_plugin
+from sagkit.core.processes import on_main_process
+from sagkit.core.progress import note
+from sagkit.core.storage import MANIFEST, new_folder, read_manifest, write_json_lines, write_manifest
 from sagkit.data.loading import Data
-from sagkit.errors import SagkitError
-from sagkit.models.device import best_device
-from sagkit.plugins import load_plugin
-from sagkit.processes import on_first
-from sagkit.progress import note
+from sagkit.models.device import get_device
 from sagkit.runs.comparison import compare
 from sagkit.runs.controls import RERANKED_HITS
 from sagkit.runs.evaluation import evaluate
 from sagkit.runs.run import Run
-from sagkit.storage import MANIFEST, new_folder, read_manifest, write_json_lines, write_manifest
 from sagkit.trainers.base import Trainer
 from sagkit.trainers.grid import Cell, Grid, name_of, read_grid
 from sagkit.trainers.training import chosen_recipe, settled, train, with_names
@@ -52,12 +52,12 @@ def _claim(folder: Path, shared: Mapping[str, Any]) -> None:
 
 
 def _evaluated(run: Run, options: Mapping[str, Any], file: Path) -> Path:
-    if not on_first(file.exists):
+    if not on_main_process(file.exists):
         note(f"Evaluating {file.stem} with {file.parent.name}.")
         # Like the later ranks, the first is to be one hit.
         ranked: dict[str, Any] = {"hits": 1} if {"retrieval_rank", "oracle_rerank"} & set(options) else {}
         predictions = evaluate(run, resamples=0, **(ranked | dict(options)))["predictions"]
-        on_first(lambda: write_json_lines(file, predictions))
+        on_main_process(lambda: write_json_lines(file, predictions))
     return file
 
 
@@ -102,9 +102,9 @@ def run_experiment(
         raise SagkitError(f"{experiment} varies generator.steps, so it cannot also have equal_steps.")
     for cell in cells:
         _check(grid, cell, recipe, data, shared | cell.settings)
-    best_device()  # Joins the launcher's other processes.
+    get_device()  # Joins the launcher's other processes.
     begun = {"settings": shared, "recipe": recipe and Path(recipe).name, "equal_steps": grid.equal_steps}
-    on_first(lambda: _claim(folder, begun | {"data": "the recipe's" if data is None else "given"}))
+    on_main_process(lambda: _claim(folder, begun | {"data": "the recipe's" if data is None else "given"}))
 
     files: dict[str, list[Path]] = {}
     steps: dict[str, int] = {}

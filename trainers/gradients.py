@@ -11,24 +11,24 @@ import torch
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 from torch import Tensor, nn
 
-from sagkit.errors import SagkitError
-from sagkit.models.batches import Example, rounded_up
-from sagkit.models.device import Precision, autocast, dtype_of
-from sagkit.models.graphs import Graphs, uses_graphs
-from sagkit.models.transformer import Pass
-from sagkit.processes import add_up, in_all, rank_and_count
-from sagkit.progress import note
+from sagkit.core.errors import SagkitError
+from sagkit.core.processes import all_processes_agree, all_reduce_sum, rank_and_world_size
+from sagkit.core.progress import note
+from sagkit.engine.cuda_graphs import CudaGraphs, uses_cuda_graphs
+from sagkit.engine.forward import ForwardConfig
+from sagkit.models.batches import Example, round_up
+from sagkit.models.device import Precision, autocast, compute_dtype
 from sagkit.trainers.settings import StageSettings
 
 _BLOCK = 1024
 
 
-class Learner(Protocol):
+class Trainable(Protocol):
     @property
     def model(self) -> nn.Module: ...
 
     @property
-    def is_known(self) -> bool:
+    def has_fast_path(self) -> bool:
         """Whether `loss` runs sagkit's forward pass, and not the model's own."""
 
     def tensors(self, examples: Sequence[Example]) -> list[Tensor]:
@@ -36,7 +36,7 @@ class Learner(Protocol):
 
     @property
     def loss(self) -> Callable[..., Tensor]:
-        """Takes a `Pass` and the tensors, and gives the sum over their labels."""
+        """Takes a `ForwardConfig` and the tensors, and gives the sum over their labels."""
 
 
 class Gradients:
@@ -45,19 +45,19 @@ class Gradients:
     `micro_batch_size` is the most rows in one pass. It falls when memory runs out, in all processes alike.
     """
 
-    def __init__(self, name: str, learner: Learner, settings: StageSettings, precision: Precision) -> None:
-        self._name, self._learner, self._settings = name, learner, settings
-        self.parameters = [parameter for parameter in learner.model.parameters() if parameter.requires_grad]
+    def __init__(self, name: str, trainable: Trainable, settings: StageSettings, precision: Precision) -> None:
+        self._name, self._trainable, self._settings = name, trainable, settings
+        self.parameters = [parameter for parameter in trainable.model.parameters() if parameter.requires_grad]
         self._device = self.parameters[0].device
-        self._way = Pass(dtype_of(precision, self._device), True)
-        self._share = math.ceil(settings.batch_size / rank_and_count()[1])
+        self._way = ForwardConfig(compute_dtype(precision, self._device), True)
+        self._share = math.ceil(settings.batch_size / rank_and_world_size()[1])
         self.micro_batch_size = min(settings.micro_batch_size or self._share, self._share)
-        *starts, end = accumulate((rounded_up(parameter.numel(), _BLOCK) for parameter in self.parameters), initial=0)
+        *starts, end = accumulate((round_up(parameter.numel(), _BLOCK) for parameter in self.parameters), initial=0)
         self._all = torch.zeros(end + 2, device=self._device)
         self._blocks, self._loss, self._overflows = self._all[:-2].view(-1, _BLOCK), self._all[-2], self._all[-1]
         for parameter, start in zip(self.parameters, starts, strict=True):
             parameter.grad = self._all[start : start + parameter.numel()].view_as(parameter)
-        self._graphs = Graphs() if uses_graphs(self._device) and learner.is_known else None
+        self._graphs = CudaGraphs() if uses_cuda_graphs(self._device) and trainable.has_fast_path else None
         self._replays: dict[tuple[torch.Size, ...], tuple[list[Tensor], Callable[[], None]]] = {}
         self._tried = (0, 0)
         if settings.gradient_checkpointing and not self._recompute():
@@ -65,8 +65,8 @@ class Gradients:
 
     def _recompute(self) -> bool:
         """Turn on gradient checkpointing, if the model has it."""
-        if not self._learner.is_known:
-            modules: list[Any] = list(self._learner.model.modules())
+        if not self._trainable.has_fast_path:
+            modules: list[Any] = list(self._trainable.model.modules())
             models = [one for one in modules if hasattr(one, "activation_checkpointing_enable")]
             if not (models and models[0].supports_gradient_checkpointing):
                 return False
@@ -82,12 +82,12 @@ class Gradients:
 
     def _backward(self, tensors: Sequence[Tensor]) -> None:
         with autocast(self._device, self._way.dtype):
-            loss = self._learner.loss(self._way, *tensors)
+            loss = self._trainable.loss(self._way, *tensors)
         loss.backward()  # type: ignore[no-untyped-call]
         self._loss += loss.detach()
 
     def _add(self, examples: Sequence[Example]) -> None:
-        tensors = self._learner.tensors(examples)
+        tensors = self._trainable.tensors(examples)
         shapes = tuple(tensor.shape for tensor in tensors)
         if shapes not in self._replays:
             placed = [tensor.to(self._device) for tensor in tensors]
@@ -146,7 +146,9 @@ class Gradients:
         if self._device.type == "cpu" or (widths[0] <= self._tried[0] and widths[1] <= self._tried[1]):
             return
         self._tried = widths
-        while not in_all(lambda: self._fits((pair * self._share)[: max(self.micro_batch_size, 2)], 0, reserved)):
+        while not all_processes_agree(
+            lambda: self._fits((pair * self._share)[: max(self.micro_batch_size, 2)], 0, reserved)
+        ):
             self._save_memory()
 
     def compute(self, share: Sequence[Example], labels: int, seed: int) -> tuple[float, float]:
@@ -157,7 +159,7 @@ class Gradients:
         while True:
             if not self._fits(share, seed):
                 self._overflows.fill_(1)  # It travels with the gradients, so agreeing costs no exchange of its own.
-            add_up(self._all)
+            all_reduce_sum(self._all)
             # By blocks, since one fp32 sum of so many squares loses digits.
             norm = self._blocks.norm(dim=1).norm() / labels
             self._blocks *= (self._settings.max_grad_norm / (norm + 1e-6)).clamp(max=1) / labels

@@ -9,11 +9,11 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
+from sagkit.core.errors import SagkitError, choices
+from sagkit.core.settings import Settings, flatten
 from sagkit.data.text import read_toml
-from sagkit.errors import SagkitError, choices
 from sagkit.runs.controls import Masks
 from sagkit.runs.run import MAX_HITS, MAX_ROUNDS
-from sagkit.settings import Settings, flatten
 from sagkit.trainers.settings import Threshold
 
 _SHIPPED = Path(__file__).with_name("experiments")

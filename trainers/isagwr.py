@@ -1,9 +1,9 @@
 """Algorithm 1 of "ISAGWR: Iterative Self-augmented Generation with Reviewer"."""
 
-from sagkit.snapshots import SnapshotQueue
 from sagkit.trainers.base import Trainer
-from sagkit.trainers.reviewing import reviewer_rows, train_reviewer
+from sagkit.trainers.reviewer import reviewer_rows, train_reviewer
 from sagkit.trainers.selection import choose_on_validation
+from sagkit.transforms.queue import SnapshotQueue
 
 
 class IsagwrTrainer(Trainer):

@@ -13,12 +13,12 @@ from typing import Any
 
 import torch
 
-from sagkit.errors import SagkitError
+from sagkit.core.errors import SagkitError
+from sagkit.core.processes import rank_and_world_size
+from sagkit.core.progress import note, progress
 from sagkit.models.batches import Example
-from sagkit.processes import rank_and_count
-from sagkit.progress import note, progress
-from sagkit.runs.checkpoints import read_checkpoint_state, save_checkpoint
-from sagkit.trainers.gradients import Gradients, Learner
+from sagkit.trainers.checkpoints import read_checkpoint_state, save_checkpoint
+from sagkit.trainers.gradients import Gradients, Trainable
 from sagkit.trainers.micro_batches import MicroBatchLog
 from sagkit.trainers.settings import MAX_EPOCHS, RunSettings, StageSettings
 
@@ -72,7 +72,7 @@ class _Position:
         return [(step, (loss - before) / (labels - seen)) for (_, before, seen), (step, loss, labels) in spans]
 
 
-class Loop:
+class TrainingLoop:
     """Iterate over it for the epochs still to do, and call `train` once in each.
 
     It starts from its checkpoint if there is one. All randomness is seeded from the step number, so a
@@ -82,19 +82,19 @@ class Loop:
     def __init__(
         self,
         name: str,
-        learner: Learner,
+        trainable: Trainable,
         settings: RunSettings,
         epoch_sizes: Sequence[int],
         checkpoints: Path,
         saved_with: Mapping[str, Any],
     ) -> None:
         """`name` is the stage's group of settings. Objects in `saved_with` join the checkpoint."""
-        self._name, self._learner, self._run = name, learner, settings
+        self._name, self._trainable, self._run = name, trainable, settings
         self._settings: StageSettings = getattr(settings, name)
         self._epoch_sizes = epoch_sizes
         self._steps = planned_steps(epoch_sizes, self._settings)
         self._checkpoint = checkpoints / f"{name}.pt"
-        self._gradients = Gradients(name, learner, self._settings, settings.precision)
+        self._gradients = Gradients(name, trainable, self._settings, settings.precision)
         self._micro_batches = MicroBatchLog(
             checkpoints / f"{name}-micro-batches.jsonl", self._gradients.micro_batch_size
         )
@@ -107,7 +107,7 @@ class Loop:
             {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
         ]
         self._optimizer = torch.optim.AdamW(groups, fused=True)
-        self._stateful = {"model": learner.model, "optimizer": self._optimizer, **saved_with}
+        self._stateful = {"model": trainable.model, "optimizer": self._optimizer, **saved_with}
         self._at = _Position()
         self._saved, self._saving = time.monotonic(), 0.0
         if state := read_checkpoint_state(self._checkpoint):
@@ -127,7 +127,7 @@ class Loop:
 
     def _save(self) -> None:
         started = time.monotonic()
-        if rank_and_count()[0] == 0:
+        if rank_and_world_size()[0] == 0:
             state = {key: part.state_dict() for key, part in self._stateful.items()}
             save_checkpoint(self._checkpoint, {**state, "position": asdict(self._at)})
         self._saved = time.monotonic()
@@ -153,7 +153,7 @@ class Loop:
             self._gradients.try_largest(examples, moments)
 
     def _step(self, batch: Sequence[Example]) -> None:
-        step, (rank, processes) = self._at.step + 1, rank_and_count()
+        step, (rank, processes) = self._at.step + 1, rank_and_world_size()
         seed = random.Random(f"{self._run.seed}:{self._name}:{step}:{rank}").getrandbits(63)
         labels = sum(len(example.labels) for example in batch)
         with self._recorded_size():
@@ -180,7 +180,7 @@ class Loop:
         del batches[self._at.batch + self._steps - self._at.step :]
         marks = max(1, min(len(batches) // _STEPS_A_MARK, _MOST_MARKS))
         marked = {len(batches) * number // marks for number in range(1, marks + 1)}
-        self._learner.model.train()
+        self._trainable.model.train()
         self._try_largest(examples)
         with progress(f"{self._name} {epoch}/{len(self._epoch_sizes)}", len(batches), self._at.batch) as advance:
             for batch in batches[self._at.batch :]:

@@ -4,9 +4,9 @@ import json
 from functools import partial
 from pathlib import Path
 
-from sagkit.errors import SagkitError, reason
-from sagkit.processes import on_first
-from sagkit.storage import write_json_lines
+from sagkit.core.errors import SagkitError, reason
+from sagkit.core.processes import on_main_process
+from sagkit.core.storage import write_json_lines
 
 
 class MicroBatchLog:
@@ -26,4 +26,6 @@ class MicroBatchLog:
     def record(self, step: int, size: int) -> None:
         if size < self.size_at(step):
             self._changes.append((step, size))
-            on_first(partial(write_json_lines, self._path, [{"step": at, "size": rows} for at, rows in self._changes]))
+            on_main_process(
+                partial(write_json_lines, self._path, [{"step": at, "size": rows} for at, rows in self._changes])
+            )

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from sagkit.core.errors import SagkitError, choices
+from sagkit.core.settings import with_overrides
 from sagkit.data.text import read_toml
-from sagkit.errors import SagkitError, choices
-from sagkit.settings import overridden
 from sagkit.transforms.pipeline import read_steps
 
 _SHIPPED = Path(__file__).with_name("recipes")
@@ -23,7 +23,7 @@ class Recipe:
 
     def over(self, base: "Recipe") -> "Recipe":
         steps = base.steps if self.steps is None else self.steps
-        return Recipe(overridden(base.values, self.values), self.data or base.data, steps)
+        return Recipe(with_overrides(base.values, self.values), self.data or base.data, steps)
 
 
 def shipped_recipes() -> dict[str, Path]:

@@ -1,8 +1,8 @@
 """Self-augmented generation: section 3 of "ISAGWR: Iterative Self-augmented Generation with Reviewer"."""
 
-from sagkit.snapshots import SnapshotQueue
 from sagkit.trainers.base import Trainer
 from sagkit.trainers.selection import choose_on_validation
+from sagkit.transforms.queue import SnapshotQueue
 
 
 class SagTrainer(Trainer):

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from sagkit.core.progress import note, warn
 from sagkit.data.rows import column
-from sagkit.decoding.refinement import Refiner
-from sagkit.labels import lcs_labels
+from sagkit.inference.predictor import Refiner
+from sagkit.languages.tokens import lcs_labels
 from sagkit.metrics.scoring import text_scores
-from sagkit.models.reviewer import Reviewer
-from sagkit.progress import note, warn
+from sagkit.reviewers.network import Reviewer
 from sagkit.runs.evaluation import scores_by_round
-from sagkit.runs.recall import memory_of
+from sagkit.runs.retrieval_memory import open_memory
 from sagkit.trainers.base import Trainer
 
 
@@ -36,7 +36,7 @@ def best_candidate(candidates: Sequence[dict[str, Any]]) -> dict[str, Any]:
 def _picks(trainer: Trainer, refiner: Refiner, most: int) -> Iterator[tuple[dict[str, Any], list[str]]]:
     """The scores of round 0 and the hits that it starts from, when it picks among 1, 2, 4, ... and `most`."""
     sources, groups, references = (column(trainer.validation, name) for name in ("source", "group", "references"))
-    hits = memory_of(trainer.folder, trainer.inference["retriever"], trainer.train).hits(sources, groups, most)
+    hits = open_memory(trainer.folder, trainer.inference["retriever"], trainer.train).hits(sources, groups, most)
     for count in sorted({most, *(2**power for power in range(most.bit_length()))}):
         drafts = refiner.picked(sources, [own[:count] for own in hits])
         outputs = [trace.prediction for trace in refiner.refine(sources, drafts, None, 0)]

@@ -13,13 +13,13 @@ from pydantic import (
     model_validator,
 )
 
-from sagkit.errors import SagkitError
+from sagkit.core.errors import SagkitError
+from sagkit.core.settings import Settings, Share
 from sagkit.models.device import Precision
 from sagkit.models.loading import ModelSettings
-from sagkit.retrieval.naming import BM25
+from sagkit.retrieval.loading import BM25
 from sagkit.runs.run import MAX_HITS, MAX_ROUNDS
-from sagkit.settings import Settings, Share
-from sagkit.snapshots import QueueSettings
+from sagkit.transforms.queue import QueueSettings
 
 MAX_EPOCHS = 9999
 Epochs = Annotated[int, Field(ge=1, le=MAX_EPOCHS)]

@@ -7,20 +7,20 @@ from typing import Any
 import torch
 from datasets import DatasetDict
 
+from sagkit.core.errors import SagkitError
+from sagkit.core.processes import rank_and_world_size
+from sagkit.core.progress import note
+from sagkit.core.settings import flatten
+from sagkit.core.storage import new_folder, write_manifest
 from sagkit.data.folder import save_data
 from sagkit.data.overlap import warn_of_leaks
 from sagkit.data.record import record_of
 from sagkit.data.rows import DRAFT_COLUMNS, fingerprint, with_columns
 from sagkit.data.splits import with_validation
-from sagkit.errors import SagkitError
 from sagkit.metrics.protocols import check_protocol
-from sagkit.models.device import best_device, dtype_of
+from sagkit.models.device import compute_dtype, get_device
 from sagkit.models.loading import public_name
-from sagkit.processes import rank_and_count
-from sagkit.progress import note
 from sagkit.runs.folder import RunFolder
-from sagkit.settings import flatten
-from sagkit.storage import new_folder, write_manifest
 from sagkit.trainers.base import Trainer
 from sagkit.trainers.settings import RunSettings
 from sagkit.transforms.pipeline import Pipeline
@@ -36,12 +36,12 @@ _FREE_ON_RESUME = (
 
 
 def _environment(settings: RunSettings) -> dict[str, Any]:
-    device = best_device()
+    device = get_device()
     return {
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "processor": torch.cpu.get_capabilities().get("cpu_name"),
-        "precision": "bf16" if dtype_of(settings.precision, device) == torch.bfloat16 else "fp32",
-        "processes": rank_and_count()[1],
+        "precision": "bf16" if compute_dtype(settings.precision, device) == torch.bfloat16 else "fp32",
+        "processes": rank_and_world_size()[1],
         "threads": torch.get_num_threads(),
         "python": platform.python_version(),
         **{package: version(package) for package in ("sagkit", "torch", "transformers", "accelerate")},

@@ -6,10 +6,10 @@ from importlib.util import find_spec
 from typing import Any
 from uuid import uuid4
 
-from sagkit.errors import SagkitError
-from sagkit.processes import rank_and_count
+from sagkit.core.errors import SagkitError
+from sagkit.core.processes import rank_and_world_size
+from sagkit.core.settings import flatten
 from sagkit.runs.folder import RunFolder
-from sagkit.settings import flatten
 from sagkit.trainers.settings import RunSettings
 
 
@@ -46,7 +46,7 @@ class Trackers:
 
     def __init__(self, folder: RunFolder, settings: RunSettings) -> None:
         self._folder, self._all = folder, []
-        if settings.trackers and rank_and_count()[0] == 0:
+        if settings.trackers and rank_and_world_size()[0] == 0:
             folder.logs.mkdir(exist_ok=True)
             self._all = [_tracker(name, folder, settings) for name in dict.fromkeys(settings.trackers)]
 

@@ -9,18 +9,18 @@ from typing import Any
 from accelerate.utils.memory import should_reduce_batch_size
 from datasets import DatasetDict
 
+from sagkit.core.errors import SagkitError, reason
+from sagkit.core.plugins import load_plugin
+from sagkit.core.processes import on_main_process
+from sagkit.core.progress import note
+from sagkit.core.settings import flatten, with_overrides
+from sagkit.core.storage import MANIFEST, is_free, require_free
 from sagkit.data.loading import Data, load_data
 from sagkit.data.synthetic import DEMO
-from sagkit.errors import SagkitError, reason
-from sagkit.models.device import best_device
+from sagkit.models.device import get_device
 from sagkit.models.loading import SCRATCH
-from sagkit.plugins import load_plugin
-from sagkit.processes import on_first
-from sagkit.progress import note
 from sagkit.runs.folder import RunFolder
 from sagkit.runs.run import Run
-from sagkit.settings import flatten, overridden
-from sagkit.storage import MANIFEST, is_free, require_free
 from sagkit.trainers.base import Trainer
 from sagkit.trainers.recipe import Recipe, read_recipe
 from sagkit.trainers.settings import RunSettings
@@ -64,7 +64,7 @@ def settled(plan: Recipe, overrides: Mapping[str, Any]) -> tuple[RunSettings, Pi
     for_steps = {key: value for key, value in overrides.items() if key.partition(".")[0] in modes}
     steps = Pipeline.from_steps(plan.steps or [], for_steps)
     others = {key: value for key, value in overrides.items() if key not in for_steps}
-    settings = RunSettings.checked(overridden(plan.values, others))
+    settings = RunSettings.checked(with_overrides(plan.values, others))
     check_trackers(settings.trackers)
     return settings, steps
 
@@ -104,9 +104,9 @@ def train(
     given must agree with the run.
     """
     kind: type[Trainer] = load_plugin("trainer", method)
-    best_device()  # Joins the launcher's other processes.
-    path = Path(output).expanduser() if output else on_first(lambda: _default_output(method, resume))
-    folder, resuming = RunFolder(path), on_first(lambda: _has_run(path, resume))
+    get_device()  # Joins the launcher's other processes.
+    path = Path(output).expanduser() if output else on_main_process(lambda: _default_output(method, resume))
+    folder, resuming = RunFolder(path), on_main_process(lambda: _has_run(path, resume))
 
     overrides = with_names(settings, model, retriever)
     if resuming and recipe is None:
@@ -129,13 +129,15 @@ def train(
 
     if resuming:
         asked = None if recipe is None else steps
-        on_first(lambda: check_resumable(folder, method, resolved, None if data is None else loaded(data), asked))
+        on_main_process(
+            lambda: check_resumable(folder, method, resolved, None if data is None else loaded(data), asked)
+        )
     else:
         given = plan.data if data is None else data
-        on_first(lambda: create_run(folder, method, resolved, loaded(given), steps, kind))
+        on_main_process(lambda: create_run(folder, method, resolved, loaded(given), steps, kind))
 
     with ExitStack() as stack:
-        on_first(lambda: stack.enter_context(folder.locked()))
+        on_main_process(lambda: stack.enter_context(folder.locked()))
         if "scores" in folder.manifest():
             note(f"{path} has already finished.")
         else:
@@ -153,5 +155,5 @@ def train(
                     f"Memory ran out: {reason(error)}. The last checkpoint is whole. Free the device, or move to a "
                     f"larger one, and continue: {folder.resume_command()}"
                 ) from None
-        on_first(folder.remove_checkpoints)
+        on_main_process(folder.remove_checkpoints)
     return Run(path)

@@ -9,8 +9,8 @@ import typer
 import sagkit
 from sagkit.cli import options, push
 from sagkit.cli.data_display import show_saved
-from sagkit.errors import SagkitError
-from sagkit.storage import require_free, require_new_file
+from sagkit.core.errors import SagkitError
+from sagkit.core.storage import require_free, require_new_file
 
 
 @options.reads_data
@@ -40,12 +40,12 @@ def augment(
     repo_id: push.Push = None,
     as_json: options.AsJson = False,
     *,
-    terms: push.Terms,
+    terms: push.PushOptions,
     reading: options.Reading,
 ) -> None:
     """Apply transforms in order, and save the result as a dataset folder."""
-    from sagkit.plugins import load_plugin
-    from sagkit.settings import parse_assignments
+    from sagkit.core.plugins import load_plugin
+    from sagkit.core.settings import parse_assignments
     from sagkit.transforms.pipeline import read_pipeline
 
     steps = (read_pipeline(pipeline_file) if pipeline_file else []) + [{"mode": mode} for mode in modes or []]

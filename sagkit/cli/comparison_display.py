@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from sagkit.cli.score_display import LABELS
-from sagkit.progress import printable
+from sagkit.core.progress import printable
 
 Format = Annotated[Literal["table", "markdown", "latex", "json"], typer.Option("--format", help="How to print it.")]
 _LATEX_WORDS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "|": "bar", "<": "less", ">": "greater"}

@@ -42,8 +42,8 @@ def crawl(
     flags: dict[str, Any],
 ) -> None:
     """Build multi-reference translation sets from accepted submissions."""
-    from sagkit.plugins import load_plugin
-    from sagkit.settings import parse_assignments
+    from sagkit.core.plugins import load_plugin
+    from sagkit.core.settings import parse_assignments
 
     settings = {key.removeprefix(f"{name}."): value for key, value in parse_assignments(assignments or []).items()}
     saved = load_plugin("crawler", name)(**settings | flags).save(output)

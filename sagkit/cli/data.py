@@ -8,7 +8,7 @@ import typer
 import sagkit
 from sagkit.cli import options
 from sagkit.cli.data_display import show_audit, show_catalogue, show_description, show_saved
-from sagkit.storage import require_free
+from sagkit.core.storage import require_free
 
 data_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Find, fetch, split and audit datasets.")
 
@@ -99,7 +99,7 @@ def audit(
     reading: options.Reading,
 ) -> None:
     """Report leaks between splits, duplicates, targets that do not parse, and lengths."""
-    from sagkit.data.near import SIMILARITY
+    from sagkit.data.minhash import SIMILARITY
 
     report = sagkit.audit(
         sagkit.load_data(data, **reading),

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sagkit.cli.display import show_field
-from sagkit.progress import printable
+from sagkit.core.progress import printable
 
 if TYPE_CHECKING:
     from datasets import DatasetDict

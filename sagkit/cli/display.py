@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sagkit.cli.score_display import show_evaluation
-from sagkit.progress import printable
+from sagkit.core.progress import printable
 
 if TYPE_CHECKING:
     from sagkit.runs.run import Run

@@ -9,7 +9,7 @@ import typer
 import sagkit
 from sagkit.cli import options, scoring_options
 from sagkit.cli.score_display import show_evaluation
-from sagkit.storage import require_new_file, write_json_lines
+from sagkit.core.storage import require_new_file, write_json_lines
 
 
 @options.reads_data

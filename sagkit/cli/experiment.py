@@ -24,15 +24,15 @@ def experiment(
     reading: options.Reading,
 ) -> None:
     """Train a grid of methods, settings and seeds, and compare them. Run it again to go on after a stop."""
-    from sagkit.settings import parse_assignments
+    from sagkit.core.settings import parse_assignments
 
     settings = parse_assignments(assignments or [])
 
-    from sagkit.processes import rank_and_count
+    from sagkit.core.processes import rank_and_world_size
     from sagkit.trainers import run_experiment
 
     result = run_experiment(
         name, output, data, model=model, retriever=retriever, recipe=recipe, settings=settings, **reading
     )
-    if rank_and_count()[0] == 0:
+    if rank_and_world_size()[0] == 0:
         show_comparison(result, "json" if as_json else form)

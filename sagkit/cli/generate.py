@@ -10,8 +10,8 @@ import typer
 import sagkit
 from sagkit.cli import options
 from sagkit.cli.display import show_trace
-from sagkit.errors import SagkitError
-from sagkit.progress import printable
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import printable
 
 
 @options.reads_data

@@ -10,10 +10,10 @@ import typer
 
 from sagkit.cli import options
 from sagkit.cli.options import option, option_group
-from sagkit.errors import SagkitError
-from sagkit.progress import note, printable
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note, printable
 
-Terms = dict[str, Any]
+PushOptions = dict[str, Any]
 Push = Annotated[str | None, typer.Option("--push", metavar="REPO_ID", help="Then publish the result on the Hub.")]
 
 _OF_ALL = {
@@ -31,11 +31,11 @@ pushes_dataset = option_group("terms", _OF_ALL)
 pushes_run = option_group("terms", _OF_ALL | _OF_RUNS)
 
 
-def _flags(terms: Terms) -> list[str]:
+def _flags(terms: PushOptions) -> list[str]:
     return [f"--{key.replace('_', '-')}{'' if value is True else f'={value}'}" for key, value in terms.items()]
 
 
-def check_early(repo_id: str | None, kind: str, terms: Terms, data: Callable[[], Any]) -> None:
+def check_early(repo_id: str | None, kind: str, terms: PushOptions, data: Callable[[], Any]) -> None:
     """Refuse before the work a push that would be refused after it. `data` is read only if its rights matter."""
     if repo_id is None:
         if terms:
@@ -54,7 +54,7 @@ def _in_brief(result: dict[str, Any]) -> str:
     )
 
 
-def push_result(folder: Path, repo_id: str | None, terms: Terms) -> None:
+def push_result(folder: Path, repo_id: str | None, terms: PushOptions) -> None:
     """Push what a command has saved. Stdout stays that command's own."""
     if repo_id is None:
         return
@@ -75,7 +75,7 @@ def push(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would go up, with no network.")] = False,
     as_json: options.AsJson = False,
     *,
-    terms: Terms,
+    terms: PushOptions,
 ) -> None:
     """Publish a dataset or a run on the Hugging Face Hub, privately unless --public."""
     from sagkit import cards

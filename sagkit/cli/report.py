@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sagkit.progress import printable
+from sagkit.core.progress import printable
 
 
 def report(

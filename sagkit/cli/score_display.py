@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sagkit.progress import printable
+from sagkit.core.progress import printable
 
 LABELS = {"bleu": "BLEU", "exact_match": "exact match", "codebleu": "CodeBLEU"}
 _NOT_VERDICTS = ("untested_rows", "references", "verdicts", "failures")

@@ -7,7 +7,7 @@ import typer
 
 import sagkit
 from sagkit.cli.options import DATA_HELP, Reading, option, option_group
-from sagkit.errors import SagkitError
+from sagkit.core.errors import SagkitError
 
 Scoring = dict[str, Any]
 

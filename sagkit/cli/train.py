@@ -29,12 +29,12 @@ def train(
     repo_id: push.Push = None,
     as_json: options.AsJson = False,
     *,
-    terms: push.Terms,
+    terms: push.PushOptions,
     reading: options.Reading,
 ) -> None:
     """Train a model. With no --data or --recipe, this is a demo on a synthetic task."""
-    from sagkit.errors import SagkitError
-    from sagkit.settings import parse_assignments
+    from sagkit.core.errors import SagkitError
+    from sagkit.core.settings import parse_assignments
 
     if method == "retriever" and repo_id:
         raise SagkitError("A retriever goes up inside a run that uses it. Leave out --push here.")
@@ -43,7 +43,7 @@ def train(
 
     from sagkit import trainers
     from sagkit.cli.display import show_run
-    from sagkit.processes import rank_and_count
+    from sagkit.core.processes import rank_and_world_size
 
     run = trainers.train(
         method,
@@ -56,7 +56,7 @@ def train(
         resume=resume,
         **reading,
     )
-    if rank_and_count()[0] > 0:
+    if rank_and_world_size()[0] > 0:
         return
     if as_json:
         print(json.dumps({"run": str(run.path), **run.manifest}, indent=2))

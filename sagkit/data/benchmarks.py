@@ -6,12 +6,12 @@ from pathlib import Path
 
 from datasets import DatasetDict
 
+from sagkit.core.errors import SagkitError
 from sagkit.data.columns import Columns, Record
 from sagkit.data.files import read_records
 from sagkit.data.paired import read_aligned
 from sagkit.data.rows import build_data, checked_rows, dataset_of
 from sagkit.data.text import checked_text
-from sagkit.errors import SagkitError
 
 
 def _conala(path: Path) -> list[Record]:

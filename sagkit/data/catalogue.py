@@ -8,11 +8,11 @@ from typing import Any
 
 from datasets import DatasetDict
 
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import warn
 from sagkit.data.benchmarks import read_benchmark
 from sagkit.data.download import download, sha256_of
 from sagkit.data.record import with_record
-from sagkit.errors import SagkitError
-from sagkit.progress import warn
 
 # Deep enough to find an entry's files from the root of its upstream repository.
 _SEARCH_DEPTH = 4
@@ -49,12 +49,12 @@ def address_of(name: str, file: str) -> str:
     return address
 
 
-def downloaded(name: str, file: str, way_out: str) -> Path:
-    """The cached copy of one of an entry's files. `way_out` tells users how to bring their own."""
+def downloaded(name: str, file: str, advice: str) -> Path:
+    """The cached copy of one of an entry's files. `advice` tells users how to bring their own."""
     entry = catalogue()[name]
     if "manual" in entry:
-        raise SagkitError(f"{name} cannot be downloaded by sagkit. {entry['manual']}, then {way_out}.")
-    return download(address_of(name, file), entry["sha256"].get(file), way_out, entry["lines"].get(file))
+        raise SagkitError(f"{name} cannot be downloaded by sagkit. {entry['manual']}, then {advice}.")
+    return download(address_of(name, file), entry["sha256"].get(file), advice, entry["lines"].get(file))
 
 
 def _found(name: str, file: str, folder: Path) -> Path | None:
@@ -118,8 +118,8 @@ def load_entry(name: str, from_folder: Path | None) -> DatasetDict:
     entry = catalogue()[name]
     modified: list[str] = []
     if from_folder is None:
-        way_out = "put the upstream files in a folder and pass --from FOLDER"
-        paths = {split: [downloaded(name, file, way_out) for file in names] for split, names in entry["splits"].items()}
+        advice = "put the upstream files in a folder and pass --from FOLDER"
+        paths = {split: [downloaded(name, file, advice) for file in names] for split, names in entry["splits"].items()}
     else:
         paths, modified = _from_folder(name, from_folder)
     data = read_benchmark(name, entry["reader"], paths, entry["rows"])

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sagkit.errors import SagkitError
+from sagkit.core.errors import SagkitError
 
 _OPTIONAL = ("id", "references", "group", "draft", "draft_origin")
 

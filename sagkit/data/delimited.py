@@ -5,10 +5,10 @@ import io
 from collections.abc import Iterator
 from itertools import islice
 
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note
 from sagkit.data.columns import Columns, Record, folded
 from sagkit.data.text import MAX_FILE_BYTES
-from sagkit.errors import SagkitError
-from sagkit.progress import note
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 50

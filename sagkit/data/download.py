@@ -15,9 +15,9 @@ from filelock import FileLock
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
-from sagkit.errors import SagkitError, reason
-from sagkit.progress import note, warn
-from sagkit.storage import new_file
+from sagkit.core.errors import SagkitError, reason
+from sagkit.core.progress import note, warn
+from sagkit.core.storage import new_file
 
 _TIMEOUT_SECONDS = 60
 _WAITS, _LONGEST_WAIT = (1, 2, 4, 8), 330
@@ -76,7 +76,7 @@ def _count_lines(path: Path) -> int:
         return sum(1 for _ in file)
 
 
-def download(url: str, sha256: str | None, way_out: str, lines: int | None = None) -> Path:
+def download(url: str, sha256: str | None, advice: str, lines: int | None = None) -> Path:
     """The cached copy of `url`, which is fetched if it is missing or damaged.
 
     Without upstream's `sha256`, it must have its number of `lines`, and the first such download's sum guards the copy.
@@ -91,12 +91,12 @@ def download(url: str, sha256: str | None, way_out: str, lines: int | None = Non
             try:
                 _fetch(url, partial)
             except (OSError, HTTPException, _WebPageError) as error:
-                raise SagkitError(f"Cannot download {url}: {reason(error)}. Try again, or {way_out}.") from None
+                raise SagkitError(f"Cannot download {url}: {reason(error)}. Try again, or {advice}.") from None
             if lines is not None and (found := _count_lines(partial)) != lines:
-                raise SagkitError(f"{url} had {found:,} lines, and should have {lines:,}. Try again, or {way_out}.")
+                raise SagkitError(f"{url} had {found:,} lines, and should have {lines:,}. Try again, or {advice}.")
             if sha256 is None:
                 noted.write_text(digest := sha256_of(partial))
                 warn(f"No checksum is known for {path.name}, so its bytes are unchecked. This copy's is {digest}.")
             elif sha256_of(partial) != sha256:
-                raise SagkitError(f"{url} did not have the expected checksum. Try again, or {way_out}.")
+                raise SagkitError(f"{url} did not have the expected checksum. Try again, or {advice}.")
     return path

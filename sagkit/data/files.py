@@ -5,12 +5,12 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sagkit.core.errors import SagkitError, reason
 from sagkit.data.columns import Columns, Record
 from sagkit.data.delimited import read_delimited
 from sagkit.data.json_text import json_values
 from sagkit.data.rows import checked_rows
 from sagkit.data.text import SUFFIXES, format_of, read_text, split_lines
-from sagkit.errors import SagkitError, reason
 
 
 def read_parquet(path: Path, name: str) -> pa.Table:

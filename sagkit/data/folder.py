@@ -8,11 +8,11 @@ import pyarrow.parquet as pq
 import yaml
 from datasets import DatasetDict
 
+from sagkit.core.errors import SagkitError
+from sagkit.core.storage import MANIFEST, new_folder, read_manifest, write_manifest
 from sagkit.data.files import read_parquet
 from sagkit.data.record import record_of, with_record
 from sagkit.data.rows import CORE_COLUMNS, SPLITS, dataset_of, table_of
-from sagkit.errors import SagkitError
-from sagkit.storage import MANIFEST, new_folder, read_manifest, write_manifest
 
 # The text under a new folder's card metadata.
 ONE_DATASET = f"A sagkit dataset. `{MANIFEST}` records how it was made."

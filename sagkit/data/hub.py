@@ -9,10 +9,10 @@ from pathlib import Path, PurePosixPath
 
 from huggingface_hub import HfApi
 
+from sagkit.core.errors import SagkitError, reason
+from sagkit.core.storage import MANIFEST
 from sagkit.data.hub_errors import storage_refusal
 from sagkit.data.layout import split_files
-from sagkit.errors import SagkitError, reason
-from sagkit.storage import MANIFEST
 
 HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(:(?P<config>[^@]+))?(@(?P<revision>.+))?")
 

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
+from sagkit.core.errors import SagkitError, reason
 from sagkit.data.text import MAX_NESTING
-from sagkit.errors import SagkitError, reason
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

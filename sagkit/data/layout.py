@@ -7,9 +7,9 @@ from pathlib import PurePosixPath
 
 import yaml
 
+from sagkit.core.errors import SagkitError, choices, reason
+from sagkit.core.progress import warn
 from sagkit.data.text import SUFFIXES, format_of
-from sagkit.errors import SagkitError, choices, reason
-from sagkit.progress import warn
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),

@@ -8,6 +8,9 @@ from typing import TypeAlias
 
 from datasets import Dataset, DatasetDict, load_from_disk
 
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import warn
+from sagkit.core.storage import MANIFEST, parse_stamped
 from sagkit.data.catalogue import catalogue, load_entry
 from sagkit.data.columns import Columns, Record
 from sagkit.data.files import read_records
@@ -19,9 +22,6 @@ from sagkit.data.record import record_of, with_record
 from sagkit.data.rows import build_data, column, table_of
 from sagkit.data.synthetic import DEMO, demo_data
 from sagkit.data.text import SUFFIXES, format_of
-from sagkit.errors import SagkitError
-from sagkit.progress import warn
-from sagkit.storage import MANIFEST, unstamped
 
 Data: TypeAlias = str | Path | Dataset | DatasetDict
 
@@ -108,7 +108,7 @@ def _from_hub(name: str, columns: Columns) -> DatasetDict:
             f"{', '.join([*catalogue(), DEMO])}."
         )
     splits, manifest, commit = fetch_hub_dataset(match)
-    record = unstamped(manifest.read_bytes(), "dataset", Path(name))["record"] if manifest else {}
+    record = parse_stamped(manifest.read_bytes(), "dataset", Path(name))["record"] if manifest else {}
     pinned = f"{name.partition('@')[0]}@{commit}"
     changes = {"name": name, "revision": commit, "first_name": record.get("first_name") or record.get("name")}
     return _read_from(with_record(_from_files(splits, columns, name), record | changes), pinned, columns, hub=True)

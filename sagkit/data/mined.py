@@ -11,12 +11,12 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from sagkit.core.errors import SagkitError
 from sagkit.data.catalogue import address_of
 from sagkit.data.columns import Columns, folded
 from sagkit.data.files import read_records
 from sagkit.data.rows import TYPES
 from sagkit.data.text import MAX_TEXT_CHARACTERS, checked_text, format_of, label_of
-from sagkit.errors import SagkitError
 
 _SCHEMA = pl.Schema({"intent": pl.String, "snippet": pl.String, "question_id": pl.String, "prob": pl.Float64})
 _ROWS_A_BLOCK = 20_000

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from datasets import DatasetDict
 
-from sagkit.data.near import Numbers, Side, firsts, kinds_of, near_pairs
+from sagkit.core.progress import warn
+from sagkit.data.minhash import Numbers, Side, firsts, kinds_of, near_pairs
 from sagkit.data.rows import column
-from sagkit.progress import warn
 
 Part = Literal["pair", "target", "source", "group"]
 
@@ -28,7 +28,7 @@ def held_out(data: DatasetDict) -> list[str]:
     return [split for split in ("validation", "test") if len(data.get(split, ()))]
 
 
-class Comparison:
+class SplitComparison:
     """Compares the splits of a dataset. Exact texts are equal but for white space at their ends.
 
     A held-out row takes part once for each of its references. Blank texts match nothing in another split.
@@ -124,14 +124,14 @@ def _repeats(keys: Sequence[Hashable]) -> set[int]:
     return {number for number, key in enumerate(keys) if first.setdefault(key, number) != number}
 
 
-def exact_overlap(comparison: Comparison, seen: str, held: str) -> dict[str, int]:
+def exact_overlap(comparison: SplitComparison, seen: str, held: str) -> dict[str, int]:
     """How many rows of `held` have their source, target, pair and group in `seen`."""
     return {part: len(comparison.exact(part, seen, held).held) for part in PARTS}
 
 
 def warn_of_leaks(data: DatasetDict) -> dict[str, dict[str, int]]:
     """The quick part of the audit: each held-out split's exact overlap with train."""
-    comparison = Comparison(data)
+    comparison = SplitComparison(data)
     overlap = {split: exact_overlap(comparison, "train", split) for split in held_out(data)}
     for split, counts in overlap.items():
         if any(counts.values()):

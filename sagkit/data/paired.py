@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import warn
 from sagkit.data.columns import Columns, Record
 from sagkit.data.layout import SPLIT_WORDS, split_named
-from sagkit.data.syntax import language_of_files
 from sagkit.data.text import SUFFIXES, format_of, read_text, split_lines
-from sagkit.errors import SagkitError
-from sagkit.progress import warn
+from sagkit.languages.syntax import language_of_files
 
 _USUAL_NAMES = (
     ("source", "target"),

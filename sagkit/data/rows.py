@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 from datasets import Dataset, DatasetDict, DatasetInfo
 
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note, warn
 from sagkit.data.columns import Columns, Record
 from sagkit.data.text import check_storable, checked_text, label_of
-from sagkit.errors import SagkitError
-from sagkit.progress import note, warn
 
 SPLITS = ("train", "validation", "test")
 CORE_COLUMNS = ("id", "source", "target", "references", "group")

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 from datasets import Dataset, DatasetDict
 
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note, warn
 from sagkit.data.record import with_step
 from sagkit.data.rows import SPLITS, column
-from sagkit.errors import SagkitError
-from sagkit.progress import note, warn
 
 _SHARE = 0.1
 _MAX_VALIDATION_ROWS = 1000

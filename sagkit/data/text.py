@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path, PurePath
 from typing import Any
 
-from sagkit.errors import SagkitError, reason
+from sagkit.core.errors import SagkitError, reason
 
 MAX_FILE_BYTES = 2 * 1024**3
 MAX_TEXT_CHARACTERS = 1_000_000

@@ -8,8 +8,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from sagkit.core.errors import SagkitError
 from sagkit.data.text import read_text
-from sagkit.errors import SagkitError
 from sagkit.execution.isolation import MIB, SCRATCH_MIB
 from sagkit.execution.java import as_overrides, imports_and_methods
 from sagkit.execution.judge import Verdict, compile_failure, new_mark, reported

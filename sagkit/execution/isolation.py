@@ -6,11 +6,13 @@ from collections.abc import Iterable, Mapping
 from itertools import count
 from pathlib import Path
 
-from sagkit.errors import SagkitError
+from sagkit.core.errors import SagkitError
 
 MIB = 2**20
 SCRATCH_MIB = 256
-WAY_OUT = "To run generated code with full access to your files and network instead, add --unsafe-no-sandbox."
+UNSANDBOXED_ADVICE = (
+    "To run generated code with full access to your files and network instead, add --unsafe-no-sandbox."
+)
 
 # Not all of /usr, since containers often keep a project in /usr/src or /usr/local.
 _SYSTEM = (
@@ -25,7 +27,7 @@ _turn = count(os.getpid() * 257)
 def _tool(name: str, package: str) -> str:
     path = shutil.which(name)
     if path is None:
-        raise SagkitError(f"The sandbox needs {name}. On Linux, install the package {package}. {WAY_OUT}")
+        raise SagkitError(f"The sandbox needs {name}. On Linux, install the package {package}. {UNSANDBOXED_ADVICE}")
     return path
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from sagkit.data.syntax import parser_of
+from sagkit.languages.syntax import parser_of
 
 _NAME = re.compile(r"[\w$.]{1,100}")
 _ACCESS = {"public", "protected", "private"}

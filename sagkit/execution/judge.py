@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sagkit.data.syntax import parses
-from sagkit.errors import SagkitError
-from sagkit.execution.process import Ended
+from sagkit.core.errors import SagkitError
+from sagkit.execution.process import ProcessResult
 from sagkit.execution.toolchain import Program, Toolchain, build_folder
+from sagkit.languages.syntax import parses
 
 VERDICTS = ("passed", "wrong_answer", "runtime_error", "timeout", "compile_error")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -88,7 +88,7 @@ def compile_failure(program: Program) -> Verdict | None:
     return Verdict("compile_error", f"over the {ended.over} limit" if ended.over else _telling_line(ended.stderr))
 
 
-def run_failure(ended: Ended) -> Verdict | None:
+def run_failure(ended: ProcessResult) -> Verdict | None:
     if ended.over:
         return Verdict("timeout" if ended.over == "time" else "runtime_error", f"over the {ended.over} limit")
     return Verdict("runtime_error", _telling_line(ended.stderr) or f"exit {ended.status}") if ended.status else None
@@ -98,7 +98,7 @@ def new_mark() -> str:
     return secrets.token_hex(16)
 
 
-def reported(ended: Ended, mark: str) -> Verdict:
+def reported(ended: ProcessResult, mark: str) -> Verdict:
     """The verdict that a harness printed after `mark`."""
     said = re.search(rf"^{mark} ({'|'.join(VERDICTS)})$", ended.stdout, re.MULTILINE)
     if said is None or ended.over:

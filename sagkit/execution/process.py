@@ -36,7 +36,7 @@ class Limits(NamedTuple):
         return ["prlimit", *(f"--{name}={value}" for name, value in values.items()), "--"]
 
 
-class Ended(NamedTuple):
+class ProcessResult(NamedTuple):
     status: int
     stdout: str
     stderr: str
@@ -92,7 +92,9 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
     process.wait()
 
 
-def run(command: Sequence[str], stdin: str, limits: Limits, environment: Mapping[str, str], folder: Path) -> Ended:
+def run(
+    command: Sequence[str], stdin: str, limits: Limits, environment: Mapping[str, str], folder: Path
+) -> ProcessResult:
     """The streams are nameless files, so that a program can neither block on a pipe nor fill our memory."""
     with ExitStack() as stack:
         given, *outputs = files = [stack.enter_context(TemporaryFile()) for _ in range(3)]
@@ -114,4 +116,4 @@ def run(command: Sequence[str], stdin: str, limits: Limits, environment: Mapping
         finally:
             _kill(process)
         stdout, stderr = (os.pread(file.fileno(), limits.output * MIB, 0).decode(errors="replace") for file in outputs)
-    return Ended(process.returncode, stdout, stderr, over)
+    return ProcessResult(process.returncode, stdout, stderr, over)

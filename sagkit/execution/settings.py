@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import Field, PositiveInt
 
-from sagkit.settings import Configured
+from sagkit.core.settings import Configured
 
 
 class Execution(Configured):

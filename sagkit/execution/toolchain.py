@@ -12,10 +12,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sagkit.errors import SagkitError
-from sagkit.execution.isolation import WAY_OUT, isolated, require_sandbox
+from sagkit.core.errors import SagkitError
+from sagkit.execution.isolation import UNSANDBOXED_ADVICE, isolated, require_sandbox
 from sagkit.execution.java import entry_point
-from sagkit.execution.process import Ended, Limits, run
+from sagkit.execution.process import Limits, ProcessResult, run
 from sagkit.execution.settings import Execution
 
 _COMPILING = Limits(seconds=60, memory=2048, processes=128, output=128, spare=1024)
@@ -77,7 +77,7 @@ class Toolchain:
                 if probe.status:
                     raise SagkitError(
                         f"The sandbox does not work here: {probe.stderr.strip()[:300]}. It needs bubblewrap 0.8 or "
-                        f"later, and permission to make namespaces. {WAY_OUT}"
+                        f"later, and permission to make namespaces. {UNSANDBOXED_ADVICE}"
                     )
             program = Program(self, folder, self.recipe["hello"])
             ended = program.compiled if program.compiled.status else program.run("", seconds=_COMPILING.seconds)
@@ -98,7 +98,7 @@ class Toolchain:
         stdin: str,
         limits: Limits,
         shared: Path | None = None,
-    ) -> Ended:
+    ) -> ProcessResult:
         """Run a command of the recipe. Only under the compiler's limits can it write to `build`."""
         free = self.settings.unsafe_no_sandbox
         places = {"build": build, "shared": shared or build} if free else {"build": _BUILD, "shared": _SHARED}
@@ -141,7 +141,7 @@ class Program:
 
     def run(
         self, stdin: str, *, command: Sequence[str] = (), before: Sequence[str] = (), seconds: float | None = None
-    ) -> Ended:
+    ) -> ProcessResult:
         """Run the program, or another `command` beside it. `before` goes in front of either."""
         recipe, settings = self._toolchain.recipe, self._toolchain.settings
         sizes = {key: recipe[key] for key in ("spare", "stack") if key in recipe}

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sagkit.data.syntax import GRAMMARS, parser_of
+from sagkit.core.progress import warn
+from sagkit.languages.syntax import GRAMMARS, parser_of
 from sagkit.metrics.code_parts import anonymous, ngrams, subtrees, weighted_total, without_comments
 from sagkit.metrics.dataflow import OverBudgetError, data_flow, tokens_of
-from sagkit.metrics.significance import Floats, Measure, ratio
-from sagkit.progress import warn
+from sagkit.metrics.significance import Floats, Metric, ratio
 
 PARTS = ("ngram", "weighted_ngram", "syntax", "dataflow")
 MAX_CHARACTERS = 50_000
@@ -86,7 +86,7 @@ def _value(sums: Floats) -> Floats:
 
 def codebleu(
     predictions: Sequence[str], references: Sequence[Sequence[str]], language: str
-) -> tuple[Measure, dict[str, Any]]:
+) -> tuple[Metric, dict[str, Any]]:
     """Each row counts against the reference that suits it best. The details are the parts, and what was left out."""
     analysed = lru_cache(1024)(partial(_analysed, language=language, parser=parser_of(language)))
     rows, over_limit = [], 0
@@ -102,7 +102,7 @@ def codebleu(
         over_limit += over or ours.over_limit
     if over_limit:
         warn(f"{over_limit} row(s) have code too long or too deeply nested for CodeBLEU's syntax or data flow.")
-    measure = Measure(np.array(rows, np.float64), _value)
+    measure = Metric(np.array(rows, np.float64), _value)
     parts = parts_of(measure.statistics.sum(0)).tolist()
     return measure, {
         "codebleu_parts": {name: None if np.isnan(part) else part for name, part in zip(PARTS, parts, strict=True)},

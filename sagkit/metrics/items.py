@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note
 from sagkit.data.columns import Columns, Record, folded
 from sagkit.data.json_text import json_values
 from sagkit.data.text import SUFFIXES, checked_text, format_of, label_of, read_text, split_lines
-from sagkit.errors import SagkitError
-from sagkit.progress import note
 
 PREDICTION_KEYS = ("prediction", "predictions")
 REFERENCE_KEYS = ("references", "reference", "target", "snippet")
@@ -21,7 +21,7 @@ ORACLES = ("rerank", "masks", "rerank+masks")
 
 
 @dataclass(frozen=True)
-class Item:
+class ScoredRow:
     """Text metrics take the first of the `samples`, and pass@k all of them."""
 
     place: str
@@ -46,11 +46,11 @@ def references_of(value: Any, place: str) -> tuple[str, ...]:
     return tuple(text for text in texts_of("" if value is None else value, "reference", place) if text.strip())
 
 
-def item_of(place: str, row: Mapping[str, Any], reference_keys: Sequence[str] = REFERENCE_KEYS) -> Item:
+def scored_row(place: str, row: Mapping[str, Any], reference_keys: Sequence[str] = REFERENCE_KEYS) -> ScoredRow:
     values = {folded(key): value for key, value in row.items()}
     prediction = next((key for key in PREDICTION_KEYS if key in values), None)
     reference = next((key for key in map(folded, reference_keys) if key in values), None)
-    return Item(
+    return ScoredRow(
         place,
         texts_of(values[prediction], "prediction", place) if prediction else (),
         references_of(values[reference], place) if reference else (),
@@ -112,11 +112,11 @@ def _records(path: Path, keys: Sequence[str]) -> list[Record]:
     return [Record(place, value if isinstance(value, dict) else {keys[0]: value}) for place, value in values]
 
 
-def read_predictions(path: Path) -> list[Item]:
+def read_predictions(path: Path) -> list[ScoredRow]:
     """Rows that repeat an `id` or `task_id` are samples for one row."""
-    items: dict[object, Item] = {}
+    items: dict[object, ScoredRow] = {}
     for number, (place, row) in enumerate(_records(path, PREDICTION_KEYS)):
-        item = item_of(place, row)
+        item = scored_row(place, row)
         if not item.samples:
             raise SagkitError(f'{place} has no prediction. Its keys are {str(list(row))[:200]}; write "" for none.')
         key = item.id or item.task_id or number
@@ -124,11 +124,11 @@ def read_predictions(path: Path) -> list[Item]:
     return list(items.values())
 
 
-def _is_blank_line(item: Item) -> bool:
+def _is_blank_line(item: ScoredRow) -> bool:
     return not ("".join(item.samples).strip() or item.references or item.id or item.task_id or item.tests)
 
 
-def _trimmed(items: Sequence[Item], length: int) -> list[Item]:
+def _trimmed(items: Sequence[ScoredRow], length: int) -> list[ScoredRow]:
     """Without the blank lines that an editor left after the first `length` rows."""
     kept = list(items)
     while len(kept) > length and _is_blank_line(kept[-1]):
@@ -136,10 +136,10 @@ def _trimmed(items: Sequence[Item], length: int) -> list[Item]:
     return kept
 
 
-def read_references(paths: Sequence[Path], column: str | None = None) -> list[Item]:
+def read_references(paths: Sequence[Path], column: str | None = None) -> list[ScoredRow]:
     """The rows of one or more aligned files. A blank line gives its row no reference from that file."""
     keys = (column,) if column else REFERENCE_KEYS
-    files = [[item_of(place, row, keys) for place, row in _records(path, keys)] for path in paths]
+    files = [[scored_row(place, row, keys) for place, row in _records(path, keys)] for path in paths]
     length = max(len(_trimmed(items, 1)) for items in files)
     files = [_trimmed(items, length) for items in files]
     for path, items in zip(paths, files, strict=True):
@@ -151,7 +151,7 @@ def read_references(paths: Sequence[Path], column: str | None = None) -> list[It
     ]
 
 
-def _in_order(predictions: Sequence[Item], rows: Sequence[Item], name: str) -> Sequence[Item]:
+def _in_order(predictions: Sequence[ScoredRow], rows: Sequence[ScoredRow], name: str) -> Sequence[ScoredRow]:
     for key in ("id", "task_id"):
         if all(getattr(item, key) for item in (*predictions, *rows)):
             known = {getattr(item, key): item for item in predictions}
@@ -164,7 +164,7 @@ def _in_order(predictions: Sequence[Item], rows: Sequence[Item], name: str) -> S
     return predictions
 
 
-def joined(predictions: Sequence[Item], rows: Sequence[Item], name: str) -> list[Item]:
+def joined(predictions: Sequence[ScoredRow], rows: Sequence[ScoredRow], name: str) -> list[ScoredRow]:
     """`rows` with their predictions: by id where both have one, or else by position."""
     kept = _in_order(_trimmed(predictions, len(rows)), rows, name)
     if len(kept) != len(rows):

@@ -9,14 +9,14 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from sagkit.errors import SagkitError
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import progress, warn
 from sagkit.execution import aixbench
 from sagkit.execution.judge import VERDICTS, Verdict, judge, read_tests
 from sagkit.execution.settings import Execution
 from sagkit.execution.toolchain import Toolchain
-from sagkit.metrics.items import Item
-from sagkit.metrics.significance import Measure, mean_of
-from sagkit.progress import progress, warn
+from sagkit.metrics.items import ScoredRow
+from sagkit.metrics.significance import Metric, mean_of
 
 
 def pass_at(k: int, samples: int, passed: int) -> float:
@@ -29,10 +29,10 @@ def _counts(verdicts: Iterable[Verdict]) -> dict[str, int]:
     return {name: found[name] for name in VERDICTS}
 
 
-class Examiner:
+class TestRunner:
     """Runs answers to `items`. Making one checks their tests, the sandbox and the toolchain."""
 
-    def __init__(self, settings: Execution, language: str, items: Sequence[Item]) -> None:
+    def __init__(self, settings: Execution, language: str, items: Sequence[ScoredRow]) -> None:
         self._settings = settings
         self._clone = settings.aixbench and settings.aixbench.expanduser()
         self._tests: list[Any] = [
@@ -79,14 +79,14 @@ class Examiner:
                 self._known[answer] = verdict
                 advance(1)
 
-    def _reference_check(self, items: Sequence[Item]) -> dict[str, Any]:
+    def _reference_check(self, items: Sequence[ScoredRow]) -> dict[str, Any]:
         checked = [(row, self._known[row, code]) for row in self._tested for code in items[row].references]
         failed = [{"row": row + 1, **one._asdict()} for row, one in checked if one.verdict != "passed"]
         if failed:
             warn(f"{len(failed)} of {len(checked)} references fail, so the tests, limits or toolchain are at fault.")
         return {**_counts(one for _, one in checked), "failures": failed}
 
-    def examine(self, items: Sequence[Item]) -> tuple[dict[str, Measure], dict[str, Any]]:
+    def run(self, items: Sequence[ScoredRow]) -> tuple[dict[str, Metric], dict[str, Any]]:
         """pass@k for each k, and the count of each verdict with every row's own."""
         settings = self._settings
         for item in (items[row] for row in self._tested):

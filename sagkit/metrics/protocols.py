@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sagkit.errors import SagkitError, choices
-from sagkit.metrics.significance import Floats, Measure, mean_of, ratio
+from sagkit.core.errors import SagkitError, choices
+from sagkit.metrics.significance import Floats, Metric, mean_of, ratio
 
 _ORDERS = 4
 
@@ -78,12 +78,12 @@ def check_protocol(protocol: str) -> None:
         raise SagkitError(f"There is no protocol called {protocol!r}. {choices(protocol, _PROTOCOLS)}")
 
 
-def text_measures(predictions: Sequence[str], references: Sequence[Sequence[str]], protocol: str) -> dict[str, Measure]:
+def text_measures(predictions: Sequence[str], references: Sequence[Sequence[str]], protocol: str) -> dict[str, Metric]:
     tokens, key, by_sentence, smoothing = _PROTOCOLS[protocol]
     rows = list(zip(predictions, references, strict=True))
     # A blank prediction earns nothing, though MarianCG's script would give it an empty token and smooth that.
     counts = [_statistics(tokens(code) if code.strip() else [], list(map(tokens, row))) for code, row in rows]
-    bleu = Measure(np.array(counts, np.float64), partial(_bleu, smoothing=smoothing))
+    bleu = Metric(np.array(counts, np.float64), partial(_bleu, smoothing=smoothing))
     return {
         "bleu": mean_of((bleu.value(bleu.statistics) / 100).tolist()) if by_sentence else bleu,
         "exact_match": mean_of([bool(code.strip()) and key(code) in map(key, row) for code, row in rows]),

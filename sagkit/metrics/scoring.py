@@ -7,11 +7,11 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from sagkit.data.syntax import checked_language
-from sagkit.errors import SagkitError
-from sagkit.metrics.items import Item, references_of, texts_of
+from sagkit.core.errors import SagkitError
+from sagkit.languages.syntax import checked_language
+from sagkit.metrics.items import ScoredRow, references_of, texts_of
 from sagkit.metrics.protocols import check_protocol, text_measures
-from sagkit.metrics.significance import Measure, interval, resampled
+from sagkit.metrics.significance import Metric, bootstrap, interval
 
 if TYPE_CHECKING:
     from sagkit.execution.settings import Execution
@@ -20,7 +20,7 @@ RESAMPLES = 1000
 _MAX_RESAMPLES = 1_000_000
 
 
-def require_references(rows: Sequence[Item]) -> None:
+def require_references(rows: Sequence[ScoredRow]) -> None:
     """A gap among a file's references is more likely a shifted row than an empty answer."""
     if any(row.references for row in rows) and (gaps := [row.place for row in rows if not row.references]):
         raise SagkitError(f"{gaps[0]} has no reference. Fill it in, or remove the row and its prediction.")
@@ -46,7 +46,7 @@ class Scorer:
 
     def __init__(
         self,
-        rows: Sequence[Item],
+        rows: Sequence[ScoredRow],
         *,
         protocol: str = "conala",
         language: str | None = None,
@@ -70,11 +70,11 @@ class Scorer:
                 "--reference-column. Rows that have only tests need --execute."
             )
         self._groups = [row.group or number for number, row in enumerate(rows)]
-        self._examiner = None
+        self._test_runner = None
         if execute is not None and self.language:
-            from sagkit.metrics.passes import Examiner
+            from sagkit.metrics.passes import TestRunner
 
-            self._examiner = Examiner(execute, self.language, rows)
+            self._test_runner = TestRunner(execute, self.language, rows)
 
     def signature(self) -> str:
         counts = {len(row.references) for row in self._rows}
@@ -90,8 +90,8 @@ class Scorer:
             from sagkit.metrics.codebleu import codebleu_signature
 
             fields |= codebleu_signature(self.language)
-        if self._examiner:
-            fields |= self._examiner.signature()
+        if self._test_runner:
+            fields |= self._test_runner.signature()
             fields["tests"] = (
                 f"{fields['tests']}-{_digest([(row.tests, row.tolerance, row.task_id) for row in self._rows])}"
             )
@@ -99,7 +99,7 @@ class Scorer:
             fields |= {"resamples": self.resamples, "groups": len(set(self._groups)), "seed": self.seed}
         return "|".join(f"{key}:{value}" for key, value in {**fields, "sagkit": version("sagkit")}.items())
 
-    def measure(self, samples: Sequence[Sequence[str]]) -> tuple[dict[str, Measure], dict[str, Any]]:
+    def measure(self, samples: Sequence[Sequence[str]]) -> tuple[dict[str, Metric], dict[str, Any]]:
         """Each metric's statistics by group, and the figures that go with them."""
         firsts = [own[0] for own in samples]
         measures = text_measures(firsts, self._references, self.protocol) if self._references else {}
@@ -111,17 +111,17 @@ class Scorer:
             measures["codebleu"], details = codebleu(firsts, self._references, self.language)
             if self._unadjusted:
                 details["codebleu_unadjusted"] = unadjusted(firsts, self._references, self.language)
-        if self._examiner:
+        if self._test_runner:
             items = [replace(row, samples=tuple(own)) for row, own in zip(self._rows, samples, strict=True)]
-            passes, details["execution"] = self._examiner.examine(items)
+            passes, details["execution"] = self._test_runner.run(items)
             measures |= passes
         return {name: measure.by_group(self._groups) for name, measure in measures.items()}, details
 
-    def report(self, measures: Mapping[str, Measure], details: Mapping[str, Any]) -> dict[str, Any]:
+    def report(self, measures: Mapping[str, Metric], details: Mapping[str, Any]) -> dict[str, Any]:
         result: dict[str, Any] = {"bleu": None, "exact_match": None}
         result |= {name: measure.score() for name, measure in measures.items()} | dict(details)
         if self.resamples:
-            drawn = resampled(measures, self.resamples, self.seed)
+            drawn = bootstrap(measures, self.resamples, self.seed)
             result["intervals"] = {name: interval(scores) for name, scores in drawn.items()}
         return {**result, "signature": self.signature()}
 
@@ -154,7 +154,7 @@ def score(
     rows, samples, nothing = [], [], [None] * len(predictions)
     columns = (predictions, nothing if references is None else references, nothing if tests is None else tests)
     for number, (prediction, answers, own) in enumerate(zip(*columns, strict=True), start=1):
-        rows.append(Item(f"Row {number}", references=references_of(answers, f"Row {number}"), tests=own))
+        rows.append(ScoredRow(f"Row {number}", references=references_of(answers, f"Row {number}"), tests=own))
         samples.append(texts_of(prediction, "prediction", f"Row {number}") or ("",))
     require_references(rows)
     return Scorer(

@@ -12,7 +12,7 @@ _CELLS_A_BLOCK = 2_000_000
 _EDGES = (2.5, 97.5)
 
 
-class Measure(NamedTuple):
+class Metric(NamedTuple):
     """`statistics` is (rows, n). `value` turns any stack of their sums, (..., n), into scores from 0 to 100."""
 
     statistics: Floats
@@ -21,12 +21,12 @@ class Measure(NamedTuple):
     def score(self) -> float:
         return float(self.value(self.statistics.sum(0)))
 
-    def by_group(self, groups: Sequence[Hashable]) -> "Measure":
+    def by_group(self, groups: Sequence[Hashable]) -> "Metric":
         """One row for each group, since answers to one problem rise and fall together."""
         numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
         sums = np.zeros((len(numbers), self.statistics.shape[1]))
         np.add.at(sums, [numbers[group] for group in groups], self.statistics)
-        return Measure(sums, self.value)
+        return Metric(sums, self.value)
 
 
 def ratio(above: Floats, below: Floats, otherwise: float = 0.0) -> Floats:
@@ -37,9 +37,9 @@ def _mean(sums: Floats) -> Floats:
     return 100 * ratio(sums[..., 0], sums[..., 1])
 
 
-def mean_of(shares: Sequence[float | None]) -> Measure:
+def mean_of(shares: Sequence[float | None]) -> Metric:
     """The mean of each row's share, from 0 to 1. Rows with None do not count."""
-    return Measure(np.array([(share or 0, share is not None) for share in shares], np.float64), _mean)
+    return Metric(np.array([(share or 0, share is not None) for share in shares], np.float64), _mean)
 
 
 def _blocks(rows: int, total: int) -> Iterator[int]:
@@ -47,7 +47,7 @@ def _blocks(rows: int, total: int) -> Iterator[int]:
     return (min(size, total - done) for done in range(0, total, size))
 
 
-def resampled(measures: Mapping[str, Measure], resamples: int, seed: int) -> dict[str, Floats]:
+def bootstrap(measures: Mapping[str, Metric], resamples: int, seed: int) -> dict[str, Floats]:
     """Each measure's score on bootstrap samples. Equal seeds and sizes give equal samples."""
     rows = len(next(iter(measures.values())).statistics)
     chance = np.random.RandomState(seed)  # Its stream, unlike a Generator's, is promised for every numpy release.
@@ -66,7 +66,7 @@ def interval(scores: Floats) -> list[float]:
     return edges
 
 
-def paired_p_value(one: Measure, other: Measure, trials: int, seed: int) -> float:
+def paired_p_value(one: Metric, other: Metric, trials: int, seed: int) -> float:
     """Two-sided approximate randomisation: how often swapping rows between the systems gives as large a gap."""
     changes = other.statistics - one.statistics
     totals = one.statistics.sum(0), other.statistics.sum(0)

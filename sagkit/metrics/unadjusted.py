@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from sagkit.data.syntax import parser_of
+from sagkit.core.progress import warn
+from sagkit.languages.syntax import parser_of
 from sagkit.metrics.code_parts import anonymous, ngrams, subtrees, weighted_total, without_comments
 from sagkit.metrics.codebleu import ORDERS, geometric_mean
 from sagkit.metrics.dataflow import data_flow, tokens_of
-from sagkit.progress import warn
 
 # For the weighted part's brevity penalty, the package measures the pair of a reference and its weights.
 _WEIGHTED_LENGTH = 2

@@ -1,1 +1,1 @@
-"""Checkpoints, tokenizers, the generator and the reviewer."""
+"""Checkpoints, tokenizers, scratch models and devices."""

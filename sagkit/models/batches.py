@@ -1,4 +1,4 @@
-"""Token ids as tensors, in batches that fit."""
+"""Padding token ids into tensors, and batching them by length."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 
-from sagkit.errors import SagkitError
-from sagkit.progress import note
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note
 
-IGNORED = -100
+IGNORE_INDEX = -100
 R = TypeVar("R")
 
 
@@ -22,17 +22,17 @@ class Example(NamedTuple):
     positions: Sequence[int] = ()
 
 
-def rounded_up(number: int, multiple: int) -> int:
+def round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
 
 
-def stepped_up(rows: Sequence[Sequence[int]], device: torch.device | None) -> int:
-    """A width for training on `rows`, from few enough that what `device` has compiled for one is used again."""
+def bucketed_width(rows: Sequence[Sequence[int]], device: torch.device | None) -> int:
+    """The width to pad `rows` to. Widths come in few buckets, so that kernels compiled for a shape are reused."""
     longest = max(map(len, rows))
     if device is None:
         return longest
     # On a GPU: 16, 32, 48, 64, 96, 128, 192, ...
-    return rounded_up(longest, max(16, 2 ** longest.bit_length() // 4) if device.type == "cuda" else 8)
+    return round_up(longest, max(16, 2 ** longest.bit_length() // 4) if device.type == "cuda" else 8)
 
 
 def padded(
@@ -47,15 +47,15 @@ def padded(
 def encoder_inputs(
     rows: Sequence[Sequence[int]], pad: int, device: torch.device | None = None
 ) -> dict[str, torch.Tensor]:
-    return unpadded(padded(rows, IGNORED, device), pad)
+    return inputs_from_padded(padded(rows, IGNORE_INDEX, device), pad)
 
 
-def unpadded(ids: torch.Tensor, pad: int) -> dict[str, torch.Tensor]:
-    """A transformers encoder's arguments, from ids that are padded with `IGNORED`."""
-    return {"input_ids": ids.masked_fill(ids == IGNORED, pad), "attention_mask": (ids != IGNORED).long()}
+def inputs_from_padded(ids: torch.Tensor, pad: int) -> dict[str, torch.Tensor]:
+    """A transformers encoder's arguments, from ids that are padded with `IGNORE_INDEX`."""
+    return {"input_ids": ids.masked_fill(ids == IGNORE_INDEX, pad), "attention_mask": (ids != IGNORE_INDEX).long()}
 
 
-def by_length(rows: Sequence[Sequence[int]], budget: int, extra: int = 0) -> Iterator[list[int]]:
+def batches_by_length(rows: Sequence[Sequence[int]], budget: int, extra: int = 0) -> Iterator[list[int]]:
     """Batches of row numbers, longest first, of at most `budget` padded tokens with `extra` more a row."""
     order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
     start = 0
@@ -65,14 +65,14 @@ def by_length(rows: Sequence[Sequence[int]], budget: int, extra: int = 0) -> Ite
         start += size
 
 
-def in_batches(
+def run_in_batches(
     work: Callable[[list[int]], Sequence[R]], rows: Sequence[Sequence[int]], budget: int, extra: int = 0
 ) -> list[R]:
-    """What `work` gives for each row, from batches as `by_length` cuts them. They halve when memory runs out."""
+    """Call `work` on batches of row numbers, and return its results in row order. Out of memory, batches halve."""
     results: dict[int, R] = {}
     while left := [number for number in range(len(rows)) if number not in results]:
         try:
-            for places in by_length([rows[number] for number in left], budget, extra):
+            for places in batches_by_length([rows[number] for number in left], budget, extra):
                 batch = [left[place] for place in places]
                 results.update(zip(batch, work(batch), strict=True))
         except RuntimeError as error:

@@ -11,9 +11,9 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
 from transformers.utils import logging
 
+from sagkit.core.errors import SagkitError, reason
+from sagkit.core.storage import MANIFEST
 from sagkit.data.hub_errors import storage_refusal
-from sagkit.errors import SagkitError, reason
-from sagkit.storage import MANIFEST
 
 _DROPOUTS = (
     "dropout",
@@ -23,11 +23,11 @@ _DROPOUTS = (
     "hidden_dropout_prob",
     "attention_probs_dropout_prob",
 )
-_WAY_OUT = "Give the Hub id or folder of an encoder-decoder checkpoint, or --model scratch to download nothing."
+_ADVICE = "Give the Hub id or folder of an encoder-decoder checkpoint, or --model scratch to download nothing."
 
 
 @contextmanager
-def no_bars() -> Iterator[None]:
+def no_progress_bars() -> Iterator[None]:
     """Hide transformers' bars for reading and writing local weights."""
     shown = logging.is_progress_bar_enabled()
     logging.disable_progress_bar()
@@ -39,7 +39,7 @@ def no_bars() -> Iterator[None]:
 
 
 @contextmanager
-def explained(name: str | Path, way_out: str = _WAY_OUT) -> Iterator[None]:
+def loading_errors(name: str | Path, advice: str = _ADVICE) -> Iterator[None]:
     """Turn any failure to load the model `name` into one message."""
     try:
         yield
@@ -49,8 +49,8 @@ def explained(name: str | Path, way_out: str = _WAY_OUT) -> Iterator[None]:
         if refusal := storage_refusal(error):
             raise SagkitError(f"Cannot load the model {name}. {refusal}") from None
         if (Path(name).parent / MANIFEST).is_file():
-            way_out = "The run is damaged; restore it from a copy."
-        raise SagkitError(f"Cannot load the model {name}: {reason(error)}. {way_out}") from None
+            advice = "The run is damaged; restore it from a copy."
+        raise SagkitError(f"Cannot load the model {name}: {reason(error)}. {advice}") from None
 
 
 def quiet_marian() -> None:
@@ -86,12 +86,12 @@ def read_config(name: str | Path) -> Any:
 
 
 def read_checkpoint(
-    name: str | Path, dropout: float | None = None, *, encoder_only: bool = False, way_out: str = _WAY_OUT
+    name: str | Path, dropout: float | None = None, *, encoder_only: bool = False, advice: str = _ADVICE
 ) -> tuple[Any, Any]:
     """The model, in fp32 whatever it was saved in, and its tokenizer. `encoder_only` also admits BERT's kind."""
     # Otherwise loading a `.bin` checkpoint asks a service to open a pull request on its repository.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
-    with explained(name, way_out):
+    with loading_errors(name, advice):
         config = read_config(name)
         if not (config.is_encoder_decoder or encoder_only):
             raise ValueError(f"a {config.model_type} model has no encoder and decoder")

@@ -6,10 +6,10 @@ from typing import Any
 
 from datasets import DatasetDict
 
+from sagkit.core.progress import note, warn
 from sagkit.data.rows import column
-from sagkit.models.generator import Generator
+from sagkit.generators.encoder_decoder import Generator
 from sagkit.models.tokenizer import CodeTokenizer
-from sagkit.progress import note, warn
 
 
 def losses(tokenizer: CodeTokenizer, targets: Sequence[str]) -> dict[str, Any]:

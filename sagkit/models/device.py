@@ -16,7 +16,7 @@ Precision = Literal["auto", "bf16", "fp32"]
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
-def best_device() -> torch.device:
+def get_device() -> torch.device:
     """CUDA, MPS or CPU, in that order; under a launcher, this process's own device."""
     # accelerate joins a launcher's CPU processes into one group only when told that they are on the CPU.
     on_cpu = parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.accelerator.is_available()
@@ -42,7 +42,7 @@ def _keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
-def dtype_of(precision: Precision, device: torch.device) -> torch.dtype:
+def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     """There is no fp16, in which T5 overflows. Master weights are fp32 either way."""
     return torch.bfloat16 if precision == "bf16" or (precision == "auto" and _has_fast_bf16(device)) else torch.float32
 

@@ -9,13 +9,13 @@ from safetensors.torch import save_model
 from torch import Tensor, nn
 from transformers import AutoModel, AutoModelForSeq2SeqLM
 
-from sagkit.models.batches import IGNORED, unpadded
+from sagkit.core.storage import new_folder
+from sagkit.engine.families import describe_stack, has_fast_path
+from sagkit.engine.forward import ForwardConfig, PackedBatch
+from sagkit.engine.linear import trainable
+from sagkit.engine.verification import trial_ids, verify
+from sagkit.models.batches import IGNORE_INDEX, inputs_from_padded
 from sagkit.models.checkpoint import read_config
-from sagkit.models.families import is_known, stack_of
-from sagkit.models.linear import trainable
-from sagkit.models.transformer import Layout, Pass
-from sagkit.models.verification import trial_ids, verify
-from sagkit.storage import new_folder
 
 WEIGHTS = "model.safetensors"
 _BATCH_TOKENS, _GPU_BATCH_TOKENS = 2048, 32768
@@ -28,12 +28,12 @@ def bare_encoder(base: Any) -> Any:
     return encoder
 
 
-def states_of(encoder: Any, way: Pass, pad: int, ids: Tensor) -> Tensor:
-    """(rows, ids, width), from ids that are padded with `IGNORED`."""
-    if not is_known(encoder):
-        states: Tensor = encoder(**unpadded(ids, pad))[0]
+def hidden_states(encoder: Any, way: ForwardConfig, pad: int, ids: Tensor) -> Tensor:
+    """(rows, ids, width), from ids that are padded with `IGNORE_INDEX`."""
+    if not has_fast_path(encoder):
+        states: Tensor = encoder(**inputs_from_padded(ids, pad))[0]
         return states
-    layout, stack = Layout(ids != IGNORED), stack_of(encoder, partial(trainable, way.dtype))
+    layout, stack = PackedBatch(ids != IGNORE_INDEX), describe_stack(encoder, partial(trainable, way.dtype))
     return layout.unpack(way.encode(stack, layout, ids.clamp(min=0)))
 
 
@@ -42,7 +42,7 @@ def verify_encoder(encoder: Any, pad: int) -> None:
 
     def trial_states() -> Tensor:
         ids = trial_ids(encoder, 0)
-        return states_of(encoder, Pass(torch.float32), pad, ids)[ids != IGNORED]
+        return hidden_states(encoder, ForwardConfig(torch.float32), pad, ids)[ids != IGNORE_INDEX]
 
     verify(encoder, trial_states)
 

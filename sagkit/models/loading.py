@@ -8,17 +8,17 @@ from datasets import Dataset
 from pydantic import Field
 from transformers import AutoConfig, GenerationConfig
 
+from sagkit.core.errors import SagkitError, choices
+from sagkit.core.settings import Settings
+from sagkit.core.storage import MANIFEST, read_manifest
 from sagkit.data.rows import column
-from sagkit.errors import SagkitError, choices
-from sagkit.models.checkpoint import explained, position_limit, read_checkpoint, read_tokenizer
+from sagkit.generators.encoder_decoder import Generator
+from sagkit.models.checkpoint import loading_errors, position_limit, read_checkpoint, read_tokenizer
 from sagkit.models.device import Precision
-from sagkit.models.generator import Generator
-from sagkit.models.repair import fit_embeddings, repaired
+from sagkit.models.repair import fit_embeddings, repair_tokenizer
 from sagkit.models.scratch import scratch_model, scratch_tokenizer
 from sagkit.models.tokenizer import CodeTokenizer
 from sagkit.models.words import add_words
-from sagkit.settings import Settings
-from sagkit.storage import MANIFEST, read_manifest
 
 SCRATCH = "scratch"
 _INPUT_TOKENS = 512
@@ -39,7 +39,7 @@ class ModelSettings(Settings):
     beams: int | None = Field(default=None, ge=1, le=64)
 
 
-def checkpoint_of(name: str) -> str | Path:
+def resolve_checkpoint(name: str) -> str | Path:
     """Where the weights are: a run stands for its generator."""
     folder = Path(name).expanduser()
     if not (folder / MANIFEST).is_file():
@@ -79,13 +79,13 @@ def tokenizers_of(name: str, train: Dataset | None) -> tuple[CodeTokenizer, Code
     if name == SCRATCH:
         shipped = ours = _learned_tokenizer(ModelSettings(), train)
     else:
-        checkpoint = checkpoint_of(name)
-        with explained(checkpoint):
+        checkpoint = resolve_checkpoint(name)
+        with loading_errors(checkpoint):
             shipped = read_tokenizer(checkpoint)
             is_ours = (Path(checkpoint) / "config.json").is_file() and hasattr(
                 AutoConfig.from_pretrained(checkpoint, trust_remote_code=False), "sagkit"
             )
-            ours = shipped if is_ours else repaired(read_tokenizer(checkpoint))[0]
+            ours = shipped if is_ours else repair_tokenizer(read_tokenizer(checkpoint))[0]
     return CodeTokenizer(shipped), CodeTokenizer(ours)
 
 
@@ -98,10 +98,10 @@ def build_generator(settings: ModelSettings, train: Dataset | None, seed: int) -
             positions = max(_MAX_OUTPUT_TOKENS, settings.max_input_tokens or 0, settings.max_output_tokens or 0)
             model = scratch_model(pretrained, settings.size, positions, settings.dropout, settings.architecture)
         else:
-            model, pretrained = read_checkpoint(checkpoint_of(settings.name), settings.dropout)
+            model, pretrained = read_checkpoint(resolve_checkpoint(settings.name), settings.dropout)
             if not hasattr(model.config, "sagkit"):
                 texts = [] if train is None else column(train, "source") + targets
-                pretrained, old_ids = repaired(pretrained, settings.vocabulary_size, texts)
+                pretrained, old_ids = repair_tokenizer(pretrained, settings.vocabulary_size, texts)
                 fit_embeddings(model, old_ids)
                 if settings.new_words:
                     add_words(model, pretrained, texts, settings.new_words)

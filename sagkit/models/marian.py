@@ -9,9 +9,9 @@ from typing import Any
 import sentencepiece
 from transformers import MarianConfig, MarianTokenizer
 
-from sagkit.errors import SagkitError, reason
+from sagkit.core.errors import SagkitError, reason
 from sagkit.models.checkpoint import quiet_marian
-from sagkit.models.repair import repaired
+from sagkit.models.repair import repair_tokenizer
 
 
 def marian_tokenizer(texts: Sequence[str], size: int) -> Any:
@@ -40,7 +40,7 @@ def marian_tokenizer(texts: Sequence[str], size: int) -> Any:
         pieces = [*map(learned.id_to_piece, range(len(learned))), "<pad>"]
         vocabulary.write_text(json.dumps({piece: number for number, piece in enumerate(pieces)}))
         quiet_marian()
-        return repaired(MarianTokenizer(str(spm), str(spm), str(vocabulary)))[0]
+        return repair_tokenizer(MarianTokenizer(str(spm), str(spm), str(vocabulary)))[0]
 
 
 def marian_config(tokenizer: Any, shared: Mapping[str, Any]) -> Any:

@@ -10,9 +10,9 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 from torch import nn
 from transformers import PreTrainedTokenizerFast
 
-from sagkit.errors import SagkitError
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note
 from sagkit.models.tokenizer import leading_special
-from sagkit.progress import note
 
 _CHARACTERS = [*string.ascii_letters, *string.digits, *string.punctuation, " ", "\t", "\n"]
 _INDENTS = [" " * width for width in range(2, 17)]
@@ -25,7 +25,7 @@ class Piece(NamedTuple):
     old_id: int | None
 
 
-def wrapped(backend: Tokenizer, specials: dict[str, str]) -> Any:
+def wrap_tokenizer(backend: Tokenizer, specials: dict[str, str]) -> Any:
     """A transformers tokenizer that is saved and reloaded as it is, which a family's own class is not.
 
     `tokenizer(source, draft)` then gives the same ids as `CodeTokenizer.join`.
@@ -110,7 +110,9 @@ def _trimmed(pieces: list[Piece], size: int, texts: Sequence[str], specials: dic
     return [piece for piece in pieces if piece.text in keep]
 
 
-def repaired(pretrained: Any, size: int | None = None, texts: Sequence[str] = ()) -> tuple[Any, list[int | None]]:
+def repair_tokenizer(
+    pretrained: Any, size: int | None = None, texts: Sequence[str] = ()
+) -> tuple[Any, list[int | None]]:
     """A tokenizer fit for code, and for each of its ids the checkpoint's id, or None for a new token.
 
     With `size`, a Unigram vocabulary is cut to about that many pieces, keeping all that `texts` use.
@@ -121,7 +123,7 @@ def repaired(pretrained: Any, size: int | None = None, texts: Sequence[str] = ()
         pieces = _lossless_pieces(pretrained, scores)
         if size is not None:
             pieces = _trimmed(pieces, size, texts, specials)
-        tokenizer = wrapped(_unigram(pieces), specials)
+        tokenizer = wrap_tokenizer(_unigram(pieces), specials)
         return tokenizer, [piece.old_id for piece in pieces] + [None] * (len(tokenizer) - len(pieces))
 
     if size is not None:
@@ -131,7 +133,7 @@ def repaired(pretrained: Any, size: int | None = None, texts: Sequence[str] = ()
         backend = Tokenizer.from_str(pretrained.backend_tokenizer.to_str())
         if isinstance(backend.pre_tokenizer, pre_tokenizers.ByteLevel):
             backend.pre_tokenizer.add_prefix_space = False
-        tokenizer = wrapped(backend, specials)
+        tokenizer = wrap_tokenizer(backend, specials)
     else:
         tokenizer.add_special_tokens(specials)
     return tokenizer, [number if number < known else None for number in range(len(tokenizer))]

@@ -9,7 +9,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoModelForSeq2SeqLM, MBartConfig
 
 from sagkit.models.marian import marian_config, marian_tokenizer
-from sagkit.models.repair import wrapped
+from sagkit.models.repair import wrap_tokenizer
 
 _VOCABULARY_SIZE = 4096
 _SPECIALS = {"pad_token": "<pad>", "eos_token": "</s>", "mask_token": "<mask>"}
@@ -30,7 +30,7 @@ def scratch_tokenizer(texts: Sequence[str], size: int | None, architecture: str)
         show_progress=False,
     )
     backend.train_from_iterator(texts, trainer)
-    return wrapped(backend, _SPECIALS)
+    return wrap_tokenizer(backend, _SPECIALS)
 
 
 def scratch_model(tokenizer: Any, size: str, positions: int, dropout: float | None, architecture: str) -> Any:

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 from tokenizers import normalizers
 
-from sagkit.labels import spaced_tokens, unmasked_parts
+from sagkit.languages.tokens import spaced_tokens, unmasked_parts
 
 _TEXTS_AT_ONCE = 8192
 
 
-class Joined(NamedTuple):
+class EncodedPrompt(NamedTuple):
     ids: list[int]
-    draft_at: range
+    draft_positions: range
     cut: bool
 
 
@@ -95,11 +95,11 @@ class CodeTokenizer:
         """
         return [[ids or [self.mask] for ids in draft] for draft in self._encode_parts(list(map(spaced_tokens, drafts)))]
 
-    def join(self, source: Sequence[int], draft: Sequence[int] | None, limit: int) -> Joined:
+    def join(self, source: Sequence[int], draft: Sequence[int] | None, limit: int) -> EncodedPrompt:
         """`source </s> draft </s>` in at most `limit` ids. The draft is shortened before the source."""
         separator = [] if draft is None else [self.end]
         room = limit - len(self.start) - len(separator) - 1
         head = [*self.start, *source[:room], *separator]
         kept = (draft or [])[: max(0, room - len(source))]
         cut = len(source) + len(draft or []) > room
-        return Joined([*head, *kept, self.end], range(len(head), len(head) + len(kept)), cut)
+        return EncodedPrompt([*head, *kept, self.end], range(len(head), len(head) + len(kept)), cut)

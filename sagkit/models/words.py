@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from tokenizers import models
 
-from sagkit.errors import SagkitError
-from sagkit.labels import spaced_tokens
+from sagkit.core.errors import SagkitError
+from sagkit.languages.tokens import spaced_tokens
 from sagkit.models.repair import fit_embeddings
 from sagkit.models.tokenizer import CodeTokenizer
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from sagkit.retrieval.ranking import Retriever, Scores
 
 if TYPE_CHECKING:
-    from sagkit.models.embedder import Embedder, Vectors
+    from sagkit.retrieval.embedder import Embedder, Vectors
 
 # Sources are scored a block at a time. A block's scores take 64 MB.
 _BLOCK_SCORES = 2**24

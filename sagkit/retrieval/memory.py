@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from datasets import Dataset
 
+from sagkit.core.progress import progress
 from sagkit.data.rows import column, source_key
-from sagkit.progress import progress
 from sagkit.retrieval.bm25 import Bm25
 from sagkit.retrieval.ranking import Retriever
 
 
-class Memory:
+class RetrievalMemory:
     """The training split, searched by BM25 unless a `retriever` is given. A query's answer plays no part."""
 
     def __init__(self, train: Dataset, retriever: Retriever | None = None) -> None:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sagkit.data.syntax import LANGUAGES
-from sagkit.errors import SagkitError, choices
-from sagkit.metrics.items import CARRIED, Item, item_of, joined, read_predictions, read_references
+from sagkit.core.errors import SagkitError, choices
+from sagkit.core.storage import read_manifest
+from sagkit.languages.syntax import LANGUAGES
+from sagkit.metrics.items import CARRIED, ScoredRow, joined, read_predictions, read_references, scored_row
 from sagkit.metrics.scoring import RESAMPLES, Scorer, marked, require_references
-from sagkit.metrics.significance import interval, paired_p_value, resampled
-from sagkit.storage import read_manifest
+from sagkit.metrics.significance import bootstrap, interval, paired_p_value
 
 if TYPE_CHECKING:
     from datasets import DatasetDict
@@ -22,7 +22,7 @@ Paths = str | Path | Sequence[str | Path]
 
 class _System(NamedTuple):
     name: str
-    items: list[Item]
+    items: list[ScoredRow]
     record: Mapping[str, Any]
 
 
@@ -43,8 +43,8 @@ def carried_columns(data: "DatasetDict", split: str) -> list[dict[str, Any]]:
     return rows
 
 
-def items_of(data: "DatasetDict", split: str) -> list[Item]:
-    return [item_of(f"The {split} row {row['id']!r}", row) for row in carried_columns(data, split)]
+def scored_rows(data: "DatasetDict", split: str) -> list[ScoredRow]:
+    return [scored_row(f"The {split} row {row['id']!r}", row) for row in carried_columns(data, split)]
 
 
 def language_of(record: Mapping[str, Any]) -> str | None:
@@ -67,7 +67,7 @@ def _paths(given: Paths) -> list[Path]:
     return [Path(path).expanduser() for path in ([given] if isinstance(given, str | Path) else given)]
 
 
-def _own_rows(systems: Sequence[_System], execute: "Execution | None") -> list[Item]:
+def _own_rows(systems: Sequence[_System], execute: "Execution | None") -> list[ScoredRow]:
     """The rows that the predictions bring with them. Systems that bring different ones cannot be compared."""
     complete = [system for system in systems if any(item.references for item in system.items)]
     if not complete and execute and execute.aixbench and not systems[0].items[0].task_id:
@@ -103,7 +103,7 @@ def _prepared(
     if data is not None:
         from sagkit.data.record import record_of
 
-        rows, records = items_of(data, split_of(data, split)), [record_of(data)]
+        rows, records = scored_rows(data, split_of(data, split)), [record_of(data)]
     elif references:
         rows = read_references(_paths(references), reference_column)
         require_references(rows)
@@ -153,7 +153,7 @@ def compare(
     scorer, samples, oracles = _prepared(systems, references, reference_column, data, split, options)
     measured = list(map(scorer.measure, samples))
     baseline = measured[0][0]
-    drawn = [resampled(measures, scorer.resamples, scorer.seed) for measures, _ in measured]
+    drawn = [bootstrap(measures, scorer.resamples, scorer.seed) for measures, _ in measured]
     results = []
     for name, (measures, details), own, oracle in zip(systems, measured, drawn, oracles, strict=True):
         differences = {

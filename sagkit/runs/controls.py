@@ -10,11 +10,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from sagkit.decoding.refinement import Relabel
-from sagkit.errors import SagkitError
-from sagkit.labels import lcs_labels
+from sagkit.core.errors import SagkitError
+from sagkit.core.settings import Settings
+from sagkit.inference.predictor import Relabel
+from sagkit.languages.tokens import lcs_labels
 from sagkit.runs.run import Run
-from sagkit.settings import Settings
 
 Masks = Literal["reviewer", "none", "random", "oracle"]
 RERANKED_HITS = 32

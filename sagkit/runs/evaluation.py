@@ -6,15 +6,15 @@ from typing import Any
 
 from datasets import DatasetDict
 
-from sagkit.data.overlap import Comparison
+from sagkit.core.errors import SagkitError
+from sagkit.data.overlap import SplitComparison
 from sagkit.data.record import record_of
 from sagkit.data.rows import column, has_answers
-from sagkit.decoding.refinement import Trace
-from sagkit.errors import SagkitError
 from sagkit.execution.settings import Execution
-from sagkit.metrics.items import Item
+from sagkit.inference.predictor import Trace
+from sagkit.metrics.items import ScoredRow
 from sagkit.metrics.scoring import RESAMPLES, Scorer, marked, text_scores
-from sagkit.runs.comparison import carried_columns, items_of, language_of, split_of
+from sagkit.runs.comparison import carried_columns, language_of, scored_rows, split_of
 from sagkit.runs.controls import RERANKED_HITS, Controls, Masks, relabelling, reranked
 from sagkit.runs.run import Run, load_run
 
@@ -39,7 +39,9 @@ def scores_by_round(
     return table
 
 
-def _plain_scores(scorer: Scorer, items: Sequence[Item], code: Sequence[str], rows: Sequence[int]) -> dict[str, Any]:
+def _plain_scores(
+    scorer: Scorer, items: Sequence[ScoredRow], code: Sequence[str], rows: Sequence[int]
+) -> dict[str, Any]:
     """The text metrics of some of the rows."""
     result: dict[str, Any] = {"bleu": None, "exact_match": None}
     if any(items[row].references for row in rows):
@@ -50,7 +52,7 @@ def _plain_scores(scorer: Scorer, items: Sequence[Item], code: Sequence[str], ro
 
 def _unseen_rows(run: Run, data: DatasetDict, split: str) -> list[int]:
     """The rows of which train has neither the source nor an answer."""
-    comparison = Comparison(DatasetDict(train=run.data["train"], test=data[split]))
+    comparison = SplitComparison(DatasetDict(train=run.data["train"], test=data[split]))
     seen = comparison.exact("source", "train", "test").held | comparison.exact("target", "train", "test").held
     return [row for row in range(len(data[split])) if row not in seen]
 
@@ -96,7 +98,7 @@ def evaluate(
         raise SagkitError(
             f"The {split} rows have no reference answers. Add --execute to run their tests, or score another --split."
         )
-    items = items_of(data, split)
+    items = scored_rows(data, split)
     scorer = Scorer(
         items,
         protocol=protocol or record["protocol"],

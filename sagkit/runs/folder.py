@@ -14,10 +14,10 @@ import pyarrow.parquet as pq
 from datasets import Dataset
 from filelock import FileLock, Timeout
 
+from sagkit.core.errors import SagkitError, reason
+from sagkit.core.storage import new_file, read_manifest, remove_partial_folders, write_json_lines, write_manifest
 from sagkit.data.files import read_parquet
 from sagkit.data.rows import table_of
-from sagkit.errors import SagkitError, reason
-from sagkit.storage import new_file, read_manifest, remove_partial_folders, write_json_lines, write_manifest
 
 
 def _json_lines(path: Path) -> list[dict[str, Any]]:

@@ -11,12 +11,12 @@ from typing import Any
 
 from datasets import Dataset, DatasetDict
 
+from sagkit.core.errors import SagkitError, reason
+from sagkit.core.storage import MANIFEST
 from sagkit.data.hub import HUB_ID
 from sagkit.data.hub_errors import storage_refusal
 from sagkit.data.rows import column
 from sagkit.data.splits import with_validation
-from sagkit.errors import SagkitError, reason
-from sagkit.storage import MANIFEST
 
 CHECKPOINT_FILES = (
     "config.json",

@@ -7,18 +7,18 @@ from typing import Any
 
 from datasets import DatasetDict
 
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import warn
 from sagkit.data.folder import open_folder
 from sagkit.data.loading import Data, load_data, load_named
 from sagkit.data.text import checked_text
-from sagkit.decoding.refinement import Refiner, Relabel, Round, Trace
-from sagkit.errors import SagkitError
-from sagkit.models.generator import Generator, Output
-from sagkit.models.reviewer import Reviewer
-from sagkit.progress import warn
-from sagkit.retrieval.memory import Memory
+from sagkit.generators.encoder_decoder import Generator, Output
+from sagkit.inference.predictor import Refiner, Relabel, Round, Trace
+from sagkit.retrieval.memory import RetrievalMemory
+from sagkit.reviewers.network import Reviewer
 from sagkit.runs.folder import RunFolder
 from sagkit.runs.published import as_trained, locate_run
-from sagkit.runs.recall import memory_of
+from sagkit.runs.retrieval_memory import open_memory
 
 MAX_ROUNDS, MAX_HITS = 100, 32
 
@@ -91,14 +91,14 @@ class Run:
         return None if self.threshold is None else Reviewer.open(self._folder.reviewer)
 
     @cached_property
-    def _memory(self) -> Memory:
+    def _memory(self) -> RetrievalMemory:
         kind = self.manifest["inference"]["retriever"]
-        return memory_of(self._folder, kind, self.data["train"], is_own=self._given is None)
+        return open_memory(self._folder, kind, self.data["train"], is_own=self._given is None)
 
     @cached_property
-    def _floor(self) -> Memory:
+    def _floor(self) -> RetrievalMemory:
         """BM25, whatever the run retrieves by, so that all runs on the same data have one floor."""
-        return Memory(self.data["train"]) if self._folder.retriever.exists() else self._memory
+        return RetrievalMemory(self.data["train"]) if self._folder.retriever.exists() else self._memory
 
     def generate(
         self, sources: str | Sequence[str], *, rounds: int | None = None, hits: int | None = None
@@ -158,7 +158,7 @@ class Run:
         answer = self.rounds if rounds is None else rounds
         traces = refiner.refine(sources, drafts, threshold or self.threshold, last, answer, relabel)
         answers = (trace.after(trace.answer_round) for trace in traces)
-        self.generator.report_cuts([Output(one.output, one.input_cut, one.output_cut) for one in answers], "answers")
+        self.generator.warn_truncated([Output(one.output, one.input_cut, one.output_cut) for one in answers], "answers")
         return traces
 
 

@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 
 from datasets import DatasetDict
 
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note
+from sagkit.core.settings import Configured
 from sagkit.data.record import with_step
 from sagkit.data.rows import dataset_of, table_of
-from sagkit.errors import SagkitError
-from sagkit.progress import note
-from sagkit.settings import Configured
 
 
 class Transform(Configured):
@@ -45,10 +45,10 @@ class Transform(Configured):
 
     def check_columns(self, present: set[str]) -> None:
         if missing := [name for name in self.needs if name not in present]:
-            way_out = "Add the column, or put the rag or sag mode first." if missing == ["draft"] else ""
+            advice = "Add the column, or put the rag or sag mode first." if missing == ["draft"] else ""
             raise SagkitError(
                 f"{self.name} needs the column {missing[0]!r}, and the data has {sorted(present)}. "
-                + (way_out or "Read the data with load_data.")
+                + (advice or "Read the data with load_data.")
             )
 
     def __call__(self, data: DatasetDict) -> DatasetDict:

@@ -6,9 +6,9 @@ from typing import Any
 from datasets import DatasetDict
 from pydantic import Field, field_validator
 
-from sagkit.data.near import SIMILARITY, Similarity
-from sagkit.data.overlap import Comparison, Part, held_out
-from sagkit.errors import SagkitError
+from sagkit.core.errors import SagkitError
+from sagkit.data.minhash import SIMILARITY, Similarity
+from sagkit.data.overlap import Part, SplitComparison, held_out
 from sagkit.transforms.base import Transform, without_training_rows
 
 # A row that goes for several reasons is counted under the first.
@@ -36,7 +36,7 @@ class Decontaminate(Transform):
         self.require_train(data)
         if not (held := held_out(data)):
             raise SagkitError("decontaminate needs a validation or test split. Make them with `sagkit data split`.")
-        comparison, parts = Comparison(data), [part for part in _PARTS if part in self.by]
+        comparison, parts = SplitComparison(data), [part for part in _PARTS if part in self.by]
         causes = {
             f"same_{part}": {row for split in held for row in comparison.exact(part, "train", split).seen}
             for part in parts

@@ -4,8 +4,8 @@ from collections import Counter
 
 from datasets import DatasetDict
 
-from sagkit.data.near import SIMILARITY, Similarity
-from sagkit.data.overlap import Comparison
+from sagkit.data.minhash import SIMILARITY, Similarity
+from sagkit.data.overlap import SplitComparison
 from sagkit.transforms.base import Transform, without_training_rows
 
 
@@ -22,7 +22,7 @@ class Dedup(Transform):
 
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
         self.require_train(data)
-        comparison = Comparison(DatasetDict(train=data["train"]))
+        comparison = SplitComparison(DatasetDict(train=data["train"]))
         causes = {"duplicate": comparison.exact_repeats("train")}
         if self.similarity is not None:
             causes["near_duplicate"] = comparison.near_repeats("train", self.similarity)

@@ -10,13 +10,13 @@ import pyarrow as pa
 from datasets import DatasetDict
 from pydantic import Field
 
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note, warn
+from sagkit.core.settings import Share
 from sagkit.data.catalogue import downloaded
 from sagkit.data.overlap import held_out
 from sagkit.data.rows import CORE_COLUMNS, column, dataset_of, source_key, table_of
-from sagkit.data.syntax import parses
-from sagkit.errors import SagkitError
-from sagkit.progress import note, warn
-from sagkit.settings import Share
+from sagkit.languages.syntax import parses
 from sagkit.transforms.base import Transform
 
 _REASONS = ("held_out_question", "held_out_snippet", "duplicate", "unparsable", "blank")
@@ -83,9 +83,9 @@ class Mined(Transform):
     def _kept(self, data: DatasetDict, dropped: Counter[str]) -> Iterator[_Row]:
         from sagkit.data.mined import MinedFile
 
-        way_out = "fetch conala-mined.json from the Hub dataset neulab/conala, and pass --set mined.file=FILE"
+        advice = "fetch conala-mined.json from the Hub dataset neulab/conala, and pass --set mined.file=FILE"
         file = MinedFile(
-            self.file.expanduser() if self.file else downloaded("conala-mined", "conala-mined.json", way_out)
+            self.file.expanduser() if self.file else downloaded("conala-mined", "conala-mined.json", advice)
         )
         sieve = _Sieve(data)
         for block in file.blocks(self.min_probability or 0.0, self.top and 2 * self.top + 1000):

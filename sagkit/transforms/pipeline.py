@@ -8,11 +8,11 @@ from typing import Any, Self
 import tomli_w
 from datasets import DatasetDict
 
+from sagkit.core.errors import SagkitError
+from sagkit.core.plugins import load_plugin
+from sagkit.core.settings import flatten, with_overrides
+from sagkit.core.storage import new_file, require_new_file
 from sagkit.data.text import read_toml
-from sagkit.errors import SagkitError
-from sagkit.plugins import load_plugin
-from sagkit.settings import flatten, overridden
-from sagkit.storage import new_file, require_new_file
 from sagkit.transforms.base import Transform, shared_columns
 
 # TOML has no null, so a file spells it as `--set` does.
@@ -68,7 +68,7 @@ class Pipeline:
             mode, dot, _ = key.partition(".")
             if mode not in names or not dot:
                 raise SagkitError(f"Unknown setting {key}. Write MODE.KEY, for a mode in use: {', '.join(names)}.")
-        nested = overridden({}, settings or {})
+        nested = with_overrides({}, settings or {})
         own = [{key: value for key, value in step.items() if key != "mode"} for step in steps]
         return cls(kind(**values | nested.get(name, {})) for name, kind, values in zip(names, kinds, own, strict=True))
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from datasets import DatasetDict
 from pydantic import PositiveInt
 
+from sagkit.core.progress import warn
 from sagkit.data.rows import column, with_drafts
-from sagkit.progress import warn
-from sagkit.retrieval.memory import Memory
-from sagkit.retrieval.naming import BM25, dense_retriever, kind_of_retriever, load_embedder
+from sagkit.retrieval.loading import BM25, dense_retriever, load_embedder, retriever_kind
+from sagkit.retrieval.memory import RetrievalMemory
 from sagkit.transforms.base import Transform
 
 
@@ -31,12 +31,12 @@ class Rag(Transform):
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
         self.require_train(data)
         retriever = None
-        if kind_of_retriever(str(self.retriever), self.hybrid) != BM25:
+        if retriever_kind(str(self.retriever), self.hybrid) != BM25:
             retriever = dense_retriever(data["train"], load_embedder(str(self.retriever)), self.hybrid)
-        return with_hits(data, Memory(data["train"], retriever), self.rank)
+        return with_hits(data, RetrievalMemory(data["train"], retriever), self.rank)
 
 
-def with_hits(data: DatasetDict, memory: Memory, rank: int = 1) -> DatasetDict:
+def with_hits(data: DatasetDict, memory: RetrievalMemory, rank: int = 1) -> DatasetDict:
     result = DatasetDict()
     for split, rows in data.items():
         drafts = memory.drafts(column(rows, "source"), column(rows, "group"), training=split == "train", rank=rank)

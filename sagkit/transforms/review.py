@@ -4,9 +4,9 @@ from collections import Counter
 
 from datasets import Dataset, DatasetDict
 
-from sagkit.alignment import align
 from sagkit.data.rows import REVIEW_COLUMNS, column, with_columns
-from sagkit.labels import masked_text
+from sagkit.languages.alignment import align
+from sagkit.languages.tokens import masked_text
 from sagkit.transforms.base import Transform
 
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Literal
 from datasets import DatasetDict
 from pydantic import field_validator
 
+from sagkit.core.progress import warn
 from sagkit.data.rows import DRAFT_COLUMNS, with_columns, with_drafts
-from sagkit.progress import warn
 from sagkit.transforms.base import Transform
 
 if TYPE_CHECKING:
-    from sagkit.models.generator import Generator
+    from sagkit.generators.encoder_decoder import Generator
 
 
 class Sag(Transform):
@@ -56,6 +56,6 @@ class Sag(Transform):
         for split, rows in data.items():
             inputs = with_columns(rows, {}, drop=DRAFT_COLUMNS) if self.draft_from == "source" else rows
             outputs = generator.generate(inputs, beams=1)
-            generator.report_cuts(outputs, f"{split} drafts")
+            generator.warn_truncated(outputs, f"{split} drafts")
             result[split] = with_drafts(rows, [output.text for output in outputs], self.origin)
         return result

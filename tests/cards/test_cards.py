@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 import sagkit
 from sagkit.cards import push
 from sagkit.cards.markdown import _as_text
-from sagkit.cards.privacy import scrubbed
+from sagkit.cards.privacy import redact
 from sagkit.data.record import with_record
 from sagkit.data.rows import table_of
 
@@ -123,4 +123,4 @@ def test_a_folders_own_text_and_metadata_open_its_card(saved):
 def test_a_plugins_paths_and_tokens_are_scrubbed():
     record = {"files": ["/home/x/a.txt", "~/b", "../c", "C:\\Users\\x\\d"], "key": f"Bearer hf_{'a' * 34}"}
     kept = {"model": "google-t5/t5-small", "comment": "//", "rank": 2}
-    assert scrubbed(record | kept) == {"files": ["a.txt", "b", "c", "d"], "key": "Bearer [token]"} | kept
+    assert redact(record | kept) == {"files": ["a.txt", "b", "c", "d"], "key": "Bearer [token]"} | kept

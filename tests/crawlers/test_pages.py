@@ -3,9 +3,9 @@ import json
 import pytest
 
 from sagkit.crawlers import pages
-from sagkit.crawlers.comments import without_comments
 from sagkit.crawlers.problems import contests_in, language_named
 from sagkit.crawlers.statements import read_problem
+from sagkit.languages.comments import without_comments
 
 
 @pytest.fixture

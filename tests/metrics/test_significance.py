@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sagkit import score
-from sagkit.metrics.significance import interval, mean_of, paired_p_value, resampled
+from sagkit.metrics.significance import bootstrap, interval, mean_of, paired_p_value
 
 
 def test_a_bootstrap_sample_scores_as_its_rows_would():
@@ -21,9 +21,9 @@ def test_a_bootstrap_sample_scores_as_its_rows_would():
 
 def test_an_interval_is_the_binomials_and_widens_when_rows_are_one_problem():
     measure = mean_of([1] * 200 + [0] * 200)
-    assert interval(resampled({"": measure}, 4000, 0)[""]) == pytest.approx([45.1, 54.9], abs=0.4)
+    assert interval(bootstrap({"": measure}, 4000, 0)[""]) == pytest.approx([45.1, 54.9], abs=0.4)
     grouped = measure.by_group([row // 4 for row in range(400)])
-    assert interval(resampled({"": grouped}, 4000, 0)[""]) == pytest.approx([40.2, 59.8], abs=0.9)
+    assert interval(bootstrap({"": grouped}, 4000, 0)[""]) == pytest.approx([40.2, 59.8], abs=0.9)
 
 
 @pytest.mark.parametrize(("gained", "lost", "exact"), [(0, 0, 1), (1, 0, 1), (5, 0, 2 / 32), (8, 2, 112 / 1024)])

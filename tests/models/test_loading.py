@@ -5,7 +5,7 @@ import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from sagkit import SagkitError, load_data, load_generator
-from sagkit.models.reviewer import Reviewer
+from sagkit.reviewers.network import Reviewer
 from sagkit.trainers import train
 
 ROW = {"source": "add a and b", "draft": "r = {a}", "target": "r = a + b\n"}

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from sagkit import load_data, load_generator
-from sagkit.labels import lexical_tokens
+from sagkit.languages.tokens import lexical_tokens
 from sagkit.models.coverage import check_coverage
 
 AWKWARD = [
@@ -81,7 +81,7 @@ def test_plain_transformers_gives_the_same_input(saved):
 def test_the_draft_is_shortened_before_the_source(trained, limit, ids, cut):
     joined = trained.generator.tokenizer.join([5, 6, 7], [8, 9], limit)
     assert (joined.ids, joined.cut) == (ids, cut)
-    assert [joined.ids[at] for at in joined.draft_at] == [number for number in ids if number > 7]
+    assert [joined.ids[at] for at in joined.draft_positions] == [number for number in ids if number > 7]
 
 
 def test_t5_still_reads_english_as_it_was_trained_to(pretrained):

@@ -9,7 +9,7 @@ import sagkit
 from sagkit import SagkitError
 from sagkit.retrieval import dense
 from sagkit.retrieval.bm25 import Bm25
-from sagkit.retrieval.naming import load_embedder
+from sagkit.retrieval.loading import load_embedder
 
 TEXTS = ["add a and b", "if a + b : r = c / d", "[SEP] a", "\x00", "add a and b"]
 

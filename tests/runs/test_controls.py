@@ -2,9 +2,9 @@ import pytest
 
 import sagkit
 from sagkit import SagkitError
-from sagkit.labels import lcs_labels, mask_spans
+from sagkit.core.storage import write_json_lines
+from sagkit.languages.tokens import lcs_labels, mask_spans
 from sagkit.runs.controls import relabelling
-from sagkit.storage import write_json_lines
 
 
 def test_masks_come_from_the_control(trained):

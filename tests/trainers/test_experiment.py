@@ -8,7 +8,7 @@ from sagkit import SagkitError
 from sagkit.trainers import run_experiment
 from sagkit.trainers.experiment import _check
 from sagkit.trainers.grid import read_grid, shipped_experiments
-from sagkit.trainers.loop import Loop
+from sagkit.trainers.loop import TrainingLoop
 
 GRID = """
 methods = ["seq2seq", "sag"]
@@ -21,7 +21,7 @@ set = { precision = "fp32", generator.epochs = 2, queue.rows = 16, selection.max
 def test_a_stopped_grid_goes_on_and_ends_in_compares_table(cli, pairs, tmp_path, monkeypatch):
     (tmp_path / "grid.toml").write_text(GRID)
     command = ["experiment", "grid.toml", "--data", pairs, "--model", "scratch", "-o", "out"]
-    step, steps = Loop._step, []
+    step, steps = TrainingLoop._step, []
 
     def counted(*arguments):
         steps.append(None)
@@ -29,7 +29,7 @@ def test_a_stopped_grid_goes_on_and_ends_in_compares_table(cli, pairs, tmp_path,
             raise KeyboardInterrupt
         step(*arguments)
 
-    monkeypatch.setattr(Loop, "_step", counted)
+    monkeypatch.setattr(TrainingLoop, "_step", counted)
     assert cli(*command).returncode == 130
     result = json.loads(cli(*command, "--json").stdout)
     assert len(steps) == 4 * 17 + 1

@@ -3,10 +3,10 @@ import torch
 from datasets import Dataset
 
 from sagkit import load_generator
-from sagkit.models import linear
-from sagkit.models.device import best_device
-from sagkit.models.reviewer import Reviewer
-from sagkit.models.transformer import dropout
+from sagkit.engine import linear
+from sagkit.engine.forward import dropout
+from sagkit.models.device import get_device
+from sagkit.reviewers.network import Reviewer
 from sagkit.trainers.gradients import Gradients
 from sagkit.trainers.settings import StageSettings
 
@@ -24,13 +24,13 @@ def flat(model):
     return torch.cat([parameter.grad.flatten() for parameter in model.parameters() if parameter.requires_grad])
 
 
-def computed(learner, examples, precision="fp32", seeds=(0, 0, 0), **settings):
+def computed(trainable, examples, precision="fp32", seeds=(0, 0, 0), **settings):
     """The mean loss, the norm and the gradient. On a GPU the three passes are plain, captured and replayed."""
-    gradients = Gradients("generator", learner, StageSettings(**{"max_grad_norm": 1e9, **settings}), precision)
+    gradients = Gradients("generator", trainable, StageSettings(**{"max_grad_norm": 1e9, **settings}), precision)
     labels = sum(len(example.labels) for example in examples)
     for seed in seeds:
         loss, norm = gradients.compute(examples, labels, seed)
-    return loss / labels, norm, flat(learner.model)
+    return loss / labels, norm, flat(trainable.model)
 
 
 def distance(found, expected):
@@ -69,7 +69,7 @@ def test_the_reviewers_gradients_are_those_of_the_papers_equations(checkpoint, e
         for count in range(1, len(words) + 1):
             draft = tokenizer.pretrained("".join(words[:count]), add_special_tokens=False)["input_ids"]
             places.append(len(ids) + len(draft) - 1)
-        states = network.encoder(torch.tensor([[*ids, *draft, tokenizer.end]], device=best_device()))[0][0]
+        states = network.encoder(torch.tensor([[*ids, *draft, tokenizer.end]], device=get_device()))[0][0]
         right = network.verdict(network.projection(states[places]))[:, 0].sigmoid()
         losses += [-(chance if label else 1 - chance).log() for chance, label in zip(right, labels, strict=True)]
     torch.stack(losses).mean().backward()
@@ -82,7 +82,7 @@ def test_the_reviewers_gradients_are_those_of_the_papers_equations(checkpoint, e
 
 
 def test_a_layer_is_recomputed_with_the_attention_kernels_of_its_forward_pass(monkeypatch):
-    monkeypatch.setattr("sagkit.models.transformer.is_cpu", lambda _: False)
+    monkeypatch.setattr("sagkit.engine.forward.is_cpu", lambda _: False)
     generator, attend, with_cudnn = loaded("scratch"), torch.nn.functional.scaled_dot_product_attention, []
 
     def noted(*arguments, **options):

@@ -13,11 +13,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from sagkit import SagkitError
+from sagkit.generators.encoder_decoder import Generator
 from sagkit.models.batches import Example
-from sagkit.models.generator import Generator
-from sagkit.models.reviewer import Reviewer
+from sagkit.reviewers.network import Reviewer
 from sagkit.trainers import train
-from sagkit.trainers.loop import Loop
+from sagkit.trainers.loop import TrainingLoop
 from sagkit.trainers.recipe import read_recipe, shipped_recipes
 from sagkit.trainers.settings import RunSettings
 
@@ -28,7 +28,7 @@ FULL = "CUDA out of memory. Tried to allocate 2.00 GiB."
 @pytest.fixture
 def room(monkeypatch):
     """The generator's loss runs out of memory past the rows that `room.at(step)` allows. `room.stop` is a Ctrl-C."""
-    loss, step, state = Generator.loss, Loop._step, types.SimpleNamespace(at=lambda _: 99, step=1, stop=None)
+    loss, step, state = Generator.loss, TrainingLoop._step, types.SimpleNamespace(at=lambda _: 99, step=1, stop=None)
 
     def counted(loop, batch):
         state.step = loop._at.step + 1
@@ -41,7 +41,7 @@ def room(monkeypatch):
             raise torch.OutOfMemoryError(FULL)
         return loss(generator, way, ids, labels)
 
-    monkeypatch.setattr(Loop, "_step", counted)
+    monkeypatch.setattr(TrainingLoop, "_step", counted)
     monkeypatch.setattr(Generator, "loss", limited)
     return state
 
@@ -138,7 +138,7 @@ def test_the_papers_recipes_start_on_a_card_of_16_gb(settings, monkeypatch, tmp_
     """The worst case: CodeT5+ 220M's shape in fp32, rows at both length limits, and attention that is not fused."""
     for module in ("generator", "reviewer"):
         monkeypatch.setattr(f"sagkit.models.{module}.best_device", lambda: torch.device("meta"))
-    monkeypatch.setattr("sagkit.models.generator.verify", lambda *_: None)
+    monkeypatch.setattr("sagkit.generators.encoder_decoder.verify", lambda *_: None)
     monkeypatch.setattr("sagkit.trainers.gradients.autocast", lambda *_: contextlib.nullcontext())
     monkeypatch.setattr(torch, "get_device_module", lambda _: types.SimpleNamespace(manual_seed=int))
     config = transformers.T5Config(vocab_size=32100, d_model=768, d_ff=3072, num_layers=12, num_heads=12)
@@ -150,10 +150,10 @@ def test_the_papers_recipes_start_on_a_card_of_16_gb(settings, monkeypatch, tmp_
             generator = Generator(transformers.T5ForConditionalGeneration(config), types.SimpleNamespace(pad=0))
         assert 220e6 < generator.model.num_parameters() <= card.used / 4
         for name, example in (("generator", Example(inputs, outputs)), ("reviewer", Example(inputs, outputs, outputs))):
-            learner = (
+            trainable = (
                 generator if name == "generator" else Reviewer(copy.deepcopy(generator.model), generator.tokenizer)
             )
-            loop = Loop(name, learner, settings, [1], tmp_path, {})
+            loop = TrainingLoop(name, trainable, settings, [1], tmp_path, {})
             loop._try_largest([example])
             assert (tmp_path / f"{name}-micro-batches.jsonl").exists()
             loop._gradients.release()

@@ -6,11 +6,11 @@ import pytest
 
 from sagkit import SagkitError, SnapshotQueue, load_data
 from sagkit.cards import report
-from sagkit.labels import lexical_tokens
-from sagkit.models.reviewer import Reviewer
+from sagkit.languages.tokens import lexical_tokens
+from sagkit.reviewers.network import Reviewer
 from sagkit.trainers import train
 from sagkit.trainers.recipe import read_recipe, shipped_recipes
-from sagkit.trainers.reviewing import reviewer_rows
+from sagkit.trainers.reviewer import reviewer_rows
 from sagkit.trainers.selection import best_candidate, error_detection
 from sagkit.trainers.settings import RunSettings
 from sagkit.transforms.pipeline import Pipeline

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they bind gloo 
 SCRIPT = """
 import json, os, sys
 from pathlib import Path
-from sagkit.models import generator
+from sagkit.generators import encoder_decoder as generator
 from sagkit.trainers import train
 
 greedy, shares = generator.greedy, []
@@ -55,7 +55,7 @@ WAITING = """
 import datetime, os, time
 import torch
 from sagkit import load_data, load_generator
-from sagkit.processes import on_first, sharded
+from sagkit.core.processes import on_first, sharded
 from sagkit.trainers.gradients import Gradients
 from sagkit.trainers.settings import StageSettings
 

@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from sagkit import SagkitError, load_run
-from sagkit.models.generator import Generator
-from sagkit.models.reviewer import Reviewer
+from sagkit.generators.encoder_decoder import Generator
+from sagkit.reviewers.network import Reviewer
 from sagkit.runs.folder import RunFolder
 from sagkit.trainers import train
-from sagkit.trainers.loop import Loop
+from sagkit.trainers.loop import TrainingLoop
 
 RESULTS = ["generator/model.safetensors", "reviewer/model.safetensors", "queue.parquet", "predictions/test.jsonl"]
 
@@ -29,7 +29,7 @@ def uninterrupted(pairs, quick, tmp_path_factory):
 @pytest.mark.parametrize(
     ("owner", "method", "call"),
     [
-        (Loop, "_step", 1),
+        (TrainingLoop, "_step", 1),
         (RunFolder, "log", 3),
         (Generator, "save", 2),
         (Reviewer, "loss", 6),
@@ -79,7 +79,7 @@ train("isagwr", {str(pairs)!r}, settings={quick | {"checkpoint_minutes": 0}!r}, 
 
 @pytest.mark.parametrize(
     ("owner", "method", "call"),
-    [(Loop, "_save", 2), (RunFolder, "save_snapshot", 2), (Generator, "save", 2), (Reviewer, "save", 1)],
+    [(TrainingLoop, "_save", 2), (RunFolder, "save_snapshot", 2), (Generator, "save", 2), (Reviewer, "save", 1)],
     ids=["checkpoint", "snapshot", "generator", "reviewer"],
 )
 def test_a_full_disk_spares_the_last_checkpoint(

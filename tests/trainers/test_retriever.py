@@ -9,12 +9,12 @@ import torch
 import sagkit
 from sagkit import SagkitError
 from sagkit.cards import report
-from sagkit.models.embedder import Embedder
-from sagkit.models.transformer import Pass
+from sagkit.engine.forward import ForwardConfig
+from sagkit.retrieval.embedder import Embedder
 from sagkit.trainers import train
-from sagkit.trainers.contrast import Contrast
 from sagkit.trainers.gradients import Gradients
-from sagkit.trainers.loop import Loop
+from sagkit.trainers.loop import TrainingLoop
+from sagkit.trainers.moco import MoCoLoss
 from sagkit.trainers.settings import RetrieverSettings
 
 ROWS = [
@@ -29,15 +29,15 @@ ROWS = [
 
 def contrast_on(splits, retriever, **settings):
     own = RetrieverSettings(batch_size=3, queue_size=8, **settings)
-    return Contrast(Embedder.open(retriever.path / "retriever"), splits(train=ROWS)["train"], own), own
+    return MoCoLoss(Embedder.open(retriever.path / "retriever"), splits(train=ROWS)["train"], own), own
 
 
 def test_the_loss_is_the_papers_with_alike_rows_left_out(splits, retriever):
-    contrast, _ = contrast_on(splits, retriever)
-    examples, enqueue = contrast.examples(), contrast.enqueuing(torch.float32)
+    moco, _ = contrast_on(splits, retriever)
+    examples, enqueue = moco.examples(), moco.enqueuing(torch.float32)
     enqueue(examples[3:])
     enqueue(examples[:3])
-    loss = contrast.loss(Pass(torch.float32), *contrast.tensors(examples[:3])).item()
+    loss = moco.loss(ForwardConfig(torch.float32), *moco.tensors(examples[:3])).item()
 
     embedder = Embedder.open(retriever.path / "retriever")
     texts, codes = (embedder.vectors([row[n] for row in ROWS], side) for n, side in enumerate(("source", "target")))
@@ -52,8 +52,8 @@ def test_the_loss_is_the_papers_with_alike_rows_left_out(splits, retriever):
 
 
 def test_the_momentum_encoders_trail_and_the_queues_keep_the_newest(splits, retriever):
-    contrast, _ = contrast_on(splits, retriever, momentum=0.75)
-    state, examples, enqueue = contrast.model, contrast.examples(), contrast.enqueuing(torch.float32)
+    moco, _ = contrast_on(splits, retriever, momentum=0.75)
+    state, examples, enqueue = moco.model, moco.examples(), moco.enqueuing(torch.float32)
     before = state.towers["target"].projection.weight.detach().clone()
     state.towers["target"].projection.weight.data += 1
     for batch in (examples[:3], examples[3:], examples[:3]):
@@ -66,9 +66,9 @@ def test_the_momentum_encoders_trail_and_the_queues_keep_the_newest(splits, retr
 def test_micro_batches_give_the_whole_batchs_gradient(splits, retriever):
     found = []
     for size in (None, 1):
-        contrast, settings = contrast_on(splits, retriever, micro_batch_size=size)
-        batch, gradients = contrast.examples()[3:], Gradients("retriever", contrast, settings, "fp32")
-        contrast.enqueuing(torch.float32)(batch)
+        moco, settings = contrast_on(splits, retriever, micro_batch_size=size)
+        batch, gradients = moco.examples()[3:], Gradients("retriever", moco, settings, "fp32")
+        moco.enqueuing(torch.float32)(batch)
         for _ in range(2):  # On a GPU, the second is a graph's.
             gradients.compute(batch, 3, 0)
         found.append(torch.cat([parameter.grad.flatten() for parameter in gradients.parameters]))
@@ -91,7 +91,7 @@ def test_it_learns_to_find_a_sources_own_code(retriever):
 def test_a_resumed_retriever_equals_an_uninterrupted_one(pairs, tmp_path, monkeypatch):
     settings = {"model.name": "scratch", "precision": "fp32", "retriever.epochs": 2, "checkpoint_minutes": 0}
     train("retriever", pairs, settings=settings, output=tmp_path / "whole")
-    step, calls = Loop._step, iter(range(100))
+    step, calls = TrainingLoop._step, iter(range(100))
 
     def interrupted(*arguments):
         if next(calls) == 5:
@@ -99,7 +99,7 @@ def test_a_resumed_retriever_equals_an_uninterrupted_one(pairs, tmp_path, monkey
         step(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Loop, "_step", interrupted)
+        patch.setattr(TrainingLoop, "_step", interrupted)
         train("retriever", pairs, settings=settings, output=tmp_path / "run")
     train("retriever", output=tmp_path / "run", resume=True)
     whole, resumed = ((tmp_path / name / "retriever/model.safetensors").read_bytes() for name in ("whole", "run"))

@@ -1,0 +1,158 @@
+"""What a push sends. A file that is not listed here stays at home."""
+
+import io
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from sagkit.cards.dataset_card import dataset_card, dataset_facts, own_card
+from sagkit.cards.markdown import parts_of
+from sagkit.cards.model_card import model_card
+from sagkit.cards.options import PushOptions
+from sagkit.cards.privacy import is_crawled, last_name, redact, redact_config
+from sagkit.cards.provenance import loadable_name
+from sagkit.core.errors import SagkitError
+from sagkit.core.storage import MANIFEST, kind_of, read_manifest, stamp
+from sagkit.data.folder import open_folder
+from sagkit.data.rows import CORE_COLUMNS, SPLITS, table_of
+from sagkit.retrieval.loading import BM25
+from sagkit.runs.folder import RunFolder
+from sagkit.runs.published import CHECKPOINT_FILES, MEMORY_FILE, RUN_FILES, memory_digest
+
+CARD = "README.md"
+MEMORY, CRAWLED = "a run's training rows", "code crawled from atcoder.jp"
+_DATASET_FILES = (MANIFEST, *(f"{split}.parquet" for split in SPLITS))
+_OURS = {"model": RUN_FILES, "dataset": (*_DATASET_FILES, *(f"*/{name}" for name in _DATASET_FILES))}
+_CREDIT_COLUMNS = ("source_origin", "reference_origins")
+
+
+def is_ours(kind: str, name: str) -> bool:
+    """Whether some push of this kind could have written the file, so that a later one may remove it."""
+    return any(fnmatchcase(name, pattern) for pattern in _OURS[kind])
+
+
+@dataclass(frozen=True)
+class Upload:
+    """`manifests` are files too, which get the terms of the push. `holds` names what needs care in going public."""
+
+    kind: str
+    files: Mapping[str, Path | bytes]
+    manifests: Mapping[str, dict[str, Any]]
+    holds: frozenset[str]
+    card: Callable[[str, PushOptions], str]
+
+    def contents(
+        self, card: str, terms: PushOptions, held_before: frozenset[str] = frozenset()
+    ) -> dict[str, Path | bytes]:
+        stated = redact({"licence": terms.licence, "rights": terms.rights, "held": sorted(self.holds | held_before)})
+        manifests = {
+            name: _as_json({**manifest, "published": manifest.get("published", {}) | stated})
+            for name, manifest in self.manifests.items()
+        }
+        return dict(sorted({CARD: card.encode(), **manifests, **self.files}.items()))
+
+
+def _as_json(value: Any) -> bytes:
+    return (json.dumps(value, indent=2) + "\n").encode()
+
+
+def _dataset_upload(top: Path, folders: Mapping[str, Path], terms: PushOptions) -> Upload:
+    """`folders` has each configuration's folder, by its name."""
+    datasets = {name: open_folder(folder) for name, folder in folders.items()}
+    crawled = any(map(is_crawled, datasets.values()))
+    terms.check_rights(crawled)
+    files: dict[str, Path | bytes] = {}
+    manifests, facts = {}, []
+    for name, folder in folders.items():
+        inside = "" if folder == top else f"{name}/"
+        files |= {f"{inside}{split}.parquet": folder / f"{split}.parquet" for split in datasets[name]}
+        manifests[inside + MANIFEST] = {**stamp("dataset"), **redact(read_manifest(folder, "dataset"))}
+        facts.append(dataset_facts(name, inside, datasets[name]))
+    holds = frozenset([CRAWLED] if crawled else [])
+    return Upload("dataset", files, manifests, holds, partial(dataset_card, facts, own_card(top / CARD)))
+
+
+def _checkpoint_files(folder: Path, inside: str) -> dict[str, Path | bytes]:
+    paths = [path for pattern in CHECKPOINT_FILES for path in folder.glob(pattern)]
+    for needed in ("config.json", "model*.safetensors", "tokenizer_config.json"):
+        if not any(path.match(needed) for path in paths):
+            raise SagkitError(f"{folder} has no {needed}. The run is damaged; restore it from a copy.")
+    return {inside + path.name: redact_config(path) if path.name.endswith("config.json") else path for path in paths}
+
+
+def public_manifest(manifest: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's manifest, with its models under names that tell nothing of this machine."""
+    public: dict[str, Any] = redact(manifest)
+    for group, setting in (("model", "name"), ("reviewer", "model"), ("retriever", "name")):
+        key, name = f"base_{group}", manifest["settings"].get(group, {}).get(setting)
+        if name and name != BM25:
+            # A relative path looks like a Hub id, so only the run's own record can vouch for one.
+            public[key] = public.get(key) or {"name": last_name(name), "hub": False}
+            public["settings"][group][setting] = public[key]["name"]
+    return public
+
+
+def _run_upload(folder: RunFolder, terms: PushOptions) -> Upload:
+    manifest = public_manifest(folder.finished_manifest())
+    if "published" in manifest:
+        raise SagkitError(f"{folder.path} is a copy of a pushed run. Push the folder that `sagkit train` wrote.")
+    if manifest["method"] == "retriever":
+        raise SagkitError(f"{folder.path} is a retriever, which goes up inside a run that uses it. Push such a run.")
+    data, record, history = open_folder(folder.data), redact(folder.data_record()), redact(folder.history())
+    holds = frozenset([MEMORY, *([CRAWLED] if is_crawled(data) else [])] if terms.include_memory else [])
+    terms.check_rights(CRAWLED in holds)
+    train = data["train"]
+    manifest["published"] = {
+        "memory": terms.include_memory,
+        "dataset": terms.dataset or loadable_name(record),
+        "memory_digest": memory_digest(train),
+    }
+    files = _checkpoint_files(folder.generator, "")
+    if manifest["inference"]["threshold"] is not None:
+        files |= _checkpoint_files(folder.reviewer, "reviewer/")
+    if manifest["inference"]["retriever"] not in (None, BM25):
+        files |= _checkpoint_files(folder.retriever, "retriever/")
+    files["history.jsonl"] = "".join(json.dumps(line) + "\n" for line in history).encode()
+    splits = {"train": len(train)} if terms.include_memory else {}
+    files[f"data/{MANIFEST}"] = _as_json({**stamp("dataset"), "splits": splits, "record": record})
+    if terms.include_memory:
+        kept = [name for name in (*CORE_COLUMNS, *_CREDIT_COLUMNS) if name in train.column_names]
+        pq.write_table(table_of(train).select(kept), memory := io.BytesIO())
+        files[MEMORY_FILE] = memory.getvalue()
+    limits = json.loads((folder.generator / "config.json").read_bytes())["sagkit"]
+    card = partial(model_card, manifest, record, history, limits)
+    return Upload("model", files, {MANIFEST: {**stamp("run"), **manifest}}, holds, card)
+
+
+def _configurations(folder: Path) -> dict[str, Path]:
+    """The datasets inside a folder of several. Only those that its card lists count, in that order."""
+    if (folder / MANIFEST).is_file() or not (folder / CARD).is_file():
+        return {}
+    listed = parts_of((folder / CARD).read_text("utf-8-sig", "replace"), str(folder / CARD))[0].get("configs")
+    inner = {path.name: path for path in folder.iterdir() if path.is_dir()}
+    names = [str(one.get("config_name")) for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
+    return {name: inner[name] for name in names if name in inner and kind_of(inner[name]) == "dataset"}
+
+
+def repository_kind(folder: Path) -> str:
+    """Whether `folder` goes to a dataset repository or a model repository."""
+    if _configurations(folder):
+        return "dataset"
+    if (kind := kind_of(folder)) not in ("dataset", "run"):
+        cause = f"it holds a {kind}" if kind else f"it has no {MANIFEST}" if folder.is_dir() else "it is no folder"
+        raise SagkitError(
+            f"{folder} is not a dataset folder or a run: {cause}. Save data as one with `sagkit data get DATA -o DIR`."
+        )
+    return "model" if kind == "run" else "dataset"
+
+
+def build_upload(folder: Path, terms: PushOptions) -> Upload:
+    if repository_kind(folder) == "model":
+        return _run_upload(RunFolder(folder), terms)
+    return _dataset_upload(folder, _configurations(folder) or {"default": folder}, terms)

@@ -1,0 +1,1 @@
+"""Errors, settings, records, storage, progress, plugins and processes."""

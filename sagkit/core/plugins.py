@@ -1,0 +1,14 @@
+"""Trainers, transforms and crawlers, found by name through entry points: ours and a third party's alike."""
+
+from importlib.metadata import entry_points
+from typing import Any
+
+from sagkit.core.errors import SagkitError, choices
+
+
+def load_plugin(kind: str, name: str) -> Any:
+    """The class registered as `name` in the entry-point group `sagkit.<kind>s`."""
+    found = entry_points(group=f"sagkit.{kind}s")
+    if name not in found.names:
+        raise SagkitError(f"There is no {kind} called {name!r}. {choices(name, found.names)}")
+    return found[name].load()

@@ -1,0 +1,73 @@
+"""Sharing work between the processes of a launcher. Without a launcher, one process does it all."""
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from functools import lru_cache
+from typing import Any, TypeVar, cast
+
+import torch
+from torch import distributed
+
+from sagkit.core.errors import SagkitError
+
+T = TypeVar("T")
+R = TypeVar("R")
+# A process that dies closes its connections, which ends the wait at once.
+_PATIENCE = timedelta(days=7)
+
+
+def rank_and_world_size() -> tuple[int, int]:
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return 0, 1
+
+
+@lru_cache(1)
+def _patient_group(world: object) -> Any:
+    """The processes of `world`, for waiting on work of any length. NCCL would end them all after ten minutes."""
+    return distributed.new_group(backend="gloo", timeout=_PATIENCE)
+
+
+def _after(work: Callable[[], T]) -> list[T]:
+    """What `work` gives in each process, once all have done it."""
+    count = rank_and_world_size()[1]
+    if count == 1:
+        return [work()]
+    # Making the group is a collective too, so it comes before the work.
+    group = _patient_group(distributed.group.WORLD)
+    values: list[Any] = [None] * count
+    distributed.all_gather_object(values, work(), group)
+    return values
+
+
+def all_reduce_sum(tensor: torch.Tensor) -> None:
+    """Make `tensor` the sum of every process's."""
+    if rank_and_world_size()[1] > 1:
+        distributed.all_reduce(tensor)
+
+
+def on_main_process(work: Callable[[], R]) -> R:
+    """Do `work` once, in the first process. The others wait for its result, or its `SagkitError` or `OSError`."""
+
+    def attempt() -> Any:
+        try:
+            return work() if rank_and_world_size()[0] == 0 else None
+        except (SagkitError, OSError) as error:
+            return error
+
+    outcome = _after(attempt)[0]
+    if isinstance(outcome, SagkitError | OSError):
+        raise outcome
+    return cast(R, outcome)
+
+
+def all_processes_agree(check: Callable[[], bool]) -> bool:
+    """Whether `check` holds in every process."""
+    return all(_after(check))
+
+
+def sharded(work: Callable[[Sequence[T]], list[R]], items: Sequence[T]) -> list[R]:
+    """Each process does its share of `items`, and all get every result in the items' order."""
+    rank, count = rank_and_world_size()
+    shares = _after(lambda: work(items[rank::count]))
+    return [shares[index % count][index // count] for index in range(len(items))]

@@ -1,0 +1,146 @@
+"""Writes that a kill cannot leave half done, and the manifest that gives a folder its format version."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from sagkit.core.errors import SagkitError, reason
+
+MANIFEST = "sagkit.json"
+FORMAT_VERSIONS = {"dataset": 1, "run": 1, "queue": 1, "crawl": 1, "experiment": 1}
+_PARTIAL = ".sagkit-partial-"
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Yield a path to write to, which replaces `path` only once the block has succeeded."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(_PARTIAL + path.name)
+    try:
+        yield partial
+        _flush(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def is_free(path: Path) -> bool:
+    """Whether a new folder at `path` would overwrite nothing."""
+    if not path.is_dir():
+        return not os.path.lexists(path)
+    return all(entry.name.startswith(_PARTIAL) for entry in path.iterdir())
+
+
+def require_free(path: Path) -> None:
+    """Refuse a place that holds other work, or that cannot be written."""
+    if not is_free(path):
+        raise SagkitError(f"{path} already holds other work. Nothing was changed; choose another name.")
+    nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise SagkitError(f"Cannot write {path}: {nearest} is not a writable folder. Choose another place.")
+
+
+def require_new_file(path: Path) -> None:
+    if path.is_dir():
+        raise SagkitError(f"{path} is a folder. Give a new file's name.")
+    require_free(path)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a folder to fill, whose contents appear at `path` only once the block has succeeded."""
+    require_free(path)
+    # An empty folder may be a mount point or the working directory, so it is filled, not replaced.
+    fill = path.is_dir()
+    partial = (path if fill else path.parent) / f"{_PARTIAL}{uuid4().hex}"
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        for file in filter(Path.is_file, partial.rglob("*")):
+            _flush(file)
+        require_free(path)
+        if fill:
+            for entry in sorted(partial.iterdir(), key=lambda entry: entry.name == MANIFEST):
+                entry.rename(path / entry.name)
+        else:
+            partial.rename(path)
+    except Exception as error:
+        # safetensors and tokenizers pass on a full disk as Rust words it, and not as an OSError.
+        if code := re.search(r"\(os error (\d+)\)", str(error)):
+            raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from None
+        raise
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def remove_partial_folders(folder: Path) -> None:
+    """Clear what a killed `new_folder` left in a folder that the caller owns."""
+    for entry in folder.glob(f"{_PARTIAL}*"):
+        shutil.rmtree(entry, ignore_errors=True)
+
+
+def write_json_lines(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
+    with new_file(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
+        file.writelines(json.dumps(record, default=str) + "\n" for record in records)
+
+
+def stamp(kind: str) -> dict[str, Any]:
+    """What every stored object starts with."""
+    return {"kind": kind, "format_version": FORMAT_VERSIONS[kind], "sagkit_version": version("sagkit")}
+
+
+def _opened(text: bytes, where: Path) -> tuple[str, int, dict[str, Any]]:
+    try:
+        stored: dict[str, Any] = json.loads(text)
+        return stored.pop("kind"), int(stored.pop("format_version")), stored
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise SagkitError(f"{where} has a damaged record ({reason(error)}). Restore it from a copy.") from None
+
+
+def check_stamp(found: str, number: int, kind: str, where: Path | str) -> None:
+    """Refuse another kind of object, or a newer format than this release reads."""
+    if found != kind:
+        raise SagkitError(f"{where} holds a {found}, and a {kind} is needed here.")
+    if number > FORMAT_VERSIONS[kind]:
+        raise SagkitError(
+            f"{where} has {kind} format {number}, and this release reads up to {FORMAT_VERSIONS[kind]}. Upgrade sagkit."
+        )
+
+
+def parse_stamped(text: bytes, kind: str, where: Path) -> dict[str, Any]:
+    """The contents of stamped JSON, once its kind and format version are known to be readable."""
+    found, number, stored = _opened(text, where)
+    check_stamp(found, number, kind, where)
+    stored.pop("sagkit_version", None)
+    return stored
+
+
+def write_manifest(folder: Path, kind: str, contents: Mapping[str, Any]) -> None:
+    with new_file(folder / MANIFEST) as partial:
+        partial.write_text(json.dumps({**stamp(kind), **contents}, indent=2) + "\n", encoding="utf-8")
+
+
+def kind_of(folder: Path) -> str | None:
+    """What a folder's manifest says that it holds, if it has one."""
+    if not (folder / MANIFEST).is_file():
+        return None
+    return _opened((folder / MANIFEST).read_bytes(), folder)[0]
+
+
+def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
+    if not (folder / MANIFEST).is_file():
+        cause = f"it has no {MANIFEST}" if folder.exists() else "there is no such folder"
+        raise SagkitError(f"{folder} is not a sagkit {kind}: {cause}.")
+    return parse_stamped((folder / MANIFEST).read_bytes(), kind, folder)

@@ -1,0 +1,145 @@
+"""Finding rows whose texts are nearly equal, without comparing all pairs.
+
+Two texts are near when `similarity` of their tokens lie on their longest common subsequence. MinHash over
+token bigrams proposes a bounded number of candidates for each row, and each candidate is then compared in
+full. So a reported pair is always near, while a near pair is missed now and then.
+"""
+
+import hashlib
+import math
+from array import array
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+from rapidfuzz.distance import Indel
+from rapidfuzz.process import cpdist
+
+from sagkit.languages.tokens import lexical_tokens
+
+Numbers = NDArray[np.int64]
+
+SIMILARITY = 0.95
+MIN_SIMILARITY = 0.8
+Similarity = Annotated[float, Field(ge=MIN_SIMILARITY, le=1)]
+
+_HASHES = 96
+_RECALL = 0.99
+# Boilerplate puts thousands of rows in one bucket. Meeting only the first few keeps the work linear.
+_MET_IN_A_BUCKET = 8
+_TEXTS_A_BLOCK = 512
+_ROWS_A_BLOCK = 16384
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def _stable_hash(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
+
+
+class _Numbering(dict[Any, int]):
+    def __missing__(self, key: Any) -> int:
+        self[key] = len(self)
+        return self[key]
+
+
+def _signatures(sequences: Sequence["array[int]"], token_hashes: NDArray[np.uint64]) -> NDArray[np.uint32]:
+    """MinHash values, shaped (texts, hashes). They depend on each text alone, not on the others."""
+    factors = [np.uint32(_stable_hash(str(number)) >> 32 | 1) for number in range(_HASHES)]
+    signatures = np.empty((len(sequences), _HASHES), np.uint32)
+    for first in range(0, len(sequences), _TEXTS_A_BLOCK):
+        block = sequences[first : first + _TEXTS_A_BLOCK]
+        # Token 0 marks both ends, so that even a text of one token has bigrams.
+        edge = array("I", [0]).tobytes()
+        hashes = token_hashes[np.frombuffer(edge.join([b"", *map(bytes, block), b""]), np.uintc)]
+        bigrams = (((hashes[:-1] * _ODD) ^ hashes[1:]) * _ODD >> np.uint64(32)).astype(np.uint32)
+        starts = np.cumsum([0, *(len(tokens) + 1 for tokens in block[:-1])])
+        for number, factor in enumerate(factors):
+            signatures[first : first + len(block), number] = np.minimum.reduceat(bigrams * factor, starts)
+    return signatures
+
+
+class Side:
+    """One text for each row, such as all the targets. Case, spacing and the kind of quote mark are ignored."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        vocabulary, distinct = _Numbering({"": 0}), _Numbering()
+        kinds = {}
+        for text in dict.fromkeys(texts):
+            tokens = lexical_tokens(text.casefold().replace('"', "'"))
+            kinds[text] = distinct[array("I", map(vocabulary.__getitem__, tokens)).tobytes()]
+        # Rows of one kind have the same tokens.
+        self.kinds = np.array([kinds[text] for text in texts], np.int64)
+        self._tokens = [array("I", tokens) for tokens in distinct]
+        self.lengths = np.array(list(map(len, self._tokens)), np.int64)
+        self.signatures = _signatures(self._tokens, np.array(list(map(_stable_hash, vocabulary)), np.uint64))
+
+    def are_near(self, rows: Numbers, others: Numbers, similarity: float) -> NDArray[np.bool_]:
+        left, right = self.kinds[rows], self.kinds[others]
+        allowed = np.floor((1 - similarity) * (self.lengths[left] + self.lengths[right]) + 1e-9)
+        near: NDArray[np.bool_] = left == right
+        open_ = np.flatnonzero(~near & (np.maximum(1, abs(self.lengths[left] - self.lengths[right])) <= allowed))
+        if len(open_):
+            one, other = ([self._tokens[kind] for kind in kinds[open_].tolist()] for kinds in (left, right))
+            cutoff = int(allowed[open_].max())
+            near[open_] = cpdist(one, other, scorer=Indel.distance, score_cutoff=cutoff) <= allowed[open_]
+        return near
+
+
+def _band_width(similarity: float) -> int:
+    """The most hashes in a band that still find `_RECALL` of the pairs at the threshold."""
+    shared = 1 - 2 * (1 - similarity)  # A changed token spoils two bigrams.
+    jaccard = shared / (2 - shared)
+    widths = (width for width in range(1, 17) if math.pow(1 - jaccard**width, _HASHES // width) <= 1 - _RECALL)
+    return max(widths)
+
+
+def _band_keys(sides: Sequence[Side], rows: Numbers, width: int) -> NDArray[np.uint64]:
+    """Shaped (bands, rows). The signature of several texts together is the least of theirs."""
+    signatures = np.minimum.reduce([side.signatures[side.kinds[rows]] for side in sides])
+    bands = _HASHES // width
+    keys = np.zeros((bands, len(rows)), np.uint64)
+    for place in range(width):
+        keys = (keys + signatures[:, place * bands : (place + 1) * bands].T) * _ODD
+    return keys
+
+
+def kinds_of(sides: Sequence[Side], rows: Numbers) -> Numbers:
+    """A number for each row, equal where all sides have the same tokens."""
+    kinds = np.zeros(len(rows), np.int64)
+    for side in sides:
+        kinds = kinds * len(side.lengths) + side.kinds[rows]
+    return kinds
+
+
+def firsts(sides: Sequence[Side], rows: Numbers) -> Numbers:
+    """The first row of each kind."""
+    return np.sort(rows[np.unique(kinds_of(sides, rows), return_index=True)[1]])
+
+
+def near_pairs(
+    sides: Sequence[Side], rows: Numbers, others: Numbers, similarity: float, *, earlier: bool = False
+) -> Iterator[tuple[Numbers, Numbers]]:
+    """Blocks of rows, in order, with the `others` that they are near on every side; or only the `earlier` others.
+
+    What is found for a row does not depend on the rest of `rows`.
+    """
+    width = _band_width(similarity)
+    buckets = _band_keys(sides, others, width)
+    orders = np.argsort(buckets, axis=1, kind="stable")
+    buckets = np.take_along_axis(buckets, orders, axis=1)
+    count = len(sides[0].kinds)
+    for first in range(0, len(rows), _ROWS_A_BLOCK):
+        block, candidates = rows[first : first + _ROWS_A_BLOCK], []
+        for keys, bucket, order in zip(_band_keys(sides, block, width), buckets, orders, strict=True):
+            starts, ends = (np.searchsorted(bucket, keys, edge) for edge in ("left", "right"))
+            places, offsets = np.nonzero(np.arange(_MET_IN_A_BUCKET) < (ends - starts)[:, None])
+            candidates.append(block[places] * count + others[order[starts[places] + offsets]])
+        left, right = np.divmod(np.unique(np.concatenate(candidates)), count)
+        if earlier:
+            left, right = left[right < left], right[right < left]
+        for side in sides:
+            near = side.are_near(left, right, similarity)
+            left, right = left[near], right[near]
+        yield left, right

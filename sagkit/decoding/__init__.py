@@ -1,1 +1,0 @@
-"""Batched generation, and the generate-review-regenerate loop."""

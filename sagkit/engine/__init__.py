@@ -1,0 +1,1 @@
+"""sagkit's own forward pass, KV cache, speculative decoding and CUDA graphs. Private torch calls stay in here."""

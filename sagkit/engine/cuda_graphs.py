@@ -1,0 +1,58 @@
+"""CUDA graphs. A step of a small model is hundreds of kernels, each of which ends before Python can launch the next."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+
+
+def uses_cuda_graphs(device: torch.device) -> bool:
+    """Only on request, since no GPU has run them."""
+    return device.type == "cuda" and os.environ.get("SAGKIT_CUDA_GRAPHS") == "1"
+
+
+@cache
+def _stream() -> torch.cuda.Stream:
+    """cuBLAS keeps a workspace for each stream, so there is only one."""
+    return torch.cuda.Stream()  # type: ignore[no-untyped-call]
+
+
+@contextmanager
+def _aside() -> Iterator[None]:
+    main = torch.cuda.current_stream()
+    _stream().wait_stream(main)
+    try:
+        with torch.cuda.stream(_stream()):
+            yield
+    finally:
+        main.wait_stream(_stream())
+
+
+class CudaGraphs:
+    """Graphs that share their memory. So each must leave its results in tensors that were made outside it."""
+
+    def __init__(self) -> None:
+        self._pool = torch.cuda.graph_pool_handle()
+        self._graphs: list[torch.cuda.CUDAGraph] = []
+        self.warm = False
+
+    def warm_up(self, work: Callable[[], None]) -> None:
+        """Do `work` plainly. That must happen once before any capture, so that the libraries set themselves up."""
+        with _aside():
+            work()
+        self.warm = True
+
+    def capture(self, work: Callable[[], None]) -> Callable[[], None]:
+        """A function that launches the kernels of `work`, on the same tensors. They have not yet run."""
+        graph = torch.cuda.CUDAGraph()
+        # `torch.cuda.graph` would also empty the allocator's cache, which takes longer than the capture.
+        with _aside():
+            graph.capture_begin(self._pool, capture_error_mode="thread_local")
+            try:
+                work()
+            finally:
+                graph.capture_end()
+        self._graphs.append(graph)
+        return graph.replay

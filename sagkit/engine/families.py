@@ -1,0 +1,184 @@
+"""The layers of T5, BART, mBART and Marian in one description, which `sagkit.engine.forward` runs.
+
+A description only points at a transformers model's modules, so that model stays the one that is trained and saved.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+Function = Callable[[Tensor], Tensor]
+# Applies some linear layers to one input, and gives each one's output.
+Linears = Callable[[Tensor], Sequence[Tensor]]
+Prepare = Callable[..., Linears]
+
+_MODELS = (
+    "T5ForConditionalGeneration",
+    "BartForConditionalGeneration",
+    "MBartForConditionalGeneration",
+    "MarianMTModel",
+)
+_BART_STACKS = tuple(family + side for family in ("Bart", "MBart", "Marian") for side in ("Encoder", "Decoder"))
+
+
+@dataclass(frozen=True)
+class Attention:
+    """`inputs` gives queries, keys and values. Attention to the encoder gets the last two from `memory`."""
+
+    norm: Function
+    inputs: Linears
+    memory: Linears | None
+    output: Linears
+    heads: int
+    scale: float
+    dropout: float
+
+
+@dataclass(frozen=True)
+class FeedForward:
+    """Where `inputs` has a second output, the activated first one gates it."""
+
+    norm: Function
+    inputs: Linears
+    activation: Function
+    output: Linears
+    dropout: float
+
+
+@dataclass(frozen=True)
+class Layer:
+    attention: Attention
+    cross: Attention | None
+    feed: FeedForward
+
+
+@dataclass(frozen=True)
+class Stack:
+    """An encoder or a decoder. `embed` takes ids and positions; `bias` takes key minus query positions."""
+
+    embed: Callable[[Tensor, Tensor], Tensor]
+    layers: Sequence[Layer]
+    norm_first: bool
+    last_norm: Function
+    dropout: float
+    last_dropout: float = 0.0
+    bias: Function | None = None
+
+
+@dataclass(frozen=True)
+class Network:
+    encoder: Stack
+    decoder: Stack
+    logits: Function
+
+
+def _is(module: nn.Module, names: Sequence[str]) -> bool:
+    """A subclass does not count, since it may compute something else."""
+    return type(module).__name__ in names and type(module).__module__.startswith("transformers.")
+
+
+def _t5_norm(norm: Any) -> Function:
+    return partial(
+        nn.functional.rms_norm, normalized_shape=norm.weight.shape, weight=norm.weight, eps=norm.variance_epsilon
+    )
+
+
+def _t5_attention(norm: Any, own: Any, prepare: Prepare, *, cross: bool) -> Attention:
+    inputs, memory = (prepare(own.q), prepare(own.k, own.v)) if cross else (prepare(own.q, own.k, own.v), None)
+    return Attention(_t5_norm(norm), inputs, memory, prepare(own.o), own.n_heads, 1.0, own.dropout)
+
+
+def _t5_layer(block: Any, prepare: Prepare) -> Layer:
+    first, *middle, last = block.layer
+    dense = last.DenseReluDense
+    inputs = prepare(dense.wi) if hasattr(dense, "wi") else prepare(dense.wi_0, dense.wi_1)
+    return Layer(
+        _t5_attention(first.layer_norm, first.SelfAttention, prepare, cross=False),
+        _t5_attention(middle[0].layer_norm, middle[0].EncDecAttention, prepare, cross=True) if middle else None,
+        FeedForward(_t5_norm(last.layer_norm), inputs, dense.act, prepare(dense.wo), dense.dropout.p),
+    )
+
+
+def _t5_stack(stack: Any, prepare: Prepare) -> Stack:
+    first = stack.block[0].layer[0].SelfAttention
+    reach = first.relative_attention_max_distance
+
+    def bias(distances: Tensor) -> Tensor:
+        known = torch.arange(-reach, reach + 1, device=distances.device)
+        buckets = first._relative_position_bucket(
+            known, not first.is_decoder, first.relative_attention_num_buckets, reach
+        )
+        table = first.relative_attention_bias(buckets)  # (distances, heads)
+        return nn.functional.embedding(distances.clamp(-reach, reach) + reach, table).movedim(-1, -3)
+
+    layers = [_t5_layer(block, prepare) for block in stack.block]
+    norm, rate = _t5_norm(stack.final_layer_norm), stack.dropout.p
+    return Stack(lambda ids, _: stack.embed_tokens(ids), layers, True, norm, rate, rate, bias)
+
+
+def _bart_attention(norm: Any, own: Any, prepare: Prepare, *, cross: bool) -> Attention:
+    query, pair = own.q_proj, (own.k_proj, own.v_proj)
+    inputs, memory = (prepare(query), prepare(*pair)) if cross else (prepare(query, *pair), None)
+    return Attention(norm, inputs, memory, prepare(own.out_proj), own.num_heads, own.scaling, own.dropout)
+
+
+def _bart_layer(own: Any, prepare: Prepare) -> Layer:
+    decodes = hasattr(own, "encoder_attn")
+    return Layer(
+        _bart_attention(own.self_attn_layer_norm, own.self_attn, prepare, cross=False),
+        _bart_attention(own.encoder_attn_layer_norm, own.encoder_attn, prepare, cross=True) if decodes else None,
+        FeedForward(
+            own.final_layer_norm, prepare(own.fc1), own.activation_fn, prepare(own.fc2), own.activation_dropout
+        ),
+    )
+
+
+def _bart_stack(stack: Any, prepare: Prepare) -> Stack:
+    family, places = type(stack).__name__, stack.embed_positions
+    # BART's and mBART's embeddings scale themselves.
+    scale = stack.embed_scale if family.startswith("Marian") else 1.0
+    first_norm = getattr(stack, "layernorm_embedding", nn.Identity())
+
+    def embed(ids: Tensor, positions: Tensor) -> Tensor:
+        where = nn.functional.embedding(positions + getattr(places, "offset", 0), places.weight)
+        states: Tensor = first_norm(torch.add(where, stack.embed_tokens(ids), alpha=scale))
+        return states
+
+    layers = [_bart_layer(layer, prepare) for layer in stack.layers]
+    return Stack(embed, layers, family.startswith("MBart"), getattr(stack, "layer_norm", nn.Identity()), stack.dropout)
+
+
+def set_fast_path(module: Any, allowed: bool) -> None:
+    """The mark is on the encoder, so that a reviewer that is copied from a generator has it too."""
+    (module.get_encoder() if _is(module, _MODELS) else module).sagkit_fast_path = allowed
+
+
+def has_fast_path(module: Any) -> bool:
+    """Whether this model, or this encoder, can and may be described. Any other runs its own forward pass."""
+    if os.environ.get("SAGKIT_FAST_PATH") == "0" or not getattr(module, "sagkit_fast_path", True):
+        return False
+    if _is(module, _MODELS):
+        return has_fast_path(module.get_encoder()) and has_fast_path(module.get_decoder())
+    return _is(module, ["T5Stack"]) or (_is(module, _BART_STACKS) and not module.layerdrop)
+
+
+def describe_stack(stack: Any, prepare: Prepare) -> Stack:
+    """`prepare` is given each group of linear layers that share an input."""
+    return _t5_stack(stack, prepare) if _is(stack, ["T5Stack"]) else _bart_stack(stack, prepare)
+
+
+def describe_model(model: Any, prepare: Prepare) -> Network:
+    head, config = prepare(model.lm_head), model.config
+    scale = config.d_model**-0.5 if getattr(config, "scale_decoder_outputs", False) else 1.0
+    bias = getattr(model, "final_logits_bias", None)
+
+    def logits(states: Tensor) -> Tensor:
+        [scores] = head(states * scale)
+        return scores if bias is None else scores + bias
+
+    return Network(describe_stack(model.get_encoder(), prepare), describe_stack(model.get_decoder(), prepare), logits)

@@ -1,0 +1,113 @@
+"""Linear layers, made ready for training or for inference.
+
+On an x86 CPU they go through oneDNN. torch's own fp32 product is MKL's, which runs at half speed on AMD processors,
+and lays a weight out again on every call, which dominates when a step has few rows.
+"""
+
+import platform
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sagkit.engine.families import Function, Linears
+
+_HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
+# Below this many weights, a call to oneDNN costs more than it saves.
+_LEAST_ONEDNN_WEIGHTS = 2**16
+# Training cannot keep a weight laid out, and there MKL is a fifth faster on its maker's processors.
+_TRAINS_BY_MKL = torch.cpu.get_capabilities().get("cpu_name", "").startswith("Intel")
+
+
+def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    return outputs
+
+
+def _suits_onednn(weight: Tensor, dtype: torch.dtype) -> bool:
+    if not (_HAS_ONEDNN and weight.device.type == "cpu" and weight.numel() >= _LEAST_ONEDNN_WEIGHTS):
+        return False
+    return dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def _is_plain(layer: nn.Module) -> bool:
+    return type(layer) is nn.Linear and "forward" not in vars(layer)
+
+
+class _TrainedProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(inputs, weight)
+        return _onednn(inputs, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (inputs, weight), needs = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            _onednn(gradient, weight.T) if needs[0] else None,
+            _onednn(gradient.T, inputs.T) if needs[1] else None,
+            gradient.sum(0) if needs[2] else None,
+        )
+
+
+def _trained(layer: Any, inputs: Tensor) -> Any:
+    # torch sends bf16 to oneDNN by itself.
+    is_slow = inputs.dtype == torch.float32 and not _TRAINS_BY_MKL
+    if is_slow and _is_plain(layer) and _suits_onednn(layer.weight, inputs.dtype):
+        return _TrainedProduct.apply(inputs, layer.weight, layer.bias)  # type: ignore[no-untyped-call]
+    return layer(inputs)
+
+
+def trainable(dtype: torch.dtype, *layers: nn.Module) -> Linears:
+    """The layers as they are, adapters and all. Autocast must be on for any `dtype` but fp32."""
+
+    def apply(inputs: Tensor) -> Sequence[Tensor]:
+        inputs = inputs.to(dtype)
+        return [_trained(layer, inputs) for layer in layers]
+
+    return apply
+
+
+def _weight_and_bias(layer: Any) -> tuple[Tensor, Tensor | None]:
+    if _is_plain(layer):
+        return layer.weight, layer.bias
+    # A layer with an adapter is still linear, so its outputs for the unit vectors and for zero say what it does.
+    width = layer.in_features
+    outputs = layer(torch.eye(width + 1, width, device=layer.weight.device))
+    return (outputs[:-1] - outputs[-1]).T, outputs[-1]
+
+
+def _product(weight: Tensor, bias: Tensor | None) -> Function:
+    if _suits_onednn(weight, weight.dtype):
+        return partial(_onednn, weight=torch.ops.mkldnn._reorder_linear_weight(weight, 64), bias=bias)
+    return partial(nn.functional.linear, weight=weight, bias=bias)
+
+
+def frozen(dtype: torch.dtype, *layers: nn.Module) -> Linears:
+    """One product with a copy of all the layers' weights, in `dtype`."""
+    weights, biases = zip(*map(_weight_and_bias, layers), strict=True)
+    bias = None
+    if any(one is not None for one in biases):
+        filled = [own.new_zeros(len(own)) if one is None else one for own, one in zip(weights, biases, strict=True)]
+        bias = torch.cat(filled).to(dtype)
+    product, widths = _product(torch.cat(weights).to(dtype), bias), list(map(len, weights))
+    return lambda inputs: product(inputs.to(dtype)).split_with_sizes(widths, -1)
+
+
+@contextmanager
+def prepacked_weights(model: nn.Module, dtype: torch.dtype) -> Iterator[None]:
+    """Give a model's own forward pass the products of `frozen`, where they are faster in fp32."""
+    linear = [layer for layer in model.modules() if isinstance(layer, nn.Linear) and _is_plain(layer)]
+    layers = [
+        layer for layer in linear if layer.weight.dtype == dtype == torch.float32 and _suits_onednn(layer.weight, dtype)
+    ]
+    try:
+        for layer in layers:
+            vars(layer)["forward"] = _product(layer.weight, layer.bias)
+        yield
+    finally:
+        for layer in layers:
+            vars(layer).pop("forward", None)

@@ -1,0 +1,54 @@
+"""Checking sagkit's forward pass against transformers', on the weights and the device that are about to be used."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from accelerate.utils.memory import should_reduce_batch_size
+from torch import Tensor
+
+from sagkit.core.errors import reason
+from sagkit.core.progress import warn
+from sagkit.engine.families import has_fast_path, set_fast_path
+from sagkit.models.batches import IGNORE_INDEX, padded
+from sagkit.models.checkpoint import position_limit
+from sagkit.models.device import inference
+
+_LENGTHS = (20, 11, 3)
+# A share of the outputs' range. Rounding gives about 1e-6, and TF32 up to 1e-3.
+_TOLERANCE = 2e-3
+
+
+def trial_ids(module: Any, seed: int) -> Tensor:
+    """A few rows of unequal length, padded with `IGNORE_INDEX`. They leave the global random state alone."""
+    draws, longest = torch.Generator().manual_seed(seed), position_limit(module.config) or max(_LENGTHS)
+    rows = [torch.randint(module.config.vocab_size, (min(size, longest),), generator=draws) for size in _LENGTHS]
+    return padded([row.tolist() for row in rows], IGNORE_INDEX, next(module.parameters()).device)
+
+
+def _fault(module: Any, outputs: Callable[[], Tensor]) -> str | None:
+    try:
+        ours = outputs()
+    except Exception as error:  # Another release of transformers may have renamed any part of the model.
+        if should_reduce_batch_size(error):
+            raise
+        return f"fails on this model ({reason(error)})"
+    set_fast_path(module, False)
+    theirs = outputs()
+    gap, spread = (ours - theirs).abs().max().item(), (theirs.max() - theirs.min()).item()
+    # Weights that are not finite are no fault of either pass, and training reports them.
+    if gap <= _TOLERANCE * spread or not math.isfinite(spread):
+        return None
+    return f"differs from transformers' on this model, by {gap:.2g} in a range of {spread:.2g}"
+
+
+def verify(module: Any, outputs: Callable[[], Tensor]) -> None:
+    """Leave `module` to transformers, with a warning, unless `outputs` gives the same by either forward pass."""
+    if not has_fast_path(module):
+        return
+    with inference(module):
+        fault = _fault(module, outputs)
+    set_fast_path(module, fault is None)
+    if fault:
+        warn(f"sagkit's forward pass {fault}. The model runs its own, which is slower.")

@@ -1,0 +1,1 @@
+"""Retrieve, draft, review, rewrite and select. Nothing here knows a folder or the Hub."""

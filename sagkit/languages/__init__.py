@@ -1,0 +1,1 @@
+"""The table of programming languages; lexing, parsing, LCS labels and masks."""

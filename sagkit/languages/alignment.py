@@ -1,0 +1,116 @@
+"""What `sagkit.languages.tokens` gives for one draft, for many at once and as Arrow columns.
+
+Finding the LCS takes less time than splitting the texts in Python does, so they are split as one array of bytes.
+"""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from sagkit.languages.tokens import common_runs, lexical_tokens
+
+_SPACE, _WORD, _SIGN, _REST_OF_SIGN = range(4)
+_CHARACTERS_AT_ONCE = 2**18
+
+
+class Alignment(NamedTuple):
+    """For each draft, a list of its lexical tokens, of their LCS labels, and of the spans of the runs of 0s."""
+
+    tokens: pa.Array
+    labels: pa.Array
+    spans: pa.Array
+
+
+@cache
+def _kinds_of(character: str) -> bytes:
+    """The kind of each of its bytes."""
+    size, tokens = len(character.encode()), len(lexical_tokens(character * 2))
+    return bytes([[_SPACE] * size, [_WORD] * size, [_SIGN] + [_REST_OF_SIGN] * (size - 1)][tokens])
+
+
+_ASCII_KINDS = b"".join(_kinds_of(chr(code)) for code in range(128)).ljust(256, b"\0")
+
+
+class _Tokens:
+    """The lexical tokens of some texts. Those of text `n` are from `firsts[n]` to `firsts[n + 1]`."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        encoded = [text.encode() for text in texts]
+        joined = bytearray(b" ").join([b"", *encoded])
+        data, kinds = np.frombuffer(joined, np.uint8), np.frombuffer(joined.translate(_ASCII_KINDS), np.uint8)
+        wide = np.flatnonzero(data >= 128)
+        kinds[wide] = np.frombuffer(b"".join(map(_kinds_of, data[wide].tobytes().decode())), np.uint8)
+        self._later_bytes = wide[data[wide] < 192]
+
+        is_word, is_kept = kinds == _WORD, kinds != _SPACE
+        begins = kinds == _SIGN
+        begins[1:] |= is_word[1:] > is_word[:-1]
+        kept = np.flatnonzero(is_kept)
+        edges = np.flatnonzero(np.append(begins[kept], True))
+        self.starts, self.sizes = kept[edges[:-1]], np.diff(edges)  # In bytes.
+        self.texts = pa.StringArray.from_buffers(
+            len(self.starts), *map(pa.py_buffer, (edges.astype(np.int32), data[kept]))
+        )
+        self.origins = np.cumsum([1, *(len(text) + 1 for text in encoded)])
+        self.firsts = self.starts.searchsorted(self.origins)
+
+    def characters(self, places: NDArray[Any]) -> NDArray[Any]:
+        """Places in bytes, as places in characters."""
+        return np.asarray(places - self._later_bytes.searchsorted(places))
+
+
+def _labels(found: _Tokens, drafts: Sequence[str], references: Sequence[Sequence[str]]) -> NDArray[np.uint8]:
+    numbers, firsts = array("I", found.texts.dictionary_encode().indices.to_numpy().tobytes()), found.firsts.tolist()
+    answers = (numbers[firsts[text] : firsts[text + 1]] for text in range(len(drafts), len(firsts) - 1))
+    labels = bytearray(firsts[len(drafts)])
+    for draft, own, first, end in zip(drafts, references, firsts, firsts[1:], strict=False):
+        for start, _, size in common_runs(numbers[first:end], list(islice(answers, len(own))), draft):
+            labels[first + start : first + start + size] = b"\1" * size
+    return np.frombuffer(labels, np.uint8)
+
+
+def _lists(firsts: NDArray[Any], values: Any) -> pa.Array:
+    return pa.ListArray.from_arrays(firsts.astype(np.int32), values)
+
+
+def _aligned(drafts: Sequence[str], references: Sequence[Sequence[str]]) -> Alignment:
+    found = _Tokens([*drafts, *(text for own in references for text in own)])
+    labels, firsts = _labels(found, drafts, references), found.firsts[: len(drafts) + 1]
+    # Whether the tokens on both sides of each gap are wrong, and of one draft.
+    joined = np.zeros(len(labels) + 1, bool)
+    joined[1:-1] = (labels[1:] | labels[:-1]) == 0
+    joined[firsts] = False
+    opening, closing = (np.flatnonzero((labels == 0) & ~side) for side in (joined[:-1], joined[1:]))
+    runs = opening.searchsorted(firsts)
+    edges = np.stack([found.starts[opening], found.starts[closing] + found.sizes[closing]], 1)  # (runs, 2)
+    origins = found.origins[: len(drafts)].repeat(np.diff(runs))[:, None]
+    edges = (found.characters(edges) - found.characters(origins)).astype(np.int32)
+    return Alignment(
+        # A copy, which lets go of the references' tokens.
+        _lists(firsts, pa.concat_arrays([found.texts[: len(labels)]])),
+        _lists(firsts, labels.view(np.int8)),
+        _lists(runs, _lists(np.arange(0, edges.size + 1, 2), edges.ravel())),
+    )
+
+
+def _blocks(drafts: Sequence[str], references: Sequence[Sequence[str]]) -> Iterator[slice]:
+    """At least one."""
+    start = size = 0
+    for row, (draft, own) in enumerate(zip(drafts, references, strict=True)):
+        if size >= _CHARACTERS_AT_ONCE:
+            yield slice(start, row)
+            start, size = row, 0
+        size += len(draft) + sum(map(len, own)) + 1
+    yield slice(start, None)
+
+
+def align(drafts: Sequence[str], references: Sequence[Sequence[str]]) -> Alignment:
+    """Each draft against the closest of its references."""
+    parts = [_aligned(drafts[block], references[block]) for block in _blocks(drafts, references)]
+    return Alignment(*map(pa.chunked_array, zip(*parts, strict=True)))

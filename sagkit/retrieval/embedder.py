@@ -1,0 +1,148 @@
+"""Text as unit vectors: by a sentence encoder, or by the paired encoders of the ISAGWR paper's Appendix A."""
+
+import copy
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import load_model
+from torch import Tensor, nn
+from transformers.utils import cached_file
+
+from sagkit.core.processes import sharded
+from sagkit.core.progress import progress
+from sagkit.engine.forward import ForwardConfig
+from sagkit.models.batches import IGNORE_INDEX, padded, run_in_batches
+from sagkit.models.checkpoint import loading_errors, position_limit, read_checkpoint, read_tokenizer
+from sagkit.models.device import get_device, inference
+from sagkit.models.encoder import (
+    WEIGHTS,
+    bare_encoder,
+    batch_tokens,
+    hidden_states,
+    save_network,
+    untrained_base,
+    verify_encoder,
+)
+
+Side = Literal["source", "target"]
+Vectors = NDArray[np.float32]
+PROJECTION = 256
+_MAX_TOKENS, _ROWS_AT_ONCE = 512, 8192
+_POOLINGS = {"mean": "mean", "mean_tokens": "mean", "cls": "first", "cls_token": "first"}
+_ADVICE = "A retriever is bm25, a run of `sagkit train retriever`, or a sentence encoder's Hub id or folder."
+
+
+class Tower(nn.Module):
+    """One side's encoder, pooled and normalised."""
+
+    def __init__(self, base: Any, pad: int) -> None:
+        super().__init__()
+        own = base.config.sagkit
+        self._pad, self._pooling = pad, own["pooling"]
+        self.encoder = bare_encoder(base)
+        self.projection = nn.Linear(base.config.hidden_size, PROJECTION, bias=False) if own["paired"] else nn.Identity()
+
+    def forward(self, way: ForwardConfig, ids: Tensor) -> Tensor:
+        states = hidden_states(self.encoder, way, self._pad, ids)  # (rows, ids, width)
+        real = (ids != IGNORE_INDEX)[..., None]
+        pooled = states[:, 0] if self._pooling == "first" else (states * real).sum(1) / real.sum(1)
+        return nn.functional.normalize(self.projection(pooled).float(), dim=-1)
+
+
+def _json_of(name: str | Path, file: str) -> Any:
+    path = cached_file(name, file, _raise_exceptions_for_missing_entries=False)
+    return json.loads(Path(path).read_bytes()) if path else {}
+
+
+def _pooling_of(name: str | Path) -> str:
+    """What sentence-transformers' files ask for. A bare encoder has none, and gets the mean."""
+    modes = ["mean"]
+    for module in _json_of(name, "modules.json"):
+        kind = module["type"].rpartition(".")[2]
+        if kind == "Pooling":
+            asked = _json_of(name, f"{module['path']}/config.json")
+            flags = [key.removeprefix("pooling_mode_") for key, on in asked.items() if "_mode_" in key and on]
+            modes = flags or [str(asked.get("pooling_mode"))]
+        elif kind not in ("Transformer", "Normalize"):
+            raise ValueError(f"sagkit does not run its {kind} module")
+    if len(modes) > 1 or modes[0] not in _POOLINGS:
+        raise ValueError(f"it pools by {' and '.join(modes)}, and sagkit by the mean or the first token")
+    return _POOLINGS[modes[0]]
+
+
+class Embedder:
+    """A paired one sets a source against the training rows' code, and any other against their sources."""
+
+    def __init__(self, base: Any, tokenizer: Any) -> None:
+        self._config, self._tokenizer = base.config, tokenizer
+        self.keys: Side = "target" if base.config.sagkit["paired"] else "source"
+        towers = {"source": Tower(base, tokenizer.pad_token_id or 0)}
+        if self.keys == "target":
+            # The sides start alike, so that what a pretrained encoder finds similar stays so.
+            towers["target"] = copy.deepcopy(towers["source"])
+        self.towers = nn.ModuleDict(towers).to(get_device())
+
+    @classmethod
+    def over(cls, base: Any, tokenizer: Any, pooling: str, max_tokens: int, *, paired: bool) -> Self:
+        limit = min(max_tokens, position_limit(base.config) or max_tokens)
+        base.config.sagkit = {"pooling": pooling, "max_tokens": limit, "paired": paired}
+        return cls(base, tokenizer)
+
+    @classmethod
+    def from_sentence_encoder(cls, name: str | Path) -> Self:
+        with loading_errors(name, _ADVICE):
+            base, tokenizer = read_checkpoint(name, encoder_only=True, advice=_ADVICE)
+            limit = _json_of(name, "sentence_bert_config.json").get("max_seq_length") or _MAX_TOKENS
+            embedder = cls.over(base, tokenizer, _pooling_of(name), limit, paired=False)
+        return embedder._verified()
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        with loading_errors(folder):
+            embedder = cls(untrained_base(folder), read_tokenizer(folder))
+            load_model(embedder.towers, folder / WEIGHTS)
+        return embedder._verified()
+
+    def _verified(self) -> Self:
+        for tower in self.towers.values():
+            verify_encoder(tower.encoder, self._tokenizer.pad_token_id or 0)
+        return self
+
+    def save(self, folder: Path) -> None:
+        save_network(folder, self.towers, self._config, self._tokenizer)
+
+    def ids(self, texts: Sequence[str]) -> list[NDArray[np.int32]]:
+        """Text that spells a special token stays text. Text of which nothing is left gets one id all the same."""
+        options = {"truncation": True, "max_length": self._config.sagkit["max_tokens"], "split_special_tokens": True}
+        return [
+            np.array(ids or [0], np.int32)
+            for start in range(0, len(texts), _ROWS_AT_ONCE)
+            for ids in self._tokenizer(list(texts[start : start + _ROWS_AT_ONCE]), **options)["input_ids"]
+        ]
+
+    def vectors(self, texts: Sequence[str], side: Side) -> Vectors:
+        """(texts, width). Equal texts get equal vectors. Under a launcher, call it in every process."""
+        tower = self.towers[side]
+        device = next(tower.parameters()).device
+
+        def embedded(share: Sequence[str]) -> list[Vectors]:
+            rows: list[Any] = self.ids(share)
+            with inference(tower), progress("embedding", len(rows)) as advance:
+
+                def work(numbers: list[int]) -> list[Vectors]:
+                    vectors = tower(
+                        ForwardConfig(torch.float32), padded([rows[n] for n in numbers], IGNORE_INDEX, device)
+                    )
+                    advance(len(numbers))
+                    return list(vectors.cpu().numpy())
+
+                return run_in_batches(work, rows, batch_tokens(tower))
+
+        distinct = list(dict.fromkeys(texts))
+        found = dict(zip(distinct, sharded(embedded, distinct), strict=True))
+        return np.stack([found[text] for text in texts])

@@ -1,0 +1,1 @@
+"""What judges the tokens of a draft."""

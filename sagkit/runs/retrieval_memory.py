@@ -1,0 +1,37 @@
+"""A run's retrieval memory, searched by the retriever that the run keeps."""
+
+from functools import partial
+
+import numpy as np
+from datasets import Dataset
+
+from sagkit.core.errors import SagkitError, reason
+from sagkit.core.processes import on_main_process
+from sagkit.core.storage import new_file
+from sagkit.retrieval.embedder import Embedder, Vectors
+from sagkit.retrieval.loading import BM25, dense_retriever, embed_rows
+from sagkit.retrieval.memory import RetrievalMemory
+from sagkit.runs.folder import RunFolder
+
+
+def _save(folder: RunFolder, keys: Vectors) -> None:
+    with new_file(folder.vectors) as partial, partial.open("wb") as file:
+        np.save(file, keys)
+
+
+def save_vectors(folder: RunFolder, train: Dataset, keys: Vectors | None = None) -> None:
+    """Embed the memory once, unless its `keys` are to hand, so that using the run does not."""
+    if not on_main_process(folder.vectors.exists):
+        keys = embed_rows(train, Embedder.open(folder.retriever)) if keys is None else keys
+        on_main_process(partial(_save, folder, keys))
+
+
+def open_memory(folder: RunFolder, kind: str | None, train: Dataset, *, is_own: bool = True) -> RetrievalMemory:
+    """The kept vectors serve only if `train` `is_own`."""
+    if kind in (None, BM25):
+        return RetrievalMemory(train)
+    try:
+        keys = np.load(folder.vectors) if is_own and folder.vectors.exists() else None
+    except (ValueError, EOFError) as error:
+        raise SagkitError(f"{folder.vectors} is damaged: {reason(error)}. Delete it; the run works without.") from None
+    return RetrievalMemory(train, dense_retriever(train, Embedder.open(folder.retriever), kind == "hybrid", keys))

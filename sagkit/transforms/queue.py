@@ -1,0 +1,180 @@
+"""The snapshot queue of SAG: the generator's own drafts of the training rows, from its last few epochs."""
+
+import hashlib
+import json
+import random
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypedDict
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from datasets import Dataset, DatasetDict, concatenate_datasets
+from pydantic import BeforeValidator, PositiveInt, PrivateAttr
+
+from sagkit.core.errors import SagkitError
+from sagkit.core.settings import Configured, Settings, Share
+from sagkit.core.storage import check_stamp, new_file, parse_stamped, stamp
+from sagkit.data.files import read_parquet
+from sagkit.data.rows import DRAFT_COLUMNS, REVIEW_COLUMNS, TYPES, column, dataset_of, table_of, with_columns
+from sagkit.data.splits import sample
+from sagkit.languages.tokens import mask_spans
+from sagkit.transforms.review import Review
+from sagkit.transforms.sag import Sag
+
+if TYPE_CHECKING:
+    from sagkit.generators.encoder_decoder import Generator
+
+_STORED = ("id", "draft", "mask_spans")
+
+
+class QueueSettings(Settings):
+    # TOML has no null, so a recipe spells it out.
+    size: Annotated[PositiveInt | None, BeforeValidator(lambda size: None if size == "unbounded" else size)] = 3
+    rows: PositiveInt | None = None
+    draft_from: Literal["retrieval", "source", "previous"] = "retrieval"
+    masked: bool = True
+    whole_rate: Share = 0.2
+    miss_rate: Share = 0.2
+    false_mask_rate: Share = 0.05
+
+
+class _Snapshot(TypedDict):
+    epoch: int
+    digest: str
+    id: list[str]
+    draft: list[str]
+    mask_spans: list[Any]
+
+
+def _digest(rows: Dataset) -> str:
+    return hashlib.sha256(json.dumps([column(rows, name) for name in ("source", "target")]).encode()).hexdigest()
+
+
+def _places(rows: Dataset) -> dict[str, int]:
+    places = {name: place for place, name in enumerate(column(rows, "id"))} if "id" in rows.column_names else {}
+    if not places or len(places) < len(rows):
+        raise SagkitError("The queue needs the training rows, each once and with its id, as load_data gives them.")
+    return places
+
+
+def _joined(rows: Dataset, snapshot: _Snapshot) -> Dataset:
+    places = _places(rows)
+    chosen = rows.select([places[name] for name in snapshot["id"] if name in places])
+    if _digest(chosen) != snapshot["digest"]:
+        raise SagkitError("The queue's snapshots were drafted from other rows. Pass those, or start a new queue.")
+    columns = {
+        "draft": snapshot["draft"],
+        "draft_origin": [f"epoch:{snapshot['epoch']}"] * len(chosen),
+        "mask_spans": snapshot["mask_spans"],
+    }
+    return with_columns(chosen, columns, drop=DRAFT_COLUMNS)
+
+
+class SnapshotQueue(QueueSettings, Configured):
+    """Adds SAG to any training loop: train on `dataset(rows)`, then call `snapshot(generator, rows)`.
+
+    The keywords are the `queue.*` settings of a recipe, and `seed`. `size=None` keeps every snapshot.
+    """
+
+    name = "queue"
+
+    seed: int = 0
+    _snapshots: list[_Snapshot] = PrivateAttr(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self._snapshots)
+
+    @property
+    def epochs(self) -> list[int]:
+        """The epochs whose snapshots are in the queue, oldest first, counted from 1."""
+        return [snapshot["epoch"] for snapshot in self._snapshots]
+
+    def epoch_sizes(self, rows: int, epochs: int) -> list[int]:
+        """The length of `dataset` in each epoch from the first. It grows, so plan a schedule from this."""
+        snapshot = min(rows, self.rows or rows)
+        return [rows + snapshot * min(epoch, self.size or epoch) for epoch in range(epochs)]
+
+    def dataset(self, rows: Dataset) -> Dataset:
+        """One epoch's data: the training `rows` as they are, then the same rows with each snapshot's drafts."""
+        given = {
+            name: column(rows, name) if name in rows.column_names else [None] * len(rows)
+            for name in ("draft", "draft_origin")
+        }
+        fixed = with_columns(rows, {**given, "mask_spans": [[]] * len(rows)}, drop=DRAFT_COLUMNS)
+        return concatenate_datasets([fixed, *(_joined(rows, snapshot) for snapshot in self._snapshots)])
+
+    def snapshot(self, generator: "Generator", rows: Dataset) -> Dataset:
+        """Draft the training `rows`, enqueue the drafts, drop the oldest if full, and return the new rows."""
+        _places(rows)
+        epoch = max(self.epochs, default=0) + 1
+        chosen = sample(rows, self.rows, f"{self.seed}:{epoch}")
+        data = Sag(model=generator)(DatasetDict(train=self._hinted(self._prompts(chosen))))
+        ids, drafts = column(chosen, "id"), column(data["train"], "draft")
+        spans: list[Any] = [[] for _ in ids]
+        if self.masked:
+            labels = column(Review()(data)["train"], "draft_labels")
+            spans = [self._noisy_spans(epoch, *row) for row in zip(ids, drafts, labels, strict=True)]
+        snapshot = _Snapshot(epoch=epoch, digest=_digest(chosen), id=ids, draft=drafts, mask_spans=spans)
+        self._snapshots = [*self._snapshots, snapshot][-(self.size or epoch) :]
+        return _joined(rows, snapshot)
+
+    def _prompts(self, rows: Dataset) -> Dataset:
+        """The rows as the generator is to see them: never with masks, which come from the answers."""
+        if self.draft_from == "source":
+            return with_columns(rows, {}, drop=DRAFT_COLUMNS)
+        given = column(rows, "draft") if "draft" in rows.column_names else [None] * len(rows)
+        if self.draft_from == "previous" and self._snapshots:
+            last = dict(zip(self._snapshots[-1]["id"], self._snapshots[-1]["draft"], strict=True))
+            given = list(map(last.get, column(rows, "id"), given))
+        return with_columns(rows, {"draft": given}, drop=REVIEW_COLUMNS)
+
+    def _hinted(self, rows: Dataset) -> Dataset:
+        """The rows with their latest drafts in the queue, which the generator will largely write again."""
+        from sagkit.generators.encoder_decoder import HINT_COLUMN
+
+        last = {name: draft for one in self._snapshots for name, draft in zip(one["id"], one["draft"], strict=True)}
+        hints = pa.array(list(map(last.get, column(rows, "id"))), pa.string())
+        return dataset_of(table_of(rows).append_column(HINT_COLUMN, hints))
+
+    def _noisy_spans(self, epoch: int, row_id: str, draft: str, labels: Sequence[int]) -> list[list[int]]:
+        """Masks with the faults of a learned reviewer, so that the generator does not trust them blindly."""
+        chance = random.Random(f"{self.seed}:{epoch}:{row_id}")
+        if chance.random() < self.whole_rate:
+            return []
+        noisy = [label ^ (chance.random() < (self.false_mask_rate if label else self.miss_rate)) for label in labels]
+        return [list(span) for span in mask_spans(draft, noisy)]
+
+    def state_dict(self) -> dict[str, Any]:
+        """Plain values for your own checkpoint, as `Accelerator.register_for_checkpointing` expects."""
+        return {**stamp("queue"), "snapshots": list(self._snapshots)}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        check_stamp(state.get("kind", "queue"), state.get("format_version", 1), "queue", "The state")
+        self._snapshots = list(state["snapshots"][-self.size :] if self.size else state["snapshots"])
+
+    def save(self, path: str | Path) -> None:
+        """Write the settings and snapshots as one Parquet file, whole or not at all."""
+        snapshots: Sequence[Mapping[str, Any]] = self._snapshots
+        columns = {
+            name: pa.array([value for snapshot in snapshots for value in snapshot[name]], TYPES[name])
+            for name in _STORED
+        }
+        index = [{"epoch": one["epoch"], "digest": one["digest"], "rows": len(one["id"])} for one in snapshots]
+        header = json.dumps({**stamp("queue"), "settings": self.model_dump(), "snapshots": index})
+        with new_file(Path(path)) as partial:
+            pq.write_table(pa.table(columns, metadata={"sagkit": header}), partial)
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """The queue that `save` wrote."""
+        table = read_parquet(Path(path), str(path))
+        header = parse_stamped((table.schema.metadata or {}).get(b"sagkit", b"{}"), "queue", Path(path))
+        snapshots, start = [], 0
+        for entry in header["snapshots"]:
+            count = entry.pop("rows")
+            snapshots.append({**entry, **table.slice(start, count).to_pydict()})
+            start += count
+        queue = cls(**header["settings"])
+        queue.load_state_dict({"snapshots": snapshots})
+        return queue

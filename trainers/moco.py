@@ -1,0 +1,94 @@
+"""The two-way contrastive loss of the ISAGWR paper's Appendix A, against queues from momentum encoders."""
+
+import copy
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import torch
+from datasets import Dataset
+from torch import Tensor, nn
+
+from sagkit.data.rows import column, source_key
+from sagkit.engine.families import has_fast_path
+from sagkit.engine.forward import ForwardConfig
+from sagkit.models.batches import IGNORE_INDEX, Example, bucketed_width, padded
+from sagkit.models.device import autocast, inference
+from sagkit.retrieval.embedder import PROJECTION, Embedder
+from sagkit.trainers.settings import RetrieverSettings
+
+_SIDES = ("source", "target")
+_TEMPERATURE, _COLDEST, _WARMEST = 0.07, 0.01, 0.5
+_EMPTY = -1
+
+
+def _numbered(values: Iterable[Hashable]) -> list[int]:
+    numbers: dict[Hashable, int] = {}
+    return [numbers.setdefault(value, len(numbers)) for value in values]
+
+
+class _State(nn.Module):
+    """All that a checkpoint must hold."""
+
+    def __init__(self, towers: nn.ModuleDict, size: int) -> None:
+        super().__init__()
+        self.towers, self.momentum = towers, copy.deepcopy(towers).requires_grad_(False)
+        self.temperature = nn.Parameter(torch.tensor(_TEMPERATURE))
+        self.queues = nn.Buffer(torch.zeros(len(_SIDES), size, PROJECTION))  # The newest first.
+        self.rows = nn.Buffer(torch.full((size,), _EMPTY))
+
+
+class MoCoLoss:
+    """A `Trainable`. The whole batch joins the queues before its step, so a row's loss needs no other row's gradient.
+
+    That keeps the result the same however a batch is shared among micro-batches and processes.
+    """
+
+    def __init__(self, embedder: Embedder, train: Dataset, settings: RetrieverSettings) -> None:
+        self._settings, self._device = settings, next(embedder.towers.parameters()).device
+        self.model = _State(embedder.towers, settings.queue_size).to(self._device)
+        self.has_fast_path = has_fast_path(embedder.towers["source"].encoder)
+        self._ids: list[Any] = [embedder.ids(column(train, side)) for side in _SIDES]
+        # Rows that agree in any of these answer each other, and so are not negatives.
+        code = (" ".join(target.split()) for target in column(train, "target"))
+        kinds = column(train, "group"), code, map(source_key, column(train, "source"))
+        self._kinds = torch.tensor(list(map(_numbered, kinds)), device=self._device).T  # (rows, 3)
+
+    def examples(self) -> list[Example]:
+        """Batches are cut by the length of `inputs`, and code is the longer side. The one label is the row."""
+        return [Example(ids, [row]) for row, ids in enumerate(self._ids[1])]
+
+    def tensors(self, examples: Sequence[Example]) -> list[Tensor]:
+        rows, device = [example.labels[0] for example in examples], self._device if self.has_fast_path else None
+        sides = ([ids[row] for row in rows] for ids in self._ids)
+        return [*(padded(side, IGNORE_INDEX, width=bucketed_width(side, device)) for side in sides), torch.tensor(rows)]
+
+    def enqueuing(self, dtype: torch.dtype) -> Callable[[Sequence[Example]], None]:
+        """What to do before each step."""
+        state, size = self.model, self._settings.micro_batch_size or self._settings.batch_size
+
+        def enqueue(batch: Sequence[Example]) -> None:
+            with inference(state.momentum), autocast(self._device, dtype):
+                state.temperature.clamp_(_COLDEST, _WARMEST)
+                for slow, fast in zip(state.momentum.parameters(), state.towers.parameters(), strict=True):
+                    slow.lerp_(fast, 1 - self._settings.momentum)
+                for start in range(0, len(batch), size):
+                    *sides, rows = (one.to(self._device) for one in self.tensors(batch[start : start + size]))
+                    new = [
+                        state.momentum[side](ForwardConfig(dtype), ids) for side, ids in zip(_SIDES, sides, strict=True)
+                    ]
+                    state.queues.copy_(torch.cat([torch.stack(new), state.queues[:, : -len(rows)]], 1))
+                    state.rows.copy_(torch.cat([rows, state.rows[: -len(rows)]]))
+
+        return enqueue
+
+    def loss(self, way: ForwardConfig, sources: Tensor, targets: Tensor, rows: Tensor) -> Tensor:
+        """Equations 6 to 9, summed over rows."""
+        state = self.model
+        own = (state.rows == rows[:, None]).int().argmax(1)  # Each row's newest place in the queues.
+        alike = (self._kinds[state.rows] == self._kinds[rows][:, None]).any(-1)  # (rows, queue)
+        barred = (alike | (state.rows == _EMPTY)).scatter(1, own[:, None], False)
+        vectors = [state.towers[side](way, ids) for side, ids in zip(_SIDES, (sources, targets), strict=True)]
+        with autocast(self._device, torch.float32):
+            scores = torch.stack(vectors) @ state.queues.flip(0).mT / state.temperature  # (2, rows, queue)
+            scores = scores.masked_fill(barred, -torch.inf).flatten(0, 1)
+            return nn.functional.cross_entropy(scores, own.repeat(2), reduction="sum") / 2

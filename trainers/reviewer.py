@@ -1,0 +1,61 @@
+"""The reviewer's data and its training stage."""
+
+import random
+from collections.abc import Iterable
+from functools import partial
+
+import pyarrow as pa
+import torch
+from datasets import Dataset, DatasetDict
+
+from sagkit.core.processes import on_main_process
+from sagkit.core.progress import warn
+from sagkit.data.rows import column, with_drafts
+from sagkit.data.splits import sample
+from sagkit.reviewers.network import Reviewer
+from sagkit.trainers.base import Trainer
+from sagkit.trainers.loop import TrainingLoop, planned_epochs
+from sagkit.trainers.settings import RunSettings
+from sagkit.transforms.review import Review
+
+
+def reviewer_rows(snapshots: Iterable[pa.Table], train: Dataset, settings: RunSettings) -> Dataset:
+    """Labelled drafts. A repeated draft counts once, and flawless ones are capped so as not to swamp the rest."""
+    drafts = dict.fromkeys(
+        pair for table in snapshots for pair in zip(table["id"].to_pylist(), table["draft"].to_pylist(), strict=True)
+    )
+    places = {name: place for place, name in enumerate(column(train, "id"))}
+    rows = train.select_columns(["id", "source", "target", "references"]).select([places[name] for name, _ in drafts])
+    rows = Review()(DatasetDict(train=with_drafts(rows, [draft for _, draft in drafts], "snapshot")))["train"]
+
+    flawless = [all(labels) for labels in column(rows, "draft_labels")]
+    kept = [index for index, is_flawless in enumerate(flawless) if not is_flawless]
+    spare = [index for index, is_flawless in enumerate(flawless) if is_flawless]
+    share = settings.reviewer.flawless_share
+    room = int(len(kept) * share / (1 - share)) if kept else len(spare)
+    kept += random.Random(settings.seed).sample(spare, min(room, len(spare)))
+    return sample(rows.select(sorted(kept)), settings.reviewer.rows, settings.seed)
+
+
+def train_reviewer(trainer: Trainer, rows: Dataset) -> Reviewer | None:
+    """The reviewer trained on labelled `rows`, or None if they have no token to learn from."""
+    folder, settings = trainer.folder, trainer.settings
+    if folder.reviewer.exists():
+        return Reviewer.open(folder.reviewer)
+    torch.manual_seed(settings.seed)
+    if settings.reviewer.model is None:
+        reviewer = Reviewer.from_generator(trainer.generator)
+    else:
+        reviewer = Reviewer.open(folder.initial_reviewer)
+    examples, cut = reviewer.examples(*(column(rows, name) for name in ("source", "draft", "draft_labels")))
+    if cut:
+        warn(f"{cut} of the reviewer's {len(rows)} inputs are cut to {reviewer.max_input_tokens} tokens.")
+    if not examples:
+        warn("Every draft is empty or cut, so this run has no reviewer. Train longer, or raise the input limit.")
+        return None
+    sizes = planned_epochs(settings.reviewer, lambda epochs: [len(examples)] * epochs)
+    loop = TrainingLoop("reviewer", reviewer, settings, sizes, folder.checkpoints, {})
+    for epoch in loop:
+        trainer.log("reviewer", epoch, {**loop.train(examples), "cut_inputs": cut})
+    on_main_process(partial(reviewer.save, folder.reviewer))
+    return reviewer
