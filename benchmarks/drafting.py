@@ -22,7 +22,7 @@ from measuring import arguments, timed, verdict
 
 import sagkit
 from sagkit.data.splits import sample
-from sagkit.generators.encoder_decoder import HINT_COLUMN
+from sagkit.generators.prompts import HINT_COLUMN
 from sagkit.models.batches import encoder_inputs
 from sagkit.models.device import compute_dtype
 

@@ -92,7 +92,7 @@ def contents(folder: Path) -> dict[str, Any]:
         str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).digest() for path in files
     }
     found[MANIFEST] = json.loads((folder / MANIFEST).read_bytes()) | {"seconds": 0}
-    found["history.jsonl"] = [line | {"seconds": 0} for line in RunFolder(folder).history()]
+    found["history.jsonl"] = [line.as_dict() | {"seconds": 0} for line in RunFolder(folder).history()]
     return found
 
 

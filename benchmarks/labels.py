@@ -13,7 +13,8 @@ from measuring import arguments, real_data, timed
 import sagkit
 from sagkit.data.rows import column
 from sagkit.languages.alignment import align
-from sagkit.languages.tokens import lexical_tokens, mask_spans
+from sagkit.languages.masks import mask_spans
+from sagkit.languages.tokens import lexical_tokens
 
 TARGET, ROUNDS = 100, 5
 

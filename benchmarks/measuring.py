@@ -10,8 +10,10 @@ import torch
 from datasets import DatasetDict
 
 import sagkit
+from sagkit.cli.allocator import keep_freed_memory
 
 R = TypeVar("R")
+keep_freed_memory()  # As the command line does. Peers run in this process, and get it too.
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:

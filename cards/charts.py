@@ -1,27 +1,28 @@
 """The report's charts, from what runs recorded."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sagkit.cards.model_card import METRICS
+from sagkit.core.records import Record
+from sagkit.metrics.results import METRIC_NAMES
+from sagkit.runs.manifest import HistoryEntry, RunManifest
 
 COLOURS = ("#2563eb", "#d95f02", "#0f9d72", "#a23bb8", "#c2185b", "#7a6a00", "#0e7490", "#57534e")
 _DASHES = {"solid": "-", "dashed": (0, (4, 2)), "dotted": (0, (1, 2))}
-Line = Mapping[str, Any]
 
 
-class Recorded(NamedTuple):
+class ReportedRun(NamedTuple):
     """A run's name, manifest and history, and its `draft_spread`."""
 
     name: str
-    manifest: Mapping[str, Any]
-    history: Sequence[Line]
+    manifest: RunManifest
+    history: Sequence[HistoryEntry]
     spread: Mapping[str, list[tuple[float, float]]]
 
-    def stage(self, name: str) -> list[Line]:
-        return [line for line in self.history if line["stage"] == name]
+    def stage(self, name: str) -> list[HistoryEntry]:
+        return [line for line in self.history if line.stage == name]
 
 
 class Series(NamedTuple):
@@ -66,8 +67,8 @@ class Chart:
         return "<svg" + text.getvalue().partition("<svg")[2]
 
 
-def _points(lines: Sequence[Line], x: str, y: str) -> list[tuple[float, float]]:
-    return sorted((line[x], line[y]) for line in lines if line.get(y) is not None)
+def _points(lines: Sequence[Record], x: str, y: str) -> list[tuple[float, float]]:
+    return sorted((getattr(line, x), getattr(line, y)) for line in lines if getattr(line, y) is not None)
 
 
 def _level(value: float | None, under: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
@@ -77,86 +78,61 @@ def _level(value: float | None, under: Sequence[tuple[float, float]]) -> list[tu
     return [(under[0][0] - margin, value), (under[-1][0] + margin, value)]
 
 
-def _by_round(run: Recorded, metric: str) -> Iterator[Series]:
+def _by_round(run: ReportedRun, metric: str) -> Iterator[Series]:
     for shade, (split, dash) in enumerate((("test", "solid"), ("validation", "dashed"))):
-        yield Series(
-            split, dash, shade, _points(run.manifest["scores"].get(split, {}).get("rounds", []), "round", metric)
-        )
+        if scores := run.manifest.scores.get(split):
+            yield Series(split, dash, shade, _points(scores.rounds, "round", metric))
 
 
-def _drafts(run: Recorded, split: str) -> Iterator[Series]:
+def _drafts(run: ReportedRun, split: str) -> Iterator[Series]:
     points = _points(run.stage("generator"), "epoch", f"{split}_bleu")
     yield Series("the generator", "solid", 0, points)
     for line in run.stage("retrieval"):
-        yield Series("retrieval", "dotted", 1, _level(line.get(f"{split}_bleu"), points))
+        yield Series("retrieval", "dotted", 1, _level(getattr(line, f"{split}_bleu"), points))
 
 
-def _spread(run: Recorded) -> Iterator[Series]:
+def _spread(run: ReportedRun) -> Iterator[Series]:
     yield Series("the last snapshot", "solid", 0, run.spread.get("snapshot", []))
     yield Series("retrieval", "dashed", 1, run.spread.get("retrieval", []))
 
 
-def _detection(run: Recorded) -> Iterator[Series]:
+def _detection(run: ReportedRun) -> Iterator[Series]:
     for line in run.stage("selection"):
-        yield Series("precision", "solid", 0, _points(line["reviewer"], "threshold", "precision"))
-        yield Series("recall", "dashed", 1, _points(line["reviewer"], "threshold", "recall"))
+        yield Series("precision", "solid", 0, _points(line.reviewer, "threshold", "precision"))
+        yield Series("recall", "dashed", 1, _points(line.reviewer, "threshold", "recall"))
 
 
-def _loss(run: Recorded, stage: str) -> Iterator[Series]:
-    curves = (line.get("curve") or [(line["step"], line["loss"])] for line in run.stage(stage))
+def _loss(run: ReportedRun, stage: str) -> Iterator[Series]:
+    curves = (line.curve or [(line.step, line.loss)] for line in run.stage(stage))
     yield Series("training loss", "solid", 0, [(step, loss) for curve in curves for step, loss in curve])
 
 
-def charts_of(runs: Sequence[Recorded]) -> list[Chart]:
+def charts_of(runs: Sequence[ReportedRun]) -> list[Chart]:
     """Every chart for which some run has figures."""
-    rounds = "Round 0 is the first draft, and each later round rewrites it."
-    plans = [
-        *(
-            (f"{METRICS[metric]} by round", rounds, "round", METRICS[metric], [_by_round(run, metric) for run in runs])
-            for metric in ("bleu", "exact_match")
-        ),
-        (
-            "The reviewer by threshold",
-            "How well masking below the threshold finds the wrong tokens of round 0, on validation.",
-            "threshold",
-            "percent",
-            [_detection(run) for run in runs],
-        ),
-        *(
-            (f"Drafts of {split} rows", caption, "epoch", "BLEU", [_drafts(run, split) for run in runs])
-            for split, caption in (
-                ("validation", "Greedy drafts of rows that it never trained on, beside the top retrieved hit."),
-                (
-                    "train",
-                    "The snapshots. Where they far outscore validation, the generator has learned them by heart.",
-                ),
-            )
-        ),
-        (
-            "The spread of draft quality",
-            "Training drafts, by the share of tokens that they have in common with the answer.",
-            "percent in common",
-            "percent of rows",
-            [_spread(run) for run in runs],
-        ),
-        *(
-            (
-                f"The {stage}'s loss",
-                f"The mean per {'row' if stage == 'retriever' else 'token'}, on the rows that it trains on.",
-                "step",
-                "loss",
-                [_loss(run, stage) for run in runs],
-            )
-            for stage in ("generator", "reviewer", "retriever")
-        ),
-    ]
     charts = []
-    for title, caption, x, y, by_run in plans:
+
+    def add(title: str, caption: str, x: str, y: str, series_of: Callable[..., Iterator[Series]], *key: str) -> None:
         series = [
             (run.name, one, COLOURS[number if len(runs) > 1 else one.shade])
-            for number, (run, own) in enumerate(zip(runs, by_run, strict=True))
-            for one in own
+            for number, run in enumerate(runs)
+            for one in series_of(run, *key)
             if one.points
         ]
-        charts += [Chart(title, caption, x, y, series)] if series else []
+        if series:
+            charts.append(Chart(title, caption, x, y, series))
+
+    for metric in ("bleu", "exact_match"):
+        caption = "Round 0 is the first draft, and each later round rewrites it."
+        add(f"{METRIC_NAMES[metric]} by round", caption, "round", METRIC_NAMES[metric], _by_round, metric)
+    caption = "How well masking below the threshold finds the wrong tokens of round 0, on validation."
+    add("The reviewer by threshold", caption, "threshold", "percent", _detection)
+    caption = "Greedy drafts of rows that it never trained on, beside the top retrieved hit."
+    add("Drafts of validation rows", caption, "epoch", "BLEU", _drafts, "validation")
+    caption = "The snapshots. Where they far outscore validation, the generator has learned them by heart."
+    add("Drafts of train rows", caption, "epoch", "BLEU", _drafts, "train")
+    caption = "Training drafts, by the share of tokens that they have in common with the answer."
+    add("The spread of draft quality", caption, "percent in common", "percent of rows", _spread)
+    for stage in ("generator", "reviewer", "retriever"):
+        caption = f"The mean per {'row' if stage == 'retriever' else 'token'}, on the rows that it trains on."
+        add(f"The {stage}'s loss", caption, "step", "loss", _loss, stage)
     return charts

@@ -14,6 +14,7 @@ from sagkit.core.progress import note, warn
 from sagkit.data.folder import ONE_DATASET, SEVERAL_DATASETS, card_config
 from sagkit.data.record import record_of
 from sagkit.data.rows import table_of
+from sagkit.languages.table import LANGUAGES
 from sagkit.models.audit import audit
 
 _EXAMPLE_CHARACTERS = 1500
@@ -67,7 +68,7 @@ def dataset_card(
     stated = terms.licence or (own[0].get("license") if isinstance(own[0].get("license"), str) else None)
     licence = stated or (licences.pop() if len(licences) == 1 else "mixed" if licences else None)
     rows = sum(sum(part["audit"]["splits"].values()) for part in parts)
-    translates = records[0]["source_language"] in ("python", "java", "csharp", "cpp")
+    translates = records[0]["source_language"] in LANGUAGES
     values: dict[str, Any] = {
         "pretty_name": repo_id.partition("/")[2],
         "tags": ["code", "sagkit", *(["synthetic"] if records[0].get("synthetic") else [])],

@@ -1,17 +1,20 @@
 """The report's examples: which rows it shows, and what it highlights in each round."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import chain, zip_longest
 from typing import Any
 
 from rapidfuzz.distance import Indel
 
 from sagkit.core.progress import printable
-from sagkit.languages.tokens import lcs_labels, lexical_tokens, mask_spans, unmasked_parts
+from sagkit.inference.traces import Round
+from sagkit.languages.alignment import lcs_labels
+from sagkit.languages.masks import mask_spans, unmasked_parts
+from sagkit.languages.tokens import lexical_tokens
+from sagkit.runs.folder import StoredPrediction
 
 OUTCOMES = ("closer", "further", "as close")
 MAX_CHARACTERS = 10_000
-Row = Mapping[str, Any]
 # Pieces of code, each with the style that highlights it, or "".
 Marked = list[tuple[str, str]]
 
@@ -39,14 +42,14 @@ def similarity(code: str, references: Sequence[str]) -> list[float]:
     return [Indel.normalized_similarity(tokens, lexical_tokens(shortened(other))) for other in references]
 
 
-def outcome_of(row: Row) -> str:
+def outcome_of(row: StoredPrediction) -> str:
     """Where rewriting took the row: how near its last round is to a reference, against its first."""
-    first, last = (max(similarity(row["rounds"][at]["output"], row["references"])) for at in (0, -1))
+    first, last = (max(similarity(row.trace.rounds[at].output, row.references)) for at in (0, -1))
     return OUTCOMES[0 if last > first else 1 if last < first else 2]
 
 
-def _panes(number: int, one: Row) -> list[tuple[str, Marked]]:
-    draft, output, spans = one["draft"], one["output"], one["mask_spans"]
+def _panes(number: int, one: Round) -> list[tuple[str, Marked]]:
+    draft, output, spans = one.draft, one.output, one.mask_spans
     written = _against(output, draft, "added")
     if draft is None:
         return [("Written", written)]
@@ -60,24 +63,24 @@ def _panes(number: int, one: Row) -> list[tuple[str, Marked]]:
     return [("Draft", doubted), ("Masked", masked), rewrite]
 
 
-def _example(row: Row, outcome: str) -> dict[str, Any]:
-    nearness = similarity(row["prediction"], row["references"])
-    rounds = [_panes(number, one) for number, one in enumerate(row["rounds"])]
+def _example(row: StoredPrediction, outcome: str) -> dict[str, Any]:
+    nearness = similarity(row.trace.prediction, row.references)
+    rounds = [_panes(number, one) for number, one in enumerate(row.trace.rounds)]
     return {
-        "id": printable(row["id"]),
-        "source": printable(shortened(row["source"])),
-        "reference": printable(shortened(row["references"][nearness.index(max(nearness))])),
+        "id": printable(row.id),
+        "source": printable(shortened(row.trace.source)),
+        "reference": printable(shortened(row.references[nearness.index(max(nearness))])),
         "outcome": outcome,
         "rounds": rounds,
-        "answer": min(row["round"], len(rounds) - 1),
+        "answer": min(row.trace.answer_round, len(rounds) - 1),
         "first_shown": min(1, len(rounds) - 1),
     }
 
 
-def examples_of(rows: Sequence[Row], count: int) -> tuple[list[dict[str, Any]], dict[str, int]]:
+def examples_of(rows: Sequence[StoredPrediction], count: int) -> tuple[list[dict[str, Any]], dict[str, int]]:
     """Rows of each outcome in turn, so that failures show as well; and how many rows have each."""
-    by_outcome: dict[str, list[tuple[Row, str]]] = {outcome: [] for outcome in OUTCOMES}
-    for row in sorted(rows, key=lambda row: not any(one["mask_spans"] for one in row["rounds"][:2])):
+    by_outcome: dict[str, list[tuple[StoredPrediction, str]]] = {outcome: [] for outcome in OUTCOMES}
+    for row in sorted(rows, key=lambda row: not any(one.mask_spans for one in row.trace.rounds[:2])):
         by_outcome[outcome := outcome_of(row)].append((row, outcome))
     chosen = list(filter(None, chain.from_iterable(zip_longest(*by_outcome.values()))))[:count]
     return [_example(*one) for one in chosen], {outcome: len(own) for outcome, own in by_outcome.items()}

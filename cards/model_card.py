@@ -11,98 +11,87 @@ from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import redact
 from sagkit.cards.provenance import credits_of, origin_of
 from sagkit.core.settings import flatten
+from sagkit.languages.table import LANGUAGES
+from sagkit.metrics.results import METRIC_NAMES
+from sagkit.runs.manifest import HistoryEntry, RunManifest
 
-METRICS = {"bleu": "BLEU", "exact_match": "Exact match", "codebleu": "CodeBLEU"}
 _REQUEST = "sort the list xs"
-_PROGRAMS = {
-    "python": "print(int(input()) + 1)",
-    "cpp": "int main() { int n; std::cin >> n; std::cout << n + 1; }",
-    "java": "public int next(int n) { return n + 1; }",
-    "csharp": "public int Next(int n) { return n + 1; }",
-}
 
 
-def used_settings(manifest: Mapping[str, Any], history: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def used_settings(manifest: RunManifest, history: Sequence[HistoryEntry]) -> dict[str, Any]:
     """The settings that bore on this run: methods share one schema, and ignore some of it."""
-    stages, settings = {line["stage"] for line in history}, manifest["settings"]
+    stages, settings = {line.stage for line in history}, manifest.settings
     unused = ["checkpoint_minutes", "precision", "trackers"]
     unused += [f"{stage}.epochs" for stage in stages if settings.get(stage, {}).get("steps")]
     unused += [] if settings.get("lora", {}).get("rank") else ["lora."]
-    unused += [] if manifest["inference"]["max_rounds"] else ["queue.", "selection.max_rounds"]
+    unused += [] if manifest.inference.max_rounds else ["queue.", "selection.max_rounds"]
     if "reviewer" not in stages:
         unused += ["reviewer.", "selection.thresholds", "selection.max_hits"]
         unused += ["queue.masked", "queue.whole", "queue.miss", "queue.false"]
     unused += [] if settings["model"]["name"] == "scratch" else ["model.size", "model.architecture"]
     unused += ["generator.", "retriever.name"] if "retriever" in stages else ["retriever."]
-    is_dense = "retriever" not in stages and manifest["inference"]["retriever"] in ("dense", "hybrid")
+    is_dense = "retriever" not in stages and manifest.inference.retriever in ("dense", "hybrid")
     kept = ("retriever.name", "retriever.hybrid") if is_dense else ()
     used = {key: value for key, value in flatten(settings).items() if key in kept or not key.startswith(tuple(unused))}
     return {key: value for key, value in used.items() if value is not None}
 
 
-def chosen_detection(history: Sequence[Mapping[str, Any]]) -> Mapping[str, Any] | None:
-    """The reviewer's figures on validation, at the chosen threshold."""
-    for line in history:
-        if line["stage"] == "selection":
-            return next((one for one in line["reviewer"] if one["threshold"] == line["threshold"]), None)
-    return None
-
-
-def _results(manifest: Mapping[str, Any], record: Mapping[str, Any]) -> Iterator[EvalResult]:
+def _results(manifest: RunManifest, dataset: str | None, record: Mapping[str, Any]) -> Iterator[EvalResult]:
     name = " ".join(str(record["name"] or "unnamed").split())
-    identifier = manifest["published"]["dataset"] or re.sub(r"[^\w./-]+", "-", name)
-    for split, scores in manifest["scores"].items():
-        for metric, label in METRICS.items():
-            if scores.get(metric) is not None:
+    identifier = dataset or re.sub(r"[^\w./-]+", "-", name)
+    for split, scores in manifest.scores.items():
+        for metric, value in scores.metrics().items():
+            if label := METRIC_NAMES.get(metric):
                 yield EvalResult(
-                    task_type="translation" if record["source_language"] in _PROGRAMS else "text-generation",
+                    task_type="translation" if record["source_language"] in LANGUAGES else "text-generation",
                     dataset_type=re.split("[:@]", identifier)[0],
                     dataset_name=name,
                     dataset_split=split,
                     metric_type=metric,
                     metric_name=label,
-                    metric_value=round(scores[metric], 2),
-                    metric_config=scores["protocol"],
-                    metric_args={"signature": scores["signature"]},
+                    metric_value=round(value, 2),
+                    metric_config=scores.protocol,
+                    metric_args={"signature": scores.signature},
                 )
 
 
 def model_card(
-    manifest: Mapping[str, Any],
+    manifest: RunManifest,
     record: Mapping[str, Any],
-    history: Sequence[Mapping[str, Any]],
+    history: Sequence[HistoryEntry],
     limits: Mapping[str, int],
     repo_id: str,
     terms: PushOptions,
 ) -> str:
-    published, base, results = manifest["published"], manifest["base_model"], list(_results(manifest, record))
-    origin = origin_of(record)
-    named = published["dataset"] or (record["name"] if origin == "hub" else "")
+    published, base, origin = manifest.published, manifest.base_model, origin_of(record)
+    assert published and base
+    results = list(_results(manifest, published.dataset, record))
+    named = published.dataset or (record["name"] if origin == "hub" else "")
     values: dict[str, Any] = {
         "library_name": "transformers",
-        "tags": ["code", "sagkit", manifest["method"]],
-        "base_model": base["name"] if base["hub"] else None,
+        "tags": ["code", "sagkit", manifest.method],
+        "base_model": base.name if base.hub else None,
         "datasets": [re.split("[:@]", named)[0]] if "/" in named else None,
         "eval_results": results or None,
         "model_name": repo_id.partition("/")[2] if results else None,
         **licence_metadata(terms.licence),
     }
-    retrieves = bool(manifest["inference"]["retriever"])
+    retrieves = bool(manifest.inference.retriever)
     return rendered(
         "model.md.j2",
         ModelCardData(**values).to_dict(),  # type: ignore[no-untyped-call]
         repo_id=repo_id,
-        run=manifest,
+        run=manifest.as_dict(),
         record=record,
         origin=origin,
         credits=credits_of(record),
         licence=terms.licence,
         rights=redact(terms.rights),
         limits=limits,
-        metrics=METRICS,
+        metrics=METRIC_NAMES,
         settings=used_settings(manifest, history),
-        detection=chosen_detection(history),
+        detection=next((entry.chosen_detection for entry in history if entry.stage == "selection"), None),
         retrieves=retrieves,
-        needs_data=retrieves and not (published["memory"] or published["dataset"]),
-        request=_PROGRAMS.get(record["source_language"], _REQUEST),
+        needs_data=retrieves and not (published.memory or published.dataset),
+        request=language.example if (language := LANGUAGES.get(record["source_language"])) else _REQUEST,
     )

@@ -6,10 +6,10 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sagkit.cards.charts import COLOURS, Recorded, charts_of
+from sagkit.cards.charts import COLOURS, ReportedRun, charts_of
 from sagkit.cards.examples import examples_of
 from sagkit.cards.markdown import figure
-from sagkit.cards.model_card import METRICS, used_settings
+from sagkit.cards.model_card import used_settings
 from sagkit.cards.privacy import redact
 from sagkit.cards.provenance import setting_text
 from sagkit.cards.spread import draft_spread
@@ -17,6 +17,7 @@ from sagkit.cards.upload import public_manifest
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import printable
 from sagkit.core.storage import new_file, require_new_file
+from sagkit.metrics.results import METRIC_NAMES
 from sagkit.runs.folder import RunFolder
 from sagkit.runs.published import RECORD_FILES, locate_run
 
@@ -38,21 +39,21 @@ def _names(given: Sequence[str | Path], folders: Sequence[RunFolder]) -> list[st
     return [printable("/".join(own[-depth:])) for own in parts]
 
 
-def _recorded(name: str, folder: RunFolder) -> Recorded:
+def _recorded(name: str, folder: RunFolder) -> ReportedRun:
     manifest, history = public_manifest(folder.finished_manifest()), folder.history()
-    epochs = [line["epoch"] for line in history if line["stage"] == "generator"]
-    return Recorded(name, manifest, history, draft_spread(folder, max(epochs)) if epochs else {})
+    epochs = [line.epoch for line in history if line.stage == "generator"]
+    return ReportedRun(name, manifest, history, draft_spread(folder, max(epochs)) if epochs else {})
 
 
-def _section(run: Recorded, folder: RunFolder, count: int) -> dict[str, Any]:
-    split = next((name for name in ("test", "validation") if name in run.manifest["scores"]), None)
+def _section(run: ReportedRun, folder: RunFolder, count: int) -> dict[str, Any]:
+    split, stored = run.manifest.scored_split, run.manifest.as_dict()
     examples, outcomes = examples_of(folder.stored_predictions(split) if split else [], count)
     return {
-        **run.manifest,
+        **stored,
         "name": run.name,
         "record": redact(folder.data_record()),
         "split": split,
-        "result": run.manifest["scores"].get(split),
+        "result": stored["scores"].get(split),
         "settings": used_settings(run.manifest, run.history),
         "examples": examples,
         "outcomes": outcomes,
@@ -84,7 +85,7 @@ def report(runs: str | Path | Sequence[str | Path], output: str | Path, *, examp
         runs=sections,
         charts=charts_of(recorded),
         colours=COLOURS,
-        metrics=METRICS,
+        metrics=METRIC_NAMES,
         comparable=len({one["result"]["signature"].split("|sagkit:")[0] for one in sections if one["result"]}) < 2,
     )
     with new_file(path) as partial:

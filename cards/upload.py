@@ -1,4 +1,4 @@
-"""What a push sends. A file that is not listed here stays at home."""
+"""What a push sends. A file that is not listed here is never sent."""
 
 import io
 import json
@@ -23,6 +23,7 @@ from sagkit.data.folder import open_folder
 from sagkit.data.rows import CORE_COLUMNS, SPLITS, table_of
 from sagkit.retrieval.loading import BM25
 from sagkit.runs.folder import RunFolder
+from sagkit.runs.manifest import ModelName, Published, RunManifest
 from sagkit.runs.published import CHECKPOINT_FILES, MEMORY_FILE, RUN_FILES, memory_digest
 
 CARD = "README.md"
@@ -86,39 +87,36 @@ def _checkpoint_files(folder: Path, inside: str) -> dict[str, Path | bytes]:
     return {inside + path.name: redact_config(path) if path.name.endswith("config.json") else path for path in paths}
 
 
-def public_manifest(manifest: Mapping[str, Any]) -> dict[str, Any]:
+def public_manifest(manifest: RunManifest) -> RunManifest:
     """A run's manifest, with its models under names that tell nothing of this machine."""
-    public: dict[str, Any] = redact(manifest)
+    public = RunManifest.model_validate(redact(manifest.as_dict()))
     for group, setting in (("model", "name"), ("reviewer", "model"), ("retriever", "name")):
-        key, name = f"base_{group}", manifest["settings"].get(group, {}).get(setting)
-        if name and name != BM25:
-            # A relative path looks like a Hub id, so only the run's own record can vouch for one.
-            public[key] = public.get(key) or {"name": last_name(name), "hub": False}
-            public["settings"][group][setting] = public[key]["name"]
+        if (name := manifest.settings.get(group, {}).get(setting)) and name != BM25:
+            # A relative path looks like a Hub id, so only the run's record can vouch for one.
+            base = getattr(public, f"base_{group}") or ModelName(name=last_name(name), hub=False)
+            setattr(public, f"base_{group}", base)
+            public.settings[group][setting] = base.name
     return public
 
 
 def _run_upload(folder: RunFolder, terms: PushOptions) -> Upload:
     manifest = public_manifest(folder.finished_manifest())
-    if "published" in manifest:
+    if manifest.published:
         raise SagkitError(f"{folder.path} is a copy of a pushed run. Push the folder that `sagkit train` wrote.")
-    if manifest["method"] == "retriever":
+    if manifest.method == "retriever":
         raise SagkitError(f"{folder.path} is a retriever, which goes up inside a run that uses it. Push such a run.")
-    data, record, history = open_folder(folder.data), redact(folder.data_record()), redact(folder.history())
+    data, record, history = open_folder(folder.data), redact(folder.data_record()), folder.history()
     holds = frozenset([MEMORY, *([CRAWLED] if is_crawled(data) else [])] if terms.include_memory else [])
     terms.check_rights(CRAWLED in holds)
     train = data["train"]
-    manifest["published"] = {
-        "memory": terms.include_memory,
-        "dataset": terms.dataset or loadable_name(record),
-        "memory_digest": memory_digest(train),
-    }
+    dataset = terms.dataset or loadable_name(record)
+    manifest.published = Published(memory=terms.include_memory, dataset=dataset, memory_digest=memory_digest(train))
     files = _checkpoint_files(folder.generator, "")
-    if manifest["inference"]["threshold"] is not None:
+    if manifest.inference.threshold is not None:
         files |= _checkpoint_files(folder.reviewer, "reviewer/")
-    if manifest["inference"]["retriever"] not in (None, BM25):
+    if manifest.inference.retriever not in (None, BM25):
         files |= _checkpoint_files(folder.retriever, "retriever/")
-    files["history.jsonl"] = "".join(json.dumps(line) + "\n" for line in history).encode()
+    files["history.jsonl"] = "".join(json.dumps(redact(line.as_dict())) + "\n" for line in history).encode()
     splits = {"train": len(train)} if terms.include_memory else {}
     files[f"data/{MANIFEST}"] = _as_json({**stamp("dataset"), "splits": splits, "record": record})
     if terms.include_memory:
@@ -127,7 +125,7 @@ def _run_upload(folder: RunFolder, terms: PushOptions) -> Upload:
         files[MEMORY_FILE] = memory.getvalue()
     limits = json.loads((folder.generator / "config.json").read_bytes())["sagkit"]
     card = partial(model_card, manifest, record, history, limits)
-    return Upload("model", files, {MANIFEST: {**stamp("run"), **manifest}}, holds, card)
+    return Upload("model", files, {MANIFEST: {**stamp("run"), **manifest.as_dict()}}, holds, card)
 
 
 def _configurations(folder: Path) -> dict[str, Path]:

@@ -23,7 +23,7 @@ from sagkit.crawlers.store import Store
 from sagkit.crawlers.translations import RowSettings, Solved, splits_of, token_lengths, translation_set
 from sagkit.data.download import cache_folder
 from sagkit.data.record import with_record, with_step
-from sagkit.languages.syntax import checked_language
+from sagkit.languages.table import checked_language
 
 _OF_THE_SITE = ("permission", "base_url", "delay", "cache", "offline")
 

@@ -6,14 +6,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from sagkit.core.errors import SagkitError
+from sagkit.languages.table import LANGUAGES
 
 _MAX_CONTESTS = 2000
-_LANGUAGES = {
-    "cpp": r"C\+\+",
-    "java": r"Java\d*( |\(|$)",
-    "csharp": r"C#",
-    "python": r"(PyPy3|Python ?3|Python( \((?!2\.)|$))(?!.*(Cython|Codon))",
-}
 
 
 class UnusableSubmission(Exception):
@@ -51,7 +46,7 @@ class Source(Protocol):
 
 def language_named(name: str) -> str | None:
     """sagkit's language for one of AtCoder's names, of any era."""
-    return next((ours for ours, pattern in _LANGUAGES.items() if re.match(pattern, name.strip())), None)
+    return next((key for key, language in LANGUAGES.items() if re.match(language.atcoder, name.strip())), None)
 
 
 def contests_in(text: str) -> list[str]:

@@ -15,7 +15,7 @@ from sagkit.execution.settings import Execution
 from sagkit.execution.toolchain import Toolchain
 from sagkit.languages.comments import without_comments
 from sagkit.languages.syntax import parses
-from sagkit.languages.tokens import lexical_tokens
+from sagkit.languages.table import LANGUAGES
 
 _MAX_CHARACTERS = 256 * 2**10
 
@@ -54,7 +54,7 @@ class ProgramFilter:
         if len(raw := submission.code().removeprefix("\ufeff")) > _MAX_CHARACTERS:
             raise UnusableSubmission("too_long")
         code = without_comments(raw, language)
-        tokens = lexical_tokens(code)
+        tokens = LANGUAGES[language].tokens(code)
         if not 0 < len(tokens) <= self._settings.max_tokens:
             raise UnusableSubmission("too_long" if tokens else "empty")
         # Macros defeat the other languages' parsers on sound programs.

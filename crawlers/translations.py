@@ -14,7 +14,7 @@ from sagkit.core.progress import warn
 from sagkit.core.settings import Settings
 from sagkit.crawlers.problems import Problem
 from sagkit.crawlers.programs import Program
-from sagkit.data.rows import CORE_COLUMNS, SPLITS, TYPES, dataset_of, spread
+from sagkit.data.rows import CORE_COLUMNS, SPLITS, TYPES, dataset_of, quantiles
 
 _COLUMNS = {
     **{name: TYPES[name] for name in CORE_COLUMNS},
@@ -102,4 +102,4 @@ def token_lengths(solved: Solved, language: str) -> dict[str, Any]:
     """The kept programs' lengths in words and symbols. The histogram's keys are its bins' upper ends."""
     lengths = [len(program.tokens) for _, programs in solved for program in programs[language]]
     bins = Counter(-(-length // _BIN) * _BIN for length in lengths)
-    return {"programs": len(lengths), **spread(lengths), "histogram": {str(end): bins[end] for end in sorted(bins)}}
+    return {"programs": len(lengths), **quantiles(lengths), "histogram": {str(end): bins[end] for end in sorted(bins)}}

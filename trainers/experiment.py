@@ -3,7 +3,7 @@
 import json
 import statistics
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +11,24 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.plugins import load_plugin
 from sagkit.core.processes import on_main_process
 from sagkit.core.progress import note
+from sagkit.core.records import returns_dict
 from sagkit.core.storage import MANIFEST, new_folder, read_manifest, write_json_lines, write_manifest
 from sagkit.data.loading import Data
+from sagkit.metrics.results import Comparison, SeedMeans
 from sagkit.models.device import get_device
 from sagkit.runs.comparison import compare
 from sagkit.runs.controls import RERANKED_HITS
 from sagkit.runs.evaluation import evaluate
 from sagkit.runs.run import Run
-from sagkit.trainers.base import Trainer
 from sagkit.trainers.grid import Cell, Grid, name_of, read_grid
-from sagkit.trainers.training import chosen_recipe, settled, train, with_names
+from sagkit.trainers.method import BaseTrainer
+from sagkit.trainers.training import choose_recipe, resolve_settings, train, with_names
 
 
 def _check(grid: Grid, cell: Cell, recipe: str | Path | None, data: Data | None, settings: Mapping[str, Any]) -> None:
     """Find a mistake in the last run before the first has taken hours."""
-    kind: type[Trainer] = load_plugin("trainer", cell.method)
-    settled(chosen_recipe(kind, recipe, data, settings), settings)
+    kind: type[BaseTrainer] = load_plugin("trainer", cell.method)
+    resolve_settings(kind, choose_recipe(kind, recipe, data, settings), settings)
     asked = grid.evaluate
     if (asked.masks or asked.threshold or max(asked.hits or [1]) > 1) and not kind.reviews:
         raise SagkitError(f"{cell.method} has no reviewer, so it cannot be evaluated by masks, threshold or hits.")
@@ -56,29 +58,23 @@ def _evaluated(run: Run, options: Mapping[str, Any], file: Path) -> Path:
         note(f"Evaluating {file.stem} with {file.parent.name}.")
         # Like the later ranks, the first is to be one hit.
         ranked: dict[str, Any] = {"hits": 1} if {"retrieval_rank", "oracle_rerank"} & set(options) else {}
-        predictions = evaluate(run, resamples=0, **(ranked | dict(options)))["predictions"]
+        predictions = evaluate.typed(run, resamples=0, **(ranked | dict(options))).predictions
         on_main_process(lambda: write_json_lines(file, predictions))
     return file
 
 
-def _means(kinds: Sequence[str], result: Mapping[str, Any]) -> list[dict[str, Any]]:
-    seeds = defaultdict(list)
-    for kind, system in zip(kinds, result["systems"], strict=True):
-        seeds[kind].append(system)
-    return [
-        {"name": kind, "oracle": systems[0]["oracle"], "seeds": len(systems)}
-        | {
-            metric: {
-                "mean": statistics.mean(scores := [one[metric] for one in systems]),
-                "sd": statistics.stdev(scores),
-            }
-            for metric in result["metrics"]
-        }
-        for kind, systems in seeds.items()
-        if len(systems) > 1
-    ]
+def _means(kinds: Sequence[str], result: Comparison) -> Iterator[SeedMeans]:
+    by_kind = defaultdict(list)
+    for kind, system in zip(kinds, result.systems, strict=True):
+        by_kind[kind].append(system)
+    for kind, systems in by_kind.items():
+        if len(systems) > 1:
+            scores = {metric: [system.metrics()[metric] for system in systems] for metric in result.metrics}
+            means = {key: {"mean": statistics.mean(row), "sd": statistics.stdev(row)} for key, row in scores.items()}
+            yield SeedMeans(name=kind, oracle=systems[0].oracle, seeds=len(systems), **means)
 
 
+@returns_dict
 def run_experiment(
     experiment: str | Path,
     output: str | Path,
@@ -89,7 +85,7 @@ def run_experiment(
     recipe: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     **reading: Any,
-) -> dict[str, Any]:
+) -> Comparison:
     """Run a shipped experiment or a TOML file in the folder `output`, and give what `compare` does.
 
     The other arguments are `train`'s, and go over the file's. With several seeds, `means` has their mean scores.
@@ -110,28 +106,28 @@ def run_experiment(
     steps: dict[str, int] = {}
     for number, cell in enumerate(reversed(cells), 1):
         note(f"Run {number} of {len(cells)}: {cell.name}")
-        own = shared | cell.settings | ({} if cell.kind == cells[-1].kind else steps)
-        run = train(cell.method, data, recipe=recipe, settings=own, output=folder / cell.name, resume=True, **reading)
+        cell_settings = shared | cell.settings | ({} if cell.kind == cells[-1].kind else steps)
+        run = train(
+            cell.method, data, recipe=recipe, settings=cell_settings, output=folder / cell.name, resume=True, **reading
+        )
         if grid.equal_steps and number == 1:
-            steps = {"generator.steps": run.manifest["planned_steps"]}
-        if (split := next((name for name in ("test", "validation") if name in run.manifest["scores"]), None)) is None:
+            steps = {"generator.steps": run.record.planned_steps}
+        if (split := run.record.scored_split) is None:
             raise SagkitError("The held-out rows have no reference answers, so there is nothing to compare on.")
-        files[cell.name] = [
-            _evaluated(
-                run, options | {"split": split}, folder / "predictions" / name_of(values=options) / f"{cell.name}.jsonl"
-            )
-            if options
-            else run.path
-            for options in grid.evaluations()
-        ]
+        files[cell.name] = []
+        for options in grid.evaluations():
+            file = folder / "predictions" / name_of(values=options) / f"{cell.name}.jsonl"
+            files[cell.name].append(_evaluated(run, options | {"split": split}, file) if options else run.path)
 
     varying = {key for key, values in grid.evaluate.model_dump(exclude_none=True).items() if len(values) > 1}
-    ways = [
-        [name_of(values={key: one[key] for key in one if key in varying})] if varying else []
-        for one in grid.evaluations()
-    ]
-    order = [(cell, place, way) for place, way in enumerate(ways) for cell in cells]
-    result = compare([files[cell.name][place] for cell, place, _ in order], data=run.data, split=split)
-    for system, (cell, _, way) in zip(result["systems"], order, strict=True):
-        system["name"] = ",".join([cell.name, *way])
-    return result | {"means": _means([",".join([cell.kind, *way]) for cell, _, way in order], result)}
+    paths, names, kinds = [], [], []
+    for place, options in enumerate(grid.evaluations()):
+        suffix = "," + name_of(values={key: options[key] for key in options if key in varying}) if varying else ""
+        paths += [files[cell.name][place] for cell in cells]
+        names += [cell.name + suffix for cell in cells]
+        kinds += [cell.kind + suffix for cell in cells]
+    result = compare.typed(paths, data=run.data, split=split)
+    for system, name in zip(result.systems, names, strict=True):
+        system.name = name
+    result.means = list(_means(kinds, result))
+    return result

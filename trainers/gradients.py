@@ -49,7 +49,7 @@ class Gradients:
         self._name, self._trainable, self._settings = name, trainable, settings
         self.parameters = [parameter for parameter in trainable.model.parameters() if parameter.requires_grad]
         self._device = self.parameters[0].device
-        self._way = ForwardConfig(compute_dtype(precision, self._device), True)
+        self._config = ForwardConfig(compute_dtype(precision, self._device), True)
         self._share = math.ceil(settings.batch_size / rank_and_world_size()[1])
         self.micro_batch_size = min(settings.micro_batch_size or self._share, self._share)
         *starts, end = accumulate((round_up(parameter.numel(), _BLOCK) for parameter in self.parameters), initial=0)
@@ -73,7 +73,7 @@ class Gradients:
             for model in models:
                 if model.supports_gradient_checkpointing:
                     model.activation_checkpointing_enable({"use_reentrant": False})
-        self._way, self._graphs = replace(self._way, recompute=True), None
+        self._config, self._graphs = replace(self._config, gradient_checkpointing=True), None
         return True
 
     def release(self) -> None:
@@ -81,8 +81,8 @@ class Gradients:
             parameter.grad = None
 
     def _backward(self, tensors: Sequence[Tensor]) -> None:
-        with autocast(self._device, self._way.dtype):
-            loss = self._trainable.loss(self._way, *tensors)
+        with autocast(self._device, self._config.dtype):
+            loss = self._trainable.loss(self._config, *tensors)
         loss.backward()  # type: ignore[no-untyped-call]
         self._loss += loss.detach()
 
@@ -127,7 +127,7 @@ class Gradients:
         elif self.micro_batch_size > 1:
             self.micro_batch_size = math.ceil(self.micro_batch_size / 2)
             note(f"The {self._name}'s batch does not fit. Trying micro-batches of {self.micro_batch_size}.")
-        elif not self._way.recompute and self._recompute():
+        elif not self._config.gradient_checkpointing and self._recompute():
             note(f"A single row does not fit, so the {self._name} trains with gradient checkpointing.")
         else:
             raise SagkitError(

@@ -12,8 +12,8 @@ from pydantic import BeforeValidator, Field
 from sagkit.core.errors import SagkitError, choices
 from sagkit.core.settings import Settings, flatten
 from sagkit.data.text import read_toml
-from sagkit.runs.controls import Masks
-from sagkit.runs.run import MAX_HITS, MAX_ROUNDS
+from sagkit.inference.config import MAX_HITS, MAX_ROUNDS
+from sagkit.reviewers.controls import Masks
 from sagkit.trainers.settings import Threshold
 
 _SHIPPED = Path(__file__).with_name("experiments")

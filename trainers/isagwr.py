@@ -1,13 +1,16 @@
 """Algorithm 1 of "ISAGWR: Iterative Self-augmented Generation with Reviewer"."""
 
-from sagkit.trainers.base import Trainer
-from sagkit.trainers.reviewer import reviewer_rows, train_reviewer
-from sagkit.trainers.selection import choose_on_validation
+from collections.abc import Sequence
+
+from sagkit.generators.base import Generator
+from sagkit.runs.folder import RunFolder
+from sagkit.trainers.reviewer import most_reviewer_steps, reviewer_rows, save_initial_reviewer, train_reviewer
+from sagkit.trainers.sag import SagTrainer
+from sagkit.trainers.settings import RunSettings
 from sagkit.transforms.queue import SnapshotQueue
 
 
-class IsagwrTrainer(Trainer):
-    retrieves = True
+class IsagwrTrainer(SagTrainer):
     reviews = True
 
     def fit(self) -> None:
@@ -21,4 +24,12 @@ class IsagwrTrainer(Trainer):
         reviewer = train_reviewer(self, reviewer_rows(self.folder.snapshots(), self.train, self.settings))
 
         # The paper leaves the threshold and the number of rounds open.
-        choose_on_validation(self, reviewer)
+        self.choose_on_validation(reviewer)
+
+    @classmethod
+    def _on_new_run(cls, folder: RunFolder, settings: RunSettings, generator: Generator) -> None:
+        save_initial_reviewer(folder, settings, generator.max_input_tokens)
+
+    def _plan_text(self, sizes: Sequence[int]) -> str:
+        steps = most_reviewer_steps(self.settings, len(self.train), len(sizes))
+        return f"{super()._plan_text(sizes)}, then at most {steps:,} reviewer steps"

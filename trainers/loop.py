@@ -17,12 +17,13 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.processes import rank_and_world_size
 from sagkit.core.progress import note, progress
 from sagkit.models.batches import Example
+from sagkit.runs.manifest import HistoryEntry
 from sagkit.trainers.checkpoints import read_checkpoint_state, save_checkpoint
 from sagkit.trainers.gradients import Gradients, Trainable
 from sagkit.trainers.micro_batches import MicroBatchLog
 from sagkit.trainers.settings import MAX_EPOCHS, RunSettings, StageSettings
 
-_BATCHES_A_POOL = 50
+_BATCHES_PER_POOL = 50
 _STEPS_A_MARK, _MOST_MARKS = 20, 10
 _WORK_A_SAVE = 10
 
@@ -31,8 +32,9 @@ def planned_steps(epoch_sizes: Sequence[int], stage: StageSettings) -> int:
     return stage.steps or sum(math.ceil(size / stage.batch_size) for size in epoch_sizes)
 
 
-def planned_epochs(stage: StageSettings, sizes_of: Callable[[int], list[int]]) -> list[int]:
-    """The rows of each of the stage's epochs, or of as many as its `steps` take. `sizes_of` takes that number."""
+def planned_epochs(stage: StageSettings, rows: int | Callable[[int], list[int]]) -> list[int]:
+    """The size of each epoch that the stage's `epochs` or `steps` take. Growing epochs give `rows` as a function."""
+    sizes_of = rows if callable(rows) else lambda epochs: [rows] * epochs
     if stage.steps is None:
         return sizes_of(stage.epochs)
     sizes = sizes_of(MAX_EPOCHS)
@@ -47,9 +49,9 @@ def shuffled_batches(examples: Sequence[Example], size: int, seed: str) -> list[
     chance, order = random.Random(seed), list(examples)
     chance.shuffle(order)
     batches = []
-    for start in range(0, len(order), size * _BATCHES_A_POOL):
-        pool = order[start : start + size * _BATCHES_A_POOL]
-        # Coarsely by output, then by input, so that both sides are of a length.
+    for start in range(0, len(order), size * _BATCHES_PER_POOL):
+        pool = order[start : start + size * _BATCHES_PER_POOL]
+        # Coarsely by output length, then by input length, so that both sides have little padding.
         pool.sort(key=lambda example: (round(3 * math.log(len(example.labels))), len(example.inputs)))
         batches += [pool[first : first + size] for first in range(0, len(pool), size)]
     chance.shuffle(batches)
@@ -57,7 +59,7 @@ def shuffled_batches(examples: Sequence[Example], size: int, seed: str) -> list[
 
 
 @dataclass
-class _Position:
+class _TrainerState:
     epoch: int = 1
     batch: int = 0
     step: int = 0
@@ -100,26 +102,23 @@ class TrainingLoop:
         )
         parameters = self._gradients.parameters
         groups: list[dict[str, Any]] = [
-            {
-                "params": [p for p in parameters if p.ndim > 1],
-                "weight_decay": self._settings.weight_decay,
-            },
+            {"params": [p for p in parameters if p.ndim > 1], "weight_decay": self._settings.weight_decay},
             {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
         ]
         self._optimizer = torch.optim.AdamW(groups, fused=True)
         self._stateful = {"model": trainable.model, "optimizer": self._optimizer, **saved_with}
-        self._at = _Position()
+        self._state = _TrainerState()
         self._saved, self._saving = time.monotonic(), 0.0
         if state := read_checkpoint_state(self._checkpoint):
             for key, part in self._stateful.items():
                 part.load_state_dict(state[key])
-            self._at = _Position(**state["position"])
-            note(f"Resuming the {name} after step {self._at.step} of {self._steps}.")
+            self._state = _TrainerState(**state["position"])
+            note(f"Resuming the {name} after step {self._state.step} of {self._steps}.")
 
     def __iter__(self) -> Iterator[int]:
-        while self._at.epoch <= len(self._epoch_sizes):
-            yield self._at.epoch
-            self._at = _Position(epoch=self._at.epoch + 1, step=self._at.step)
+        while self._state.epoch <= len(self._epoch_sizes):
+            yield self._state.epoch
+            self._state = _TrainerState(epoch=self._state.epoch + 1, step=self._state.step)
             # On a GPU, a small dataset's epoch takes less time than writing the model and the optimizer.
             if time.monotonic() - self._saved >= min(_WORK_A_SAVE * self._saving, 60 * self._run.checkpoint_minutes):
                 self._save()
@@ -129,19 +128,21 @@ class TrainingLoop:
         started = time.monotonic()
         if rank_and_world_size()[0] == 0:
             state = {key: part.state_dict() for key, part in self._stateful.items()}
-            save_checkpoint(self._checkpoint, {**state, "position": asdict(self._at)})
+            save_checkpoint(self._checkpoint, {**state, "position": asdict(self._state)})
         self._saved = time.monotonic()
         self._saving = self._saved - started
 
     def _learning_rate(self, step: int) -> float:
         """Linear up, then linear down, to reach zero just after the last planned step."""
-        rising = max(1, round(self._settings.warmup * self._steps))
-        return self._settings.learning_rate * min(step / rising, (self._steps + 1 - step) / (self._steps + 1 - rising))
+        warmup_steps = max(1, round(self._settings.warmup * self._steps))
+        return self._settings.learning_rate * min(
+            step / warmup_steps, (self._steps + 1 - step) / (self._steps + 1 - warmup_steps)
+        )
 
     @contextmanager
     def _recorded_size(self) -> Iterator[None]:
         """Work towards the next step at the micro-batch size that is on record for it, and record any lower one."""
-        step = self._at.step + 1
+        step = self._state.step + 1
         self._gradients.micro_batch_size = self._micro_batches.size_at(step)
         yield
         self._micro_batches.record(step, self._gradients.micro_batch_size)
@@ -153,7 +154,7 @@ class TrainingLoop:
             self._gradients.try_largest(examples, moments)
 
     def _step(self, batch: Sequence[Example]) -> None:
-        step, (rank, processes) = self._at.step + 1, rank_and_world_size()
+        step, (rank, processes) = self._state.step + 1, rank_and_world_size()
         seed = random.Random(f"{self._run.seed}:{self._name}:{step}:{rank}").getrandbits(63)
         labels = sum(len(example.labels) for example in batch)
         with self._recorded_size():
@@ -166,37 +167,41 @@ class TrainingLoop:
         for group in self._optimizer.param_groups:
             group["lr"] = self._learning_rate(step)
         self._optimizer.step()
-        at = self._at
-        self._at = _Position(at.epoch, at.batch + 1, step, at.loss + total, at.labels + labels, at.marks)
+        state = self._state
+        self._state = _TrainerState(
+            state.epoch, state.batch + 1, step, state.loss + total, state.labels + labels, state.marks
+        )
 
     def train(
         self, examples: Sequence[Example], before_step: Callable[[Sequence[Example]], None] | None = None
-    ) -> dict[str, Any]:
+    ) -> HistoryEntry:
         """Finish the current epoch on `examples`, and return its figures for the history."""
-        epoch, planned = self._at.epoch, self._epoch_sizes[self._at.epoch - 1]
+        epoch, planned = self._state.epoch, self._epoch_sizes[self._state.epoch - 1]
         if len(examples) != planned:
             raise ValueError(f"Epoch {epoch} was planned with {planned} rows, and got {len(examples)}.")
         batches = shuffled_batches(examples, self._settings.batch_size, f"{self._run.seed}:{self._name}:{epoch}")
-        del batches[self._at.batch + self._steps - self._at.step :]
+        del batches[self._state.batch + self._steps - self._state.step :]
         marks = max(1, min(len(batches) // _STEPS_A_MARK, _MOST_MARKS))
         marked = {len(batches) * number // marks for number in range(1, marks + 1)}
         self._trainable.model.train()
         self._try_largest(examples)
-        with progress(f"{self._name} {epoch}/{len(self._epoch_sizes)}", len(batches), self._at.batch) as advance:
-            for batch in batches[self._at.batch :]:
+        with progress(f"{self._name} {epoch}/{len(self._epoch_sizes)}", len(batches), self._state.batch) as advance:
+            for batch in batches[self._state.batch :]:
                 if before_step:
                     before_step(batch)
                 self._step(batch)
-                if self._at.batch in marked:
-                    self._at.marks += ((self._at.step, self._at.loss, self._at.labels),)
-                advance(1, f"loss {self._at.loss / self._at.labels:.3f}")
+                if self._state.batch in marked:
+                    self._state.marks += ((self._state.step, self._state.loss, self._state.labels),)
+                advance(1, f"loss {self._state.loss / self._state.labels:.3f}")
                 if time.monotonic() - self._saved >= 60 * self._run.checkpoint_minutes:
                     self._save()
-        return {
-            "rows": sum(map(len, batches)),
-            "step": self._at.step,
-            "loss": self._at.loss / self._at.labels,
-            "curve": self._at.curve(),
-            "learning_rate": self._learning_rate(self._at.step),
-            "micro_batch_size": self._micro_batches.size_at(self._at.step),
-        }
+        return HistoryEntry(
+            stage=self._name,
+            epoch=epoch,
+            rows=sum(map(len, batches)),
+            step=self._state.step,
+            loss=self._state.loss / self._state.labels,
+            curve=self._state.curve(),
+            learning_rate=self._learning_rate(self._state.step),
+            micro_batch_size=self._micro_batches.size_at(self._state.step),
+        )

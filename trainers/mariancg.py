@@ -1,10 +1,21 @@
 """Soliman et al. (2022), "MarianCG: a code generation transformer model inspired by machine translation"."""
 
+from sagkit.core.errors import SagkitError
+from sagkit.generators.base import Generator
+from sagkit.runs.folder import RunFolder
 from sagkit.trainers.seq2seq import Seq2SeqTrainer
+from sagkit.trainers.settings import RunSettings
 
 
 class MarianCgTrainer(Seq2SeqTrainer):
     """Plain fine-tuning of a Marian translation model, decoded with beam search."""
 
     base_recipe = "mariancg"
-    model_type = "marian"
+
+    @classmethod
+    def _on_new_run(cls, folder: RunFolder, settings: RunSettings, generator: Generator) -> None:
+        if (found := generator.model.config.model_type) != "marian":
+            raise SagkitError(
+                f"This method takes a marian model, and {settings.model.name} is a {found}. Name another --model, or "
+                "train this one with seq2seq."
+            )

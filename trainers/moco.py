@@ -81,13 +81,13 @@ class MoCoLoss:
 
         return enqueue
 
-    def loss(self, way: ForwardConfig, sources: Tensor, targets: Tensor, rows: Tensor) -> Tensor:
+    def loss(self, config: ForwardConfig, sources: Tensor, targets: Tensor, rows: Tensor) -> Tensor:
         """Equations 6 to 9, summed over rows."""
         state = self.model
         own = (state.rows == rows[:, None]).int().argmax(1)  # Each row's newest place in the queues.
         alike = (self._kinds[state.rows] == self._kinds[rows][:, None]).any(-1)  # (rows, queue)
         barred = (alike | (state.rows == _EMPTY)).scatter(1, own[:, None], False)
-        vectors = [state.towers[side](way, ids) for side, ids in zip(_SIDES, (sources, targets), strict=True)]
+        vectors = [state.towers[side](config, ids) for side, ids in zip(_SIDES, (sources, targets), strict=True)]
         with autocast(self._device, torch.float32):
             scores = torch.stack(vectors) @ state.queues.flip(0).mT / state.temperature  # (2, rows, queue)
             scores = scores.masked_fill(barred, -torch.inf).flatten(0, 1)

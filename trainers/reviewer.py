@@ -1,5 +1,6 @@
 """The reviewer's data and its training stage."""
 
+import copy
 import random
 from collections.abc import Iterable
 from functools import partial
@@ -12,9 +13,10 @@ from sagkit.core.processes import on_main_process
 from sagkit.core.progress import warn
 from sagkit.data.rows import column, with_drafts
 from sagkit.data.splits import sample
-from sagkit.reviewers.network import Reviewer
+from sagkit.reviewers.network import TrainedReviewer
+from sagkit.runs.folder import RunFolder
 from sagkit.trainers.base import Trainer
-from sagkit.trainers.loop import TrainingLoop, planned_epochs
+from sagkit.trainers.loop import TrainingLoop, planned_epochs, planned_steps
 from sagkit.trainers.settings import RunSettings
 from sagkit.transforms.review import Review
 
@@ -37,25 +39,39 @@ def reviewer_rows(snapshots: Iterable[pa.Table], train: Dataset, settings: RunSe
     return sample(rows.select(sorted(kept)), settings.reviewer.rows, settings.seed)
 
 
-def train_reviewer(trainer: Trainer, rows: Dataset) -> Reviewer | None:
+def save_initial_reviewer(folder: RunFolder, settings: RunSettings, max_input_tokens: int) -> None:
+    """Only one from another checkpoint. By default the reviewer starts from the trained generator's encoder."""
+    if settings.reviewer.model is not None:
+        torch.manual_seed(settings.seed)
+        TrainedReviewer.from_checkpoint(settings.reviewer.model, max_input_tokens).save(folder.initial_reviewer)
+
+
+def most_reviewer_steps(settings: RunSettings, rows: int, snapshots: int) -> int:
+    drafts, stage = min(rows, settings.queue.rows or rows) * snapshots, settings.reviewer
+    return planned_steps([min(drafts, stage.rows or drafts)] * stage.epochs, stage)
+
+
+def train_reviewer(trainer: Trainer, rows: Dataset) -> TrainedReviewer | None:
     """The reviewer trained on labelled `rows`, or None if they have no token to learn from."""
     folder, settings = trainer.folder, trainer.settings
     if folder.reviewer.exists():
-        return Reviewer.open(folder.reviewer)
+        return TrainedReviewer.open(folder.reviewer)
     torch.manual_seed(settings.seed)
     if settings.reviewer.model is None:
-        reviewer = Reviewer.from_generator(trainer.generator)
+        reviewer = TrainedReviewer(copy.deepcopy(trainer.generator.model), trainer.generator.tokenizer)
     else:
-        reviewer = Reviewer.open(folder.initial_reviewer)
-    examples, cut = reviewer.examples(*(column(rows, name) for name in ("source", "draft", "draft_labels")))
-    if cut:
-        warn(f"{cut} of the reviewer's {len(rows)} inputs are cut to {reviewer.max_input_tokens} tokens.")
+        reviewer = TrainedReviewer.open(folder.initial_reviewer)
+    examples, truncated = reviewer.examples(*(column(rows, name) for name in ("source", "draft", "draft_labels")))
+    if truncated:
+        warn(f"{truncated} of the reviewer's {len(rows)} inputs are cut to {reviewer.max_input_tokens} tokens.")
     if not examples:
         warn("Every draft is empty or cut, so this run has no reviewer. Train longer, or raise the input limit.")
         return None
-    sizes = planned_epochs(settings.reviewer, lambda epochs: [len(examples)] * epochs)
+    sizes = planned_epochs(settings.reviewer, len(examples))
     loop = TrainingLoop("reviewer", reviewer, settings, sizes, folder.checkpoints, {})
-    for epoch in loop:
-        trainer.log("reviewer", epoch, {**loop.train(examples), "cut_inputs": cut})
+    for _ in loop:
+        entry = loop.train(examples)
+        entry.cut_inputs = truncated
+        trainer.log_entry(entry)
     on_main_process(partial(reviewer.save, folder.reviewer))
     return reviewer

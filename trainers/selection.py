@@ -1,78 +1,75 @@
-"""Choosing the threshold, and the numbers of hits and rounds. Only validation rows take part."""
+"""Choosing the number of hits, the threshold and the number of rounds. Only validation rows take part."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from sagkit.core.progress import note, warn
+from datasets import Dataset
+
+from sagkit.core.progress import note
 from sagkit.data.rows import column
-from sagkit.inference.predictor import Refiner
-from sagkit.languages.tokens import lcs_labels
+from sagkit.inference.config import InferenceConfig
+from sagkit.inference.predictor import Hits, Predictor
+from sagkit.inference.traces import RoundScores, score_round
+from sagkit.languages.alignment import align
 from sagkit.metrics.scoring import text_scores
-from sagkit.reviewers.network import Reviewer
-from sagkit.runs.evaluation import scores_by_round
-from sagkit.runs.retrieval_memory import open_memory
-from sagkit.trainers.base import Trainer
+from sagkit.reviewers.base import Draft
+from sagkit.runs.manifest import ErrorDetection, HistoryEntry, HitScores
+from sagkit.trainers.settings import SelectionSettings
 
 
-def error_detection(probabilities: Sequence[float], labels: Sequence[int], threshold: float) -> dict[str, Any]:
-    """How well masking below `threshold` finds the wrong tokens, in percent; None where nothing counts."""
+def error_detection(probabilities: Sequence[float], labels: Sequence[int], threshold: float) -> ErrorDetection:
     masked = [label for probability, label in zip(probabilities, labels, strict=True) if probability < threshold]
     found, wrong = masked.count(0), labels.count(0)
-    return {
-        "threshold": threshold,
-        "precision": 100 * found / len(masked) if masked else None,
-        "recall": 100 * found / wrong if wrong else None,
-        "tokens": len(labels),
-        "wrong_tokens": wrong,
-        "masked_tokens": len(masked),
-    }
+    return ErrorDetection(
+        threshold=threshold,
+        precision=100 * found / len(masked) if masked else None,
+        recall=100 * found / wrong if wrong else None,
+        tokens=len(labels),
+        wrong_tokens=wrong,
+        masked_tokens=len(masked),
+    )
 
 
-def best_candidate(candidates: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def best_candidate(candidates: Sequence[RoundScores]) -> RoundScores:
     """The highest BLEU; on a tie, the fewest rounds, then the threshold nearest to a half."""
-    return max(candidates, key=lambda one: (one["bleu"], -one["round"], -abs((one["threshold"] or 0.5) - 0.5)))
+    return max(candidates, key=lambda one: (one.bleu, -one.round, -abs((one.threshold or 0.5) - 0.5)))
 
 
-def _picks(trainer: Trainer, refiner: Refiner, most: int) -> Iterator[tuple[dict[str, Any], list[str]]]:
-    """The scores of round 0 and the hits that it starts from, when it picks among 1, 2, 4, ... and `most`."""
-    sources, groups, references = (column(trainer.validation, name) for name in ("source", "group", "references"))
-    hits = open_memory(trainer.folder, trainer.inference["retriever"], trainer.train).hits(sources, groups, most)
-    for count in sorted({most, *(2**power for power in range(most.bit_length()))}):
-        drafts = refiner.picked(sources, [own[:count] for own in hits])
-        outputs = [trace.prediction for trace in refiner.refine(sources, drafts, None, 0)]
-        yield {"hits": count, **text_scores(outputs, references, trainer.protocol)}, drafts
+def select_inference(
+    predictor: Predictor, validation: Dataset, settings: SelectionSettings, protocol: str, *, reviews: bool
+) -> HistoryEntry:
+    """The choices, with the scores of all that was tried and the reviewer's precision and recall."""
+    sources, groups, references = (column(validation, name) for name in ("source", "group", "references"))
+    hits: Hits = [[draft] for draft in column(validation, "draft")]
+    picks, count = [], 1
+    if reviews and (most := settings.max_hits) > 1:
+        hits = predictor.retrieve(sources, groups, most) or hits
+        for count in sorted({most, *(2**power for power in range(most.bit_length()))}):
+            traces = predictor.predict(sources, [row[:count] for row in hits], InferenceConfig())
+            bleu, exact_match = text_scores([trace.prediction for trace in traces], references, protocol)
+            picks.append(HitScores(hits=count, bleu=bleu, exact_match=exact_match))
+        count = max(picks, key=lambda pick: pick.bleu).hits
+        hits = [[hit] for hit in predictor.select(sources, [row[:count] for row in hits])]
 
-
-def choose_on_validation(trainer: Trainer, reviewer: Reviewer | None) -> None:
-    """Set `trainer.inference`, and log every candidate with the reviewer's precision and recall."""
-    settings = trainer.settings.selection
-    thresholds: Sequence[float | None] = [None] if reviewer is None else settings.thresholds
-    trainer.inference |= {"threshold": None if reviewer is None else 0.5, "max_rounds": settings.max_rounds}
-    if not len(trainer.validation):
-        warn("No validation row is left to choose on, so the run answers with round 0.")
-        return
-
-    sources, drafts, references = (column(trainer.validation, name) for name in ("source", "draft", "references"))
-    refiner, candidates = Refiner(trainer.generator, reviewer), []
-    picks = list(_picks(trainer, refiner, settings.max_hits)) if reviewer and settings.max_hits > 1 else []
-    best, drafts = max(picks, key=lambda pick: pick[0]["bleu"], default=({"hits": 1}, drafts))
-    for threshold in thresholds:
-        traces = refiner.refine(sources, drafts, threshold, settings.max_rounds)
-        table = scores_by_round(traces, references, settings.max_rounds, trainer.protocol)
-        candidates += [{"threshold": threshold, **line} for line in table]
+    candidates = []
+    for threshold in settings.thresholds if reviews else [None]:
+        traces = predictor.predict(sources, hits, InferenceConfig(threshold=threshold, max_rounds=settings.max_rounds))
+        for number in range(settings.max_rounds + 1):
+            candidates.append(score_round(traces, references, number, protocol))
+            candidates[-1].threshold = threshold
     # The threshold is the best for rewriting even where round 0 wins, since `--rounds` can still ask for more.
-    threshold = best_candidate([one for one in candidates if one["round"]])["threshold"]
-    choice = {"hits": best["hits"], "threshold": threshold, "rounds": best_candidate(candidates)["round"]}
-    trainer.inference |= choice
+    threshold = best_candidate([one for one in candidates if one.round]).threshold
+    rounds = best_candidate(candidates).round
 
     detection = []
-    if reviewer is not None:
+    if reviews:
         outputs = [trace.rounds[0].output for trace in traces]
-        labels = [label for row in map(lcs_labels, outputs, references) for label in row]
-        probabilities = [value for row, _ in refiner.reviews(zip(sources, outputs, strict=True)) for value in row]
+        labels = [label for row in align(outputs, references).labels.to_pylist() for label in row]
+        reviewed = predictor.review(list(map(Draft, sources, outputs)))
+        probabilities = [probability for review in reviewed for probability in review.probabilities]
         detection = [error_detection(probabilities, labels, threshold) for threshold in settings.thresholds]
-    tried = {"picks": [scores for scores, _ in picks], "candidates": candidates, "reviewer": detection}
-    trainer.log("selection", 0, {**choice, "rows": len(sources), **tried})
-    if choice["hits"] > 1:
-        note(f"Validation chose to pick among the drafts from {choice['hits']} hits.")
-    note(f"Validation chose round {choice['rounds']}" + (f" and threshold {threshold}." if threshold else "."))
+    if count > 1:
+        note(f"Validation chose to pick among the drafts from {count} hits.")
+    note(f"Validation chose round {rounds}" + (f" and threshold {threshold}." if threshold else "."))
+    entry = HistoryEntry(stage="selection", epoch=0, rows=len(sources), hits=count, threshold=threshold, rounds=rounds)
+    entry.picks, entry.candidates, entry.reviewer = picks, candidates, detection
+    return entry

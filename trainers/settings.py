@@ -1,5 +1,6 @@
 """Every setting of a run. Methods ignore the groups that they do not use, so they can share a recipe."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -14,11 +15,12 @@ from pydantic import (
 )
 
 from sagkit.core.errors import SagkitError
+from sagkit.core.plugins import load_plugin, plugin_names
 from sagkit.core.settings import Settings, Share
+from sagkit.inference.config import MAX_HITS, MAX_ROUNDS
 from sagkit.models.device import Precision
-from sagkit.models.loading import ModelSettings
+from sagkit.models.factory import ModelSettings
 from sagkit.retrieval.loading import BM25
-from sagkit.runs.run import MAX_HITS, MAX_ROUNDS
 from sagkit.transforms.queue import QueueSettings
 
 MAX_EPOCHS = 9999
@@ -88,6 +90,8 @@ def _listed(names: Any) -> Any:
 
 
 class RunSettings(Settings):
+    """A plugin's subclass adds fields, or groups of them as subclasses of `Settings`."""
+
     seed: int = Field(default=0, ge=0, lt=2**32)
     precision: Precision = "auto"
     checkpoint_minutes: NonNegativeFloat = 10
@@ -99,3 +103,11 @@ class RunSettings(Settings):
     reviewer: ReviewerSettings = ReviewerSettings()
     retriever: RetrieverSettings = RetrieverSettings()
     selection: SelectionSettings = SelectionSettings()
+
+
+def checked_settings(kind: type[RunSettings], values: Mapping[str, Any]) -> RunSettings:
+    """Validate a method's settings. Those that only another plugin takes are left out, so they can share a recipe."""
+    unknown = values.keys() - kind.model_fields.keys()
+    others = (load_plugin("trainer", name).settings_class for name in plugin_names("trainer") if unknown)
+    foreign = {key for other in others for key in other.model_fields if key in unknown}
+    return kind.checked({key: value for key, value in values.items() if key not in foreign})

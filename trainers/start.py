@@ -2,7 +2,7 @@
 
 import platform
 from importlib.metadata import version
-from typing import Any
+from pathlib import Path
 
 import torch
 from datasets import DatasetDict
@@ -10,8 +10,9 @@ from datasets import DatasetDict
 from sagkit.core.errors import SagkitError
 from sagkit.core.processes import rank_and_world_size
 from sagkit.core.progress import note
+from sagkit.core.records import Json
 from sagkit.core.settings import flatten
-from sagkit.core.storage import new_folder, write_manifest
+from sagkit.core.storage import new_folder
 from sagkit.data.folder import save_data
 from sagkit.data.overlap import warn_of_leaks
 from sagkit.data.record import record_of
@@ -19,10 +20,11 @@ from sagkit.data.rows import DRAFT_COLUMNS, fingerprint, with_columns
 from sagkit.data.splits import with_validation
 from sagkit.metrics.protocols import check_protocol
 from sagkit.models.device import compute_dtype, get_device
-from sagkit.models.loading import public_name
+from sagkit.models.factory import SCRATCH
 from sagkit.runs.folder import RunFolder
-from sagkit.trainers.base import Trainer
-from sagkit.trainers.settings import RunSettings
+from sagkit.runs.manifest import DataSummary, ModelName, RunManifest
+from sagkit.trainers.method import BaseTrainer
+from sagkit.trainers.settings import RunSettings, checked_settings
 from sagkit.transforms.pipeline import Pipeline
 
 # These change how a run is kept or how much memory it takes, and not its result.
@@ -35,7 +37,13 @@ _FREE_ON_RESUME = (
 )
 
 
-def _environment(settings: RunSettings) -> dict[str, Any]:
+def _public_name(name: str) -> ModelName:
+    if (folder := Path(name).expanduser()).exists():
+        return ModelName(name=folder.resolve().name, hub=False)
+    return ModelName(name=name, hub=name != SCRATCH)
+
+
+def _environment(settings: RunSettings) -> dict[str, str | int | None]:
     device = get_device()
     return {
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
@@ -48,7 +56,7 @@ def _environment(settings: RunSettings) -> dict[str, Any]:
     }
 
 
-def _recorded(steps: Pipeline) -> list[dict[str, Any]]:
+def _recorded(steps: Pipeline) -> list[Json]:
     return [{"mode": transform.name, **transform.recorded_settings()} for transform in steps.transforms]
 
 
@@ -61,7 +69,7 @@ def _prepared(data: DatasetDict, steps: Pipeline) -> DatasetDict:
 
 
 def create_run(
-    folder: RunFolder, method: str, settings: RunSettings, data: DatasetDict, steps: Pipeline, kind: type[Trainer]
+    folder: RunFolder, method: str, settings: RunSettings, data: DatasetDict, steps: Pipeline, kind: type[BaseTrainer]
 ) -> None:
     """Store all that training needs, so that resuming depends on no outside file. Bad input leaves no folder."""
     if "train" not in data:
@@ -73,30 +81,26 @@ def create_run(
     if any("draft" in rows.column_names for rows in data.values()):
         note("The data's own drafts are not used: each method makes the drafts that it will have at inference.")
     data = _prepared(data, steps)
-    overlap = warn_of_leaks(data)
+    leaks = warn_of_leaks(data)
     sizes = {split: len(rows) for split, rows in data.items()}
 
     with new_folder(folder.path) as partial:
         new = RunFolder(partial)
-        parameters = kind._prepare(new, settings, data["train"])
+        parameters = kind.save_initial_models(new, settings, data["train"])
         save_data(data, new.data)
-        manifest = {
-            "method": method,
-            "settings": settings.model_dump(mode="json"),
-            "base_model": public_name(settings.model.name),
-            "base_reviewer": settings.reviewer.model and public_name(settings.reviewer.model),
-            "base_retriever": public_name(settings.retriever.name) if new.retriever.exists() else None,
-            "parameters": parameters,
-            "data": {
-                "name": record["name"],
-                "fingerprint": digest,
-                "steps": _recorded(steps),
-                "splits": sizes,
-                "overlap": overlap,
-            },
-            "environment": environment,
-        }
-        write_manifest(partial, "run", manifest)
+        manifest = RunManifest(
+            method=method,
+            settings=settings.model_dump(mode="json"),
+            base_model=_public_name(settings.model.name),
+            base_reviewer=_public_name(settings.reviewer.model) if settings.reviewer.model else None,
+            base_retriever=_public_name(settings.retriever.name) if new.retriever.exists() else None,
+            parameters=parameters,
+            data=DataSummary(
+                name=record["name"], fingerprint=digest, steps=_recorded(steps), splits=sizes, overlap=leaks
+            ),
+            environment=environment,
+        )
+        new.save_manifest(manifest)
     note(
         f"Training {method} in {folder.path}: {settings.model.name} ({parameters / 1e6:.1f}M "
         f"parameters) on {environment['device']} in {environment['precision']}; "
@@ -109,19 +113,18 @@ def check_resumable(
 ) -> None:
     """Refuse to continue a run with another method, other settings or other data."""
     manifest = folder.manifest()
-    before = flatten(RunSettings.checked(manifest["settings"]).model_dump(mode="json")) | {
-        "the method": manifest["method"]
-    }
+    stored = checked_settings(type(settings), manifest.settings)
+    before = flatten(stored.model_dump(mode="json")) | {"the method": manifest.method}
     now = flatten(settings.model_dump(mode="json")) | {"the method": method}
     changes = [
         f"{key} was {before[key]!r} and is now {value!r}"
         for key, value in now.items()
         if before[key] != value and key not in _FREE_ON_RESUME
     ]
-    if data is not None and fingerprint(data) != manifest["data"]["fingerprint"]:
+    if data is not None and fingerprint(data) != manifest.data.fingerprint:
         changes.append("the data has changed")
-    if steps is not None and _recorded(steps) != manifest["data"]["steps"]:
-        changes.append(f"the steps were {manifest['data']['steps']} and are now {_recorded(steps)}")
+    if steps is not None and _recorded(steps) != manifest.data.steps:
+        changes.append(f"the steps were {manifest.data.steps} and are now {_recorded(steps)}")
     if changes:
         raise SagkitError(
             f"Cannot resume {folder.path}: {'; '.join(changes)}. To continue it as it began, run "

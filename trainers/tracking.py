@@ -1,7 +1,7 @@
 """A run's history, also sent to accelerate's trackers."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
 from uuid import uuid4
@@ -10,6 +10,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.processes import rank_and_world_size
 from sagkit.core.settings import flatten
 from sagkit.runs.folder import RunFolder
+from sagkit.runs.manifest import HistoryEntry
 from sagkit.trainers.settings import RunSettings
 
 
@@ -26,13 +27,13 @@ def _tracker(name: str, folder: RunFolder, settings: RunSettings) -> Any:
         tracker = tracking.TensorBoardTracker("tensorboard", folder.logs)
     else:
         # The id lets a resumed run go on where it was. It is kept apart from the manifest, which may be published.
-        kept = folder.logs / "wandb-id"
-        if not (kept.is_file() and kept.read_text("utf-8")):
-            kept.write_text(uuid4().hex, "utf-8")
-        own = {"id": kept.read_text("utf-8"), "name": folder.path.resolve().name, "dir": folder.logs}
-        tracker = tracking.WandBTracker(os.environ.get("WANDB_PROJECT", "sagkit"), resume="allow", **own)
+        id_file = folder.logs / "wandb-id"
+        if not (id_file.is_file() and id_file.read_text("utf-8")):
+            id_file.write_text(uuid4().hex, "utf-8")
+        options = {"id": id_file.read_text("utf-8"), "name": folder.path.resolve().name, "dir": folder.logs}
+        tracker = tracking.WandBTracker(os.environ.get("WANDB_PROJECT", "sagkit"), resume="allow", **options)
     tracker.start()
-    values = flatten(settings.model_dump(mode="json")) | {"method": folder.manifest()["method"]}
+    values = flatten(settings.model_dump(mode="json")) | {"method": folder.manifest().method}
     tracker.store_init_configuration({key: value if _is_number(value) else str(value) for key, value in values.items()})
     return tracker
 
@@ -50,16 +51,16 @@ class Trackers:
             folder.logs.mkdir(exist_ok=True)
             self._all = [_tracker(name, folder, settings) for name in dict.fromkeys(settings.trackers)]
 
-    def log(self, stage: str, figures: Mapping[str, Any]) -> None:
+    def log(self, entry: HistoryEntry, **more: float | None) -> None:
         if not self._all:
             return
-        steps = {line["stage"]: line.get("step", 0) for line in self._folder.history() if line["stage"] != stage}
-        before = sum(steps.values())
-        numbers = {f"{stage}/{key}": value for key, value in figures.items() if _is_number(value) and key != "step"}
+        before = sum({old.stage: old.step for old in self._folder.history() if old.stage != entry.stage}.values())
+        figures = entry.model_dump(exclude_unset=True, exclude={"step", "epoch"}) | more
+        numbers = {f"{entry.stage}/{key}": value for key, value in figures.items() if _is_number(value)}
         for tracker in self._all:
-            for step, loss in figures.get("curve", ()):
-                tracker.log({f"{stage}/recent_loss": loss}, step=before + step)
-            tracker.log(numbers, step=before + figures.get("step", 0))
+            for step, loss in entry.curve:
+                tracker.log({f"{entry.stage}/recent_loss": loss}, step=before + step)
+            tracker.log(numbers, step=before + entry.step)
 
     def finish(self) -> None:
         for tracker in self._all:

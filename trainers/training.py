@@ -18,12 +18,12 @@ from sagkit.core.storage import MANIFEST, is_free, require_free
 from sagkit.data.loading import Data, load_data
 from sagkit.data.synthetic import DEMO
 from sagkit.models.device import get_device
-from sagkit.models.loading import SCRATCH
+from sagkit.models.factory import SCRATCH
 from sagkit.runs.folder import RunFolder
 from sagkit.runs.run import Run
-from sagkit.trainers.base import Trainer
+from sagkit.trainers.method import BaseTrainer
 from sagkit.trainers.recipe import Recipe, read_recipe
-from sagkit.trainers.settings import RunSettings
+from sagkit.trainers.settings import RunSettings, checked_settings
 from sagkit.trainers.start import check_resumable, create_run
 from sagkit.trainers.tracking import check_trackers
 from sagkit.transforms.pipeline import Pipeline
@@ -45,8 +45,8 @@ def with_names(
     return flatten(settings or {}) | {key: str(name) for key, name in names.items() if name is not None}
 
 
-def chosen_recipe(
-    kind: type[Trainer], recipe: str | Path | None, data: Data | None, overrides: Mapping[str, Any]
+def choose_recipe(
+    kind: type[BaseTrainer], recipe: str | Path | None, data: Data | None, overrides: Mapping[str, Any]
 ) -> Recipe:
     is_demo, model = data is None or (isinstance(data, str) and data == DEMO), overrides.get("model.name")
     if recipe is not None:
@@ -58,13 +58,15 @@ def chosen_recipe(
     return plan.over(read_recipe(kind.base_recipe)) if kind.base_recipe else plan
 
 
-def settled(plan: Recipe, overrides: Mapping[str, Any]) -> tuple[RunSettings, Pipeline]:
+def resolve_settings(
+    kind: type[BaseTrainer], plan: Recipe, overrides: Mapping[str, Any]
+) -> tuple[RunSettings, Pipeline]:
     """The recipe's settings and steps with `overrides` laid over them, and checked."""
     modes = {step["mode"] for step in plan.steps or []}
     for_steps = {key: value for key, value in overrides.items() if key.partition(".")[0] in modes}
     steps = Pipeline.from_steps(plan.steps or [], for_steps)
     others = {key: value for key, value in overrides.items() if key not in for_steps}
-    settings = RunSettings.checked(with_overrides(plan.values, others))
+    settings = checked_settings(kind.settings_class, with_overrides(plan.values, others))
     check_trackers(settings.trackers)
     return settings, steps
 
@@ -103,29 +105,23 @@ def train(
     five arguments go to `load_data`. To `resume`, `method` and `output` are enough; anything else that is
     given must agree with the run.
     """
-    kind: type[Trainer] = load_plugin("trainer", method)
+    kind: type[BaseTrainer] = load_plugin("trainer", method)
     get_device()  # Joins the launcher's other processes.
     path = Path(output).expanduser() if output else on_main_process(lambda: _default_output(method, resume))
     folder, resuming = RunFolder(path), on_main_process(lambda: _has_run(path, resume))
 
     overrides = with_names(settings, model, retriever)
     if resuming and recipe is None:
-        plan = Recipe(folder.manifest()["settings"])
+        plan = Recipe(folder.manifest().settings)
     else:
-        plan = chosen_recipe(kind, recipe, data, overrides)
-    resolved, steps = settled(plan, overrides)
+        plan = choose_recipe(kind, recipe, data, overrides)
+    resolved, steps = resolve_settings(kind, plan, overrides)
 
     def loaded(given: Data | None) -> DatasetDict:
         if given is None:
             raise SagkitError(f"The recipe {recipe} names no data. Add --data.")
-        return load_data(
-            given,
-            from_folder=from_folder,
-            targets=targets,
-            source_column=source_column,
-            target_column=target_column,
-            group_column=group_column,
-        )
+        columns = {"source_column": source_column, "target_column": target_column}
+        return load_data(given, from_folder=from_folder, targets=targets, group_column=group_column, **columns)
 
     if resuming:
         asked = None if recipe is None else steps
@@ -138,7 +134,7 @@ def train(
 
     with ExitStack() as stack:
         on_main_process(lambda: stack.enter_context(folder.locked()))
-        if "scores" in folder.manifest():
+        if "scores" in folder.manifest().model_fields_set:
             note(f"{path} has already finished.")
         else:
             try:

@@ -8,6 +8,7 @@ import typer
 
 import sagkit
 from sagkit.cli import options, push
+from sagkit.cli.allocator import keep_freed_memory
 from sagkit.cli.data_display import show_saved
 from sagkit.core.errors import SagkitError
 from sagkit.core.storage import require_free, require_new_file
@@ -69,6 +70,8 @@ def augment(
         require_new_file(save_pipeline)
     loaded = cache(partial(sagkit.load_data, data, **reading))
     push.check_early(repo_id, "dataset", terms, loaded)
+    if keys or any(str(getattr(step, "retriever", "bm25")).lower() != "bm25" for step in pipeline.transforms):
+        keep_freed_memory()
     result = pipeline(loaded())
     sagkit.save_data(result, output)
     if save_pipeline is not None:

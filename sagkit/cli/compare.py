@@ -27,7 +27,7 @@ def compare(
 ) -> None:
     """Compare systems on the same rows, with confidence intervals and a paired test."""
     keywords, rows = scoring_options.keywords(scoring), scoring_options.loaded(data, reading)
-    result = sagkit.compare(
+    result = sagkit.compare.typed(
         systems, references or (), reference_column=reference_column, data=rows, split=split, **keywords
     )
     show_comparison(result, "json" if as_json else form)

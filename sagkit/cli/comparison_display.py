@@ -2,38 +2,38 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from sagkit.cli.score_display import LABELS
 from sagkit.core.progress import printable
 
+if TYPE_CHECKING:
+    from sagkit.metrics.results import Comparison, SeedMeans, SystemScores
+
 Format = Annotated[Literal["table", "markdown", "latex", "json"], typer.Option("--format", help="How to print it.")]
 _LATEX_WORDS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "|": "bar", "<": "less", ">": "greater"}
 _Rows = Sequence[Sequence[str]]
 
 
-def _name(system: Mapping[str, Any]) -> str:
-    return printable(" ".join(system["name"].split())) + (" (oracle)" if system["oracle"] else "")
+def _name(system: "SystemScores | SeedMeans") -> str:
+    return printable(" ".join(system.name.split())) + (" (oracle)" if system.oracle else "")
 
 
-def _rows(result: Mapping[str, Any]) -> list[list[str]]:
+def _rows(result: "Comparison") -> list[list[str]]:
     rows = [["Metric", "System", "Score [95% interval]", "Difference [95% interval]", "p"]]
-    for metric in result["metrics"]:
-        for system in result["systems"]:
-            score = "{:.2f} [{:.2f}, {:.2f}]".format(system[metric], *system["intervals"][metric])
+    for metric in result.metrics:
+        for system in result.systems:
+            score = "{:.2f} [{:.2f}, {:.2f}]".format(system.metrics()[metric], *system.intervals[metric])
             versus = ["baseline", ""]
-            if gap := (system["against_baseline"] or {}).get(metric):
-                versus = [
-                    "{:+.2f} [{:+.2f}, {:+.2f}]".format(gap["difference"], *gap["interval"]),
-                    f"{gap['p_value']:.3g}",
-                ]
+            if gap := (system.against_baseline or {}).get(metric):
+                versus = ["{:+.2f} [{:+.2f}, {:+.2f}]".format(gap.difference, *gap.interval), f"{gap.p_value:.3g}"]
             rows.append([LABELS.get(metric, metric), _name(system), score, *versus])
-        for mean in result.get("means", ()):
-            score = "{mean:.2f} (sd {sd:.2f})".format(**mean[metric])
-            rows.append([LABELS.get(metric, metric), f"{_name(mean)}, mean of {mean['seeds']} seeds", score, "", ""])
+        for mean in result.means:
+            score = "{mean:.2f} (sd {sd:.2f})".format(**getattr(mean, metric))
+            rows.append([LABELS.get(metric, metric), f"{_name(mean)}, mean of {mean.seeds} seeds", score, "", ""])
     return rows
 
 
@@ -61,9 +61,8 @@ def _latex(rows: _Rows, signature: str) -> list[str]:
     return [f"% {signature}", r"\begin{tabular}{llrrr}", *table, r"\end{tabular}"]
 
 
-def show_comparison(result: Mapping[str, Any], form: str) -> None:
-    """Show what `compare` gives."""
+def show_comparison(result: "Comparison", form: str) -> None:
     if form == "json":
-        return print(json.dumps(result, indent=2))
+        return print(json.dumps(result.as_dict(), indent=2))
     render = {"table": _table, "markdown": _markdown, "latex": _latex}[form]
-    return print("\n".join(render(_rows(result), result["signature"])))
+    return print("\n".join(render(_rows(result), result.signature)))

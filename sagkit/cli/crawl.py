@@ -10,13 +10,14 @@ import sagkit
 from sagkit.cli import options
 from sagkit.cli.data_display import show_saved, show_token_lengths
 from sagkit.cli.options import option
+from sagkit.languages.table import LANGUAGE_NAMES
 
 _SETTINGS = {
     "contests": option(str | None, None, "Ids and ranges. [default: abc150-abc233]", metavar="LIST"),
     "pairs": option(
         list[str] | None,
         None,
-        "Of cpp, java, csharp and python; repeatable. [default: cpp:python]",
+        f"Two of {LANGUAGE_NAMES}; repeatable. [default: cpp:python]",
         "--pair",
         metavar="A:B",
     ),

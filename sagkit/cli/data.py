@@ -9,6 +9,7 @@ import sagkit
 from sagkit.cli import options
 from sagkit.cli.data_display import show_audit, show_catalogue, show_description, show_saved
 from sagkit.core.storage import require_free
+from sagkit.languages.table import LANGUAGE_NAMES
 
 data_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Find, fetch, split and audit datasets.")
 
@@ -83,7 +84,7 @@ def split(
 def audit(
     data: options.DataArgument,
     language: Annotated[
-        str | None, typer.Option(metavar="NAME", help="python, java, csharp or cpp. [default: the data's own]")
+        str | None, typer.Option(metavar="NAME", help=f"{LANGUAGE_NAMES}. [default: the data's own]")
     ] = None,
     similarity: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Tokens that near texts have in common. [default: 0.95]")
@@ -101,7 +102,7 @@ def audit(
     """Report leaks between splits, duplicates, targets that do not parse, and lengths."""
     from sagkit.data.minhash import SIMILARITY
 
-    report = sagkit.audit(
+    report = sagkit.audit.typed(
         sagkit.load_data(data, **reading),
         language=language,
         similarity=SIMILARITY if similarity is None else similarity,
@@ -110,6 +111,6 @@ def audit(
         max_output_tokens=max_output_tokens,
     )
     if as_json:
-        print(json.dumps(report, indent=2))
+        print(json.dumps(report.as_dict(), indent=2))
     else:
         show_audit(report)

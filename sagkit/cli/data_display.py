@@ -11,6 +11,8 @@ from sagkit.core.progress import printable
 if TYPE_CHECKING:
     from datasets import DatasetDict
 
+    from sagkit.models.audit import Audit, TokenizerAudit
+
 _SPLITS = ("train", "validation", "test")
 _SHOWN_CHARACTERS = 600
 
@@ -67,18 +69,7 @@ def show_description(description: Mapping[str, Any]) -> None:
     """Show an entry of `list_data`, or what `describe_data` gives."""
     lines = {**description, "rows": _sizes(description["splits"]), "languages": _languages(description)}
     lines["columns"] = ", ".join(description.get("columns", ()))
-    for key in (
-        "name",
-        "about",
-        "rows",
-        "columns",
-        "languages",
-        "protocol",
-        "licence",
-        "citation",
-        "permission",
-        "caution",
-    ):
+    for key in "name about rows columns languages protocol licence citation permission caution".split():  # noqa: SIM905
         if lines.get(key):
             show_field(key, str(lines[key]))
     for step in description.get("steps", ()):
@@ -96,10 +87,10 @@ def show_description(description: Mapping[str, Any]) -> None:
                     show_field(f"  {key.removesuffix('_draft')}", text[:_SHOWN_CHARACTERS], (rest, "dim"))
 
 
-def _show_overlap(report: Mapping[str, Any]) -> None:
-    overlaps = {f"{split} in train": counts for split, counts in report["overlap"].items()}
-    if report["test_in_validation"]:
-        overlaps["test in validation"] = report["test_in_validation"]
+def _show_overlap(report: "Audit") -> None:
+    overlaps = {f"{split} in train": counts for split, counts in report.overlap.items()}
+    if report.test_in_validation:
+        overlaps["test in validation"] = report.test_in_validation
     if not overlaps:
         print("There is one split, so nothing can leak yet. `sagkit data split` makes the others.\n")
         return
@@ -107,14 +98,14 @@ def _show_overlap(report: Mapping[str, Any]) -> None:
     rows = (
         [
             name,
-            counts["rows"],
-            *(f"{counts[part]:,} ({counts['near'][part]:,})" for part in parts),
-            counts["group"],
-            " ".join(counts["examples"][:3]),
+            counts.rows,
+            *(f"{getattr(counts, part):,} ({counts.near[part]:,})" for part in parts),
+            counts.group,
+            " ".join(counts.examples[:3]),
         ]
         for name, counts in overlaps.items()
     )
-    title = f"Rows that another split also has: exactly (or at least {report['similarity']:.0%} alike)"
+    title = f"Rows that another split also has: exactly (or at least {report.similarity:.0%} alike)"
     _table(title, ["", "rows", *parts, "group", "such as"], rows)
 
 
@@ -131,45 +122,44 @@ def show_token_lengths(description: Mapping[str, Any]) -> None:
         _table(title, ["tokens up to", "programs", ""], rows)
 
 
-def _show_tokenizer(report: Mapping[str, Any]) -> None:
+def _show_tokenizer(report: "TokenizerAudit") -> None:
     rows = (
         [
             split,
-            own["as_shipped"]["changed_targets"],
-            own["in_sagkit"]["changed_targets"],
-            own["cut_sources"],
-            own["cut_targets"],
-            _span(own["target_tokens"]),
-            repr("".join(own["as_shipped"]["lost_characters"])),
+            tokens.as_shipped.changed_targets,
+            tokens.in_sagkit.changed_targets,
+            tokens.cut_sources,
+            tokens.cut_targets,
+            _span(tokens.target_tokens),
+            repr("".join(tokens.as_shipped.lost_characters)),
         ]
-        for split, own in report["splits"].items()
+        for split, tokens in report.splits.items()
     )
-    cuts = [f"sources over {report['max_input_tokens']}", f"targets over {report['max_output_tokens']}"]
+    cuts = [f"sources over {report.max_input_tokens}", f"targets over {report.max_output_tokens}"]
     header = ["", "changed as shipped", "in sagkit", *cuts, "target tokens", "lost as shipped"]
-    _table(f"The tokenizer of {report['name']}: targets that it changes, and texts that are cut", header, rows)
+    _table(f"The tokenizer of {report.name}: targets that it changes, and texts that are cut", header, rows)
 
 
-def show_audit(report: Mapping[str, Any]) -> None:
-    """Show what `audit` gives."""
+def show_audit(report: "Audit") -> None:
     _show_overlap(report)
-    repeats, broken = report["duplicates"], report["unparsable"]
+    repeats, broken = report.duplicates, report.unparsable
     rows = (
         [
             split,
             count,
-            f"{repeats[split]['exact']:,} ({repeats[split]['near']:,})",
-            broken[split]["rows"] if broken else "not checked",
-            *map(_span, report["lengths"][split].values()),
+            f"{repeats[split].exact:,} ({repeats[split].near:,})",
+            broken[split].rows if broken else "not checked",
+            *map(_span, report.lengths[split].values()),
         ]
-        for split, count in report["splits"].items()
+        for split, count in report.splits.items()
     )
     header = ["", "rows", "duplicates (or near)", "do not parse", "source characters", "target characters"]
     _table("Within each split; lengths are min / median / 95th percentile / max", header, rows)
-    if report["tokenizer"]:
-        _show_tokenizer(report["tokenizer"])
+    if report.tokenizer:
+        _show_tokenizer(report.tokenizer)
     if not broken:
         print("The data records no language. To check that targets parse, add --language.")
-    if any(counts["group"] or any(counts["near"].values()) for counts in report["overlap"].values()):
+    if any(counts.group or any(counts.near.values()) for counts in report.overlap.values()):
         print("To remove the training rows that leak: sagkit augment DATA --mode decontaminate -o DIR")
-    if repeats.get("train", {}).get("near"):
+    if "train" in repeats and repeats["train"].near:
         print("To remove the repeated training rows: sagkit augment DATA --mode dedup -o DIR")

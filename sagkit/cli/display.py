@@ -1,12 +1,13 @@
 """Results on the terminal. Users' text is never read as markup or as control codes."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from sagkit.cli.score_display import show_evaluation
 from sagkit.core.progress import printable
 
 if TYPE_CHECKING:
+    from sagkit.inference.traces import Trace
     from sagkit.runs.run import Run
 
 _LABEL_WIDTH = 13
@@ -29,59 +30,43 @@ def _highlighted(draft: str, spans: Sequence[Sequence[int]]) -> list[tuple[str, 
     return [(draft[edges[at] : edges[at + 1]], "red underline" if at % 2 else "") for at in range(len(edges) - 1)]
 
 
-def show_trace(trace: Mapping[str, Any]) -> None:
-    """Show what `Trace.as_json` gives."""
-    show_field("source", trace["source"])
-    for number, one in enumerate(trace["rounds"]):
-        draft, spans = one["draft"], one["mask_spans"]
+def show_trace(trace: "Trace") -> None:
+    first, *rewrites = trace.rounds
+    show_field("source", trace.source)
+    show_field("round 0")
+    if first.draft is not None:
+        show_field("  retrieved", first.draft)
+    show_field("  written", first.output)
+    for number, one in enumerate(rewrites, start=1):
         show_field(f"round {number}")
-        if number == 0:
-            if draft is not None:
-                show_field("  retrieved", draft)
-            show_field("  written", one["output"])
-            continue
-        show_field("  draft", *_highlighted(draft, spans))
-        show_field("  masked", one["masked_draft"] if spans else ("(nothing)", "dim"))
-        show_field("  rewrite", ("(unchanged)", "dim") if one["output"] == draft else one["output"])
-    show_field("answer", (f"(after round {trace['round']})\n", "dim"), (trace["prediction"], "green"))
+        show_field("  draft", *_highlighted(one.draft or "", one.mask_spans))
+        show_field("  masked", one.masked_draft or "" if one.mask_spans else ("(nothing)", "dim"))
+        show_field("  rewrite", ("(unchanged)", "dim") if one.output == one.draft else one.output)
+    show_field("answer", (f"(after round {trace.answer_round})\n", "dim"), (trace.prediction, "green"))
     print()
 
 
-def _show_reviewer(selection: Mapping[str, Any]) -> None:
-    for line in selection["reviewer"]:
-        if line["threshold"] == selection["threshold"]:
-            precision, recall = ("n/a" if line[key] is None else f"{line[key]:.1f}" for key in ("precision", "recall"))
-            print(
-                f"reviewer on validation: precision {precision}, recall {recall} "
-                f"({line['wrong_tokens']:,} of {line['tokens']:,} tokens were wrong)\n"
-            )
-
-
 def _show_example(run: "Run") -> None:
-    from sagkit.runs.folder import RunFolder
-
-    traces = RunFolder(run.path).stored_predictions("test")
-    wrong_at_first = [trace for trace in traces if trace["rounds"][0]["output"] not in trace["references"]]
-    mended = [trace for trace in wrong_at_first if trace["prediction"] in trace["references"]]
-    broken = sum(trace["prediction"] not in trace["references"] for trace in traces) - len(wrong_at_first) + len(mended)
-    masked = [trace for trace in traces if any(one["mask_spans"] for one in trace["rounds"])]
+    rows = run.folder.stored_predictions("test")
+    mended = [trace for _, right, trace in rows if trace.rounds[0].output not in right and trace.prediction in right]
+    broken = sum(trace.rounds[0].output in right and trace.prediction not in right for _, right, trace in rows)
+    masked = [row.trace for row in rows if any(one.mask_spans for one in row.trace.rounds)]
     which = "that it mended" if mended else "with a mask" if masked else "of all"
     print(f"On the synthetic test rows, refinement mended {len(mended)} and broke {broken}. The first row {which}:\n")
-    show_trace((mended or masked or traces)[0])
+    show_trace((mended or masked or [rows[0].trace])[0])
 
 
 def show_run(run: "Run") -> None:
     """The end of training: the scores, the reviewer's figures and, for the demo, a trace."""
-    print(printable(f"{run.path} finished in {run.manifest['seconds'] / 60:.1f} minutes.\n"))
-    for result in run.manifest["scores"].values():
+    print(printable(f"{run.path} finished in {run.record.seconds / 60:.1f} minutes.\n"))
+    for result in run.record.scores.values():
         show_evaluation(result)
         print()
-    for line in run.history:
-        if line["stage"] == "selection":
-            _show_reviewer(line)
-    if (
-        run.manifest["data"]["name"] == "demo"
-        and run.manifest["method"] != "retriever"
-        and "test" in run.manifest["scores"]
-    ):
+    for found in filter(None, (entry.chosen_detection for entry in run.folder.history())):
+        precision, recall = ("n/a" if value is None else f"{value:.1f}" for value in (found.precision, found.recall))
+        print(
+            f"reviewer on validation: precision {precision}, recall {recall} "
+            f"({found.wrong_tokens:,} of {found.tokens:,} tokens were wrong)\n"
+        )
+    if run.record.data.name == "demo" and run.record.method != "retriever" and "test" in run.record.scores:
         _show_example(run)

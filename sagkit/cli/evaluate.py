@@ -8,6 +8,7 @@ import typer
 
 import sagkit
 from sagkit.cli import options, scoring_options
+from sagkit.cli.allocator import keep_freed_memory
 from sagkit.cli.score_display import show_evaluation
 from sagkit.core.storage import require_new_file, write_json_lines
 
@@ -44,13 +45,14 @@ def evaluate(
     if output is not None:
         require_new_file(output)
     keywords, rows = scoring_options.keywords(scoring), scoring_options.loaded(data, reading)
+    keep_freed_memory()
     loaded = sagkit.load_run(run, retrieve_from=retrieve_from)
     keywords |= {"hits": hits, "oracle_rerank": oracle_rerank, "masks": masks, "threshold": threshold}
-    result = sagkit.evaluate(loaded, rows, split=split, rounds=rounds, retrieval_rank=retrieval_rank, **keywords)
-    predictions = result.pop("predictions")
+    result = sagkit.evaluate.typed(loaded, rows, split=split, rounds=rounds, retrieval_rank=retrieval_rank, **keywords)
+    predictions = result.pop_predictions()
     if output is not None:
         write_json_lines(output, predictions)
     if as_json:
-        print(json.dumps(result, indent=2))
+        print(json.dumps(result.as_dict(), indent=2))
     else:
         show_evaluation(result)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sagkit.cli import options
+from sagkit.cli.allocator import keep_freed_memory
 from sagkit.cli.comparison_display import Format, show_comparison
 
 
@@ -31,7 +32,8 @@ def experiment(
     from sagkit.core.processes import rank_and_world_size
     from sagkit.trainers import run_experiment
 
-    result = run_experiment(
+    keep_freed_memory()
+    result = run_experiment.typed(
         name, output, data, model=model, retriever=retriever, recipe=recipe, settings=settings, **reading
     )
     if rank_and_world_size()[0] == 0:

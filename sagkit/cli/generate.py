@@ -9,6 +9,7 @@ import typer
 
 import sagkit
 from sagkit.cli import options
+from sagkit.cli.allocator import keep_freed_memory
 from sagkit.cli.display import show_trace
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import printable
@@ -46,10 +47,11 @@ def generate(
     if retrieve_from is None and set(reading) - {"source_column"}:
         raise SagkitError("--from, --targets, --target-column and --group-column go with --retrieve-from. Add it.")
     memory = None if retrieve_from is None else sagkit.load_data(retrieve_from, **reading)
+    keep_freed_memory()
     loaded = sagkit.load_run(run, retrieve_from=memory)
     for one in loaded.trace(sources, rounds=loaded.rounds if rounds is None and not trace else rounds, hits=hits):
         if trace and not as_json:
-            show_trace(one.as_json())
+            show_trace(one)
         elif as_json or input_file:
             print(json.dumps(one.as_json() if trace else {"source": one.source, "prediction": one.prediction}))
         else:

@@ -8,7 +8,7 @@ import typer
 
 import sagkit
 from sagkit.cli import options, scoring_options
-from sagkit.cli.score_display import show_metrics
+from sagkit.cli.score_display import show_scores
 
 
 @options.reads_data
@@ -28,10 +28,11 @@ def score(
 ) -> None:
     """Score predictions from any model: BLEU, exact match, CodeBLEU and pass@k, with intervals."""
     keywords, rows = scoring_options.keywords(scoring), scoring_options.loaded(data, reading)
-    result = sagkit.score_file(
+    result = sagkit.score_file.typed(
         predictions, references or (), reference_column=reference_column, data=rows, split=split, **keywords
     )
     if as_json:
-        print(json.dumps(result, indent=2))
+        print(json.dumps(result.as_dict(), indent=2))
     else:
-        show_metrics(result)
+        show_scores(result)
+        print(result.signature)

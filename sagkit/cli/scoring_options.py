@@ -8,6 +8,7 @@ import typer
 import sagkit
 from sagkit.cli.options import DATA_HELP, Reading, option, option_group
 from sagkit.core.errors import SagkitError
+from sagkit.languages.table import LANGUAGE_NAMES
 
 Scoring = dict[str, Any]
 
@@ -34,7 +35,7 @@ _METRICS = {
     "protocol": option(
         str | None, None, "conala, codexglue, skcoder or mariancg. [default: the data's, or conala]", metavar="NAME"
     ),
-    "language": option(str | None, None, "python, java, csharp or cpp: adds CodeBLEU.", metavar="NAME"),
+    "language": option(str | None, None, f"{LANGUAGE_NAMES}: adds CodeBLEU.", metavar="NAME"),
     "unadjusted": option(bool, False, "Also give CodeBLEU as the codebleu package has it.", "--unadjusted"),
     "resamples": option(int, 1000, "Bootstrap samples, and trials of the paired test.", metavar="N"),
     "seed": option(int, 0, "For the resampling.", metavar="N"),

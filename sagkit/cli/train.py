@@ -8,6 +8,7 @@ import typer
 
 import sagkit
 from sagkit.cli import options, push
+from sagkit.cli.allocator import keep_freed_memory
 
 
 @options.reads_data
@@ -45,6 +46,7 @@ def train(
     from sagkit.cli.display import show_run
     from sagkit.core.processes import rank_and_world_size
 
+    keep_freed_memory()
     run = trainers.train(
         method,
         data,

@@ -6,6 +6,10 @@ from typing import Any
 from sagkit.core.errors import SagkitError, choices
 
 
+def plugin_names(kind: str) -> set[str]:
+    return entry_points(group=f"sagkit.{kind}s").names
+
+
 def load_plugin(kind: str, name: str) -> Any:
     """The class registered as `name` in the entry-point group `sagkit.<kind>s`."""
     found = entry_points(group=f"sagkit.{kind}s")

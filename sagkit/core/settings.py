@@ -26,10 +26,10 @@ class Settings(BaseModel):
             raise cls._explain(error, prefix) from None
 
     @classmethod
-    def _keys(cls, prefix: str) -> Iterator[str]:
+    def dotted_keys(cls, prefix: str) -> Iterator[str]:
         for name, field in cls.model_fields.items():
             if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
-                yield from field.annotation._keys(f"{prefix}{name}.")
+                yield from field.annotation.dotted_keys(f"{prefix}{name}.")
             else:
                 yield prefix + name
 
@@ -38,7 +38,7 @@ class Settings(BaseModel):
         problems = []
         for problem in error.errors():
             key = prefix + ".".join(part for part in problem["loc"] if isinstance(part, str))
-            value, known = problem["input"], list(cls._keys(prefix))
+            value, known = problem["input"], list(cls.dotted_keys(prefix))
             if problem["type"] == "extra_forbidden":
                 if isinstance(value, Mapping) and value:
                     key = next(iter(flatten({key: value})))

@@ -91,6 +91,13 @@ def remove_partial_folders(folder: Path) -> None:
         shutil.rmtree(entry, ignore_errors=True)
 
 
+def read_json_lines(path: Path) -> list[dict[str, Any]]:
+    try:
+        return [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
+    except (ValueError, RecursionError) as error:
+        raise SagkitError(f"{path} is damaged: {reason(error)}. Restore it from a copy.") from None
+
+
 def write_json_lines(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
     with new_file(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
         file.writelines(json.dumps(record, default=str) + "\n" for record in records)

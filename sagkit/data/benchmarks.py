@@ -7,16 +7,16 @@ from pathlib import Path
 from datasets import DatasetDict
 
 from sagkit.core.errors import SagkitError
-from sagkit.data.columns import Columns, Record
+from sagkit.data.columns import Columns, RawRow
 from sagkit.data.files import read_records
 from sagkit.data.paired import read_aligned
 from sagkit.data.rows import build_data, checked_rows, dataset_of
 from sagkit.data.text import checked_text
 
 
-def _conala(path: Path) -> list[Record]:
+def _conala(path: Path) -> list[RawRow]:
     return [
-        Record(
+        RawRow(
             place,
             {
                 "source": row.get("rewritten_intent") or row.get("intent"),
@@ -28,42 +28,42 @@ def _conala(path: Path) -> list[Record]:
     ]
 
 
-def _mariancg(path: Path) -> list[Record]:
+def _mariancg(path: Path) -> list[RawRow]:
     columns = Columns("intent", "snippet")
     records = read_records(path, columns)
     rows = checked_rows(records, columns, str(path))
-    return [Record(record.place, row) for record, row in zip(records, rows, strict=True)]
+    return [RawRow(record.place, row) for record, row in zip(records, rows, strict=True)]
 
 
-def _lines(sources: Path, targets: Path) -> list[Record]:
+def _lines(sources: Path, targets: Path) -> list[RawRow]:
     return read_aligned(sources, targets, never_blank=True)
 
 
-def _card2code(cards: Path, programs: Path) -> list[Record]:
+def _card2code(cards: Path, programs: Path) -> list[RawRow]:
     return [
-        Record(place, {**row, "target": row["target"].replace("§", "\n")}) for place, row in _lines(cards, programs)
+        RawRow(place, {**row, "target": row["target"].replace("§", "\n")}) for place, row in _lines(cards, programs)
     ]
 
 
-def _django(annotations: Path, code: Path) -> list[Record]:
+def _django(annotations: Path, code: Path) -> list[RawRow]:
     # The spaces before a line are left over from tokenising, and are not its indentation.
-    return [Record(place, {key: text.strip() for key, text in row.items()}) for place, row in _lines(annotations, code)]
+    return [RawRow(place, {key: text.strip() for key, text in row.items()}) for place, row in _lines(annotations, code)]
 
 
-def _aixbench(path: Path) -> list[Record]:
+def _aixbench(path: Path) -> list[RawRow]:
     """AixBench's own tasks, which have no answers, or SkCoder's rows."""
     records = []
     for place, row in read_records(path, Columns()):
         if "raw_nl" in row:
             parts = [checked_text(row.get(key), repr(key), place) for key in ("raw_nl", "signature")]
-            records.append(Record(place, {**row, "source": "\n".join(parts), "target": ""}))
+            records.append(RawRow(place, {**row, "source": "\n".join(parts), "target": ""}))
         else:
             source = checked_text(row.get("input"), "'input'", place)
-            records.append(Record(place, {"source": source, "target": row.get("output") or ""}))
+            records.append(RawRow(place, {"source": source, "target": row.get("output") or ""}))
     return records
 
 
-_READERS: dict[str, Callable[..., list[Record]]] = {
+_READERS: dict[str, Callable[..., list[RawRow]]] = {
     "aixbench": _aixbench,
     "card2code": _card2code,
     "conala": _conala,
@@ -73,7 +73,7 @@ _READERS: dict[str, Callable[..., list[Record]]] = {
 }
 
 
-def _by_position(records: list[Record], sizes: Mapping[str, int], name: str) -> dict[str, list[Record]]:
+def _by_position(records: list[RawRow], sizes: Mapping[str, int], name: str) -> dict[str, list[RawRow]]:
     if len(records) != sum(sizes.values()):
         raise SagkitError(
             f"{name} is split by position, so it needs all {sum(sizes.values()):,} lines, and the files have "

@@ -9,7 +9,7 @@ from sagkit.core.errors import SagkitError
 _OPTIONAL = ("id", "references", "group", "draft", "draft_origin")
 
 
-class Record(NamedTuple):
+class RawRow(NamedTuple):
     """A row as a file gave it, with its place for messages."""
 
     place: str

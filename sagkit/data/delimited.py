@@ -7,7 +7,7 @@ from itertools import islice
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
-from sagkit.data.columns import Columns, Record, folded
+from sagkit.data.columns import Columns, RawRow, folded
 from sagkit.data.text import MAX_FILE_BYTES
 
 _SEPARATORS = ",;\t|"
@@ -50,7 +50,7 @@ def _rows(text: str, skipped: int, separator: str, name: str) -> Iterator[tuple[
             yield place, cells
 
 
-def read_delimited(text: str, name: str, columns: Columns) -> list[Record]:
+def read_delimited(text: str, name: str, columns: Columns) -> list[RawRow]:
     csv.field_size_limit(MAX_FILE_BYTES - 1)
     skipped, separator = _find_header(text, columns)
     rows = _rows(text, skipped, separator, name)
@@ -79,5 +79,5 @@ def read_delimited(text: str, name: str, columns: Columns) -> list[Record]:
                 for number, (column, cell) in enumerate(zip(header, cells, strict=False), start=1)
                 if column or cell
             }
-            records.append(Record(place, values))
+            records.append(RawRow(place, values))
     return records

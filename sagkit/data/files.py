@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sagkit.core.errors import SagkitError, reason
-from sagkit.data.columns import Columns, Record
+from sagkit.data.columns import Columns, RawRow
 from sagkit.data.delimited import read_delimited
 from sagkit.data.json_text import json_values
 from sagkit.data.rows import checked_rows
@@ -21,9 +21,9 @@ def read_parquet(path: Path, name: str) -> pa.Table:
         raise SagkitError(f"{name} is not a whole Parquet file: {reason(error)}.") from None
 
 
-def _read_json(text: str, name: str, columns: Columns) -> list[Record]:
+def _read_json(text: str, name: str, columns: Columns) -> list[RawRow]:
     values = json_values(text, name)
-    records = [Record(f"{name}, line {line}", value) for line, value in values]
+    records = [RawRow(f"{name}, line {line}", value) for line, value in values]
     whole = values[0][1] if len(values) == 1 else None
     if isinstance(whole, dict) and not isinstance(whole.get(columns.source), str):
         tables = [key for key, rows in whole.items() if isinstance(rows, list) and dict in map(type, rows)]
@@ -31,20 +31,20 @@ def _read_json(text: str, name: str, columns: Columns) -> list[Record]:
             raise SagkitError(f"{name} holds several lists of rows: {tables}. Save one file for each split.")
         whole = whole[tables[0]] if tables else None
     if isinstance(whole, list):
-        records = [Record(f"{name}, row {number}", row) for number, row in enumerate(whole, start=1)]
+        records = [RawRow(f"{name}, row {number}", row) for number, row in enumerate(whole, start=1)]
     for place, row in records:
         if not isinstance(row, dict):
             raise SagkitError(f'{place} is not an object such as {{"source": "...", "target": "..."}}.')
     return [record for record in records if record.values]
 
 
-def read_records(path: Path, columns: Columns, name: str | None = None) -> list[Record]:
+def read_records(path: Path, columns: Columns, name: str | None = None) -> list[RawRow]:
     """The rows of one file; never none. `name` is what messages call it, by default its path."""
     name = name or str(path)
     suffix = format_of(path)
     if suffix == ".parquet":
         rows = read_parquet(path, name).to_pylist()
-        records = [Record(f"{name}, row {number}", row) for number, row in enumerate(rows, start=1)]
+        records = [RawRow(f"{name}, row {number}", row) for number, row in enumerate(rows, start=1)]
     elif suffix in (".csv", ".tsv"):
         records = read_delimited(read_text(path, name), name, columns)
     elif suffix in SUFFIXES:

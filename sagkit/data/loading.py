@@ -12,7 +12,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
 from sagkit.core.storage import MANIFEST, parse_stamped
 from sagkit.data.catalogue import catalogue, load_entry
-from sagkit.data.columns import Columns, Record
+from sagkit.data.columns import Columns, RawRow
 from sagkit.data.files import read_records
 from sagkit.data.folder import open_folder
 from sagkit.data.hub import HUB_ID, fetch_hub_dataset
@@ -46,13 +46,13 @@ def _from_files(splits: Mapping[str, Mapping[str, Path]], columns: Columns, wher
 
 def _from_memory(data: Dataset | DatasetDict, columns: Columns) -> DatasetDict:
     given = DatasetDict(train=data) if isinstance(data, Dataset) else data
-    records: dict[str, list[Record]] = {}
+    records: dict[str, list[RawRow]] = {}
     for theirs, rows in given.items():
         split = split_named(str(theirs))
         if split is None or split in records:
             raise SagkitError(f"The splits are {list(given)}. Rename them to train, validation and test.")
         numbered = enumerate(table_of(rows).to_pylist(), start=1)
-        records[split] = [Record(f"{theirs}, row {number}", row) for number, row in numbered]
+        records[split] = [RawRow(f"{theirs}, row {number}", row) for number, row in numbered]
     return with_record(build_data(records, columns, "The dataset"), record_of(given))
 
 

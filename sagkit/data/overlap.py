@@ -8,6 +8,7 @@ import numpy as np
 from datasets import DatasetDict
 
 from sagkit.core.progress import warn
+from sagkit.core.records import Record
 from sagkit.data.minhash import Numbers, Side, firsts, kinds_of, near_pairs
 from sagkit.data.rows import column
 
@@ -22,6 +23,15 @@ class Shared(NamedTuple):
 
     seen: set[int]
     held: set[int]
+
+
+class Overlap(Record):
+    """How many held-out rows have each part exactly in another split."""
+
+    source: int
+    target: int
+    pair: int
+    group: int
 
 
 def held_out(data: DatasetDict) -> list[str]:
@@ -124,21 +134,20 @@ def _repeats(keys: Sequence[Hashable]) -> set[int]:
     return {number for number, key in enumerate(keys) if first.setdefault(key, number) != number}
 
 
-def exact_overlap(comparison: SplitComparison, seen: str, held: str) -> dict[str, int]:
-    """How many rows of `held` have their source, target, pair and group in `seen`."""
-    return {part: len(comparison.exact(part, seen, held).held) for part in PARTS}
+def exact_overlap(comparison: SplitComparison, seen: str, held: str) -> Overlap:
+    return Overlap.model_validate({part: len(comparison.exact(part, seen, held).held) for part in PARTS})
 
 
-def warn_of_leaks(data: DatasetDict) -> dict[str, dict[str, int]]:
+def warn_of_leaks(data: DatasetDict) -> dict[str, Overlap]:
     """The quick part of the audit: each held-out split's exact overlap with train."""
     comparison = SplitComparison(data)
     overlap = {split: exact_overlap(comparison, "train", split) for split in held_out(data)}
-    for split, counts in overlap.items():
-        if any(counts.values()):
-            warn(
-                f"Leak: of {len(data[split]):,} {split} rows, {counts['target']:,} have their target in train, "
-                f"{counts['source']:,} their source, {counts['pair']:,} both, and {counts['group']:,} their group."
-            )
-    if any(any(counts.values()) for counts in overlap.values()):
+    leaks = {split: counts for split, counts in overlap.items() if counts.source or counts.target or counts.group}
+    for split, counts in leaks.items():
+        warn(
+            f"Leak: of {len(data[split]):,} {split} rows, {counts.target:,} have their target in train, "
+            f"{counts.source:,} their source, {counts.pair:,} both, and {counts.group:,} their group."
+        )
+    if leaks:
         warn("A leak flatters scores. See `sagkit data audit`, and `sagkit augment --mode decontaminate`.")
     return overlap

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
-from sagkit.data.columns import Columns, Record
+from sagkit.data.columns import Columns, RawRow
 from sagkit.data.layout import SPLIT_WORDS, split_named
 from sagkit.data.text import SUFFIXES, format_of, read_text, split_lines
-from sagkit.languages.syntax import language_of_files
+from sagkit.languages.table import language_of_files
 
 _USUAL_NAMES = (
     ("source", "target"),
@@ -24,7 +24,7 @@ _USUAL_NAMES = (
 _LITTER = re.compile(r"\..*|__MACOSX|__pycache__|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
 
-def read_aligned(sources: Path, targets: Path, *, never_blank: bool = False) -> list[Record]:
+def read_aligned(sources: Path, targets: Path, *, never_blank: bool = False) -> list[RawRow]:
     """Line n of one file with line n of the other. With `never_blank`, every blank line is an editor's."""
     sides = [split_lines(read_text(path, str(path))) for path in (sources, targets)]
     if never_blank and [not line.strip() for line in sides[0]] != [not line.strip() for line in sides[1]]:
@@ -45,7 +45,7 @@ def read_aligned(sources: Path, targets: Path, *, never_blank: bool = False) -> 
             "between them may be shifted. Remove the stray blank lines, or the rows that lack a side."
         )
     return [
-        Record(f"{sources}, line {number}", {"source": source, "target": target})
+        RawRow(f"{sources}, line {number}", {"source": source, "target": target})
         for number, (source, target) in pairs.items()
     ]
 
@@ -62,7 +62,7 @@ def _programs(folder: Path) -> dict[str, Path]:
     return programs
 
 
-def _read_programs(sources: Path, targets: Path, split: str) -> tuple[dict[str, list[Record]], list[tuple[Path, Path]]]:
+def _read_programs(sources: Path, targets: Path, split: str) -> tuple[dict[str, list[RawRow]], list[tuple[Path, Path]]]:
     left, right = _programs(sources), _programs(targets)
     pairs = {key: (path, right[key]) for key, path in left.items() if key in right}
     if not pairs:
@@ -70,18 +70,18 @@ def _read_programs(sources: Path, targets: Path, split: str) -> tuple[dict[str, 
     if alone := [str(path) for side in (left, right) for key, path in side.items() if key not in pairs]:
         warn(f"{len(alone)} file(s) have no partner in the other folder, and are not read: {', '.join(alone[:5])}.")
     by_split = all("/" in key and key.split("/")[0] in SPLIT_WORDS for key in pairs)
-    splits: dict[str, list[Record]] = {}
+    splits: dict[str, list[RawRow]] = {}
     for key, pair in pairs.items():
         source, target = (read_text(path, str(path), may_be_empty=True) for path in pair)
         name = pair[0].relative_to(sources).with_suffix("").as_posix()
-        record = Record(str(pair[0]), {"id": name, "source": source, "target": target})
+        record = RawRow(str(pair[0]), {"id": name, "source": source, "target": target})
         splits.setdefault(SPLIT_WORDS[key.split("/")[0]] if by_split else split, []).append(record)
     return splits, list(pairs.values())
 
 
-def read_pairs(pairs: Iterable[tuple[str, Path, Path]]) -> tuple[dict[str, list[Record]], dict[str, str | None]]:
+def read_pairs(pairs: Iterable[tuple[str, Path, Path]]) -> tuple[dict[str, list[RawRow]], dict[str, str | None]]:
     """The records of each split's two files or two folders, and the languages that the suffixes show."""
-    splits: dict[str, list[Record]] = {}
+    splits: dict[str, list[RawRow]] = {}
     files: list[tuple[Path, Path]] = []
     for split, sources, targets in pairs:
         if sources.is_dir() != targets.is_dir() or sources.samefile(targets):

@@ -6,14 +6,17 @@ The record travels as JSON in each split's `info.description`, which `datasets` 
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from datasets import DatasetDict
+from sagkit.languages.table import LANGUAGES
+
+if TYPE_CHECKING:
+    from datasets import DatasetDict
 
 _PREFIX = "sagkit record: "
 
 
-def record_of(data: DatasetDict) -> dict[str, Any]:
+def record_of(data: "DatasetDict") -> dict[str, Any]:
     record: dict[str, Any] = {
         "name": None,
         "source_language": None,
@@ -29,22 +32,22 @@ def record_of(data: DatasetDict) -> dict[str, Any]:
     return record
 
 
-def with_record(data: DatasetDict, changes: Mapping[str, Any]) -> DatasetDict:
+def with_record(data: "DatasetDict", changes: Mapping[str, Any]) -> "DatasetDict":
     description = _PREFIX + json.dumps({**record_of(data), **changes})
-    copies = DatasetDict({str(split): rows.with_format(None) for split, rows in data.items()})
+    copies = type(data)({str(split): rows.with_format(None) for split, rows in data.items()})
     for rows in copies.values():
         rows.info.description = description
     return copies
 
 
-def with_step(result: DatasetDict, before: DatasetDict, step: Mapping[str, Any]) -> DatasetDict:
+def with_step(result: "DatasetDict", before: "DatasetDict", step: Mapping[str, Any]) -> "DatasetDict":
     """`result`, with the record of `before` and the step that led from one to the other."""
     record = record_of(before)
     sizes = {str(split): len(rows) for split, rows in result.items()}
     return with_record(result, {**record, "steps": [*record["steps"], {**step, "rows": sizes}]})
 
 
-def describe_data(data: DatasetDict, rows: int = 2) -> dict[str, Any]:
+def describe_data(data: "DatasetDict", rows: int = 2) -> dict[str, Any]:
     """What `data` records of its origin and steps, with its split sizes, columns and each split's first `rows`."""
     return {
         **record_of(data),
@@ -52,3 +55,7 @@ def describe_data(data: DatasetDict, rows: int = 2) -> dict[str, Any]:
         "columns": list(dict.fromkeys(name for own in data.values() for name in own.column_names)),
         "examples": {split: [own[number] for number in range(min(rows, len(own)))] for split, own in data.items()},
     }
+
+
+def language_of(record: Mapping[str, Any]) -> str | None:
+    return record["target_language"] if record.get("target_language") in LANGUAGES else None

@@ -12,7 +12,7 @@ from datasets import Dataset, DatasetDict, DatasetInfo
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, warn
-from sagkit.data.columns import Columns, Record
+from sagkit.data.columns import Columns, RawRow
 from sagkit.data.text import check_storable, checked_text, label_of
 
 SPLITS = ("train", "validation", "test")
@@ -54,9 +54,9 @@ def column(rows: Dataset, name: str) -> list[Any]:
     return values
 
 
-def spread(lengths: Sequence[int]) -> dict[str, int]:
-    quantiles = np.quantile(lengths, [0, 0.5, 0.95, 1], method="inverted_cdf").tolist()
-    return dict(zip(("min", "median", "p95", "max"), quantiles, strict=True))
+def quantiles(lengths: Sequence[int]) -> dict[str, int]:
+    values = np.quantile(lengths, [0, 0.5, 0.95, 1], method="inverted_cdf").tolist()
+    return dict(zip(("min", "median", "p95", "max"), values, strict=True))
 
 
 def has_answers(rows: Dataset) -> bool:
@@ -112,7 +112,7 @@ def _check_masks(row: Mapping[str, Any], place: str) -> None:
         raise SagkitError(f"{place}: mask_spans must be [start, end] pairs inside the draft, in order.")
 
 
-def checked_rows(records: Sequence[Record], columns: Columns, where: str) -> list[dict[str, Any]]:
+def checked_rows(records: Sequence[RawRow], columns: Columns, where: str) -> list[dict[str, Any]]:
     """The records under sagkit's column names, with their texts checked."""
     present = dict.fromkeys(key for record in records for key in record.values)
     check_storable(list(present), "a column name", where)
@@ -143,7 +143,7 @@ def _array(values: list[Any], name: str, where: str) -> pa.Array:
     return pa.array([json.dumps(value, default=str) for value in values])
 
 
-def _split_rows(records: Sequence[Record], columns: Columns, split: str, where: str) -> list[dict[str, Any]]:
+def _split_rows(records: Sequence[RawRow], columns: Columns, split: str, where: str) -> list[dict[str, Any]]:
     rows = checked_rows(records, columns, where)
     has_draft = any("draft" in row for row in rows)
     places: dict[str, str] = {}
@@ -168,7 +168,7 @@ def _split_rows(records: Sequence[Record], columns: Columns, split: str, where: 
     return rows
 
 
-def build_data(splits: Mapping[str, Sequence[Record]], columns: Columns, where: str) -> DatasetDict:
+def build_data(splits: Mapping[str, Sequence[RawRow]], columns: Columns, where: str) -> DatasetDict:
     """Checked rows in the schema. All splits get the same columns and types, as `datasets` needs."""
     present = [split for split in SPLITS if splits.get(split)]
     if not present:

@@ -11,7 +11,7 @@ from typing import Any
 
 from datasets import DatasetDict
 
-from sagkit.data.columns import Columns, Record
+from sagkit.data.columns import Columns, RawRow
 from sagkit.data.record import with_record
 from sagkit.data.rows import build_data
 
@@ -41,7 +41,7 @@ def demo_data() -> DatasetDict:
         source, target = _pair(task, chance)
         sources.setdefault(target, source)
     # Short programs run out first, so without a shuffle the last split would get only long ones.
-    records = [Record(DEMO, {"source": source, "target": target}) for target, source in sources.items()]
+    records = [RawRow(DEMO, {"source": source, "target": target}) for target, source in sources.items()]
     chance.shuffle(records)
     splits = {split: [records.pop() for _ in range(size)] for split, size in task["rows"].items()}
     record = {"name": DEMO, "synthetic": True, "source_language": "english", "target_language": "python"}

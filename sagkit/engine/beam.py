@@ -1,4 +1,4 @@
-"""transformers' own `generate`: for beam search, and for the architectures that `greedy` does not know."""
+"""transformers' own `generate`: for beam search, and for architectures with no fast path."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,12 +10,12 @@ from sagkit.engine.linear import prepacked_weights
 from sagkit.models.batches import encoder_inputs, run_in_batches
 from sagkit.models.device import autocast, inference
 
-# Finished rows ride along here, so batches are smaller than in greedy decoding. This counts every beam.
+# Finished rows stay in the batch here, so batches are smaller than in greedy decoding. This counts every beam.
 _BATCH_TOKENS = 32768
 
 
 def beam_search(model: Any, rows: Sequence[Sequence[int]], beams: int, dtype: torch.dtype) -> list[list[int]]:
-    """The best sequence for each row of input ids. It ends in the end token unless cut."""
+    """The best sequence for each row of input ids. Unless truncated, it ends in EOS."""
     settings, end = model.generation_config, model.generation_config.eos_token_id
     with (
         inference(model),

@@ -20,7 +20,7 @@ def _stream() -> torch.cuda.Stream:
 
 
 @contextmanager
-def _aside() -> Iterator[None]:
+def _side_stream() -> Iterator[None]:
     main = torch.cuda.current_stream()
     _stream().wait_stream(main)
     try:
@@ -31,7 +31,7 @@ def _aside() -> Iterator[None]:
 
 
 class CudaGraphs:
-    """Graphs that share their memory. So each must leave its results in tensors that were made outside it."""
+    """Graphs that share one memory pool, so each must write its results to tensors allocated outside it."""
 
     def __init__(self) -> None:
         self._pool = torch.cuda.graph_pool_handle()
@@ -39,8 +39,8 @@ class CudaGraphs:
         self.warm = False
 
     def warm_up(self, work: Callable[[], None]) -> None:
-        """Do `work` plainly. That must happen once before any capture, so that the libraries set themselves up."""
-        with _aside():
+        """Run `work` eagerly. That must happen once before any capture, so that the libraries set themselves up."""
+        with _side_stream():
             work()
         self.warm = True
 
@@ -48,7 +48,7 @@ class CudaGraphs:
         """A function that launches the kernels of `work`, on the same tensors. They have not yet run."""
         graph = torch.cuda.CUDAGraph()
         # `torch.cuda.graph` would also empty the allocator's cache, which takes longer than the capture.
-        with _aside():
+        with _side_stream():
             graph.capture_begin(self._pool, capture_error_mode="thread_local")
             try:
                 work()

@@ -1,6 +1,6 @@
-"""The layers of T5, BART, mBART and Marian in one description, which `sagkit.engine.forward` runs.
+"""The layers of T5, BART, mBART and Marian in one common form, which `sagkit.engine.forward` runs.
 
-A description only points at a transformers model's modules, so that model stays the one that is trained and saved.
+It only refers to a transformers model's modules, so that model is still the one that is trained and saved.
 """
 
 import os
@@ -28,7 +28,7 @@ _BART_STACKS = tuple(family + side for family in ("Bart", "MBart", "Marian") for
 
 @dataclass(frozen=True)
 class Attention:
-    """`inputs` gives queries, keys and values. Attention to the encoder gets the last two from `memory`."""
+    """`inputs` gives queries, keys and values. Cross-attention gets the last two from `memory`."""
 
     norm: Function
     inputs: Linears
@@ -88,9 +88,11 @@ def _t5_norm(norm: Any) -> Function:
     )
 
 
-def _t5_attention(norm: Any, own: Any, prepare: Prepare, *, cross: bool) -> Attention:
-    inputs, memory = (prepare(own.q), prepare(own.k, own.v)) if cross else (prepare(own.q, own.k, own.v), None)
-    return Attention(_t5_norm(norm), inputs, memory, prepare(own.o), own.n_heads, 1.0, own.dropout)
+def _t5_attention(norm: Any, module: Any, prepare: Prepare, *, cross: bool) -> Attention:
+    inputs, memory = (
+        (prepare(module.q), prepare(module.k, module.v)) if cross else (prepare(module.q, module.k, module.v), None)
+    )
+    return Attention(_t5_norm(norm), inputs, memory, prepare(module.o), module.n_heads, 1.0, module.dropout)
 
 
 def _t5_layer(block: Any, prepare: Prepare) -> Layer:
@@ -121,19 +123,23 @@ def _t5_stack(stack: Any, prepare: Prepare) -> Stack:
     return Stack(lambda ids, _: stack.embed_tokens(ids), layers, True, norm, rate, rate, bias)
 
 
-def _bart_attention(norm: Any, own: Any, prepare: Prepare, *, cross: bool) -> Attention:
-    query, pair = own.q_proj, (own.k_proj, own.v_proj)
+def _bart_attention(norm: Any, module: Any, prepare: Prepare, *, cross: bool) -> Attention:
+    query, pair = module.q_proj, (module.k_proj, module.v_proj)
     inputs, memory = (prepare(query), prepare(*pair)) if cross else (prepare(query, *pair), None)
-    return Attention(norm, inputs, memory, prepare(own.out_proj), own.num_heads, own.scaling, own.dropout)
+    return Attention(norm, inputs, memory, prepare(module.out_proj), module.num_heads, module.scaling, module.dropout)
 
 
-def _bart_layer(own: Any, prepare: Prepare) -> Layer:
-    decodes = hasattr(own, "encoder_attn")
+def _bart_layer(module: Any, prepare: Prepare) -> Layer:
+    decodes = hasattr(module, "encoder_attn")
     return Layer(
-        _bart_attention(own.self_attn_layer_norm, own.self_attn, prepare, cross=False),
-        _bart_attention(own.encoder_attn_layer_norm, own.encoder_attn, prepare, cross=True) if decodes else None,
+        _bart_attention(module.self_attn_layer_norm, module.self_attn, prepare, cross=False),
+        _bart_attention(module.encoder_attn_layer_norm, module.encoder_attn, prepare, cross=True) if decodes else None,
         FeedForward(
-            own.final_layer_norm, prepare(own.fc1), own.activation_fn, prepare(own.fc2), own.activation_dropout
+            module.final_layer_norm,
+            prepare(module.fc1),
+            module.activation_fn,
+            prepare(module.fc2),
+            module.activation_dropout,
         ),
     )
 
@@ -154,12 +160,12 @@ def _bart_stack(stack: Any, prepare: Prepare) -> Stack:
 
 
 def set_fast_path(module: Any, allowed: bool) -> None:
-    """The mark is on the encoder, so that a reviewer that is copied from a generator has it too."""
+    """The flag is kept on the encoder, so that a reviewer copied from a generator inherits it."""
     (module.get_encoder() if _is(module, _MODELS) else module).sagkit_fast_path = allowed
 
 
 def has_fast_path(module: Any) -> bool:
-    """Whether this model, or this encoder, can and may be described. Any other runs its own forward pass."""
+    """Whether sagkit's forward pass may run this model or encoder. Any other runs through transformers'."""
     if os.environ.get("SAGKIT_FAST_PATH") == "0" or not getattr(module, "sagkit_fast_path", True):
         return False
     if _is(module, _MODELS):
@@ -168,7 +174,7 @@ def has_fast_path(module: Any) -> bool:
 
 
 def describe_stack(stack: Any, prepare: Prepare) -> Stack:
-    """`prepare` is given each group of linear layers that share an input."""
+    """`prepare` turns each group of linear layers that share an input into a function: see `linear`."""
     return _t5_stack(stack, prepare) if _is(stack, ["T5Stack"]) else _bart_stack(stack, prepare)
 
 

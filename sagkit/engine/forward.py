@@ -1,7 +1,7 @@
-"""The forward pass of a described stack, for training and drafting alike.
+"""sagkit's forward pass over a `Stack`, for training and decoding alike.
 
-It computes what transformers does. But on a CPU its linear layers never see padding, each row may be at its own
-position, and on a GPU it never waits for a result, so that a CUDA graph can hold it.
+It computes what transformers does, with three differences. On a CPU, linear layers skip padding. Each row may be at its
+own position. On a GPU nothing waits for a result, so that a CUDA graph can capture it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -15,12 +15,11 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
-from sagkit.engine.families import Attention, FeedForward, Function, Layer, Stack
+from sagkit.engine.families import Attention, FeedForward, Function, Stack
+from sagkit.engine.kv_cache import KeysAndValues, KVCache
 from sagkit.models.batches import round_up
 
-Pair = tuple[Tensor, Tensor]
-# Takes a layer's new keys and values, and gives all that its queries may look at.
-Remember = Callable[[Tensor, Tensor], Pair]
+_Sublayers = list[tuple[Function, Function]]  # Each norm with the attention or feed-forward block that it goes with.
 
 # oneDNN compiles a kernel for each new shape.
 _TOKENS_A_SHAPE = 16
@@ -29,19 +28,19 @@ _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBac
 
 
 def is_cpu(device: torch.device) -> bool:
-    """A CPU pays for each token, and any other device for each launch and each new shape."""
+    """A CPU's time goes by the number of tokens, and a GPU's by kernel launches and new shapes."""
     return device.type == "cpu"
 
 
 def _same_attention() -> tuple[AbstractContextManager[None], AbstractContextManager[None]]:
-    """A checkpoint's two contexts. The backward pass recomputes a layer after the forward pass's block has ended."""
+    """The `context_fn` of gradient checkpointing, so that recomputation takes the forward pass's SDPA backends."""
     return nullcontext(), sdpa_kernel(_ATTENTION)
 
 
 class PackedBatch:
-    """Moves between a padded grid, (rows, width, ...), and a list of its tokens, (tokens, ...).
+    """Converts between a padded batch, (rows, width, ...), and its packed tokens, (tokens, ...).
 
-    On a CPU the list leaves out nearly all padding. Elsewhere it has it all, so that shapes repeat.
+    On a CPU packing drops nearly all padding. Elsewhere it keeps it, so that shapes repeat.
     """
 
     def __init__(self, real: Tensor) -> None:
@@ -77,128 +76,115 @@ def dropout(values: Tensor, rate: float) -> Tensor:
     return values * kept.to(values.dtype).mul_(1 / (1 - rate))
 
 
-def hidden(visible: Tensor, dtype: torch.dtype) -> Tensor:
-    """What to add to attention scores, so that only the `visible` keys count."""
+def attention_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    """An additive attention mask: 0 for the `visible` keys, and minus infinity for the rest."""
     return torch.full(visible.shape, -torch.inf, dtype=dtype, device=visible.device).masked_fill_(visible, 0)
 
 
 @dataclass(frozen=True)
 class ForwardConfig:
-    """How to run a stack. `dtype` is that of its products; the sum that runs through the layers stays fp32."""
+    """`dtype` is that of the matrix products. The residual stream stays fp32."""
 
     dtype: torch.dtype
     training: bool = False
-    recompute: bool = False
+    gradient_checkpointing: bool = False
 
-    def _dropped(self, values: Tensor, rate: float) -> Tensor:
+    def dropout(self, values: Tensor, rate: float) -> Tensor:
         return dropout(values, rate) if self.training and rate else values
 
-    def _attend(self, own: Attention, layout: PackedBatch, queries: Tensor, pair: Pair, bias: Tensor) -> Tensor:
-        queries, (keys, values) = layout.heads(queries, own.heads), pair
-        if is_cpu(queries.device):
-            # Two plain products are faster than torch's fused kernel here, in bf16 several times.
-            scores = ((queries if own.scale == 1 else queries * own.scale) @ keys.mT).add_(bias)
-            mixed = self._dropped(scores.softmax(-1), own.dropout) @ values
-        else:
-            rate = own.dropout if self.training else 0.0
-            mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, bias, rate, scale=own.scale)
-        return own.output(layout.pack(mixed.transpose(1, 2).flatten(2)))[0]
 
-    def _own(
-        self, own: Attention, layout: PackedBatch, bias: Tensor, remember: Remember | None, states: Tensor
-    ) -> Tensor:
-        queries, keys, values = own.inputs(states)
-        pair = layout.heads(keys, own.heads), layout.heads(values, own.heads)
-        return self._attend(own, layout, queries, remember(*pair) if remember else pair, bias)
+def _attend(
+    config: ForwardConfig,
+    block: Attention,
+    batch: PackedBatch,
+    bias: Tensor,
+    context: KeysAndValues | Callable[[Tensor, Tensor], KeysAndValues] | None,
+    states: Tensor,
+) -> Tensor:
+    """`context` is the encoder's keys and values for cross-attention, and for self-attention any cache's update."""
+    queries, *projected = (batch.heads(part, block.heads) for part in block.inputs(states))
+    keys, values = context(*projected) if callable(context) else context or projected
+    if is_cpu(queries.device):
+        # Two plain products are faster than torch's fused kernel here, in bf16 several times.
+        scores = ((queries if block.scale == 1 else queries * block.scale) @ keys.mT).add_(bias)
+        mixed = config.dropout(scores.softmax(-1), block.dropout) @ values
+    else:
+        rate = block.dropout if config.training else 0.0
+        mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, bias, rate, scale=block.scale)
+    return block.output(batch.pack(mixed.transpose(1, 2).flatten(2)))[0]
 
-    def _cross(self, own: Attention, layout: PackedBatch, bias: Tensor, pair: Pair, states: Tensor) -> Tensor:
-        return self._attend(own, layout, own.inputs(states)[0], pair, bias)
 
-    def _feed(self, own: FeedForward, states: Tensor) -> Tensor:
-        inner, *gated = own.inputs(states)
-        inner = own.activation(inner)
-        return own.output(self._dropped(inner * gated[0] if gated else inner, own.dropout))[0]
+def _feed_forward(config: ForwardConfig, block: FeedForward, states: Tensor) -> Tensor:
+    inner, *gated = block.inputs(states)
+    inner = block.activation(inner)
+    return block.output(config.dropout(inner * gated[0] if gated else inner, block.dropout))[0]
 
-    def _layer(self, stack: Stack, parts: Sequence[tuple[Function, Function]], states: Tensor) -> Tensor:
-        for norm, work in parts:
-            states = states + self._dropped(work(norm(states) if stack.norm_first else states), stack.dropout)
-            states = states if stack.norm_first else norm(states)
-        return states
 
-    def _run(
-        self,
-        stack: Stack,
-        layout: PackedBatch,
-        ids: Tensor,
-        positions: Tensor,
-        parts: Callable[[int, Layer], Sequence[tuple[Function, Function]]],
-    ) -> Tensor:
-        # Padding may lie past the last position that the model has.
-        embedded = stack.embed(layout.pack(ids), layout.pack(positions * layout.real))
-        states = self._dropped(embedded, stack.dropout)
-        with sdpa_kernel(_ATTENTION):
-            for number, layer in enumerate(stack.layers):
-                work = partial(
-                    self._layer, stack, [*parts(number, layer), (layer.feed.norm, partial(self._feed, layer.feed))]
-                )
-                if self.recompute:
-                    states = checkpoint(work, states, use_reentrant=False, context_fn=_same_attention)
-                else:
-                    states = work(states)
-        return self._dropped(stack.last_norm(states), stack.last_dropout)
+def _run_layer(config: ForwardConfig, stack: Stack, sublayers: _Sublayers, states: Tensor) -> Tensor:
+    for norm, block in sublayers:
+        states = states + config.dropout(block(norm(states) if stack.norm_first else states), stack.dropout)
+        states = states if stack.norm_first else norm(states)
+    return states
 
-    def _bias(self, stack: Stack, distances: Tensor, visible: Tensor) -> Tensor:
-        bias = hidden(visible[:, None], self.dtype)  # (rows or 1, 1, queries or 1, keys)
-        return bias if stack.bias is None else bias + stack.bias(distances).to(self.dtype).contiguous()
 
-    def encode(self, stack: Stack, layout: PackedBatch, ids: Tensor) -> Tensor:
-        """The states of `layout`'s tokens, from `ids` that are padded at the end."""
-        positions = torch.arange(ids.shape[1], device=ids.device)[None]
-        bias = self._bias(stack, positions[:, None] - positions[..., None], layout.real[:, None])
+def _run_stack(
+    config: ForwardConfig, stack: Stack, batch: PackedBatch, ids: Tensor, positions: Tensor, attention: list[_Sublayers]
+) -> Tensor:
+    # Padding may lie past the last position that the model has.
+    states = config.dropout(stack.embed(batch.pack(ids), batch.pack(positions * batch.real)), stack.dropout)
+    with sdpa_kernel(_ATTENTION):
+        for layer, sublayers in zip(stack.layers, attention, strict=True):
+            feed_forward = layer.feed.norm, partial(_feed_forward, config, layer.feed)
+            run = partial(_run_layer, config, stack, [*sublayers, feed_forward])
+            if config.gradient_checkpointing:
+                states = checkpoint(run, states, use_reentrant=False, context_fn=_same_attention)
+            else:
+                states = run(states)
+    return config.dropout(stack.last_norm(states), stack.last_dropout)
 
-        def parts(_: int, layer: Layer) -> Sequence[tuple[Function, Function]]:
-            return [(layer.attention.norm, partial(self._own, layer.attention, layout, bias, None))]
 
-        return self._run(stack, layout, ids, positions, parts)
+def _position_bias(config: ForwardConfig, stack: Stack, distances: Tensor, visible: Tensor) -> Tensor:
+    bias = attention_bias(visible[:, None], config.dtype)  # (rows or 1, 1, queries or 1, keys)
+    return bias if stack.bias is None else bias + stack.bias(distances).to(config.dtype).contiguous()
 
-    def memory(self, decoder: Stack, layout: PackedBatch, states: Tensor) -> Iterator[Pair]:
-        """The keys and values that each layer of `decoder` makes of the encoder's `states`."""
-        states = states.to(self.dtype)
-        for layer in decoder.layers:
-            assert layer.cross is not None and layer.cross.memory is not None
-            keys, values = layer.cross.memory(states)
-            yield layout.heads(keys, layer.cross.heads), layout.heads(values, layer.cross.heads)
 
-    def decode(
-        self,
-        stack: Stack,
-        layout: PackedBatch,
-        ids: Tensor,
-        memory: Sequence[Pair],
-        memory_bias: Tensor,
-        past: tuple[Tensor, int, Sequence[Remember]] | None = None,
-    ) -> Tensor:
-        """The states of `layout`'s tokens.
+def encode(config: ForwardConfig, encoder: Stack, batch: PackedBatch, ids: Tensor) -> Tensor:
+    """The packed hidden states, (tokens, width), of right-padded `ids`."""
+    positions = torch.arange(ids.shape[1], device=ids.device)[None]
+    bias = _position_bias(config, encoder, positions[:, None] - positions[..., None], batch.real[:, None])
+    blocks = [layer.attention for layer in encoder.layers]
+    attention: list[_Sublayers] = [[(one.norm, partial(_attend, config, one, batch, bias, None))] for one in blocks]
+    return _run_stack(config, encoder, batch, ids.clamp(min=0), positions, attention)
 
-        `past` has the position of each row's first id, the number of keys that are remembered, and what does so.
-        """
-        positions = torch.arange(ids.shape[1], device=ids.device)[None]
-        keys = positions
-        remember: Sequence[Remember | None] = [None] * len(stack.layers)
-        if past is not None:
-            positions, keys, remember = (
-                positions + past[0][:, None],
-                torch.arange(past[1], device=ids.device)[None],
-                past[2],
-            )
-        distances = keys[:, None] - positions[..., None]  # (rows or 1, queries, keys)
-        bias = self._bias(stack, distances, distances <= 0)
 
-        def parts(number: int, layer: Layer) -> Sequence[tuple[Function, Function]]:
-            assert layer.cross is not None
-            return [
-                (layer.attention.norm, partial(self._own, layer.attention, layout, bias, remember[number])),
-                (layer.cross.norm, partial(self._cross, layer.cross, layout, memory_bias, memory[number])),
-            ]
+def cross_keys(config: ForwardConfig, decoder: Stack, batch: PackedBatch, states: Tensor) -> Iterator[KeysAndValues]:
+    """Each decoder layer's cross-attention keys and values, from the encoder's `states`."""
+    states = states.to(config.dtype)
+    for layer in decoder.layers:
+        assert layer.cross is not None and layer.cross.memory is not None
+        keys, values = layer.cross.memory(states)
+        yield batch.heads(keys, layer.cross.heads), batch.heads(values, layer.cross.heads)
 
-        return self._run(stack, layout, ids, positions, parts)
+
+def decode(
+    config: ForwardConfig,
+    decoder: Stack,
+    batch: PackedBatch,
+    ids: Tensor,
+    cross: Sequence[KeysAndValues],
+    cross_bias: Tensor,
+    cache: KVCache | None = None,
+) -> Tensor:
+    """The packed hidden states of `ids`. They start at position 0, or at the `cache`'s positions."""
+    positions = torch.arange(ids.shape[1], device=ids.device)[None] if cache is None else cache.positions
+    keys = positions if cache is None else torch.arange(cache.length, device=ids.device)[None]
+    distances = keys[:, None] - positions[..., None]  # (rows or 1, queries, keys)
+    bias = _position_bias(config, decoder, distances, distances <= 0)
+    attention: list[_Sublayers] = []
+    for number, layer in enumerate(decoder.layers):
+        assert layer.cross is not None
+        update = None if cache is None else partial(cache.update, number)
+        to_self = partial(_attend, config, layer.attention, batch, bias, update)
+        to_encoder = partial(_attend, config, layer.cross, batch, cross_bias, cross[number])
+        attention.append([(layer.attention.norm, to_self), (layer.cross.norm, to_encoder)])
+    return _run_stack(config, decoder, batch, ids, positions, attention)

@@ -1,7 +1,7 @@
 """Linear layers, made ready for training or for inference.
 
 On an x86 CPU they go through oneDNN. torch's own fp32 product is MKL's, which runs at half speed on AMD processors,
-and lays a weight out again on every call, which dominates when a step has few rows.
+and repacks a weight on every call, which dominates when a step has few rows.
 """
 
 import platform
@@ -18,7 +18,7 @@ from sagkit.engine.families import Function, Linears
 _HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
 # Below this many weights, a call to oneDNN costs more than it saves.
 _LEAST_ONEDNN_WEIGHTS = 2**16
-# Training cannot keep a weight laid out, and there MKL is a fifth faster on its maker's processors.
+# Training cannot keep a weight prepacked, and there MKL is a fifth faster on its maker's processors.
 _TRAINS_BY_MKL = torch.cpu.get_capabilities().get("cpu_name", "").startswith("Intel")
 
 
@@ -37,7 +37,7 @@ def _is_plain(layer: nn.Module) -> bool:
     return type(layer) is nn.Linear and "forward" not in vars(layer)
 
 
-class _TrainedProduct(torch.autograd.Function):
+class _OneDnnLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(inputs, weight)
@@ -53,20 +53,20 @@ class _TrainedProduct(torch.autograd.Function):
         )
 
 
-def _trained(layer: Any, inputs: Tensor) -> Any:
+def _training_product(layer: Any, inputs: Tensor) -> Any:
     # torch sends bf16 to oneDNN by itself.
     is_slow = inputs.dtype == torch.float32 and not _TRAINS_BY_MKL
     if is_slow and _is_plain(layer) and _suits_onednn(layer.weight, inputs.dtype):
-        return _TrainedProduct.apply(inputs, layer.weight, layer.bias)  # type: ignore[no-untyped-call]
+        return _OneDnnLinear.apply(inputs, layer.weight, layer.bias)  # type: ignore[no-untyped-call]
     return layer(inputs)
 
 
 def trainable(dtype: torch.dtype, *layers: nn.Module) -> Linears:
-    """The layers as they are, adapters and all. Autocast must be on for any `dtype` but fp32."""
+    """For training: the layers themselves, with any adapters. Autocast must be on for any `dtype` but fp32."""
 
     def apply(inputs: Tensor) -> Sequence[Tensor]:
         inputs = inputs.to(dtype)
-        return [_trained(layer, inputs) for layer in layers]
+        return [_training_product(layer, inputs) for layer in layers]
 
     return apply
 
@@ -87,11 +87,11 @@ def _product(weight: Tensor, bias: Tensor | None) -> Function:
 
 
 def frozen(dtype: torch.dtype, *layers: nn.Module) -> Linears:
-    """One product with a copy of all the layers' weights, in `dtype`."""
+    """For inference: the layers fused into one product, with a prepacked copy of their weights in `dtype`."""
     weights, biases = zip(*map(_weight_and_bias, layers), strict=True)
     bias = None
     if any(one is not None for one in biases):
-        filled = [own.new_zeros(len(own)) if one is None else one for own, one in zip(weights, biases, strict=True)]
+        filled = [w.new_zeros(len(w)) if b is None else b for w, b in zip(weights, biases, strict=True)]
         bias = torch.cat(filled).to(dtype)
     product, widths = _product(torch.cat(weights).to(dtype), bias), list(map(len, weights))
     return lambda inputs: product(inputs.to(dtype)).split_with_sizes(widths, -1)
@@ -99,7 +99,7 @@ def frozen(dtype: torch.dtype, *layers: nn.Module) -> Linears:
 
 @contextmanager
 def prepacked_weights(model: nn.Module, dtype: torch.dtype) -> Iterator[None]:
-    """Give a model's own forward pass the products of `frozen`, where they are faster in fp32."""
+    """Within the block, transformers' forward pass uses prepacked fp32 weights where those are faster."""
     linear = [layer for layer in model.modules() if isinstance(layer, nn.Linear) and _is_plain(layer)]
     layers = [
         layer for layer in linear if layer.weight.dtype == dtype == torch.float32 and _suits_onednn(layer.weight, dtype)

@@ -1,4 +1,4 @@
-"""Guessing a row's next tokens: find what it has just written in earlier text, and take what followed there."""
+"""Speculative tokens by prompt lookup: find a row's last n-gram in earlier text, and propose what followed it."""
 
 from collections.abc import Sequence
 
@@ -7,31 +7,30 @@ from torch import Tensor
 
 from sagkit.models.batches import padded
 
-# How many of the last tokens are looked for.
-CONTEXT = 8
+NGRAM = 8
 _BEFORE, _AFTER = -1, -2
 
 
-def earlier_text(inputs: Sequence[Sequence[int]], hints: Sequence[Sequence[int]], start: int, room: int) -> Tensor:
+def lookup_text(inputs: Sequence[Sequence[int]], hints: Sequence[Sequence[int]], start: int, room: int) -> Tensor:
     """For each row its hint, then its input, then its own `start` token with `room` more places after it."""
-    opening = torch.tensor([*[_BEFORE] * (CONTEXT - 1), start]).expand(len(inputs), -1)
+    opening = torch.tensor([*[_BEFORE] * (NGRAM - 1), start]).expand(len(inputs), -1)
     parts = [opening, padded(hints, _AFTER), padded(inputs, _AFTER), opening, torch.full((len(inputs), room), _AFTER)]
     return torch.cat(parts, 1).int()
 
 
-def guess(text: Tensor, last: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Each row's token at `last` and `count` guesses after it, and how many tokens matched before the guesses."""
-    device, places = text.device, text.shape[1] - CONTEXT + 1
-    back = torch.arange(1 - CONTEXT, 1, device=device)
+def speculate(text: Tensor, last: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Each row's token at `last` and `count` speculative tokens after it, and the length of the match."""
+    device, places = text.device, text.shape[1] - NGRAM + 1
+    back = torch.arange(1 - NGRAM, 1, device=device)
     written = text.gather(1, last[:, None] + back)  # (rows, CONTEXT)
     same = text.unfold(1, places, 1) == written[..., None]  # (rows, CONTEXT, places)
     # Each token counts for more than all before it, so the longest match wins. After a changed token, so does the
     # place where the text before it matches. Ties go to the earliest place.
     scores = torch.exp2(back - 1.0) @ same.float()
-    ends = torch.arange(CONTEXT - 1, text.shape[1], device=device)
+    ends = torch.arange(NGRAM - 1, text.shape[1], device=device)
     best, place = scores.masked_fill_(ends >= last[:, None], -1).max(1)
-    found = place[:, None] + CONTEXT - 1
-    # A match just behind `last` is a loop, which is guessed to go round again.
-    guesses = text.gather(1, found + 1 + torch.arange(count, device=device) % (last[:, None] - found))
+    found = place[:, None] + NGRAM - 1
+    # A match just behind `last` is a loop, which is taken to go round again.
+    proposed = text.gather(1, found + 1 + torch.arange(count, device=device) % (last[:, None] - found))
     matched = -torch.log2(1 - best)
-    return torch.cat([written[:, -1:], guesses], 1).clamp_(min=0).long(), matched.long()
+    return torch.cat([written[:, -1:], proposed], 1).clamp_(min=0).long(), matched.long()

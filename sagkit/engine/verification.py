@@ -20,7 +20,7 @@ _LENGTHS = (20, 11, 3)
 _TOLERANCE = 2e-3
 
 
-def trial_ids(module: Any, seed: int) -> Tensor:
+def probe_ids(module: Any, seed: int) -> Tensor:
     """A few rows of unequal length, padded with `IGNORE_INDEX`. They leave the global random state alone."""
     draws, longest = torch.Generator().manual_seed(seed), position_limit(module.config) or max(_LENGTHS)
     rows = [torch.randint(module.config.vocab_size, (min(size, longest),), generator=draws) for size in _LENGTHS]
@@ -43,8 +43,8 @@ def _fault(module: Any, outputs: Callable[[], Tensor]) -> str | None:
     return f"differs from transformers' on this model, by {gap:.2g} in a range of {spread:.2g}"
 
 
-def verify(module: Any, outputs: Callable[[], Tensor]) -> None:
-    """Leave `module` to transformers, with a warning, unless `outputs` gives the same by either forward pass."""
+def verify_fast_path(module: Any, outputs: Callable[[], Tensor]) -> None:
+    """Turn off `module`'s fast path, with a warning, unless `outputs` is the same with it and without."""
     if not has_fast_path(module):
         return
     with inference(module):

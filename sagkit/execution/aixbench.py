@@ -12,8 +12,9 @@ from sagkit.core.errors import SagkitError
 from sagkit.data.text import read_text
 from sagkit.execution.isolation import MIB, SCRATCH_MIB
 from sagkit.execution.java import as_overrides, imports_and_methods
-from sagkit.execution.judge import Verdict, compile_failure, new_mark, reported
+from sagkit.execution.judge import compile_failure, new_mark, reported
 from sagkit.execution.toolchain import Program, Toolchain, build_folder
+from sagkit.execution.verdicts import Verdict
 
 TASKS_FILE = "src/main/resources/dataset_autotest_nl.jsonl"
 _SOURCES = "src/main/java/com/aixcode/autoTest"

@@ -11,16 +11,11 @@ from typing import Any, NamedTuple
 from sagkit.core.errors import SagkitError
 from sagkit.execution.process import ProcessResult
 from sagkit.execution.toolchain import Program, Toolchain, build_folder
+from sagkit.execution.verdicts import VERDICTS, Verdict
 from sagkit.languages.syntax import parses
 
-VERDICTS = ("passed", "wrong_answer", "runtime_error", "timeout", "compile_error")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _ASSERTIONS = Path(__file__).with_name("assertions.py")
-
-
-class Verdict(NamedTuple):
-    verdict: str
-    detail: str = ""
 
 
 class Tests(NamedTuple):

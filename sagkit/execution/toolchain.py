@@ -4,10 +4,8 @@ import re
 import shutil
 import sys
 import sysconfig
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +15,7 @@ from sagkit.execution.isolation import UNSANDBOXED_ADVICE, isolated, require_san
 from sagkit.execution.java import entry_point
 from sagkit.execution.process import Limits, ProcessResult, run
 from sagkit.execution.settings import Execution
+from sagkit.languages.table import LANGUAGES
 
 _COMPILING = Limits(seconds=60, memory=2048, processes=128, output=128, spare=1024)
 _PYTHON_PACKAGES = ("numpy", "scipy")
@@ -51,13 +50,13 @@ class Toolchain:
 
     def __init__(self, language: str, settings: Execution) -> None:
         self._language, self.settings = language, settings
-        self.recipe = tomllib.loads(files("sagkit.execution").joinpath("toolchains.toml").read_text("utf-8"))[language]
+        self.commands = LANGUAGES[language].toolchain
         if sys.platform == "win32":
             raise SagkitError("Programs cannot be run on Windows. Use WSL.")
         if not settings.unsafe_no_sandbox:
             require_sandbox()
         self._tools = {"python": Path(sys.executable).resolve()} if language == "python" else {}
-        for name, package in self.recipe["tools"].items():
+        for name, package in self.commands.tools.items():
             if (path := shutil.which(name)) is None:
                 raise SagkitError(f"Running {language} needs {name}. On Debian or Ubuntu: apt install {package}")
             self._tools[name] = Path(path).resolve()
@@ -79,14 +78,14 @@ class Toolchain:
                         f"The sandbox does not work here: {probe.stderr.strip()[:300]}. It needs bubblewrap 0.8 or "
                         f"later, and permission to make namespaces. {UNSANDBOXED_ADVICE}"
                     )
-            program = Program(self, folder, self.recipe["hello"])
+            program = Program(self, folder, self.commands.hello)
             ended = program.compiled if program.compiled.status else program.run("", seconds=_COMPILING.seconds)
             if ended.status or ended.stdout.strip() != "1":
                 raise SagkitError(
                     f"Even a correct {self._language} program fails here: {ended.over or ''} "
                     f"{(ended.stderr + ended.stdout).strip()[:400]}. Check the toolchain and the memory limit."
                 )
-            told = self.call(self.recipe["version"], folder, {}, "", _COMPILING)
+            told = self.call(self.commands.version, folder, {}, "", _COMPILING)
         number = re.search(r"\d[\d.]*", told.stdout + told.stderr)
         return f"{next(iter(self._tools))}-{number[0] if number else 'unknown'}"
 
@@ -99,7 +98,7 @@ class Toolchain:
         limits: Limits,
         shared: Path | None = None,
     ) -> ProcessResult:
-        """Run a command of the recipe. Only under the compiler's limits can it write to `build`."""
+        """Run one of the toolchain's commands. Only under the compiler's limits can it write to `build`."""
         free = self.settings.unsafe_no_sandbox
         places = {"build": build, "shared": shared or build} if free else {"build": _BUILD, "shared": _SHARED}
         values = {**self._tools, **places, "memory": limits.memory}
@@ -133,18 +132,18 @@ class Program:
 
     def __init__(self, toolchain: Toolchain, folder: Path, code: str, shared: Path | None = None, **names: str) -> None:
         self._toolchain, self._folder, self._shared = toolchain, folder, shared
-        file, main = (toolchain.recipe["file"], "") if "file" in toolchain.recipe else entry_point(code)
+        file, main = (toolchain.commands.file, "") if toolchain.commands.file else entry_point(code)
         (folder / file).write_text(code, encoding="utf-8")
         (folder / file).chmod(0o644)
         self._names = {"file": "{build}/" + file, "main": main, "classes": "{build}", **names}
-        self.compiled = toolchain.call(toolchain.recipe["compile"], folder, self._names, "", _COMPILING, shared)
+        self.compiled = toolchain.call(toolchain.commands.compile, folder, self._names, "", _COMPILING, shared)
 
     def run(
         self, stdin: str, *, command: Sequence[str] = (), before: Sequence[str] = (), seconds: float | None = None
     ) -> ProcessResult:
         """Run the program, or another `command` beside it. `before` goes in front of either."""
-        recipe, settings = self._toolchain.recipe, self._toolchain.settings
-        sizes = {key: recipe[key] for key in ("spare", "stack") if key in recipe}
-        limits = Limits(seconds or settings.timeout, settings.memory, settings.processes, settings.output, **sizes)
-        template = [*before, *(command or recipe["run"])]
+        commands, settings = self._toolchain.commands, self._toolchain.settings
+        sizes = settings.memory, settings.processes, settings.output, commands.spare, commands.stack
+        limits = Limits(seconds or settings.timeout, *sizes)
+        template = [*before, *(command or commands.run)]
         return self._toolchain.call(template, self._folder, self._names, stdin, limits, self._shared)

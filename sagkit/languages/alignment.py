@@ -1,4 +1,4 @@
-"""What `sagkit.languages.tokens` gives for one draft, for many at once and as Arrow columns.
+"""LCS labels, by Algorithm 2 of the ISAGWR paper: 1 for a draft's token that is on the LCS with the answer, else 0.
 
 Finding the LCS takes less time than splitting the texts in Python does, so they are split as one array of bytes.
 """
@@ -12,11 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from rapidfuzz.distance import LCSseq
 
-from sagkit.languages.tokens import common_runs, lexical_tokens
+from sagkit.core.errors import SagkitError
+from sagkit.languages.tokens import lexical_tokens
 
 _SPACE, _WORD, _SIGN, _REST_OF_SIGN = range(4)
 _CHARACTERS_AT_ONCE = 2**18
+# The alignment keeps one bit for each pair of tokens: this is 500 MB.
+MAX_TOKEN_PAIRS = 4 * 10**9
 
 
 class Alignment(NamedTuple):
@@ -65,12 +69,26 @@ class _Tokens:
         return np.asarray(places - self._later_bytes.searchsorted(places))
 
 
+def _matching_blocks(tokens: Sequence[int], answers: Sequence[Sequence[int]], draft: str) -> list[Any]:
+    """The LCS of the `draft`'s numbered tokens and the closest answer's, as blocks of (start, start there, size)."""
+    longest = max(map(len, answers))
+    if len(tokens) * longest > MAX_TOKEN_PAIRS:
+        raise SagkitError(
+            f"A draft of {len(tokens):,} tokens and an answer of {longest:,} are too long to align: the "
+            f"product may be at most {MAX_TOKEN_PAIRS:,}. Remove the row that starts {draft[:40]!r}."
+        )
+    closest = answers[0]
+    if len(answers) > 1:
+        closest = max(answers, key=lambda answer: LCSseq.normalized_similarity(tokens, answer))
+    return LCSseq.editops(tokens, closest).as_matching_blocks()
+
+
 def _labels(found: _Tokens, drafts: Sequence[str], references: Sequence[Sequence[str]]) -> NDArray[np.uint8]:
     numbers, firsts = array("I", found.texts.dictionary_encode().indices.to_numpy().tobytes()), found.firsts.tolist()
     answers = (numbers[firsts[text] : firsts[text + 1]] for text in range(len(drafts), len(firsts) - 1))
     labels = bytearray(firsts[len(drafts)])
-    for draft, own, first, end in zip(drafts, references, firsts, firsts[1:], strict=False):
-        for start, _, size in common_runs(numbers[first:end], list(islice(answers, len(own))), draft):
+    for draft, accepted, first, end in zip(drafts, references, firsts, firsts[1:], strict=False):
+        for start, _, size in _matching_blocks(numbers[first:end], list(islice(answers, len(accepted))), draft):
             labels[first + start : first + start + size] = b"\1" * size
     return np.frombuffer(labels, np.uint8)
 
@@ -80,7 +98,7 @@ def _lists(firsts: NDArray[Any], values: Any) -> pa.Array:
 
 
 def _aligned(drafts: Sequence[str], references: Sequence[Sequence[str]]) -> Alignment:
-    found = _Tokens([*drafts, *(text for own in references for text in own)])
+    found = _Tokens([*drafts, *(text for accepted in references for text in accepted)])
     labels, firsts = _labels(found, drafts, references), found.firsts[: len(drafts) + 1]
     # Whether the tokens on both sides of each gap are wrong, and of one draft.
     joined = np.zeros(len(labels) + 1, bool)
@@ -100,13 +118,13 @@ def _aligned(drafts: Sequence[str], references: Sequence[Sequence[str]]) -> Alig
 
 
 def _blocks(drafts: Sequence[str], references: Sequence[Sequence[str]]) -> Iterator[slice]:
-    """At least one."""
+    """The rows in blocks of bounded size. There is always at least one."""
     start = size = 0
-    for row, (draft, own) in enumerate(zip(drafts, references, strict=True)):
+    for row, (draft, accepted) in enumerate(zip(drafts, references, strict=True)):
         if size >= _CHARACTERS_AT_ONCE:
             yield slice(start, row)
             start, size = row, 0
-        size += len(draft) + sum(map(len, own)) + 1
+        size += len(draft) + sum(map(len, accepted)) + 1
     yield slice(start, None)
 
 
@@ -114,3 +132,8 @@ def align(drafts: Sequence[str], references: Sequence[Sequence[str]]) -> Alignme
     """Each draft against the closest of its references."""
     parts = [_aligned(drafts[block], references[block]) for block in _blocks(drafts, references)]
     return Alignment(*map(pa.chunked_array, zip(*parts, strict=True)))
+
+
+def lcs_labels(draft: str, references: Sequence[str]) -> list[int]:
+    """The labels of one draft."""
+    return list(align([draft], [references]).labels.to_pylist()[0])

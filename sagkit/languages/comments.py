@@ -1,19 +1,18 @@
 """Removing comments by a program's syntax tree, so that all else stays byte for byte."""
 
-from typing import Any
-
 from sagkit.languages.syntax import parser_of
+from sagkit.languages.table import LANGUAGES
 
 
-def _comment_spans(source: bytes, parser: Any, *, in_macro: bool = False) -> list[tuple[int, int]]:
-    spans, waiting = [], [parser.parse(source).root_node]
+def _comment_spans(source: bytes, language: str, *, in_macro: bool = False) -> list[tuple[int, int]]:
+    spans, waiting = [], [parser_of(language).parse(source).root_node]
     while waiting:
         node = waiting.pop()
-        if node.type in ("comment", "line_comment", "block_comment"):
+        if node.type in LANGUAGES[language].comments:
             spans.append((node.start_byte, node.end_byte))
         elif node.type == "preproc_arg" and not in_macro:
             # The grammar leaves a macro's body unparsed, with any `//` comment still in it.
-            inner = _comment_spans(node.text, parser, in_macro=True)
+            inner = _comment_spans(node.text, language, in_macro=True)
             spans += [(node.start_byte + start, node.start_byte + end) for start, end in inner]
         else:
             waiting += node.children
@@ -23,7 +22,7 @@ def _comment_spans(source: bytes, parser: Any, *, in_macro: bool = False) -> lis
 def without_comments(code: str, language: str) -> str:
     """A line that held only comments goes too. Python's docstrings are strings, and stay."""
     text = bytearray(code.encode())
-    for start, end in sorted(_comment_spans(bytes(text), parser_of(language)), reverse=True):
+    for start, end in sorted(_comment_spans(bytes(text), language), reverse=True):
         line_start = text.rfind(b"\n", 0, start) + 1
         line_end = len(text) if (found := text.find(b"\n", end)) < 0 else found
         before, after = text[line_start:start], text[end:line_end]

@@ -3,13 +3,12 @@
 import io
 import re
 import tokenize
-import tomllib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
-from importlib.resources import files
 from typing import Any
 
+from sagkit.languages.table import LANGUAGES
 from sagkit.metrics.dataflow import TWO_WORD_OPERATORS, Edge
 
 _PLAIN_WEIGHT = 0.2
@@ -18,8 +17,7 @@ _LITERAL_OR_COMMENT = re.compile(r"""(?P<literal>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\
 
 @cache
 def _keywords(language: str) -> frozenset[str]:
-    table = tomllib.loads(files("sagkit.metrics").joinpath("keywords.toml").read_text("utf-8"))
-    return frozenset(table[language].split())
+    return frozenset(LANGUAGES[language].keywords.split())
 
 
 def ngrams(words: Sequence[str], order: int) -> Counter[tuple[str, ...]]:

@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sagkit.core.progress import warn
-from sagkit.languages.syntax import GRAMMARS, parser_of
+from sagkit.languages.syntax import parser_of
+from sagkit.languages.table import LANGUAGES
 from sagkit.metrics.code_parts import anonymous, ngrams, subtrees, weighted_total, without_comments
 from sagkit.metrics.dataflow import OverBudgetError, data_flow, tokens_of
+from sagkit.metrics.results import CodeBleuRows, Scores
 from sagkit.metrics.significance import Floats, Metric, ratio
 
 PARTS = ("ngram", "weighted_ngram", "syntax", "dataflow")
@@ -84,10 +86,8 @@ def _value(sums: Floats) -> Floats:
     return mean
 
 
-def codebleu(
-    predictions: Sequence[str], references: Sequence[Sequence[str]], language: str
-) -> tuple[Metric, dict[str, Any]]:
-    """Each row counts against the reference that suits it best. The details are the parts, and what was left out."""
+def codebleu(predictions: Sequence[str], references: Sequence[Sequence[str]], language: str) -> tuple[Metric, Scores]:
+    """Each row counts against the reference that suits it best. The scores hold the parts, and what was left out."""
     analysed = lru_cache(1024)(partial(_analysed, language=language, parser=parser_of(language)))
     rows, over_limit = [], 0
     for prediction, answers in zip(map(str.strip, predictions), references, strict=True):
@@ -104,14 +104,14 @@ def codebleu(
         warn(f"{over_limit} row(s) have code too long or too deeply nested for CodeBLEU's syntax or data flow.")
     measure = Metric(np.array(rows, np.float64), _value)
     parts = parts_of(measure.statistics.sum(0)).tolist()
-    return measure, {
-        "codebleu_parts": {name: None if np.isnan(part) else part for name, part in zip(PARTS, parts, strict=True)},
-        "codebleu_rows": {"without_dataflow": sum(not row[21] for row in rows), "over_limit": over_limit},
-    }
+    return measure, Scores(
+        codebleu_parts={name: None if np.isnan(part) else part for name, part in zip(PARTS, parts, strict=True)},
+        codebleu_rows=CodeBleuRows(without_dataflow=sum(not row[21] for row in rows), over_limit=over_limit),
+    )
 
 
 def codebleu_signature(language: str) -> dict[str, str]:
-    signature = {"codebleu": "pypi-0.7.0-adjusted", "grammar": version(GRAMMARS[language])}
+    signature = {"codebleu": "pypi-0.7.0-adjusted", "grammar": version(LANGUAGES[language].grammar)}
     # Python 3.14 needs a later tree-sitter, which parses some broken code in another way.
     parser = version("tree-sitter")
     return signature if parser.startswith("0.23.") else signature | {"parser": parser}

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from sagkit.languages.table import LANGUAGES
+
 _COPIED, _COMPUTED = "comesFrom", "computedFrom"
 _LITERALS = ("string", "string_literal", "character_literal")
 # The score was defined on a Python grammar in which these were no nodes, and each of their words counted as a value.
@@ -265,12 +267,12 @@ class _JavaWalk(_BraceWalk):
                 self.visit(body)
 
 
-_WALKS = {"python": _PythonWalk, "java": _JavaWalk, "csharp": _BraceWalk, "cpp": _BraceWalk}
+_WALKS = {"python": _PythonWalk, "java": _JavaWalk, "braces": _BraceWalk}
 
 
 def data_flow(root: Any, tokens: dict[Any, Token], language: str, budget: float) -> list[Edge]:
     """One edge for each token that gives or takes a value, in order. Merged `sources` are in the order of a set."""
-    walk = _WALKS[language](tokens, budget)
+    walk = _WALKS[LANGUAGES[language].data_flow](tokens, budget)
     try:
         walk.visit(root)
     except (AttributeError, KeyError):  # A broken statement lacks a part, or an assignment pairs off a string's.

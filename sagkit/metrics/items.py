@@ -8,7 +8,7 @@ from typing import Any
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
-from sagkit.data.columns import Columns, Record, folded
+from sagkit.data.columns import Columns, RawRow, folded
 from sagkit.data.json_text import json_values
 from sagkit.data.text import SUFFIXES, checked_text, format_of, label_of, read_text, split_lines
 
@@ -62,7 +62,7 @@ def scored_row(place: str, row: Mapping[str, Any], reference_keys: Sequence[str]
     )
 
 
-def _table(path: Path, keys: Sequence[str]) -> list[Record]:
+def _table(path: Path, keys: Sequence[str]) -> list[RawRow]:
     from sagkit.data.files import read_records
 
     errors = []
@@ -73,7 +73,7 @@ def _table(path: Path, keys: Sequence[str]) -> list[Record]:
             errors.append(error)
             continue
         return [
-            Record(place, {name: _cell(name, value, place) for name, value in row.items()}) for place, row in records
+            RawRow(place, {name: _cell(name, value, place) for name, value in row.items()}) for place, row in records
         ]
     broken = [error for error in errors if "has no column" not in str(error)]
     raise broken[0] if broken else SagkitError(f"{path} has none of the columns {', '.join(keys)}. Rename one.")
@@ -92,7 +92,7 @@ def _is_json_lines(text: str, keys: Sequence[str]) -> bool:
     return False
 
 
-def _records(path: Path, keys: Sequence[str]) -> list[Record]:
+def _records(path: Path, keys: Sequence[str]) -> list[RawRow]:
     if not path.is_file():
         raise SagkitError(f"There is no file {path}." + (" Give a dataset with --data." if path.is_dir() else ""))
     suffix = format_of(path)
@@ -109,7 +109,7 @@ def _records(path: Path, keys: Sequence[str]) -> list[Record]:
         values = [(f"{path}, line {number}", line) for number, line in enumerate(split_lines(text), start=1) if text]
     if not values:
         raise SagkitError(f"{path} is empty.")
-    return [Record(place, value if isinstance(value, dict) else {keys[0]: value}) for place, value in values]
+    return [RawRow(place, value if isinstance(value, dict) else {keys[0]: value}) for place, value in values]
 
 
 def read_predictions(path: Path) -> list[ScoredRow]:

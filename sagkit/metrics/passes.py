@@ -12,10 +12,12 @@ from typing import Any
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import progress, warn
 from sagkit.execution import aixbench
-from sagkit.execution.judge import VERDICTS, Verdict, judge, read_tests
+from sagkit.execution.judge import judge, read_tests
 from sagkit.execution.settings import Execution
 from sagkit.execution.toolchain import Toolchain
+from sagkit.execution.verdicts import VERDICTS, Verdict
 from sagkit.metrics.items import ScoredRow
+from sagkit.metrics.results import ExecutionReport, FailedReference, ReferenceCheck
 from sagkit.metrics.significance import Metric, mean_of
 
 
@@ -30,7 +32,7 @@ def _counts(verdicts: Iterable[Verdict]) -> dict[str, int]:
 
 
 class TestRunner:
-    """Runs answers to `items`. Making one checks their tests, the sandbox and the toolchain."""
+    """Runs predictions against the tests of `items`. Making one checks their tests, the sandbox and the toolchain."""
 
     def __init__(self, settings: Execution, language: str, items: Sequence[ScoredRow]) -> None:
         self._settings = settings
@@ -79,15 +81,15 @@ class TestRunner:
                 self._known[answer] = verdict
                 advance(1)
 
-    def _reference_check(self, items: Sequence[ScoredRow]) -> dict[str, Any]:
+    def _reference_check(self, items: Sequence[ScoredRow]) -> ReferenceCheck:
         checked = [(row, self._known[row, code]) for row in self._tested for code in items[row].references]
-        failed = [{"row": row + 1, **one._asdict()} for row, one in checked if one.verdict != "passed"]
+        failed = [FailedReference(row=row + 1, **vars(one)) for row, one in checked if one.verdict != "passed"]
         if failed:
             warn(f"{len(failed)} of {len(checked)} references fail, so the tests, limits or toolchain are at fault.")
-        return {**_counts(one for _, one in checked), "failures": failed}
+        return ReferenceCheck(**_counts(one for _, one in checked), failures=failed)
 
-    def run(self, items: Sequence[ScoredRow]) -> tuple[dict[str, Metric], dict[str, Any]]:
-        """pass@k for each k, and the count of each verdict with every row's own."""
+    def run(self, items: Sequence[ScoredRow]) -> tuple[dict[str, Metric], ExecutionReport]:
+        """pass@k for each k, and the verdicts."""
         settings = self._settings
         for item in (items[row] for row in self._tested):
             if len(item.samples) < max(settings.k):
@@ -104,16 +106,14 @@ class TestRunner:
             [] if tests is None else [self._known[row, code] for code in item.samples]
             for row, (item, tests) in enumerate(zip(items, self._tests, strict=True))
         ]
-        passed = [sum(one.verdict == "passed" for one in own) for own in rows]
-        measures = {
-            f"pass@{k}": mean_of(
-                [pass_at(k, len(own), count) if own else None for own, count in zip(rows, passed, strict=True)]
-            )
+        counts = [(len(row), sum(one.verdict == "passed" for one in row)) for row in rows]
+        metrics = {
+            f"pass@{k}": mean_of([pass_at(k, samples, passed) if samples else None for samples, passed in counts])
             for k in sorted({1, *settings.k})
         }
-        return measures, {
-            **_counts(one for own in rows for one in own),
-            "untested_rows": len(items) - len(self._tested),
-            "references": self._reference_check(items) if settings.check_references else None,
-            "verdicts": [[one._asdict() for one in own] for own in rows],
-        }
+        return metrics, ExecutionReport(
+            **_counts(verdict for row in rows for verdict in row),
+            untested_rows=len(items) - len(self._tested),
+            references=self._reference_check(items) if settings.check_references else None,
+            verdicts=rows,
+        )

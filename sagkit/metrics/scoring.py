@@ -8,9 +8,11 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from sagkit.core.errors import SagkitError
-from sagkit.languages.syntax import checked_language
+from sagkit.core.records import returns_dict
+from sagkit.languages.table import LANGUAGE_NAMES, checked_language
 from sagkit.metrics.items import ScoredRow, references_of, texts_of
 from sagkit.metrics.protocols import check_protocol, text_measures
+from sagkit.metrics.results import Scores
 from sagkit.metrics.significance import Metric, bootstrap, interval
 
 if TYPE_CHECKING:
@@ -30,15 +32,10 @@ def _digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:8]
 
 
-def marked(result: Mapping[str, Any], oracle: str) -> dict[str, Any]:
-    """Scores, with what read the answers on the way to them, if anything did."""
-    signature = result["signature"].replace("|sagkit:", f"|oracle:{oracle}|sagkit:")
-    return {**result, "oracle": oracle, "signature": signature} if oracle else dict(result)
-
-
-def text_scores(predictions: Sequence[str], references: Sequence[Sequence[str]], protocol: str) -> dict[str, float]:
+def text_scores(predictions: Sequence[str], references: Sequence[Sequence[str]], protocol: str) -> tuple[float, float]:
     """BLEU and exact match alone, for rows that are already checked."""
-    return {name: measure.score() for name, measure in text_measures(predictions, references, protocol).items()}
+    metrics = text_measures(predictions, references, protocol)
+    return metrics["bleu"].score(), metrics["exact_match"].score()
 
 
 class Scorer:
@@ -61,7 +58,7 @@ class Scorer:
         self.protocol, self.resamples, self.seed, self._unadjusted = protocol, resamples, seed, unadjusted
         self.language = "java" if execute and execute.aixbench else language and checked_language(language)
         if (execute or unadjusted) and not self.language:
-            raise SagkitError("--execute and --unadjusted need --language: python, java, csharp or cpp.")
+            raise SagkitError(f"--execute and --unadjusted need --language: {LANGUAGE_NAMES}.")
         self._rows = rows
         self._references = [row.references or ("",) for row in rows] if any(row.references for row in rows) else []
         if not (self._references or execute):
@@ -99,36 +96,38 @@ class Scorer:
             fields |= {"resamples": self.resamples, "groups": len(set(self._groups)), "seed": self.seed}
         return "|".join(f"{key}:{value}" for key, value in {**fields, "sagkit": version("sagkit")}.items())
 
-    def measure(self, samples: Sequence[Sequence[str]]) -> tuple[dict[str, Metric], dict[str, Any]]:
-        """Each metric's statistics by group, and the figures that go with them."""
-        firsts = [own[0] for own in samples]
+    def measure(self, samples: Sequence[Sequence[str]]) -> tuple[dict[str, Metric], Scores]:
+        """Each metric's statistics by group, and the details that go with the scores."""
+        firsts = [row[0] for row in samples]
         measures = text_measures(firsts, self._references, self.protocol) if self._references else {}
-        details: dict[str, Any] = {}
+        details = Scores()
         if self.language and self._references:
             from sagkit.metrics.codebleu import codebleu
             from sagkit.metrics.unadjusted import unadjusted
 
             measures["codebleu"], details = codebleu(firsts, self._references, self.language)
             if self._unadjusted:
-                details["codebleu_unadjusted"] = unadjusted(firsts, self._references, self.language)
+                details.codebleu_unadjusted = unadjusted(firsts, self._references, self.language)
         if self._test_runner:
-            items = [replace(row, samples=tuple(own)) for row, own in zip(self._rows, samples, strict=True)]
-            passes, details["execution"] = self._test_runner.run(items)
+            items = [replace(row, samples=tuple(codes)) for row, codes in zip(self._rows, samples, strict=True)]
+            passes, details.execution = self._test_runner.run(items)
             measures |= passes
         return {name: measure.by_group(self._groups) for name, measure in measures.items()}, details
 
-    def report(self, measures: Mapping[str, Metric], details: Mapping[str, Any]) -> dict[str, Any]:
-        result: dict[str, Any] = {"bleu": None, "exact_match": None}
-        result |= {name: measure.score() for name, measure in measures.items()} | dict(details)
+    def report(self, measures: Mapping[str, Metric], details: Scores) -> Scores:
+        values = {"bleu": None, "exact_match": None} | {name: measure.score() for name, measure in measures.items()}
+        scores = details.model_copy(update=values)
         if self.resamples:
             drawn = bootstrap(measures, self.resamples, self.seed)
-            result["intervals"] = {name: interval(scores) for name, scores in drawn.items()}
-        return {**result, "signature": self.signature()}
+            scores.intervals = {name: interval(samples) for name, samples in drawn.items()}
+        scores.signature = self.signature()
+        return scores
 
-    def __call__(self, samples: Sequence[Sequence[str]]) -> dict[str, Any]:
+    def __call__(self, samples: Sequence[Sequence[str]]) -> Scores:
         return self.report(*self.measure(samples))
 
 
+@returns_dict
 def score(
     predictions: Sequence[str | Sequence[str]],
     references: Sequence[str | Sequence[str]] | None,
@@ -140,7 +139,7 @@ def score(
     unadjusted: bool = False,
     execute: "Execution | None" = None,
     tests: Sequence[Any] | None = None,
-) -> dict[str, Any]:
+) -> Scores:
     """`bleu` and `exact_match` from 0 to 100, and the `signature` of the recipe that gave them.
 
     Each row has one reference or a list of any length. A `language` adds `codebleu`, and `resamples` adds
@@ -153,16 +152,9 @@ def score(
             raise SagkitError(f"Cannot score {len(predictions)} predictions against {len(given or ())} {name}.")
     rows, samples, nothing = [], [], [None] * len(predictions)
     columns = (predictions, nothing if references is None else references, nothing if tests is None else tests)
-    for number, (prediction, answers, own) in enumerate(zip(*columns, strict=True), start=1):
-        rows.append(ScoredRow(f"Row {number}", references=references_of(answers, f"Row {number}"), tests=own))
+    for number, (prediction, answers, row_tests) in enumerate(zip(*columns, strict=True), start=1):
+        rows.append(ScoredRow(f"Row {number}", references=references_of(answers, f"Row {number}"), tests=row_tests))
         samples.append(texts_of(prediction, "prediction", f"Row {number}") or ("",))
     require_references(rows)
-    return Scorer(
-        rows,
-        protocol=protocol,
-        language=language,
-        resamples=resamples,
-        seed=seed,
-        unadjusted=unadjusted,
-        execute=execute,
-    )(samples)
+    options: dict[str, Any] = {"resamples": resamples, "seed": seed, "unadjusted": unadjusted, "execute": execute}
+    return Scorer(rows, protocol=protocol, language=language, **options)(samples)

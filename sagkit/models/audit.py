@@ -1,62 +1,80 @@
-"""The audit: what is wrong with a dataset, found before training on it."""
+"""The whole audit: that of the rows, and what a model's tokenizer would lose of them."""
 
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from datasets import Dataset, DatasetDict
+from datasets import DatasetDict
 
 from sagkit.core.errors import SagkitError
+from sagkit.core.records import Record, returns_dict
+from sagkit.data.audit import DataAudit, audit_rows
 from sagkit.data.minhash import MIN_SIMILARITY, SIMILARITY
-from sagkit.data.overlap import TEXT_PARTS, SplitComparison, exact_overlap, held_out
-from sagkit.data.record import record_of
-from sagkit.data.rows import column, spread
-from sagkit.languages.syntax import LANGUAGES, checked_language, parses
+from sagkit.data.record import language_of, record_of
+from sagkit.data.rows import column, quantiles
+from sagkit.languages.table import checked_language
 
-_EXAMPLES = 5
-
-
-def _first_ids(rows: Dataset, numbers: Any) -> list[str]:
-    return column(rows.select(sorted(numbers)[:_EXAMPLES]), "id") if numbers else []
+if TYPE_CHECKING:
+    from sagkit.models.tokenizer import CodeTokenizer
 
 
-def _overlap(comparison: SplitComparison, data: DatasetDict, seen: str, held: str, similarity: float) -> dict[str, Any]:
-    near = {part: comparison.near(part, seen, held, similarity).held for part in TEXT_PARTS}
-    return {
-        "rows": len(data[held]),
-        **exact_overlap(comparison, seen, held),
-        "near": {part: len(rows) for part, rows in near.items()},
-        "examples": _first_ids(data[held], comparison.exact("target", seen, held).held or near["target"]),
-    }
+class RoundTrip(Record):
+    """The targets that encoding and decoding change, the start of the first, and the characters most lost."""
+
+    changed_targets: int
+    example: str | None
+    lost_characters: list[str]
 
 
-def _unparsable(rows: Dataset, language: str) -> dict[str, Any]:
-    broken = [number for number, whole in enumerate(parses(column(rows, "target"), language)) if not whole]
-    return {"rows": len(broken), "examples": _first_ids(rows, broken)}
+class SplitTokens(Record):
+    as_shipped: RoundTrip
+    in_sagkit: RoundTrip
+    source_tokens: dict[str, int]
+    target_tokens: dict[str, int]
+    cut_sources: int
+    cut_targets: int
 
 
-def _tokenizer_report(data: DatasetDict, name: str, max_input: int, max_output: int) -> dict[str, Any]:
-    from sagkit.models.coverage import losses
-    from sagkit.models.loading import tokenizers_of
+class TokenizerAudit(Record):
+    name: str
+    max_input_tokens: int
+    max_output_tokens: int
+    splits: dict[str, SplitTokens]
+
+
+class Audit(DataAudit):
+    tokenizer: TokenizerAudit | None
+
+
+def round_trip(tokenizer: "CodeTokenizer", targets: Sequence[str]) -> RoundTrip:
+    returned = map(tokenizer.decode, tokenizer.encode(targets))
+    changed = [(target, back) for target, back in zip(targets, returned, strict=True) if target != back]
+    lost = Counter(character for target, back in changed for character in Counter(target) - Counter(back))
+    example, characters = changed[0][0][:60] if changed else None, [character for character, _ in lost.most_common(20)]
+    return RoundTrip(changed_targets=len(changed), example=example, lost_characters=characters)
+
+
+def _audit_tokenizer(data: DatasetDict, name: str, max_input: int, max_output: int) -> TokenizerAudit:
+    from sagkit.models.factory import tokenizers_of
 
     shipped, ours = tokenizers_of(name, data.get("train"))
-    splits = {}
+    splits, added = {}, len(ours.start) + 1
     for split, rows in data.items():
-        targets = column(rows, "target")
-        added = len(ours.start) + 1
-        inputs, outputs = (
-            [len(ids) + added for ids in ours.encode(texts)] for texts in (column(rows, "source"), targets)
+        sources, targets = column(rows, "source"), column(rows, "target")
+        inputs, outputs = ([len(ids) + added for ids in ours.encode(texts)] for texts in (sources, targets))
+        splits[split] = SplitTokens(
+            as_shipped=round_trip(shipped, targets),
+            in_sagkit=round_trip(ours, targets),
+            source_tokens=quantiles(inputs),
+            target_tokens=quantiles(outputs),
+            cut_sources=sum(length > max_input for length in inputs),
+            cut_targets=sum(length > max_output for length in outputs),
         )
-        splits[split] = {
-            "as_shipped": losses(shipped, targets),
-            "in_sagkit": losses(ours, targets),
-            "source_tokens": spread(inputs),
-            "target_tokens": spread(outputs),
-            "cut_sources": sum(length > max_input for length in inputs),
-            "cut_targets": sum(length > max_output for length in outputs),
-        }
-    return {"name": name, "max_input_tokens": max_input, "max_output_tokens": max_output, "splits": splits}
+    return TokenizerAudit(name=name, max_input_tokens=max_input, max_output_tokens=max_output, splits=splits)
 
 
+@returns_dict
 def audit(
     data: DatasetDict,
     *,
@@ -65,40 +83,17 @@ def audit(
     tokenizer: str | Path | None = None,
     max_input_tokens: int = 512,
     max_output_tokens: int = 512,
-) -> dict[str, Any]:
+) -> Audit:
     """Leaks between splits, duplicates, targets that do not parse, and lengths, for data from `load_data`.
 
     `language` defaults to the one that the data records. With a `tokenizer` (a Hub id, a checkpoint or run
-    folder, or "scratch"), the report also says what it would lose, and what the two limits would cut.
+    folder, or "scratch"), the report also says what it would lose, and what the two limits would truncate.
     """
     if not MIN_SIMILARITY <= similarity <= 1:
         raise SagkitError(f"--similarity must be from {MIN_SIMILARITY} to 1, not {similarity}.")
     if min(max_input_tokens, max_output_tokens) < 1:
         raise SagkitError("--max-input-tokens and --max-output-tokens must be 1 or more.")
-    record = record_of(data)
-    recorded = record["target_language"] if record["target_language"] in LANGUAGES else None
-    language = checked_language(language) if language else recorded
+    language = checked_language(language) if language else language_of(record_of(data))
     data = DatasetDict({split: rows for split, rows in data.items() if len(rows)})
-    tokens = tokenizer and _tokenizer_report(data, str(tokenizer), max_input_tokens, max_output_tokens)
-    comparison, held = SplitComparison(data), held_out(data)
-    return {
-        "name": record["name"],
-        "splits": {split: len(rows) for split, rows in data.items()},
-        "similarity": similarity,
-        "overlap": {split: _overlap(comparison, data, "train", split, similarity) for split in held if "train" in data},
-        "test_in_validation": _overlap(comparison, data, "validation", "test", similarity) if len(held) == 2 else None,
-        "duplicates": {
-            split: {
-                "exact": len(comparison.exact_repeats(str(split))),
-                "near": len(comparison.near_repeats(str(split), similarity)),
-            }
-            for split in data
-        },
-        "language": language,
-        "unparsable": language and {split: _unparsable(rows, language) for split, rows in data.items()},
-        "lengths": {
-            split: {side: spread(list(map(len, column(rows, side)))) for side in ("source", "target")}
-            for split, rows in data.items()
-        },
-        "tokenizer": tokens or None,
-    }
+    tokens = _audit_tokenizer(data, str(tokenizer), max_input_tokens, max_output_tokens) if tokenizer else None
+    return Audit(**audit_rows(data, language, similarity).as_dict(), tokenizer=tokens)

@@ -79,7 +79,7 @@ def read_tokenizer(name: str | Path) -> Any:
 def read_config(name: str | Path) -> Any:
     """A model's configuration, without the settings by which it could have transformers fetch and run a kernel."""
     config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-    config._attn_implementation = config._experts_implementation = None
+    config._attn_implementation = config._experts_implementation = None  # noqa: SLF001
     if getattr(config, "quantization_config", None):
         raise ValueError("it is quantized, and sagkit trains whole weights")
     return config

@@ -1,10 +1,7 @@
-"""The device, the precision, and what makes a CPU fast."""
+"""The device and the precision."""
 
-import ctypes
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import Literal
 
 import torch
@@ -13,7 +10,6 @@ from accelerate.utils import parse_flag_from_env
 from torch import nn
 
 Precision = Literal["auto", "bf16", "fp32"]
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def get_device() -> torch.device:
@@ -21,8 +17,6 @@ def get_device() -> torch.device:
     # accelerate joins a launcher's CPU processes into one group only when told that they are on the CPU.
     on_cpu = parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.accelerator.is_available()
     device: torch.device = PartialState(cpu=on_cpu).device
-    if device.type == "cpu":
-        _keep_freed_memory()
     return device
 
 
@@ -31,15 +25,6 @@ def _has_fast_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-
-
-@cache
-def _keep_freed_memory() -> None:
-    # glibc hands each large tensor back to the kernel, which must then zero its pages again every step.
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:

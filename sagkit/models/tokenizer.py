@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from tokenizers import normalizers
 
-from sagkit.languages.tokens import spaced_tokens, unmasked_parts
+from sagkit.languages.masks import unmasked_parts
+from sagkit.languages.tokens import spaced_tokens
 
 _TEXTS_AT_ONCE = 8192
 
@@ -15,7 +16,7 @@ _TEXTS_AT_ONCE = 8192
 class EncodedPrompt(NamedTuple):
     ids: list[int]
     draft_positions: range
-    cut: bool
+    truncated: bool
 
 
 def _ids(pretrained: Any, texts: list[str]) -> list[list[int]]:
@@ -49,23 +50,23 @@ class CodeTokenizer:
         if pretrained.is_fast and isinstance(pretrained.backend_tokenizer.normalizer, normalizers.Prepend):
             self._continuing = copy.deepcopy(pretrained)
             self._continuing.backend_tokenizer.normalizer = None
-        self._kept: dict[str, array[int]] = {}
+        self._cache: dict[str, array[int]] = {}
 
-    def keep(self, texts: Sequence[str]) -> None:
-        """Encode `texts` once and for all, in place of any that were kept before."""
-        self._kept = {}
+    def cache(self, texts: Sequence[str]) -> None:
+        """Keep the ids of `texts` for later calls of `encode`, in place of any that were cached before."""
+        self._cache = {}
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            some = texts[start : start + _TEXTS_AT_ONCE]
-            self._kept |= {text: array("i", ids) for text, ids in zip(some, self.encode(some), strict=True)}
+            chunk = texts[start : start + _TEXTS_AT_ONCE]
+            self._cache |= {text: array("i", ids) for text, ids in zip(chunk, self.encode(chunk), strict=True)}
 
     def encode(self, texts: Sequence[str], *, continuing: bool = False) -> list[list[int]]:
         """Ids with no special tokens. `continuing` texts follow other text."""
-        kept = {} if continuing else self._kept
-        new = [text for text in dict.fromkeys(texts) if text not in kept]
+        cached = {} if continuing else self._cache
+        new = [text for text in dict.fromkeys(texts) if text not in cached]
         found = (
             dict(zip(new, _ids(self._continuing if continuing else self.pretrained, new), strict=True)) if new else {}
         )
-        return [found[text] if text in found else kept[text].tolist() for text in texts]
+        return [found[text] if text in found else cached[text].tolist() for text in texts]
 
     def decode(self, ids: Sequence[int]) -> str:
         kept = [number for number in ids if number >= 0]
@@ -101,5 +102,5 @@ class CodeTokenizer:
         room = limit - len(self.start) - len(separator) - 1
         head = [*self.start, *source[:room], *separator]
         kept = (draft or [])[: max(0, room - len(source))]
-        cut = len(source) + len(draft or []) > room
-        return EncodedPrompt([*head, *kept, self.end], range(len(head), len(head) + len(kept)), cut)
+        truncated = len(source) + len(draft or []) > room
+        return EncodedPrompt([*head, *kept, self.end], range(len(head), len(head) + len(kept)), truncated)

@@ -15,19 +15,12 @@ from transformers.utils import cached_file
 
 from sagkit.core.processes import sharded
 from sagkit.core.progress import progress
+from sagkit.engine.encoder import batch_tokens, hidden_states, verify_encoder
 from sagkit.engine.forward import ForwardConfig
 from sagkit.models.batches import IGNORE_INDEX, padded, run_in_batches
 from sagkit.models.checkpoint import loading_errors, position_limit, read_checkpoint, read_tokenizer
 from sagkit.models.device import get_device, inference
-from sagkit.models.encoder import (
-    WEIGHTS,
-    bare_encoder,
-    batch_tokens,
-    hidden_states,
-    save_network,
-    untrained_base,
-    verify_encoder,
-)
+from sagkit.models.encoder import WEIGHTS, bare_encoder, save_network, untrained_base
 
 Side = Literal["source", "target"]
 Vectors = NDArray[np.float32]
@@ -47,8 +40,8 @@ class Tower(nn.Module):
         self.encoder = bare_encoder(base)
         self.projection = nn.Linear(base.config.hidden_size, PROJECTION, bias=False) if own["paired"] else nn.Identity()
 
-    def forward(self, way: ForwardConfig, ids: Tensor) -> Tensor:
-        states = hidden_states(self.encoder, way, self._pad, ids)  # (rows, ids, width)
+    def forward(self, config: ForwardConfig, ids: Tensor) -> Tensor:
+        states = hidden_states(self.encoder, config, self._pad, ids)  # (rows, ids, width)
         real = (ids != IGNORE_INDEX)[..., None]
         pooled = states[:, 0] if self._pooling == "first" else (states * real).sum(1) / real.sum(1)
         return nn.functional.normalize(self.projection(pooled).float(), dim=-1)
@@ -99,16 +92,16 @@ class Embedder:
             base, tokenizer = read_checkpoint(name, encoder_only=True, advice=_ADVICE)
             limit = _json_of(name, "sentence_bert_config.json").get("max_seq_length") or _MAX_TOKENS
             embedder = cls.over(base, tokenizer, _pooling_of(name), limit, paired=False)
-        return embedder._verified()
+        return embedder.verified()
 
     @classmethod
     def open(cls, folder: Path) -> Self:
         with loading_errors(folder):
             embedder = cls(untrained_base(folder), read_tokenizer(folder))
             load_model(embedder.towers, folder / WEIGHTS)
-        return embedder._verified()
+        return embedder.verified()
 
-    def _verified(self) -> Self:
+    def verified(self) -> Self:
         for tower in self.towers.values():
             verify_encoder(tower.encoder, self._tokenizer.pad_token_id or 0)
         return self

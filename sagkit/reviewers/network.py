@@ -1,6 +1,5 @@
-"""The reviewer: an encoder that gives each token of a draft the probability that it is right."""
+"""The trained reviewer: an encoder that gives each token of a draft the probability that it is right."""
 
-import copy
 from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
@@ -12,24 +11,17 @@ from torch import nn
 
 from sagkit.core.processes import sharded
 from sagkit.core.progress import progress
+from sagkit.engine.encoder import batch_tokens, hidden_states, verify_encoder
 from sagkit.engine.families import has_fast_path
 from sagkit.engine.forward import ForwardConfig
-from sagkit.generators.encoder_decoder import Generator
 from sagkit.models.batches import IGNORE_INDEX, Example, bucketed_width, padded, run_in_batches
 from sagkit.models.checkpoint import loading_errors, position_limit, read_checkpoint, read_tokenizer
 from sagkit.models.device import get_device, inference
-from sagkit.models.encoder import (
-    WEIGHTS,
-    bare_encoder,
-    batch_tokens,
-    hidden_states,
-    save_network,
-    untrained_base,
-    verify_encoder,
-)
-from sagkit.models.loading import resolve_checkpoint
+from sagkit.models.encoder import WEIGHTS, bare_encoder, save_network, untrained_base
+from sagkit.models.factory import resolve_checkpoint
 from sagkit.models.repair import fit_embeddings, repair_tokenizer
 from sagkit.models.tokenizer import CodeTokenizer
+from sagkit.reviewers.base import Draft, DraftReview
 
 _PROJECTION = 256
 
@@ -43,23 +35,19 @@ class ReviewerNetwork(nn.Module):
         self.projection = nn.Linear(base.config.hidden_size, _PROJECTION)
         self.verdict = nn.Linear(_PROJECTION, 1)
 
-    def forward(self, way: ForwardConfig, pad: int, ids: torch.Tensor, positions: torch.Tensor) -> Any:
-        states = hidden_states(self.encoder, way, pad, ids)  # (rows, ids, width)
+    def forward(self, config: ForwardConfig, pad: int, ids: torch.Tensor, positions: torch.Tensor) -> Any:
+        states = hidden_states(self.encoder, config, pad, ids)  # (rows, ids, width)
         tokens = states.take_along_dim(positions[..., None], dim=1)  # (rows, draft tokens, width)
         return self.verdict(self.projection(tokens)).squeeze(-1)  # (rows, draft tokens)
 
 
-class Reviewer:
+class TrainedReviewer:
     def __init__(self, base: Any, tokenizer: CodeTokenizer) -> None:
         self._config = base.config
         self._device = get_device()
         self.model = ReviewerNetwork(base).to(self._device)
         self.tokenizer = tokenizer
         self.max_input_tokens: int = base.config.sagkit["max_input_tokens"]
-
-    @classmethod
-    def from_generator(cls, generator: Generator) -> Self:
-        return cls(copy.deepcopy(generator.model), generator.tokenizer)
 
     @classmethod
     def from_checkpoint(cls, name: str, max_input_tokens: int) -> Self:
@@ -83,28 +71,32 @@ class Reviewer:
         save_network(folder, self.model, self._config, self.tokenizer.pretrained)
 
     def _inputs(self, sources: Sequence[str], drafts: Sequence[str]) -> list[tuple[Example, int, bool]]:
-        """Each row's unlabelled example, its number of lexical tokens, and whether it was cut."""
+        """Each row's unlabelled example, its number of lexical tokens, and whether it was truncated."""
         rows = []
         for source, tokens in zip(self.tokenizer.encode(sources), self.tokenizer.encode_lexically(drafts), strict=True):
-            joined = self.tokenizer.join(source, [number for ids in tokens for number in ids], self.max_input_tokens)
+            prompt = self.tokenizer.join(source, [number for ids in tokens for number in ids], self.max_input_tokens)
             # A lexical token is judged at its last id.
-            ends = [end for end in accumulate(map(len, tokens)) if end <= len(joined.draft_positions)]
+            ends = [end for end in accumulate(map(len, tokens)) if end <= len(prompt.draft_positions)]
             rows.append(
-                (Example(joined.ids, [], [joined.draft_positions[end - 1] for end in ends]), len(tokens), joined.cut)
+                (
+                    Example(prompt.ids, [], [prompt.draft_positions[end - 1] for end in ends]),
+                    len(tokens),
+                    prompt.truncated,
+                )
             )
         return rows
 
     def examples(
         self, sources: Sequence[str], drafts: Sequence[str], labels: Sequence[list[int]]
     ) -> tuple[list[Example], int]:
-        """Training examples of the drafts that have a token in view, and how many inputs were cut."""
+        """Training examples of the drafts that have a token in view, and how many inputs were truncated."""
         rows = self._inputs(sources, drafts)
         examples = [
-            example._replace(labels=marks[: len(example.positions)])
-            for (example, _, _), marks in zip(rows, labels, strict=True)
+            example._replace(labels=row_labels[: len(example.positions)])
+            for (example, _, _), row_labels in zip(rows, labels, strict=True)
             if example.positions
         ]
-        return examples, sum(cut for _, _, cut in rows)
+        return examples, sum(truncated for _, _, truncated in rows)
 
     @property
     def has_fast_path(self) -> bool:
@@ -121,15 +113,15 @@ class Reviewer:
         ]
 
     def loss(
-        self, way: ForwardConfig, ids: torch.Tensor, positions: torch.Tensor, labels: torch.Tensor
+        self, config: ForwardConfig, ids: torch.Tensor, positions: torch.Tensor, labels: torch.Tensor
     ) -> torch.Tensor:
         """Binary cross-entropy on what `tensors` gave, summed over draft tokens."""
-        logits = self.model(way, self.tokenizer.pad, ids, positions).float()
+        logits = self.model(config, self.tokenizer.pad, ids, positions).float()
         return nn.functional.binary_cross_entropy_with_logits(
             logits, labels.clamp(min=0).float(), (labels != IGNORE_INDEX).float(), reduction="sum"
         )
 
-    def _judge(self, examples: Sequence[Example]) -> list[list[float]]:
+    def _predict(self, examples: Sequence[Example]) -> list[list[float]]:
         with inference(self.model), progress("reviewing", len(examples)) as advance:
 
             def work(numbers: list[int]) -> list[list[float]]:
@@ -141,11 +133,10 @@ class Reviewer:
 
             return run_in_batches(work, [example.inputs for example in examples], batch_tokens(self.model))
 
-    def probabilities(self, sources: Sequence[str], drafts: Sequence[str]) -> list[tuple[list[float], bool]]:
-        """For each draft, how likely each lexical token is to be right, and whether its input was cut.
-
-        A token beyond the input limit gets 1, so that it is never masked.
-        """
-        rows = self._inputs(sources, drafts)
-        judged = sharded(self._judge, [example for example, _, _ in rows])
-        return [(seen + [1.0] * (count - len(seen)), cut) for seen, (_, count, cut) in zip(judged, rows, strict=True)]
+    def review(self, drafts: Sequence[Draft]) -> list[DraftReview]:
+        rows = self._inputs([draft.source for draft in drafts], [draft.code for draft in drafts])
+        predicted = sharded(self._predict, [example for example, _, _ in rows])
+        return [
+            DraftReview(seen + [1.0] * (count - len(seen)), truncated)
+            for seen, (_, count, truncated) in zip(predicted, rows, strict=True)
+        ]

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sagkit.core.errors import SagkitError, choices
+from sagkit.core.records import returns_dict
 from sagkit.core.storage import read_manifest
-from sagkit.languages.syntax import LANGUAGES
+from sagkit.data.record import language_of, record_of
 from sagkit.metrics.items import CARRIED, ScoredRow, joined, read_predictions, read_references, scored_row
-from sagkit.metrics.scoring import RESAMPLES, Scorer, marked, require_references
+from sagkit.metrics.results import Comparison, Difference, Scores, SystemScores
+from sagkit.metrics.scoring import RESAMPLES, Scorer, require_references
 from sagkit.metrics.significance import bootstrap, interval, paired_p_value
 
 if TYPE_CHECKING:
@@ -45,10 +47,6 @@ def carried_columns(data: "DatasetDict", split: str) -> list[dict[str, Any]]:
 
 def scored_rows(data: "DatasetDict", split: str) -> list[ScoredRow]:
     return [scored_row(f"The {split} row {row['id']!r}", row) for row in carried_columns(data, split)]
-
-
-def language_of(record: Mapping[str, Any]) -> str | None:
-    return record["target_language"] if record.get("target_language") in LANGUAGES else None
 
 
 def _system(given: str | Path, split: str | None) -> _System:
@@ -101,8 +99,6 @@ def _prepared(
     systems = [_system(one, split) for one in given]
     records = [system.record for system in systems if system.record]
     if data is not None:
-        from sagkit.data.record import record_of
-
         rows, records = scored_rows(data, split_of(data, split)), [record_of(data)]
     elif references:
         rows = read_references(_paths(references), reference_column)
@@ -119,6 +115,7 @@ def _prepared(
     return Scorer(aligned[0], **options), [[item.samples for item in items] for items in aligned], oracles
 
 
+@returns_dict
 def score_file(
     predictions: str | Path,
     references: Paths = (),
@@ -127,15 +124,19 @@ def score_file(
     data: "DatasetDict | None" = None,
     split: str | None = None,
     **options: Any,
-) -> dict[str, Any]:
+) -> Scores:
     """`score` for a file of predictions, or a run's stored ones. It takes `score`'s keywords, but for `tests`.
 
     References come from the `references` files, from a `split` of `data`, or from the predictions' own rows.
     """
     scorer, [samples], [oracle] = _prepared([predictions], references, reference_column, data, split, options)
-    return {"rows": len(samples), "protocol": scorer.protocol, **marked(scorer(samples), oracle)}
+    scores = scorer(samples)
+    scores.rows, scores.protocol = len(samples), scorer.protocol
+    scores.mark_oracle(oracle)
+    return scores
 
 
+@returns_dict
 def compare(
     systems: Sequence[str | Path],
     references: Paths = (),
@@ -144,7 +145,7 @@ def compare(
     data: "DatasetDict | None" = None,
     split: str | None = None,
     **options: Any,
-) -> dict[str, Any]:
+) -> Comparison:
     """`score_file` for each of `systems`, and under `against_baseline` how each differs from the first."""
     if isinstance(systems, str | Path) or len(systems) < 2:
         raise SagkitError("Give two or more runs or files to compare. For one, use `sagkit score`.")
@@ -155,17 +156,18 @@ def compare(
     baseline = measured[0][0]
     drawn = [bootstrap(measures, scorer.resamples, scorer.seed) for measures, _ in measured]
     results = []
-    for name, (measures, details), own, oracle in zip(systems, measured, drawn, oracles, strict=True):
+    for name, (measures, details), draws, oracle in zip(systems, measured, drawn, oracles, strict=True):
         differences = {
-            metric: {
-                "difference": measure.score() - baseline[metric].score(),
-                "interval": interval(own[metric] - drawn[0][metric]),
-                "p_value": paired_p_value(baseline[metric], measure, scorer.resamples, scorer.seed),
-            }
+            metric: Difference(
+                difference=measure.score() - baseline[metric].score(),
+                interval=interval(draws[metric] - drawn[0][metric]),
+                p_value=paired_p_value(baseline[metric], measure, scorer.resamples, scorer.seed),
+            )
             for metric, measure in measures.items()
             if measures is not baseline
         }
-        scores = marked(scorer.report(measures, details), oracle)
-        results.append({"name": str(name), "oracle": None, **scores, "against_baseline": differences or None})
+        scores = scorer.report(measures, details).as_dict()
+        results.append(SystemScores(**scores, name=str(name), oracle=None, against_baseline=differences or None))
+        results[-1].mark_oracle(oracle)
     signature = scorer.signature().replace("|sagkit:", "|test:randomisation|sagkit:")
-    return {"rows": len(samples[0]), "metrics": list(baseline), "systems": results, "signature": signature}
+    return Comparison(rows=len(samples[0]), metrics=list(baseline), systems=results, signature=signature)

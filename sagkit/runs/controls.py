@@ -1,22 +1,17 @@
-"""Stand-ins for the retriever's order and the reviewer's masks, to measure what those are worth.
+"""The controls that `evaluate` takes, to measure what the retriever's order and the reviewer's masks are worth.
 
 An oracle reads the answers. Its scores are ceilings, and are marked wherever they appear.
 """
 
-import random
-from collections.abc import Sequence
 from functools import lru_cache
-from typing import Literal
 
 from pydantic import Field
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.settings import Settings
-from sagkit.inference.predictor import Relabel
-from sagkit.languages.tokens import lcs_labels
+from sagkit.reviewers.controls import Masks
 from sagkit.runs.run import Run
 
-Masks = Literal["reviewer", "none", "random", "oracle"]
 RERANKED_HITS = 32
 
 
@@ -28,7 +23,7 @@ class Controls(Settings):
     def check(self, run: Run, rank: int) -> None:
         if (self.threshold or self.masks != "reviewer") and run.threshold is None:
             raise SagkitError(f"{run.path} has no reviewer. Leave out --masks and --threshold.")
-        if self.oracle_rerank and not run.manifest["inference"]["retriever"]:
+        if self.oracle_rerank and not run.record.inference.retriever:
             raise SagkitError(f"{run.path} never read a draft. Leave out --oracle-rerank.")
         if self.oracle_rerank and rank > RERANKED_HITS:
             raise SagkitError(f"--oracle-rerank orders {RERANKED_HITS} hits, so --retrieval-rank cannot be {rank}.")
@@ -37,19 +32,6 @@ class Controls(Settings):
     def oracle(self) -> str:
         """What read the answers, or ""."""
         return "+".join(["rerank"] * self.oracle_rerank + ["masks"] * (self.masks == "oracle"))
-
-
-def relabelling(masks: Masks, references: Sequence[Sequence[str]], seed: int) -> Relabel | None:
-    def relabel(row: int, draft: str, labels: list[int]) -> list[int]:
-        if masks == "oracle":
-            return lcs_labels(draft, references[row])
-        if masks == "none":
-            return [1] * len(labels)
-        # Turned round the draft, the masks keep their number of tokens and their lengths, and lose only their places.
-        turn = random.Random(f"{seed}:{draft}").randrange(len(labels) or 1)
-        return labels[turn:] + labels[:turn]
-
-    return None if masks == "reviewer" else relabel
 
 
 # An experiment asks for the same rows at each rank.

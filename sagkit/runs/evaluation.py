@@ -2,52 +2,43 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from datasets import DatasetDict
 
 from sagkit.core.errors import SagkitError
+from sagkit.core.records import Json, returns_dict
 from sagkit.data.overlap import SplitComparison
-from sagkit.data.record import record_of
+from sagkit.data.record import language_of, record_of
 from sagkit.data.rows import column, has_answers
 from sagkit.execution.settings import Execution
-from sagkit.inference.predictor import Trace
+from sagkit.inference.predictor import Hits
+from sagkit.inference.traces import Trace, score_round
 from sagkit.metrics.items import ScoredRow
-from sagkit.metrics.scoring import RESAMPLES, Scorer, marked, text_scores
-from sagkit.runs.comparison import carried_columns, language_of, scored_rows, split_of
-from sagkit.runs.controls import RERANKED_HITS, Controls, Masks, relabelling, reranked
+from sagkit.metrics.results import Scores
+from sagkit.metrics.scoring import RESAMPLES, Scorer
+from sagkit.reviewers.controls import MaskControl, Masks
+from sagkit.runs.comparison import carried_columns, scored_rows, split_of
+from sagkit.runs.controls import RERANKED_HITS, Controls, reranked
+from sagkit.runs.manifest import Evaluation
 from sagkit.runs.run import Run, load_run
 
 
-def scores_by_round(
-    traces: Sequence[Trace], references: Sequence[Sequence[str]] | None, rounds: int, protocol: str
-) -> list[dict[str, Any]]:
-    table = []
-    for number in range(rounds + 1):
-        standing = [trace.after(number) for trace in traces]
-        before = [trace.after(max(0, number - 1)) for trace in traces]
-        outputs = [one.output for one in standing]
-        table.append(
-            {
-                "round": number,
-                **(text_scores(outputs, references, protocol) if references else {"bleu": None, "exact_match": None}),
-                "changed": sum(old.output != new.output for old, new in zip(before, standing, strict=True)),
-                "cut_inputs": sum(one.input_cut for one in standing),
-                "cut_outputs": sum(one.output_cut for one in standing),
-            }
-        )
-    return table
-
-
-def _plain_scores(
-    scorer: Scorer, items: Sequence[ScoredRow], code: Sequence[str], rows: Sequence[int]
-) -> dict[str, Any]:
+def _subset_scores(scorer: Scorer, items: Sequence[ScoredRow], code: Sequence[str], rows: Sequence[int]) -> Scores:
     """The text metrics of some of the rows."""
-    result: dict[str, Any] = {"bleu": None, "exact_match": None}
-    if any(items[row].references for row in rows):
-        own = Scorer([items[row] for row in rows], protocol=scorer.protocol, language=scorer.language)
-        result = own([[code[row]] for row in rows])
-    return {"rows": len(rows), **{key: value for key, value in result.items() if not key.startswith("codebleu_")}}
+    if not any(items[row].references for row in rows):
+        return Scores(rows=len(rows), bleu=None, exact_match=None)
+    subset = Scorer([items[row] for row in rows], protocol=scorer.protocol, language=scorer.language)
+    scores = subset([[code[row]] for row in rows])
+    return Scores.model_validate({"rows": len(rows), **scores.metrics(), "signature": scores.signature})
+
+
+def _prediction_rows(columns: Sequence[Json], traces: Sequence[Trace], scores: Scores) -> list[Json]:
+    """Each row with its trace, and all that scoring it again needs."""
+    oracle = {"oracle": scores.oracle} if scores.oracle else {}
+    rows = [{"id": row["id"], **trace.as_json(), **row, **oracle} for row, trace in zip(columns, traces, strict=True)]
+    for row, verdicts in zip(rows, scores.execution.verdicts if scores.execution else (), strict=False):
+        row |= vars(verdicts[0]) if verdicts else {}
+    return rows
 
 
 def _unseen_rows(run: Run, data: DatasetDict, split: str) -> list[int]:
@@ -57,6 +48,7 @@ def _unseen_rows(run: Run, data: DatasetDict, split: str) -> list[int]:
     return [row for row in range(len(data[split])) if row not in seen]
 
 
+@returns_dict
 def evaluate(
     run: Run | str | Path,
     data: DatasetDict | None = None,
@@ -74,7 +66,7 @@ def evaluate(
     seed: int = 0,
     unadjusted: bool = False,
     execute: Execution | None = None,
-) -> dict[str, Any]:
+) -> Evaluation:
     """The scores of a run, on its own data or on `data` from `load_data`.
 
     The top level has what `score` gives for the round that validation chose, or for round `rounds`. Beside it
@@ -85,13 +77,15 @@ def evaluate(
     """
     controls = Controls.checked({"masks": masks, "oracle_rerank": oracle_rerank, "threshold": threshold})
     run = run if isinstance(run, Run) else load_run(run)
-    run._check(rounds, hits, retrieval_rank)
-    hits = hits or (1 if oracle_rerank or retrieval_rank > 1 else run.hits)
+    config = run.inference_config(rounds, hits, retrieval_rank)
+    config.threshold = threshold or config.threshold
+    if not hits and (oracle_rerank or retrieval_rank > 1):
+        config.hits = 1
     controls.check(run, retrieval_rank)
     is_own = data is None
     if data is None:
-        data = run._held_out()
-    run._offer(data)
+        data = run.rows.with_held_out()
+    run.rows.adopt(data)
     split, record = split_of(data, split), record_of(data)
     answered = has_answers(data[split])
     if not (answered or execute):
@@ -102,7 +96,7 @@ def evaluate(
     scorer = Scorer(
         items,
         protocol=protocol or record["protocol"],
-        language=language or language_of(record) or language_of(run._folder.data_record()),
+        language=language or language_of(record) or language_of(run.folder.data_record()),
         resamples=resamples,
         seed=seed,
         unadjusted=unadjusted,
@@ -115,38 +109,35 @@ def evaluate(
     references = [item.references or ("",) for item in items]
     if controls.oracle and not answered:
         raise SagkitError(f"An oracle reads the answers, and the {split} rows have none.")
-    if oracle_rerank:
-        if not scorer.language:
-            raise SagkitError("--oracle-rerank orders the hits by CodeBLEU. Add --language.")
-        found = run._memory.hits(sources, groups, RERANKED_HITS, training=training)
-        offered: list[list[str]] | None = [
-            reranked(tuple(own), answers, scorer.language)[retrieval_rank - 1 :][:hits]
-            for own, answers in zip(found, references, strict=True)
-        ]
+    if oracle_rerank and not scorer.language:
+        raise SagkitError("--oracle-rerank orders the hits by CodeBLEU. Add --language.")
+
+    predictor = run.predictor(config)
+    if oracle_rerank and scorer.language:
+        found = run.rows.memory.hits(sources, groups, RERANKED_HITS, training=training)
+        ordered = map(reranked, map(tuple, found), references, [scorer.language] * len(found))
+        offered: Hits | None = [row[retrieval_rank - 1 :][: config.hits] for row in ordered]
     else:
-        offered = run._hits(sources, groups, count=hits, training=training, rank=retrieval_rank)
-    traces = run._trace(sources, offered, rounds, threshold, relabelling(masks, references, seed))
-    last = run.manifest["inference"]["max_rounds"] if rounds is None else rounds
+        offered = predictor.retrieve(sources, groups, config.hits, training=training, rank=retrieval_rank)
+    traces = predictor.predict(sources, offered, config, MaskControl(masks, predictor, references, seed))
+    run.warn_truncated(traces)
+
     answers = [trace.prediction for trace in traces]
-    result = marked(scorer([[answer] for answer in answers]), controls.oracle)
-    predictions = [
-        {"id": row["id"], **trace.as_json(), **row, **({"oracle": controls.oracle} if controls.oracle else {})}
-        for row, trace in zip(carried_columns(data, split), traces, strict=True)
-    ]
-    for row, verdicts in zip(predictions, result.get("execution", {}).get("verdicts", ()), strict=False):
-        row |= verdicts[0] if verdicts else {}
-    compared = answered and run._has_data()
-    copies = run._floor.drafts(sources, groups, training=training) if compared else []
-    return {
-        "split": split,
-        "rows": len(items),
-        "protocol": scorer.protocol,
-        **result,
-        "hits": hits,
-        "round": traces[0].answer_round,
-        "threshold": threshold or run.threshold,
-        "rounds": scores_by_round(traces, references if answered else None, last, scorer.protocol),
-        "floor": _plain_scores(scorer, items, copies, range(len(items))) if compared else None,
-        "unseen": _plain_scores(scorer, items, answers, _unseen_rows(run, data, split)) if compared else None,
-        "predictions": predictions,
-    }
+    scores = scorer([[answer] for answer in answers])
+    scores.mark_oracle(controls.oracle)
+    compared = answered and run.rows.is_available
+    top_hits = run.rows.baseline_memory.drafts(sources, groups, training=training) if compared else []
+    known = references if answered else None
+    return Evaluation(
+        **scores.as_dict(),
+        split=split,
+        rows=len(items),
+        protocol=scorer.protocol,
+        hits=config.hits,
+        round=config.rounds,
+        threshold=config.threshold,
+        rounds=[score_round(traces, known, number, scorer.protocol) for number in range(config.max_rounds + 1)],
+        floor=_subset_scores(scorer, items, top_hits, range(len(items))) if compared else None,
+        unseen=_subset_scores(scorer, items, answers, _unseen_rows(run, data, split)) if compared else None,
+        predictions=_prediction_rows(carried_columns(data, split), traces, scores),
+    )

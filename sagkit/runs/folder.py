@@ -1,30 +1,38 @@
 """The run folder: where each part of a run is kept. Every path is relative, so the folder can move."""
 
-import json
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Literal, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from datasets import Dataset
 from filelock import FileLock, Timeout
 
-from sagkit.core.errors import SagkitError, reason
-from sagkit.core.storage import new_file, read_manifest, remove_partial_folders, write_json_lines, write_manifest
+from sagkit.core.errors import SagkitError
+from sagkit.core.records import Json
+from sagkit.core.storage import (
+    new_file,
+    read_json_lines,
+    read_manifest,
+    remove_partial_folders,
+    write_json_lines,
+    write_manifest,
+)
 from sagkit.data.files import read_parquet
 from sagkit.data.rows import table_of
+from sagkit.inference.traces import Trace
+from sagkit.runs.manifest import HistoryEntry, RunManifest
 
 
-def _json_lines(path: Path) -> list[dict[str, Any]]:
-    try:
-        return [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
-    except (ValueError, RecursionError) as error:
-        raise SagkitError(f"{path} is damaged: {reason(error)}. Restore it from a copy.") from None
+class StoredPrediction(NamedTuple):
+    id: str
+    references: list[str]
+    trace: Trace
 
 
 class RunFolder:
@@ -42,40 +50,39 @@ class RunFolder:
         self.initial_generator = self.checkpoints / "initial-generator"
         self.initial_reviewer = self.checkpoints / "initial-reviewer"
         self.initial_retriever = self.checkpoints / "initial-retriever"
-        self._history = path / "history.jsonl"
+        self.history_file = path / "history.jsonl"
 
     def predictions(self, split: str) -> Path:
         return self.path / "predictions" / f"{split}.jsonl"
 
-    def manifest(self) -> dict[str, Any]:
-        return read_manifest(self.path, "run")
+    def manifest(self) -> RunManifest:
+        return RunManifest.read(read_manifest(self.path, "run"), self.path)
 
-    def finished_manifest(self, stage: str = "scores") -> dict[str, Any]:
-        """The manifest of a run that has got as far as recording `stage`."""
-        if stage not in (manifest := self.manifest()):
+    def finished_manifest(self, needs: Literal["inference", "scores"] = "scores") -> RunManifest:
+        if needs not in (manifest := self.manifest()).model_fields_set:
             raise SagkitError(f"{self.path} has not finished training. Continue it: {self.resume_command()}")
         return manifest
 
-    def data_record(self) -> dict[str, Any]:
-        record: dict[str, Any] = read_manifest(self.data, "dataset")["record"]
-        return record
+    def save_manifest(self, manifest: RunManifest) -> None:
+        write_manifest(self.path, "run", manifest.as_dict())
 
-    def update_manifest(self, changes: Mapping[str, Any]) -> None:
-        write_manifest(self.path, "run", {**self.manifest(), **changes})
+    def data_record(self) -> Json:
+        return dict(read_manifest(self.data, "dataset")["record"])
 
     def resume_command(self) -> str:
-        return shlex.join(["sagkit", "train", self.manifest()["method"], "-o", str(self.path), "--resume"])
+        return shlex.join(["sagkit", "train", self.manifest().method, "-o", str(self.path), "--resume"])
 
-    def history(self) -> list[dict[str, Any]]:
-        return _json_lines(self._history)
+    def history(self) -> list[HistoryEntry]:
+        return [HistoryEntry.read(line, self.history_file) for line in read_json_lines(self.history_file)]
 
-    def stored_predictions(self, split: str) -> list[dict[str, Any]]:
-        return _json_lines(self.predictions(split))
+    def stored_predictions(self, split: str) -> list[StoredPrediction]:
+        rows = read_json_lines(self.predictions(split))
+        return [StoredPrediction(row["id"], row["references"], Trace.from_json(row)) for row in rows]
 
-    def log(self, stage: str, epoch: int, figures: Mapping[str, Any]) -> None:
-        """Add a line to the history, in place of the one that a killed attempt wrote for this epoch."""
-        others = [line for line in self.history() if (line["stage"], line["epoch"]) != (stage, epoch)]
-        write_json_lines(self._history, [*others, {"stage": stage, "epoch": epoch, **figures}])
+    def log(self, entry: HistoryEntry) -> None:
+        """Add to the history, in place of what a killed attempt wrote for this epoch."""
+        others = [old for old in self.history() if (old.stage, old.epoch) != (entry.stage, entry.epoch)]
+        write_json_lines(self.history_file, (one.as_dict() for one in [*others, entry]))
 
     def _snapshot(self, epoch: int) -> Path:
         return self.path / "snapshots" / f"epoch-{epoch:04d}.parquet"

@@ -5,9 +5,7 @@ Its generator lies at the top, where transformers looks, and its manifest has th
 
 import hashlib
 import json
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from datasets import Dataset, DatasetDict
 
@@ -17,6 +15,7 @@ from sagkit.data.hub import HUB_ID
 from sagkit.data.hub_errors import storage_refusal
 from sagkit.data.rows import column
 from sagkit.data.splits import with_validation
+from sagkit.runs.manifest import RunManifest
 
 CHECKPOINT_FILES = (
     "config.json",
@@ -50,7 +49,7 @@ def locate_run(given: str | Path, files: tuple[str, ...] = RUN_FILES) -> Path:
     """A run's folder. For `owner/name[@revision]`, it is a cached download of these `files`."""
     path = Path(given).expanduser()
     match = HUB_ID.fullmatch(given) if isinstance(given, str) else None
-    # Where there is a folder `runs`, the name runs/x is a slip of the hand and no business of the Hub's.
+    # Where there is a folder `runs`, the name runs/x is a typo, and is not sent to the Hub.
     if match is None or match["config"] or (path if match["revision"] else Path(path.parts[0])).exists():
         return path
     from huggingface_hub import snapshot_download
@@ -74,11 +73,11 @@ def memory_digest(train: Dataset) -> str:
     return hashlib.sha256(json.dumps([column(train, "source"), column(train, "target")]).encode()).hexdigest()
 
 
-def as_trained(data: DatasetDict, manifest: Mapping[str, Any]) -> DatasetDict | None:
+def as_trained(data: DatasetDict, manifest: RunManifest) -> DatasetDict | None:
     """`data` as a published run trained on it, validation held out and all; or None if it is other data."""
-    if "train" not in data:
+    if "train" not in data or manifest.published is None:
         return None
-    sizes = manifest["data"]["splits"]
+    sizes = manifest.data.splits
     if "validation" not in data and len(data["train"]) == sizes["train"] + sizes["validation"]:
         data = with_validation(data)
-    return data if memory_digest(data["train"]) == manifest["published"]["memory_digest"] else None
+    return data if memory_digest(data["train"]) == manifest.published.memory_digest else None

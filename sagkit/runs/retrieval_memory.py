@@ -20,18 +20,18 @@ def _save(folder: RunFolder, keys: Vectors) -> None:
 
 
 def save_vectors(folder: RunFolder, train: Dataset, keys: Vectors | None = None) -> None:
-    """Embed the memory once, unless its `keys` are to hand, so that using the run does not."""
+    """Embed the memory once, unless its `keys` are given, so that using the run need not."""
     if not on_main_process(folder.vectors.exists):
         keys = embed_rows(train, Embedder.open(folder.retriever)) if keys is None else keys
         on_main_process(partial(_save, folder, keys))
 
 
-def open_memory(folder: RunFolder, kind: str | None, train: Dataset, *, is_own: bool = True) -> RetrievalMemory:
-    """The kept vectors serve only if `train` `is_own`."""
+def open_memory(folder: RunFolder, kind: str | None, train: Dataset, *, reuse_vectors: bool = True) -> RetrievalMemory:
+    """The saved vectors are those of the run's training rows, so other rows must not `reuse_vectors`."""
     if kind in (None, BM25):
         return RetrievalMemory(train)
     try:
-        keys = np.load(folder.vectors) if is_own and folder.vectors.exists() else None
+        keys = np.load(folder.vectors) if reuse_vectors and folder.vectors.exists() else None
     except (ValueError, EOFError) as error:
         raise SagkitError(f"{folder.vectors} is damaged: {reason(error)}. Delete it; the run works without.") from None
     return RetrievalMemory(train, dense_retriever(train, Embedder.open(folder.retriever), kind == "hybrid", keys))

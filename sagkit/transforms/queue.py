@@ -18,12 +18,12 @@ from sagkit.core.storage import check_stamp, new_file, parse_stamped, stamp
 from sagkit.data.files import read_parquet
 from sagkit.data.rows import DRAFT_COLUMNS, REVIEW_COLUMNS, TYPES, column, dataset_of, table_of, with_columns
 from sagkit.data.splits import sample
-from sagkit.languages.tokens import mask_spans
+from sagkit.languages.masks import mask_spans
 from sagkit.transforms.review import Review
 from sagkit.transforms.sag import Sag
 
 if TYPE_CHECKING:
-    from sagkit.generators.encoder_decoder import Generator
+    from sagkit.generators.base import Generator
 
 _STORED = ("id", "draft", "mask_spans")
 
@@ -131,7 +131,7 @@ class SnapshotQueue(QueueSettings, Configured):
 
     def _hinted(self, rows: Dataset) -> Dataset:
         """The rows with their latest drafts in the queue, which the generator will largely write again."""
-        from sagkit.generators.encoder_decoder import HINT_COLUMN
+        from sagkit.generators.prompts import HINT_COLUMN
 
         last = {name: draft for one in self._snapshots for name, draft in zip(one["id"], one["draft"], strict=True)}
         hints = pa.array(list(map(last.get, column(rows, "id"))), pa.string())

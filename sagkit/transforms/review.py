@@ -6,7 +6,7 @@ from datasets import Dataset, DatasetDict
 
 from sagkit.data.rows import REVIEW_COLUMNS, column, with_columns
 from sagkit.languages.alignment import align
-from sagkit.languages.tokens import masked_text
+from sagkit.languages.masks import masked_text
 from sagkit.transforms.base import Transform
 
 

@@ -12,7 +12,7 @@ from sagkit.data.rows import DRAFT_COLUMNS, with_columns, with_drafts
 from sagkit.transforms.base import Transform
 
 if TYPE_CHECKING:
-    from sagkit.generators.encoder_decoder import Generator
+    from sagkit.generators.base import Generator
 
 
 class Sag(Transform):
@@ -41,7 +41,8 @@ class Sag(Transform):
         return model
 
     def _generator(self, data: DatasetDict) -> "Generator":
-        from sagkit.models.loading import SCRATCH, load_generator
+        from sagkit.generators.loading import load_generator
+        from sagkit.models.factory import SCRATCH
 
         if not isinstance(self.model, str | Path):
             generator: Generator = self.model

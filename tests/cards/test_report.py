@@ -6,8 +6,9 @@ import pytest
 from bs4 import BeautifulSoup
 
 from sagkit import SagkitError
-from sagkit.cards import report
-from sagkit.cards.examples import examples_of
+from sagkit.cards import examples, report
+from sagkit.inference.traces import Trace
+from sagkit.runs.folder import StoredPrediction
 
 OLD_RUN = Path(__file__).parents[1] / "formats" / "run-1"
 SPREAD = "The spread of draft quality"
@@ -16,6 +17,10 @@ AWKWARD = '\n</pre></style><script>alert("x")</script> `a` --- {{ 1 }} &amp;'
 
 def page_of(runs, folder, **options):
     return BeautifulSoup(report(runs, folder / "page.html", **options).read_text("utf-8"), "html.parser")
+
+
+def examples_of(rows, count):
+    return examples.examples_of([StoredPrediction(r["id"], r["references"], Trace.from_json(r)) for r in rows], count)
 
 
 def row(outputs, reference, spans=()):
@@ -79,9 +84,9 @@ def test_an_example_shows_the_mask_and_the_change():
 
 def test_examples_include_the_failures():
     rows = [row(["x", "y"], "y")] * 5 + [row(["x", "x"], "y"), row(["y", "x"], "y")]
-    examples, counts = examples_of(rows, 3)
+    shown, counts = examples_of(rows, 3)
     assert counts == {"closer": 5, "further": 1, "as close": 1}
-    assert [example["outcome"] for example in examples] == ["closer", "further", "as close"]
+    assert [example["outcome"] for example in shown] == ["closer", "further", "as close"]
 
 
 def test_code_and_names_stay_text(tmp_path):

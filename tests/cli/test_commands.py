@@ -6,6 +6,7 @@ import pytest
 
 import sagkit
 from sagkit.cli.display import show_trace
+from sagkit.inference.traces import Round, Trace
 
 
 def test_help_loads_no_heavy_library(tmp_path):
@@ -56,9 +57,7 @@ def test_generate(cli, trained, tmp_path):
 
 def test_a_trace_shows_code_as_text(capsys):
     draft = "a[red]b[/red] \x1b[2J :smile:"
-    first = {"draft": None, "mask_spans": [], "output": draft}
-    second = {"draft": draft, "mask_spans": [[0, 1]], "masked_draft": "<mask>[red]", "output": "c"}
-    show_trace({"source": "[bold]", "rounds": [first, second], "round": 1, "prediction": "c"})
+    show_trace(Trace("[bold]", (Round(None, (), draft), Round(draft, ((0, 1),), "c")), 1))
     shown = capsys.readouterr().out
     assert "a[red]b[/red] \\x1b[2J :smile:" in shown
     assert "masked     <mask>[red]" in shown

@@ -1,5 +1,6 @@
 """A CUDA graph cannot hold a step that reads a result or mixes devices. Nor can the meta device, which needs no GPU."""
 
+import copy
 from functools import partial
 
 import pytest
@@ -12,7 +13,7 @@ from sagkit.engine.families import describe_model
 from sagkit.engine.forward import ForwardConfig
 from sagkit.engine.greedy import _Batch
 from sagkit.engine.linear import frozen
-from sagkit.reviewers.network import Reviewer
+from sagkit.reviewers.network import TrainedReviewer
 
 ROWS = [{"source": "add a and b", "target": "a + b"}, {"source": "b", "target": "sort(a, b) + a"}]
 
@@ -20,7 +21,7 @@ ROWS = [{"source": "add a and b", "target": "a + b"}, {"source": "b", "target": 
 @pytest.mark.parametrize("checkpoint", ["scratch", "codet5", "marian"], indirect=True)
 def test_a_step_never_waits_for_its_device(checkpoint):
     generator = load_generator(checkpoint, Dataset.from_list(ROWS), max_input_tokens=32, max_output_tokens=16)
-    reviewer = Reviewer.from_generator(generator)
+    reviewer = TrainedReviewer(copy.deepcopy(generator.model), generator.tokenizer)
     lessons = {generator: generator.examples(ROWS)[0], reviewer: reviewer.examples(["a"], ["a + b"], [[1, 0, 1]])[0]}
     for trainable, examples in lessons.items():
         tensors = [tensor.to("meta") for tensor in trainable.tensors(examples)]

@@ -6,8 +6,8 @@ from datasets import Dataset
 
 from sagkit import SagkitError, load_generator
 from sagkit.engine import greedy
-from sagkit.engine.speculation import earlier_text, guess
-from sagkit.generators.encoder_decoder import HINT_COLUMN
+from sagkit.engine.speculation import lookup_text, speculate
+from sagkit.generators.prompts import HINT_COLUMN
 
 ROWS = [
     {"source": f"{string.ascii_lowercase[count]} " * (count * 5 % 12 + 1), "target": "b c d e "[: count % 8] * count}
@@ -95,10 +95,10 @@ def test_a_right_hint_saves_steps(trained, monkeypatch):
     ids=["the hint", "past a changed token", "the input", "a loop"],
 )
 def test_guesses(hint, written, guessed, matched):
-    text = earlier_text([[22, 20, 21, 22, 23, 24, 25]], [hint], 1, 10)
+    text = lookup_text([[22, 20, 21, 22, 23, 24, 25]], [hint], 1, 10)
     start = text.shape[1] - 11
     text[0, start + 1 : start + 1 + len(written)] = torch.tensor(written, dtype=torch.int32)
-    ids, length = guess(text, torch.tensor([start + len(written)]), 3)
+    ids, length = speculate(text, torch.tensor([start + len(written)]), 3)
     assert (ids[0, 1:].tolist(), length.item()) == (guessed, matched)
 
 

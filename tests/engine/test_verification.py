@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 
@@ -11,7 +12,7 @@ from transformers.models.t5.modeling_t5 import T5LayerFF
 
 from sagkit import SagkitError, load_generator, load_run
 from sagkit.engine.forward import ForwardConfig
-from sagkit.reviewers.network import Reviewer
+from sagkit.reviewers.network import TrainedReviewer
 
 pytestmark = pytest.mark.gpu
 ROWS = [{"source": "add a and b", "target": "a + b"}, {"source": "sort", "target": "sorted(the list)"}]
@@ -41,7 +42,10 @@ def test_a_model_that_computes_something_else_runs_its_own_pass(checkpoint, laye
     change(layer, monkeypatch)
     generator = loaded(checkpoint)
     assert "differs from transformers'" in capsys.readouterr().err
-    assert not generator.has_fast_path and not Reviewer.from_generator(generator).has_fast_path
+    assert (
+        not generator.has_fast_path
+        and not TrainedReviewer(copy.deepcopy(generator.model), generator.tokenizer).has_fast_path
+    )
     batch = {key: value.to(generator.model.device) for key, value in generator.collate(ROWS).items()}
     tensors = [tensor.to(generator.model.device) for tensor in generator.tensors(generator.examples(ROWS)[0])]
     loss = generator.loss(ForwardConfig(torch.float32), *tensors) / (batch["labels"] >= 0).sum()
@@ -56,7 +60,7 @@ def test_a_model_whose_parts_are_not_found_runs_its_own_pass(codet5, monkeypatch
 
 def test_a_runs_reviewer_and_retriever_are_checked_too(trained, retriever, monkeypatch, capsys):
     change(MBartEncoderLayer, monkeypatch)
-    assert not Reviewer.open(trained.path / "reviewer").has_fast_path
+    assert not TrainedReviewer.open(trained.path / "reviewer").has_fast_path
     capsys.readouterr()
     load_run(retriever.path).generate("add a and b")
     assert "differs from transformers'" in capsys.readouterr().err
@@ -66,7 +70,7 @@ def test_the_switch_gives_the_same_answers_without_sagkits_pass(trained, monkeyp
     sources = list(trained.data["test"]["source"])
     expected = trained.generate(sources, rounds=1)
     monkeypatch.setenv("SAGKIT_FAST_PATH", "0")
-    monkeypatch.delattr(ForwardConfig, "_run")
+    monkeypatch.delattr("sagkit.engine.forward._run_stack")
     assert load_run(trained.path).generate(sources, rounds=1) == expected
 
 
@@ -84,7 +88,7 @@ def test_loading_asks_for_no_kernel_whatever_the_checkpoint_says(bart, trained, 
     kernel = {key: "kernels-community/flash-attn2"}
     generator = loaded(edited(bart, tmp_path / "model", **kernel))
     generator.model.train()
-    Reviewer.open(edited(trained.path / "reviewer", tmp_path / "reviewer", **kernel))
+    TrainedReviewer.open(edited(trained.path / "reviewer", tmp_path / "reviewer", **kernel))
     assert asked == [] and not generator.model.use_kernels
 
 

@@ -1,21 +1,26 @@
-from sagkit.generators.encoder_decoder import Output
-from sagkit.inference.predictor import Refiner
-from sagkit.languages.tokens import lexical_tokens, masked_text
+from sagkit.generators.base import Output
+from sagkit.inference.config import InferenceConfig
+from sagkit.inference.predictor import Predictor
+from sagkit.inference.traces import Trace
+from sagkit.languages.masks import masked_text
+from sagkit.languages.tokens import lexical_tokens
+from sagkit.reviewers.base import DraftReview
+from sagkit.reviewers.controls import MaskControl
 
 
 class Scripted:
-    """Stands for both models, so that the loop's own decisions can be read off."""
+    """Both a `Drafter` and a `Reviewer`, so that the predictor's decisions can be read off."""
 
     def __init__(self, script):
         self.script, self.asked = script, []
 
-    def generate(self, rows):
-        shown = [masked_text(row["draft"], row["mask_spans"]) for row in rows]
+    def draft(self, prompts, sampling):
+        shown = [masked_text(prompt.draft, prompt.mask_spans) for prompt in prompts]
         self.asked += shown
         return [Output(self.script[text], False, False) for text in shown]
 
-    def probabilities(self, _, drafts):
-        return [([0.2 if "bad" in token else 0.9 for token in lexical_tokens(draft)], False) for draft in drafts]
+    def review(self, drafts):
+        return [DraftReview([0.2 if "bad" in token else 0.9 for token in lexical_tokens(d.code)]) for d in drafts]
 
 
 SCRIPT = {
@@ -33,36 +38,50 @@ def outputs(traces):
     return [[one.output for one in trace.rounds] for trace in traces]
 
 
+def predictor_of(script):
+    models = Scripted(script)
+    return Predictor(models, reviewer=models), models.asked
+
+
 def test_a_run_of_doubtful_tokens_is_one_mask_and_a_settled_row_stops():
-    models = Scripted(SCRIPT)
-    traces = Refiner(models, models).refine(["a", "b"], ["hit", "other"], 0.5, 5, answer_round=4)
+    config = InferenceConfig(threshold=0.5, max_rounds=5, rounds=4)
+    traces = predictor_of(SCRIPT)[0].predict(["a", "b"], [["hit"], ["other"]], config)
     assert outputs(traces) == [["f(bad1 bad2)", "f(x)", "f(x)"], ["g", "g"]]
     assert [trace.prediction for trace in traces] == ["f(x)", "g"]
     assert traces[0].as_json()["rounds"][1]["masked_draft"] == "f(<mask>)"
+    assert Trace.from_json(traces[0].as_json()) == traces[0]
 
 
 def test_without_a_reviewer_the_draft_goes_back_whole():
-    assert outputs(Refiner(Scripted(SCRIPT), None).refine(["a"], ["hit"], None, 1)) == [["f(bad1 bad2)", "h"]]
+    traces = Predictor(Scripted(SCRIPT)).predict(["a"], [["hit"]], InferenceConfig(max_rounds=1))
+    assert outputs(traces) == [["f(bad1 bad2)", "h"]]
+
+
+def test_without_a_drafter_the_answer_is_the_top_hit():
+    assert outputs(Predictor(None).predict(["a"], [["hit"]], InferenceConfig())) == [["hit"]]
 
 
 def test_thresholds_share_their_work():
-    models = Scripted(SCRIPT)
-    refiner = Refiner(models, models)
+    predictor, asked = predictor_of(SCRIPT)
     for threshold in (0.1, 0.3, 0.5):
-        refiner.refine(["a"], ["hit"], threshold, 3)
-    assert sorted(models.asked) == ["f(<mask>)", "f(bad1 bad2)", "f(x)", "h", "hit"]
+        predictor.predict(["a"], [["hit"]], InferenceConfig(threshold=threshold, max_rounds=3))
+    assert sorted(asked) == ["f(<mask>)", "f(bad1 bad2)", "f(x)", "h", "hit"]
 
 
-def test_the_hit_that_gives_the_most_promising_draft_is_picked():
-    models = Scripted({"a": "f(bad1)", "b": "f(x)", "c": "f", "": "never"})
-    refiner = Refiner(models, models)
-    picks = refiner.picked(["s", "t", "u"], [["a", "c", "b", ""], ["c"], ["b", "a"]])
-    assert picks == ["b", "c", "b"]
-    assert sorted(models.asked) == ["a", "a", "b", "b", "c"]
-    assert refiner.refine(["s"], picks[:1], None, 0)[0].prediction == "f(x)"
-    assert len(models.asked) == 5
+def test_an_oracle_masks_rows_of_one_source_by_their_own_references():
+    predictor = predictor_of({"hit": "a b", "<mask> b": "first", "a <mask>": "second"})[0]
+    oracle = MaskControl("oracle", predictor, [["x b"], ["a x"]], 0)
+    traces = predictor.predict(["s", "s"], [["hit"]] * 2, InferenceConfig(threshold=0.5, max_rounds=1), oracle)
+    assert outputs(traces) == [["a b", "first"], ["a b", "second"]]
 
 
-def test_the_earlier_of_two_equal_hits_is_picked():
-    models = Scripted({"a": "f(x)", "b": "f(x)"})
-    assert Refiner(models, models).picked(["s"], [["b", "a"]]) == ["b"]
+def test_the_hit_whose_draft_has_the_highest_utility_is_selected():
+    predictor, asked = predictor_of({"a": "f(bad1)", "b": "f(x)", "c": "f", "": "never"})
+    assert predictor.select(["s", "t", "u"], [["a", "c", "b", ""], ["c"], ["b", "a"]]) == ["b", "c", "b"]
+    assert sorted(asked) == ["a", "a", "b", "b", "c"]
+    assert predictor.predict(["s"], [["b"]], InferenceConfig())[0].prediction == "f(x)"
+    assert len(asked) == 5
+
+
+def test_the_earlier_of_two_equal_hits_is_selected():
+    assert predictor_of({"a": "f(x)", "b": "f(x)"})[0].select(["s"], [["b", "a"]]) == ["b"]

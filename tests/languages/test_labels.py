@@ -4,7 +4,9 @@ from hypothesis import strategies as st
 
 from sagkit import SagkitError
 from sagkit.languages import alignment
-from sagkit.languages.tokens import lcs_labels, lexical_tokens, mask_spans, masked_text, unmasked_parts
+from sagkit.languages.alignment import lcs_labels
+from sagkit.languages.masks import mask_spans, masked_text, unmasked_parts
+from sagkit.languages.tokens import lexical_tokens
 
 CODE = st.text("ab(), \n\té", max_size=40)
 

@@ -5,7 +5,8 @@ import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from sagkit import SagkitError, load_data, load_generator
-from sagkit.reviewers.network import Reviewer
+from sagkit.reviewers.base import Draft
+from sagkit.reviewers.network import TrainedReviewer
 from sagkit.trainers import train
 
 ROW = {"source": "add a and b", "draft": "r = {a}", "target": "r = a + b\n"}
@@ -62,15 +63,16 @@ def test_marians_positions_are_not_trained_since_they_are_not_saved(marian, tmp_
 
 def test_the_reviewer_may_start_from_another_encoder(bert, pairs, quick, tmp_path):
     run = train("isagwr", pairs, settings={**quick, "reviewer.model": str(bert)}, output=tmp_path / "run")
-    reviewer = Reviewer.open(run.path / "reviewer")
+    reviewer = TrainedReviewer.open(run.path / "reviewer")
     assert reviewer.model.encoder.config.model_type == "bert"
-    [(probabilities, cut)] = reviewer.probabilities(["add a and b"], ["if a:\n    r = \x00"])
+    [(probabilities, cut)] = reviewer.review([Draft("add a and b", "if a:\n    r = \x00")])
     assert (len(probabilities), cut) == (6, False)
 
 
 def test_tokens_beyond_the_reviewers_limit_are_never_masked(pairs):
-    reviewer = Reviewer.from_generator(load_generator("scratch", load_data(pairs)["train"], max_input_tokens=8))
-    [(cut_short, cut), (empty, _)] = reviewer.probabilities(["add", "add"], ["if a a a a a a a", ""])
+    generator = load_generator("scratch", load_data(pairs)["train"], max_input_tokens=8)
+    reviewer = TrainedReviewer(generator.model, generator.tokenizer)
+    [(cut_short, cut), (empty, _)] = reviewer.review([Draft("add", "if a a a a a a a"), Draft("add", "")])
     assert ([probability == 1 for probability in cut_short], cut, empty) == ([False] * 5 + [True] * 3, True, [])
 
 

@@ -5,7 +5,7 @@ from transformers import AutoTokenizer
 
 from sagkit import load_data, load_generator
 from sagkit.languages.tokens import lexical_tokens
-from sagkit.models.coverage import check_coverage
+from sagkit.trainers.coverage import check_coverage
 
 AWKWARD = [
     "def f(x):\n\treturn {x: x < 2 ^ ~1}  # `\\`\r\n",
@@ -80,7 +80,7 @@ def test_plain_transformers_gives_the_same_input(saved):
 )
 def test_the_draft_is_shortened_before_the_source(trained, limit, ids, cut):
     joined = trained.generator.tokenizer.join([5, 6, 7], [8, 9], limit)
-    assert (joined.ids, joined.cut) == (ids, cut)
+    assert (joined.ids, joined.truncated) == (ids, cut)
     assert [joined.ids[at] for at in joined.draft_positions] == [number for number in ids if number > 7]
 
 
@@ -103,6 +103,6 @@ def test_losses_and_cuts_are_counted_and_reported(pairs, capsys):
     generator = load_generator("scratch", data["train"], max_output_tokens=8)
     generator.tokenizer.pretrained.backend_tokenizer.normalizer = Replace("*", "")
     starred = sum("*" in target for target in data["test"]["target"])
-    counts = check_coverage(generator, data)["test"]
+    counts = check_coverage(generator, data)["test"].as_dict()
     assert counts == {"changed_targets": starred, "cut_targets": len(data["test"]), "cut_inputs": 0}
     assert "Characters lost: ['*']" in capsys.readouterr().err

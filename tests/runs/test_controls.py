@@ -1,10 +1,14 @@
+from types import SimpleNamespace
+
 import pytest
 
 import sagkit
 from sagkit import SagkitError
 from sagkit.core.storage import write_json_lines
-from sagkit.languages.tokens import lcs_labels, mask_spans
-from sagkit.runs.controls import relabelling
+from sagkit.languages.alignment import lcs_labels
+from sagkit.languages.masks import mask_spans
+from sagkit.reviewers.base import Draft, DraftReview
+from sagkit.reviewers.controls import MaskControl
 
 
 def test_masks_come_from_the_control(trained):
@@ -18,8 +22,8 @@ def test_masks_come_from_the_control(trained):
 
 
 def test_random_masks_are_as_many_and_fall_anywhere():
-    labels = [1, 0, 0, 1, 1, 1]
-    drawn = [relabelling("random", [], seed)(0, "a b c d e f", labels) for seed in range(60)]
+    reviewer, drafts = SimpleNamespace(review=lambda _: [DraftReview([1, 0, 0, 1, 1, 1])]), [Draft("", "a b c d e f")]
+    drawn = [MaskControl("random", reviewer, [], seed).review(drafts)[0].probabilities for seed in range(60)]
     assert {sum(one) for one in drawn} == {4}
     assert {place for one in drawn for place in range(6) if not one[place]} == set(range(6))
 

@@ -62,9 +62,9 @@ def test_one_process_trains_in_a_folder_at_a_time(tmp_path):
 
 def test_round_zero_is_picked_among_as_many_hits_as_asked(trained, cli, monkeypatch):
     # This run writes the same from every hit, so the last is made the most promising.
-    monkeypatch.setattr("sagkit.inference.predictor.promise", lambda drafts, *_: list(range(len(drafts))))
+    monkeypatch.setattr("sagkit.inference.predictor.mbr_utilities", lambda drafts, *_: list(range(len(drafts))))
     sources = list(trained.data["test"]["source"])
-    top = trained._memory.hits(sources, (), 8)
+    top = trained.rows.memory.hits(sources, (), 8)
     first = {count: [trace.rounds[0].draft for trace in trained.trace(sources, hits=count)] for count in (1, 8)}
     assert first[1] == [own[0] for own in top]
     assert first[8] == [own[7] for own in top] != first[1]

@@ -6,7 +6,7 @@ from sagkit import load_generator
 from sagkit.engine import linear
 from sagkit.engine.forward import dropout
 from sagkit.models.device import get_device
-from sagkit.reviewers.network import Reviewer
+from sagkit.reviewers.network import TrainedReviewer
 from sagkit.trainers.gradients import Gradients
 from sagkit.trainers.settings import StageSettings
 
@@ -60,7 +60,8 @@ def test_gradients_are_those_of_transformers(checkpoint, either_layout, monkeypa
 @pytest.mark.parametrize("checkpoint", ["scratch", "codet5", "marian", "pegasus"], indirect=True)
 def test_the_reviewers_gradients_are_those_of_the_papers_equations(checkpoint, either_layout):
     """The answer takes a row at a time through transformers' encoder, and finds each token's place by its text."""
-    reviewer = Reviewer.from_generator(loaded(checkpoint))
+    generator = loaded(checkpoint)
+    reviewer = TrainedReviewer(generator.model, generator.tokenizer)
     network, tokenizer = reviewer.model, reviewer.tokenizer
     rows = [("add", ["multiply", " +", " values", ";"], [1, 0, 0, 1]), ("add a and b", ["b"], [0])]
     losses = []

@@ -13,9 +13,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from sagkit import SagkitError
-from sagkit.generators.encoder_decoder import Generator
+from sagkit.generators.encoder_decoder import EncoderDecoder
 from sagkit.models.batches import Example
-from sagkit.reviewers.network import Reviewer
+from sagkit.reviewers.network import TrainedReviewer
 from sagkit.trainers import train
 from sagkit.trainers.loop import TrainingLoop
 from sagkit.trainers.recipe import read_recipe, shipped_recipes
@@ -28,21 +28,25 @@ FULL = "CUDA out of memory. Tried to allocate 2.00 GiB."
 @pytest.fixture
 def room(monkeypatch):
     """The generator's loss runs out of memory past the rows that `room.at(step)` allows. `room.stop` is a Ctrl-C."""
-    loss, step, state = Generator.loss, TrainingLoop._step, types.SimpleNamespace(at=lambda _: 99, step=1, stop=None)
+    loss, step, state = (
+        EncoderDecoder.loss,
+        TrainingLoop._step,
+        types.SimpleNamespace(at=lambda _: 99, step=1, stop=None),
+    )
 
     def counted(loop, batch):
-        state.step = loop._at.step + 1
+        state.step = loop._state.step + 1
         if state.step == state.stop:
             raise KeyboardInterrupt
         step(loop, batch)
 
-    def limited(generator, way, ids, labels):
-        if len(ids) / (2 if way.recompute else 1) > state.at(state.step):
+    def limited(generator, config, ids, labels):
+        if len(ids) / (2 if config.gradient_checkpointing else 1) > state.at(state.step):
             raise torch.OutOfMemoryError(FULL)
-        return loss(generator, way, ids, labels)
+        return loss(generator, config, ids, labels)
 
     monkeypatch.setattr(TrainingLoop, "_step", counted)
-    monkeypatch.setattr(Generator, "loss", limited)
+    monkeypatch.setattr(EncoderDecoder, "loss", limited)
     return state
 
 
@@ -136,9 +140,9 @@ def paper_settings():
 @pytest.mark.parametrize("settings", list(paper_settings()))
 def test_the_papers_recipes_start_on_a_card_of_16_gb(settings, monkeypatch, tmp_path):
     """The worst case: CodeT5+ 220M's shape in fp32, rows at both length limits, and attention that is not fused."""
-    for module in ("generator", "reviewer"):
-        monkeypatch.setattr(f"sagkit.models.{module}.best_device", lambda: torch.device("meta"))
-    monkeypatch.setattr("sagkit.generators.encoder_decoder.verify", lambda *_: None)
+    for module in ("generators.base", "reviewers.network"):
+        monkeypatch.setattr(f"sagkit.{module}.get_device", lambda: torch.device("meta"))
+    monkeypatch.setattr("sagkit.generators.encoder_decoder.verify_fast_path", lambda *_: None)
     monkeypatch.setattr("sagkit.trainers.gradients.autocast", lambda *_: contextlib.nullcontext())
     monkeypatch.setattr(torch, "get_device_module", lambda _: types.SimpleNamespace(manual_seed=int))
     config = transformers.T5Config(vocab_size=32100, d_model=768, d_ff=3072, num_layers=12, num_heads=12)
@@ -147,11 +151,13 @@ def test_the_papers_recipes_start_on_a_card_of_16_gb(settings, monkeypatch, tmp_
     # The driver and the allocator's gaps take some of a card.
     with Card(13 * 2**30) as card:
         with torch.device("meta"):
-            generator = Generator(transformers.T5ForConditionalGeneration(config), types.SimpleNamespace(pad=0))
+            generator = EncoderDecoder(transformers.T5ForConditionalGeneration(config), types.SimpleNamespace(pad=0))
         assert 220e6 < generator.model.num_parameters() <= card.used / 4
         for name, example in (("generator", Example(inputs, outputs)), ("reviewer", Example(inputs, outputs, outputs))):
             trainable = (
-                generator if name == "generator" else Reviewer(copy.deepcopy(generator.model), generator.tokenizer)
+                generator
+                if name == "generator"
+                else TrainedReviewer(copy.deepcopy(generator.model), generator.tokenizer)
             )
             loop = TrainingLoop(name, trainable, settings, [1], tmp_path, {})
             loop._try_largest([example])

@@ -1,5 +1,6 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
@@ -7,7 +8,8 @@ import pytest
 from sagkit import SagkitError, SnapshotQueue, load_data
 from sagkit.cards import report
 from sagkit.languages.tokens import lexical_tokens
-from sagkit.reviewers.network import Reviewer
+from sagkit.reviewers.base import Draft
+from sagkit.reviewers.network import TrainedReviewer
 from sagkit.trainers import train
 from sagkit.trainers.recipe import read_recipe, shipped_recipes
 from sagkit.trainers.reviewer import reviewer_rows
@@ -30,8 +32,10 @@ def test_isagwr_learns_the_task(trained):
 def test_the_reviewer_doubts_a_wrong_token_more_than_the_right_one(trained):
     rows = trained.data["test"]
     wrong = [target[:-1] + ("a" if target[-1] != "a" else "b") for target in rows["target"]]
-    reviewer = Reviewer.open(trained.path / "reviewer")
-    right, mistaken = (reviewer.probabilities(list(rows["source"]), drafts) for drafts in (list(rows["target"]), wrong))
+    reviewer = TrainedReviewer.open(trained.path / "reviewer")
+    right, mistaken = (
+        reviewer.review(list(map(Draft, rows["source"], drafts))) for drafts in (list(rows["target"]), wrong)
+    )
     assert len(right[0][0]) == len(lexical_tokens(rows[0]["target"]))
     assert sum(good[-1] > bad[-1] for (good, _), (bad, _) in zip(right, mistaken, strict=True)) > 0.7 * len(rows)
 
@@ -78,13 +82,13 @@ def test_the_reviewers_drafts_are_distinct_and_few_are_flawless(pairs):
 
 def test_precision_and_recall_are_about_wrong_tokens():
     found = error_detection([0.1, 0.2, 0.3, 0.4, 0.8, 0.9], [0, 1, 1, 1, 0, 1], 0.5)
-    assert (found["precision"], found["recall"]) == (25, 50)
-    assert error_detection([0.9], [1], 0.5)["precision"] is None
+    assert (found.precision, found.recall) == (25, 50)
+    assert error_detection([0.9], [1], 0.5).precision is None
 
 
 def test_round_zero_wins_a_tie():
-    candidates = [{"bleu": bleu, "round": number, "threshold": 0.5} for number, bleu in enumerate([30, 30, 29])]
-    assert best_candidate(candidates[::-1])["round"] == 0
+    candidates = [SimpleNamespace(bleu=bleu, round=number, threshold=0.5) for number, bleu in enumerate([30, 30, 29])]
+    assert best_candidate(candidates[::-1]).round == 0
 
 
 @pytest.mark.parametrize("name", shipped_recipes())

@@ -55,7 +55,7 @@ WAITING = """
 import datetime, os, time
 import torch
 from sagkit import load_data, load_generator
-from sagkit.core.processes import on_first, sharded
+from sagkit.core.processes import on_main_process, sharded
 from sagkit.trainers.gradients import Gradients
 from sagkit.trainers.settings import StageSettings
 
@@ -63,15 +63,15 @@ rows, rank = load_data("demo")["test"].select(range(8)), int(os.environ["RANK"])
 generator = load_generator("scratch", rows, dropout=0)
 torch.distributed.barrier()
 torch.distributed.distributed_c10d._set_pg_timeout(datetime.timedelta(seconds=1))
-assert on_first(lambda: time.sleep(2) or "done") == "done"
+assert on_main_process(lambda: time.sleep(2) or "done") == "done"
 assert sharded(lambda share: time.sleep(2 * rank) or share, [1, 2, 3]) == [1, 2, 3]
 torch.distributed.distributed_c10d._set_pg_timeout(datetime.timedelta(seconds=100))
 
 loss = generator.loss
-def short_in_the_second(way, ids, labels):
+def short_in_the_second(config, ids, labels):
     if rank and len(ids) > 2:
         raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
-    return loss(way, ids, labels)
+    return loss(config, ids, labels)
 
 examples = generator.examples(rows)[0]
 gradients = Gradients("generator", generator, StageSettings(batch_size=8), "fp32")

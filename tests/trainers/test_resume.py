@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from sagkit import SagkitError, load_run
-from sagkit.generators.encoder_decoder import Generator
-from sagkit.reviewers.network import Reviewer
+from sagkit.generators.base import Generator
+from sagkit.reviewers.network import TrainedReviewer
 from sagkit.runs.folder import RunFolder
 from sagkit.trainers import train
 from sagkit.trainers.loop import TrainingLoop
@@ -32,7 +32,7 @@ def uninterrupted(pairs, quick, tmp_path_factory):
         (TrainingLoop, "_step", 1),
         (RunFolder, "log", 3),
         (Generator, "save", 2),
-        (Reviewer, "loss", 6),
+        (TrainedReviewer, "loss", 6),
         (RunFolder, "predictions", 2),
     ],
     ids=["before a checkpoint", "after a snapshot", "before the export", "in the reviewer", "in the final scoring"],
@@ -79,7 +79,7 @@ train("isagwr", {str(pairs)!r}, settings={quick | {"checkpoint_minutes": 0}!r}, 
 
 @pytest.mark.parametrize(
     ("owner", "method", "call"),
-    [(TrainingLoop, "_save", 2), (RunFolder, "save_snapshot", 2), (Generator, "save", 2), (Reviewer, "save", 1)],
+    [(TrainingLoop, "_save", 2), (RunFolder, "save_snapshot", 2), (Generator, "save", 2), (TrainedReviewer, "save", 1)],
     ids=["checkpoint", "snapshot", "generator", "reviewer"],
 )
 def test_a_full_disk_spares_the_last_checkpoint(

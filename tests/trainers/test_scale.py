@@ -18,10 +18,10 @@ from sagkit.trainers.settings import LoraSettings, RunSettings
 def stopped_at_epoch(number, monkeypatch, *arguments, **options):
     log = RunFolder.log
 
-    def interrupted(folder, stage, epoch, figures):
-        if (stage, epoch) == ("generator", number):
+    def interrupted(folder, entry):
+        if (entry.stage, entry.epoch) == ("generator", number):
             raise KeyboardInterrupt
-        log(folder, stage, epoch, figures)
+        log(folder, entry)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(RunFolder, "log", interrupted)

@@ -24,10 +24,10 @@ for mixed in (lambda: ones + torch.ones(2), lambda: torch.ones(2)[ones.long()], 
         mixed()
 
 log = RunFolder.log
-def stopping(folder, stage, epoch, figures):
-    if (stage, epoch) == ("generator", 2):
+def stopping(folder, entry):
+    if (entry.stage, entry.epoch) == ("generator", 2):
         raise KeyboardInterrupt
-    log(folder, stage, epoch, figures)
+    log(folder, entry)
 
 for name, (method, settings) in json.loads(sys.argv[1]).items():
     if name == "resumed":

@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from sagkit import Rag, Review, SagkitError, SnapshotQueue, load_data, load_generator, score
-from sagkit.languages.tokens import lcs_labels, mask_spans
+from sagkit.languages.alignment import lcs_labels
+from sagkit.languages.masks import mask_spans
 
 
 @pytest.fixture(scope="module")

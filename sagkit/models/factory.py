@@ -1,20 +1,18 @@
-"""A generator from a name: a checkpoint, a run, or scratch."""
+"""A model and its tokenizer from a name: a checkpoint, a run, or scratch."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 import torch
 from datasets import Dataset
 from pydantic import Field
-from transformers import AutoConfig, GenerationConfig
+from transformers import GenerationConfig
 
-from sagkit.core.errors import SagkitError, choices
+from sagkit.core.errors import SagkitError
 from sagkit.core.settings import Settings
 from sagkit.core.storage import MANIFEST, read_manifest
 from sagkit.data.rows import column
-from sagkit.generators.encoder_decoder import Generator
-from sagkit.models.checkpoint import loading_errors, position_limit, read_checkpoint, read_tokenizer
-from sagkit.models.device import Precision
+from sagkit.models.checkpoint import loading_errors, position_limit, read_checkpoint, read_config, read_tokenizer
 from sagkit.models.repair import fit_embeddings, repair_tokenizer
 from sagkit.models.scratch import scratch_model, scratch_tokenizer
 from sagkit.models.tokenizer import CodeTokenizer
@@ -53,12 +51,6 @@ def resolve_checkpoint(name: str) -> str | Path:
     return folder / "generator"
 
 
-def public_name(name: str) -> dict[str, Any]:
-    """A model's name without its local path, and whether that is a Hub id."""
-    folder = Path(name).expanduser()
-    return {"name": folder.resolve().name if folder.exists() else name, "hub": name != SCRATCH and not folder.exists()}
-
-
 def _limit(key: str, settings: ModelSettings, config: Any, default: int) -> int:
     asked, positions = getattr(settings, key), position_limit(config)
     if asked and positions and asked > positions:
@@ -82,14 +74,13 @@ def tokenizers_of(name: str, train: Dataset | None) -> tuple[CodeTokenizer, Code
         checkpoint = resolve_checkpoint(name)
         with loading_errors(checkpoint):
             shipped = read_tokenizer(checkpoint)
-            is_ours = (Path(checkpoint) / "config.json").is_file() and hasattr(
-                AutoConfig.from_pretrained(checkpoint, trust_remote_code=False), "sagkit"
-            )
+            is_ours = (Path(checkpoint) / "config.json").is_file() and hasattr(read_config(checkpoint), "sagkit")
             ours = shipped if is_ours else repair_tokenizer(read_tokenizer(checkpoint))[0]
     return CodeTokenizer(shipped), CodeTokenizer(ours)
 
 
-def build_generator(settings: ModelSettings, train: Dataset | None, seed: int) -> Generator:
+def load_model(settings: ModelSettings, train: Dataset | None, seed: int) -> tuple[Any, CodeTokenizer]:
+    """A model that is ready to train on `train`, with its length limits in `config.sagkit`."""
     targets = [] if train is None else column(train, "target")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
@@ -108,7 +99,7 @@ def build_generator(settings: ModelSettings, train: Dataset | None, seed: int) -
 
     tokenizer, config = CodeTokenizer(pretrained), model.config
     beams = settings.beams or (hasattr(config, "sagkit") and model.generation_config.num_beams) or 1
-    # Room for answers half as long again as any in training, but not for a draft to ramble far past that.
+    # 1.5 times the longest training target: room for longer answers, but not for a draft that loops.
     longest = max(map(len, tokenizer.encode(targets)), default=_MAX_OUTPUT_TOKENS)
     room = min(max(longest * 3 // 2, _MIN_OUTPUT_TOKENS), _MAX_OUTPUT_TOKENS)
     config.sagkit = {
@@ -132,42 +123,4 @@ def build_generator(settings: ModelSettings, train: Dataset | None, seed: int) -
         eos_token_id=tokenizer.end,
         pad_token_id=tokenizer.pad,
     )
-    return Generator(model, tokenizer)
-
-
-def load_generator(
-    model: str | Path,
-    train: Dataset | None = None,
-    *,
-    size: str = "tiny",
-    architecture: str = "mbart",
-    vocabulary_size: int | None = None,
-    new_words: int | None = None,
-    max_input_tokens: int | None = None,
-    max_output_tokens: int | None = None,
-    dropout: float | None = None,
-    beams: int | None = None,
-    seed: int = 0,
-    precision: Precision = "fp32",
-) -> Generator:
-    """A generator on the best device, from a Hub id, a checkpoint or run folder, or "scratch".
-
-    `train` gives a scratch tokenizer its vocabulary, and the output limit its default. The keywords are
-    the `model.*` settings of a recipe, and the `precision` in which it generates.
-    """
-    settings = {
-        "name": str(model),
-        "size": size,
-        "vocabulary_size": vocabulary_size,
-        "new_words": new_words,
-        "max_input_tokens": max_input_tokens,
-        "max_output_tokens": max_output_tokens,
-        "dropout": dropout,
-        "architecture": architecture,
-        "beams": beams,
-    }
-    if precision not in get_args(Precision):
-        raise SagkitError(f"There is no precision {precision!r}. {choices(str(precision), get_args(Precision))}")
-    generator = build_generator(ModelSettings.checked(settings), train, seed)
-    generator.precision = precision
-    return generator
+    return model, tokenizer

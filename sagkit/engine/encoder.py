@@ -1,0 +1,34 @@
+"""Running a bare encoder, for the reviewer and the retriever."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sagkit.engine.families import describe_stack, has_fast_path
+from sagkit.engine.forward import ForwardConfig, PackedBatch, encode
+from sagkit.engine.linear import trainable
+from sagkit.engine.verification import probe_ids, verify_fast_path
+from sagkit.models.batches import IGNORE_INDEX, inputs_from_padded
+
+_BATCH_TOKENS, _GPU_BATCH_TOKENS = 2048, 32768
+
+
+def hidden_states(encoder: Any, config: ForwardConfig, pad: int, ids: Tensor) -> Tensor:
+    """(rows, ids, width), from ids that are padded with `IGNORE_INDEX`."""
+    if not has_fast_path(encoder):
+        states: Tensor = encoder(**inputs_from_padded(ids, pad))[0]
+        return states
+    batch = PackedBatch(ids != IGNORE_INDEX)
+    return batch.unpack(encode(config, describe_stack(encoder, partial(trainable, config.dtype)), batch, ids))
+
+
+def verify_encoder(encoder: Any, pad: int) -> None:
+    """Call it once the encoder has its weights and its device."""
+    ids, config = probe_ids(encoder, 0), ForwardConfig(torch.float32)
+    verify_fast_path(encoder, lambda: hidden_states(encoder, config, pad, ids)[ids != IGNORE_INDEX])
+
+
+def batch_tokens(network: nn.Module) -> int:
+    return _BATCH_TOKENS if next(network.parameters()).device.type == "cpu" else _GPU_BATCH_TOKENS

@@ -1,0 +1,22 @@
+"""The decoder's self-attention KV cache. Each row is written at its own position, in place."""
+
+import torch
+from torch import Tensor
+
+KeysAndValues = tuple[Tensor, Tensor]
+
+
+class KVCache:
+    """One step's view of `storage`: it writes at `positions`, (rows, span), and reads the first `length` keys."""
+
+    def __init__(self, storage: Tensor, positions: Tensor, length: int) -> None:
+        self._layers = storage.unbind()  # Each is (2, rows, heads, keys, head width).
+        self._rows = torch.arange(len(positions), device=positions.device)[:, None]
+        self.positions, self.length = positions, length
+
+    def update(self, layer: int, keys: Tensor, values: Tensor) -> KeysAndValues:
+        """Store a layer's new keys and values, and return all that its queries attend to."""
+        all_keys, all_values = self._layers[layer]
+        all_keys[self._rows, :, self.positions] = keys.transpose(1, 2)
+        all_values[self._rows, :, self.positions] = values.transpose(1, 2)
+        return all_keys[:, :, : self.length], all_values[:, :, : self.length]

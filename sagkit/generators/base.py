@@ -1,0 +1,118 @@
+"""The two seams of writing code: a `Drafter` only writes, and a `Generator` can also be trained and saved."""
+
+from abc import ABC, abstractmethod
+from array import array
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from datasets import Dataset
+from torch import Tensor
+
+from sagkit.core.progress import warn
+from sagkit.core.storage import new_folder
+from sagkit.data.rows import table_of
+from sagkit.engine.families import has_fast_path
+from sagkit.engine.forward import ForwardConfig
+from sagkit.generators.prompts import HINT_COLUMN, Prompt, PromptFormat
+from sagkit.models.batches import Example
+from sagkit.models.checkpoint import no_progress_bars
+from sagkit.models.device import Precision, get_device
+from sagkit.models.tokenizer import CodeTokenizer, EncodedPrompt
+
+Rows: TypeAlias = Dataset | Sequence[Mapping[str, Any]]
+_ROWS_AT_ONCE = 8192
+
+
+class Sampling(NamedTuple):
+    """How to decode. One beam is greedy decoding, and None is the number saved with the model."""
+
+    beams: int | None = None
+
+
+class Output(NamedTuple):
+    """Generated code, and whether a length limit truncated the model's input or this text."""
+
+    text: str
+    input_cut: bool
+    output_cut: bool
+
+
+class Drafter(Protocol):
+    def draft(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Output]:
+        """One output for each prompt, in order. Under a launcher, call it in every process."""
+
+
+def _as_dicts(rows: Rows) -> Sequence[Mapping[str, Any]]:
+    if not isinstance(rows, Dataset):
+        return list(rows)
+    read = [name for name in ("source", "target", "draft", "mask_spans", HINT_COLUMN) if name in rows.column_names]
+    return list(table_of(rows.select_columns(read)).to_pylist())
+
+
+class Generator(Drafter, ABC):
+    """Writes code from a row's `source` and, if the row has them, its `draft` and `mask_spans`.
+
+    Get one from `load_generator`. `model` is the transformers model, to train as you like, and `precision` is that
+    of `generate`.
+    """
+
+    def __init__(self, model: Any, tokenizer: CodeTokenizer, prompt_format: PromptFormat) -> None:
+        self.model, self.tokenizer, self.prompt_format = model.to(get_device()), tokenizer, prompt_format
+        self.precision: Precision = "fp32"
+        self.max_input_tokens: int = model.config.sagkit["max_input_tokens"]
+        self.max_output_tokens: int = model.config.sagkit["max_output_tokens"]
+
+    @abstractmethod
+    def collate(self, rows: Rows) -> dict[str, Tensor]:
+        """A `DataLoader`'s `collate_fn`: CPU tensors for `model(**batch)`, labels included."""
+
+    @abstractmethod
+    def tensors(self, examples: Sequence[Example]) -> list[Tensor]:
+        """The padded input ids and labels, on the CPU."""
+
+    @abstractmethod
+    def loss(self, config: ForwardConfig, ids: Tensor, labels: Tensor) -> Tensor:
+        """Cross-entropy on what `tensors` gave, summed over tokens."""
+
+    @property
+    def has_fast_path(self) -> bool:
+        return has_fast_path(self.model)
+
+    def generate(self, rows: Rows, *, beams: int | None = None) -> list[Output]:
+        """The output for each row, in order. Under a launcher, call it in every process.
+
+        `beams` defaults to the number saved with the model. One beam is greedy decoding.
+        """
+        return self.draft(list(map(Prompt.from_row, _as_dicts(rows))), Sampling(beams))
+
+    def save(self, folder: str | Path) -> None:
+        """Write a new folder that `load_generator` and plain transformers both open."""
+        with new_folder(Path(folder)) as new, no_progress_bars():
+            self.model.save_pretrained(new)
+            self.tokenizer.pretrained.save_pretrained(new)
+
+    def inputs(self, rows: Rows) -> list[EncodedPrompt]:
+        return self.prompt_format.encode(list(map(Prompt.from_row, _as_dicts(rows))), self.max_input_tokens)
+
+    def labels(self, targets: Sequence[str]) -> list[list[int]]:
+        """Each target's ids. A truncated one has no EOS token, so the model never learns to stop early."""
+        start, end = self.tokenizer.start, self.tokenizer.end
+        return [[*start, *ids, end][: self.max_output_tokens] for ids in self.tokenizer.encode(targets)]
+
+    def examples(self, rows: Rows) -> tuple[list[Example], int]:
+        """The rows as training examples, and how many of their inputs were truncated."""
+        listed, examples, truncated = _as_dicts(rows), [], 0
+        # As lists of Python's own numbers, ids would take up to ten times the memory.
+        for start in range(0, len(listed), _ROWS_AT_ONCE):
+            chunk = listed[start : start + _ROWS_AT_ONCE]
+            for prompt, ids in zip(self.inputs(chunk), self.labels([row["target"] for row in chunk]), strict=True):
+                examples.append(Example(array("i", prompt.ids), array("i", ids)))
+                truncated += prompt.truncated
+        return examples, truncated
+
+    def warn_truncated(self, outputs: Sequence[Output], what: str) -> None:
+        if count := sum(output.input_cut for output in outputs):
+            warn(f"{what}: {count} of {len(outputs)} inputs were cut to {self.max_input_tokens} tokens.")
+        if count := sum(output.output_cut for output in outputs):
+            warn(f"{what}: {count} of {len(outputs)} outputs stopped at {self.max_output_tokens} tokens.")

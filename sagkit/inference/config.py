@@ -1,0 +1,18 @@
+"""How a run answers."""
+
+from sagkit.core.records import Record
+
+MAX_ROUNDS, MAX_HITS = 100, 32
+
+
+class InferenceConfig(Record):
+    """Draft from each of `hits` and select one; then rewrite up to `max_rounds` times, and answer after `rounds`.
+
+    Tokens whose probability is below `threshold` are masked. Without a reviewer it is None.
+    """
+
+    retriever: str | None = None
+    hits: int = 1
+    threshold: float | None = None
+    rounds: int = 0
+    max_rounds: int = 0

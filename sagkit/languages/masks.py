@@ -1,0 +1,29 @@
+"""Masks: the character spans of a draft that are to be rewritten."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from sagkit.languages.tokens import token_spans
+
+Span = tuple[int, int]
+
+
+def mask_spans(draft: str, labels: Iterable[int]) -> list[Span]:
+    """The character span of each run of 0s in `labels`."""
+    spans = []
+    for label, members in groupby(zip(labels, token_spans(draft), strict=True), key=lambda pair: pair[0]):
+        if not label:
+            run = [span for _, span in members]
+            spans.append((run[0][0], run[-1][1]))
+    return spans
+
+
+def unmasked_parts(draft: str, spans: Sequence[Sequence[int]]) -> list[str]:
+    """The text before, between and after the masks, byte for byte: one part more than there are spans."""
+    edges = [0, *(edge for span in spans for edge in span), len(draft)]
+    return [draft[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+
+
+def masked_text(draft: str, spans: Sequence[Sequence[int]]) -> str:
+    """The draft with `<mask>` for each span. For display only: models get the spans."""
+    return "<mask>".join(unmasked_parts(draft, spans))

@@ -1,0 +1,61 @@
+"""The table of programming languages, which is read from `languages.toml`."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+from sagkit.core.errors import SagkitError, choices
+
+
+class Commands(NamedTuple):
+    """A toolchain. A command may name a tool, the program's {build} folder, {file} and {main} class, and {memory}."""
+
+    tools: Mapping[str, str]  # Each with its Debian package.
+    compile: Sequence[str]
+    run: Sequence[str]
+    version: Sequence[str]
+    hello: str  # It prints 1, and is run first, so that a broken toolchain is an error and not a score of 0.
+    file: str | None = None  # Java's is named for its public class.
+    spare: int = 0  # MiB that the runtime reserves and does not use.
+    stack: int = 8  # MiB.
+
+
+class Language(NamedTuple):
+    aliases: Sequence[str]
+    extensions: Sequence[str]
+    lexer: str  # A regular expression for one token.
+    grammar: str  # A tree-sitter package.
+    comments: Sequence[str]  # The grammar's node types for them.
+    data_flow: str  # CodeBLEU's rules for it: python, java or braces.
+    keywords: str  # The words that CodeBLEU's weighted n-gram match favours, as in the `codebleu` package 0.7.0.
+    atcoder: str  # A regular expression for its names on AtCoder.
+    example: str  # A source program for a model card.
+    toolchain: Commands
+    fragments: Sequence[str] = ("%s",)  # A row may be a whole file, or parse only inside one of these.
+
+    def tokens(self, code: str) -> list[str]:
+        return re.findall(self.lexer, code)
+
+
+LANGUAGES = {
+    name: Language(**entry | {"toolchain": Commands(**entry["toolchain"])})
+    for name, entry in tomllib.loads(files("sagkit.languages").joinpath("languages.toml").read_text("utf-8")).items()
+}
+LANGUAGE_NAMES = " or ".join(", ".join(LANGUAGES).rsplit(", ", 1))
+
+
+def checked_language(name: str) -> str:
+    """sagkit's spelling of a language's name."""
+    for key, language in LANGUAGES.items():
+        if name.lower() in (key, *language.aliases):
+            return key
+    raise SagkitError(f"sagkit has no parser for {name!r}. {choices(name.lower(), LANGUAGES)}")
+
+
+def language_of_files(paths: Iterable[Path]) -> str | None:
+    """The language that all of the files' extensions show, if they agree."""
+    extensions = {path.suffix.lower() for path in paths}
+    return next((key for key, language in LANGUAGES.items() if extensions <= set(language.extensions)), None)

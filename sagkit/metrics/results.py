@@ -1,0 +1,79 @@
+"""The records of scores. `docs/scoring.md` explains their keys."""
+
+from sagkit.core.records import Record
+from sagkit.execution.verdicts import Verdict, VerdictCounts
+
+METRIC_NAMES = {"bleu": "BLEU", "exact_match": "Exact match", "codebleu": "CodeBLEU"}
+
+
+class FailedReference(Record):
+    row: int
+    verdict: str
+    detail: str
+
+
+class ReferenceCheck(VerdictCounts):
+    failures: list[FailedReference]
+
+
+class ExecutionReport(VerdictCounts):
+    untested_rows: int
+    references: ReferenceCheck | None
+    verdicts: list[list[Verdict]]
+
+
+class CodeBleuRows(Record):
+    without_dataflow: int
+    over_limit: int
+
+
+class Scores(Record):
+    """Each `pass@k` is a further key."""
+
+    rows: int = 0
+    protocol: str = ""
+    bleu: float | None = None
+    exact_match: float | None = None
+    codebleu: float | None = None
+    codebleu_parts: dict[str, float | None] = {}
+    codebleu_rows: CodeBleuRows | None = None
+    codebleu_unadjusted: float | None = None
+    execution: ExecutionReport | None = None
+    intervals: dict[str, list[float]] = {}
+    oracle: str | None = None
+    signature: str = ""
+
+    def metrics(self) -> dict[str, float]:
+        return {key: value for key, value in self if (key in METRIC_NAMES or "@" in key) and value is not None}
+
+    def mark_oracle(self, oracle: str) -> None:
+        """Record what read the answers on the way to these scores, if anything did."""
+        if oracle:
+            self.oracle, self.signature = oracle, self.signature.replace("|sagkit:", f"|oracle:{oracle}|sagkit:")
+
+
+class Difference(Record):
+    difference: float
+    interval: list[float]
+    p_value: float
+
+
+class SystemScores(Scores):
+    name: str
+    against_baseline: dict[str, Difference] | None
+
+
+class SeedMeans(Record):
+    """Each metric is a further key, with its `mean` and `sd`."""
+
+    name: str
+    oracle: str | None
+    seeds: int
+
+
+class Comparison(Record):
+    rows: int
+    metrics: list[str]
+    systems: list[SystemScores]
+    signature: str
+    means: list[SeedMeans] = []

@@ -1,0 +1,69 @@
+"""Where a run's rows come from. A pushed run may have none with it, and the user may give others."""
+
+from functools import cached_property
+
+from datasets import DatasetDict
+
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import warn
+from sagkit.data.folder import open_folder
+from sagkit.data.loading import load_named
+from sagkit.retrieval.memory import RetrievalMemory
+from sagkit.runs.folder import RunFolder
+from sagkit.runs.manifest import RunManifest
+from sagkit.runs.published import as_trained
+from sagkit.runs.retrieval_memory import open_memory
+
+
+class RunData:
+    def __init__(self, folder: RunFolder, manifest: RunManifest, given: DatasetDict | None) -> None:
+        self._folder, self._manifest, self._given, self._published = folder, manifest, given, manifest.published
+
+    @property
+    def is_available(self) -> bool:
+        published = self._published
+        return self._given is not None or not published or bool(published.memory or published.dataset)
+
+    @cached_property
+    def splits(self) -> DatasetDict:
+        if self._given is not None:
+            data = self._given
+        elif not self._published or self._published.memory:
+            return open_folder(self._folder.data)
+        elif self._published.dataset:
+            data = load_named(self._published.dataset)
+        else:
+            raise SagkitError(
+                f"This run was pushed without its training rows, which it retrieves from. Name the data that it "
+                f"was trained on ({self._manifest.data.name}) with --retrieve-from DATA."
+            )
+        if "train" not in data:
+            raise SagkitError(f"The memory must have a train split, and it has only {list(data)}.")
+        same = as_trained(data, self._manifest) if self._published else data
+        if same is None:
+            warn("The memory is not the rows that this run was trained on, so its output may differ from the card's.")
+        return same or data
+
+    def adopt(self, data: DatasetDict) -> None:
+        """Take `data` as a pushed run's memory, if it has none yet and these are its training rows."""
+        if self._given is None:
+            self._given = as_trained(data, self._manifest)
+
+    def with_held_out(self) -> DatasetDict:
+        """The run's data with its held-out splits, which a pushed memory lacks."""
+        if self._published and self._given is None:
+            if not self._published.dataset:
+                raise SagkitError("A pushed run has no validation or test rows. Name some with --data.")
+            if self._published.memory:
+                return load_named(self._published.dataset)
+        return self.splits
+
+    @cached_property
+    def memory(self) -> RetrievalMemory:
+        kind = self._manifest.inference.retriever
+        return open_memory(self._folder, kind, self.splits["train"], reuse_vectors=self._given is None)
+
+    @cached_property
+    def baseline_memory(self) -> RetrievalMemory:
+        """BM25, whatever the run retrieves by, so that all runs on the same data have one retrieval baseline."""
+        return RetrievalMemory(self.splits["train"]) if self._folder.retriever.exists() else self.memory

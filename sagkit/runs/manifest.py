@@ -1,0 +1,122 @@
+"""What a run records in `sagkit.json` and `history.jsonl`. `docs/formats.md` explains the keys."""
+
+from sagkit.core.records import Json, Record
+from sagkit.data.overlap import Overlap
+from sagkit.inference.config import InferenceConfig
+from sagkit.inference.traces import RoundScores
+from sagkit.metrics.results import Scores
+
+
+class Evaluation(Scores):
+    """`floor` is the retrieval baseline: the scores of copying the top BM25 hit."""
+
+    split: str
+    hits: int = 1
+    round: int
+    threshold: float | None
+    rounds: list[RoundScores]
+    floor: Scores | None = None
+    unseen: Scores | None = None
+    predictions: list[Json] = []
+
+    def pop_predictions(self) -> list[Json]:
+        self.model_fields_set.discard("predictions")
+        return self.predictions
+
+
+class ModelName(Record):
+    """A name with no local path, and whether it is a Hub id."""
+
+    name: str
+    hub: bool
+
+
+class DataSummary(Record):
+    name: str | None
+    fingerprint: str
+    steps: list[Json]
+    splits: dict[str, int]
+    overlap: dict[str, Overlap]
+
+
+class Coverage(Record):
+    changed_targets: int
+    cut_targets: int
+    cut_inputs: int
+
+
+class Published(Record):
+    memory: bool
+    dataset: str | None
+    memory_digest: str
+
+
+class RunManifest(Record):
+    """It gains `inference` once the models are trained, and `scores` at the end."""
+
+    method: str
+    settings: Json
+    base_model: ModelName | None = None
+    base_reviewer: ModelName | None = None
+    base_retriever: ModelName | None = None
+    parameters: int = 0
+    data: DataSummary
+    environment: dict[str, str | int | None]
+    coverage: dict[str, Coverage] = {}
+    planned_steps: int = 0
+    inference: InferenceConfig = InferenceConfig()
+    scores: dict[str, Evaluation] = {}
+    seconds: float = 0
+    published: Published | None = None
+
+    @property
+    def scored_split(self) -> str | None:
+        return next((split for split in ("test", "validation") if split in self.scores), None)
+
+
+class HitScores(Record):
+    hits: int
+    bleu: float
+    exact_match: float
+
+
+class ErrorDetection(Record):
+    """How well masking below `threshold` finds the wrong tokens, in percent."""
+
+    threshold: float
+    precision: float | None
+    recall: float | None
+    tokens: int = 0
+    wrong_tokens: int = 0
+    masked_tokens: int = 0
+
+
+class HistoryEntry(Record):
+    """Each stage sets the figures that it has."""
+
+    stage: str
+    epoch: int = 0
+    rows: int = 0
+    step: int = 0
+    loss: float = 0
+    curve: list[tuple[int, float]] = []
+    learning_rate: float = 0
+    micro_batch_size: int = 0
+    cut_inputs: int = 0
+    temperature: float = 0
+    train_bleu: float | None = None
+    train_exact_match: float | None = None
+    validation_bleu: float | None = None
+    validation_exact_match: float | None = None
+    validation_cut_outputs: int = 0
+    hits: int = 1
+    threshold: float | None = None
+    rounds: int = 0
+    picks: list[HitScores] = []
+    candidates: list[RoundScores] = []
+    reviewer: list[ErrorDetection] = []
+    seconds: float = 0
+
+    @property
+    def chosen_detection(self) -> ErrorDetection | None:
+        return next((one for one in self.reviewer if one.threshold == self.threshold), None)

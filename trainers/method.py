@@ -1,0 +1,121 @@
+"""What every method needs: its settings and data, the history, and the final scores."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
+from datasets import Dataset
+
+from sagkit.core.processes import on_main_process
+from sagkit.core.progress import note, warn
+from sagkit.core.storage import write_json_lines
+from sagkit.data.folder import open_folder
+from sagkit.data.record import record_of
+from sagkit.data.rows import column, has_answers, source_key
+from sagkit.data.splits import sample
+from sagkit.inference.config import InferenceConfig
+from sagkit.metrics.scoring import text_scores
+from sagkit.retrieval.loading import BM25, retriever_kind
+from sagkit.retrieval.memory import RetrievalMemory
+from sagkit.runs.evaluation import evaluate
+from sagkit.runs.folder import RunFolder
+from sagkit.runs.manifest import HistoryEntry
+from sagkit.runs.retrieval_memory import open_memory, save_vectors
+from sagkit.runs.run import Run
+from sagkit.trainers.settings import RunSettings
+from sagkit.trainers.tracking import Trackers
+from sagkit.transforms.rag import with_hits
+
+
+class BaseTrainer(ABC):
+    """`train` holds the training rows, with retrieved drafts if the method `retrieves`."""
+
+    retrieves: ClassVar[bool] = False
+    reviews: ClassVar[bool] = False
+    settings_class: ClassVar[type[RunSettings]] = RunSettings
+    base_recipe: ClassVar[str | None] = None  # A shipped recipe that goes under all other settings.
+
+    def __init__(self, folder: RunFolder, settings: RunSettings) -> None:
+        self._started = time.monotonic() - max((entry.seconds for entry in folder.history()), default=0)
+        self.folder, self.settings = folder, settings
+        self._manifest, self._data = folder.manifest(), open_folder(folder.data)
+        self.protocol: str = record_of(self._data)["protocol"]
+        kind = retriever_kind(settings.retriever.name, settings.retriever.hybrid) if self.retrieves else None
+        self._retrieval_memory = self._retrieve(kind) if kind else None
+        self.train: Dataset = self._data["train"]
+        self.validation = self._unseen(self._data["validation"])
+        self.inference = InferenceConfig(retriever=kind, hits=1, threshold=None, rounds=0, max_rounds=0)
+        self._trackers = Trackers(folder, settings)
+
+    @classmethod
+    @abstractmethod
+    def save_initial_models(cls, folder: RunFolder, settings: RunSettings, train: Dataset) -> int:
+        """Put the models that training starts from in a new run's folder. Returns the main one's parameter count."""
+
+    @abstractmethod
+    def fit(self) -> None:
+        """Train the models. After a kill it is called again."""
+
+    def _retrieve(self, kind: str) -> RetrievalMemory:
+        if kind != BM25:
+            save_vectors(self.folder, self._data["train"])
+        memory = open_memory(self.folder, kind, self._data["train"])
+        self._data = with_hits(self._data, memory)
+        if kind != BM25:
+            # The report loads no model, and so could not find these drafts again.
+            on_main_process(partial(self.folder.save_snapshot, 0, self._data["train"]))
+        return memory
+
+    def _unseen(self, validation: Dataset) -> Dataset:
+        """The validation rows that choices may rest on: those whose source is not also in train."""
+        seen = set(map(source_key, column(self.train, "source")))
+        unseen = [index for index, source in enumerate(column(validation, "source")) if source_key(source) not in seen]
+        if leaked := len(validation) - len(unseen):
+            warn(f"{leaked} of {len(validation)} validation rows are also in train, and choose nothing.")
+        return sample(validation.select(unseen), self.settings.selection.rows, self.settings.seed)
+
+    def _score_training_drafts(self, entry: HistoryEntry, rows: Dataset) -> None:
+        drafts, references = column(rows, "draft"), column(rows, "references")
+        entry.train_bleu, entry.train_exact_match = text_scores(drafts, references, self.protocol)
+
+    def _score_validation(self, entry: HistoryEntry, code: Sequence[str]) -> None:
+        if code:
+            references = column(self.validation, "references")
+            entry.validation_bleu, entry.validation_exact_match = text_scores(code, references, self.protocol)
+
+    def _save_manifest(self) -> None:
+        on_main_process(partial(self.folder.save_manifest, self._manifest))
+
+    def log_entry(self, entry: HistoryEntry) -> None:
+        """Send an entry to the trackers, the history and the terminal."""
+        self._trackers.log(entry)
+        entry.seconds = round(time.monotonic() - self._started, 1)
+        on_main_process(partial(self.folder.log, entry))
+        shown = [
+            f"{key.replace('_', ' ')} {value:.{3 if key == 'loss' else 1}f}"
+            for key, value in entry.as_dict().items()
+            if key.endswith(("loss", "bleu", "exact_match"))
+        ]
+        if shown:
+            minutes, seconds = divmod(int(entry.seconds), 60)
+            note(f"[{minutes}:{seconds:02d}] {entry.stage} {entry.epoch or ''}".rstrip() + f": {', '.join(shown)}")
+
+    def finish(self) -> None:
+        """Score the run with its models reloaded from the folder, so that the recorded figures are those users get."""
+        self._manifest.inference = self.inference
+        self._save_manifest()
+        run, scores = Run(self.folder.path), {}
+        if self._retrieval_memory:
+            run.rows.memory = self._retrieval_memory
+        for split in ("validation", "test"):
+            if split in self._data and not has_answers(self._data[split]):
+                note(f"The {split} rows have no reference answers, so they are not scored.")
+            elif split in self._data:
+                result = scores[split] = evaluate.typed(run, split=split)
+                on_main_process(partial(write_json_lines, self.folder.predictions(split), result.pop_predictions()))
+                self._trackers.log(HistoryEntry(stage=split), bleu=result.bleu, exact_match=result.exact_match)
+        self._trackers.finish()
+        self._manifest.scores, self._manifest.seconds = scores, round(time.monotonic() - self._started, 1)
+        self._save_manifest()
