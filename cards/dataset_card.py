@@ -6,7 +6,7 @@ from typing import Any
 
 from datasets import DatasetDict
 
-from sagkit.cards.markdown import is_unedited, licence_metadata, parts_of, relicensed, rendered, was_generated
+from sagkit.cards.markdown import is_unedited, licence_metadata, relicensed, render_card, split_card, was_generated
 from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import redact
 from sagkit.cards.provenance import credits_of, origin_of, rebuild_commands
@@ -22,14 +22,14 @@ _SLOW_AUDIT_ROWS = 20_000
 _SIZES = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M")
 
 
-def own_card(path: Path) -> tuple[dict[str, Any], str]:
+def read_user_card(path: Path) -> tuple[dict[str, Any], str]:
     """The metadata and text that the user has added to a dataset folder's card."""
     card = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
     if was_generated(card):
         if not is_unedited(card):
             warn(f"{path} is an edited copy of a pushed card, and is not sent. Edit it on the Hub; see --keep-card.")
         return {}, ""
-    metadata, text = parts_of(card, str(path))
+    metadata, text = split_card(card, str(path))
     return redact(metadata), text.replace(ONE_DATASET, "").replace(SEVERAL_DATASETS, "").strip()
 
 
@@ -58,14 +58,14 @@ def dataset_facts(name: str, inside: str, data: DatasetDict) -> dict[str, Any]:
 
 
 def dataset_card(
-    parts: Sequence[Mapping[str, Any]], own: tuple[Mapping[str, Any], str], repo_id: str, terms: PushOptions
+    parts: Sequence[Mapping[str, Any]], user_card: tuple[Mapping[str, Any], str], repo_id: str, terms: PushOptions
 ) -> str:
     configs = [dict(part["config"]) for part in parts]
     if len(configs) > 1:
         configs[0]["default"] = True
     records = [part["record"] for part in parts]
     licences = {credit["licence"] for part in parts for credit in part["credits"]}
-    stated = terms.licence or (own[0].get("license") if isinstance(own[0].get("license"), str) else None)
+    stated = terms.licence or (user_card[0].get("license") if isinstance(user_card[0].get("license"), str) else None)
     licence = stated or (licences.pop() if len(licences) == 1 else "mixed" if licences else None)
     rows = sum(sum(part["audit"]["splits"].values()) for part in parts)
     translates = records[0]["source_language"] in LANGUAGES
@@ -74,18 +74,18 @@ def dataset_card(
         "tags": ["code", "sagkit", *(["synthetic"] if records[0].get("synthetic") else [])],
         "task_categories": ["translation" if translates else "text-generation"],
         "size_categories": [_SIZES[min(max(len(str(rows)) - 3, 0), len(_SIZES) - 1)]],
-        **({} if "license" in own[0] else licence_metadata(licence)),
+        **({} if "license" in user_card[0] else licence_metadata(licence)),
     }
-    metadata = relicensed(values | dict(own[0]), terms.licence) | {"configs": configs}
+    metadata = relicensed(values | dict(user_card[0]), terms.licence) | {"configs": configs}
     metadata.pop("dataset_info", None)  # A schema that was true of other files would stop the load.
     arguments = ", ".join(f'"{word}"' for word in [repo_id, *([parts[0]["name"]] if len(parts) > 1 else [])])
-    return rendered(
+    return render_card(
         "dataset.md.j2",
         metadata,
         repo_id=repo_id,
         parts=parts,
         licence=stated,
         rights=redact(terms.rights),
-        own_text=own[1],
+        own_text=user_card[1],
         usage=f"from datasets import load_dataset\n\ndata = load_dataset({arguments})",
     )

@@ -27,7 +27,12 @@ def _marked(code: str, spans: Sequence[Sequence[int]], style: str) -> Marked:
     code = shortened(code)
     spans = [span for span in spans if span[1] <= MAX_CHARACTERS]
     pieces = zip_longest(unmasked_parts(code, spans), [code[start:end] for start, end in spans], fillvalue="")
-    return [(printable(text), own) for pair in pieces for text, own in zip(pair, ("", style), strict=True) if text]
+    return [
+        (printable(text), piece_style)
+        for pair in pieces
+        for text, piece_style in zip(pair, ("", style), strict=True)
+        if text
+    ]
 
 
 def _against(code: str, other: str | None, style: str) -> Marked:
@@ -83,4 +88,4 @@ def examples_of(rows: Sequence[StoredPrediction], count: int) -> tuple[list[dict
     for row in sorted(rows, key=lambda row: not any(one.mask_spans for one in row.trace.rounds[:2])):
         by_outcome[outcome := outcome_of(row)].append((row, outcome))
     chosen = list(filter(None, chain.from_iterable(zip_longest(*by_outcome.values()))))[:count]
-    return [_example(*one) for one in chosen], {outcome: len(own) for outcome, own in by_outcome.items()}
+    return [_example(*one) for one in chosen], {outcome: len(members) for outcome, members in by_outcome.items()}

@@ -1,4 +1,4 @@
-"""Cards as text: their templates, their metadata, and the seal that shows whether someone has edited one."""
+"""Cards as text: their templates, their metadata, and the checksum that shows whether someone has edited one."""
 
 import hashlib
 import re
@@ -14,7 +14,7 @@ from sagkit.core.errors import SagkitError, reason
 from sagkit.core.progress import printable
 
 _HEADER = re.compile(r"\s*---\n(.*?\n)??---[ \t]*(\n|\Z)", re.DOTALL)
-_SEAL = re.compile(r"<!-- sagkit wrote this card\. Its checksum is ([0-9a-f]{16})\. -->")
+_CHECKSUM_LINE = re.compile(r"<!-- sagkit wrote this card\. Its checksum is ([0-9a-f]{16})\. -->")
 _SPECIAL = re.compile(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 # The Hub refuses a `license` that it does not list, so any but these common ones goes up as `other`.
 _LICENCES = re.compile(
@@ -24,13 +24,13 @@ _LICENCES = re.compile(
 _LONGEST_NAME = 60
 
 
-class _Ready(str):
+class _Markdown(str):
     """Markdown, which must not be escaped again."""
 
 
 def _as_text(value: Any) -> str:
     """Every value that a template shows goes through here, so that it stays text. None may start a line."""
-    if isinstance(value, _Ready):
+    if isinstance(value, _Markdown):
         return value
     text = _SPECIAL.sub(r"\\\g<0>", printable(re.sub(r"\s+", " ", str(value))))
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
@@ -40,16 +40,16 @@ def _backticks(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def _block(code: str, language: str = "") -> _Ready:
+def _block(code: str, language: str = "") -> _Markdown:
     fence = _backticks(code, 3)
-    return _Ready(f"{fence}{language}\n{printable(code)}\n{fence}")
+    return _Markdown(f"{fence}{language}\n{printable(code)}\n{fence}")
 
 
-def _code(value: Any) -> _Ready:
+def _code(value: Any) -> _Markdown:
     """A code span, for outside tables: inside one, a `|` would end the cell."""
     text = printable(" ".join(str(value).split()))
     ticks, space = _backticks(text, 1), " " if "`" in text else ""
-    return _Ready(f"{ticks}{space}{text}{space}{ticks}")
+    return _Markdown(f"{ticks}{space}{text}{space}{ticks}")
 
 
 def figure(value: float | None, digits: int = 2) -> str:
@@ -66,7 +66,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {"block": _block, "code": _code, "figure": figure, "setting": setting_text}
-    templates.filters |= {"markdown": _Ready, "number": "{:,}".format}
+    templates.filters |= {"markdown": _Markdown, "number": "{:,}".format}
     return templates
 
 
@@ -91,12 +91,12 @@ def relicensed(metadata: Mapping[str, Any], licence: str | None) -> dict[str, An
     return {key: value for key, value in metadata.items() if not key.startswith("license_")} | stated
 
 
-def joined(metadata: Mapping[str, Any], body: str) -> str:
+def card_text(metadata: Mapping[str, Any], body: str) -> str:
     # The safe dumper indents or quotes a value's own `---`, so that none can end the header.
     return f"---\n{yaml.safe_dump(dict(metadata), sort_keys=False, width=2**16)}---\n\n{body.strip()}\n"
 
 
-def parts_of(card: str, where: str) -> tuple[dict[str, Any], str]:
+def split_card(card: str, where: str) -> tuple[dict[str, Any], str]:
     """A card's metadata and its text."""
     card = card.replace("\r\n", "\n")
     header = _HEADER.match(card)
@@ -108,17 +108,17 @@ def parts_of(card: str, where: str) -> tuple[dict[str, Any], str]:
 
 
 def _checksum(card: str) -> str:
-    return hashlib.sha256(_SEAL.sub("", card.replace("\r\n", "\n")).strip().encode()).hexdigest()[:16]
+    return hashlib.sha256(_CHECKSUM_LINE.sub("", card.replace("\r\n", "\n")).strip().encode()).hexdigest()[:16]
 
 
-def rendered(template: str, metadata: Mapping[str, Any], **values: Any) -> str:
-    card = joined(metadata, _templates().get_template(template).render(**values))
+def render_card(template: str, metadata: Mapping[str, Any], **values: Any) -> str:
+    card = card_text(metadata, _templates().get_template(template).render(**values))
     return f"{card}\n<!-- sagkit wrote this card. Its checksum is {_checksum(card)}. -->\n"
 
 
 def was_generated(card: str) -> bool:
-    return _SEAL.search(card) is not None
+    return _CHECKSUM_LINE.search(card) is not None
 
 
 def is_unedited(card: str) -> bool:
-    return _SEAL.findall(card)[-1:] == [_checksum(card)]
+    return _CHECKSUM_LINE.findall(card)[-1:] == [_checksum(card)]

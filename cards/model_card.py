@@ -6,7 +6,7 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
 
-from sagkit.cards.markdown import licence_metadata, rendered
+from sagkit.cards.markdown import licence_metadata, render_card
 from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import redact
 from sagkit.cards.provenance import credits_of, origin_of
@@ -77,7 +77,7 @@ def model_card(
         **licence_metadata(terms.licence),
     }
     retrieves = bool(manifest.inference.retriever)
-    return rendered(
+    return render_card(
         "model.md.j2",
         ModelCardData(**values).to_dict(),  # type: ignore[no-untyped-call]
         repo_id=repo_id,

@@ -1,4 +1,4 @@
-"""What the publisher decides about a push."""
+"""The options of a push."""
 
 from typing import Any
 

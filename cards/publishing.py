@@ -9,11 +9,11 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
-from sagkit.cards.markdown import is_unedited, joined, parts_of, relicensed
+from sagkit.cards.markdown import card_text, is_unedited, relicensed, split_card
 from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import is_crawled
 from sagkit.cards.remote import RemoteRepo, fetch_remote, with_retries, writable_id
-from sagkit.cards.upload import CARD, Upload, build_upload, is_ours, repository_kind
+from sagkit.cards.upload import CARD, Upload, build_upload, is_sagkit_file, repository_kind
 from sagkit.core.errors import SagkitError, reason
 from sagkit.core.progress import note, warn
 
@@ -37,7 +37,7 @@ def _is_foreign(remote: RemoteRepo) -> bool:
 def _is_edited(remote: RemoteRepo, repo_id: str) -> bool:
     if is_unedited(remote.card):
         return False
-    metadata, text = parts_of(remote.card, repo_id)
+    metadata, text = split_card(remote.card, repo_id)
     return bool(text or set(metadata) - {"license"})
 
 
@@ -60,19 +60,19 @@ def _check_remote(remote: RemoteRepo | None, repo_id: str, terms: PushOptions) -
 
 
 def _with_kept_text(card: str, remote: RemoteRepo, repo_id: str, terms: PushOptions) -> str:
-    (ours, _), (theirs, text) = parts_of(card, repo_id), parts_of(remote.card, repo_id)
+    (ours, _), (theirs, text) = split_card(card, repo_id), split_card(remote.card, repo_id)
     warn(f"The edited card of {repo_id} keeps its text, so the figures in that text may be out of date.")
     if "license" in theirs:
         ours = {key: value for key, value in ours.items() if not key.startswith("license")}
     kept = {key: value for key, value in theirs.items() if key not in _OF_THE_FILES}
-    return joined(relicensed(ours | kept, terms.licence), text)
+    return card_text(relicensed(ours | kept, terms.licence), text)
 
 
 def _with_standing_terms(terms: PushOptions, remote: RemoteRepo, repo_id: str) -> PushOptions:
     """A push that states no licence or rights leaves those that the repository has."""
     standing = remote.published
     if standing is None:
-        metadata = {} if terms.overwrite else parts_of(remote.card, repo_id)[0]
+        metadata = {} if terms.overwrite else split_card(remote.card, repo_id)[0]
         licence = metadata.get("license")
         standing = {"licence": metadata.get("license_name", licence) if licence == "other" else licence}
     kept = [key for key in ("licence", "rights") if not getattr(terms, key) and isinstance(standing.get(key), str)]
@@ -86,7 +86,10 @@ def _summary(
         "repo_id": repo_id,
         "kind": upload.kind,
         "visibility": "public" if terms.public else "private",
-        "files": {name: len(own) if isinstance(own, bytes) else own.stat().st_size for name, own in contents.items()},
+        "files": {
+            name: len(content) if isinstance(content, bytes) else content.stat().st_size
+            for name, content in contents.items()
+        },
         "card": card,
         "removed": [],
         "url": None,
@@ -95,7 +98,7 @@ def _summary(
 
 
 def _send(api: HfApi, upload: Upload, repo_id: str, terms: PushOptions) -> dict[str, Any]:
-    """Look, then commit on top of what was seen. If the answer is lost, doing it again changes nothing."""
+    """Fetch the repository's state, and commit on top of it. It is idempotent, so it can be retried."""
     kind = upload.kind
     if (remote := fetch_remote(api, repo_id, kind)) is None:
         api.create_repo(repo_id, repo_type=kind, private=not terms.public, exist_ok=True)
@@ -114,7 +117,7 @@ def _send(api: HfApi, upload: Upload, repo_id: str, terms: PushOptions) -> dict[
         card = _with_kept_text(card, remote, repo_id, terms)
     contents = upload.contents(card, stated, held)
     others = [name for name in remote.files if name not in (*contents, _ATTRIBUTES)]
-    stale = [name for name in others if _is_foreign(remote) or is_ours(kind, name)]
+    stale = [name for name in others if _is_foreign(remote) or is_sagkit_file(kind, name)]
     operations: list[CommitOperationAdd | CommitOperationDelete] = [
         *(CommitOperationAdd(name, content) for name, content in contents.items()),
         *(CommitOperationDelete(name, is_folder=False) for name in stale),

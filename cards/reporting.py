@@ -34,9 +34,9 @@ def _names(given: Sequence[str | Path], folders: Sequence[RunFolder]) -> list[st
     if len(set(parts)) < len(parts):
         raise SagkitError("A run is named twice. Give each one once.")
     depth = 1
-    while len({own[-depth:] for own in parts}) < len(parts):
+    while len({path[-depth:] for path in parts}) < len(parts):
         depth += 1
-    return [printable("/".join(own[-depth:])) for own in parts]
+    return [printable("/".join(path[-depth:])) for path in parts]
 
 
 def _recorded(name: str, folder: RunFolder) -> ReportedRun:

@@ -11,8 +11,8 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from sagkit.cards.dataset_card import dataset_card, dataset_facts, own_card
-from sagkit.cards.markdown import parts_of
+from sagkit.cards.dataset_card import dataset_card, dataset_facts, read_user_card
+from sagkit.cards.markdown import split_card
 from sagkit.cards.model_card import model_card
 from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import is_crawled, last_name, redact, redact_config
@@ -33,7 +33,7 @@ _OURS = {"model": RUN_FILES, "dataset": (*_DATASET_FILES, *(f"*/{name}" for name
 _CREDIT_COLUMNS = ("source_origin", "reference_origins")
 
 
-def is_ours(kind: str, name: str) -> bool:
+def is_sagkit_file(kind: str, name: str) -> bool:
     """Whether some push of this kind could have written the file, so that a later one may remove it."""
     return any(fnmatchcase(name, pattern) for pattern in _OURS[kind])
 
@@ -76,7 +76,7 @@ def _dataset_upload(top: Path, folders: Mapping[str, Path], terms: PushOptions) 
         manifests[inside + MANIFEST] = {**stamp("dataset"), **redact(read_manifest(folder, "dataset"))}
         facts.append(dataset_facts(name, inside, datasets[name]))
     holds = frozenset([CRAWLED] if crawled else [])
-    return Upload("dataset", files, manifests, holds, partial(dataset_card, facts, own_card(top / CARD)))
+    return Upload("dataset", files, manifests, holds, partial(dataset_card, facts, read_user_card(top / CARD)))
 
 
 def _checkpoint_files(folder: Path, inside: str) -> dict[str, Path | bytes]:
@@ -132,7 +132,7 @@ def _configurations(folder: Path) -> dict[str, Path]:
     """The datasets inside a folder of several. Only those that its card lists count, in that order."""
     if (folder / MANIFEST).is_file() or not (folder / CARD).is_file():
         return {}
-    listed = parts_of((folder / CARD).read_text("utf-8-sig", "replace"), str(folder / CARD))[0].get("configs")
+    listed = split_card((folder / CARD).read_text("utf-8-sig", "replace"), str(folder / CARD))[0].get("configs")
     inner = {path.name: path for path in folder.iterdir() if path.is_dir()}
     names = [str(one.get("config_name")) for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
     return {name: inner[name] for name in names if name in inner and kind_of(inner[name]) == "dataset"}

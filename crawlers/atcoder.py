@@ -106,22 +106,22 @@ class AtCoder(Crawler, ProgramSettings, RowSettings):
         note(f"{dropped.total():,} program(s) were dropped{causes and ': '}{causes}.")
 
         usable = {pair: [one for one in solved if all(one[1][side] for side in pair)] for pair in pairs}
-        if empty := [":".join(pair) for pair, own in usable.items() if not own]:
+        if empty := [":".join(pair) for pair, problems in usable.items() if not problems]:
             raise SagkitError(f"None of the {len(solved)} problem(s) has programs on both sides of {empty[0]}.")
         # One split for all pairs, so that no pair's test problem is another's training problem.
-        homes = splits_of({problem.id for own in usable.values() for problem, _ in own}, self)
+        split_of = splits_of({problem.id for problems in usable.values() for problem, _ in problems}, self)
         settings = self.model_dump(mode="json", exclude={"codenet", *_OF_THE_SITE})
         built = {}
-        for pair, own in usable.items():
+        for pair, problems in usable.items():
             record = {
                 "name": f"atcoder-{'-'.join(pair)}",
                 "source_language": pair[0],
                 "target_language": pair[1],
                 **origin,
-                "problems": len(own),
-                "token_lengths": {language: token_lengths(own, language) for language in pair},
+                "problems": len(problems),
+                "token_lengths": {language: token_lengths(problems, language) for language in pair},
             }
-            data = with_record(translation_set(own, pair, homes, self), record)
-            counts = {**dropped, "problem_lacks_a_language": len(solved) - len(own)}
+            data = with_record(translation_set(problems, pair, split_of, self), record)
+            counts = {**dropped, "problem_lacks_a_language": len(solved) - len(problems)}
             built["-".join(pair)] = with_step(data, data, {"name": self.name, "settings": settings, "dropped": counts})
         return built

@@ -38,7 +38,7 @@ _CHALLENGE = re.compile(
 )
 
 
-class _Answer(NamedTuple):
+class _Response(NamedTuple):
     status: int
     headers: "requests.structures.CaseInsensitiveDict[str]"
     text: str
@@ -80,7 +80,7 @@ class Client:
         self._session.headers["User-Agent"] = f"{AGENT}/{version('sagkit')} (research dataset builder)"
         self._ready = 0.0
 
-    def _once(self, url: str) -> _Answer:
+    def _get(self, url: str) -> _Response:
         time.sleep(max(0.0, self._ready - time.monotonic()))
         self.requests += 1
         self._session.cookies.clear()  # The site gives visitors a cookie of the same name.
@@ -101,7 +101,7 @@ class Client:
         measured = {"content-length", "transfer-encoding"} & set(map(str.lower, response.headers))
         if response.status_code == 200 and not measured and "<html" in text and "</html>" not in text:
             raise requests.ConnectionError
-        return _Answer(response.status_code, response.headers, text)
+        return _Response(response.status_code, response.headers, text)
 
     def _refusal(self, url: str, what: str) -> SagkitError:
         return SagkitError(
@@ -115,11 +115,11 @@ class Client:
             f"to the cookie of that name. {_KEPT}"
         )
 
-    def _patiently(self, url: str) -> _Answer:
+    def _get_with_retries(self, url: str) -> _Response:
         for attempt in range(1, _TRIES + 1):
             wait = max(self.delay, _LEAST_BACKOFF_SECONDS) * 2**attempt
             try:
-                answer = self._once(url)
+                answer = self._get(url)
             except requests.RequestException as error:
                 trouble = type(error).__name__  # Its text could quote a header.
             else:
@@ -141,7 +141,7 @@ class Client:
         """What `parse` makes of the page at `path`, or None if there is no such page."""
         url = asked = self.base + path
         for _ in range(_REDIRECTS + 1):
-            answer = self._patiently(url)
+            answer = self._get_with_retries(url)
             if not (300 <= answer.status < 400 and "Location" in answer.headers):
                 break
             url = urljoin(url, answer.headers["Location"])

@@ -108,7 +108,9 @@ class CodeNet:
             raise SagkitError(f"{self._path} has no {_LIST}, so it is not the whole of Project CodeNet.")
         if lacking := [name for name in self._titles if name not in self._entries]:
             warn(f"{len(lacking)} problem(s), such as {lacking[0]}, have no metadata in {self._path}.")
-        chosen = {one.member for name in self._titles for own in self._entries.get(name, {}).values() for one in own}
+        chosen = {
+            one.member for name in self._titles for entries in self._entries.get(name, {}).values() for one in entries
+        }
         for name, file in self._members(chosen.__contains__, sorted(chosen)) if chosen else ():
             self._take(name, file)
             chosen.discard(name)
@@ -131,7 +133,9 @@ class CodeNet:
         if not every:
             raise SagkitError(f"CodeNet's {_LIST} names no AtCoder contest. Use the file as IBM published it.")
         self._titles = {
-            name: own for name, own in every.items() if own[0] in self._contests and re.fullmatch(r"p\d+", name)
+            name: contest_and_title
+            for name, contest_and_title in every.items()
+            if contest_and_title[0] in self._contests and re.fullmatch(r"p\d+", name)
         }
         sizes = Counter(contest for contest, _ in self._titles.values())
         self._lacking = [contest for contest in self._contests if contest not in sizes]
@@ -159,10 +163,12 @@ class CodeNet:
                 raise SagkitError(
                     f"CodeNet's metadata/{problem}.csv has a broken row for {row['submission_id']!r:.40}."
                 )
-            entry, own = _Entry(int(row["date"]), row["submission_id"], row["user_id"], member), firsts[language]
-            repeats["same_author"] += entry.author in own
-            own[entry.author] = min(entry, own.get(entry.author, entry))
-        self._entries[problem] = {name: heapq.nsmallest(self._candidates, own.values()) for name, own in firsts.items()}
+            entry, by_author = _Entry(int(row["date"]), row["submission_id"], row["user_id"], member), firsts[language]
+            repeats["same_author"] += entry.author in by_author
+            by_author[entry.author] = min(entry, by_author.get(entry.author, entry))
+        self._entries[problem] = {
+            name: heapq.nsmallest(self._candidates, by_author.values()) for name, by_author in firsts.items()
+        }
         self._passed_over[problem] = +repeats
 
     def _text(self, member: str) -> str:

@@ -36,7 +36,7 @@ class Program(NamedTuple):
 
 
 class ProgramFilter:
-    """With `verify`, making one checks the sandbox and each language's toolchain."""
+    """With `verify`, the constructor checks the sandbox and each language's toolchain."""
 
     def __init__(self, settings: ProgramSettings, languages: Collection[str], dropped: Counter[str]) -> None:
         self._settings, self._dropped = settings, dropped

@@ -44,13 +44,13 @@ def splits_of(problems: Collection[str], settings: RowSettings) -> dict[str, str
     """Each problem's split. Every split with a share gets a problem, as long as one is left to train on."""
     order = sorted(problems)
     random.Random(settings.seed).shuffle(order)
-    homes: dict[str, str] = {}
+    split_of: dict[str, str] = {}
     for split, share in (("test", settings.test), ("validation", settings.validation)):
         size = min(max(1, round(share * len(problems))), len(order) - 1) if share else 0
         if share and not size:
             warn(f"{len(problems)} problem(s) are too few for a {split} split.")
-        homes |= {order.pop(): split for _ in range(size)}
-    return homes | dict.fromkeys(order, "train")
+        split_of |= {order.pop(): split for _ in range(size)}
+    return split_of | dict.fromkeys(order, "train")
 
 
 def _some(programs: list[Program], limit: int, seed: str) -> list[Program]:
@@ -86,13 +86,13 @@ def _rows(
 
 
 def translation_set(
-    solved: Solved, pair: tuple[str, str], homes: Mapping[str, str], settings: RowSettings
+    solved: Solved, pair: tuple[str, str], split_of: Mapping[str, str], settings: RowSettings
 ) -> DatasetDict:
     """The rows of problems that have programs in both languages."""
     schema = pa.schema(_COLUMNS | (_HANDLES if settings.keep_handles else {}))
     splits: dict[str, list[dict[str, Any]]] = {split: [] for split in SPLITS}
     for problem, programs in solved:
-        splits[homes[problem.id]] += _rows(problem, programs, pair, settings)
+        splits[split_of[problem.id]] += _rows(problem, programs, pair, settings)
     return DatasetDict(
         {split: dataset_of(pa.Table.from_pylist(rows, schema)) for split, rows in splits.items() if rows}
     )

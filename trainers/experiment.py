@@ -26,7 +26,7 @@ from sagkit.trainers.training import choose_recipe, resolve_settings, train, wit
 
 
 def _check(grid: Grid, cell: Cell, recipe: str | Path | None, data: Data | None, settings: Mapping[str, Any]) -> None:
-    """Find a mistake in the last run before the first has taken hours."""
+    """Validate a run's settings, so that a mistake in the last run is found before the first starts."""
     kind: type[BaseTrainer] = load_plugin("trainer", cell.method)
     resolve_settings(kind, choose_recipe(kind, recipe, data, settings), settings)
     asked = grid.evaluate
@@ -40,7 +40,7 @@ def _check(grid: Grid, cell: Cell, recipe: str | Path | None, data: Data | None,
 
 
 def _claim(folder: Path, shared: Mapping[str, Any]) -> None:
-    """A run compares only the settings that it is given again, so it would not miss one that was dropped."""
+    """Start the folder, or check that the shared settings are unchanged. A run's own check misses a dropped one."""
     shared = json.loads(json.dumps(shared, default=str))
     if not (folder / MANIFEST).is_file():
         with new_folder(folder) as new:

@@ -24,12 +24,14 @@ _BLOCK = 1024
 
 
 class Trainable(Protocol):
+    """What the training loop needs of a generator, a reviewer or a retriever."""
+
     @property
     def model(self) -> nn.Module: ...
 
     @property
     def has_fast_path(self) -> bool:
-        """Whether `loss` runs sagkit's forward pass, and not the model's own."""
+        """Whether `loss` runs sagkit's forward pass, and not transformers'."""
 
     def tensors(self, examples: Sequence[Example]) -> list[Tensor]:
         """The arguments of `loss`, on the CPU."""
@@ -50,20 +52,20 @@ class Gradients:
         self.parameters = [parameter for parameter in trainable.model.parameters() if parameter.requires_grad]
         self._device = self.parameters[0].device
         self._config = ForwardConfig(compute_dtype(precision, self._device), True)
-        self._share = math.ceil(settings.batch_size / rank_and_world_size()[1])
-        self.micro_batch_size = min(settings.micro_batch_size or self._share, self._share)
+        self._rows_per_process = math.ceil(settings.batch_size / rank_and_world_size()[1])
+        self.micro_batch_size = min(settings.micro_batch_size or self._rows_per_process, self._rows_per_process)
         *starts, end = accumulate((round_up(parameter.numel(), _BLOCK) for parameter in self.parameters), initial=0)
-        self._all = torch.zeros(end + 2, device=self._device)
-        self._blocks, self._loss, self._overflows = self._all[:-2].view(-1, _BLOCK), self._all[-2], self._all[-1]
+        self._flat = torch.zeros(end + 2, device=self._device)
+        self._blocks, self._loss, self._overflows = self._flat[:-2].view(-1, _BLOCK), self._flat[-2], self._flat[-1]
         for parameter, start in zip(self.parameters, starts, strict=True):
-            parameter.grad = self._all[start : start + parameter.numel()].view_as(parameter)
+            parameter.grad = self._flat[start : start + parameter.numel()].view_as(parameter)
         self._graphs = CudaGraphs() if uses_cuda_graphs(self._device) and trainable.has_fast_path else None
         self._replays: dict[tuple[torch.Size, ...], tuple[list[Tensor], Callable[[], None]]] = {}
         self._tried = (0, 0)
-        if settings.gradient_checkpointing and not self._recompute():
+        if settings.gradient_checkpointing and not self._enable_checkpointing():
             raise SagkitError(f"This {self._name} has no gradient checkpointing. Lower its micro_batch_size instead.")
 
-    def _recompute(self) -> bool:
+    def _enable_checkpointing(self) -> bool:
         """Turn on gradient checkpointing, if the model has it."""
         if not self._trainable.has_fast_path:
             modules: list[Any] = list(self._trainable.model.modules())
@@ -103,31 +105,31 @@ class Gradients:
             place.copy_(tensor, non_blocking=True)
         return replay()
 
-    def _fits(self, share: Sequence[Example], seed: int, reserved: int = 0) -> bool:
-        """Sum the gradients of `share` while `reserved` more floats are held. False if memory ran out."""
+    def _accumulate(self, shard: Sequence[Example], seed: int, reserved: int = 0) -> bool:
+        """Sum the gradients of `shard` while `reserved` more floats are held. False if memory ran out."""
         torch.default_generator.manual_seed(seed)
         if self._device.type != "cpu":
             torch.get_device_module(self._device).manual_seed(seed)
-        self._all.zero_()
+        self._flat.zero_()
         try:
-            _held = self._all.new_empty(reserved)
-            for start in range(0, len(share), self.micro_batch_size):
-                self._add(share[start : start + self.micro_batch_size])
+            _held = self._flat.new_empty(reserved)
+            for start in range(0, len(shard), self.micro_batch_size):
+                self._add(shard[start : start + self.micro_batch_size])
         except RuntimeError as error:
             if not should_reduce_batch_size(error):
                 raise
             return False
         return True
 
-    def _save_memory(self) -> None:
-        """Take the next step that costs the least speed."""
+    def _reduce_memory(self) -> None:
+        """After running out of memory, apply the remedy that costs the least speed."""
         if self._graphs is not None:
             note("CUDA graphs take too much memory here, so training goes on without them.")
             self._graphs, self._replays = None, {}
         elif self.micro_batch_size > 1:
             self.micro_batch_size = math.ceil(self.micro_batch_size / 2)
             note(f"The {self._name}'s batch does not fit. Trying micro-batches of {self.micro_batch_size}.")
-        elif not self._config.gradient_checkpointing and self._recompute():
+        elif not self._config.gradient_checkpointing and self._enable_checkpointing():
             note(f"A single row does not fit, so the {self._name} trains with gradient checkpointing.")
         else:
             raise SagkitError(
@@ -136,10 +138,10 @@ class Gradients:
             )
         clear_device_cache(garbage_collection=True)
 
-    def try_largest(self, examples: Sequence[Example], reserved: int) -> None:
+    def probe_largest_batch(self, examples: Sequence[Example], reserved: int) -> None:
         """Lower `micro_batch_size` until the largest batch that `examples` can make fits beside `reserved` floats.
 
-        On a CPU that would tell nothing: the system grants any memory, and ends the process when it is used.
+        It skips a CPU, where the system overcommits memory and then kills the process.
         """
         pair = [max(examples, key=lambda one: len(one.inputs)), max(examples, key=lambda one: len(one.labels))]
         widths = len(pair[0].inputs), len(pair[1].labels)
@@ -147,23 +149,23 @@ class Gradients:
             return
         self._tried = widths
         while not all_processes_agree(
-            lambda: self._fits((pair * self._share)[: max(self.micro_batch_size, 2)], 0, reserved)
+            lambda: self._accumulate((pair * self._rows_per_process)[: max(self.micro_batch_size, 2)], 0, reserved)
         ):
-            self._save_memory()
+            self._reduce_memory()
 
-    def compute(self, share: Sequence[Example], labels: int, seed: int) -> tuple[float, float]:
-        """Set the gradients from this process's `share` of a batch that has `labels` in all.
+    def compute(self, shard: Sequence[Example], labels: int, seed: int) -> tuple[float, float]:
+        """Set the gradients from this process's `shard` of a batch that has `labels` in all.
 
         Returns the batch's summed loss, and the gradient's norm before clipping.
         """
         while True:
-            if not self._fits(share, seed):
-                self._overflows.fill_(1)  # It travels with the gradients, so agreeing costs no exchange of its own.
-            all_reduce_sum(self._all)
+            if not self._accumulate(shard, seed):
+                self._overflows.fill_(1)  # The flag rides on the gradients' all-reduce, and needs no collective.
+            all_reduce_sum(self._flat)
             # By blocks, since one fp32 sum of so many squares loses digits.
             norm = self._blocks.norm(dim=1).norm() / labels
             self._blocks *= (self._settings.max_grad_norm / (norm + 1e-6)).clamp(max=1) / labels
             loss, size, overflows = torch.stack([self._loss, norm, self._overflows]).tolist()
             if not overflows:
                 return loss, size
-            self._save_memory()
+            self._reduce_memory()

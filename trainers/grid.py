@@ -52,7 +52,7 @@ def _points(axes: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
 
 
 def name_of(*parts: str, values: Mapping[str, Any]) -> str:
-    """Fit for a file's name on any system."""
+    """A name that is a valid file name on any system."""
     words = [*parts, *(f"{key}={value}".lower() for key, value in values.items())]
     return ",".join(re.sub(r"[^\w.=-]+", "_", word) for word in words)
 

@@ -45,16 +45,16 @@ def planned_epochs(stage: StageSettings, rows: int | Callable[[int], list[int]])
 
 
 def shuffled_batches(examples: Sequence[Example], size: int, seed: str) -> list[list[Example]]:
-    """Each example once. Batches are cut from random pools sorted by length, so they hold little padding."""
-    chance, order = random.Random(seed), list(examples)
-    chance.shuffle(order)
+    """Each example once. Random pools are sorted by length and then batched, to save padding."""
+    rng, order = random.Random(seed), list(examples)
+    rng.shuffle(order)
     batches = []
     for start in range(0, len(order), size * _BATCHES_PER_POOL):
         pool = order[start : start + size * _BATCHES_PER_POOL]
         # Coarsely by output length, then by input length, so that both sides have little padding.
         pool.sort(key=lambda example: (round(3 * math.log(len(example.labels))), len(example.inputs)))
         batches += [pool[first : first + size] for first in range(0, len(pool), size)]
-    chance.shuffle(batches)
+    rng.shuffle(batches)
     return batches
 
 
@@ -141,17 +141,17 @@ class TrainingLoop:
 
     @contextmanager
     def _recorded_size(self) -> Iterator[None]:
-        """Work towards the next step at the micro-batch size that is on record for it, and record any lower one."""
+        """Use the micro-batch size that is logged for the next step, and log it if it has to fall."""
         step = self._state.step + 1
         self._gradients.micro_batch_size = self._micro_batches.size_at(step)
         yield
         self._micro_batches.record(step, self._gradients.micro_batch_size)
 
-    def _try_largest(self, examples: Sequence[Example]) -> None:
+    def _probe_largest_batch(self, examples: Sequence[Example]) -> None:
         # AdamW makes its two moments only in the first step.
         moments = 0 if self._optimizer.state else 2 * sum(p.numel() for p in self._gradients.parameters)
         with self._recorded_size():
-            self._gradients.try_largest(examples, moments)
+            self._gradients.probe_largest_batch(examples, moments)
 
     def _step(self, batch: Sequence[Example]) -> None:
         step, (rank, processes) = self._state.step + 1, rank_and_world_size()
@@ -184,7 +184,7 @@ class TrainingLoop:
         marks = max(1, min(len(batches) // _STEPS_A_MARK, _MOST_MARKS))
         marked = {len(batches) * number // marks for number in range(1, marks + 1)}
         self._trainable.model.train()
-        self._try_largest(examples)
+        self._probe_largest_batch(examples)
         with progress(f"{self._name} {epoch}/{len(self._epoch_sizes)}", len(batches), self._state.batch) as advance:
             for batch in batches[self._state.batch :]:
                 if before_step:

@@ -10,7 +10,7 @@ from sagkit.core.storage import write_json_lines
 
 
 class MicroBatchLog:
-    """It is written at once, and not with the next checkpoint, since the steps in between will be taken again."""
+    """Each change is written at once, since a resume repeats the steps after the last checkpoint."""
 
     def __init__(self, path: Path, first_size: int) -> None:
         self._path, self._first_size = path, first_size

@@ -1,4 +1,4 @@
-"""The two-way contrastive loss of the ISAGWR paper's Appendix A, against queues from momentum encoders."""
+"""The MoCo loss of the ISAGWR paper's Appendix A: two-way contrastive, against queues from momentum encoders."""
 
 import copy
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -17,7 +17,7 @@ from sagkit.retrieval.embedder import PROJECTION, Embedder
 from sagkit.trainers.settings import RetrieverSettings
 
 _SIDES = ("source", "target")
-_TEMPERATURE, _COLDEST, _WARMEST = 0.07, 0.01, 0.5
+_TEMPERATURE, _MIN_TEMPERATURE, _MAX_TEMPERATURE = 0.07, 0.01, 0.5
 _EMPTY = -1
 
 
@@ -27,7 +27,7 @@ def _numbered(values: Iterable[Hashable]) -> list[int]:
 
 
 class _State(nn.Module):
-    """All that a checkpoint must hold."""
+    """The towers, their momentum copies, the temperature and the queues: all that a checkpoint holds."""
 
     def __init__(self, towers: nn.ModuleDict, size: int) -> None:
         super().__init__()
@@ -54,7 +54,7 @@ class MoCoLoss:
         self._kinds = torch.tensor(list(map(_numbered, kinds)), device=self._device).T  # (rows, 3)
 
     def examples(self) -> list[Example]:
-        """Batches are cut by the length of `inputs`, and code is the longer side. The one label is the row."""
+        """`inputs` is the code, the longer side, so that batches are sorted by it. The label is the row's number."""
         return [Example(ids, [row]) for row, ids in enumerate(self._ids[1])]
 
     def tensors(self, examples: Sequence[Example]) -> list[Tensor]:
@@ -62,15 +62,15 @@ class MoCoLoss:
         sides = ([ids[row] for row in rows] for ids in self._ids)
         return [*(padded(side, IGNORE_INDEX, width=bucketed_width(side, device)) for side in sides), torch.tensor(rows)]
 
-    def enqueuing(self, dtype: torch.dtype) -> Callable[[Sequence[Example]], None]:
-        """What to do before each step."""
+    def enqueue_hook(self, dtype: torch.dtype) -> Callable[[Sequence[Example]], None]:
+        """The hook for before each step: it updates the momentum encoders, and enqueues the batch."""
         state, size = self.model, self._settings.micro_batch_size or self._settings.batch_size
 
         def enqueue(batch: Sequence[Example]) -> None:
             with inference(state.momentum), autocast(self._device, dtype):
-                state.temperature.clamp_(_COLDEST, _WARMEST)
-                for slow, fast in zip(state.momentum.parameters(), state.towers.parameters(), strict=True):
-                    slow.lerp_(fast, 1 - self._settings.momentum)
+                state.temperature.clamp_(_MIN_TEMPERATURE, _MAX_TEMPERATURE)
+                for momentum, online in zip(state.momentum.parameters(), state.towers.parameters(), strict=True):
+                    momentum.lerp_(online, 1 - self._settings.momentum)
                 for start in range(0, len(batch), size):
                     *sides, rows = (one.to(self._device) for one in self.tensors(batch[start : start + size]))
                     new = [
@@ -84,11 +84,11 @@ class MoCoLoss:
     def loss(self, config: ForwardConfig, sources: Tensor, targets: Tensor, rows: Tensor) -> Tensor:
         """Equations 6 to 9, summed over rows."""
         state = self.model
-        own = (state.rows == rows[:, None]).int().argmax(1)  # Each row's newest place in the queues.
+        positives = (state.rows == rows[:, None]).int().argmax(1)  # Each row's newest place in the queues.
         alike = (self._kinds[state.rows] == self._kinds[rows][:, None]).any(-1)  # (rows, queue)
-        barred = (alike | (state.rows == _EMPTY)).scatter(1, own[:, None], False)
+        excluded = (alike | (state.rows == _EMPTY)).scatter(1, positives[:, None], False)
         vectors = [state.towers[side](config, ids) for side, ids in zip(_SIDES, (sources, targets), strict=True)]
         with autocast(self._device, torch.float32):
             scores = torch.stack(vectors) @ state.queues.flip(0).mT / state.temperature  # (2, rows, queue)
-            scores = scores.masked_fill(barred, -torch.inf).flatten(0, 1)
-            return nn.functional.cross_entropy(scores, own.repeat(2), reduction="sum") / 2
+            scores = scores.masked_fill(excluded, -torch.inf).flatten(0, 1)
+            return nn.functional.cross_entropy(scores, positives.repeat(2), reduction="sum") / 2

@@ -38,9 +38,9 @@ def read_recipe(recipe: str | Path) -> Recipe:
         raise SagkitError(f"There is no recipe or TOML file {recipe}. {choices(str(recipe), shipped)}")
     values = read_toml(path)
     base, data, steps = (values.pop(key, None) for key in ("base", "data", "steps"))
-    own = Recipe(values, data and str(data), None if steps is None else read_steps(steps, path.parent, str(recipe)))
+    loaded = Recipe(values, data and str(data), None if steps is None else read_steps(steps, path.parent, str(recipe)))
     if base is not None and str(base) not in shipped:
         raise SagkitError(
             f"{recipe}: there is no shipped recipe {base!r} to be its base. {choices(str(base), shipped)}"
         )
-    return own if base is None else own.over(read_recipe(base))
+    return loaded if base is None else loaded.over(read_recipe(base))

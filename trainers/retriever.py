@@ -60,7 +60,7 @@ class RetrieverTrainer(BaseTrainer):
         if not on_main_process(folder.history_file.exists):
             self._log_top_hits(HistoryEntry(stage="retrieval", epoch=0), RetrievalMemory(self.train))
         loop = TrainingLoop("retriever", moco, self.settings, sizes, folder.checkpoints, {})
-        enqueue = moco.enqueuing(compute_dtype(self.settings.precision, get_device()))
+        enqueue = moco.enqueue_hook(compute_dtype(self.settings.precision, get_device()))
         keys = None
         for _ in loop:
             entry = loop.train(moco.examples(), enqueue)

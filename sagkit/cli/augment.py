@@ -33,8 +33,7 @@ def augment(
         Path | None, typer.Option(metavar="FILE", help="Also write the steps to a new file, for --pipeline.")
     ] = None,
     model: Annotated[
-        str | None,
-        typer.Option("--model", metavar="MODEL", help="For sag: a run, or a checkpoint's folder or Hub id."),
+        str | None, typer.Option("--model", metavar="MODEL", help="For sag: a run, or a checkpoint's folder or Hub id.")
     ] = None,
     retriever: options.Retriever = None,
     assignments: options.Assignments = None,

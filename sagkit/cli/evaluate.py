@@ -33,8 +33,7 @@ def evaluate(
     ] = None,
     retrieve_from: options.RetrieveFrom = None,
     output: Annotated[
-        Path | None,
-        typer.Option("-o", "--output", metavar="FILE", help="Save the predictions as JSON Lines."),
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Save the predictions as JSON Lines.")
     ] = None,
     as_json: options.AsJson = False,
     *,

@@ -22,9 +22,7 @@ def generate(
     input_file: Annotated[
         Path | None,
         typer.Option(
-            "--input",
-            metavar="FILE",
-            help="A table, or a text file with one source a line. Prints JSON Lines.",
+            "--input", metavar="FILE", help="A table, or a text file with one source a line. Prints JSON Lines."
         ),
     ] = None,
     trace: Annotated[bool, typer.Option("--trace", help="Show each round's draft, masks and rewrite.")] = False,

@@ -25,8 +25,7 @@ Retriever = Annotated[
 ]
 Recipe = Annotated[str | None, typer.Option(metavar="NAME", help="A shipped recipe's name, or a TOML file.")]
 FromFolder = Annotated[
-    Path | None,
-    typer.Option("--from", metavar="DIR", help="A catalogue entry's upstream files, already on disk."),
+    Path | None, typer.Option("--from", metavar="DIR", help="A catalogue entry's upstream files, already on disk.")
 ]
 Targets = Annotated[
     Path | None,
@@ -37,8 +36,7 @@ TargetColumn = Annotated[str, typer.Option(metavar="NAME", help="The column with
 GroupColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The column that marks rows of one problem.")]
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; repeatable.")]
 Rounds = Annotated[
-    int | None,
-    typer.Option(metavar="N", help="Answer after N rewrites, not the number that validation chose."),
+    int | None, typer.Option(metavar="N", help="Answer after N rewrites, not the number that validation chose.")
 ]
 Hits = Annotated[
     int | None,
@@ -72,7 +70,9 @@ def option_group(argument: str, group: Mapping[str, tuple[Any, Any]]) -> Callabl
         @wraps(command)
         def wrapper(**arguments: Any) -> None:
             given = {name: arguments.pop(name) for name in group}
-            command(**arguments, **{argument: {name: own for name, own in given.items() if own != group[name][1]}})
+            command(
+                **arguments, **{argument: {name: value for name, value in given.items() if value != group[name][1]}}
+            )
 
         parameters = [one for one in inspect.signature(command).parameters.values() if one.name != argument] + [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default)

@@ -23,8 +23,7 @@ def train(
     recipe: options.Recipe = None,
     assignments: options.Assignments = None,
     output: Annotated[
-        Path | None,
-        typer.Option("-o", "--output", metavar="RUN", help="The run folder. [default: runs/METHOD]"),
+        Path | None, typer.Option("-o", "--output", metavar="RUN", help="The run folder. [default: runs/METHOD]")
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in the output folder.")] = False,
     repo_id: push.Push = None,

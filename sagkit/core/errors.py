@@ -5,11 +5,11 @@ from difflib import get_close_matches
 
 
 class SagkitError(Exception):
-    """Bad input, a bad setting or a missing resource. The message names the cause and the way out."""
+    """Bad input, a bad setting or a missing resource. The message names the cause and what to do."""
 
 
 def choices(name: str, known: Iterable[str]) -> str:
-    """The way out of a misspelt name: the nearest known one, or all of them."""
+    """Advice for a misspelt name: the nearest known one, or all of them."""
     names = sorted(known)
     near = get_close_matches(name, names, n=1, cutoff=0.75)
     return f"Did you mean {near[0]}?" if near else f"Choose from: {', '.join(names)}."

@@ -13,7 +13,7 @@ from sagkit.core.errors import SagkitError
 T = TypeVar("T")
 R = TypeVar("R")
 # A process that dies closes its connections, which ends the wait at once.
-_PATIENCE = timedelta(days=7)
+_TIMEOUT = timedelta(days=7)
 
 
 def rank_and_world_size() -> tuple[int, int]:
@@ -23,31 +23,31 @@ def rank_and_world_size() -> tuple[int, int]:
 
 
 @lru_cache(1)
-def _patient_group(world: object) -> Any:
-    """The processes of `world`, for waiting on work of any length. NCCL would end them all after ten minutes."""
-    return distributed.new_group(backend="gloo", timeout=_PATIENCE)
+def _long_wait_group(world: object) -> Any:
+    """A gloo group of all processes, for waiting on work of any length. NCCL would time out after ten minutes."""
+    return distributed.new_group(backend="gloo", timeout=_TIMEOUT)
 
 
-def _after(work: Callable[[], T]) -> list[T]:
-    """What `work` gives in each process, once all have done it."""
+def _all_gather(work: Callable[[], T]) -> list[T]:
+    """Run `work` in every process, and gather the results."""
     count = rank_and_world_size()[1]
     if count == 1:
         return [work()]
     # Making the group is a collective too, so it comes before the work.
-    group = _patient_group(distributed.group.WORLD)
+    group = _long_wait_group(distributed.group.WORLD)
     values: list[Any] = [None] * count
     distributed.all_gather_object(values, work(), group)
     return values
 
 
 def all_reduce_sum(tensor: torch.Tensor) -> None:
-    """Make `tensor` the sum of every process's."""
+    """Sum `tensor` over the processes, in place."""
     if rank_and_world_size()[1] > 1:
         distributed.all_reduce(tensor)
 
 
 def on_main_process(work: Callable[[], R]) -> R:
-    """Do `work` once, in the first process. The others wait for its result, or its `SagkitError` or `OSError`."""
+    """Run `work` in the main process only. The others wait for its result, or its `SagkitError` or `OSError`."""
 
     def attempt() -> Any:
         try:
@@ -55,7 +55,7 @@ def on_main_process(work: Callable[[], R]) -> R:
         except (SagkitError, OSError) as error:
             return error
 
-    outcome = _after(attempt)[0]
+    outcome = _all_gather(attempt)[0]
     if isinstance(outcome, SagkitError | OSError):
         raise outcome
     return cast(R, outcome)
@@ -63,11 +63,11 @@ def on_main_process(work: Callable[[], R]) -> R:
 
 def all_processes_agree(check: Callable[[], bool]) -> bool:
     """Whether `check` holds in every process."""
-    return all(_after(check))
+    return all(_all_gather(check))
 
 
 def sharded(work: Callable[[Sequence[T]], list[R]], items: Sequence[T]) -> list[R]:
-    """Each process does its share of `items`, and all get every result in the items' order."""
+    """Each process runs `work` on its shard of `items`, and all get every result in the items' order."""
     rank, count = rank_and_world_size()
-    shares = _after(lambda: work(items[rank::count]))
-    return [shares[index % count][index // count] for index in range(len(items))]
+    shards = _all_gather(lambda: work(items[rank::count]))
+    return [shards[index % count][index // count] for index in range(len(items))]

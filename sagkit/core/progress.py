@@ -21,12 +21,12 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
-def _speaks() -> bool:
+def _is_main_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
 def note(message: str) -> None:
-    if _speaks():
+    if _is_main_process():
         print(printable(message), file=sys.stderr, flush=True)
 
 
@@ -41,7 +41,7 @@ def progress(description: str, total: int, done: int = 0) -> Iterator[Advance]:
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
     console = Console(stderr=True)
-    if console.is_interactive and _speaks():
+    if console.is_interactive and _is_main_process():
         columns = (
             TextColumn("{task.description}", markup=False),
             BarColumn(),

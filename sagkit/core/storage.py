@@ -1,4 +1,4 @@
-"""Writes that a kill cannot leave half done, and the manifest that gives a folder its format version."""
+"""Atomic writes, and the manifest that gives a folder its format version."""
 
 import json
 import os
@@ -104,7 +104,7 @@ def write_json_lines(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
 
 
 def stamp(kind: str) -> dict[str, Any]:
-    """What every stored object starts with."""
+    """The kind and versions that every stored object starts with."""
     return {"kind": kind, "format_version": FORMAT_VERSIONS[kind], "sagkit_version": version("sagkit")}
 
 

@@ -22,9 +22,9 @@ _MERGED = ("record", "sha256")
 @cache
 def catalogue() -> dict[str, Any]:
     entries: dict[str, Any] = {}
-    for name, own in tomllib.loads(files("sagkit.data").joinpath("catalogue.toml").read_text("utf-8")).items():
-        base = entries.get(own.pop("base", None), {"optional": [], "also": {}, "urls": {}, "lines": {}})
-        entries[name] = base | own | {key: base.get(key, {}) | own.get(key, {}) for key in _MERGED}
+    for name, entry in tomllib.loads(files("sagkit.data").joinpath("catalogue.toml").read_text("utf-8")).items():
+        base = entries.get(entry.pop("base", None), {"optional": [], "also": {}, "urls": {}, "lines": {}})
+        entries[name] = base | entry | {key: base.get(key, {}) | entry.get(key, {}) for key in _MERGED}
     return entries
 
 
@@ -87,7 +87,9 @@ def _missing(name: str, file: str, folder: Path) -> SagkitError:
     message = f"--from {folder} has no {file}. {name} needs {', '.join(_file_names(entry))}."
     if "manual" in entry:
         message += f" {entry['manual']}."
-    if others := [other for other, own in catalogue().items() if (folder / _file_names(own)[0]).is_file()]:
+    if others := [
+        other for other, other_entry in catalogue().items() if (folder / _file_names(other_entry)[0]).is_file()
+    ]:
         message += f" The folder looks like {' or '.join(others)}."
     return SagkitError(message)
 

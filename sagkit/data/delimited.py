@@ -14,6 +14,7 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
 
 
+# Python's csv does the parsing. Its Sniffer, through pandas, reads only 3 of 8 such files (benchmarks/libraries.py).
 def _find_header(text: str, columns: Columns) -> tuple[int, str]:
     """The line and separator that give the most of the wanted columns; failing that, the most cells."""
     wanted = {folded(name) for name in columns.required.values()}

@@ -59,6 +59,7 @@ def _wait_after(error: Exception, usual: float) -> float | None:
     return usual if usual <= _LONGEST_WAIT else None
 
 
+# Not pooch: asked to wait 12 s it waits 1, and it tries a 404 five times (benchmarks/libraries.py).
 def _fetch(url: str, path: Path) -> None:
     for usual in _WAITS:
         try:

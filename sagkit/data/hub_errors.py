@@ -1,4 +1,4 @@
-"""What lies behind an error of the Hub's client."""
+"""Finding the cause of an error from the Hub's client."""
 
 import re
 from typing import Any

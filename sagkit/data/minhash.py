@@ -27,8 +27,8 @@ Similarity = Annotated[float, Field(ge=MIN_SIMILARITY, le=1)]
 
 _HASHES = 96
 _RECALL = 0.99
-# Boilerplate puts thousands of rows in one bucket. Meeting only the first few keeps the work linear.
-_MET_IN_A_BUCKET = 8
+# Boilerplate puts thousands of rows in one bucket. Comparing only the first few keeps the work linear.
+_CANDIDATES_PER_BUCKET = 8
 _TEXTS_A_BLOCK = 512
 _ROWS_A_BLOCK = 16384
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -44,6 +44,7 @@ class _Numbering(dict[Any, int]):
         return self[key]
 
 
+# Not datasketch: it takes over twice as long, before verifying any candidate (benchmarks/libraries.py).
 def _signatures(sequences: Sequence["array[int]"], token_hashes: NDArray[np.uint64]) -> NDArray[np.uint32]:
     """MinHash values, shaped (texts, hashes). They depend on each text alone, not on the others."""
     factors = [np.uint32(_stable_hash(str(number)) >> 32 | 1) for number in range(_HASHES)]
@@ -60,28 +61,30 @@ def _signatures(sequences: Sequence["array[int]"], token_hashes: NDArray[np.uint
     return signatures
 
 
-class Side:
+class MinHashedTexts:
     """One text for each row, such as all the targets. Case, spacing and the kind of quote mark are ignored."""
 
     def __init__(self, texts: Sequence[str]) -> None:
         vocabulary, distinct = _Numbering({"": 0}), _Numbering()
-        kinds = {}
+        classes = {}
         for text in dict.fromkeys(texts):
             tokens = lexical_tokens(text.casefold().replace('"', "'"))
-            kinds[text] = distinct[array("I", map(vocabulary.__getitem__, tokens)).tobytes()]
-        # Rows of one kind have the same tokens.
-        self.kinds = np.array([kinds[text] for text in texts], np.int64)
+            classes[text] = distinct[array("I", map(vocabulary.__getitem__, tokens)).tobytes()]
+        # Rows of one class have the same tokens.
+        self.classes = np.array([classes[text] for text in texts], np.int64)
         self._tokens = [array("I", tokens) for tokens in distinct]
         self.lengths = np.array(list(map(len, self._tokens)), np.int64)
         self.signatures = _signatures(self._tokens, np.array(list(map(_stable_hash, vocabulary)), np.uint64))
 
     def are_near(self, rows: Numbers, others: Numbers, similarity: float) -> NDArray[np.bool_]:
-        left, right = self.kinds[rows], self.kinds[others]
+        left, right = self.classes[rows], self.classes[others]
         allowed = np.floor((1 - similarity) * (self.lengths[left] + self.lengths[right]) + 1e-9)
         near: NDArray[np.bool_] = left == right
         open_ = np.flatnonzero(~near & (np.maximum(1, abs(self.lengths[left] - self.lengths[right])) <= allowed))
         if len(open_):
-            one, other = ([self._tokens[kind] for kind in kinds[open_].tolist()] for kinds in (left, right))
+            one, other = (
+                [self._tokens[text_class] for text_class in classes[open_].tolist()] for classes in (left, right)
+            )
             cutoff = int(allowed[open_].max())
             near[open_] = cpdist(one, other, scorer=Indel.distance, score_cutoff=cutoff) <= allowed[open_]
         return near
@@ -95,9 +98,9 @@ def _band_width(similarity: float) -> int:
     return max(widths)
 
 
-def _band_keys(sides: Sequence[Side], rows: Numbers, width: int) -> NDArray[np.uint64]:
+def _band_keys(sides: Sequence[MinHashedTexts], rows: Numbers, width: int) -> NDArray[np.uint64]:
     """Shaped (bands, rows). The signature of several texts together is the least of theirs."""
-    signatures = np.minimum.reduce([side.signatures[side.kinds[rows]] for side in sides])
+    signatures = np.minimum.reduce([side.signatures[side.classes[rows]] for side in sides])
     bands = _HASHES // width
     keys = np.zeros((bands, len(rows)), np.uint64)
     for place in range(width):
@@ -105,21 +108,21 @@ def _band_keys(sides: Sequence[Side], rows: Numbers, width: int) -> NDArray[np.u
     return keys
 
 
-def kinds_of(sides: Sequence[Side], rows: Numbers) -> Numbers:
+def class_ids(sides: Sequence[MinHashedTexts], rows: Numbers) -> Numbers:
     """A number for each row, equal where all sides have the same tokens."""
-    kinds = np.zeros(len(rows), np.int64)
+    classes = np.zeros(len(rows), np.int64)
     for side in sides:
-        kinds = kinds * len(side.lengths) + side.kinds[rows]
-    return kinds
+        classes = classes * len(side.lengths) + side.classes[rows]
+    return classes
 
 
-def firsts(sides: Sequence[Side], rows: Numbers) -> Numbers:
-    """The first row of each kind."""
-    return np.sort(rows[np.unique(kinds_of(sides, rows), return_index=True)[1]])
+def representatives(sides: Sequence[MinHashedTexts], rows: Numbers) -> Numbers:
+    """The first row of each class."""
+    return np.sort(rows[np.unique(class_ids(sides, rows), return_index=True)[1]])
 
 
 def near_pairs(
-    sides: Sequence[Side], rows: Numbers, others: Numbers, similarity: float, *, earlier: bool = False
+    sides: Sequence[MinHashedTexts], rows: Numbers, others: Numbers, similarity: float, *, earlier: bool = False
 ) -> Iterator[tuple[Numbers, Numbers]]:
     """Blocks of rows, in order, with the `others` that they are near on every side; or only the `earlier` others.
 
@@ -129,12 +132,12 @@ def near_pairs(
     buckets = _band_keys(sides, others, width)
     orders = np.argsort(buckets, axis=1, kind="stable")
     buckets = np.take_along_axis(buckets, orders, axis=1)
-    count = len(sides[0].kinds)
+    count = len(sides[0].classes)
     for first in range(0, len(rows), _ROWS_A_BLOCK):
         block, candidates = rows[first : first + _ROWS_A_BLOCK], []
         for keys, bucket, order in zip(_band_keys(sides, block, width), buckets, orders, strict=True):
             starts, ends = (np.searchsorted(bucket, keys, edge) for edge in ("left", "right"))
-            places, offsets = np.nonzero(np.arange(_MET_IN_A_BUCKET) < (ends - starts)[:, None])
+            places, offsets = np.nonzero(np.arange(_CANDIDATES_PER_BUCKET) < (ends - starts)[:, None])
             candidates.append(block[places] * count + others[order[starts[places] + offsets]])
         left, right = np.divmod(np.unique(np.concatenate(candidates)), count)
         if earlier:

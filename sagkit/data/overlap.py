@@ -9,7 +9,7 @@ from datasets import DatasetDict
 
 from sagkit.core.progress import warn
 from sagkit.core.records import Record
-from sagkit.data.minhash import Numbers, Side, firsts, kinds_of, near_pairs
+from sagkit.data.minhash import MinHashedTexts, Numbers, class_ids, near_pairs, representatives
 from sagkit.data.rows import column
 
 Part = Literal["pair", "target", "source", "group"]
@@ -63,14 +63,14 @@ class SplitComparison:
             self._places[str(split)] = range(start, len(self._owners))
 
     @cached_property
-    def _source(self) -> Side:
-        return Side(self._texts["source"])
+    def _source(self) -> MinHashedTexts:
+        return MinHashedTexts(self._texts["source"])
 
     @cached_property
-    def _target(self) -> Side:
-        return Side(self._texts["target"])
+    def _target(self) -> MinHashedTexts:
+        return MinHashedTexts(self._texts["target"])
 
-    def _sides(self, part: Part) -> list[Side]:
+    def _sides(self, part: Part) -> list[MinHashedTexts]:
         return [getattr(self, f"_{name}") for name in _columns(part)]
 
     def _keys(self, part: Part, split: str) -> dict[int, tuple[str, ...]]:
@@ -93,27 +93,27 @@ class SplitComparison:
         """The near matches, exact ones among them. A pair is near when both of its texts are."""
         sides = self._sides(part)
         both = [np.fromiter(self._filled(part, split), np.int64) for split in (seen, held)]
-        kinds = [kinds_of(sides, places) for places in both]
-        matched = [np.isin(kinds[0], kinds[1]), np.isin(kinds[1], kinds[0])]
-        for found in near_pairs(sides, firsts(sides, both[0]), firsts(sides, both[1]), similarity):
-            for flags, own, places in zip(matched, kinds, found, strict=True):
-                flags |= np.isin(own, kinds_of(sides, places))
+        classes = [class_ids(sides, places) for places in both]
+        matched = [np.isin(classes[0], classes[1]), np.isin(classes[1], classes[0])]
+        for found in near_pairs(sides, representatives(sides, both[0]), representatives(sides, both[1]), similarity):
+            for flags, split_classes, places in zip(matched, classes, found, strict=True):
+                flags |= np.isin(split_classes, class_ids(sides, places))
         return Shared(*(self._rows(places[flags].tolist()) for places, flags in zip(both, matched, strict=True)))
 
-    def _own_places(self, split: str) -> list[int]:
+    def _target_places(self, split: str) -> list[int]:
         """The place of each row's own target, without its other references."""
         return list({self._owners[place]: place for place in reversed(self._places[split])}.values())[::-1]
 
     def exact_repeats(self, split: str) -> set[int]:
         """The rows whose pair an earlier row has."""
         keys = self._keys("pair", split)
-        return _repeats([keys[place] for place in self._own_places(split)])
+        return _repeats([keys[place] for place in self._target_places(split)])
 
     def near_repeats(self, split: str, similarity: float) -> set[int]:
         """The rows whose pair is near that of an earlier row which is not itself a repeat."""
-        sides, places = self._sides("pair"), np.array(self._own_places(split), np.int64)
-        kept: Numbers = firsts(sides, places)
-        # Removing rows lets others into view in a crowded bucket, so search until nothing more turns up.
+        sides, places = self._sides("pair"), np.array(self._target_places(split), np.int64)
+        kept: Numbers = representatives(sides, places)
+        # Removing rows makes others candidates in a crowded bucket, so search until nothing more is found.
         while True:
             repeats: set[int] = set()
             for rows, others in near_pairs(sides, kept, kept, similarity, earlier=True):

@@ -93,8 +93,8 @@ def read_pairs(pairs: Iterable[tuple[str, Path, Path]]) -> tuple[dict[str, list[
         else:
             records, read = {split: read_aligned(sources, targets)}, [(sources, targets)]
         files += read
-        for name, own in records.items():
-            splits.setdefault(name, []).extend(own)
+        for name, rows in records.items():
+            splits.setdefault(name, []).extend(rows)
     languages = [language_of_files(side) for side in zip(*files, strict=True)]
     return splits, dict(zip(("source_language", "target_language"), languages, strict=True))
 

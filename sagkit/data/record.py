@@ -51,9 +51,11 @@ def describe_data(data: "DatasetDict", rows: int = 2) -> dict[str, Any]:
     """What `data` records of its origin and steps, with its split sizes, columns and each split's first `rows`."""
     return {
         **record_of(data),
-        "splits": {split: len(own) for split, own in data.items()},
-        "columns": list(dict.fromkeys(name for own in data.values() for name in own.column_names)),
-        "examples": {split: [own[number] for number in range(min(rows, len(own)))] for split, own in data.items()},
+        "splits": {split: len(table) for split, table in data.items()},
+        "columns": list(dict.fromkeys(name for table in data.values() for name in table.column_names)),
+        "examples": {
+            split: [table[number] for number in range(min(rows, len(table)))] for split, table in data.items()
+        },
     }
 
 

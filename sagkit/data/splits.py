@@ -33,18 +33,18 @@ def _held_out(data: DatasetDict, wanted: Mapping[str, float], seed: int) -> Data
         )
     order = sorted(sizes)
     random.Random(seed).shuffle(order)
-    homes: dict[str, str] = {}
+    split_of: dict[str, str] = {}
     for number, (split, size) in enumerate(wanted.items()):
-        free = [group for group in order if group not in homes]
+        free = [group for group in order if group not in split_of]
         # A group far larger than the share would take most of the training rows with it.
         largest, count = max(2 * size, min(sizes[group] for group in free)), 0
         for group in free:
-            spare = len(sizes) - len(homes) > len(wanted) - number
+            spare = len(sizes) - len(split_of) > len(wanted) - number
             if count < size and sizes[group] <= largest and spare:
-                homes[group] = split
+                split_of[group] = split
                 count += sizes[group]
     splits = dict(data) | {
-        split: data["train"].select([row for row, group in enumerate(groups) if homes.get(group, "train") == split])
+        split: data["train"].select([row for row, group in enumerate(groups) if split_of.get(group, "train") == split])
         for split in ("train", *wanted)
     }
     return DatasetDict({split: splits[split] for split in SPLITS if split in splits})

@@ -18,16 +18,13 @@ from sagkit.data.rows import build_data
 DEMO = "demo"
 
 
-def _pair(task: dict[str, Any], chance: random.Random) -> tuple[str, str]:
-    name = chance.choice(task["names"])
-    steps = [
-        *chance.sample(task["steps"], chance.choice(task["step_counts"])),
-        chance.choice(task["results"]),
-    ]
+def _pair(task: dict[str, Any], rng: random.Random) -> tuple[str, str]:
+    name = rng.choice(task["names"])
+    steps = [*rng.sample(task["steps"], rng.choice(task["step_counts"])), rng.choice(task["results"])]
     words, lines = [], []
     for step in steps:
-        slots = {"name": name, "n": chance.choice(task["numbers"])}
-        words.append(chance.choice(step["says"]).format(**slots))
+        slots = {"name": name, "n": rng.choice(task["numbers"])}
+        words.append(rng.choice(step["says"]).format(**slots))
         lines.append(step["code"].format(**slots))
     return f"given {name}, {', '.join(words)}", "\n    ".join([f"def solve({name}):", *lines])
 
@@ -35,14 +32,14 @@ def _pair(task: dict[str, Any], chance: random.Random) -> tuple[str, str]:
 def demo_data() -> DatasetDict:
     """The same rows on every call. No program occurs twice, so held-out ones cannot be looked up."""
     task = tomllib.loads(files("sagkit.data").joinpath("synthetic.toml").read_text("utf-8"))
-    chance = random.Random(task["seed"])
+    rng = random.Random(task["seed"])
     sources: dict[str, str] = {}
     while len(sources) < sum(task["rows"].values()):
-        source, target = _pair(task, chance)
+        source, target = _pair(task, rng)
         sources.setdefault(target, source)
     # Short programs run out first, so without a shuffle the last split would get only long ones.
     records = [RawRow(DEMO, {"source": source, "target": target}) for target, source in sources.items()]
-    chance.shuffle(records)
+    rng.shuffle(records)
     splits = {split: [records.pop() for _ in range(size)] for split, size in task["rows"].items()}
     record = {"name": DEMO, "synthetic": True, "source_language": "english", "target_language": "python"}
     return with_record(build_data(splits, Columns(), DEMO), record)

@@ -12,7 +12,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.data.text import read_text
 from sagkit.execution.isolation import MIB, SCRATCH_MIB
 from sagkit.execution.java import as_overrides, imports_and_methods
-from sagkit.execution.judge import compile_failure, new_mark, reported
+from sagkit.execution.judge import compile_failure, new_nonce, reported_verdict
 from sagkit.execution.toolchain import Program, Toolchain, build_folder
 from sagkit.execution.verdicts import Verdict
 
@@ -81,8 +81,10 @@ class AixBench:
         classes = "{build}:{shared}/classes:{shared}/lib/*"
         with build_folder() as folder:
             program = Program(self._toolchain, folder, source, self._shared, classes=classes, main="AixBenchRunner")
-            mark = new_mark()
-            return compile_failure(program) or reported(program.run(f"{mark} {task}\n", before=_IN_A_COPY), mark)
+            mark = new_nonce()
+            return compile_failure(program) or reported_verdict(
+                program.run(f"{mark} {task}\n", before=_IN_A_COPY), mark
+            )
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """A script for the sandbox: loads a Python program, then runs the assertions that stdin gives.
 
-Its last words start with a mark that it was told, so that a program which exits early does not pass.
+Its verdict line starts with a nonce from stdin, so that a program which exits early does not pass.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""What a sandboxed program can see and be: the arguments of bubblewrap."""
+"""The sandbox: bubblewrap's arguments for a program's mounts, namespaces and user."""
 
 import os
 import shutil

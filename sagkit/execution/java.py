@@ -63,7 +63,7 @@ def as_overrides(code: str, inherited: Collection[str]) -> tuple[list[str], str]
     methods = [node for node in _members(wrapped[0]) if node.type == "method_declaration"]
     words = [set(re.findall(r"[\w$]+", method.text.decode())) for method in methods]
     changed = {name for name in map(_name, methods) if name in inherited}
-    while callers := {_name(method) for method, own in zip(methods, words, strict=True) if own & changed} - changed:
+    while callers := {_name(method) for method, used in zip(methods, words, strict=True) if used & changed} - changed:
         changed |= callers
     text = bytearray(opening + source)
     for method in reversed([method for method in methods if _name(method) in changed]):

@@ -70,7 +70,7 @@ def same_output(got: str, expected: str, tolerance: float, *, integers_too: bool
     return len(words) == len(wanted) and all(a == b or close(a, b) for a, b in zip(words, wanted, strict=True))
 
 
-def _telling_line(text: str) -> str:
+def _error_line(text: str) -> str:
     lines = [line.strip() for line in text[:2000].splitlines() + text[-2000:].splitlines() if line.strip()]
     errors = (line for line in lines if re.search(r"(rror|xception)\b", line))
     return next(errors, lines[-1] if lines else "")[:200]
@@ -80,36 +80,36 @@ def compile_failure(program: Program) -> Verdict | None:
     ended = program.compiled
     if not (ended.status or ended.over):
         return None
-    return Verdict("compile_error", f"over the {ended.over} limit" if ended.over else _telling_line(ended.stderr))
+    return Verdict("compile_error", f"over the {ended.over} limit" if ended.over else _error_line(ended.stderr))
 
 
 def run_failure(ended: ProcessResult) -> Verdict | None:
     if ended.over:
         return Verdict("timeout" if ended.over == "time" else "runtime_error", f"over the {ended.over} limit")
-    return Verdict("runtime_error", _telling_line(ended.stderr) or f"exit {ended.status}") if ended.status else None
+    return Verdict("runtime_error", _error_line(ended.stderr) or f"exit {ended.status}") if ended.status else None
 
 
-def new_mark() -> str:
+def new_nonce() -> str:
     return secrets.token_hex(16)
 
 
-def reported(ended: ProcessResult, mark: str) -> Verdict:
+def reported_verdict(ended: ProcessResult, mark: str) -> Verdict:
     """The verdict that a harness printed after `mark`."""
-    said = re.search(rf"^{mark} ({'|'.join(VERDICTS)})$", ended.stdout, re.MULTILINE)
-    if said is None or ended.over:
+    match = re.search(rf"^{mark} ({'|'.join(VERDICTS)})$", ended.stdout, re.MULTILINE)
+    if match is None or ended.over:
         return run_failure(ended) or Verdict("runtime_error", "it exited before the tests ended")
-    return Verdict(said[1], "" if said[1] == "passed" else _telling_line(ended.stderr))
+    return Verdict(match[1], "" if match[1] == "passed" else _error_line(ended.stderr))
 
 
 def _asserted(program: Program, assertions: Sequence[str]) -> Verdict:
-    mark, script = new_mark(), _ASSERTIONS.read_text("utf-8").replace("{", "{{").replace("}", "}}")
+    mark, script = new_nonce(), _ASSERTIONS.read_text("utf-8").replace("{", "{{").replace("}", "}}")
     order = json.dumps({"mark": mark, "tests": assertions})
-    return reported(program.run(order, command=["{python}", "-s", "-B", "-P", "-c", script, "{file}"]), mark)
+    return reported_verdict(program.run(order, command=["{python}", "-s", "-B", "-P", "-c", script, "{file}"]), mark)
 
 
 def judge(toolchain: Toolchain, code: str, tests: Tests) -> Verdict:
     """The first failure, if any. Expected output never enters the sandbox."""
-    own = tests.tolerance is not None
+    has_tolerance = tests.tolerance is not None
     tolerance = toolchain.settings.tolerance if tests.tolerance is None else tests.tolerance
     with build_folder() as folder:
         program = Program(toolchain, folder, code)
@@ -119,6 +119,6 @@ def judge(toolchain: Toolchain, code: str, tests: Tests) -> Verdict:
             ended = program.run(given)
             if failure := run_failure(ended):
                 return failure
-            if not (tests.any_output or same_output(ended.stdout, expected, tolerance, integers_too=own)):
+            if not (tests.any_output or same_output(ended.stdout, expected, tolerance, integers_too=has_tolerance)):
                 return Verdict("wrong_answer", f"test {number} printed {ended.stdout[:80]!r}")
         return _asserted(program, tests.assertions) if tests.assertions else Verdict("passed")

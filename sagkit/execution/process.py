@@ -43,16 +43,16 @@ class ProcessResult(NamedTuple):
     over: Literal["time", "memory", "processes", "output"] | None
 
 
-def _family(process: subprocess.Popen[bytes]) -> list[psutil.Process]:
+def _process_tree(process: subprocess.Popen[bytes]) -> list[psutil.Process]:
     with suppress(psutil.Error):
         first = psutil.Process(process.pid)
         return [first, *first.children(recursive=True)]
     return []
 
 
-def _resident(family: Sequence[psutil.Process]) -> int:
+def _resident(tree: Sequence[psutil.Process]) -> int:
     total = 0
-    for member in family:
+    for member in tree:
         with suppress(psutil.Error):
             total += member.memory_info().rss
     return total
@@ -75,16 +75,16 @@ def _watch(
             return None
         if time.monotonic() > deadline:
             return "time"
-        family = _family(process)
-        if len(family) > limits.processes + 2:  # Two are bubblewrap's own.
+        tree = _process_tree(process)
+        if len(tree) > limits.processes + 2:  # Two are bubblewrap's own.
             return "processes"
-        if _resident(family) > (limits.memory + limits.spare // 4) * MIB:
+        if _resident(tree) > (limits.memory + limits.spare // 4) * MIB:
             return "memory"
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:
     # In the sandbox, the death of its first process takes all the others with it.
-    for member in _family(process) if process.returncode is None else ():
+    for member in _process_tree(process) if process.returncode is None else ():
         with suppress(psutil.Error):
             member.kill()
     with suppress(ProcessLookupError, PermissionError):

@@ -46,7 +46,7 @@ def build_folder() -> Iterator[Path]:
 
 
 class Toolchain:
-    """Making one checks that the sandbox and the language's tools work."""
+    """A language's tools. The constructor checks that the sandbox and the language's tools work."""
 
     def __init__(self, language: str, settings: Execution) -> None:
         self._language, self.settings = language, settings

@@ -1,4 +1,4 @@
-"""What can become of a program under test."""
+"""The verdicts on a tested program."""
 
 from dataclasses import dataclass
 

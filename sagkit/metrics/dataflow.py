@@ -74,7 +74,7 @@ def _merged(edges: Iterable[Edge], key: Callable[[Edge], Hashable]) -> list[Edge
     return list(merged.values())
 
 
-class _Walk:
+class _FlowWalker:
     """Follows a syntax tree in the order of execution. `_reaching` has the places where each name may have been set."""
 
     def __init__(self, tokens: dict[Any, Token], budget: float) -> None:
@@ -168,7 +168,7 @@ class _Walk:
         self._repeat(node.children * 2)
 
 
-class _PythonWalk(_Walk):
+class _PythonWalker(_FlowWalker):
     def __init__(self, tokens: dict[Any, Token], budget: float) -> None:
         super().__init__(tokens, budget)
         self._rules = {
@@ -214,7 +214,7 @@ class _PythonWalk(_Walk):
                     self.visit(node.children[-1])
 
 
-class _BraceWalk(_Walk):
+class _BraceWalker(_FlowWalker):
     """C#'s rules, which C++ shares."""
 
     def __init__(self, tokens: dict[Any, Token], budget: float) -> None:
@@ -250,7 +250,7 @@ class _BraceWalk(_Walk):
         self._repeat(children if start is None else children + children[start + 1 :])
 
 
-class _JavaWalk(_BraceWalk):
+class _JavaWalker(_BraceWalker):
     def __init__(self, tokens: dict[Any, Token], budget: float) -> None:
         super().__init__(tokens, budget)
         self._rules |= {
@@ -267,12 +267,12 @@ class _JavaWalk(_BraceWalk):
                 self.visit(body)
 
 
-_WALKS = {"python": _PythonWalk, "java": _JavaWalk, "braces": _BraceWalk}
+_WALKERS = {"python": _PythonWalker, "java": _JavaWalker, "braces": _BraceWalker}
 
 
 def data_flow(root: Any, tokens: dict[Any, Token], language: str, budget: float) -> list[Edge]:
     """One edge for each token that gives or takes a value, in order. Merged `sources` are in the order of a set."""
-    walk = _WALKS[LANGUAGES[language].data_flow](tokens, budget)
+    walk = _WALKERS[LANGUAGES[language].data_flow](tokens, budget)
     try:
         walk.visit(root)
     except (AttributeError, KeyError):  # A broken statement lacks a part, or an assignment pairs off a string's.

@@ -22,7 +22,7 @@ ORACLES = ("rerank", "masks", "rerank+masks")
 
 @dataclass(frozen=True)
 class ScoredRow:
-    """Text metrics take the first of the `samples`, and pass@k all of them."""
+    """A row to score. Text metrics take the first of the `samples`, and pass@k all of them."""
 
     place: str
     samples: tuple[str, ...] = ()
@@ -164,7 +164,7 @@ def _in_order(predictions: Sequence[ScoredRow], rows: Sequence[ScoredRow], name:
     return predictions
 
 
-def joined(predictions: Sequence[ScoredRow], rows: Sequence[ScoredRow], name: str) -> list[ScoredRow]:
+def match_rows(predictions: Sequence[ScoredRow], rows: Sequence[ScoredRow], name: str) -> list[ScoredRow]:
     """`rows` with their predictions: by id where both have one, or else by position."""
     kept = _in_order(_trimmed(predictions, len(rows)), rows, name)
     if len(kept) != len(rows):
@@ -178,7 +178,9 @@ def joined(predictions: Sequence[ScoredRow], rows: Sequence[ScoredRow], name: st
         )
     return [
         replace(
-            row, samples=own.samples, **{key: getattr(own, key) for key in CARRIED if getattr(row, key) in (None, "")}
+            row,
+            samples=predicted.samples,
+            **{key: getattr(predicted, key) for key in CARRIED if getattr(row, key) in (None, "")},
         )
-        for row, own in zip(rows, kept, strict=True)
+        for row, predicted in zip(rows, kept, strict=True)
     ]

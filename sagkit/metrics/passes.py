@@ -1,4 +1,4 @@
-"""pass@k: the chance that one of k samples passes its row's tests."""
+"""pass@k: the probability that one of k samples passes its row's tests."""
 
 import math
 import os
@@ -32,7 +32,7 @@ def _counts(verdicts: Iterable[Verdict]) -> dict[str, int]:
 
 
 class TestRunner:
-    """Runs predictions against the tests of `items`. Making one checks their tests, the sandbox and the toolchain."""
+    """Runs predictions against the tests of `items`. The constructor checks those, the sandbox and the toolchain."""
 
     def __init__(self, settings: Execution, language: str, items: Sequence[ScoredRow]) -> None:
         self._settings = settings

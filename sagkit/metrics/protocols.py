@@ -78,7 +78,7 @@ def check_protocol(protocol: str) -> None:
         raise SagkitError(f"There is no protocol called {protocol!r}. {choices(protocol, _PROTOCOLS)}")
 
 
-def text_measures(predictions: Sequence[str], references: Sequence[Sequence[str]], protocol: str) -> dict[str, Metric]:
+def text_metrics(predictions: Sequence[str], references: Sequence[Sequence[str]], protocol: str) -> dict[str, Metric]:
     tokens, key, by_sentence, smoothing = _PROTOCOLS[protocol]
     rows = list(zip(predictions, references, strict=True))
     # A blank prediction earns nothing, though MarianCG's script would give it an empty token and smooth that.

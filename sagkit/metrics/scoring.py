@@ -11,7 +11,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.records import returns_dict
 from sagkit.languages.table import LANGUAGE_NAMES, checked_language
 from sagkit.metrics.items import ScoredRow, references_of, texts_of
-from sagkit.metrics.protocols import check_protocol, text_measures
+from sagkit.metrics.protocols import check_protocol, text_metrics
 from sagkit.metrics.results import Scores
 from sagkit.metrics.significance import Metric, bootstrap, interval
 
@@ -34,12 +34,12 @@ def _digest(value: Any) -> str:
 
 def text_scores(predictions: Sequence[str], references: Sequence[Sequence[str]], protocol: str) -> tuple[float, float]:
     """BLEU and exact match alone, for rows that are already checked."""
-    metrics = text_measures(predictions, references, protocol)
+    metrics = text_metrics(predictions, references, protocol)
     return metrics["bleu"].score(), metrics["exact_match"].score()
 
 
 class Scorer:
-    """Scores any number of systems on the same `rows`. Making one checks all but the predictions."""
+    """Scores any number of systems on the same `rows`. The constructor validates all but the predictions."""
 
     def __init__(
         self,
@@ -99,26 +99,26 @@ class Scorer:
     def measure(self, samples: Sequence[Sequence[str]]) -> tuple[dict[str, Metric], Scores]:
         """Each metric's statistics by group, and the details that go with the scores."""
         firsts = [row[0] for row in samples]
-        measures = text_measures(firsts, self._references, self.protocol) if self._references else {}
+        metrics = text_metrics(firsts, self._references, self.protocol) if self._references else {}
         details = Scores()
         if self.language and self._references:
             from sagkit.metrics.codebleu import codebleu
             from sagkit.metrics.unadjusted import unadjusted
 
-            measures["codebleu"], details = codebleu(firsts, self._references, self.language)
+            metrics["codebleu"], details = codebleu(firsts, self._references, self.language)
             if self._unadjusted:
                 details.codebleu_unadjusted = unadjusted(firsts, self._references, self.language)
         if self._test_runner:
             items = [replace(row, samples=tuple(codes)) for row, codes in zip(self._rows, samples, strict=True)]
             passes, details.execution = self._test_runner.run(items)
-            measures |= passes
-        return {name: measure.by_group(self._groups) for name, measure in measures.items()}, details
+            metrics |= passes
+        return {name: measure.by_group(self._groups) for name, measure in metrics.items()}, details
 
-    def report(self, measures: Mapping[str, Metric], details: Scores) -> Scores:
-        values = {"bleu": None, "exact_match": None} | {name: measure.score() for name, measure in measures.items()}
+    def report(self, metrics: Mapping[str, Metric], details: Scores) -> Scores:
+        values = {"bleu": None, "exact_match": None} | {name: measure.score() for name, measure in metrics.items()}
         scores = details.model_copy(update=values)
         if self.resamples:
-            drawn = bootstrap(measures, self.resamples, self.seed)
+            drawn = bootstrap(metrics, self.resamples, self.seed)
             scores.intervals = {name: interval(samples) for name, samples in drawn.items()}
         scores.signature = self.signature()
         return scores

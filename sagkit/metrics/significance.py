@@ -13,7 +13,7 @@ _EDGES = (2.5, 97.5)
 
 
 class Metric(NamedTuple):
-    """`statistics` is (rows, n). `value` turns any stack of their sums, (..., n), into scores from 0 to 100."""
+    """A corpus metric as each row's sufficient `statistics`. `value` turns their sums, (..., n), into scores."""
 
     statistics: Floats
     value: Callable[[Floats], Floats]
@@ -47,21 +47,22 @@ def _blocks(rows: int, total: int) -> Iterator[int]:
     return (min(size, total - done) for done in range(0, total, size))
 
 
-def bootstrap(measures: Mapping[str, Metric], resamples: int, seed: int) -> dict[str, Floats]:
-    """Each measure's score on bootstrap samples. Equal seeds and sizes give equal samples."""
-    rows = len(next(iter(measures.values())).statistics)
-    chance = np.random.RandomState(seed)  # Its stream, unlike a Generator's, is promised for every numpy release.
-    parts: dict[str, list[Floats]] = {name: [] for name in measures}
+# Not scipy.stats.bootstrap: gathering the rows of each sample takes several times as long (benchmarks/libraries.py).
+def bootstrap(metrics: Mapping[str, Metric], resamples: int, seed: int) -> dict[str, Floats]:
+    """Each metric's score on bootstrap samples. Equal seeds and sizes give equal samples."""
+    rows = len(next(iter(metrics.values())).statistics)
+    rng = np.random.RandomState(seed)  # Its stream, unlike a Generator's, is promised for every numpy release.
+    parts: dict[str, list[Floats]] = {name: [] for name in metrics}
     for size in _blocks(rows, resamples):
-        drawn = chance.randint(rows, size=(size, rows), dtype=np.int64) + rows * np.arange(size)[:, None]
+        drawn = rng.randint(rows, size=(size, rows), dtype=np.int64) + rows * np.arange(size)[:, None]
         weights = np.bincount(drawn.ravel(), minlength=size * rows).reshape(size, rows).astype(np.float64)
-        for name, measure in measures.items():
+        for name, measure in metrics.items():
             parts[name].append(measure.value(weights @ measure.statistics))
-    return {name: np.concatenate(own) for name, own in parts.items()}
+    return {name: np.concatenate(blocks) for name, blocks in parts.items()}
 
 
 def interval(scores: Floats) -> list[float]:
-    """The middle 95%."""
+    """The 95% percentile interval."""
     edges: list[float] = np.percentile(scores, _EDGES).tolist()
     return edges
 
@@ -70,9 +71,9 @@ def paired_p_value(one: Metric, other: Metric, trials: int, seed: int) -> float:
     """Two-sided approximate randomisation: how often swapping rows between the systems gives as large a gap."""
     changes = other.statistics - one.statistics
     totals = one.statistics.sum(0), other.statistics.sum(0)
-    observed, chance, as_large = abs(other.score() - one.score()), np.random.RandomState(seed), 0
+    observed, rng, as_large = abs(other.score() - one.score()), np.random.RandomState(seed), 0
     for size in _blocks(len(changes), trials):
-        moved = chance.randint(2, size=(size, len(changes)), dtype=np.int64).astype(np.float64) @ changes
+        moved = rng.randint(2, size=(size, len(changes)), dtype=np.int64).astype(np.float64) @ changes
         # Rounding keeps a sum that should be 0 from being a hair above it.
         gaps = one.value(np.round(totals[0] + moved, 9)) - other.value(np.round(totals[1] - moved, 9))
         as_large += int((abs(gaps) >= observed - 1e-6).sum())

@@ -1,4 +1,4 @@
-"""Making a pretrained tokenizer lose no code, and fitting the model's embeddings to the result."""
+"""Making a pretrained tokenizer lossless for code, and resizing the model's embeddings to match."""
 
 import json
 import string
@@ -101,7 +101,7 @@ def _unigram(pieces: Sequence[Piece]) -> Tokenizer:
     return backend
 
 
-def _trimmed(pieces: list[Piece], size: int, texts: Sequence[str], specials: dict[str, str]) -> list[Piece]:
+def _pruned(pieces: list[Piece], size: int, texts: Sequence[str], specials: dict[str, str]) -> list[Piece]:
     """The pieces that `texts` use or that spelling needs, filled up to `size` with the likeliest others."""
     keep = {*_CHARACTERS, *_INDENTS, *_BYTES, "<unk>", *specials.values()}
     keep.update(pieces[number].text for text in _unigram(pieces).encode_batch(list(texts)) for number in text.ids)
@@ -122,7 +122,7 @@ def repair_tokenizer(
     if scores is not None:
         pieces = _lossless_pieces(pretrained, scores)
         if size is not None:
-            pieces = _trimmed(pieces, size, texts, specials)
+            pieces = _pruned(pieces, size, texts, specials)
         tokenizer = wrap_tokenizer(_unigram(pieces), specials)
         return tokenizer, [piece.old_id for piece in pieces] + [None] * (len(tokenizer) - len(pieces))
 

@@ -28,8 +28,8 @@ def _spellings(pretrained: Any, texts: Sequence[str], count: int) -> dict[str, l
     return {word: spellings[word] for word in long[:count]}
 
 
-def _blend(table: torch.Tensor, ids: Sequence[int]) -> torch.Tensor:
-    """The mean of some rows, made as long as they are. A short one would never win against its own first piece."""
+def _mean_embedding(table: torch.Tensor, ids: Sequence[int]) -> torch.Tensor:
+    """The mean of some embeddings, rescaled to their norm. A smaller one's logit would never beat its first piece's."""
     rows = table[list(ids)]
     mean = rows.mean(0)
     blended: torch.Tensor = mean * rows.norm(dim=1).mean() / mean.norm()
@@ -54,4 +54,4 @@ def add_words(model: Any, pretrained: Any, texts: Sequence[str], count: int) -> 
     fit_embeddings(model, [*range(known), *[None] * len(spellings)])
     for table in (model.get_input_embeddings().weight.data, model.get_output_embeddings().weight.data):
         for number, ids in enumerate(spellings.values(), known):
-            table[number] = _blend(table, ids)
+            table[number] = _mean_embedding(table, ids)

@@ -12,7 +12,7 @@ import bm25s
 import numpy as np
 from numpy.typing import NDArray
 
-from sagkit.retrieval.ranking import Retriever, Scores, best_rows
+from sagkit.retrieval.ranking import Retriever, Scores, top_k
 
 # A word is common if more than one row in `_RARITY` has it. Each such word keeps a score for every row.
 _RARITY, _MOST_COMMON_WORDS = 16, 256
@@ -25,35 +25,35 @@ def _words(text: str) -> list[str]:
 
 
 class _Index:
-    """Each word's weight in the rows that have it."""
+    """An inverted index of BM25 weights. Common words also get a dense row, which is faster to add."""
 
     def __init__(self, edges: list[int], rows: NDArray[Any], weights: NDArray[Any], size: int) -> None:
         self._edges, self._rows, self._weights, self._size = edges, rows, weights, size
         counts = np.diff(edges)
         common = [int(word) for word in np.argsort(-counts)[:_MOST_COMMON_WORDS] if counts[word] * _RARITY > size]
-        self._lines = dict(zip(common, np.zeros((len(common), size), weights.dtype), strict=True))
-        for word, line in self._lines.items():
-            np.put(line, *self._having(word))
+        self._dense = dict(zip(common, np.zeros((len(common), size), weights.dtype), strict=True))
+        for word, line in self._dense.items():
+            np.put(line, *self._postings(word))
 
-    def _having(self, word: int) -> tuple[NDArray[Any], NDArray[Any]]:
-        own = slice(self._edges[word], self._edges[word + 1])
-        return self._rows[own], self._weights[own]
+    def _postings(self, word: int) -> tuple[NDArray[Any], NDArray[Any]]:
+        postings = slice(self._edges[word], self._edges[word + 1])
+        return self._rows[postings], self._weights[postings]
 
     def sums(self, words: Sequence[int], start: int = 0) -> NDArray[Any]:
         sums = np.full(self._size, start, self._weights.dtype)
         for word in words:
-            if word in self._lines:
-                sums += self._lines[word]
+            if word in self._dense:
+                sums += self._dense[word]
             else:
-                np.add.at(sums, *self._having(word))
+                np.add.at(sums, *self._postings(word))
         return sums
 
     def sums_of(self, words: Sequence[int], rows: NDArray[Any]) -> NDArray[Any]:
         """What `sums` gives for some rows, to the last bit."""
         sums = np.zeros(len(rows), self._weights.dtype)
-        for own, weights in map(self._having, words):
-            places = np.minimum(own.searchsorted(rows), len(own) - 1)
-            sums += weights[places] * (own[places] == rows)
+        for postings, weights in map(self._postings, words):
+            places = np.minimum(postings.searchsorted(rows), len(postings) - 1)
+            sums += weights[places] * (postings[places] == rows)
         return sums
 
 
@@ -71,24 +71,24 @@ class Bm25(Retriever):
         self._most_units = np.rint(most / unit).tolist()
         shared = edges.tolist(), rows.astype(np.intp)
         self._exact = _Index(*shared, weights, len(texts))
-        self._rough = _Index(*shared, np.rint(weights / unit).astype(np.uint16), len(texts))
+        self._quantized = _Index(*shared, np.rint(weights / unit).astype(np.uint16), len(texts))
 
-    def _known(self, source: str) -> list[int]:
+    def _word_ids(self, source: str) -> list[int]:
         return [self._numbers[word] for word in _words(source) if word in self._numbers]
 
     def scores(self, sources: Sequence[str]) -> Iterator[Scores]:
-        return (self._exact.sums(self._known(source)) for source in sources)
+        return (self._exact.sums(self._word_ids(source)) for source in sources)
 
-    def _top_hit(self, words: Sequence[int], barred: Sequence[int]) -> list[int]:
-        sums = self._rough.sums(words, start=1)
-        sums[barred] = 0
+    def _top_hit(self, words: Sequence[int], excluded_rows: Sequence[int]) -> list[int]:
+        sums = self._quantized.sums(words, start=1)
+        sums[excluded_rows] = 0
         # Each word may be half a unit out, in either of two rows. The rest is for the rounding of the exact sums.
         rows = np.flatnonzero(sums >= max(int(sums.max()) - len(words) * 9 // 8 - 1, 1))
         return [int(rows[self._exact.sums_of(words, rows).argmax()])] if len(rows) > 1 else list(map(int, rows))
 
-    def hits(self, sources: Sequence[str], barred: Iterable[Sequence[int]], count: int) -> Iterator[list[int]]:
-        for words, own in zip(map(self._known, sources), barred, strict=True):
+    def hits(self, sources: Sequence[str], excluded_rows: Iterable[Sequence[int]], count: int) -> Iterator[list[int]]:
+        for words, excluded in zip(map(self._word_ids, sources), excluded_rows, strict=True):
             if count == 1 and sum(self._most_units[word] for word in words) <= _MOST_UNITS:
-                yield self._top_hit(words, own)
+                yield self._top_hit(words, excluded)
             else:
-                yield best_rows(self._exact.sums(words), own, count)
+                yield top_k(self._exact.sums(words), excluded, count)

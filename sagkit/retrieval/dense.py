@@ -24,7 +24,7 @@ class Dense(Retriever):
             yield from queries[start : start + size] @ self._keys.T
 
 
-def _standardised(scores: Scores) -> Scores:
+def _z_scores(scores: Scores) -> Scores:
     standard: Scores = (scores - scores.mean()) / (scores.std() or 1)
     return standard
 
@@ -37,4 +37,4 @@ class Hybrid(Retriever):
 
     def scores(self, sources: Sequence[str]) -> Iterator[Scores]:
         for first, second in zip(*(part.scores(sources) for part in self._parts), strict=True):
-            yield _standardised(first) + _standardised(second)
+            yield _z_scores(first) + _z_scores(second)

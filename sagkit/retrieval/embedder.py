@@ -35,10 +35,12 @@ class Tower(nn.Module):
 
     def __init__(self, base: Any, pad: int) -> None:
         super().__init__()
-        own = base.config.sagkit
-        self._pad, self._pooling = pad, own["pooling"]
+        settings = base.config.sagkit
+        self._pad, self._pooling = pad, settings["pooling"]
         self.encoder = bare_encoder(base)
-        self.projection = nn.Linear(base.config.hidden_size, PROJECTION, bias=False) if own["paired"] else nn.Identity()
+        self.projection = (
+            nn.Linear(base.config.hidden_size, PROJECTION, bias=False) if settings["paired"] else nn.Identity()
+        )
 
     def forward(self, config: ForwardConfig, ids: Tensor) -> Tensor:
         states = hidden_states(self.encoder, config, self._pad, ids)  # (rows, ids, width)
@@ -69,7 +71,7 @@ def _pooling_of(name: str | Path) -> str:
 
 
 class Embedder:
-    """A paired one sets a source against the training rows' code, and any other against their sources."""
+    """A bi-encoder. A paired one compares a source with the training rows' code, and any other with their sources."""
 
     def __init__(self, base: Any, tokenizer: Any) -> None:
         self._config, self._tokenizer = base.config, tokenizer

@@ -29,16 +29,16 @@ class RetrievalMemory:
     ) -> list[list[str]]:
         """The code of each source's `count` hits from `rank` on, with "" for those that there are too few rows to give.
 
-        A row's own group is barred; for `training` rows, so is every row with the same source.
+        A row's own group is excluded; for `training` rows, so is every row with the same source.
         """
-        barred = (
+        excluded_rows = (
             (self._by_group.get(groups[index], []) if groups else [])
             + (self._by_source.get(source_key(source), []) if training else [])
             for index, source in enumerate(sources)
         )
         found, skipped = [], min(rank - 1, len(self._targets))
         with progress("retrieving", len(sources)) as advance:
-            for rows in self._retriever.hits(sources, barred, skipped + count):
+            for rows in self._retriever.hits(sources, excluded_rows, skipped + count):
                 code = [self._targets[row] for row in rows[skipped:]]
                 found.append(code + [""] * (count - len(code)))
                 advance(1)

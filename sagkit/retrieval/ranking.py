@@ -12,16 +12,18 @@ Scores = NDArray[np.float32]
 class Retriever(ABC):
     @abstractmethod
     def scores(self, sources: Sequence[str]) -> Iterator[Scores]:
-        """Each source's likeness to every row."""
+        """Each source's similarity to every row."""
 
-    def hits(self, sources: Sequence[str], barred: Iterable[Sequence[int]], count: int) -> Iterator[list[int]]:
-        """For each source, the `count` most similar rows that are not `barred` to it, best first."""
-        return (best_rows(scores, own, count) for scores, own in zip(self.scores(sources), barred, strict=True))
+    def hits(self, sources: Sequence[str], excluded_rows: Iterable[Sequence[int]], count: int) -> Iterator[list[int]]:
+        """For each source, the `count` most similar rows that are not among its `excluded_rows`, best first."""
+        return (
+            top_k(scores, excluded, count) for scores, excluded in zip(self.scores(sources), excluded_rows, strict=True)
+        )
 
 
-def best_rows(scores: Scores, barred: Sequence[int], count: int) -> list[int]:
-    """Fewer than `count` if too many are barred. Ties go to the earlier row. It overwrites `scores`."""
-    scores[barred] = -np.inf
+def top_k(scores: Scores, excluded_rows: Sequence[int], count: int) -> list[int]:
+    """The best `count` rows, or fewer if too many are excluded. Ties go to the earlier row. It overwrites `scores`."""
+    scores[excluded_rows] = -np.inf
     rows: list[int] = []
     while len(rows) < count and scores[best := int(scores.argmax())] > -np.inf:
         rows.append(best)

@@ -9,7 +9,7 @@ from sagkit.core.errors import SagkitError, choices
 from sagkit.core.records import returns_dict
 from sagkit.core.storage import read_manifest
 from sagkit.data.record import language_of, record_of
-from sagkit.metrics.items import CARRIED, ScoredRow, joined, read_predictions, read_references, scored_row
+from sagkit.metrics.items import CARRIED, ScoredRow, match_rows, read_predictions, read_references, scored_row
 from sagkit.metrics.results import Comparison, Difference, Scores, SystemScores
 from sagkit.metrics.scoring import RESAMPLES, Scorer, require_references
 from sagkit.metrics.significance import bootstrap, interval, paired_p_value
@@ -65,7 +65,7 @@ def _paths(given: Paths) -> list[Path]:
     return [Path(path).expanduser() for path in ([given] if isinstance(given, str | Path) else given)]
 
 
-def _own_rows(systems: Sequence[_System], execute: "Execution | None") -> list[ScoredRow]:
+def _embedded_rows(systems: Sequence[_System], execute: "Execution | None") -> list[ScoredRow]:
     """The rows that the predictions bring with them. Systems that bring different ones cannot be compared."""
     complete = [system for system in systems if any(item.references for item in system.items)]
     if not complete and execute and execute.aixbench and not systems[0].items[0].task_id:
@@ -75,7 +75,7 @@ def _own_rows(systems: Sequence[_System], execute: "Execution | None") -> list[S
     first = (complete or systems)[0]
     for system in complete[1:]:
         echoes = [replace(item, samples=item.references) for item in system.items]
-        for row in joined(echoes, first.items, system.name):
+        for row in match_rows(echoes, first.items, system.name):
             if set(map(str.strip, row.samples)) != set(map(str.strip, row.references)):
                 raise SagkitError(
                     f"{first.name} and {system.name} were not tested on the same rows: their references differ at "
@@ -104,8 +104,8 @@ def _prepared(
         rows = read_references(_paths(references), reference_column)
         require_references(rows)
     else:
-        rows = _own_rows(systems, options["execute"])
-    aligned = [joined(system.items, rows, system.name) for system in systems]
+        rows = _embedded_rows(systems, options["execute"])
+    aligned = [match_rows(system.items, rows, system.name) for system in systems]
     protocols = {options["protocol"] or record["protocol"] for record in records} or {options["protocol"] or "conala"}
     if len(protocols) > 1:
         raise SagkitError(f"The runs' data have the protocols {sorted(protocols)}. Choose one with --protocol.")
@@ -154,19 +154,19 @@ def compare(
     scorer, samples, oracles = _prepared(systems, references, reference_column, data, split, options)
     measured = list(map(scorer.measure, samples))
     baseline = measured[0][0]
-    drawn = [bootstrap(measures, scorer.resamples, scorer.seed) for measures, _ in measured]
+    drawn = [bootstrap(metrics, scorer.resamples, scorer.seed) for metrics, _ in measured]
     results = []
-    for name, (measures, details), draws, oracle in zip(systems, measured, drawn, oracles, strict=True):
+    for name, (metrics, details), draws, oracle in zip(systems, measured, drawn, oracles, strict=True):
         differences = {
             metric: Difference(
                 difference=measure.score() - baseline[metric].score(),
                 interval=interval(draws[metric] - drawn[0][metric]),
                 p_value=paired_p_value(baseline[metric], measure, scorer.resamples, scorer.seed),
             )
-            for metric, measure in measures.items()
-            if measures is not baseline
+            for metric, measure in metrics.items()
+            if metrics is not baseline
         }
-        scores = scorer.report(measures, details).as_dict()
+        scores = scorer.report(metrics, details).as_dict()
         results.append(SystemScores(**scores, name=str(name), oracle=None, against_baseline=differences or None))
         results[-1].mark_oracle(oracle)
     signature = scorer.signature().replace("|sagkit:", "|test:randomisation|sagkit:")

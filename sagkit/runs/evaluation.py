@@ -70,7 +70,7 @@ def evaluate(
     """The scores of a run, on its own data or on `data` from `load_data`.
 
     The top level has what `score` gives for the round that validation chose, or for round `rounds`. Beside it
-    are all `rounds`, the `floor` of copying the top hit, the scores on `unseen` rows, and each row's record
+    are all `rounds`, the retrieval baseline as `floor`, the scores on `unseen` rows, and each row's record
     in `predictions`. `split` defaults to the first of test, validation and train that is there.
 
     `hits`, `oracle_rerank`, `masks` and `threshold` are for experiments, and stand in for the run's own choices.

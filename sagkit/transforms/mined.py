@@ -27,8 +27,8 @@ def _snippet_key(snippet: str) -> str:
     return "".join(snippet.split()).replace('"', "'")
 
 
-class _Sieve:
-    """Decides on mined rows in turn, remembering those that it lets through."""
+class _MinedFilter:
+    """Filters mined rows in order, and remembers those that it keeps."""
 
     def __init__(self, data: DatasetDict) -> None:
         from sagkit.data.mined import question_id
@@ -87,12 +87,12 @@ class Mined(Transform):
         file = MinedFile(
             self.file.expanduser() if self.file else downloaded("conala-mined", "conala-mined.json", advice)
         )
-        sieve = _Sieve(data)
+        row_filter = _MinedFilter(data)
         for block in file.blocks(self.min_probability or 0.0, self.top and 2 * self.top + 1000):
             snippets = list({row[1] for row in block})
             is_python = dict(zip(snippets, parses(snippets, "python"), strict=True))
             for row in block:
-                if cause := sieve.reason_to_drop(row, is_python[row[1]]):
+                if cause := row_filter.reason_to_drop(row, is_python[row[1]]):
                     dropped[cause] += 1
                 else:
                     yield row

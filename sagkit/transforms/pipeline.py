@@ -69,8 +69,10 @@ class Pipeline:
             if mode not in names or not dot:
                 raise SagkitError(f"Unknown setting {key}. Write MODE.KEY, for a mode in use: {', '.join(names)}.")
         nested = with_overrides({}, settings or {})
-        own = [{key: value for key, value in step.items() if key != "mode"} for step in steps]
-        return cls(kind(**values | nested.get(name, {})) for name, kind, values in zip(names, kinds, own, strict=True))
+        given = [{key: value for key, value in step.items() if key != "mode"} for step in steps]
+        return cls(
+            kind(**values | nested.get(name, {})) for name, kind, values in zip(names, kinds, given, strict=True)
+        )
 
     @classmethod
     def load(cls, path: str | Path, settings: Mapping[str, Any] | None = None) -> Self:

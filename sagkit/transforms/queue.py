@@ -138,11 +138,11 @@ class SnapshotQueue(QueueSettings, Configured):
         return dataset_of(table_of(rows).append_column(HINT_COLUMN, hints))
 
     def _noisy_spans(self, epoch: int, row_id: str, draft: str, labels: Sequence[int]) -> list[list[int]]:
-        """Masks with the faults of a learned reviewer, so that the generator does not trust them blindly."""
-        chance = random.Random(f"{self.seed}:{epoch}:{row_id}")
-        if chance.random() < self.whole_rate:
+        """Masks with label noise like a learned reviewer's, so that the generator does not trust them blindly."""
+        rng = random.Random(f"{self.seed}:{epoch}:{row_id}")
+        if rng.random() < self.whole_rate:
             return []
-        noisy = [label ^ (chance.random() < (self.false_mask_rate if label else self.miss_rate)) for label in labels]
+        noisy = [label ^ (rng.random() < (self.false_mask_rate if label else self.miss_rate)) for label in labels]
         return [list(span) for span in mask_spans(draft, noisy)]
 
     def state_dict(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -94,6 +95,7 @@ def hub(_hub_and_user):
 def user(_hub_and_user, hub, tmp_path):
     user = _hub_and_user[1]
     user.token(WRITER)
+    shutil.rmtree(user.folder / "hf" / "hub", ignore_errors=True)  # A cached file is never asked for.
     user.python(f"import os; os.chdir({str(tmp_path)!r})")
     return user
 

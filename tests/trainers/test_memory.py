@@ -160,7 +160,7 @@ def test_the_papers_recipes_start_on_a_card_of_16_gb(settings, monkeypatch, tmp_
                 else TrainedReviewer(copy.deepcopy(generator.model), generator.tokenizer)
             )
             loop = TrainingLoop(name, trainable, settings, [1], tmp_path, {})
-            loop._try_largest([example])
+            loop._probe_largest_batch([example])
             assert (tmp_path / f"{name}-micro-batches.jsonl").exists()
             loop._gradients.release()
             del loop

@@ -8,6 +8,7 @@ import pytest
 from sagkit import SagkitError, SnapshotQueue, load_data
 from sagkit.cards import report
 from sagkit.languages.tokens import lexical_tokens
+from sagkit.retrieval.memory import RetrievalMemory
 from sagkit.reviewers.base import Draft
 from sagkit.reviewers.network import TrainedReviewer
 from sagkit.trainers import train
@@ -128,3 +129,10 @@ def test_steps_end_training_within_an_epoch(pairs, quick, tmp_path, capsys):
     assert ends == [("generator", 8), ("generator", 11), ("reviewer", 4), ("reviewer", 5)]
     page = report(run.path, tmp_path / "page.html").read_text()
     assert "the last snapshot" in page and "generator.steps" in page and "generator.epochs" not in page
+
+
+def test_a_run_builds_its_retrieval_memory_once(pairs, quick, tmp_path, monkeypatch):
+    built, build = [], RetrievalMemory.__init__
+    monkeypatch.setattr(RetrievalMemory, "__init__", lambda *arguments: built.append(build(*arguments)))
+    train("isagwr", pairs, settings=quick | {"generator.epochs": 1}, output=tmp_path)
+    assert len(built) == 1

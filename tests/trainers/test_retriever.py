@@ -112,7 +112,7 @@ def test_a_run_keeps_the_retriever_that_it_trained_with(hybrid_run, retriever, t
     assert drafts != list(sagkit.Rag()(hybrid_run.data)["test"]["draft"])
     stored = map(json.loads, (hybrid_run.path / "predictions/test.jsonl").read_text().splitlines())
     assert [row["rounds"][0]["draft"] for row in stored] == drafts
-    assert hybrid_run._folder.snapshot(0)["draft"].to_pylist() == list(expected["train"]["draft"])
+    assert hybrid_run.folder.snapshot(0)["draft"].to_pylist() == list(expected["train"]["draft"])
 
     moved = shutil.copytree(hybrid_run.path, tmp_path / "moved")
     (moved / "vectors.npy").write_bytes(b"")
