@@ -57,19 +57,19 @@ def measured(label: str, *arguments: object) -> tuple[float, str]:
     return seconds, output
 
 
-def statement(chance: random.Random) -> str:
-    return "{} = sorted({}.{}('{}'), key=lambda x: x[{}])".format(*chance.choices(WORDS, k=4), chance.randrange(9))
+def statement(rng: random.Random) -> str:
+    return "{} = sorted({}.{}('{}'), key=lambda x: x[{}])".format(*rng.choices(WORDS, k=4), rng.randrange(9))
 
 
 def mined_rows(count: int) -> Iterator[dict[str, object]]:
     """The real file's schema and row size, with some repeats and some Python 2."""
-    chance = random.Random(0)
+    rng = random.Random(0)
     for number in range(count):
-        question, kind = chance.randrange(count // 15), chance.random()
-        snippet = "pass" if kind < 0.1 else f"print {number}" if kind < 0.2 else statement(chance)
+        question, kind = rng.randrange(count // 15), rng.random()
+        snippet = "pass" if kind < 0.1 else f"print {number}" if kind < 0.2 else statement(rng)
         yield {
             "parent_answer_post_id": 10**7 + number,
-            "prob": chance.random() ** 4,
+            "prob": rng.random() ** 4,
             "snippet": snippet,
             "intent": f"How do I sort a list of items by their keys in Python, take {question}?",
             "id": f"{question}_{10**7 + number}_0",
@@ -101,9 +101,9 @@ def mined(folder: Path) -> None:
 
 def programs(count: int, lines: int, seed: int) -> list[dict[str, object]]:
     """Rows from one template, which crowds the buckets of a near-duplicate search."""
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     return [
-        {"source": " ".join(chance.choices(WORDS, k=12)), "target": "\n".join(statement(chance) for _ in range(lines))}
+        {"source": " ".join(rng.choices(WORDS, k=12)), "target": "\n".join(statement(rng) for _ in range(lines))}
         for _ in range(count)
     ]
 
@@ -128,12 +128,12 @@ def cleaning(folder: Path) -> None:
 
 def described_programs(count: int) -> Iterator[dict[str, object]]:
     """Sources of 5 to 40 words that follow Zipf's law, as real text does, and programs of 4 to 16 lines."""
-    chance, words = random.Random(0), [f"w{rank}" for rank in range(50_000)]
+    rng, words = random.Random(0), [f"w{rank}" for rank in range(50_000)]
     weights = list(accumulate(1 / (rank + 2.7) for rank in range(len(words))))
     for _ in range(count):
         yield {
-            "source": " ".join(chance.choices(words, cum_weights=weights, k=chance.randint(5, 40))),
-            "target": "\n".join(statement(chance) for _ in range(chance.randint(4, 16))),
+            "source": " ".join(rng.choices(words, cum_weights=weights, k=rng.randint(5, 40))),
+            "target": "\n".join(statement(rng) for _ in range(rng.randint(4, 16))),
         }
 
 
@@ -152,11 +152,11 @@ def drafts(folder: Path) -> None:
 
 def codenet_members(count: int) -> Iterator[tuple[str, str]]:
     """The worst order: every program, then the metadata, and the list of problems last."""
-    chance, problems = random.Random(0), [f"p{number:05d}" for number in range(180)]
+    rng, problems = random.Random(0), [f"p{number:05d}" for number in range(180)]
     sides = (("C++", "cpp", "C++ (GCC 9.2.1)"), ("Python", "py", "Python (3.8.2)"))
     for number in range(count):
         folder, suffix, _ = sides[number // 180 % 2]
-        yield f"data/{problems[number % 180]}/{folder}/s{number}.{suffix}", statement(chance)
+        yield f"data/{problems[number % 180]}/{folder}/s{number}.{suffix}", statement(rng)
     for first, problem in enumerate(problems):
         rows = (f"s{n},u{n},{count - n},{','.join(sides[n // 180 % 2])},Accepted\n" for n in range(first, count, 180))
         header = "submission_id,user_id,date,language,filename_ext,original_language,status\n"

@@ -100,9 +100,9 @@ def kills(folder: Path) -> None:
     os.environ["ACCELERATE_USE_CPU"] = "1"
     seconds, code = timed(started, folder / "whole")
     assert code == 0
-    expected, chance, stages, same = contents(folder / "whole"), random.Random(0), Counter(), 0
+    expected, rng, stages, same = contents(folder / "whole"), random.Random(0), Counter(), 0
     while stages.total() < 20:
-        run, moment = folder / "run", chance.uniform(0, seconds)
+        run, moment = folder / "run", rng.uniform(0, seconds)
         if started(run, moment) == -signal.SIGKILL:
             stages[stage := (folder / "stage").read_text()] += 1
             found = contents(run) if started(run) == 0 else {}

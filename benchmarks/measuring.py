@@ -23,10 +23,9 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
 
 
 def real_data(name: str, folder: Path | None) -> DatasetDict:
-    own = folder and folder / name
-    if own and name == "magic-small":
-        own = folder  # Its held-out splits are Magic's.
-    return sagkit.load_data(name, from_folder=own)
+    # Some entries share their files with others, and are looked for in the whole folder.
+    is_alone = folder and name != "magic-small" and (folder / name).is_dir()
+    return sagkit.load_data(name, from_folder=folder / name if is_alone else folder)
 
 
 def timed(work: Callable[..., R], *given: Any) -> tuple[float, R]:

@@ -3,9 +3,10 @@
 from collections import Counter
 
 from datasets import DatasetDict
+from pydantic import PositiveInt
 
 import sagkit
-from sagkit.trainers import Trainer
+from sagkit.trainers import RunSettings, Settings, Trainer
 
 
 class Shorter(sagkit.Transform):
@@ -22,12 +23,21 @@ class Shorter(sagkit.Transform):
         return DatasetDict({**data, "train": kept})
 
 
+class HarderSettings(Settings):
+    rank: PositiveInt = 2
+
+
+class SecondHitSettings(RunSettings):
+    harder: HarderSettings = HarderSettings()
+
+
 class SecondHit(Trainer):
-    """`train second-hit` is RAG that sees the second-best hit in every other epoch."""
+    """`train second-hit` is RAG that sees the hit at `harder.rank` in every other epoch."""
 
     retrieves = True
+    settings_class = SecondHitSettings
 
     def fit(self) -> None:
-        harder = sagkit.Rag(rank=2)(DatasetDict(train=self.train))["train"]
+        harder = sagkit.Rag(rank=self.settings.harder.rank)(DatasetDict(train=self.train))["train"]
         for epoch in self.generator_epochs():
             self.train_generator(harder if epoch % 2 else self.train)

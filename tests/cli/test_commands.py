@@ -1,6 +1,9 @@
 import json
+import os
+import platform
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -120,3 +123,29 @@ def test_a_mistake_gets_one_message_and_changes_nothing(cli, pairs, trained, tmp
     assert (result.returncode, result.stdout) == (1, "")
     assert message in result.stderr
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("notes.txt", "my notes")]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
+def test_only_the_command_line_retunes_the_allocator():
+    script = """
+import ctypes, sys
+import sagkit
+from sagkit.cli.app import app
+
+class Counts(ctypes.Structure):
+    _fields_ = [("numbers", ctypes.c_size_t * 10)]
+
+libc = ctypes.CDLL(None)
+libc.mallinfo2.restype = Counts
+
+def maps_a_large_block():
+    before, block = libc.mallinfo2().numbers[4], bytearray(2**28)
+    return libc.mallinfo2().numbers[4] - before >= len(block)
+
+sagkit.load_run(sys.argv[1]).generate("add a and b")
+assert maps_a_large_block()
+app(["generate", sys.argv[1], "add a and b"], standalone_mode=False)
+assert not maps_a_large_block()
+"""
+    run, environment = Path(__file__).parents[1] / "formats/run-1", {**os.environ, "ACCELERATE_USE_CPU": "1"}
+    subprocess.run([sys.executable, "-P", "-c", script, run], env=environment, check=True)

@@ -1,6 +1,7 @@
 """What a release stored must open whole in every later one, and what it offered must still be there."""
 
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,9 @@ import interface
 import pytest
 
 import sagkit
+from sagkit.core.storage import read_json_lines, read_manifest, write_manifest
 from sagkit.crawlers import AtCoder
+from sagkit.runs.folder import RunFolder
 from sagkit.trainers import run_experiment, train
 
 HERE = Path(__file__).parent
@@ -90,3 +93,34 @@ def test_a_queue_refuses_a_state_that_it_cannot_read_and_keeps_its_own(change, m
 def test_the_released_interface_still_holds(kind):
     released = {fact for file in HERE.glob("interface-*.json") for fact in json.loads(file.read_text())[kind]}
     assert released and sorted(released - set(interface.KINDS[kind]())) == []
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("auditing", "audit"),
+        ("errors", "SagkitError"),
+        ("models.generator", "Generator"),
+        ("models.loading", "load_generator"),
+        ("snapshots", "SnapshotQueue"),
+        ("runs.evaluation", "evaluate"),
+    ],
+)
+def test_a_public_name_is_still_found_where_it_was_defined(module, name):
+    assert pickle.loads(f"csagkit.{module}\n{name}\n.".encode()) is getattr(sagkit, name)
+    assert pickle.loads(pickle.dumps(getattr(sagkit, name))) is getattr(sagkit, name)
+
+
+@pytest.mark.parametrize("name", ["run-1", "unfinished-run-1"])
+def test_typed_records_give_back_what_was_stored(name):
+    folder = RunFolder(HERE / name)
+    assert folder.manifest().as_dict() == read_manifest(folder.path, "run")
+    lines = json.loads(json.dumps([entry.as_dict() for entry in folder.history()]))
+    assert lines == read_json_lines(folder.history_file)
+
+
+def test_a_manifest_of_the_wrong_shape_is_explained(tmp_path):
+    run = shutil.copytree(HERE / "run-1", tmp_path / "run")
+    write_manifest(run, "run", read_manifest(run, "run") | {"inference": {"rounds": "many"}})
+    with pytest.raises(sagkit.SagkitError, match=r"damaged record \(inference.rounds"):
+        sagkit.load_run(run)
