@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
+from safetensors import SafetensorError, safe_open
 
 from sagkit.cards.dataset_card import dataset_card, dataset_facts, read_user_card
 from sagkit.cards.markdown import split_card
@@ -17,7 +18,7 @@ from sagkit.cards.model_card import model_card
 from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import is_crawled, last_name, redact, redact_config
 from sagkit.cards.provenance import loadable_name
-from sagkit.core.errors import SagkitError
+from sagkit.core.errors import SagkitError, reason
 from sagkit.core.storage import MANIFEST, kind_of, read_manifest, stamp
 from sagkit.data.folder import open_folder
 from sagkit.data.rows import CORE_COLUMNS, SPLITS, table_of
@@ -79,11 +80,26 @@ def _dataset_upload(top: Path, folders: Mapping[str, Path], terms: PushOptions) 
     return Upload("dataset", files, manifests, holds, partial(dataset_card, facts, read_user_card(top / CARD)))
 
 
+def _check_whole(path: Path) -> None:
+    """A file that was cut short would be published, and fail for everyone."""
+    try:
+        if path.suffix == ".safetensors":
+            safe_open(path, "numpy")
+        elif path.suffix == ".json":
+            content = json.loads(path.read_bytes())
+            for name in set(content["weight_map"].values()) if path.name.endswith("index.json") else ():
+                safe_open(path.with_name(name), "numpy")
+    except (SafetensorError, OSError, ValueError, RecursionError) as error:
+        raise SagkitError(f"{path} is cut short or damaged: {reason(error)}. Restore it from a copy.") from None
+
+
 def _checkpoint_files(folder: Path, inside: str) -> dict[str, Path | bytes]:
     paths = [path for pattern in CHECKPOINT_FILES for path in folder.glob(pattern)]
     for needed in ("config.json", "model*.safetensors", "tokenizer_config.json"):
         if not any(path.match(needed) for path in paths):
             raise SagkitError(f"{folder} has no {needed}. The run is damaged; restore it from a copy.")
+    for path in paths:
+        _check_whole(path)
     return {inside + path.name: redact_config(path) if path.name.endswith("config.json") else path for path in paths}
 
 

@@ -10,12 +10,13 @@ from rapidfuzz.distance import Indel
 from sagkit.core.settings import Settings
 from sagkit.crawlers.problems import Problem, Submission, UnusableSubmission
 from sagkit.data.minhash import SIMILARITY, Similarity
-from sagkit.execution.judge import Tests, judge
+from sagkit.execution.judge import Judge
 from sagkit.execution.settings import Execution
+from sagkit.execution.tests import Tests
 from sagkit.execution.toolchain import Toolchain
 from sagkit.languages.comments import without_comments
 from sagkit.languages.syntax import parses
-from sagkit.languages.table import LANGUAGES
+from sagkit.languages.tokens import lexical_tokens
 
 _MAX_CHARACTERS = 256 * 2**10
 
@@ -47,14 +48,15 @@ class ProgramFilter:
         if not problem.samples:
             raise UnusableSubmission("no_samples")
         tests = Tests(problem.samples, [], problem.tolerance, any_output=problem.several_answers)
-        if (verdict := judge(self._toolchains[language], code, tests).verdict) != "passed":
-            raise UnusableSubmission(verdict)
+        with Judge(self._toolchains[language]) as judge:
+            if (verdict := judge(code, tests).verdict) != "passed":
+                raise UnusableSubmission(verdict)
 
     def _checked(self, submission: Submission, problem: Problem, language: str, kept: Iterable[Program]) -> Program:
         if len(raw := submission.code().removeprefix("\ufeff")) > _MAX_CHARACTERS:
             raise UnusableSubmission("too_long")
         code = without_comments(raw, language)
-        tokens = LANGUAGES[language].tokens(code)
+        tokens = lexical_tokens(code)
         if not 0 < len(tokens) <= self._settings.max_tokens:
             raise UnusableSubmission("too_long" if tokens else "empty")
         # Macros defeat the other languages' parsers on sound programs.

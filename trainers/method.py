@@ -19,7 +19,8 @@ from sagkit.inference.config import InferenceConfig
 from sagkit.metrics.scoring import text_scores
 from sagkit.retrieval.loading import BM25, retriever_kind
 from sagkit.retrieval.memory import RetrievalMemory
-from sagkit.runs.evaluation import evaluate
+from sagkit.runs.comparison import carried_columns
+from sagkit.runs.evaluation import evaluate, prediction_rows
 from sagkit.runs.folder import RunFolder
 from sagkit.runs.manifest import HistoryEntry
 from sagkit.runs.retrieval_memory import open_memory, save_vectors
@@ -111,7 +112,11 @@ class BaseTrainer(ABC):
             run.rows.memory = self._retrieval_memory
         for split in ("validation", "test"):
             if split in self._data and not has_answers(self._data[split]):
-                note(f"The {split} rows have no reference answers, so they are not scored.")
+                note(f"The {split} rows have no reference answers, so their predictions are written and not scored.")
+                rows = prediction_rows(
+                    carried_columns(self._data, split), run.trace(column(self._data[split], "source"))
+                )
+                on_main_process(partial(write_json_lines, self.folder.predictions(split), rows))
             elif split in self._data:
                 result = scores[split] = evaluate.typed(run, split=split)
                 on_main_process(partial(write_json_lines, self.folder.predictions(split), result.pop_predictions()))

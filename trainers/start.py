@@ -15,7 +15,7 @@ from sagkit.core.settings import flatten
 from sagkit.core.storage import new_folder
 from sagkit.data.folder import save_data
 from sagkit.data.overlap import warn_of_leaks
-from sagkit.data.record import record_of
+from sagkit.data.record import protocol_for, record_of, with_record
 from sagkit.data.rows import DRAFT_COLUMNS, fingerprint, with_columns
 from sagkit.data.splits import with_validation
 from sagkit.metrics.protocols import check_protocol
@@ -80,7 +80,7 @@ def create_run(
         note("The demo data is synthetic: templates that sagkit fills in. Its scores say nothing about real code.")
     if any("draft" in rows.column_names for rows in data.values()):
         note("The data's own drafts are not used: each method makes the drafts that it will have at inference.")
-    data = _prepared(data, steps)
+    data = _prepared(with_record(data, {"protocol": protocol_for(record)}), steps)
     leaks = warn_of_leaks(data)
     sizes = {split: len(rows) for split, rows in data.items()}
 

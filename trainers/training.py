@@ -98,11 +98,13 @@ def train(
     source_column: str = "source",
     target_column: str = "target",
     group_column: str | None = None,
+    source_template: str | None = None,
+    quoting: str | None = None,
 ) -> Run:
     """Train `method` into the run folder `output`. With no arguments, this is the demo.
 
     `settings`, such as `{"generator.epochs": 3}`, are laid over the recipe and its steps. `data` and the last
-    five arguments go to `load_data`. To `resume`, `method` and `output` are enough; anything else that is
+    seven arguments go to `load_data`. To `resume`, `method` and `output` are enough; anything else that is
     given must agree with the run.
     """
     kind: type[BaseTrainer] = load_plugin("trainer", method)
@@ -120,7 +122,8 @@ def train(
     def loaded(given: Data | None) -> DatasetDict:
         if given is None:
             raise SagkitError(f"The recipe {recipe} names no data. Add --data.")
-        columns = {"source_column": source_column, "target_column": target_column}
+        columns: dict[str, Any] = {"source_column": source_column, "target_column": target_column}
+        columns |= {"source_template": source_template, "quoting": quoting}
         return load_data(given, from_folder=from_folder, targets=targets, group_column=group_column, **columns)
 
     if resuming:
@@ -141,7 +144,7 @@ def train(
                 trainer = kind(folder, resolved)
                 trainer.fit()
                 trainer.finish()
-            except KeyboardInterrupt:
+            except (KeyboardInterrupt, SystemExit):
                 note(f"Stopped. To continue from the last checkpoint: {folder.resume_command()}")
                 raise
             except RuntimeError as error:

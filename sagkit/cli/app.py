@@ -1,6 +1,7 @@
 """The `sagkit` command."""
 
 import os
+import signal
 import sys
 from typing import Annotated
 
@@ -45,6 +46,8 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    # As an exception, it lets each step remove its partial files and end its children.
+    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="sagkit")
     except SagkitError as error:
@@ -52,3 +55,5 @@ def main() -> None:
         sys.exit(1)
     except OSError as error:
         sys.exit(printable(f"error: {error}"))
+    finally:
+        signal.signal(signal.SIGTERM, usual)

@@ -17,6 +17,7 @@ def compare(
     ],
     references: scoring_options.References = None,
     reference_column: scoring_options.ReferenceColumn = None,
+    prediction_column: scoring_options.PredictionColumn = None,
     data: scoring_options.Data = None,
     split: scoring_options.Split = None,
     form: Format = "table",
@@ -27,6 +28,7 @@ def compare(
 ) -> None:
     """Compare systems on the same rows, with confidence intervals and a paired test."""
     keywords, rows = scoring_options.keywords(scoring), scoring_options.loaded(data, reading)
+    keywords["prediction_column"] = prediction_column
     result = sagkit.compare.typed(
         systems, references or (), reference_column=reference_column, data=rows, split=split, **keywords
     )

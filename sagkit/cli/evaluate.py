@@ -50,7 +50,7 @@ def evaluate(
     result = sagkit.evaluate.typed(loaded, rows, split=split, rounds=rounds, retrieval_rank=retrieval_rank, **keywords)
     predictions = result.pop_predictions()
     if output is not None:
-        write_json_lines(output, predictions)
+        write_json_lines(output, predictions, replace=False)
     if as_json:
         print(json.dumps(result.as_dict(), indent=2))
     else:

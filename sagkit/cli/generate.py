@@ -14,6 +14,8 @@ from sagkit.cli.display import show_trace
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import printable
 
+_OF_INPUT = ("source_column", "source_template", "quoting")
+
 
 @options.reads_data
 def generate(
@@ -37,12 +39,12 @@ def generate(
     from sagkit.data.files import read_sources
 
     if input_file is not None and text is None:
-        sources = read_sources(input_file, reading.get("source_column", "source"))
+        sources = read_sources(input_file, reading.get("source_column", "source"), *map(reading.get, _OF_INPUT[1:]))
     elif input_file is None and text and text.strip():
         sources = [text]
     else:
         raise SagkitError("Give either a TEXT that is not blank, or --input FILE.")
-    if retrieve_from is None and set(reading) - {"source_column"}:
+    if retrieve_from is None and set(reading) - set(_OF_INPUT):
         raise SagkitError("--from, --targets, --target-column and --group-column go with --retrieve-from. Add it.")
     memory = None if retrieve_from is None else sagkit.load_data(retrieve_from, **reading)
     keep_freed_memory()

@@ -34,6 +34,12 @@ Targets = Annotated[
 SourceColumn = Annotated[str, typer.Option(metavar="NAME", help="The column with the requirement or source program.")]
 TargetColumn = Annotated[str, typer.Option(metavar="NAME", help="The column with the code.")]
 GroupColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The column that marks rows of one problem.")]
+SourceTemplate = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Make the source from several columns, as in '{title}\\n{body}'.")
+]
+Quoting = Annotated[
+    str | None, typer.Option(metavar="csv|none", help="Whether a table's quote marks enclose cells, or are as typed.")
+]
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; repeatable.")]
 Rounds = Annotated[
     int | None, typer.Option(metavar="N", help="Answer after N rewrites, not the number that validation chose.")
@@ -52,6 +58,8 @@ _READING = {
     "source_column": (SourceColumn, "source"),
     "target_column": (TargetColumn, "target"),
     "group_column": (GroupColumn, None),
+    "source_template": (SourceTemplate, None),
+    "quoting": (Quoting, None),
 }
 
 

@@ -32,6 +32,10 @@ def _show_codebleu(scores: "Scores") -> None:
 
 def _show_execution(execution: "ExecutionReport") -> None:
     print(f"  programs: {_verdicts(execution)}")
+    if execution.tests:
+        print(
+            f"  judged by {execution.tests:,} test(s) over {len(execution.verdicts) - execution.untested_rows:,} row(s)"
+        )
     if (check := execution.references) is None:
         print("  to check the harness on the references, add --check-references")
         return

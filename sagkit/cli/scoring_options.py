@@ -16,7 +16,10 @@ References = Annotated[
     list[Path] | None,
     typer.Option(metavar="FILE", help="One reference a line, or a table; repeat it for more references a row."),
 ]
-ReferenceColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The column of --references with the code.")]
+ReferenceColumn = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The references' column, in --references or beside the predictions.")
+]
+PredictionColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The predictions' column.")]
 Data = Annotated[str | None, typer.Option("--data", metavar="DATA", help=f"The rows to score on. {DATA_HELP}")]
 Split = Annotated[str | None, typer.Option(metavar="NAME", help="[default: the first of test, validation and train]")]
 
@@ -28,12 +31,18 @@ _EXECUTION = {
     "tolerance": option(float | None, None, "For decimals in output. [default: 1e-6]", metavar="NUMBER"),
     "jobs": option(int | None, None, "Programs to run at once. [default: one a core]", metavar="N"),
     "check_references": option(bool, False, "Also run the references, to check the harness.", "--check-references"),
+    "libraries": option(
+        list[str] | None, None, "An installed library that Python may import; repeatable.", "--library", metavar="NAME"
+    ),
     "aixbench": option(Path | None, None, "Run AixBench's tests from this clone.", metavar="DIR"),
     "unsafe_no_sandbox": option(bool, False, "Let generated code do whatever you can.", "--unsafe-no-sandbox"),
 }
 _METRICS = {
     "protocol": option(
-        str | None, None, "conala, codexglue, skcoder or mariancg. [default: the data's, or conala]", metavar="NAME"
+        str | None,
+        None,
+        "strict, conala, codexglue, skcoder or mariancg. [default: the data's, or conala]",
+        metavar="NAME",
     ),
     "language": option(str | None, None, f"{LANGUAGE_NAMES}: adds CodeBLEU.", metavar="NAME"),
     "unadjusted": option(bool, False, "Also give CodeBLEU as the codebleu package has it.", "--unadjusted"),
@@ -49,7 +58,8 @@ def keywords(scoring: Scoring) -> dict[str, Any]:
     """The options as the Python functions take them."""
     running = {name: value for name, value in scoring.items() if name in _EXECUTION}
     if running and not scoring.get("execute"):
-        raise SagkitError(f"--{next(iter(running)).replace('_', '-')} goes with --execute. Add it, or leave this out.")
+        flag = next(iter(running)).replace("_", "-").replace("libraries", "library")
+        raise SagkitError(f"--{flag} goes with --execute. Add it, or leave this out.")
     others = {name: value for name, value in scoring.items() if name not in running}
     return others | {"execute": sagkit.Execution(**running) if scoring.get("execute") else None}
 

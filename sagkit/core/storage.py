@@ -24,13 +24,22 @@ def _flush(path: Path) -> None:
 
 
 @contextmanager
-def new_file(path: Path) -> Iterator[Path]:
-    """Yield a path to write to, which replaces `path` only once the block has succeeded."""
+def new_file(path: Path, *, replace: bool = True) -> Iterator[Path]:
+    """Yield a path to write to, which becomes `path` only once the block has succeeded.
+
+    Without `replace`, a file that another process has put at `path` meanwhile stays, and ours is kept beside it.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(_PARTIAL + path.name)
+    partial = path.with_name(f"{_PARTIAL}{uuid4().hex[:8]}-{path.name[-200:]}")
     try:
         yield partial
         _flush(partial)
+        try:
+            if not replace:
+                path.touch(exist_ok=False)
+        except FileExistsError:
+            kept = partial.rename(path.with_name(partial.name.removeprefix(_PARTIAL)))
+            raise SagkitError(f"Another command wrote {path} meanwhile. This one's result is in {kept}.") from None
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -85,10 +94,10 @@ def new_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def remove_partial_folders(folder: Path) -> None:
-    """Clear what a killed `new_folder` left in a folder that the caller owns."""
-    for entry in folder.glob(f"{_PARTIAL}*"):
-        shutil.rmtree(entry, ignore_errors=True)
+def remove_partial_writes(folder: Path) -> None:
+    """Clear what a killed `new_file` or `new_folder` left under a folder that the caller has locked."""
+    for entry in list(folder.rglob(f"{_PARTIAL}*")):
+        shutil.rmtree(entry, ignore_errors=True) if entry.is_dir() else entry.unlink(missing_ok=True)
 
 
 def read_json_lines(path: Path) -> list[dict[str, Any]]:
@@ -98,8 +107,8 @@ def read_json_lines(path: Path) -> list[dict[str, Any]]:
         raise SagkitError(f"{path} is damaged: {reason(error)}. Restore it from a copy.") from None
 
 
-def write_json_lines(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
-    with new_file(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
+def write_json_lines(path: Path, records: Iterable[Mapping[str, Any]], *, replace: bool = True) -> None:
+    with new_file(path, replace=replace) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
         file.writelines(json.dumps(record, default=str) + "\n" for record in records)
 
 

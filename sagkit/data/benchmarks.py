@@ -1,8 +1,10 @@
 """The readers of the benchmarks' upstream formats."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from datasets import DatasetDict
 
@@ -11,6 +13,7 @@ from sagkit.data.columns import Columns, RawRow
 from sagkit.data.files import read_records
 from sagkit.data.paired import read_aligned
 from sagkit.data.rows import build_data, checked_rows, dataset_of
+from sagkit.data.shapes import humaneval_rows
 from sagkit.data.text import checked_text
 
 
@@ -63,13 +66,61 @@ def _aixbench(path: Path) -> list[RawRow]:
     return records
 
 
+def _rows(path: Path) -> list[RawRow]:
+    return read_records(path, Columns())
+
+
+def _mbpp(path: Path) -> list[RawRow]:
+    """The source shows the tests, as its authors' prompt does: only they give the function's name."""
+    records = []
+    for place, row in _rows(path):
+        text, code = (checked_text(row.get(key), repr(key), place) for key in ("text", "code"))
+        asserts = [checked_text(test, "a test", place) for test in row.get("test_list") or ()]
+        tests = [test.replace("\r\n", "\n") for test in (row.get("test_setup_code"), *asserts) if test]
+        source = "\n".join([f"{text} Your code should pass these tests:", *asserts])
+        values = {"id": row.get("task_id"), "source": source, "target": code.replace("\r\n", "\n")}
+        records.append(RawRow(place, values | {"task_id": row.get("task_id"), "tests": tests, "public_tests": tests}))
+    return records
+
+
+def _odex(path: Path) -> list[RawRow]:
+    """A `task_id` is a Stack Overflow question, which may have several rows."""
+    records, seen = [], Counter[str]()
+    for place, row in _rows(path):
+        intent, prompt, start = (
+            checked_text(row.get(key), repr(key), place) for key in ("intent", "prompt", "test_start")
+        )
+        seen[task := str(row.get("task_id"))] += 1
+        values = {
+            "id": f"{task}-{seen[task]}",
+            "source": f"{intent}\n{prompt}",
+            "target": row.get("canonical_solution"),
+        }
+        values |= {"group": task, "task_id": task, "entry_point": row.get("entry_point")}
+        tests = start + "".join(row.get("test", ()))
+        tests = f"import html5lib\n{tests}" if '"html5lib"' in tests else tests  # BeautifulSoup would, unseen.
+        program = {"code_prefix": prompt, "code_suffix": row.get("suffix"), "tests": [tests]}
+        records.append(RawRow(place, values | program))
+    return records
+
+
+def _by_task_id(records: Sequence[RawRow], ranges: Mapping[str, Sequence[int]]) -> dict[str, list[RawRow]]:
+    return {
+        split: [row for row in records if row.values["task_id"] in range(a, b + 1)] for split, (a, b) in ranges.items()
+    }
+
+
 _READERS: dict[str, Callable[..., list[RawRow]]] = {
     "aixbench": _aixbench,
     "card2code": _card2code,
     "conala": _conala,
     "django": _django,
+    "humaneval": lambda path: humaneval_rows(_rows(path)),
     "lines": _lines,
     "mariancg": _mariancg,
+    "mbpp": _mbpp,
+    "odex": _odex,
+    "rows": _rows,
 }
 
 
@@ -83,13 +134,20 @@ def _by_position(records: list[RawRow], sizes: Mapping[str, int], name: str) -> 
     return {split: list(islice(remaining, size)) for split, size in sizes.items()}
 
 
-def read_benchmark(
-    name: str, reader: str, paths: Mapping[str, Sequence[Path]], sizes: Mapping[str, int]
-) -> DatasetDict:
-    """The rows in each split's files. Files under the split `all` are cut to `sizes`, in order."""
-    if reader == "mined":
+def read_benchmark(name: str, entry: Mapping[str, Any], paths: Mapping[str, Sequence[Path]]) -> DatasetDict:
+    """The rows in each split's files. Files under the split `all` are divided by task id, or else by position."""
+    if entry["reader"] == "mined":
         from sagkit.data.mined import all_mined_rows
 
         return DatasetDict(train=dataset_of(all_mined_rows(paths["train"][0])))
-    splits = {split: _READERS[reader](*files) for split, files in paths.items()}
-    return build_data(_by_position(splits["all"], sizes, name) if "all" in splits else splits, Columns(), name)
+    splits = {split: _READERS[entry["reader"]](*files) for split, files in paths.items()}
+    if "task_ids" in entry:
+        splits = _by_task_id(splits["all"], entry["task_ids"])
+    elif "all" in splits:
+        splits = _by_position(splits["all"], entry["rows"], name)
+    untestable = {row: why for why, rows in entry.get("untestable", {}).items() for row in rows}
+    for rows in splits.values() if untestable else ():
+        for at, (place, row) in enumerate(rows):
+            if why := untestable.get(str(row["id"])):
+                rows[at] = RawRow(place, {**row, "tests": None, "untestable": why})
+    return build_data(splits, Columns(), name)

@@ -124,7 +124,7 @@ def load_entry(name: str, from_folder: Path | None) -> DatasetDict:
         paths = {split: [downloaded(name, file, advice) for file in names] for split, names in entry["splits"].items()}
     else:
         paths, modified = _from_folder(name, from_folder)
-    data = read_benchmark(name, entry["reader"], paths, entry["rows"])
+    data = read_benchmark(name, entry, paths)
     if "caution" in entry["record"]:
         warn(f"{name}: {entry['record']['caution']}")
     return with_record(data, {"name": name, **entry["record"], "modified_files": modified})

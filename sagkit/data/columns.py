@@ -1,5 +1,6 @@
 """Finding sagkit's columns among a user's."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,6 +8,10 @@ from typing import Any, NamedTuple
 from sagkit.core.errors import SagkitError
 
 _OPTIONAL = ("id", "references", "group", "draft", "draft_origin")
+
+TEMPLATE_PART = re.compile(r"\{\{|\}\}|\\[nt\\]|\{([^{}]+)\}")
+# Pairs of columns that need no flag. `sagkit.data.shapes` reads them.
+KNOWN_PAIRS = (("prompt", "completion"), ("instruction", "output"), ("docstring_tokens", "code_tokens"))
 
 
 class RawRow(NamedTuple):
@@ -22,11 +27,29 @@ def folded(name: str) -> str:
 
 @dataclass(frozen=True)
 class Columns:
-    """A user's names for the columns. `target` is None for input that has no answers."""
+    """A user's names for the columns. `target` is None for input that has no answers.
+
+    `template` makes the source from several columns, and `quoting` says how a TSV file is read.
+    """
 
     source: str = "source"
     target: str | None = "target"
     group: str | None = None
+    template: str | None = None
+    quoting: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.quoting not in (None, "csv", "none"):
+            raise SagkitError(f"--quoting is csv or none, not {self.quoting!r}.")
+        if self.template is not None and (self.source != "source" or not self.fields):
+            raise SagkitError(
+                "--source-template names its columns in braces, as in '{a} {b}', with no --source-column."
+            )
+
+    @property
+    def fields(self) -> list[str]:
+        """The columns that the template names."""
+        return [name for name in TEMPLATE_PART.findall(self.template or "") if name]
 
     @property
     def required(self) -> dict[str, str]:

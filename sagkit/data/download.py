@@ -17,7 +17,7 @@ from urllib3.util import Retry
 
 from sagkit.core.errors import SagkitError, reason
 from sagkit.core.progress import note, warn
-from sagkit.core.storage import new_file
+from sagkit.core.storage import new_file, remove_partial_writes
 
 _TIMEOUT_SECONDS = 60
 _WAITS, _LONGEST_WAIT = (1, 2, 4, 8), 330
@@ -87,6 +87,7 @@ def download(url: str, sha256: str | None, advice: str, lines: int | None = None
     with FileLock(path.with_name(".lock")):
         if path.is_file() and sha256_of(path) == (sha256 or (noted.is_file() and noted.read_text())):
             return path
+        remove_partial_writes(path.parent)
         note(f"Downloading {url}")
         with new_file(path) as partial:
             try:

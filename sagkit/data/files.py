@@ -6,11 +6,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sagkit.core.errors import SagkitError, reason
+from sagkit.data.cells import rows_of_columns
 from sagkit.data.columns import Columns, RawRow
 from sagkit.data.delimited import read_delimited
 from sagkit.data.json_text import json_values
 from sagkit.data.rows import checked_rows
+from sagkit.data.shapes import plain_rows
 from sagkit.data.text import SUFFIXES, format_of, read_text, split_lines
+
+# Lists of objects that are part of one row.
+_ROW_LISTS = ("messages", "conversations", "conversation", "prompt", "completion")
 
 
 def read_parquet(path: Path, name: str) -> pa.Table:
@@ -21,15 +26,16 @@ def read_parquet(path: Path, name: str) -> pa.Table:
         raise SagkitError(f"{name} is not a whole Parquet file: {reason(error)}.") from None
 
 
-def _read_json(text: str, name: str, columns: Columns) -> list[RawRow]:
+def _read_json(text: str, name: str, columns: Columns, is_one_value: bool) -> list[RawRow]:
     values = json_values(text, name)
     records = [RawRow(f"{name}, line {line}", value) for line, value in values]
     whole = values[0][1] if len(values) == 1 else None
     if isinstance(whole, dict) and not isinstance(whole.get(columns.source), str):
         tables = [key for key, rows in whole.items() if isinstance(rows, list) and dict in map(type, rows)]
-        if len(tables) > 1:
+        if len(set(tables) - set(_ROW_LISTS)) > 1:
             raise SagkitError(f"{name} holds several lists of rows: {tables}. Save one file for each split.")
-        whole = whole[tables[0]] if tables else None
+        by_column = rows_of_columns(whole) if len(whole) > 1 and is_one_value else None
+        whole = by_column or (whole[tables[0]] if tables and tables[0] not in _ROW_LISTS else None)
     if isinstance(whole, list):
         records = [RawRow(f"{name}, row {number}", row) for number, row in enumerate(whole, start=1)]
     for place, row in records:
@@ -48,7 +54,7 @@ def read_records(path: Path, columns: Columns, name: str | None = None) -> list[
     elif suffix in (".csv", ".tsv"):
         records = read_delimited(read_text(path, name), name, columns)
     elif suffix in SUFFIXES:
-        records = _read_json(read_text(path, name), name, columns)
+        records = _read_json(read_text(path, name), name, columns, suffix == ".json")
     else:
         raise SagkitError(
             f"{name} is not a format that sagkit reads. Save it as one of {', '.join(SUFFIXES)}; or, if it has one "
@@ -59,11 +65,14 @@ def read_records(path: Path, columns: Columns, name: str | None = None) -> list[
     return records
 
 
-def read_sources(path: Path, source_column: str = "source") -> list[str]:
+def read_sources(
+    path: Path, source_column: str = "source", template: str | None = None, quoting: str | None = None
+) -> list[str]:
     """Input to generate from: a table's source column, or the non-empty lines of any other file."""
     if not path.exists():
         raise SagkitError(f"There is no file {path}.")
     if format_of(path) not in SUFFIXES:
         return [line for line in split_lines(read_text(path, str(path))) if line.strip()]
-    columns = Columns(source=source_column, target=None)
-    return [row["source"] for row in checked_rows(read_records(path, columns), columns, str(path))]
+    columns = Columns(source_column, None, None, template, quoting)
+    splits, columns = plain_rows({"train": read_records(path, columns)}, columns, str(path))
+    return [row["source"] for row in checked_rows(splits["train"], columns, str(path))]

@@ -1,5 +1,6 @@
 """The dataset folder: `<split>.parquet` files, a card that `datasets.load_dataset` reads, and a manifest."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,13 @@ def card_config(name: str, splits: Iterable[str], inside: str = "") -> dict[str,
 
 
 def _write_card(folder: Path, configs: list[dict[str, Any]], text: str) -> None:
+    # `load_dataset` keys its cache by the folder's last name and this metadata, and not by the files.
+    for config in configs:
+        digest = hashlib.sha256()
+        for file in config["data_files"]:
+            with (folder / file["path"]).open("rb") as content:
+                digest.update(hashlib.file_digest(content, "sha256").digest())
+        config["description"] = f"sha256:{digest.hexdigest()}"
     metadata = yaml.safe_dump({"configs": configs}, sort_keys=False)
     (folder / "README.md").write_text(f"---\n{metadata}---\n\n{text}\n", encoding="utf-8")
 

@@ -1,7 +1,7 @@
 """One way in for every kind of DATA."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import combinations
 from pathlib import Path
 from typing import TypeAlias
@@ -24,13 +24,15 @@ from sagkit.data.synthetic import DEMO, demo_data
 from sagkit.data.text import SUFFIXES, format_of
 
 Data: TypeAlias = str | Path | Dataset | DatasetDict
+_FLAGS = {"template": "source-template", "quoting": "quoting"}
 
 
 def _read_from(
     data: DatasetDict, name: str | None, columns: Columns, *, hub: bool = False, targets: str | None = None
 ) -> DatasetDict:
     """Record how `data` was read, and how many steps it had then, so that a card can say how to rebuild it."""
-    options = {f"{key}-column": value for key, value in asdict(columns).items() if value != getattr(Columns(), key)}
+    changed = {key: value for key, value in asdict(columns).items() if value != getattr(Columns(), key)}
+    options = {_FLAGS.get(key, f"{key}-column"): value for key, value in changed.items()}
     options |= {"targets": targets} if targets else {}
     read = {"from": name, "hub": hub, "options": options, "after_steps": len(record_of(data)["steps"])}
     return with_record(data, {"read": read})
@@ -64,7 +66,7 @@ def _from_pairs(pairs: Iterable[tuple[str, Path, Path]], columns: Columns, path:
 
 
 def _from_two(sources: Data, targets: str | Path, columns: Columns) -> DatasetDict:
-    if not isinstance(sources, str | Path) or (columns.source, columns.target) != ("source", "target"):
+    if not isinstance(sources, str | Path) or replace(columns, group=None) != Columns():
         raise SagkitError("--targets goes with a text file or a folder of sources, and with no column options.")
     paths = [Path(given).expanduser() for given in (sources, targets)]
     for path in paths:
@@ -129,14 +131,17 @@ def load_data(
     source_column: str = "source",
     target_column: str = "target",
     group_column: str | None = None,
+    source_template: str | None = None,
+    quoting: str | None = None,
 ) -> DatasetDict:
     """Rows in sagkit's schema, from a catalogue name, a file, a folder, a Hub id or a `datasets` object.
 
     One file alone is the `train` split. `from_folder` holds a catalogue entry's upstream files, in place
     of a download. A catalogue name wins over a folder of that name: write `./conala` for the folder.
     With `targets`, `data` holds only the sources: they are two aligned text files, or two folders of programs.
+    `source_template` makes the source from several columns, as in "{title}: {body}". `quoting` is "csv" or "none".
     """
-    columns = Columns(source_column, target_column, group_column)
+    columns = Columns(source_column, target_column, group_column, source_template, quoting)
     is_entry = isinstance(data, str) and data in catalogue()
     if from_folder is not None and not is_entry:
         raise SagkitError(f"--from goes with a catalogue name: {', '.join(catalogue())}.")

@@ -21,7 +21,7 @@ def record_of(data: "DatasetDict") -> dict[str, Any]:
         "name": None,
         "source_language": None,
         "target_language": None,
-        "protocol": "conala",
+        "protocol": "strict",
         "steps": [],
     }
     for rows in data.values():
@@ -61,3 +61,10 @@ def describe_data(data: "DatasetDict", rows: int = 2) -> dict[str, Any]:
 
 def language_of(record: Mapping[str, Any]) -> str | None:
     return record["target_language"] if record.get("target_language") in LANGUAGES else None
+
+
+def protocol_for(record: Mapping[str, Any], run_protocol: str = "strict") -> str:
+    """A benchmark's published protocol. Other data takes `strict`, unless it is for a run that had another."""
+    if record["protocol"] not in ("strict", "conala") or "modified_files" in record:
+        return str(record["protocol"])
+    return "strict" if run_protocol == "strict" else "conala"

@@ -12,7 +12,9 @@ from datasets import Dataset, DatasetDict, DatasetInfo
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, warn
-from sagkit.data.columns import Columns, RawRow
+from sagkit.data.cells import listed_cell
+from sagkit.data.columns import Columns, RawRow, folded
+from sagkit.data.shapes import plain_rows
 from sagkit.data.text import check_storable, checked_text, label_of
 
 SPLITS = ("train", "validation", "test")
@@ -88,16 +90,13 @@ def fingerprint(data: DatasetDict) -> str:
     return digest.hexdigest()
 
 
-def _references(value: Any, target: str, place: str) -> list[str]:
+def _references(value: Any, target: str | None, place: str) -> list[str]:
     if isinstance(value, str) and value:
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            value = [None]
+        value = [None] if (listed := listed_cell(value)) is None else listed
     if value and not (isinstance(value, list) and all(isinstance(item, str) for item in value)):
         raise SagkitError(f'{place}: references must be a list of texts, such as ["a = 1", "a=1"].')
     references = [checked_text(item, "a reference", place) for item in value or []]
-    return references if target in references else [target, *references]
+    return references if target is None or target in references else [target, *references]
 
 
 def _check_masks(row: Mapping[str, Any], place: str) -> None:
@@ -143,8 +142,24 @@ def _array(values: list[Any], name: str, where: str) -> pa.Array:
     return pa.array([json.dumps(value, default=str) for value in values])
 
 
-def _split_rows(records: Sequence[RawRow], columns: Columns, split: str, where: str) -> list[dict[str, Any]]:
-    rows = checked_rows(records, columns, where)
+def _with_targets(records: Sequence[RawRow], target: str) -> Sequence[RawRow]:
+    """Where there are only `references`, the first is the target."""
+    if any(folded(name) == target for name in records[0].values) or "references" not in records[0].values:
+        return records
+    firsts = (next(iter(_references(row.get("references"), None, place)), None) for place, row in records)
+    return [RawRow(place, {**row, target: first}) for (place, row), first in zip(records, firsts, strict=True)]
+
+
+def _split_rows(
+    records: Sequence[RawRow], columns: Columns, split: str, where: str, may_lack_answers: bool
+) -> list[dict[str, Any]]:
+    target = folded(columns.target or "")
+    answers = (value for row in records for name, value in row.values.items() if folded(name) in (target, "references"))
+    if is_unlabelled := split == "test" and may_lack_answers and not any(answers):
+        records = [
+            RawRow(at, {k: v for k, v in row.items() if folded(k) != target} | {target: ""}) for at, row in records
+        ]
+    rows = checked_rows(_with_targets(records, target), columns, where)
     has_draft = any("draft" in row for row in rows)
     places: dict[str, str] = {}
     for index, (row, (place, _)) in enumerate(zip(rows, records, strict=True)):
@@ -162,7 +177,7 @@ def _split_rows(records: Sequence[RawRow], columns: Columns, split: str, where: 
         if has_draft:
             row["draft"] = "" if row.get("draft") is None else checked_text(row["draft"], "'draft'", place)
         _check_masks(row, place)
-    blank = [row for row in rows if not (row["source"].strip() and row["target"].strip())]
+    blank = [row for row in rows if not (row["source"].strip() and (row["target"].strip() or is_unlabelled))]
     if blank:
         warn(f"{len(blank)} row(s) with a blank source or target are kept; the first is {places[blank[0]['id']]}.")
     return rows
@@ -170,6 +185,7 @@ def _split_rows(records: Sequence[RawRow], columns: Columns, split: str, where: 
 
 def build_data(splits: Mapping[str, Sequence[RawRow]], columns: Columns, where: str) -> DatasetDict:
     """Checked rows in the schema. All splits get the same columns and types, as `datasets` needs."""
+    splits, columns = plain_rows(splits, columns, where)
     present = [split for split in SPLITS if splits.get(split)]
     if not present:
         raise SagkitError(f"{where} is empty: it has no rows.")
@@ -177,7 +193,8 @@ def build_data(splits: Mapping[str, Sequence[RawRow]], columns: Columns, where: 
     bounds = {}
     for split in present:
         bounds[split] = (len(rows), len(splits[split]))
-        rows += _split_rows(splits[split], columns, split, where if len(present) == 1 else f"{where} ({split})")
+        place = where if len(present) == 1 else f"{where} ({split})"
+        rows += _split_rows(splits[split], columns, split, place, may_lack_answers=len(present) > 1)
     names = dict.fromkeys([*CORE_COLUMNS, *(name for row in rows for name in row)])
     table = pa.table({name: _array([row.get(name) for row in rows], name, where) for name in names})
     return DatasetDict({split: dataset_of(table.slice(*bounds[split])) for split in present})

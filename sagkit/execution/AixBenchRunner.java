@@ -15,7 +15,7 @@ public class AixBenchRunner {
         Object tests = task.getConstructor(String.class, String.class).newInstance("sagkit", "Answer");
         int[] counts = (int[]) task.getMethod("evaluation").invoke(tests);
         System.err.println("\n" + counts[0] + " of " + counts[1] + " cases passed");
-        out.println("\n" + mark + (counts[0] == counts[1] ? " passed" : " wrong_answer"));
+        out.println("\n" + mark + (counts[0] == counts[1] && counts[1] > 0 ? " passed" : " wrong_answer"));
         out.flush();
         // Some tests leave threads running.
         Runtime.getRuntime().halt(0);

@@ -11,12 +11,13 @@ from typing import Any
 from sagkit.core.errors import SagkitError
 from sagkit.data.text import read_text
 from sagkit.execution.isolation import MIB, SCRATCH_MIB
-from sagkit.execution.java import as_overrides, imports_and_methods
+from sagkit.execution.java import as_answer_class, as_overrides, imports_and_methods
 from sagkit.execution.judge import compile_failure, new_nonce, reported_verdict
 from sagkit.execution.toolchain import Program, Toolchain, build_folder
 from sagkit.execution.verdicts import Verdict
 
 TASKS_FILE = "src/main/resources/dataset_autotest_nl.jsonl"
+_BASE = "GenerateMethodBase"
 _SOURCES = "src/main/java/com/aixcode/autoTest"
 # Answers carry no imports. They get the base class's, and these packages.
 _PACKAGES = (
@@ -71,13 +72,16 @@ class AixBench:
                 )
             shutil.copytree(folder, shared / "classes")
 
-    def judge(self, code: str, task: str) -> Verdict:
-        imports, members = as_overrides(code, self._inherited)
+    def _wrapped(self, code: str, task: str) -> str:
+        imports, members = as_overrides(code, self._inherited, f"Answer{task}")
         # An answer's own import of a name replaces the base class's.
         names = {line.rsplit(".", 1)[-1] for line in imports} - {"*;"}
         imports += [line for line in self._imports if line.rsplit(".", 1)[-1] not in names]
-        header = f"public class Answer{task} extends com.aixcode.autoTest.GenerateMethodBase {{"
-        source = "\n".join(["package sagkit;", *imports, header, members, "}"])
+        header = f"public class Answer{task} extends com.aixcode.autoTest.{_BASE} {{"
+        return "\n".join(["package sagkit;", *imports, header, members, "}"])
+
+    def judge(self, code: str, task: str) -> Verdict:
+        source = as_answer_class(code, "sagkit", f"Answer{task}", _BASE) or self._wrapped(code, task)
         classes = "{build}:{shared}/classes:{shared}/lib/*"
         with build_folder() as folder:
             program = Program(self._toolchain, folder, source, self._shared, classes=classes, main="AixBenchRunner")

@@ -45,6 +45,7 @@ def _identity() -> tuple[list[str], list[str]]:
     user = _SPARE_USERS[next(_turn) % len(_SPARE_USERS)]
     keep = [part for name in ("SETUID", "SETGID", "SETPCAP") for part in ("--cap-add", f"CAP_{name}")]
     drop = [f"--reuid={user}", f"--regid={user}", "--clear-groups", "--inh-caps=-all", "--bounding-set=-all"]
+    drop += ["--pdeathsig=keep"]  # A change of user would undo --die-with-parent.
     return keep, [_tool("setpriv", "util-linux"), *drop]
 
 
@@ -54,7 +55,9 @@ def _mount(option: str, source: Path, place: Path) -> list[str]:
     return [*parents, option, str(source), str(place)]
 
 
-def isolated(readable: Mapping[Path, Path], hidden: Iterable[Path], writable: Mapping[Path, Path]) -> list[str]:
+def isolated(
+    readable: Mapping[Path, Path], hidden: Iterable[Path], writable: Mapping[Path, Path], *, as_init: bool = False
+) -> list[str]:
     """The start of a command that runs with no network, in an empty `/tmp`.
 
     It sees the system's programs and libraries, and the two mappings' folders at the places that they give.
@@ -63,6 +66,7 @@ def isolated(readable: Mapping[Path, Path], hidden: Iterable[Path], writable: Ma
     command = [_tool("bwrap", "bubblewrap"), "--die-with-parent", "--new-session", "--cap-drop", "ALL", *options]
     command += ["--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
     command += ["--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"]
+    command += ["--as-pid-1", "--mqueue", "/dev/mqueue"] if as_init else []
     for scratch in ("/tmp", "/dev/shm"):
         command += ["--perms", "1777", "--size", str(SCRATCH_MIB * MIB), "--tmpfs", scratch]
     system = [path for pattern in _SYSTEM for path in Path("/").glob(pattern) if path.exists()]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from sagkit.languages.syntax import parser_of
+from sagkit.languages.syntax import parser_of, syntax_tree
 
 _NAME = re.compile(r"[\w$.]{1,100}")
 _ACCESS = {"public", "protected", "private"}
@@ -24,9 +24,14 @@ def _members(node: Any) -> list[Any]:
     return body.named_children if body else []
 
 
+def _top_level(code: str) -> list[Any]:
+    root = syntax_tree(code.encode(), parser_of("java"))
+    return root.named_children if root else []
+
+
 def entry_point(code: str) -> tuple[str, str]:
     """The file name that javac demands, and the class that has `main`."""
-    top = parser_of("java").parse(code.encode()).root_node.named_children
+    top = _top_level(code)
     public = [_name(node) for node in top if any(word.type == "public" for word in _modifiers(node))]
     package = [node.named_children[-1].text.decode() + "." for node in top if node.type == "package_declaration"]
     mains = [_name(node) for node in top if any(_name(member) == "main" for member in _members(node))]
@@ -39,28 +44,54 @@ def entry_point(code: str) -> tuple[str, str]:
 
 def imports_and_methods(code: str) -> tuple[list[str], set[str]]:
     """A file's import lines, and the names of its classes' members."""
-    top = parser_of("java").parse(code.encode()).root_node.named_children
+    top = _top_level(code)
     imports = [node.text.decode() for node in top if node.type == "import_declaration"]
     return imports, {_name(member) for node in top for member in _members(node)}
 
 
-def as_overrides(code: str, inherited: Collection[str]) -> tuple[list[str], str]:
+def _renamed(node: Any, old: str, new: str) -> bytes:
+    """The node's text with a class's name replaced, but not in strings or comments."""
+    text, places, pending = bytearray(node.text), [], [node]
+    while pending:
+        pending += (part := pending.pop()).children
+        if part.type in ("identifier", "type_identifier") and part.text.decode() == old:
+            places.append((part.start_byte - node.start_byte, part.end_byte - node.start_byte))
+    for start, end in sorted(places, reverse=True):
+        text[start:end] = new.encode()
+    return bytes(text)
+
+
+def as_answer_class(code: str, package: str, name: str, base: str) -> str | None:
+    """A whole file whose class extends `base`, with only its package and that class's name changed; or None."""
+    top = _top_level(code)
+    for node in top:
+        parent = node.child_by_field_name("superclass")
+        if parent and parent.text.decode().endswith(base):
+            kept = (_renamed(part, _name(node), name) for part in top if part.type != "package_declaration")
+            old = [part.named_children[-1].text.decode() for part in top if part.type == "package_declaration"]
+            sibling = f"import com.aixcode.autoTest.{base};" if old == ["com.aixcode.autoTest"] else ""
+            return f"package {package};{sibling}\n" + b"\n".join(kept).decode()
+    return None
+
+
+def as_overrides(code: str, inherited: Collection[str], name: str) -> tuple[list[str], str]:
     """An answer's imports, and its members with the `inherited` methods made public and not static.
 
-    A class around the whole answer is taken off. Static helpers that call such a method stop being static too.
+    A class around the whole answer is taken off, and its uses become `name`.
+    Static helpers that call such a method stop being static too.
     """
     source = code.encode()
-    top = [node for node in parser_of("java").parse(source).root_node.named_children if "comment" not in node.type]
+    top = [node for node in _top_level(code) if "comment" not in node.type]
     imports = [node.text.decode() for node in top if node.type == "import_declaration"]
     rest = [node for node in top if node.type not in ("import_declaration", "package_declaration")]
     if len(rest) == 1 and rest[0].type == "class_declaration" and not rest[0].has_error:
-        source = rest[0].child_by_field_name("body").text[1:-1]
+        source = _renamed(rest[0].child_by_field_name("body"), _name(rest[0]), name)[1:-1]
     else:
         source = source[rest[0].start_byte :] if rest else b""
 
     opening = b"class A {"
-    wrapped = parser_of("java").parse(opening + source + b"\n}").root_node.named_children
-    methods = [node for node in _members(wrapped[0]) if node.type == "method_declaration"]
+    wrapped = _top_level((opening + source).decode() + "\n}")
+    methods = [node for node in (_members(wrapped[0]) if wrapped else ()) if node.type == "method_declaration"]
     words = [set(re.findall(r"[\w$]+", method.text.decode())) for method in methods]
     changed = {name for name in map(_name, methods) if name in inherited}
     while callers := {_name(method) for method, used in zip(methods, words, strict=True) if used & changed} - changed:

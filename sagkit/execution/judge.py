@@ -1,55 +1,18 @@
 """A verdict on one program: from stdin and stdout tests, or from Python assertions."""
 
-import json
 import math
 import re
 import secrets
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Self
 
 from sagkit.core.errors import SagkitError
+from sagkit.execution.fork_server import ForkServer
 from sagkit.execution.process import ProcessResult
+from sagkit.execution.tests import NUMBER, Tests
 from sagkit.execution.toolchain import Program, Toolchain, build_folder
 from sagkit.execution.verdicts import VERDICTS, Verdict
-from sagkit.languages.syntax import parses
-
-_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-_ASSERTIONS = Path(__file__).with_name("assertions.py")
-
-
-class Tests(NamedTuple):
-    streams: list[tuple[str, str]]
-    assertions: list[str]
-    tolerance: float | None
-    any_output: bool = False
-
-
-def read_tests(given: Any, tolerance: Any, language: str, place: str) -> Tests | None:
-    """A row's `tests` and `tolerance`, checked; None if it has no test."""
-    if isinstance(given, str):
-        try:
-            given = json.loads(given) if given.lstrip().startswith("[") else [given] if given.strip() else []
-        except (ValueError, RecursionError):
-            raise SagkitError(f"{place}: tests is not a valid JSON list.") from None
-    if not given:
-        return None
-    streams, assertions = [], []
-    for test in given if isinstance(given, list) else [given]:
-        if isinstance(test, dict) and all(isinstance(test.get(key), str) for key in ("input", "output")):
-            streams.append((test["input"].replace("\r\n", "\n"), test["output"]))
-        elif isinstance(test, str) and test.strip() and language == "python" and parses([test], language)[0]:
-            assertions.append(test.strip())
-        else:
-            raise SagkitError(
-                f'{place}: {str(test)[:60]!r} is not a test. Write {{"input": "1 2", "output": "3"}} or, for '
-                'Python only, statements such as "assert f(1) == 2".'
-            )
-    if tolerance in (None, ""):
-        return Tests(streams, assertions, None)
-    if not _NUMBER.fullmatch(str(tolerance)) or float(tolerance) < 0:
-        raise SagkitError(f"{place}: tolerance must be a number such as 1e-6, not {tolerance!r:.40}.")
-    return Tests(streams, assertions, float(tolerance))
 
 
 def same_output(got: str, expected: str, tolerance: float, *, integers_too: bool = False) -> bool:
@@ -57,7 +20,7 @@ def same_output(got: str, expected: str, tolerance: float, *, integers_too: bool
     words, wanted = got.split(), expected.split()
 
     def close(word: str, right: str) -> bool:
-        if not (_NUMBER.fullmatch(word) and _NUMBER.fullmatch(right) and tolerance):
+        if not (NUMBER.fullmatch(word) and NUMBER.fullmatch(right) and tolerance):
             return False
         is_decimal = integers_too or "." in right or "e-" in right.lower()
         number = float(word)
@@ -95,30 +58,59 @@ def new_nonce() -> str:
 
 def reported_verdict(ended: ProcessResult, mark: str) -> Verdict:
     """The verdict that a harness printed after `mark`."""
-    match = re.search(rf"^{mark} ({'|'.join(VERDICTS)})$", ended.stdout, re.MULTILINE)
-    if match is None or ended.over:
+    match = re.match(r"(\w+) ?(.*)", ended.stdout.partition(f"\n{mark} ")[2])
+    if match is None or match[1] not in (*VERDICTS, "bad_test") or ended.over:
         return run_failure(ended) or Verdict("runtime_error", "it exited before the tests ended")
-    return Verdict(match[1], "" if match[1] == "passed" else _error_line(ended.stderr))
+    return Verdict(match[1], "" if match[1] == "passed" else match[2] or _error_line(ended.stderr))
 
 
-def _asserted(program: Program, assertions: Sequence[str]) -> Verdict:
-    mark, script = new_nonce(), _ASSERTIONS.read_text("utf-8").replace("{", "{{").replace("}", "}}")
-    order = json.dumps({"mark": mark, "tests": assertions})
-    return reported_verdict(program.run(order, command=["{python}", "-s", "-B", "-P", "-c", script, "{file}"]), mark)
+class Judge:
+    """Gives a program's first failure, if any. Threads may share one. Expected output never enters the sandbox."""
 
+    def __init__(self, toolchain: Toolchain) -> None:
+        self._toolchain = toolchain
+        self._idle: list[ForkServer] = []
 
-def judge(toolchain: Toolchain, code: str, tests: Tests) -> Verdict:
-    """The first failure, if any. Expected output never enters the sandbox."""
-    has_tolerance = tests.tolerance is not None
-    tolerance = toolchain.settings.tolerance if tests.tolerance is None else tests.tolerance
-    with build_folder() as folder:
-        program = Program(toolchain, folder, code)
-        if failure := compile_failure(program):
-            return failure
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def __call__(self, code: str, tests: Tests) -> Verdict:
+        if self._toolchain.language != "python":
+            with build_folder() as folder:
+                program = Program(self._toolchain, folder, code)
+                return compile_failure(program) or self._compare(program.run, tests, new_nonce())
+        nonce = new_nonce()
+        verdict = self._compare(lambda stdin: self._fork(code, stdin, nonce), tests, nonce)
+        if verdict.verdict != "passed" or not tests.assertions:
+            return verdict
+        verdict = reported_verdict(self._fork(code, "", nonce, tests.assertions), nonce)
+        if verdict.verdict == "bad_test":
+            raise SagkitError(f"{tests.place}: one of its tests is not a test: {verdict.detail}")
+        return verdict
+
+    def _fork(self, code: str, stdin: str, nonce: str, tests: Sequence[str] = ()) -> ProcessResult:
+        server = None
+        with suppress(IndexError):
+            server = self._idle.pop()
+        server = server or ForkServer(self._toolchain)
+        try:
+            return server.run(code, stdin, nonce, tests)
+        finally:
+            self._idle.append(server) if server.is_clean else server.close()
+
+    def _compare(self, run: Callable[[str], ProcessResult], tests: Tests, nonce: str) -> Verdict:
+        has_tolerance = tests.tolerance is not None
+        tolerance = self._toolchain.settings.tolerance if tests.tolerance is None else tests.tolerance
         for number, (given, expected) in enumerate(tests.streams, start=1):
-            ended = program.run(given)
+            ended = run(given)
+            if f"{nonce} compile_error" in ended.stdout:
+                return reported_verdict(ended, nonce)
             if failure := run_failure(ended):
                 return failure
             if not (tests.any_output or same_output(ended.stdout, expected, tolerance, integers_too=has_tolerance)):
                 return Verdict("wrong_answer", f"test {number} printed {ended.stdout[:80]!r}")
-        return _asserted(program, tests.assertions) if tests.assertions else Verdict("passed")
+        return Verdict("passed")

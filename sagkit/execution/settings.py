@@ -11,7 +11,8 @@ class Execution(Configured):
     """Asks for predictions to be run against their rows' tests.
 
     `timeout` is in seconds for each test, and `memory` and `output` are in MiB. `aixbench` is a clone of that
-    benchmark, whose tests then serve. With `unsafe_no_sandbox`, programs can do whatever you can.
+    benchmark, whose tests then serve. Python programs may import the installed `libraries`.
+    With `unsafe_no_sandbox`, programs can do whatever you can.
     """
 
     name = "execution"
@@ -24,5 +25,6 @@ class Execution(Configured):
     tolerance: float = Field(default=1e-6, ge=0)
     jobs: int | None = Field(default=None, ge=1, le=256)
     check_references: bool = False
+    libraries: list[str] = Field(default=[], max_length=100)
     aixbench: Path | None = None
     unsafe_no_sandbox: bool = False

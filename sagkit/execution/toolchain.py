@@ -9,16 +9,17 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Event
 
 from sagkit.core.errors import SagkitError
 from sagkit.execution.isolation import UNSANDBOXED_ADVICE, isolated, require_sandbox
 from sagkit.execution.java import entry_point
-from sagkit.execution.process import Limits, ProcessResult, run
+from sagkit.execution.libraries import library_paths
+from sagkit.execution.process import Launch, Limits, ProcessResult, run
 from sagkit.execution.settings import Execution
 from sagkit.languages.table import LANGUAGES
 
-_COMPILING = Limits(seconds=60, memory=2048, processes=128, output=128, spare=1024)
-_PYTHON_PACKAGES = ("numpy", "scipy")
+_COMPILING = Limits(seconds=60, memory=2048, processes=128, output=128, spare=256)
 _BUILD, _SHARED, _PACKAGES = Path("/build"), Path("/shared"), Path("/packages")
 
 
@@ -27,12 +28,6 @@ def _tool_folders(tool: Path) -> list[Path]:
     names = ("bin", "lib", "lib64", "libexec", "include", "conf", "etc/mono", "release")
     prefix = tool.parent.parent
     return [] if prefix == Path("/usr") else [prefix / name for name in names if (prefix / name).exists()]
-
-
-def _python_packages() -> dict[Path, Path]:
-    found = (Path(spec.origin).parent for name in _PYTHON_PACKAGES if (spec := find_spec(name)) and spec.origin)
-    parts = (path for package in found for path in (package, package.with_suffix(".libs")) if path.exists())
-    return {path: _PACKAGES / path.name for path in parts}
 
 
 @contextmanager
@@ -49,7 +44,8 @@ class Toolchain:
     """A language's tools. The constructor checks that the sandbox and the language's tools work."""
 
     def __init__(self, language: str, settings: Execution) -> None:
-        self._language, self.settings = language, settings
+        self.language, self.settings = language, settings
+        self.cancelled = Event()  # Setting it ends every running program.
         self.commands = LANGUAGES[language].toolchain
         if sys.platform == "win32":
             raise SagkitError("Programs cannot be run on Windows. Use WSL.")
@@ -62,7 +58,7 @@ class Toolchain:
             self._tools[name] = Path(path).resolve()
         self._readable = {folder: folder for tool in self._tools.values() for folder in _tool_folders(tool)}
         self._hidden: list[Path] = []
-        self._packages = _python_packages() if language == "python" else {}
+        self._packages = {path: _PACKAGES / path.name for path in library_paths(settings) if language == "python"}
         if language == "python":
             self._readable |= {folder: folder for folder in _tool_folders(Path(sys.base_prefix, "bin", "python"))}
             installed = Path(sysconfig.get_path("purelib", vars={"base": sys.base_prefix}))
@@ -82,12 +78,23 @@ class Toolchain:
             ended = program.compiled if program.compiled.status else program.run("", seconds=_COMPILING.seconds)
             if ended.status or ended.stdout.strip() != "1":
                 raise SagkitError(
-                    f"Even a correct {self._language} program fails here: {ended.over or ''} "
+                    f"Even a correct {self.language} program fails here: {ended.over or ''} "
                     f"{(ended.stderr + ended.stdout).strip()[:400]}. Check the toolchain and the memory limit."
                 )
             told = self.call(self.commands.version, folder, {}, "", _COMPILING)
         number = re.search(r"\d[\d.]*", told.stdout + told.stderr)
         return f"{next(iter(self._tools))}-{number[0] if number else 'unknown'}"
+
+    def has_library(self, name: str) -> bool:
+        """Whether a Python program can import `name`."""
+        if name in sys.stdlib_module_names or (self.settings.unsafe_no_sandbox and self._packages):
+            return find_spec(name) is not None
+        return any(path.name.partition(".")[0] == name for path in self._packages)
+
+    def limits(self, seconds: float | None = None) -> Limits:
+        settings, commands = self.settings, self.commands
+        sizes = settings.memory, settings.processes, settings.output, commands.spare, commands.stack
+        return Limits(seconds or settings.timeout, *sizes)
 
     def call(
         self,
@@ -98,7 +105,21 @@ class Toolchain:
         limits: Limits,
         shared: Path | None = None,
     ) -> ProcessResult:
-        """Run one of the toolchain's commands. Only under the compiler's limits can it write to `build`."""
+        with self.launch(template, build, names, limits, shared) as launch:
+            return run(launch, stdin, limits, self.cancelled)
+
+    @contextmanager
+    def launch(
+        self,
+        template: Sequence[str],
+        build: Path,
+        names: Mapping[str, str],
+        limits: Limits,
+        shared: Path | None = None,
+        *,
+        as_init: bool = False,
+    ) -> Iterator[Launch]:
+        """How to start one of the toolchain's commands. Only under the compiler's limits can it write to `build`."""
         free = self.settings.unsafe_no_sandbox
         places = {"build": build, "shared": shared or build} if free else {"build": _BUILD, "shared": _SHARED}
         values = {**self._tools, **places, "memory": limits.memory}
@@ -115,13 +136,14 @@ class Toolchain:
         }
         if free:
             with TemporaryDirectory(prefix="sagkit-") as scratch:
-                return run(command, stdin, limits, {**environment, "HOME": scratch}, Path(scratch))
+                yield Launch(command, {**environment, "HOME": scratch}, Path(scratch))
+            return
         readable = self._readable | self._packages | ({shared: _SHARED} if shared else {})
         if limits is _COMPILING:
             start = isolated(readable, self._hidden, {build: _BUILD})
         else:
-            start = isolated(readable | {build: _BUILD}, self._hidden, {})
-        return run([*start, *limits.command(), *command], stdin, limits, {**environment, "HOME": "/tmp"}, Path("/"))
+            start = isolated(readable | {build: _BUILD}, self._hidden, {}, as_init=as_init)
+        yield Launch([*start, *limits.command(), *command], {**environment, "HOME": "/tmp"}, Path("/"))
 
 
 class Program:
@@ -138,12 +160,7 @@ class Program:
         self._names = {"file": "{build}/" + file, "main": main, "classes": "{build}", **names}
         self.compiled = toolchain.call(toolchain.commands.compile, folder, self._names, "", _COMPILING, shared)
 
-    def run(
-        self, stdin: str, *, command: Sequence[str] = (), before: Sequence[str] = (), seconds: float | None = None
-    ) -> ProcessResult:
-        """Run the program, or another `command` beside it. `before` goes in front of either."""
-        commands, settings = self._toolchain.commands, self._toolchain.settings
-        sizes = settings.memory, settings.processes, settings.output, commands.spare, commands.stack
-        limits = Limits(seconds or settings.timeout, *sizes)
-        template = [*before, *(command or commands.run)]
+    def run(self, stdin: str, *, before: Sequence[str] = (), seconds: float | None = None) -> ProcessResult:
+        """`before` goes in front of the command."""
+        template, limits = [*before, *self._toolchain.commands.run], self._toolchain.limits(seconds)
         return self._toolchain.call(template, self._folder, self._names, stdin, limits, self._shared)

@@ -3,6 +3,7 @@
 Finding the LCS takes less time than splitting the texts in Python does, so they are split as one array of bytes.
 """
 
+import re
 from array import array
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -19,6 +20,7 @@ from sagkit.languages.tokens import lexical_tokens
 
 _SPACE, _WORD, _SIGN, _REST_OF_SIGN = range(4)
 _CHARACTERS_AT_ONCE = 2**18
+_BLOCK_START = re.compile(r":[ \t\r]*(?:#.*)?\n")
 # The alignment keeps one bit for each pair of tokens: this is 500 MB.
 MAX_TOKEN_PAIRS = 4 * 10**9
 
@@ -83,8 +85,46 @@ def _matching_blocks(tokens: Sequence[int], answers: Sequence[Sequence[int]], dr
     return LCSseq.editops(tokens, closest).as_matching_blocks()
 
 
+def _has_blocks(code: str) -> bool:
+    """Whether more lines end in a colon than in a semicolon, so that indentation has a meaning."""
+    return (ends := code.count(";\n")) < code.count(":") and ends < len(_BLOCK_START.findall(code))
+
+
+def _indented_lines(code: str) -> Iterator[tuple[int, int]]:
+    """The byte offset and the number of enclosing blocks of each indented line that starts a statement."""
+    widths: list[int] = []
+    offset = brackets = 0
+    for line in code.encode().split(b"\n"):
+        if (text := line.lstrip()) and brackets <= 0 and not text.startswith(b"#"):
+            width = len(line) - len(text)
+            widths = [*(outer for outer in widths if outer < width), width]
+            if len(widths) > 1:
+                yield offset + width, len(widths) - 1
+        brackets = max(brackets, 0) + len(line.translate(None, b")]}")) - len(line.translate(None, b"([{"))
+        offset += len(line) + 1
+
+
+def _numbers(found: _Tokens, drafts: Sequence[str], references: Sequence[Sequence[str]]) -> NDArray[np.uint32]:
+    """A number for each token. In code with blocks, a statement's first token has another for each depth."""
+    encoded = found.texts.dictionary_encode()
+    numbers: NDArray[np.uint32] = encoded.indices.to_numpy().astype(np.uint32)
+    lines, text = [], len(drafts)
+    for row, (draft, answers) in enumerate(zip(drafts, references, strict=True)):
+        if any(map(_has_blocks, answers)):
+            for number, code in [(row, draft), *enumerate(answers, text)]:
+                origin = int(found.origins[number])
+                lines += [(origin + offset, depth) for offset, depth in _indented_lines(code)]
+        text += len(answers)
+    if lines:
+        offsets, depths = np.array(lines).T
+        places = np.minimum(found.starts.searchsorted(offsets), len(numbers) - 1)
+        is_token = found.starts[places] == offsets
+        numbers[places[is_token]] += (depths[is_token] * len(encoded.dictionary)).astype(np.uint32)
+    return numbers
+
+
 def _labels(found: _Tokens, drafts: Sequence[str], references: Sequence[Sequence[str]]) -> NDArray[np.uint8]:
-    numbers, firsts = array("I", found.texts.dictionary_encode().indices.to_numpy().tobytes()), found.firsts.tolist()
+    numbers, firsts = array("I", _numbers(found, drafts, references).tobytes()), found.firsts.tolist()
     answers = (numbers[firsts[text] : firsts[text + 1]] for text in range(len(drafts), len(firsts) - 1))
     labels = bytearray(firsts[len(drafts)])
     for draft, accepted, first, end in zip(drafts, references, firsts, firsts[1:], strict=False):

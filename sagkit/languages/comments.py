@@ -1,11 +1,11 @@
 """Removing comments by a program's syntax tree, so that all else stays byte for byte."""
 
-from sagkit.languages.syntax import parser_of
+from sagkit.languages.syntax import parser_of, syntax_tree
 from sagkit.languages.table import LANGUAGES
 
 
 def _comment_spans(source: bytes, language: str, *, in_macro: bool = False) -> list[tuple[int, int]]:
-    spans, waiting = [], [parser_of(language).parse(source).root_node]
+    spans, waiting = [], list(filter(None, [syntax_tree(source, parser_of(language))]))
     while waiting:
         node = waiting.pop()
         if node.type in LANGUAGES[language].comments:

@@ -1,6 +1,5 @@
 """The table of programming languages, which is read from `languages.toml`."""
 
-import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
@@ -19,14 +18,14 @@ class Commands(NamedTuple):
     version: Sequence[str]
     hello: str  # It prints 1, and is run first, so that a broken toolchain is an error and not a score of 0.
     file: str | None = None  # Java's is named for its public class.
-    spare: int = 0  # MiB that the runtime reserves and does not use.
+    spare: int = 0  # MiB that its runtime gets beyond the memory limit.
     stack: int = 8  # MiB.
 
 
 class Language(NamedTuple):
     aliases: Sequence[str]
     extensions: Sequence[str]
-    lexer: str  # A regular expression for one token.
+    lexer: str  # Which of `sagkit.languages.lexers` it has: python or c.
     grammar: str  # A tree-sitter package.
     comments: Sequence[str]  # The grammar's node types for them.
     data_flow: str  # CodeBLEU's rules for it: python, java or braces.
@@ -35,9 +34,6 @@ class Language(NamedTuple):
     example: str  # A source program for a model card.
     toolchain: Commands
     fragments: Sequence[str] = ("%s",)  # A row may be a whole file, or parse only inside one of these.
-
-    def tokens(self, code: str) -> list[str]:
-        return re.findall(self.lexer, code)
 
 
 LANGUAGES = {

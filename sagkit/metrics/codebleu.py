@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sagkit.core.progress import warn
-from sagkit.languages.syntax import parser_of
+from sagkit.languages.syntax import parser_of, syntax_tree
 from sagkit.languages.table import LANGUAGES
 from sagkit.metrics.code_parts import anonymous, ngrams, subtrees, weighted_total, without_comments
 from sagkit.metrics.dataflow import OverBudgetError, data_flow, tokens_of
@@ -38,8 +38,8 @@ def _analysed(code: str, language: str, parser: Any) -> _Analysis:
     if len(code) > MAX_CHARACTERS:
         return _Analysis(Counter(), Counter(), True)
     code = without_comments(code, language)
-    root = parser.parse(code.encode()).root_node
-    if (trees := subtrees(root, MAX_DEPTH)) is None:
+    root = syntax_tree(code.encode(), parser)
+    if root is None or (trees := subtrees(root, MAX_DEPTH)) is None:
         return _Analysis(Counter(), Counter(), True)
     tokens = tokens_of(code, root)
     try:

@@ -1,23 +1,27 @@
-"""What is scored: each row's predictions, references and tests, and the files that hold them."""
+"""What is scored: a row's predictions, references and tests."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
-from sagkit.core.errors import SagkitError
-from sagkit.core.progress import note
-from sagkit.data.columns import Columns, RawRow, folded
-from sagkit.data.json_text import json_values
-from sagkit.data.text import SUFFIXES, checked_text, format_of, label_of, read_text, split_lines
+from sagkit.data.columns import folded
+from sagkit.data.text import checked_text, label_of
 
-PREDICTION_KEYS = ("prediction", "predictions")
+# The last two are HumanEval's and EvalPlus's.
+PREDICTION_KEYS = ("prediction", "predictions", "completion", "solution")
 REFERENCE_KEYS = ("references", "reference", "target", "snippet")
+_TEXTS = ("source", "code_prefix", "code_suffix")
+_LABELS = ("id", "group", "task_id", "entry_point")
 # What a row carries into a file of predictions, so that the file can be scored alone.
-CARRIED = ("id", "group", "tests", "tolerance", "several_answers", "task_id")
+CARRIED = (*_LABELS, *_TEXTS, "tests", "public_tests", "tolerance", "several_answers")
 # What may have read the answers while a prediction was made.
 ORACLES = ("rerank", "masks", "rerank+masks")
+_INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
+
+
+class WholeProgram(str):
+    """A prediction that is run as it is, without its row's `code_prefix`."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,20 @@ class ScoredRow:
     several_answers: bool | None = None
     task_id: str = ""
     oracle: str = ""
+    source: str = ""
+    public_tests: Any = None
+    entry_point: str = ""
+    code_prefix: str = ""
+    code_suffix: str = ""
+
+    def program(self, answer: str) -> str:
+        """What is run. A prefix that stops in the middle of a line cannot go before a function that repeats it."""
+        repeats = self.code_prefix[-1:] != "\n" and f"\ndef {self.entry_point}(" in f"\n{answer}"
+        if isinstance(answer, WholeProgram) or repeats:
+            return answer
+        code = self.code_prefix + answer + self.code_suffix
+        # ODEX indents its prompts by tabs, and its harness takes one for four spaces.
+        return _INDENT.sub(lambda indent: indent[0].expandtabs(4), code) if "\n\t" in self.code_prefix else code
 
 
 def texts_of(value: Any, name: str, place: str) -> tuple[str, ...]:
@@ -46,141 +64,33 @@ def references_of(value: Any, place: str) -> tuple[str, ...]:
     return tuple(text for text in texts_of("" if value is None else value, "reference", place) if text.strip())
 
 
-def scored_row(place: str, row: Mapping[str, Any], reference_keys: Sequence[str] = REFERENCE_KEYS) -> ScoredRow:
+def _samples(values: Mapping[str, Any], keys: Sequence[str], place: str) -> tuple[str, ...]:
+    if key := next((key for key in map(folded, keys) if key in values), None):
+        return tuple(map(WholeProgram if key == "solution" else str, texts_of(values[key], "prediction", place)))
+    if not {"code", "signature", "task_id"} <= values.keys():
+        return ()
+    # AixBench's own file, whose `code` may be only what follows the signature.
+    code = checked_text(values["code"] or "{\n}", "prediction", place)
+    return (f"{values['signature']} {code}" if code.lstrip().startswith(("{", "throws")) else code,)
+
+
+def scored_row(
+    place: str,
+    row: Mapping[str, Any],
+    reference_keys: Sequence[str] = REFERENCE_KEYS,
+    prediction_keys: Sequence[str] = PREDICTION_KEYS,
+) -> ScoredRow:
     values = {folded(key): value for key, value in row.items()}
-    prediction = next((key for key in PREDICTION_KEYS if key in values), None)
     reference = next((key for key in map(folded, reference_keys) if key in values), None)
+    texts: dict[str, Any] = {key: values[key] for key in _TEXTS if isinstance(values.get(key), str)}
     return ScoredRow(
         place,
-        texts_of(values[prediction], "prediction", place) if prediction else (),
+        _samples(values, prediction_keys, place),
         references_of(values[reference], place) if reference else (),
         tests=values.get("tests"),
         tolerance=values.get("tolerance"),
         several_answers=label_of(values.get("several_answers")).lower() in ("true", "1") or None,
-        **{key: label_of(values.get(key)) for key in ("id", "group", "task_id")},
+        public_tests=values.get("public_tests"),
+        **texts | {key: label_of(values.get(key)) for key in _LABELS},
         oracle=oracle if (oracle := values.get("oracle")) in ORACLES else "",
     )
-
-
-def _table(path: Path, keys: Sequence[str]) -> list[RawRow]:
-    from sagkit.data.files import read_records
-
-    errors = []
-    for key in keys:
-        try:
-            records = read_records(path, Columns(source=key, target=None))
-        except SagkitError as error:
-            errors.append(error)
-            continue
-        return [
-            RawRow(place, {name: _cell(name, value, place) for name, value in row.items()}) for place, row in records
-        ]
-    broken = [error for error in errors if "has no column" not in str(error)]
-    raise broken[0] if broken else SagkitError(f"{path} has none of the columns {', '.join(keys)}. Rename one.")
-
-
-def _cell(name: str, value: Any, place: str) -> Any:
-    """A CSV file holds several references as a JSON list. One reference may look like a list, and is text."""
-    if folded(name) == "references" and isinstance(value, str) and value.startswith('["'):
-        return json_values(value, place)[0][1]
-    return value
-
-
-def _is_json_lines(text: str, keys: Sequence[str]) -> bool:
-    with suppress(SagkitError):
-        return text.startswith('{"') and any(key in json_values(text.partition("\n")[0], "")[0][1] for key in keys)
-    return False
-
-
-def _records(path: Path, keys: Sequence[str]) -> list[RawRow]:
-    if not path.is_file():
-        raise SagkitError(f"There is no file {path}." + (" Give a dataset with --data." if path.is_dir() else ""))
-    suffix = format_of(path)
-    if suffix in (".csv", ".tsv", ".parquet"):
-        return _table(path, keys)
-    text = read_text(path, str(path), may_be_empty=True)
-    if suffix in SUFFIXES or _is_json_lines(text, keys):
-        values = [(f"{path}, line {line}", value) for line, value in json_values(text, str(path))]
-        # In JSON Lines, a list of texts is one row's samples or references. A list of objects can only be the rows.
-        whole = values[0][1] if len(values) == 1 else None
-        if isinstance(whole, list) and (suffix == ".json" or all(isinstance(row, dict) for row in whole)):
-            values = [(f"{path}, row {number}", value) for number, value in enumerate(whole, start=1)]
-    else:
-        values = [(f"{path}, line {number}", line) for number, line in enumerate(split_lines(text), start=1) if text]
-    if not values:
-        raise SagkitError(f"{path} is empty.")
-    return [RawRow(place, value if isinstance(value, dict) else {keys[0]: value}) for place, value in values]
-
-
-def read_predictions(path: Path) -> list[ScoredRow]:
-    """Rows that repeat an `id` or `task_id` are samples for one row."""
-    items: dict[object, ScoredRow] = {}
-    for number, (place, row) in enumerate(_records(path, PREDICTION_KEYS)):
-        item = scored_row(place, row)
-        if not item.samples:
-            raise SagkitError(f'{place} has no prediction. Its keys are {str(list(row))[:200]}; write "" for none.')
-        key = item.id or item.task_id or number
-        items[key] = replace(items[key], samples=items[key].samples + item.samples) if key in items else item
-    return list(items.values())
-
-
-def _is_blank_line(item: ScoredRow) -> bool:
-    return not ("".join(item.samples).strip() or item.references or item.id or item.task_id or item.tests)
-
-
-def _trimmed(items: Sequence[ScoredRow], length: int) -> list[ScoredRow]:
-    """Without the blank lines that an editor left after the first `length` rows."""
-    kept = list(items)
-    while len(kept) > length and _is_blank_line(kept[-1]):
-        kept.pop()
-    return kept
-
-
-def read_references(paths: Sequence[Path], column: str | None = None) -> list[ScoredRow]:
-    """The rows of one or more aligned files. A blank line gives its row no reference from that file."""
-    keys = (column,) if column else REFERENCE_KEYS
-    files = [[scored_row(place, row, keys) for place, row in _records(path, keys)] for path in paths]
-    length = max(len(_trimmed(items, 1)) for items in files)
-    files = [_trimmed(items, length) for items in files]
-    for path, items in zip(paths, files, strict=True):
-        if len(items) != length:
-            raise SagkitError(f"{path} has {len(items):,} rows, and another file of references has {length:,}.")
-    return [
-        replace(same[0], samples=(), references=tuple(code for item in same for code in item.references))
-        for same in zip(*files, strict=True)
-    ]
-
-
-def _in_order(predictions: Sequence[ScoredRow], rows: Sequence[ScoredRow], name: str) -> Sequence[ScoredRow]:
-    for key in ("id", "task_id"):
-        if all(getattr(item, key) for item in (*predictions, *rows)):
-            known = {getattr(item, key): item for item in predictions}
-            if missing := [row for row in rows if getattr(row, key) not in known]:
-                raise SagkitError(
-                    f"{name} has no prediction for {len(missing):,} row(s), such as the {key} "
-                    f"{getattr(missing[0], key)!r}. To pair rows by their order instead, remove its {key}s."
-                )
-            return [known[getattr(row, key)] for row in rows] if len(known) == len(rows) else predictions
-    return predictions
-
-
-def match_rows(predictions: Sequence[ScoredRow], rows: Sequence[ScoredRow], name: str) -> list[ScoredRow]:
-    """`rows` with their predictions: by id where both have one, or else by position."""
-    kept = _in_order(_trimmed(predictions, len(rows)), rows, name)
-    if len(kept) != len(rows):
-        raise SagkitError(
-            f"{name} has {len(predictions):,} predictions for {len(rows):,} references. An empty line is an empty "
-            "prediction, and code of several lines needs JSON Lines."
-        )
-    if len(kept) < len(predictions):
-        note(
-            f"{name}: the last {len(predictions) - len(kept)} blank line(s) are past the references, and are not rows."
-        )
-    return [
-        replace(
-            row,
-            samples=predicted.samples,
-            **{key: getattr(predicted, key) for key in CARRIED if getattr(row, key) in (None, "")},
-        )
-        for row, predicted in zip(rows, kept, strict=True)
-    ]

@@ -6,14 +6,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import progress, warn
 from sagkit.execution import aixbench
-from sagkit.execution.judge import judge, read_tests
+from sagkit.execution.judge import Judge
+from sagkit.execution.python_tests import are_plain, imported_libraries, last_function
 from sagkit.execution.settings import Execution
+from sagkit.execution.tests import read_tests
 from sagkit.execution.toolchain import Toolchain
 from sagkit.execution.verdicts import VERDICTS, Verdict
 from sagkit.metrics.items import ScoredRow
@@ -37,23 +38,64 @@ class TestRunner:
     def __init__(self, settings: Execution, language: str, items: Sequence[ScoredRow]) -> None:
         self._settings = settings
         self._clone = settings.aixbench and settings.aixbench.expanduser()
-        self._tests: list[Any] = [
-            aixbench.task_of(self._clone, item.task_id, item.place)
-            if self._clone
-            else read_tests(None if item.several_answers else item.tests, item.tolerance, language, item.place)
-            for item in items
-        ]
-        self._tested = [row for row, tests in enumerate(self._tests) if tests is not None]
-        if not self._tested:
+        self._tests: list[Any] = [self._tests_of(item, language) for item in items]
+        if not any(self._tests):
             raise SagkitError(
                 "No row has `tests` with one valid output. Add them; or for AixBench, add --aixbench CLONE."
             )
-        if untested := len(items) - len(self._tested):
-            warn(f"{untested} of {len(items)} rows have no tests or several valid outputs, and are left out of pass@k.")
+        if untested := self._tests.count(None):
+            warn(
+                f"{untested} of {len(items)} rows have no usable tests or several valid outputs, and pass@k omits them."
+            )
+        self._toolchain = Toolchain(language, settings)
+        self._missing = self._leave_out_missing_libraries(items) if language == "python" else {}
+        self._tested = [row for row, tests in enumerate(self._tests) if tests is not None]
         if settings.check_references and not any(item.references for item in items):
             raise SagkitError("There are no references to run. Leave out --check-references.")
-        self._toolchain = Toolchain(language, settings)
         self._known: dict[tuple[int, str], Verdict] = {}
+        self._refuse_empty_passes(items)
+
+    def _tests_of(self, item: ScoredRow, language: str) -> Any:
+        if self._clone:
+            return aixbench.task_of(self._clone, item.task_id, item.place)
+        entry_point = item.entry_point or last_function(item.program("".join(item.references[:1])))
+        return read_tests(
+            None if item.several_answers else item.tests, item.tolerance, language, item.place, entry_point
+        )
+
+    def _leave_out_missing_libraries(self, items: Sequence[ScoredRow]) -> dict[str, list[str]]:
+        """No program could pass such a row, so it must not count as failed. Returns the rows, by library."""
+        missing: dict[str, list[str]] = {}
+        for row, (item, tests) in enumerate(zip(items, self._tests, strict=True)):
+            code = (
+                "\n".join([item.code_prefix, *(test for test in tests.assertions if "import" in test)]) if tests else ""
+            )
+            for name in sorted(imported_libraries(code) - {"answer", "solution", "main", "__main__"}):
+                if not self._toolchain.has_library(name):
+                    missing.setdefault(name, []).append(item.id or item.task_id or f"row {row + 1}")
+                    self._tests[row] = None
+        if missing:
+            named = "; ".join(f"{name} ({', '.join(rows)})" for name, rows in sorted(missing.items()))
+            message = (
+                f"Some rows need a library that programs cannot import: {named}. Install it, and add --library NAME."
+            )
+            if not any(self._tests):
+                raise SagkitError(message)
+            warn(f"{message} They are left out of pass@k.")
+        return missing
+
+    def _refuse_empty_passes(self, items: Sequence[ScoredRow]) -> None:
+        empty = [
+            (row, items[row].program(""))
+            for row in self._tested
+            if not self._clone
+            and not any(output.strip() for _, output in self._tests[row].streams)
+            and (items[row].code_prefix or not are_plain(self._tests[row].assertions))
+        ]
+        self._judge_all(empty)
+        if passed := [items[row].place for row, code in empty if self._known[row, code].verdict == "passed"]:
+            others = f" So do those of {len(passed) - 1} more: {', '.join(passed[1:6])}." if passed[1:] else ""
+            raise SagkitError(f"{passed[0]}: an empty program passes its tests. Mend or remove them.{others}")
 
     def signature(self) -> dict[str, Any]:
         settings = self._settings
@@ -62,12 +104,13 @@ class TestRunner:
             "tests": "aixbench" if self._clone else len(self._tested),
             "limits": f"{settings.timeout:g}s,{settings.memory}MiB,{settings.processes}p,{settings.output}MiB",
             "tolerance": f"{settings.tolerance:g}",
+            **({"libraries": ",".join(sorted(settings.libraries))} if settings.libraries else {}),
         }
 
     def _judge_all(self, answers: Iterable[tuple[int, str]]) -> None:
         new = [answer for answer in dict.fromkeys(answers) if answer not in self._known]
         with ExitStack() as stack:
-            verdict_on: Callable[[str, Any], Verdict] = partial(judge, self._toolchain)
+            verdict_on: Callable[[str, Any], Verdict] = stack.enter_context(Judge(self._toolchain))
             if self._clone and new:
                 verdict_on = stack.enter_context(
                     aixbench.prepared(self._toolchain, self._clone, set(self._tests))
@@ -75,14 +118,18 @@ class TestRunner:
             cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
             pool = ThreadPoolExecutor(self._settings.jobs or min(cores or 1, 16))
             stack.callback(pool.shutdown, cancel_futures=True)
+            stack.push(lambda error, *_: self._toolchain.cancelled.set() if error else None)
             advance = stack.enter_context(progress("running", len(new)))
             verdicts = pool.map(lambda answer: verdict_on(answer[1], self._tests[answer[0]]), new)
             for answer, verdict in zip(new, verdicts, strict=True):
                 self._known[answer] = verdict
                 advance(1)
 
+    def _verdict(self, items: Sequence[ScoredRow], row: int, code: str) -> Verdict:
+        return self._known[row, items[row].program(code)]
+
     def _reference_check(self, items: Sequence[ScoredRow]) -> ReferenceCheck:
-        checked = [(row, self._known[row, code]) for row in self._tested for code in items[row].references]
+        checked = [(row, self._verdict(items, row, code)) for row in self._tested for code in items[row].references]
         failed = [FailedReference(row=row + 1, **vars(one)) for row, one in checked if one.verdict != "passed"]
         if failed:
             warn(f"{len(failed)} of {len(checked)} references fail, so the tests, limits or toolchain are at fault.")
@@ -98,12 +145,12 @@ class TestRunner:
                     "Give `prediction` as a list, or lower --k."
                 )
         self._judge_all(
-            (row, code)
+            (row, items[row].program(code))
             for row in self._tested
             for code in (*items[row].samples, *(items[row].references if settings.check_references else ()))
         )
         rows = [
-            [] if tests is None else [self._known[row, code] for code in item.samples]
+            [] if tests is None else [self._verdict(items, row, code) for code in item.samples]
             for row, (item, tests) in enumerate(zip(items, self._tests, strict=True))
         ]
         counts = [(len(row), sum(one.verdict == "passed" for one in row)) for row in rows]
@@ -111,8 +158,12 @@ class TestRunner:
             f"pass@{k}": mean_of([pass_at(k, samples, passed) if samples else None for samples, passed in counts])
             for k in sorted({1, *settings.k})
         }
+        if lacking := {one.detail for row in rows for one in row if one.detail.startswith("ModuleNotFoundError")}:
+            warn(f"Some programs failed for want of a library, which --library can allow: {min(lacking)}.")
         return metrics, ExecutionReport(
             **_counts(verdict for row in rows for verdict in row),
+            tests=None if self._clone else sum(len(t.streams) + len(t.assertions) for t in self._tests if t),
+            missing_libraries=self._missing,
             untested_rows=len(items) - len(self._tested),
             references=self._reference_check(items) if settings.check_references else None,
             verdicts=rows,

@@ -4,14 +4,15 @@ import re
 import string
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from itertools import chain
-from operator import or_
 from typing import NamedTuple
 
 import numpy as np
 
 from sagkit.core.errors import SagkitError, choices
+from sagkit.languages.lexers import same_tokens
+from sagkit.languages.syntax import same_python
 from sagkit.metrics.significance import Floats, Metric, mean_of, ratio
 
 _ORDERS = 4
@@ -44,13 +45,14 @@ def _mariancg_key(code: str) -> str:
 
 class _Protocol(NamedTuple):
     tokens: Callable[[str], list[str]]
-    exact_key: Callable[[str], object]
+    exact_key: Callable[[str], object] | None  # None compares the language's real tokens.
     by_sentence: bool
     smoothing: int
 
 
 _PROTOCOLS = {
     "conala": _Protocol(code_tokens, code_tokens, by_sentence=False, smoothing=0),
+    "strict": _Protocol(code_tokens, None, by_sentence=False, smoothing=0),
     "codexglue": _Protocol(str.split, str.strip, by_sentence=False, smoothing=1),
     "skcoder": _Protocol(code_tokens, code_tokens, by_sentence=True, smoothing=0),
     "mariancg": _Protocol(_mariancg_tokens, _mariancg_key, by_sentence=True, smoothing=1),
@@ -59,7 +61,10 @@ _PROTOCOLS = {
 
 def _statistics(prediction: list[str], answers: Sequence[list[str]]) -> list[int]:
     """A row's matched and possible n-grams of each order, then its shortest reference's length."""
-    allowed = reduce(or_, map(_ngrams, answers))
+    allowed = _ngrams(answers[0])
+    for answer in answers[1:]:  # Counter's `|=` would go over all that it holds for each reference.
+        for ngram, count in _ngrams(answer).items():
+            allowed[ngram] = max(allowed[ngram], count)
     matched, possible = [0] * _ORDERS, [0] * _ORDERS
     for ngram, count in _ngrams(prediction).items():
         matched[len(ngram) - 1] += min(count, allowed[ngram])
@@ -78,13 +83,34 @@ def check_protocol(protocol: str) -> None:
         raise SagkitError(f"There is no protocol called {protocol!r}. {choices(protocol, _PROTOCOLS)}")
 
 
-def text_metrics(predictions: Sequence[str], references: Sequence[Sequence[str]], protocol: str) -> dict[str, Metric]:
+def text_metrics(
+    predictions: Sequence[str], references: Sequence[Sequence[str]], protocol: str, language: str | None = None
+) -> dict[str, Metric]:
     tokens, key, by_sentence, smoothing = _PROTOCOLS[protocol]
     rows = list(zip(predictions, references, strict=True))
+
+    def matches(code: str, answers: Sequence[str]) -> bool:
+        return key(code) in map(key, answers) if key else any(same_tokens(code, one, language) for one in answers)
+
     # A blank prediction earns nothing, though MarianCG's script would give it an empty token and smooth that.
     counts = [_statistics(tokens(code) if code.strip() else [], list(map(tokens, row))) for code, row in rows]
     bleu = Metric(np.array(counts, np.float64), partial(_bleu, smoothing=smoothing))
     return {
         "bleu": mean_of((bleu.value(bleu.statistics) / 100).tolist()) if by_sentence else bleu,
-        "exact_match": mean_of([bool(code.strip()) and key(code) in map(key, row) for code, row in rows]),
+        "exact_match": mean_of([bool(code.strip()) and matches(code, row) for code, row in rows]),
     }
+
+
+def false_matches(
+    predictions: Sequence[str], references: Sequence[Sequence[str]], exact_match: Metric, language: str | None
+) -> list[int]:
+    """The rows that count as exact matches, and are other programs than any of their references."""
+    return [
+        row
+        for row in np.flatnonzero(exact_match.statistics[:, 0]).tolist()
+        if not any(
+            same_tokens(predictions[row], code, language)
+            or (language in (None, "python") and same_python(predictions[row], code))
+            for code in references[row]
+        )
+    ]

@@ -17,6 +17,8 @@ class ReferenceCheck(VerdictCounts):
 
 
 class ExecutionReport(VerdictCounts):
+    tests: int | None = None
+    missing_libraries: dict[str, list[str]] = {}
     untested_rows: int
     references: ReferenceCheck | None
     verdicts: list[list[Verdict]]

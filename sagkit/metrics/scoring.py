@@ -8,10 +8,11 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from sagkit.core.errors import SagkitError
+from sagkit.core.progress import warn
 from sagkit.core.records import returns_dict
 from sagkit.languages.table import LANGUAGE_NAMES, checked_language
 from sagkit.metrics.items import ScoredRow, references_of, texts_of
-from sagkit.metrics.protocols import check_protocol, text_metrics
+from sagkit.metrics.protocols import check_protocol, false_matches, text_metrics
 from sagkit.metrics.results import Scores
 from sagkit.metrics.significance import Metric, bootstrap, interval
 
@@ -59,7 +60,7 @@ class Scorer:
         self.language = "java" if execute and execute.aixbench else language and checked_language(language)
         if (execute or unadjusted) and not self.language:
             raise SagkitError(f"--execute and --unadjusted need --language: {LANGUAGE_NAMES}.")
-        self._rows = rows
+        self._rows, self.warns = rows, True
         self._references = [row.references or ("",) for row in rows] if any(row.references for row in rows) else []
         if not (self._references or execute):
             raise SagkitError(
@@ -89,6 +90,13 @@ class Scorer:
             fields |= codebleu_signature(self.language)
         if self._test_runner:
             fields |= self._test_runner.signature()
+            if any(
+                test in row.tests
+                for row in self._rows
+                if isinstance(row.tests, list)
+                for test in row.public_tests or ()
+            ):
+                fields["public"] = "scored"  # A system may have seen tests that score it.
             fields["tests"] = (
                 f"{fields['tests']}-{_digest([(row.tests, row.tolerance, row.task_id) for row in self._rows])}"
             )
@@ -99,7 +107,9 @@ class Scorer:
     def measure(self, samples: Sequence[Sequence[str]]) -> tuple[dict[str, Metric], Scores]:
         """Each metric's statistics by group, and the details that go with the scores."""
         firsts = [row[0] for row in samples]
-        metrics = text_metrics(firsts, self._references, self.protocol) if self._references else {}
+        metrics = text_metrics(firsts, self._references, self.protocol, self.language) if self._references else {}
+        if self.warns and metrics:
+            self._warn_of_false_matches(firsts, metrics["exact_match"])
         details = Scores()
         if self.language and self._references:
             from sagkit.metrics.codebleu import codebleu
@@ -113,6 +123,14 @@ class Scorer:
             passes, details.execution = self._test_runner.run(items)
             metrics |= passes
         return {name: measure.by_group(self._groups) for name, measure in metrics.items()}, details
+
+    def _warn_of_false_matches(self, predictions: Sequence[str], exact_match: Metric) -> None:
+        if rows := false_matches(predictions, self._references, exact_match, self.language):
+            warn(
+                f"The protocol {self.protocol} counts {len(rows):,} prediction(s) as exact matches, though they differ "
+                "from their references in indentation, quotes or other tokens. --protocol strict tells them apart. "
+                f"The first: {self._rows[rows[0]].place}."
+            )
 
     def report(self, metrics: Mapping[str, Metric], details: Scores) -> Scores:
         values = {"bleu": None, "exact_match": None} | {name: measure.score() for name, measure in metrics.items()}

@@ -40,7 +40,7 @@ def _ngram_parts(predictions: Sequence[str], references: Sequence[Sequence[str]]
         closest += min((abs(len(answer) - len(words)), len(answer)) for answer in answers)[1]
         for order in ORDERS:
             written, wanted = ngrams(words, order), [ngrams(answer, order) for answer in answers]
-            precision[order - 1] += (written & reduce(or_, wanted)).total(), max(1, written.total())
+            precision[order - 1] += reduce(or_, (grams & written for grams in wanted)).total(), max(1, written.total())
             for grams in wanted:
                 recall[order - 1] += weighted_total(grams & written, language), max(1, weighted_total(grams, language))
     return [_bleu(precision, length, closest), _bleu(recall, length, _WEIGHTED_LENGTH * len(predictions))]

@@ -2,12 +2,13 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import load_model
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
 from transformers.utils import logging
 
@@ -78,11 +79,32 @@ def read_tokenizer(name: str | Path) -> Any:
 
 def read_config(name: str | Path) -> Any:
     """A model's configuration, without the settings by which it could have transformers fetch and run a kernel."""
+    if isinstance(name, Path) and not (name / "config.json").is_file():
+        raise ValueError("it has no config.json" if name.is_dir() else "there is no such folder")
     config = AutoConfig.from_pretrained(name, trust_remote_code=False)
     config._attn_implementation = config._experts_implementation = None  # noqa: SLF001
     if getattr(config, "quantization_config", None):
         raise ValueError("it is quantized, and sagkit trains whole weights")
     return config
+
+
+def _check_fit(model: Any, tokenizer: Any, loading: Mapping[str, Any]) -> None:
+    """transformers fills a weight that is missing with random numbers, and only logs it."""
+    is_ours = hasattr(model.config, "sagkit")
+    # A bare encoder is often cut from a model with other heads, so it has weights to spare, and no pooler.
+    missing = [key for key in loading["missing_keys"] if "pooler" not in key]
+    if missing or (is_ours and loading["unexpected_keys"]):
+        example = min(missing or loading["unexpected_keys"])
+        raise ValueError(f"its weights do not fit its config.json, which {'needs' if missing else 'lacks'} {example}")
+    if is_ours and len(tokenizer) > model.config.vocab_size:
+        raise ValueError(f"its tokenizer has {len(tokenizer):,} entries, and its weights {model.config.vocab_size:,}")
+
+
+def load_weights(network: torch.nn.Module, file: Path) -> None:
+    try:
+        load_model(network, file)
+    except RuntimeError as error:
+        raise ValueError("its weights do not fit its config.json") from error
 
 
 def read_checkpoint(
@@ -101,9 +123,15 @@ def read_checkpoint(
         tokenizer = read_tokenizer(name)
         kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModel
         # By default transformers swaps layers for kernels that it downloads from the Hub.
-        model = kind.from_pretrained(
-            name, config=config, dtype=torch.float32, trust_remote_code=False, use_kernels=False
+        model, loading = kind.from_pretrained(
+            name,
+            config=config,
+            dtype=torch.float32,
+            trust_remote_code=False,
+            use_kernels=False,
+            output_loading_info=True,
         )
+        _check_fit(model, tokenizer, loading)
     for key, parameter in model.named_parameters():
         # Loading unfreezes Marian's sinusoidal positions, but saving leaves them out.
         if key in (getattr(model, "_keys_to_ignore_on_save", None) or ()):

@@ -9,7 +9,6 @@ from typing import Any, Literal, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import load_model
 from torch import Tensor, nn
 from transformers.utils import cached_file
 
@@ -18,7 +17,7 @@ from sagkit.core.progress import progress
 from sagkit.engine.encoder import batch_tokens, hidden_states, verify_encoder
 from sagkit.engine.forward import ForwardConfig
 from sagkit.models.batches import IGNORE_INDEX, padded, run_in_batches
-from sagkit.models.checkpoint import loading_errors, position_limit, read_checkpoint, read_tokenizer
+from sagkit.models.checkpoint import load_weights, loading_errors, position_limit, read_checkpoint, read_tokenizer
 from sagkit.models.device import get_device, inference
 from sagkit.models.encoder import WEIGHTS, bare_encoder, save_network, untrained_base
 
@@ -100,7 +99,7 @@ class Embedder:
     def open(cls, folder: Path) -> Self:
         with loading_errors(folder):
             embedder = cls(untrained_base(folder), read_tokenizer(folder))
-            load_model(embedder.towers, folder / WEIGHTS)
+            load_weights(embedder.towers, folder / WEIGHTS)
         return embedder.verified()
 
     def verified(self) -> Self:

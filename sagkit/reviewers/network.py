@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from safetensors.torch import load_model
 from torch import nn
 
 from sagkit.core.processes import sharded
@@ -15,7 +14,7 @@ from sagkit.engine.encoder import batch_tokens, hidden_states, verify_encoder
 from sagkit.engine.families import has_fast_path
 from sagkit.engine.forward import ForwardConfig
 from sagkit.models.batches import IGNORE_INDEX, Example, bucketed_width, padded, run_in_batches
-from sagkit.models.checkpoint import loading_errors, position_limit, read_checkpoint, read_tokenizer
+from sagkit.models.checkpoint import load_weights, loading_errors, position_limit, read_checkpoint, read_tokenizer
 from sagkit.models.device import get_device, inference
 from sagkit.models.encoder import WEIGHTS, bare_encoder, save_network, untrained_base
 from sagkit.models.factory import resolve_checkpoint
@@ -63,7 +62,7 @@ class TrainedReviewer:
     def open(cls, folder: Path) -> Self:
         with loading_errors(folder):
             reviewer = cls(untrained_base(folder), CodeTokenizer(read_tokenizer(folder)))
-            load_model(reviewer.model, folder / WEIGHTS)
+            load_weights(reviewer.model, folder / WEIGHTS)
         verify_encoder(reviewer.model.encoder, reviewer.tokenizer.pad)
         return reviewer
 

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sagkit.core.errors import SagkitError, choices
 from sagkit.core.records import returns_dict
 from sagkit.core.storage import read_manifest
-from sagkit.data.record import language_of, record_of
-from sagkit.metrics.items import CARRIED, ScoredRow, match_rows, read_predictions, read_references, scored_row
+from sagkit.data.record import language_of, protocol_for, record_of
+from sagkit.metrics.files import read_predictions, read_references
+from sagkit.metrics.items import CARRIED, ScoredRow, scored_row
+from sagkit.metrics.matching import match_rows, merge_samples
 from sagkit.metrics.results import Comparison, Difference, Scores, SystemScores
 from sagkit.metrics.scoring import RESAMPLES, Scorer, require_references
 from sagkit.metrics.significance import bootstrap, interval, paired_p_value
@@ -49,15 +51,15 @@ def scored_rows(data: "DatasetDict", split: str) -> list[ScoredRow]:
     return [scored_row(f"The {split} row {row['id']!r}", row) for row in carried_columns(data, split)]
 
 
-def _system(given: str | Path, split: str | None) -> _System:
+def _system(given: str | Path, split: str | None, columns: tuple[str | None, str | None]) -> _System:
     path = Path(given).expanduser()
     if not path.is_dir():
-        return _System(str(given), read_predictions(path), {})
-    read_manifest(path, "run")
-    files = [path / "predictions" / f"{name}.jsonl" for name in ([split] if split else ["test", "validation"])]
-    file = next((file for file in files if file.is_file()), None)
+        return _System(str(given), read_predictions(path, *columns), {})
+    scored = read_manifest(path, "run").get("scores", {})
+    splits = [split] if split else sorted(["test", "validation"], key=lambda name: name not in scored)
+    file = next(filter(Path.is_file, (path / "predictions" / f"{name}.jsonl" for name in splits)), None)
     if file is None:
-        raise SagkitError(f"{path} has no {files[0].stem} predictions. Write some with `sagkit evaluate -o FILE`.")
+        raise SagkitError(f"{path} has no {splits[0]} predictions. Write some with `sagkit evaluate -o FILE`.")
     return _System(str(given), read_predictions(file), read_manifest(path / "data", "dataset")["record"])
 
 
@@ -73,15 +75,18 @@ def _embedded_rows(systems: Sequence[_System], execute: "Execution | None") -> l
 
         return read_references([execute.aixbench.expanduser() / TASKS_FILE])
     first = (complete or systems)[0]
+    rows = merge_samples(first.items)
+    if not first.record:
+        require_references(rows)
     for system in complete[1:]:
-        echoes = [replace(item, samples=item.references) for item in system.items]
-        for row in match_rows(echoes, first.items, system.name):
+        echoes = [replace(item, samples=item.references) for item in merge_samples(system.items)]
+        for row in match_rows(echoes, rows, system.name):
             if set(map(str.strip, row.samples)) != set(map(str.strip, row.references)):
                 raise SagkitError(
                     f"{first.name} and {system.name} were not tested on the same rows: their references differ at "
                     f"{row.place}. Evaluate both on one dataset with `sagkit evaluate --data DATA -o FILE`."
                 )
-    return first.items
+    return rows
 
 
 def _prepared(
@@ -93,13 +98,16 @@ def _prepared(
     options: dict[str, Any],
 ) -> tuple[Scorer, list[list[tuple[str, ...]]], list[str]]:
     """The scorer for the systems' common rows, each system's samples in their order, and any oracle that it had."""
-    if (references and data is not None) or (reference_column and not references):
-        raise SagkitError("Give --references or --data, not both. --reference-column goes with --references.")
+    if data is not None and (references or reference_column):
+        raise SagkitError("Give --references or --data, not both. For --data, name the column with --target-column.")
+    columns = options.pop("prediction_column", None), None if references else reference_column
     options = {"protocol": None, "language": None, "resamples": RESAMPLES, "execute": None} | options
-    systems = [_system(one, split) for one in given]
+    systems = [_system(one, split, columns) for one in given]
     records = [system.record for system in systems if system.record]
     if data is not None:
-        rows, records = scored_rows(data, split_of(data, split)), [record_of(data)]
+        of_runs = next((record["protocol"] for record in records if record["protocol"] != "strict"), "strict")
+        record = record_of(data)
+        rows, records = scored_rows(data, split_of(data, split)), [record | {"protocol": protocol_for(record, of_runs)}]
     elif references:
         rows = read_references(_paths(references), reference_column)
         require_references(rows)
@@ -107,6 +115,8 @@ def _prepared(
         rows = _embedded_rows(systems, options["execute"])
     aligned = [match_rows(system.items, rows, system.name) for system in systems]
     protocols = {options["protocol"] or record["protocol"] for record in records} or {options["protocol"] or "conala"}
+    if protocols == {"strict", "conala"}:  # Runs on the same data, from before and after `strict` was the default.
+        protocols = {"conala"}
     if len(protocols) > 1:
         raise SagkitError(f"The runs' data have the protocols {sorted(protocols)}. Choose one with --protocol.")
     options["protocol"] = protocols.pop()
@@ -128,6 +138,7 @@ def score_file(
     """`score` for a file of predictions, or a run's stored ones. It takes `score`'s keywords, but for `tests`.
 
     References come from the `references` files, from a `split` of `data`, or from the predictions' own rows.
+    `prediction_column` and `reference_column` name their columns.
     """
     scorer, [samples], [oracle] = _prepared([predictions], references, reference_column, data, split, options)
     scores = scorer(samples)

@@ -49,14 +49,26 @@ class RunData:
         if self._given is None:
             self._given = as_trained(data, self._manifest)
 
+    @cached_property
+    def trained_on(self) -> DatasetDict | None:
+        """The run's own rows, whatever it retrieves from; or None for a pushed run that has none."""
+        if not self._published:
+            return self.splits if self._given is None else open_folder(self._folder.data)
+        if self._given is not None and (same := as_trained(self._given, self._manifest)):
+            return same
+        if self._published.memory:
+            return open_folder(self._folder.data)
+        data = load_named(self._published.dataset) if self._published.dataset else None
+        return data and (as_trained(data, self._manifest) or data)
+
     def with_held_out(self) -> DatasetDict:
         """The run's data with its held-out splits, which a pushed memory lacks."""
-        if self._published and self._given is None:
-            if not self._published.dataset:
-                raise SagkitError("A pushed run has no validation or test rows. Name some with --data.")
-            if self._published.memory:
-                return load_named(self._published.dataset)
-        return self.splits
+        data, published = self.trained_on, self._published
+        if published and published.dataset and data and set(data) == {"train"}:
+            return load_named(published.dataset)
+        if not data or set(data) == {"train"}:
+            raise SagkitError("A pushed run has no validation or test rows. Name some with --data.")
+        return data
 
     @cached_property
     def memory(self) -> RetrievalMemory:

@@ -8,7 +8,7 @@ from datasets import DatasetDict
 from sagkit.core.errors import SagkitError
 from sagkit.core.records import Json, returns_dict
 from sagkit.data.overlap import SplitComparison
-from sagkit.data.record import language_of, record_of
+from sagkit.data.record import language_of, protocol_for, record_of
 from sagkit.data.rows import column, has_answers
 from sagkit.execution.settings import Execution
 from sagkit.inference.predictor import Hits
@@ -28,12 +28,14 @@ def _subset_scores(scorer: Scorer, items: Sequence[ScoredRow], code: Sequence[st
     if not any(items[row].references for row in rows):
         return Scores(rows=len(rows), bleu=None, exact_match=None)
     subset = Scorer([items[row] for row in rows], protocol=scorer.protocol, language=scorer.language)
+    subset.warns = False
     scores = subset([[code[row]] for row in rows])
     return Scores.model_validate({"rows": len(rows), **scores.metrics(), "signature": scores.signature})
 
 
-def _prediction_rows(columns: Sequence[Json], traces: Sequence[Trace], scores: Scores) -> list[Json]:
+def prediction_rows(columns: Sequence[Json], traces: Sequence[Trace], scores: Scores | None = None) -> list[Json]:
     """Each row with its trace, and all that scoring it again needs."""
+    scores = scores or Scores()
     oracle = {"oracle": scores.oracle} if scores.oracle else {}
     rows = [{"id": row["id"], **trace.as_json(), **row, **oracle} for row, trace in zip(columns, traces, strict=True)]
     for row, verdicts in zip(rows, scores.execution.verdicts if scores.execution else (), strict=False):
@@ -42,9 +44,11 @@ def _prediction_rows(columns: Sequence[Json], traces: Sequence[Trace], scores: S
 
 
 def _unseen_rows(run: Run, data: DatasetDict, split: str) -> list[int]:
-    """The rows of which train has neither the source nor an answer."""
-    comparison = SplitComparison(DatasetDict(train=run.data["train"], test=data[split]))
-    seen = comparison.exact("source", "train", "test").held | comparison.exact("target", "train", "test").held
+    """The rows of which train and the memory have neither the source nor an answer."""
+    seen: set[int] = set()
+    for known in {id(splits): splits for splits in (run.rows.trained_on, run.data) if splits}.values():
+        comparison = SplitComparison(DatasetDict(train=known["train"], test=data[split]))
+        seen |= comparison.exact("source", "train", "test").held | comparison.exact("target", "train", "test").held
     return [row for row in range(len(data[split])) if row not in seen]
 
 
@@ -95,7 +99,7 @@ def evaluate(
     items = scored_rows(data, split)
     scorer = Scorer(
         items,
-        protocol=protocol or record["protocol"],
+        protocol=protocol or protocol_for(record, run.folder.data_record()["protocol"]),
         language=language or language_of(record) or language_of(run.folder.data_record()),
         resamples=resamples,
         seed=seed,
@@ -139,5 +143,5 @@ def evaluate(
         rounds=[score_round(traces, known, number, scorer.protocol) for number in range(config.max_rounds + 1)],
         floor=_subset_scores(scorer, items, top_hits, range(len(items))) if compared else None,
         unseen=_subset_scores(scorer, items, answers, _unseen_rows(run, data, split)) if compared else None,
-        predictions=_prediction_rows(carried_columns(data, split), traces, scores),
+        predictions=prediction_rows(carried_columns(data, split), traces, scores),
     )

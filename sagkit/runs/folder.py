@@ -19,7 +19,7 @@ from sagkit.core.storage import (
     new_file,
     read_json_lines,
     read_manifest,
-    remove_partial_folders,
+    remove_partial_writes,
     write_json_lines,
     write_manifest,
 )
@@ -113,7 +113,7 @@ class RunFolder:
         except Timeout:
             raise SagkitError(f"Another process is training in {self.path}. Wait for it, or stop it.") from None
         try:
-            remove_partial_folders(self.path)
+            remove_partial_writes(self.path)
             yield
         finally:
             lock.release()

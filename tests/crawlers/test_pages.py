@@ -53,6 +53,30 @@ def test_codenets_descriptions_are_marked_by_their_words(saved, name, count, tol
 
 
 @pytest.mark.parametrize(
+    ("words", "tolerance", "several"),
+    [
+        ("Find the least absolute difference of two of the 10^{-3} litre jars.", None, False),
+        ("The robot makes an error on 3 moves. Print the number of such ways.", None, False),
+        ("Visit the shops in any order, and print the least cost.", None, False),
+        ("Do not print any extra spaces.", None, False),
+        ("An absolute or relative error of up to 10<sup>-4</sup> is allowed.", 1e-4, False),
+        ("Your output is correct if its difference from the judge's is at most 0.001.", 1e-3, False),
+        ("If there are multiple sets of coins, any of them may be printed.", None, True),
+        ("Show one such sequence of moves.", None, True),
+        ("Your output is considered correct if the rows end up sorted.", None, True),
+    ],
+)
+def test_marks_come_only_from_what_is_said_of_the_output(words, tolerance, several):
+    problem = read_problem(f"<p>{words}</p>", "", "", "")
+    assert (problem.tolerance, problem.several_answers) == (tolerance, several)
+
+
+def test_a_line_break_element_ends_a_samples_line():
+    html = "<h3>Sample Input 1</h3><pre>5<br>6 <var>7</var><br/></pre><h3>Sample Output 1</h3><pre>8</pre>"
+    assert read_problem(html, "", "", "").samples[0][0] == "5\n6 7\n"
+
+
+@pytest.mark.parametrize(
     ("name", "first", "python"),
     [
         ("abc107_2019", ["4627045", "abc107_b", "user003", "C++14 (GCC 5.4.1)", "AC"], ["f.Language", "3023"]),

@@ -37,10 +37,19 @@ public class A {
     private static String rest(List<String> w) { return joinAll(w.subList(1, w.size())); }
     public static String joinAll(List<String> w) { return w.size() > 1 ? w.get(0) + S + rest(w) : w.get(0); }
 }"""
+OWN_FILE = """package com.aixcode.autoTest.generate.model;
+import com.aixcode.autoTest.GenerateMethodBase;
+import java.util.List;
+public class Model0 extends GenerateMethodBase {
+    static String comma() { return "Model0,".substring(6); }
+    public %s String joinAll(List<String> w) { return String.join(Model0.comma(), w); }
+}"""
 ANSWERS = {
     0: {
         'static String joinAll(List<String> w) { return w.stream().collect(Collectors.joining(",")); }': "passed",
-        CLASS: "passed",
+        CLASS.replace("+ S +", "+ A.S +"): "passed",
+        OWN_FILE % "": "passed",
+        OWN_FILE % "static": "compile_error",
         'public String joinAll(List<String> w) { return "static"; }': "wrong_answer",
         "public String joinAll(List<String> w) { System.exit(0); return null; }": "runtime_error",
         "public String joinAll(List<String> w) {": "compile_error",
@@ -78,7 +87,7 @@ def test_answers_run_against_the_clones_tests_and_leave_it_as_it_was(clone, tmp_
     result = score_file(tmp_path / "p.jsonl", execute=Execution(aixbench=clone))
     verdicts = [[one["verdict"] for one in row] for row in result["execution"]["verdicts"]]
     assert verdicts == [list(own.values()) for own in ANSWERS.values()]
-    assert (result["pass@1"], result["bleu"]) == (pytest.approx(100 * (2 / 5 + 2 / 3) / 2), None)
+    assert (result["pass@1"], result["bleu"]) == (pytest.approx(100 * (3 / 7 + 2 / 3) / 2), None)
     assert sorted(clone.rglob("*")) == before
 
 

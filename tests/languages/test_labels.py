@@ -69,3 +69,11 @@ def test_masked_drafts(draft, references, masked):
 def test_a_pair_too_long_to_align_is_refused():
     with pytest.raises(SagkitError, match="too long to align"):
         lcs_labels("(" * 70_000, [")" * 70_000])
+
+
+def test_a_line_in_the_wrong_block_is_marked_and_another_width_is_not():
+    answer = "for x in xs:\n    t += x\nprint(t)"
+    draft = answer.replace("print", "    print")
+    assert [draft[start:end] for start, end in mask_spans(draft, lcs_labels(draft, [answer]))] == ["print"]
+    assert all(lcs_labels(answer.replace("    ", "\t"), [answer]))
+    assert all(lcs_labels("case 1:\n  f();\n  g();\n", ["case 1:\n  f();\ng();\n"]))

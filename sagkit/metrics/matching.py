@@ -1,0 +1,90 @@
+"""Which prediction belongs to which row. Where that is not certain, it is an error."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note
+from sagkit.metrics.items import CARRIED, ScoredRow
+
+
+def without_last_blanks(rows: Sequence[ScoredRow], length: int) -> list[ScoredRow]:
+    """Without the blank lines that an editor left after the first `length` rows."""
+    kept = list(rows)
+    while len(kept) > length:
+        last = kept[-1]
+        if "".join(last.samples).strip() or last.references or last.id or last.task_id or last.tests or last.source:
+            break
+        kept.pop()
+    return kept
+
+
+def merge_samples(predictions: Sequence[ScoredRow], key: str | None = None) -> list[ScoredRow]:
+    """Rows that repeat an `id` or `task_id` are samples for one row, so they must agree in all else."""
+    groups: dict[object, list[ScoredRow]] = {}
+    for number, row in enumerate(predictions):
+        groups.setdefault(getattr(row, key) if key else row.id or row.task_id or number, []).append(row)
+    for name, (first, *others) in groups.items():
+        for other in others:
+            for part in ("references", "tests", "source"):
+                if getattr(other, part) and getattr(other, part) != getattr(first, part):
+                    raise SagkitError(
+                        f"{other.place} repeats the id {name!r} of {first.place}, with other {part}. Samples of one "
+                        "row share an id; give different rows different ones, or remove the ids."
+                    )
+    return [replace(rows[0], samples=tuple(code for row in rows for code in row.samples)) for rows in groups.values()]
+
+
+def _by_key(predictions: Sequence[ScoredRow], rows: Sequence[ScoredRow], name: str) -> Sequence[ScoredRow] | None:
+    ids = {row.id for row in rows} - {row.task_id for row in rows}
+    names_ids = any(row.task_id in ids for row in predictions if row.task_id)
+    for theirs, ours in (("id", "id"), ("task_id", "id" if names_ids else "task_id")):
+        given, wanted = [getattr(row, theirs) for row in predictions], [getattr(row, ours) for row in rows]
+        if not (all(given) and all(wanted)):
+            continue
+        if given == wanted:
+            return predictions
+        if len(set(wanted)) < len(wanted):
+            raise SagkitError(
+                f"Several rows share a {ours}, so {name} cannot be matched by it. Give each prediction its row's id, "
+                "or give one for each row, in the rows' order."
+            )
+        known = {getattr(row, theirs): row for row in merge_samples(predictions, theirs)}
+        if missing := [key for key in wanted if key not in known]:
+            raise SagkitError(
+                f"{name} has no prediction for {len(missing):,} row(s), such as the {ours} {missing[0]!r}. To pair "
+                f"rows by their order instead, remove its {theirs}s."
+            )
+        return [known[key] for key in wanted] if len(known) == len(rows) else list(known.values())
+    return None
+
+
+def _by_source(predictions: Sequence[ScoredRow], rows: Sequence[ScoredRow]) -> Sequence[ScoredRow]:
+    known, wanted = {row.source.strip(): row for row in predictions}, [row.source.strip() for row in rows]
+    is_certain = len(known) == len(predictions) == len(wanted) and known.keys() == set(wanted) and all(wanted)
+    return [known[source] for source in wanted] if is_certain else predictions
+
+
+def match_rows(predictions: Sequence[ScoredRow], rows: Sequence[ScoredRow], name: str) -> list[ScoredRow]:
+    """`rows` with their predictions: by id where both sides have one, or else by source, or else by position."""
+    kept = without_last_blanks(predictions, len(rows))
+    matched = _by_key(kept, rows, name) or _by_source(merge_samples(kept), rows)
+    if len(matched) != len(rows):
+        raise SagkitError(
+            f"{name} has {len(matched):,} predictions for {len(rows):,} references. An empty line is an empty "
+            "prediction, and code of several lines needs JSON Lines."
+        )
+    if len(kept) < len(predictions):
+        note(
+            f"{name}: the last {len(predictions) - len(kept)} blank line(s) are past the references, and are not rows."
+        )
+    sources, joined = {row.source.strip() for row in rows} - {""}, []
+    for row, predicted in zip(rows, matched, strict=True):
+        if row.source and predicted.source.strip() in sources and predicted.source.strip() != row.source.strip():
+            raise SagkitError(
+                f"The rows are out of order: {predicted.place} has another row's source than {row.place}. Give both "
+                "sides the same ids."
+            )
+        carried = {key: getattr(predicted, key) for key in CARRIED if getattr(row, key) in (None, "")}
+        joined.append(replace(row, samples=predicted.samples, **carried))
+    return joined

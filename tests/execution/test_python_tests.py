@@ -1,0 +1,74 @@
+"""A pass means that the tests ran and held, however they are written."""
+
+import pytest
+
+from sagkit import Execution, SagkitError, score
+
+RIGHT, WRONG = "def twice(x): return 2 * x", "def twice(x): return x"
+CASE = "import unittest\nclass Twice(unittest.TestCase):\n    def test_it(self): self.assertEqual(twice(2), 4)\n"
+STYLES = [
+    "def check(candidate):\n    assert candidate(2) == 4",
+    "def check(candidate):\n    assert candidate(2) == 4\ncheck(twice)",
+    "def test_it():\n    assert twice(2) == 4",
+    "def test_it():\n    assert twice(2) == 4\ndef test_it():\n    assert twice(0) == 0",
+    "def test_it():\n    return twice(2) == 4",
+    "async def test_it():\n    assert twice(2) == 4",
+    "def same(a, b):\n    assert a == b\ndef test_it():\n    same(twice(2), 4)",
+    "class TestIt:\n    def setup_method(self): self.x = 2\n    def test_it(self): assert twice(self.x) == 4",
+    CASE,
+    CASE + "unittest.main()",
+    CASE + "if __name__ == '__main__':\n    unittest.main(exit=False)",
+    "if __name__ == '__main__':\n    assert twice(2) == 4",
+    "twice(2) == 4",
+    "for x in range(3):\n    twice(x) == x + x",
+    "assert (twice(2) == 4, 'a message')",
+    "import sys\nsys.exit(twice(2) != 4)",
+    "from solution import twice as f\nassert f(2) == 4",
+]
+
+
+@pytest.fixture(autouse=True)
+def sandbox(needs):
+    needs("bwrap")
+
+
+def verdicts(samples, tests, **settings):
+    rows = len(tests)
+    result = score([samples] * rows, [RIGHT] * rows, language="python", tests=tests, execute=Execution(**settings))
+    return [[one["verdict"] for one in row] for row in result["execution"]["verdicts"]]
+
+
+def test_every_style_of_test_runs():
+    found = verdicts([RIGHT, WRONG], [[style] for style in STYLES])
+    assert dict(zip(STYLES, found, strict=True)) == {style: ["passed", "wrong_answer"] for style in STYLES}
+
+
+def test_a_program_that_leaves_early_has_not_passed():
+    ways = ["sys.exit()", "sys.exit(0)", "os._exit(0)", "quit()", "raise unittest.SkipTest", "os.kill(os.getpid(), 15)"]
+    forms = ["import os, sys, unittest\n%s", "import os, sys, unittest\ndef twice(x): %s"]
+    found = verdicts([form % way for form in forms for way in ways], [[style] for style in STYLES[::2]])
+    assert not any("passed" in row for row in found)
+
+
+@pytest.mark.parametrize(
+    ("tests", "message"),
+    [
+        (["assert True"], "an empty program passes"),
+        (["assert len([1]) == 1"], "an empty program passes"),
+        (["try:\n    assert twice(2) == 4\nexcept Exception:\n    pass"], "an empty program passes"),
+        ([{"input": "1", "output": "\n"}], "an empty program passes"),
+        (["print(twice(2))"], "check nothing"),
+        (["def test_it(fixture):\n    assert twice(2) == 4"], "never call it"),
+        (["assert twice(2 == 4"], "not a test"),
+    ],
+)
+def test_tests_that_cannot_fail_are_an_error_that_names_the_row(tests, message):
+    with pytest.raises(SagkitError, match=f"[Rr]ow 2.*{message}"):
+        verdicts([RIGHT], [["assert twice(2) == 4"], tests])
+
+
+def test_a_row_that_needs_a_missing_library_is_named_and_left_out():
+    tests = [["assert twice(2) == 4"], ["import yaml\nassert twice(yaml.safe_load('2')) == 4"]]
+    result = score([RIGHT] * 2, None, language="python", tests=tests, execute=Execution())
+    assert (result["pass@1"], result["execution"]["missing_libraries"]) == (100, {"yaml": ["row 2"]})
+    assert verdicts([RIGHT], tests, libraries=["pyyaml"]) == [["passed"]] * 2
