@@ -1,5 +1,6 @@
 """A run's card. It shows no row of the data."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import redact
 from sagkit.cards.provenance import credits_of, origin_of
 from sagkit.core.settings import flatten
+from sagkit.generators.prompts import DRAFT_HEADING
 from sagkit.languages.table import LANGUAGES
 from sagkit.metrics.results import METRIC_NAMES
 from sagkit.runs.manifest import HistoryEntry, RunManifest
@@ -21,7 +23,7 @@ _REQUEST = "sort the list xs"
 def used_settings(manifest: RunManifest, history: Sequence[HistoryEntry]) -> dict[str, Any]:
     """The settings that bore on this run: methods share one schema, and ignore some of it."""
     stages, settings = {line.stage for line in history}, manifest.settings
-    unused = ["checkpoint_minutes", "precision", "trackers"]
+    unused = ["checkpoint_minutes", "precision", "trackers", "given_drafts"]
     unused += [f"{stage}.epochs" for stage in stages if settings.get(stage, {}).get("steps")]
     unused += [] if settings.get("lora", {}).get("rank") else ["lora."]
     unused += [] if manifest.inference.max_rounds else ["queue.", "selection.max_rounds"]
@@ -88,6 +90,8 @@ def model_card(
         licence=terms.licence,
         rights=redact(terms.rights),
         limits=limits,
+        is_causal="unwraps" in limits,
+        draft_heading=json.dumps(DRAFT_HEADING),
         metrics=METRIC_NAMES,
         settings=used_settings(manifest, history),
         detection=next((entry.chosen_detection for entry in history if entry.stage == "selection"), None),

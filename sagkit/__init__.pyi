@@ -7,6 +7,7 @@ from .data.splits import split_data as split_data
 from .execution.settings import Execution as Execution
 from .generators.base import Generator as Generator
 from .generators.loading import load_generator as load_generator
+from .generators.server import Server as Server
 from .metrics.scoring import score as score
 from .models.audit import audit as audit
 from .runs.comparison import compare as compare
@@ -17,6 +18,7 @@ from .runs.run import load_run as load_run
 from .transforms.base import Transform as Transform
 from .transforms.decontaminate import Decontaminate as Decontaminate
 from .transforms.dedup import Dedup as Dedup
+from .transforms.export import export as export
 from .transforms.mined import Mined as Mined
 from .transforms.pipeline import Pipeline as Pipeline
 from .transforms.queue import SnapshotQueue as SnapshotQueue

@@ -1,5 +1,6 @@
 """Tiny untrained checkpoints, in the classes and file formats of those that the papers use."""
 
+import functools
 import json
 import shutil
 
@@ -7,7 +8,7 @@ import pytest
 import sentencepiece
 import torch
 import transformers
-from tokenizers import ByteLevelBPETokenizer
+from tokenizers import ByteLevelBPETokenizer, processors
 
 ENGLISH = ["add a and b", "sort the list by its second item", "multiply the values and divide them"] * 20
 DUTCH = ["tel a en b op", "sorteer de lijst op het tweede element", "vermenigvuldig de waarden"] * 20
@@ -123,3 +124,47 @@ def bert(tmp_path_factory):
     )
     transformers.BertModel(config).save_pretrained(folder)
     return folder
+
+
+CHAT_TEMPLATE = (
+    "{{ bos_token }}<|turn|>system\\nIt is {{ strftime_now('%Y') }}.<|end|>{% for message in messages %}"
+    "<|turn|>{{ message.role }}\\n{{ message.content }}<|end|>{% endfor %}"
+    "{% if add_generation_prompt %}<|turn|>assistant\\n{% endif %}"
+).replace("\\n", "\n")
+CAUSAL = {
+    "llama": {"tie_word_embeddings": True},
+    "qwen2": {},
+    "qwen3": {"head_dim": 8},
+    "starcoder2": {"sliding_window": 4096},
+    "mistral": {"sliding_window": 6},
+    "gpt2": {},
+}
+
+
+@pytest.fixture(scope="session")
+def causal(tmp_path_factory):
+    """Makes a decoder-only checkpoint. None has a padding token. Llama's tokenizer adds a start token and can chat."""
+
+    @functools.cache
+    def make(family):
+        folder, is_chat, bpe = tmp_path_factory.mktemp(family), family == "llama", ByteLevelBPETokenizer()
+        texts = [*ENGLISH, *["### Task\n### Draft\n### Answer\nif a:\n    r = a + b system user assistant"] * 9]
+        bpe.train_from_iterator(texts, 340, special_tokens=["<|endoftext|>", "<|turn|>", "<|end|>"])
+        if is_chat:
+            bpe.post_processor = processors.TemplateProcessing(
+                "<|endoftext|> $A", special_tokens=[("<|endoftext|>", 0)]
+            )
+        specials = dict.fromkeys(("bos_token", "eos_token"), "<|endoftext|>")
+        tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=bpe._tokenizer, **specials)
+        # Qwen's base models ship a chat template too.
+        tokenizer.chat_template = CHAT_TEMPLATE if family in ("llama", "qwen2") else None
+        tokenizer.save_pretrained(folder)
+        shape = {"hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4, "max_position_embeddings": 256}
+        shape |= {} if family == "gpt2" else {"num_key_value_heads": 2, "intermediate_size": 96}
+        ids = {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": [0, 2] if is_chat else 0}
+        config = transformers.AutoConfig.for_model(family, initializer_range=0.1, **shape, **ids, **CAUSAL[family])
+        torch.manual_seed(0)
+        transformers.AutoModelForCausalLM.from_config(config).to(torch.bfloat16).save_pretrained(folder)
+        return folder
+
+    return make

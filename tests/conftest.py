@@ -101,6 +101,15 @@ def trained(pairs, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def causal_run(pairs, quick, causal, tmp_path_factory):
+    """An ISAGWR run of a tiny Llama, with the plain template, that has learned the form of the answers."""
+    from sagkit.trainers import train
+
+    settings = quick | {"generator.epochs": 6, "generator.learning_rate": 5e-3, "model.template": "Q: {prompt}\nA:"}
+    return train("isagwr", pairs, model=causal("llama"), settings=settings, output=tmp_path_factory.mktemp("causal"))
+
+
+@pytest.fixture(scope="session")
 def retriever(pairs, tmp_path_factory):
     from sagkit.trainers import train
 

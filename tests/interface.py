@@ -3,6 +3,7 @@
 `python tests/interface.py` prints those of the installed sagkit, to keep in `tests/formats` at a release.
 """
 
+import ast
 import contextlib
 import importlib
 import inspect
@@ -139,6 +140,16 @@ def command_facts():
     names |= {"recipe": shipped_recipes(), "experiment": shipped_experiments()}
     names |= {"benchmark": [entry["name"] for entry in sagkit.list_data()]}
     yield from (f"the {kind} {name} exists" for kind, listed in names.items() for name in listed)
+
+
+def broken(released, current):
+    """The released facts that no longer hold."""
+    required = dict(fact.split(" requires ") for fact in current if " requires " in fact)
+
+    def relaxed(name, _, before):
+        return name in required and set(ast.literal_eval(required[name])) <= set(ast.literal_eval(before))
+
+    return sorted(fact for fact in released - current if not relaxed(*fact.partition(" requires ")))
 
 
 def _keys(value, path=""):

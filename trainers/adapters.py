@@ -12,9 +12,9 @@ from sagkit.trainers.settings import LoraSettings
 
 @contextmanager
 def adapters(model: Any, settings: LoraSettings, seed: int) -> Iterator[None]:
-    """Within the block `model` trains only adapters and its token embeddings. Then they are merged into it.
+    """Within the block `model` trains adapters alone. Then they are merged into it.
 
-    The embeddings stay trainable because the tokenizer's repair and the mask add rows that are still untrained.
+    An encoder-decoder's embeddings stay trainable, because the tokenizer's repair and the mask add untrained rows.
     """
     if settings.rank is None:
         yield
@@ -30,9 +30,10 @@ def adapters(model: Any, settings: LoraSettings, seed: int) -> Iterator[None]:
     )
     torch.manual_seed(seed)
     adapted = LoraModel(model, config, "default")
-    for embeddings in (model.get_input_embeddings(), model.get_output_embeddings()):
-        embeddings.weight.requires_grad_(True)
-    note(f"LoRA trains {model.num_parameters(only_trainable=True) / 1e6:.1f}M parameters, embeddings included.")
+    if model.config.is_encoder_decoder:
+        for embeddings in (model.get_input_embeddings(), model.get_output_embeddings()):
+            embeddings.weight.requires_grad_(True)
+    note(f"LoRA trains {model.num_parameters(only_trainable=True) / 1e6:.1f}M parameters.")
     yield
     adapted.merge_and_unload()
     for parameter in trainable:

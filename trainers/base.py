@@ -8,7 +8,8 @@ from datasets import Dataset
 from sagkit.core.processes import on_main_process
 from sagkit.core.progress import note, warn
 from sagkit.data.rows import column
-from sagkit.generators.base import Generator, Sampling
+from sagkit.generators.base import Generator
+from sagkit.generators.drafter import Sampling
 from sagkit.generators.loading import build_generator, open_generator
 from sagkit.inference.config import InferenceConfig
 from sagkit.inference.predictor import Predictor
@@ -18,6 +19,7 @@ from sagkit.runs.folder import RunFolder
 from sagkit.runs.manifest import HistoryEntry
 from sagkit.trainers.adapters import adapters
 from sagkit.trainers.coverage import check_coverage
+from sagkit.trainers.given_drafts import generator_rows
 from sagkit.trainers.loop import TrainingLoop, planned_epochs, planned_steps
 from sagkit.trainers.method import BaseTrainer
 from sagkit.trainers.settings import RunSettings
@@ -62,7 +64,14 @@ class Trainer(BaseTrainer):
         if self.folder.generator.exists():
             return
         rows, saved_with = len(self.train), {} if queue is None else {"queue": queue}
-        sizes = planned_epochs(self.settings.generator, rows if queue is None else partial(queue.epoch_sizes, rows))
+        drafts, masked = self.folder.read_given_drafts(), bool(queue is not None and queue.masked)
+        self._given = self.generator.examples(generator_rows(drafts, self.train, masked=masked) if drafts else [])
+
+        def epoch_sizes(epochs: int) -> list[int]:
+            own = [rows] * epochs if queue is None else queue.epoch_sizes(rows, epochs)
+            return [size + len(self._given[0]) for size in own]
+
+        sizes = planned_epochs(self.settings.generator, epoch_sizes)
         # Retrieved drafts are targets too, so each epoch has only its new drafts to tokenize.
         self.generator.tokenizer.cache(column(self.train, "source") + column(self.train, "target"))
         self._announce(sizes)
@@ -83,10 +92,10 @@ class Trainer(BaseTrainer):
         on_main_process(partial(self.generator.save, self.folder.generator))
 
     def train_generator(self, rows: Dataset) -> None:
-        """Train the generator on `rows` for the current epoch."""
+        """Train the generator on `rows`, and on any drafts that came with the data, for the current epoch."""
         examples, truncated = self.generator.examples(rows)
-        self._entry = self._loop.train(examples)
-        self._entry.cut_inputs = truncated
+        self._entry = self._loop.train(examples + self._given[0])
+        self._entry.cut_inputs = truncated + self._given[1]
 
     def _validate_epoch(self) -> None:
         hits = [[draft] for draft in column(self.validation, "draft")] if self.retrieves else None

@@ -41,6 +41,24 @@ class Trainable(Protocol):
         """Takes a `ForwardConfig` and the tensors, and gives the sum over their labels."""
 
 
+def enable_checkpointing(network: nn.Module) -> bool:
+    """Turn on transformers' own gradient checkpointing, if the model has it."""
+    modules: list[Any] = list(network.modules())
+    models = [one for one in modules if hasattr(one, "activation_checkpointing_enable")]
+    if not (models and models[0].supports_gradient_checkpointing):
+        return False
+    for model in models:
+        if model.supports_gradient_checkpointing:
+            model.activation_checkpointing_enable({"use_reentrant": False})
+    return True
+
+
+def seed_step(seed: int, device: torch.device) -> None:
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)
+
+
 class Gradients:
     """All gradients are views of one tensor, so a single call clears, exchanges, measures or scales them.
 
@@ -67,14 +85,8 @@ class Gradients:
 
     def _enable_checkpointing(self) -> bool:
         """Turn on gradient checkpointing, if the model has it."""
-        if not self._trainable.has_fast_path:
-            modules: list[Any] = list(self._trainable.model.modules())
-            models = [one for one in modules if hasattr(one, "activation_checkpointing_enable")]
-            if not (models and models[0].supports_gradient_checkpointing):
-                return False
-            for model in models:
-                if model.supports_gradient_checkpointing:
-                    model.activation_checkpointing_enable({"use_reentrant": False})
+        if not (self._trainable.has_fast_path or enable_checkpointing(self._trainable.model)):
+            return False
         self._config, self._graphs = replace(self._config, gradient_checkpointing=True), None
         return True
 
@@ -107,9 +119,7 @@ class Gradients:
 
     def _accumulate(self, shard: Sequence[Example], seed: int, reserved: int = 0) -> bool:
         """Sum the gradients of `shard` while `reserved` more floats are held. False if memory ran out."""
-        torch.default_generator.manual_seed(seed)
-        if self._device.type != "cpu":
-            torch.get_device_module(self._device).manual_seed(seed)
+        seed_step(seed, self._device)
         self._flat.zero_()
         try:
             _held = self._flat.new_empty(reserved)

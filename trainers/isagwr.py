@@ -21,7 +21,8 @@ class IsagwrTrainer(SagTrainer):
             self.keep_snapshot(epoch, queue.snapshot(self.generator, self.train))
 
         # Lines 11 to 16: label the snapshots of all epochs by LCS, and train the reviewer on them.
-        reviewer = train_reviewer(self, reviewer_rows(self.folder.snapshots(), self.train, self.settings))
+        rows = reviewer_rows(self.folder.snapshots(), self.train, self.settings, self.folder.read_given_drafts())
+        reviewer = train_reviewer(self, rows)
 
         # The paper leaves the threshold and the number of rounds open.
         self.choose_on_validation(reviewer)
@@ -31,5 +32,7 @@ class IsagwrTrainer(SagTrainer):
         save_initial_reviewer(folder, settings, generator.max_input_tokens)
 
     def _plan_text(self, sizes: Sequence[int]) -> str:
-        steps = most_reviewer_steps(self.settings, len(self.train), len(sizes))
+        steps = most_reviewer_steps(
+            self.settings, len(self.train), len(sizes), len(self.folder.read_given_drafts() or ())
+        )
         return f"{super()._plan_text(sizes)}, then at most {steps:,} reviewer steps"

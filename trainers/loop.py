@@ -5,7 +5,7 @@ import random
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -14,11 +14,12 @@ from typing import Any
 import torch
 
 from sagkit.core.errors import SagkitError
-from sagkit.core.processes import rank_and_world_size
+from sagkit.core.processes import all_processes_agree, rank_and_world_size
 from sagkit.core.progress import note, progress
 from sagkit.models.batches import Example
 from sagkit.runs.manifest import HistoryEntry
 from sagkit.trainers.checkpoints import read_checkpoint_state, save_checkpoint
+from sagkit.trainers.fsdp import ShardedGradients, uses_fsdp
 from sagkit.trainers.gradients import Gradients, Trainable
 from sagkit.trainers.micro_batches import MicroBatchLog
 from sagkit.trainers.settings import MAX_EPOCHS, RunSettings, StageSettings
@@ -96,7 +97,9 @@ class TrainingLoop:
         self._epoch_sizes = epoch_sizes
         self._steps = planned_steps(epoch_sizes, self._settings)
         self._checkpoint = checkpoints / f"{name}.pt"
-        self._gradients = Gradients(name, trainable, self._settings, settings.precision)
+        is_sharded = uses_fsdp() and name != "retriever"  # Its momentum encoder is small, and needs whole weights.
+        self._sharded = ShardedGradients(trainable, self._settings, settings.precision) if is_sharded else None
+        self._gradients = self._sharded or Gradients(name, trainable, self._settings, settings.precision)
         self._micro_batches = MicroBatchLog(
             checkpoints / f"{name}-micro-batches.jsonl", self._gradients.micro_batch_size
         )
@@ -107,6 +110,7 @@ class TrainingLoop:
         ]
         self._optimizer = torch.optim.AdamW(groups, fused=True)
         self._stateful = {"model": trainable.model, "optimizer": self._optimizer, **saved_with}
+        self._stateful |= self._sharded.stateful(self._optimizer) if self._sharded else {}
         self._state = _TrainerState()
         self._saved, self._saving = time.monotonic(), 0.0
         if state := read_checkpoint_state(self._checkpoint):
@@ -120,14 +124,19 @@ class TrainingLoop:
             yield self._state.epoch
             self._state = _TrainerState(epoch=self._state.epoch + 1, step=self._state.step)
             # On a GPU, a small dataset's epoch takes less time than writing the model and the optimizer.
-            if time.monotonic() - self._saved >= min(_WORK_A_SAVE * self._saving, 60 * self._run.checkpoint_minutes):
-                self._save()
+            self._save_after(min(_WORK_A_SAVE * self._saving, 60 * self._run.checkpoint_minutes))
         self._gradients.release()
 
+    def _save_after(self, seconds: float) -> None:
+        """If the last checkpoint is that old. With FSDP all processes make it, so their clocks must agree."""
+        is_due = time.monotonic() - self._saved >= seconds
+        if all_processes_agree(lambda: is_due) if self._sharded else is_due:
+            self._save()
+
     def _save(self) -> None:
-        started = time.monotonic()
-        if rank_and_world_size()[0] == 0:
-            state = {key: part.state_dict() for key, part in self._stateful.items()}
+        started, is_main = time.monotonic(), rank_and_world_size()[0] == 0
+        state = {key: part.state_dict() for key, part in self._stateful.items() if is_main or self._sharded}
+        if is_main:
             save_checkpoint(self._checkpoint, {**state, "position": asdict(self._state)})
         self._saved = time.monotonic()
         self._saving = self._saved - started
@@ -151,7 +160,8 @@ class TrainingLoop:
         # AdamW makes its two moments only in the first step.
         moments = 0 if self._optimizer.state else 2 * sum(p.numel() for p in self._gradients.parameters)
         with self._recorded_size():
-            self._gradients.probe_largest_batch(examples, moments)
+            if isinstance(self._gradients, Gradients):
+                self._gradients.probe_largest_batch(examples, moments)
 
     def _step(self, batch: Sequence[Example]) -> None:
         step, (rank, processes) = self._state.step + 1, rank_and_world_size()
@@ -185,7 +195,10 @@ class TrainingLoop:
         marked = {len(batches) * number // marks for number in range(1, marks + 1)}
         self._trainable.model.train()
         self._probe_largest_batch(examples)
-        with progress(f"{self._name} {epoch}/{len(self._epoch_sizes)}", len(batches), self._state.batch) as advance:
+        with (
+            self._sharded.epoch(examples) if self._sharded else nullcontext(),
+            progress(f"{self._name} {epoch}/{len(self._epoch_sizes)}", len(batches), self._state.batch) as advance,
+        ):
             for batch in batches[self._state.batch :]:
                 if before_step:
                     before_step(batch)
@@ -193,8 +206,7 @@ class TrainingLoop:
                 if self._state.batch in marked:
                     self._state.marks += ((self._state.step, self._state.loss, self._state.labels),)
                 advance(1, f"loss {self._state.loss / self._state.labels:.3f}")
-                if time.monotonic() - self._saved >= 60 * self._run.checkpoint_minutes:
-                    self._save()
+                self._save_after(60 * self._run.checkpoint_minutes)
         return HistoryEntry(
             stage=self._name,
             epoch=epoch,

@@ -4,6 +4,7 @@ import copy
 import random
 from collections.abc import Iterable
 from functools import partial
+from itertools import chain
 
 import pyarrow as pa
 import torch
@@ -11,24 +12,35 @@ from datasets import Dataset, DatasetDict
 
 from sagkit.core.processes import on_main_process
 from sagkit.core.progress import warn
-from sagkit.data.rows import column, with_drafts
+from sagkit.data.rows import column, with_columns, with_drafts
 from sagkit.data.splits import sample
 from sagkit.reviewers.network import TrainedReviewer
 from sagkit.runs.folder import RunFolder
+from sagkit.trainers.adapters import adapters
 from sagkit.trainers.base import Trainer
 from sagkit.trainers.loop import TrainingLoop, planned_epochs, planned_steps
-from sagkit.trainers.settings import RunSettings
+from sagkit.trainers.settings import LoraSettings, RunSettings
 from sagkit.transforms.review import Review
 
 
-def reviewer_rows(snapshots: Iterable[pa.Table], train: Dataset, settings: RunSettings) -> Dataset:
-    """Labelled drafts. A repeated draft counts once, and flawless ones are capped so as not to swamp the rest."""
-    drafts = dict.fromkeys(
-        pair for table in snapshots for pair in zip(table["id"].to_pylist(), table["draft"].to_pylist(), strict=True)
-    )
+def reviewer_rows(
+    snapshots: Iterable[pa.Table], train: Dataset, settings: RunSettings, given: pa.Table | None = None
+) -> Dataset:
+    """Labelled drafts. A repeated draft counts once, and flawless ones are capped so as not to swamp the rest.
+
+    The drafts that were `given` with the data keep their own labels, if they have any.
+    """
+    drafts = {
+        (row["id"], row["draft"]): row.get("draft_labels")
+        for table in chain(snapshots, [given] if given else [])
+        for row in table.to_pylist()
+    }
     places = {name: place for place, name in enumerate(column(train, "id"))}
     rows = train.select_columns(["id", "source", "target", "references"]).select([places[name] for name, _ in drafts])
     rows = Review()(DatasetDict(train=with_drafts(rows, [draft for _, draft in drafts], "snapshot")))["train"]
+    if given:
+        pairs = zip(drafts.values(), column(rows, "draft_labels"), strict=True)
+        rows = with_columns(rows, {"draft_labels": [theirs or ours for theirs, ours in pairs]})
 
     flawless = [all(labels) for labels in column(rows, "draft_labels")]
     kept = [index for index, is_flawless in enumerate(flawless) if not is_flawless]
@@ -46,8 +58,11 @@ def save_initial_reviewer(folder: RunFolder, settings: RunSettings, max_input_to
         TrainedReviewer.from_checkpoint(settings.reviewer.model, max_input_tokens).save(folder.initial_reviewer)
 
 
-def most_reviewer_steps(settings: RunSettings, rows: int, snapshots: int) -> int:
-    drafts, stage = min(rows, settings.queue.rows or rows) * snapshots, settings.reviewer
+def most_reviewer_steps(settings: RunSettings, rows: int, snapshots: int, given: int) -> int:
+    drafts, stage = (
+        min(rows, settings.queue.rows or rows) * snapshots * settings.queue.candidates + given,
+        settings.reviewer,
+    )
     return planned_steps([min(drafts, stage.rows or drafts)] * stage.epochs, stage)
 
 
@@ -68,10 +83,12 @@ def train_reviewer(trainer: Trainer, rows: Dataset) -> TrainedReviewer | None:
         warn("Every draft is empty or cut, so this run has no reviewer. Train longer, or raise the input limit.")
         return None
     sizes = planned_epochs(settings.reviewer, len(examples))
-    loop = TrainingLoop("reviewer", reviewer, settings, sizes, folder.checkpoints, {})
-    for _ in loop:
-        entry = loop.train(examples)
-        entry.cut_inputs = truncated
-        trainer.log_entry(entry)
+    # An encoder is half a small model, but a decoder-only reviewer is as large as its generator.
+    with adapters(reviewer.model.encoder, settings.lora if reviewer.is_causal else LoraSettings(), settings.seed):
+        loop = TrainingLoop("reviewer", reviewer, settings, sizes, folder.checkpoints, {})
+        for _ in loop:
+            entry = loop.train(examples)
+            entry.cut_inputs = truncated
+            trainer.log_entry(entry)
     on_main_process(partial(reviewer.save, folder.reviewer))
     return reviewer

@@ -94,6 +94,7 @@ class RunSettings(Settings):
 
     seed: int = Field(default=0, ge=0, lt=2**32)
     precision: Precision = "auto"
+    given_drafts: bool = True
     checkpoint_minutes: NonNegativeFloat = 10
     trackers: Annotated[list[Literal["tensorboard", "wandb"]], BeforeValidator(_listed)] = Field(default=[])
     model: ModelSettings = ModelSettings()

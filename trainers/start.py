@@ -4,6 +4,7 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import torch
 from datasets import DatasetDict
 
@@ -23,6 +24,8 @@ from sagkit.models.device import compute_dtype, get_device
 from sagkit.models.factory import SCRATCH
 from sagkit.runs.folder import RunFolder
 from sagkit.runs.manifest import DataSummary, ModelName, RunManifest
+from sagkit.trainers.base import Trainer
+from sagkit.trainers.given_drafts import given_drafts
 from sagkit.trainers.method import BaseTrainer
 from sagkit.trainers.settings import RunSettings, checked_settings
 from sagkit.transforms.pipeline import Pipeline
@@ -78,16 +81,20 @@ def create_run(
     check_protocol(record["protocol"])
     if record.get("synthetic"):
         note("The demo data is synthetic: templates that sagkit fills in. Its scores say nothing about real code.")
-    if any("draft" in rows.column_names for rows in data.values()):
-        note("The data's own drafts are not used: each method makes the drafts that it will have at inference.")
+    given = data["train"] if "draft" in data["train"].column_names and settings.given_drafts else None
+    if given and not (kind.retrieves and issubclass(kind, Trainer)):
+        note(f"The data's drafts are not used, since {method} reads none. rag, sag and isagwr do.")
+        given = None
     data = _prepared(with_record(data, {"protocol": protocol_for(record)}), steps)
-    leaks = warn_of_leaks(data)
+    drafts, leaks = given and given_drafts(given, data), warn_of_leaks(data)
     sizes = {split: len(rows) for split, rows in data.items()}
 
     with new_folder(folder.path) as partial:
         new = RunFolder(partial)
         parameters = kind.save_initial_models(new, settings, data["train"])
         save_data(data, new.data)
+        if drafts:
+            pq.write_table(drafts, new.given_drafts)
         manifest = RunManifest(
             method=method,
             settings=settings.model_dump(mode="json"),

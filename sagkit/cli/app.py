@@ -14,6 +14,7 @@ from sagkit.cli.crawl import crawl
 from sagkit.cli.data import data_app
 from sagkit.cli.evaluate import evaluate
 from sagkit.cli.experiment import experiment
+from sagkit.cli.export import export
 from sagkit.cli.generate import generate
 from sagkit.cli.push import push
 from sagkit.cli.report import report
@@ -23,7 +24,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (train, generate, evaluate, score, compare, experiment, report, augment, crawl, push):
+for command in (train, generate, evaluate, score, compare, experiment, report, augment, export, crawl, push):
     app.command()(command)
 app.add_typer(data_app, name="data")
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import sagkit
-from sagkit.cli import options, push
+from sagkit.cli import drafting_options, options, push
 from sagkit.cli.allocator import keep_freed_memory
 from sagkit.cli.data_display import show_saved
 from sagkit.core.errors import SagkitError
@@ -16,6 +16,8 @@ from sagkit.core.storage import require_free, require_new_file
 
 @options.reads_data
 @push.pushes_dataset
+@drafting_options.serves
+@drafting_options.samples_by_seed
 def augment(
     data: options.DataArgument,
     output: options.DataOutput,
@@ -33,13 +35,16 @@ def augment(
         Path | None, typer.Option(metavar="FILE", help="Also write the steps to a new file, for --pipeline.")
     ] = None,
     model: Annotated[
-        str | None, typer.Option("--model", metavar="MODEL", help="For sag: a run, or a checkpoint's folder or Hub id.")
+        str | None,
+        typer.Option("--model", metavar="MODEL", help="For sag: a run, a checkpoint, or a name at --server."),
     ] = None,
     retriever: options.Retriever = None,
     assignments: options.Assignments = None,
     repo_id: push.Push = None,
     as_json: options.AsJson = False,
     *,
+    sampling: drafting_options.Given,
+    serving: drafting_options.Given,
     terms: push.PushOptions,
     reading: options.Reading,
 ) -> None:
@@ -53,12 +58,17 @@ def augment(
         raise SagkitError("There is nothing to apply. Add --mode MODE, or --pipeline FILE.")
     settings = parse_assignments(assignments or [])
     keys = [f"{step['mode']}.model" for step in steps if "model" in load_plugin("transform", step["mode"]).model_fields]
-    if model is not None:
+    if (sampling or serving) and "sag.model" not in keys:
+        raise SagkitError("Only --mode sag samples or uses a server. Add it, or leave those options out.")
+    settings |= {f"sag.{key}": value for key, value in sampling.items()}
+    if serving:
+        settings["sag.server"] = drafting_options.server_settings(serving, model)
+    elif model is not None:
         if not keys:
             raise SagkitError("No mode here uses --model. Add --mode sag, or leave it out.")
         settings |= dict.fromkeys(keys, model)
-    elif {"mode": "sag"} in steps and "sag.model" not in settings:
-        raise SagkitError("--mode sag needs --model: a run, or a checkpoint's folder or Hub id.")
+    elif {"mode": "sag"} in steps and not settings.keys() & {"sag.model", "sag.server.url"}:
+        raise SagkitError("--mode sag needs --model: a run, or a checkpoint's folder or Hub id; or else --server.")
     if retriever is not None:
         if not any(step["mode"] == "rag" for step in steps):
             raise SagkitError("No mode here uses --retriever. Add --mode rag, or leave it out.")

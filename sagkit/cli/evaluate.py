@@ -7,16 +7,19 @@ from typing import Annotated, Literal
 import typer
 
 import sagkit
-from sagkit.cli import options, scoring_options
+from sagkit.cli import drafting_options, options, scoring_options
 from sagkit.cli.allocator import keep_freed_memory
 from sagkit.cli.score_display import show_evaluation
+from sagkit.core.errors import SagkitError
 from sagkit.core.storage import require_new_file, write_json_lines
 
 
 @options.reads_data
 @scoring_options.scores
+@drafting_options.serves
+@drafting_options.samples
 def evaluate(
-    run: options.RunPath,
+    run: options.RunOrServer = None,
     data: scoring_options.Data = None,
     split: scoring_options.Split = None,
     rounds: options.Rounds = None,
@@ -35,8 +38,11 @@ def evaluate(
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Save the predictions as JSON Lines.")
     ] = None,
+    model: drafting_options.ServedModel = None,
     as_json: options.AsJson = False,
     *,
+    sampling: drafting_options.Given,
+    serving: drafting_options.Given,
     scoring: scoring_options.Scoring,
     reading: options.Reading,
 ) -> None:
@@ -45,8 +51,11 @@ def evaluate(
         require_new_file(output)
     keywords, rows = scoring_options.keywords(scoring), scoring_options.loaded(data, reading)
     keep_freed_memory()
-    loaded = sagkit.load_run(run, retrieve_from=retrieve_from)
-    keywords |= {"hits": hits, "oracle_rerank": oracle_rerank, "masks": masks, "threshold": threshold}
+    server = None if (served := drafting_options.server_settings(serving, model)) is None else sagkit.Server(**served)
+    loaded = server if run is None else sagkit.load_run(run, retrieve_from=retrieve_from, server=server)
+    if loaded is None or (run is None and retrieve_from):
+        raise SagkitError("Name a RUN to evaluate. Only --server, with no retrieval, does without one.")
+    keywords |= sampling | {"hits": hits, "oracle_rerank": oracle_rerank, "masks": masks, "threshold": threshold}
     result = sagkit.evaluate.typed(loaded, rows, split=split, rounds=rounds, retrieval_rank=retrieval_rank, **keywords)
     predictions = result.pop_predictions()
     if output is not None:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import sagkit
-from sagkit.cli import options
+from sagkit.cli import drafting_options, options
 from sagkit.cli.allocator import keep_freed_memory
 from sagkit.cli.display import show_trace
 from sagkit.core.errors import SagkitError
@@ -18,8 +18,10 @@ _OF_INPUT = ("source_column", "source_template", "quoting")
 
 
 @options.reads_data
+@drafting_options.serves
+@drafting_options.samples_by_seed
 def generate(
-    run: options.RunPath,
+    run: options.RunOrServer = None,
     text: Annotated[str | None, typer.Argument(metavar="[TEXT]", help="A requirement or source program.")] = None,
     input_file: Annotated[
         Path | None,
@@ -31,13 +33,21 @@ def generate(
     rounds: options.Rounds = None,
     hits: options.Hits = None,
     retrieve_from: options.RetrieveFrom = None,
+    model: drafting_options.ServedModel = None,
     as_json: options.AsJson = False,
     *,
+    sampling: drafting_options.Given,
+    serving: drafting_options.Given,
     reading: options.Reading,
 ) -> None:
-    """Write code with a trained run."""
+    """Write code with a trained run, or a server."""
     from sagkit.data.files import read_sources
+    from sagkit.generators.drafter import Sampling
+    from sagkit.inference.served import served_traces
 
+    server = None if (served := drafting_options.server_settings(serving, model)) is None else sagkit.Server(**served)
+    if server and text is None and input_file is None:
+        run, text = None, run
     if input_file is not None and text is None:
         sources = read_sources(input_file, reading.get("source_column", "source"), *map(reading.get, _OF_INPUT[1:]))
     elif input_file is None and text and text.strip():
@@ -48,11 +58,21 @@ def generate(
         raise SagkitError("--from, --targets, --target-column and --group-column go with --retrieve-from. Add it.")
     memory = None if retrieve_from is None else sagkit.load_data(retrieve_from, **reading)
     keep_freed_memory()
-    loaded = sagkit.load_run(run, retrieve_from=memory)
-    for one in loaded.trace(sources, rounds=loaded.rounds if rounds is None and not trace else rounds, hits=hits):
+    if run is not None:
+        loaded = sagkit.load_run(run, retrieve_from=memory, server=server)
+        traces = loaded.trace(
+            sources, rounds=loaded.rounds if rounds is None and not trace else rounds, hits=hits, **sampling
+        )
+    elif server and not (rounds or hits or memory):
+        with server.job():
+            traces = served_traces(server, sources, Sampling.asked(**sampling))
+    else:
+        raise SagkitError("Name a RUN. Only --server, with no retrieval or rewriting, does without one.")
+    for one in traces:
         if trace and not as_json:
             show_trace(one)
-        elif as_json or input_file:
-            print(json.dumps(one.as_json() if trace else {"source": one.source, "prediction": one.prediction}))
+        elif as_json or input_file or len(traces) > 1:
+            cut = {"cut": True} if one.after(one.answer_round).output_cut else {}
+            print(json.dumps(one.as_json() if trace else {"source": one.source, "prediction": one.prediction, **cut}))
         else:
             print(printable(one.prediction) if sys.stdout.isatty() else one.prediction)

@@ -12,7 +12,9 @@ DATA_HELP = "A catalogue name (see `sagkit data list`), a file, a folder or a Hu
 
 DataArgument = Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP)]
 DataOutput = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The new dataset folder.")]
-RunPath = Annotated[str, typer.Argument(metavar="RUN", help="A folder that `sagkit train` wrote, or its Hub id.")]
+RunOrServer = Annotated[
+    str | None, typer.Argument(metavar="[RUN]", help="A run's folder or Hub id. With --server it may be left out.")
+]
 RetrieveFrom = Annotated[
     str | None, typer.Option(metavar="DATA", help="Retrieve from this data's train split, not the run's own.")
 ]

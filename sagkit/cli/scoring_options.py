@@ -47,11 +47,14 @@ _METRICS = {
     "language": option(str | None, None, f"{LANGUAGE_NAMES}: adds CodeBLEU.", metavar="NAME"),
     "unadjusted": option(bool, False, "Also give CodeBLEU as the codebleu package has it.", "--unadjusted"),
     "resamples": option(int, 1000, "Bootstrap samples, and trials of the paired test.", metavar="N"),
-    "seed": option(int, 0, "For the resampling.", metavar="N"),
+    "seed": option(int, 0, "For the resampling, and any sampling.", metavar="N"),
     "execute": option(bool, False, "Run the predictions against their tests, in a sandbox.", "--execute"),
 }
 
 scores = option_group("scoring", _METRICS | _EXECUTION)
+judges = option_group(
+    "judging", {n: one for n, one in _EXECUTION.items() if n not in ("k", "check_references", "aixbench")}
+)
 
 
 def keywords(scoring: Scoring) -> dict[str, Any]:

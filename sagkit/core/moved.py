@@ -11,7 +11,7 @@ _MOVED = {name: [f"core.{name}"] for name in ("errors", "plugins", "processes", 
     "decoding": ["inference"],
     "decoding.refinement": ["inference.traces"],
     "labels": ["languages.tokens", "languages.masks", "languages.alignment"],
-    "models.generator": ["generators.base"],
+    "models.generator": ["generators.base", "generators.drafter"],
     "models.loading": ["models.factory", "generators.loading"],
     "snapshots": ["transforms.queue"],
 }

@@ -47,3 +47,10 @@ def fenced_blocks(text: str) -> list[str]:
         elif ticks:
             blocks[-1].append(line)
     return ["\n".join(lines).strip("\n") for lines in blocks]
+
+
+def unwrapped(reply: str) -> str:
+    """The code of a chat model's reply: its first fence after any reasoning, or else all of it."""
+    reply = reply.partition("</think>")[2].lstrip("\n") if reply.lstrip().startswith("<think>") else reply
+    is_in_docstring = reply.partition("```")[0].count('"""') % 2
+    return reply if is_in_docstring else next(iter(fenced_blocks(reply)), reply)

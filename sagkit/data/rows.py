@@ -20,7 +20,7 @@ from sagkit.data.text import check_storable, checked_text, label_of
 SPLITS = ("train", "validation", "test")
 CORE_COLUMNS = ("id", "source", "target", "references", "group")
 REVIEW_COLUMNS = ("draft_tokens", "draft_labels", "mask_spans", "masked_draft")
-DRAFT_COLUMNS = ("draft", "draft_origin", *REVIEW_COLUMNS)
+DRAFT_COLUMNS = ("draft", "draft_origin", "draft_cut", *REVIEW_COLUMNS)
 TYPES = {
     "id": pa.string(),
     "source": pa.string(),
@@ -29,6 +29,7 @@ TYPES = {
     "group": pa.string(),
     "draft": pa.string(),
     "draft_origin": pa.string(),
+    "draft_cut": pa.bool_(),
     "draft_tokens": pa.list_(pa.string()),
     "draft_labels": pa.list_(pa.int8()),
     "mask_spans": pa.list_(pa.list_(pa.int32())),
@@ -78,7 +79,9 @@ def with_columns(rows: Dataset, columns: Mapping[str, Sequence[Any]], drop: Iter
 
 def with_drafts(rows: Dataset, drafts: Sequence[str], origin: str) -> Dataset:
     """A copy of `rows` with new drafts, and without the labels and masks of the old ones."""
-    return with_columns(rows, {"draft": drafts, "draft_origin": [origin] * len(rows)}, drop=REVIEW_COLUMNS)
+    return with_columns(
+        rows, {"draft": drafts, "draft_origin": [origin] * len(rows)}, drop=("draft_cut", *REVIEW_COLUMNS)
+    )
 
 
 def fingerprint(data: DatasetDict) -> str:

@@ -1,12 +1,15 @@
 """transformers' own `generate`: for beam search, and for architectures with no fast path."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
+from transformers import LogitsProcessorList
 
 from sagkit.core.progress import progress
 from sagkit.engine.linear import prepacked_weights
+from sagkit.engine.sampling import Sampler
 from sagkit.models.batches import encoder_inputs, run_in_batches
 from sagkit.models.device import autocast, inference
 
@@ -14,9 +17,23 @@ from sagkit.models.device import autocast, inference
 _BATCH_TOKENS = 32768
 
 
-def beam_search(model: Any, rows: Sequence[Sequence[int]], beams: int, dtype: torch.dtype) -> list[list[int]]:
-    """The best sequence for each row of input ids. Unless truncated, it ends in EOS."""
-    settings, end = model.generation_config, model.generation_config.eos_token_id
+def _forced(sampler: Sampler, model: Any, start: int) -> Callable[[Tensor, Tensor], Tensor]:
+    """A logits processor that leaves only the sampler's token."""
+    draws = sampler.draws(model.generation_config.max_new_tokens, model.device)
+
+    def process(ids: Tensor, logits: Tensor) -> Tensor:
+        tokens = sampler.choose(logits, draws[:, ids.shape[1] - start])
+        return torch.full_like(logits, -torch.inf).scatter_(1, tokens[:, None], 0)
+
+    return process
+
+
+def beam_search(
+    model: Any, rows: Sequence[Sequence[int]], beams: int, dtype: torch.dtype, sampler: Sampler | None = None
+) -> list[list[int]]:
+    """The best sequence for each row of input ids, or with one beam a sample. Unless truncated, it ends in EOS."""
+    settings, is_causal = model.generation_config, not model.config.is_encoder_decoder
+    ends = set(torch.tensor(settings.eos_token_id).view(-1).tolist())
     with (
         inference(model),
         prepacked_weights(model, dtype),
@@ -25,9 +42,17 @@ def beam_search(model: Any, rows: Sequence[Sequence[int]], beams: int, dtype: to
     ):
 
         def work(batch: list[int]) -> list[list[int]]:
-            inputs = encoder_inputs([rows[index] for index in batch], settings.pad_token_id, model.device)
-            written = model.generate(**inputs, num_beams=beams, early_stopping=beams > 1, synced_gpus=False)
+            own = [rows[index][::-1] if is_causal else rows[index] for index in batch]
+            inputs = encoder_inputs(own, settings.pad_token_id, model.device)
+            if is_causal:  # Turned back, the rows have their padding on the left.
+                inputs = {name: tensor.flip(1) for name, tensor in inputs.items()}
+            start = inputs["input_ids"].shape[1] if is_causal else 1
+            forced = LogitsProcessorList([_forced(sampler.of_rows(batch), model, start)] if sampler else [])
+            written = model.generate(
+                **inputs, num_beams=beams, early_stopping=beams > 1, synced_gpus=False, logits_processor=forced
+            )
             advance(len(batch))
-            return [ids[: ids.index(end) + 1] if end in ids else ids for ids in written[:, 1:].tolist()]
+            outputs = written[:, start:].tolist()
+            return [ids[: next((at + 1 for at, token in enumerate(ids) if token in ends), None)] for ids in outputs]
 
         return run_in_batches(work, rows, _BATCH_TOKENS // beams, settings.max_new_tokens)

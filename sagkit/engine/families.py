@@ -23,6 +23,7 @@ _MODELS = (
     "MBartForConditionalGeneration",
     "MarianMTModel",
 )
+_CAUSAL_MODELS = tuple(f"{name}ForCausalLM" for name in ("Llama", "Mistral", "Qwen2", "Qwen3", "Starcoder2"))
 _BART_STACKS = tuple(family + side for family in ("Bart", "MBart", "Marian") for side in ("Encoder", "Decoder"))
 
 
@@ -168,6 +169,11 @@ def has_fast_path(module: Any) -> bool:
     """Whether sagkit's forward pass may run this model or encoder. Any other runs through transformers'."""
     if os.environ.get("SAGKIT_FAST_PATH") == "0" or not getattr(module, "sagkit_fast_path", True):
         return False
+    if _is(module, _CAUSAL_MODELS):
+        # Neither a window that a row could outgrow, nor rotations that depend on the longest row.
+        config, longest = module.config, sum(module.config.sagkit[f"max_{side}_tokens"] for side in ("input", "output"))
+        is_static = config.rope_parameters["rope_type"] not in ("dynamic", "longrope")
+        return is_static and (getattr(config, "sliding_window", None) or longest) >= longest
     if _is(module, _MODELS):
         return has_fast_path(module.get_encoder()) and has_fast_path(module.get_decoder())
     return _is(module, ["T5Stack"]) or (_is(module, _BART_STACKS) and not module.layerdrop)

@@ -1,11 +1,10 @@
-"""Greedy speculative decoding, in batches that drop each row as it ends.
+"""Speculative decoding, greedy or sampled, in batches that drop each row as it ends.
 
 A step verifies several speculative tokens in one pass, and accepts those that the model would have written, so outputs
 equal `model.generate`'s. Code mostly repeats its draft, last epoch's output or itself, so many are accepted.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -13,16 +12,17 @@ from torch import Tensor
 
 from sagkit.core.progress import progress
 from sagkit.engine.cuda_graphs import CudaGraphs, uses_cuda_graphs
-from sagkit.engine.families import Network, describe_model
-from sagkit.engine.forward import ForwardConfig, PackedBatch, attention_bias, cross_keys, decode, encode, is_cpu
+from sagkit.engine.forward import ForwardConfig, PackedBatch, attention_bias, is_cpu
 from sagkit.engine.kv_cache import KVCache
-from sagkit.engine.linear import frozen
+from sagkit.engine.networks import DecodingNetwork, decoding_network
+from sagkit.engine.sampling import Sampler
 from sagkit.engine.speculation import NGRAM, lookup_text, speculate
 from sagkit.models.batches import IGNORE_INDEX, batches_by_length, padded, round_up, run_in_batches
 from sagkit.models.device import inference
 
 # Bounds a batch's cache even if no row ends early: 1 GB for t5-small in fp32. A GPU gives it a share of its memory.
 _CACHE_TOKENS, _CACHE_SHARE = 40960, 0.3
+_CAUSAL_CACHE_BYTES = 4 * 2**30
 _ENCODER_TOKENS, _GPU_ENCODER_TOKENS = 1024, 32768
 # The most tokens that a step verifies: for one row, and for the batch.
 _SPAN, _STEP_TOKENS, _GPU_STEP_TOKENS = 16, 512, 4096
@@ -42,41 +42,48 @@ class _Batch:
     def __init__(
         self,
         model: Any,
-        network: Network,
+        network: DecodingNetwork,
         config: ForwardConfig,
         rows: Sequence[Sequence[int]],
         hints: Sequence[Sequence[int]],
+        sampler: Sampler | None = None,
     ) -> None:
         settings, device = model.generation_config, model.device
         self._network, self._config, self._on_cpu = network, config, is_cpu(device)
-        self._end, self._limit = settings.eos_token_id, settings.max_new_tokens
-        ids = padded(rows, IGNORE_INDEX, device, round_up(len(rows[0]), _ALIGNMENT))
-        self._cross = self._encode(rows, ids)  # (layers, 2, rows, heads, ids, head width)
-        self._cross_bias = attention_bias((ids != IGNORE_INDEX)[:, None, None], config.dtype)
-        self._cache = self._cross[..., :0, :]  # (layers, 2, rows, heads, keys, head width)
-        self._text = lookup_text(rows, hints, settings.decoder_start_token_id, self._limit + _SPAN).to(device)
+        self._limit, self._sampler = settings.max_new_tokens, sampler
+        self._ends = torch.tensor(settings.eos_token_id, device=device).view(-1)
+        # A causal model's first step reads its prompt's last token, whose key in the context is therefore hidden.
+        is_causal = not model.config.is_encoder_decoder
+        starts = [row[-1] if is_causal else settings.decoder_start_token_id for row in rows]
+        self._context = self._encode(rows, device)  # (layers, 2, rows, heads, ids, head width)
+        visible = torch.arange(self._context.shape[-2]) < torch.tensor([[len(row) - is_causal] for row in rows])
+        self._bias = attention_bias(visible[:, None, None].to(device), config.dtype)
+        self._cache = self._context[..., :0, :]  # (layers, 2, rows, heads, keys, head width)
+        self._text = lookup_text(rows, hints, starts, self._limit + _SPAN).to(device)
         self._start = self._text.shape[1] - self._limit - _SPAN - 1
         self._numbers = torch.arange(len(rows), device=device)
         self._lengths = torch.zeros_like(self._numbers)
         self._ended = torch.zeros_like(self._numbers, dtype=torch.bool)
+        self._draws = sampler and sampler.draws(self._limit + _SPAN, device)
 
-    def _encode(self, rows: Sequence[Sequence[int]], ids: Tensor) -> Tensor:
-        """The cross-attention keys and values. Rows are encoded in chunks of like length, to save padding."""
-        cross, decoder = None, self._network.decoder
+    def _encode(self, every_row: Sequence[Sequence[int]], device: torch.device) -> Tensor:
+        """The inputs' keys and values. Samples of one input share its pass, and chunks of like length save padding."""
+        places = {row: place for place, row in enumerate(dict.fromkeys(map(tuple, every_row)))}
+        context, rows = None, list(places)
+        ids = padded(rows, IGNORE_INDEX, device, round_up(len(rows[0]), _ALIGNMENT))
         for chunk in batches_by_length(rows, _ENCODER_TOKENS if self._on_cpu else _GPU_ENCODER_TOKENS):
-            part, width = (
-                slice(chunk[0], chunk[-1] + 1),
-                round_up(len(rows[chunk[0]]), 1 if self._on_cpu else _ALIGNMENT),
-            )
+            width = round_up(len(rows[chunk[0]]), 1 if self._on_cpu else _ALIGNMENT)
+            part = slice(chunk[0], chunk[-1] + 1)
             batch = PackedBatch(ids[part, :width] != IGNORE_INDEX)
-            states = encode(self._config, self._network.encoder, batch, ids[part, :width])
-            for layer, (keys, values) in enumerate(cross_keys(self._config, decoder, batch, states)):
-                if cross is None:
+            for layer, (keys, values) in enumerate(self._network.context(self._config, batch, ids[part, :width])):
+                if context is None:
                     _, heads, _, head_width = keys.shape
-                    cross = keys.new_zeros(len(decoder.layers), 2, len(rows), heads, ids.shape[1], head_width)
-                cross[layer, 0, part, :, :width], cross[layer, 1, part, :, :width] = keys, values
-        assert cross is not None
-        return cross
+                    context = keys.new_zeros(len(self._network.layers), 2, len(rows), heads, ids.shape[1], head_width)
+                context[layer, 0, part, :, :width], context[layer, 1, part, :, :width] = keys, values
+        assert context is not None
+        if len(rows) == len(every_row):
+            return context
+        return context.index_select(2, torch.tensor([places[tuple(row)] for row in every_row], device=device))
 
     def _span(self) -> int:
         return min(max((_STEP_TOKENS if self._on_cpu else _GPU_STEP_TOKENS) // len(self._numbers), 2), _SPAN)
@@ -96,16 +103,21 @@ class _Batch:
         ids, counts, width = self._speculate()
         offsets = torch.arange(ids.shape[1], device=ids.device)
         batch, positions = PackedBatch(offsets < counts[:, None]), self._lengths[:, None] + offsets  # (rows, span)
-        cross, cache = [(keys, values) for keys, values in self._cross], KVCache(self._cache, positions, width)
-        states = decode(self._config, self._network.decoder, batch, ids, cross, self._cross_bias, cache)
-        tokens = batch.unpack(self._network.logits(states).max(-1).indices)  # (rows, span)
+        cache = KVCache(self._cache, positions, width)
+        logits = self._network.step(self._config, batch, ids, self._context, self._bias, cache)
+        if self._sampler and self._draws is not None:
+            tokens = batch.unpack(
+                self._sampler.choose(logits, batch.pack(self._draws[self._numbers[:, None], positions]))
+            )
+        else:
+            tokens = batch.unpack(logits.max(-1).indices)  # (rows, span)
 
         # A token is accepted if every speculative token before it was right. Later steps overwrite the rest.
-        right = batch.real[:, 1:] & (tokens[:, :-1] == ids[:, 1:]) & (tokens[:, :-1] != self._end)
-        accepted = right.cumprod(1).sum(1)
+        ends = (tokens[..., None] == self._ends).any(-1)
+        accepted = (batch.real[:, 1:] & (tokens[:, :-1] == ids[:, 1:]) & ~ends[:, :-1]).cumprod(1).sum(1)
         self._text.scatter_(1, self._start + 1 + positions, tokens.int())
         self._lengths += (accepted + 1) * ~self._ended
-        self._ended |= (tokens.gather(1, accepted[:, None])[:, 0] == self._end) | (self._lengths == self._limit)
+        self._ended |= ends.gather(1, accepted[:, None])[:, 0] | (self._lengths == self._limit)
 
     def _retire(self, live: int) -> dict[int, list[int]]:
         """Remove the ended rows, by moving the last live ones into their places, and return what they wrote."""
@@ -122,8 +134,8 @@ class _Batch:
                 tensor.index_copy_(axis, holes, tensor.index_select(axis, movers))
             return tensor.narrow(axis, 0, live)
 
-        self._cross, self._cache = compact(self._cross, 2), compact(self._cache, 2)
-        self._cross_bias, self._text = compact(self._cross_bias), compact(self._text)
+        self._context, self._cache = compact(self._context, 2), compact(self._cache, 2)
+        self._bias, self._text = compact(self._bias), compact(self._text)
         self._numbers, self._lengths, self._ended = map(compact, (self._numbers, self._lengths, ended))
         return outputs
 
@@ -153,27 +165,33 @@ class _Batch:
         return [outputs[number] for number in range(len(outputs))]
 
 
-def _budget(model: Any, network: Network, dtype: torch.dtype) -> int:
-    if model.device.type != "cuda":
-        return _CACHE_TOKENS
-    token_bytes = 2 * len(network.decoder.layers) * model.config.hidden_size * dtype.itemsize
-    return int(_CACHE_SHARE * torch.cuda.get_device_properties(model.device).total_memory / token_bytes)
+def _budget(model: Any, network: DecodingNetwork, dtype: torch.dtype) -> int:
+    config = model.config
+    share = 1 if config.is_encoder_decoder else config.num_key_value_heads / config.num_attention_heads
+    token_bytes = 2 * len(network.layers) * config.hidden_size * share * dtype.itemsize
+    if model.device.type == "cuda":
+        return int(_CACHE_SHARE * torch.cuda.get_device_properties(model.device).total_memory / token_bytes)
+    return _CACHE_TOKENS if config.is_encoder_decoder else int(_CAUSAL_CACHE_BYTES / token_bytes)
 
 
 def greedy(
-    model: Any, rows: Sequence[Sequence[int]], hints: Sequence[Sequence[int]], dtype: torch.dtype
+    model: Any,
+    rows: Sequence[Sequence[int]],
+    hints: Sequence[Sequence[int]],
+    dtype: torch.dtype,
+    sampler: Sampler | None = None,
 ) -> list[list[int]]:
     """The output ids for each row of input ids, for a `model` with a fast path. Unless truncated, they end in EOS.
 
     A row's hint is a likely output to take speculative tokens from, and may be empty. It changes only the speed.
     """
+    is_finished = not model.training
     with inference(model), progress("drafting", len(rows)) as advance:
-        network = describe_model(model, partial(frozen, dtype))
+        network, config = decoding_network(model, dtype, keep=is_finished), ForwardConfig(dtype)
 
         def work(numbers: list[int]) -> list[list[int]]:
-            batch = _Batch(
-                model, network, ForwardConfig(dtype), [rows[n] for n in numbers], [hints[n] for n in numbers]
-            )
+            own_rows, own_hints = [rows[n] for n in numbers], [hints[n] for n in numbers]
+            batch = _Batch(model, network, config, own_rows, own_hints, sampler and sampler.of_rows(numbers))
             outputs = batch.outputs(CudaGraphs() if uses_cuda_graphs(model.device) else None)
             advance(len(numbers))
             return outputs

@@ -11,9 +11,11 @@ NGRAM = 8
 _BEFORE, _AFTER = -1, -2
 
 
-def lookup_text(inputs: Sequence[Sequence[int]], hints: Sequence[Sequence[int]], start: int, room: int) -> Tensor:
-    """For each row its hint, then its input, then its own `start` token with `room` more places after it."""
-    opening = torch.tensor([*[_BEFORE] * (NGRAM - 1), start]).expand(len(inputs), -1)
+def lookup_text(
+    inputs: Sequence[Sequence[int]], hints: Sequence[Sequence[int]], starts: Sequence[int], room: int
+) -> Tensor:
+    """For each row its hint, then its input, then its own start token with `room` more places after it."""
+    opening = torch.tensor([[*[_BEFORE] * (NGRAM - 1), start] for start in starts])
     parts = [opening, padded(hints, _AFTER), padded(inputs, _AFTER), opening, torch.full((len(inputs), room), _AFTER)]
     return torch.cat(parts, 1).int()
 

@@ -1,46 +1,33 @@
-"""The two seams of writing code: a `Drafter` only writes, and a `Generator` can also be trained and saved."""
+"""A `Drafter` that can also be trained and saved."""
 
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 from datasets import Dataset
 from torch import Tensor
 
+from sagkit.core.processes import sharded
 from sagkit.core.progress import warn
 from sagkit.core.storage import new_folder
+from sagkit.data.chat import unwrapped
 from sagkit.data.rows import table_of
+from sagkit.engine.beam import beam_search
 from sagkit.engine.families import has_fast_path
 from sagkit.engine.forward import ForwardConfig
+from sagkit.engine.greedy import greedy
+from sagkit.engine.sampling import Sampler
+from sagkit.generators.drafter import Drafter, Output, Sampling
 from sagkit.generators.prompts import HINT_COLUMN, Prompt, PromptFormat
 from sagkit.models.batches import Example
 from sagkit.models.checkpoint import no_progress_bars
-from sagkit.models.device import Precision, get_device
+from sagkit.models.device import Precision, compute_dtype, get_device
 from sagkit.models.tokenizer import CodeTokenizer, EncodedPrompt
 
 Rows: TypeAlias = Dataset | Sequence[Mapping[str, Any]]
 _ROWS_AT_ONCE = 8192
-
-
-class Sampling(NamedTuple):
-    """How to decode. One beam is greedy decoding, and None is the number saved with the model."""
-
-    beams: int | None = None
-
-
-class Output(NamedTuple):
-    """Generated code, and whether a length limit truncated the model's input or this text."""
-
-    text: str
-    input_cut: bool
-    output_cut: bool
-
-
-class Drafter(Protocol):
-    def draft(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Output]:
-        """One output for each prompt, in order. Under a launcher, call it in every process."""
 
 
 def _as_dicts(rows: Rows) -> Sequence[Mapping[str, Any]]:
@@ -79,12 +66,48 @@ class Generator(Drafter, ABC):
     def has_fast_path(self) -> bool:
         return has_fast_path(self.model)
 
-    def generate(self, rows: Rows, *, beams: int | None = None) -> list[Output]:
-        """The output for each row, in order. Under a launcher, call it in every process.
+    def generate(
+        self,
+        rows: Rows,
+        *,
+        beams: int | None = None,
+        temperature: float | None = None,
+        top_p: float = 1.0,
+        seed: int = 0,
+        candidates: int = 1,
+    ) -> list[Output]:
+        """The output for each row, in order, or its `candidates` in turn. Under a launcher, call it in every process.
 
         `beams` defaults to the number saved with the model. One beam is greedy decoding.
         """
-        return self.draft(list(map(Prompt.from_row, _as_dicts(rows))), Sampling(beams))
+        sampling = Sampling.asked(temperature, top_p, seed, candidates, beams)
+        return self.draft(sampling.repeated(list(map(Prompt.from_row, _as_dicts(rows)))), sampling)
+
+    def draft(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Output]:
+        return sharded(lambda shard: self._draft(shard, sampling) if shard else [], prompts)
+
+    def _draft(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Output]:
+        inputs, settings = self.prompt_format.encode(prompts, self.max_input_tokens), self.model.generation_config
+        rows, dtype = [prompt.ids for prompt in inputs], compute_dtype(self.precision, self.model.device)
+        sampler, beams = None, sampling.beams or settings.num_beams or 1
+        if sampling.temperature:
+            sampler, beams = Sampler(sampling.temperature, sampling.top_p, list(map(sampling.seed_of, prompts))), 1
+        if beams == 1 and self.has_fast_path:
+            texts = [prompt.hint for prompt in prompts]
+            hints = [ids if text else [] for text, ids in zip(texts, self.labels(texts), strict=True)]
+            outputs = greedy(self.model, rows, hints, dtype, sampler)
+        else:
+            outputs = beam_search(self.model, rows, beams, dtype, sampler)
+        ends = settings.eos_token_id if isinstance(settings.eos_token_id, list) else [settings.eos_token_id]
+        texts = self.tokenizer.decode_all([ids[:-1] if ids[-1] in ends else ids for ids in outputs])
+        return [
+            Output(
+                unwrapped(text) if self.model.config.sagkit.get("unwraps") else text,
+                prompt.truncated,
+                ids[-1] not in ends,
+            )
+            for text, prompt, ids in zip(texts, inputs, outputs, strict=True)
+        ]
 
     def save(self, folder: str | Path) -> None:
         """Write a new folder that `load_generator` and plain transformers both open."""
@@ -97,7 +120,7 @@ class Generator(Drafter, ABC):
 
     def labels(self, targets: Sequence[str]) -> list[list[int]]:
         """Each target's ids. A truncated one has no EOS token, so the model never learns to stop early."""
-        start, end = self.tokenizer.start, self.tokenizer.end
+        start, end = self.tokenizer.start if self.model.config.is_encoder_decoder else [], self.tokenizer.end
         return [[*start, *ids, end][: self.max_output_tokens] for ids in self.tokenizer.encode(targets)]
 
     def examples(self, rows: Rows) -> tuple[list[Example], int]:

@@ -7,17 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sagkit.core.processes import sharded
-from sagkit.engine.beam import beam_search
 from sagkit.engine.families import describe_model
 from sagkit.engine.forward import ForwardConfig, PackedBatch, attention_bias, cross_keys, decode, encode
-from sagkit.engine.greedy import greedy
 from sagkit.engine.linear import trainable
 from sagkit.engine.verification import probe_ids, verify_fast_path
-from sagkit.generators.base import Generator, Output, Rows, Sampling
-from sagkit.generators.prompts import Prompt, SeparatorFormat
+from sagkit.generators.base import Generator, Rows
+from sagkit.generators.prompts import SeparatorFormat
 from sagkit.models.batches import IGNORE_INDEX, Example, bucketed_width, encoder_inputs, inputs_from_padded, padded
-from sagkit.models.device import compute_dtype
 from sagkit.models.tokenizer import CodeTokenizer
 
 
@@ -61,21 +57,3 @@ class EncoderDecoder(Generator):
     def loss(self, config: ForwardConfig, ids: Tensor, labels: Tensor) -> Tensor:
         logits, labels = self._logits(config, ids, labels)
         return nn.functional.cross_entropy(logits.float(), labels, reduction="sum")
-
-    def draft(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Output]:
-        beams = sampling.beams or self.model.generation_config.num_beams or 1
-        return sharded(lambda shard: self._draft(shard, beams) if shard else [], prompts)
-
-    def _draft(self, prompts: Sequence[Prompt], beams: int) -> list[Output]:
-        inputs = self.prompt_format.encode(prompts, self.max_input_tokens)
-        rows, dtype = [prompt.ids for prompt in inputs], compute_dtype(self.precision, self.model.device)
-        if beams == 1 and self.has_fast_path:
-            texts = [prompt.hint for prompt in prompts]
-            hints = [ids if text else [] for text, ids in zip(texts, self.labels(texts), strict=True)]
-            outputs = greedy(self.model, rows, hints, dtype)
-        else:
-            outputs = beam_search(self.model, rows, beams, dtype)
-        return [
-            Output(text, prompt.truncated, ids[-1] != self.tokenizer.end)
-            for text, prompt, ids in zip(self.tokenizer.decode_all(outputs), inputs, outputs, strict=True)
-        ]

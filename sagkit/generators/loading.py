@@ -1,12 +1,13 @@
 """Making the right kind of generator for a model."""
 
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from datasets import Dataset
 
 from sagkit.core.errors import SagkitError, choices
 from sagkit.generators.base import Generator
+from sagkit.generators.decoder_only import DecoderOnly
 from sagkit.generators.encoder_decoder import EncoderDecoder
 from sagkit.models.checkpoint import no_progress_bars, read_checkpoint
 from sagkit.models.device import Precision
@@ -14,15 +15,19 @@ from sagkit.models.factory import ModelSettings, load_model
 from sagkit.models.tokenizer import CodeTokenizer
 
 
+def _generator(model: Any, tokenizer: CodeTokenizer) -> Generator:
+    return EncoderDecoder(model, tokenizer) if model.config.is_encoder_decoder else DecoderOnly(model, tokenizer)
+
+
 def open_generator(folder: Path) -> Generator:
     """What `Generator.save` wrote, exactly as it was."""
     with no_progress_bars():
         model, pretrained = read_checkpoint(folder)
-    return EncoderDecoder(model, CodeTokenizer(pretrained))
+    return _generator(model, CodeTokenizer(pretrained))
 
 
 def build_generator(settings: ModelSettings, train: Dataset | None, seed: int) -> Generator:
-    return EncoderDecoder(*load_model(settings, train, seed))
+    return _generator(*load_model(settings, train, seed))
 
 
 def load_generator(
@@ -37,6 +42,7 @@ def load_generator(
     max_output_tokens: int | None = None,
     dropout: float | None = None,
     beams: int | None = None,
+    template: str | None = None,
     seed: int = 0,
     precision: Precision = "fp32",
 ) -> Generator:

@@ -1,26 +1,41 @@
 """What a generator is asked, and how that becomes token ids."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
-from sagkit.languages.masks import Span
+from sagkit.core.errors import SagkitError
+from sagkit.languages.masks import Span, masked_text
+from sagkit.models.chat_template import chat_parts, chat_text
 from sagkit.models.tokenizer import CodeTokenizer, EncodedPrompt
 
 # A row's column for `Prompt.hint`.
 HINT_COLUMN = "_last_output"
+DRAFT_HEADING = "\n\n### Draft\n"
 
 
 class Prompt(NamedTuple):
-    """`hint` is what an earlier model wrote for this prompt. It only feeds speculative decoding."""
+    """`hint` is what an earlier model wrote for this prompt. It only feeds speculative decoding.
+
+    `sample` numbers the candidates of one prompt.
+    """
 
     source: str
     draft: str | None = None
     mask_spans: Sequence[Span] = ()
     hint: str = ""
+    sample: int = 0
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Self:
         return cls(row["source"], row.get("draft"), row.get("mask_spans") or (), row.get(HINT_COLUMN) or "")
+
+    @property
+    def message(self) -> str:
+        """The text for a decoder-only model, a server or an export. Each masked span is the plain text `<mask>`."""
+        if not self.draft:
+            return self.source
+        return f"{self.source}{DRAFT_HEADING}{masked_text(self.draft, self.mask_spans)}"
 
 
 class PromptFormat(Protocol):
@@ -40,4 +55,35 @@ class SeparatorFormat(NamedTuple):
         return [
             self.tokenizer.join(source, None if prompt.draft is None else draft, max_tokens)
             for prompt, source, draft in zip(prompts, sources, drafts, strict=True)
+        ]
+
+
+class ChatFormat:
+    """`Prompt.message` as a user's turn in the tokenizer's chat template."""
+
+    def __init__(self, tokenizer: CodeTokenizer) -> None:
+        self._tokenizer, self._pretrained = tokenizer, tokenizer.pretrained
+        specials = (token.content for token in self._pretrained.added_tokens_decoder.values() if token.special)
+        self._special = re.compile("|".join(map(re.escape, {*specials, self._pretrained.eos_token})))
+
+    def _tokenized(self, texts: Sequence[str]) -> list[list[int]]:
+        """The template writes any start token itself."""
+        options = {"add_special_tokens": False, "split_special_tokens": False, "verbose": False}
+        return list(self._pretrained(list(texts), **options)["input_ids"]) if texts else []
+
+    def _spliced(self, message: str, max_tokens: int) -> EncodedPrompt:
+        """For a message that spells a special token, or is too long. Its end is cut, so the draft goes first."""
+        [own], (head, tail) = self._tokenizer.encode([message]), self._tokenized(chat_parts(self._pretrained))
+        if (room := max_tokens - len(head) - len(tail)) < 1:
+            raise SagkitError(f"The template alone has {len(head) + len(tail)} tokens. Raise model.max_input_tokens.")
+        return EncodedPrompt([*head, *own[:room], *tail], range(0), len(own) > room)
+
+    def encode(self, prompts: Sequence[Prompt], max_tokens: int) -> list[EncodedPrompt]:
+        messages = [prompt.message for prompt in prompts]
+        rows = self._tokenized([chat_text(self._pretrained, message) for message in messages])
+        return [
+            self._spliced(message, max_tokens)
+            if len(ids) > max_tokens or self._special.search(message)
+            else EncodedPrompt(ids, range(0), False)
+            for message, ids in zip(messages, rows, strict=True)
         ]

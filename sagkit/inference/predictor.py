@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import TypeVar
 
-from sagkit.generators.base import Drafter, Output, Sampling
+from sagkit.generators.drafter import Drafter, Output, Sampling
 from sagkit.generators.prompts import Prompt
 from sagkit.inference.config import InferenceConfig
 from sagkit.inference.mbr import mbr_utilities
@@ -39,7 +39,7 @@ class Predictor:
         sampling: Sampling | None = None,
     ) -> None:
         self._drafter, self._memory, self._reviewer, self._sampling = drafter, memory, reviewer, sampling or Sampling()
-        self._outputs: dict[Prompt, Output] = {}
+        self._outputs: dict[Sampling, dict[Prompt, Output]] = {}
         self._reviews: dict[Draft, DraftReview] = {}
 
     def retrieve(
@@ -48,10 +48,11 @@ class Predictor:
         """`RetrievalMemory.hits`, or None for a method that reads no draft."""
         return self._memory.hits(sources, groups, count, training=training, rank=rank) if self._memory else None
 
-    def draft(self, prompts: Sequence[Prompt]) -> list[Output]:
+    def draft(self, prompts: Sequence[Prompt], sampling: Sampling | None = None) -> list[Output]:
         if (drafter := self._drafter) is None:
             return [Output(prompt.draft or "", False, False) for prompt in prompts]
-        return _cached(self._outputs, prompts, lambda new: drafter.draft(new, self._sampling))
+        used = sampling or self._sampling
+        return _cached(self._outputs.setdefault(used, {}), prompts, lambda new: drafter.draft(new, used))
 
     def review(self, drafts: Sequence[Draft]) -> list[DraftReview]:
         if self._reviewer is None:
@@ -59,13 +60,12 @@ class Predictor:
         return _cached(self._reviews, (Draft(draft.source, draft.code) for draft in drafts), self._reviewer.review)
 
     def select(self, sources: Sequence[str], hits: Hits) -> list[str]:
-        """For each source, the hit whose draft has the highest MBR utility. The earliest wins a tie."""
+        """For each source, the hit whose unsampled draft has the highest MBR utility. The earliest wins a tie."""
         selected = [row[0] for row in hits]
         choices = {number: [row[0], *filter(None, row[1:])] for number, row in enumerate(hits) if any(row[1:])}
         prompts = [Prompt(sources[number], hit) for number, row in choices.items() for hit in row]
-        drafts = [
-            Draft(prompt.source, output.text) for prompt, output in zip(prompts, self.draft(prompts), strict=True)
-        ]
+        outputs = self.draft(prompts, Sampling() if self._sampling.temperature else None)
+        drafts = [Draft(prompt.source, output.text) for prompt, output in zip(prompts, outputs, strict=True)]
         reviewed = zip((draft.code for draft in drafts), self.review(drafts), strict=True)
         for number, row in choices.items():
             codes, reviews = zip(*islice(reviewed, len(row)), strict=True)
@@ -76,26 +76,31 @@ class Predictor:
     def predict(
         self, sources: Sequence[str], hits: Hits | None, config: InferenceConfig, masker: Reviewer | None = None
     ) -> list[Trace]:
-        """Round 0 from the best of each source's `hits`, then the rewrites. A `masker` stands in for the reviewer."""
+        """Round 0 from the best of each source's `hits`, then the rewrites. A `masker` stands in for the reviewer.
+
+        Each candidate of a source has its own trace, and they come in turn.
+        """
         drafts: Sequence[str | None] = [None] * len(sources) if hits is None else self.select(sources, hits)
-        outputs = self.draft(list(map(Prompt, sources, drafts)))
-        rounds = [[Round(draft, (), *output)] for draft, output in zip(drafts, outputs, strict=True)]
-        changing = [Draft(sources[row], output.text, row) for row, output in enumerate(outputs)]
+        firsts = self._sampling.repeated(list(map(Prompt, sources, drafts)))
+        rounds = [[Round(first.draft, (), *output)] for first, output in zip(firsts, self.draft(firsts), strict=True)]
+        count = self._sampling.candidates
+        changing = {at: Draft(first.source, rounds[at][0].output, at // count) for at, first in enumerate(firsts)}
         for _ in range(config.max_rounds):
-            reviews = (masker or self).review(changing)
-            prompts = [
-                _masked(draft, review, config.threshold) for draft, review in zip(changing, reviews, strict=True)
-            ]
-            rewritten = zip(changing, reviews, prompts, self.draft(prompts), strict=True)
-            changing = []
-            for draft, review, prompt, (text, input_cut, output_cut) in rewritten:
-                spans = tuple(prompt.mask_spans)
-                rounds[draft.row].append(Round(draft.code, spans, text, input_cut or review.truncated, output_cut))
+            reviews = dict(zip(changing, (masker or self).review(list(changing.values())), strict=True))
+            prompts = [_masked(changing[at], review, config.threshold, at % count) for at, review in reviews.items()]
+            for at, prompt, (text, input_cut, output_cut) in zip(reviews, prompts, self.draft(prompts), strict=True):
+                draft, spans = changing.pop(at), tuple(prompt.mask_spans)
+                rounds[at].append(Round(draft.code, spans, text, input_cut or reviews[at].truncated, output_cut))
                 if text != draft.code:
-                    changing.append(draft._replace(code=text))
-        return [Trace(source, tuple(row), config.rounds) for source, row in zip(sources, rounds, strict=True)]
+                    changing[at] = draft._replace(code=text)
+        return [Trace(first.source, tuple(row), config.rounds) for first, row in zip(firsts, rounds, strict=True)]
+
+    def warn_truncated(self, traces: Sequence[Trace]) -> None:
+        answers = (trace.after(trace.answer_round) for trace in traces)
+        if self._drafter:
+            self._drafter.warn_truncated([Output(a.output, a.input_cut, a.output_cut) for a in answers], "answers")
 
 
-def _masked(draft: Draft, review: DraftReview, threshold: float | None) -> Prompt:
+def _masked(draft: Draft, review: DraftReview, threshold: float | None, sample: int) -> Prompt:
     labels = [probability >= threshold for probability in review.probabilities] if threshold else []
-    return Prompt(draft.source, draft.code, tuple(mask_spans(draft.code, labels)) if labels else ())
+    return Prompt(draft.source, draft.code, tuple(mask_spans(draft.code, labels)) if labels else (), sample=sample)

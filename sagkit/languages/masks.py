@@ -25,5 +25,5 @@ def unmasked_parts(draft: str, spans: Sequence[Sequence[int]]) -> list[str]:
 
 
 def masked_text(draft: str, spans: Sequence[Sequence[int]]) -> str:
-    """The draft with `<mask>` for each span. For display only: models get the spans."""
+    """The draft with `<mask>` for each span. An encoder-decoder gets the spans, and its own mask token."""
     return "<mask>".join(unmasked_parts(draft, spans))

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from safetensors.torch import load_model
-from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 from transformers.utils import logging
 
 from sagkit.core.errors import SagkitError, reason
@@ -23,8 +23,11 @@ _DROPOUTS = (
     "activation_dropout",
     "hidden_dropout_prob",
     "attention_probs_dropout_prob",
+    *("attn_pdrop", "embd_pdrop", "resid_pdrop", "embedding_dropout", "residual_dropout"),
 )
-_ADVICE = "Give the Hub id or folder of an encoder-decoder checkpoint, or --model scratch to download nothing."
+_ADVICE = (
+    "Give the Hub id or folder of a decoder-only or encoder-decoder checkpoint, or --model scratch to download nothing."
+)
 
 
 @contextmanager
@@ -88,6 +91,11 @@ def read_config(name: str | Path) -> Any:
     return config
 
 
+def is_causal(config: Any) -> bool:
+    names = config.architectures or ()
+    return not config.is_encoder_decoder and any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in names)
+
+
 def _check_fit(model: Any, tokenizer: Any, loading: Mapping[str, Any]) -> None:
     """transformers fills a weight that is missing with random numbers, and only logs it."""
     is_ours = hasattr(model.config, "sagkit")
@@ -96,7 +104,7 @@ def _check_fit(model: Any, tokenizer: Any, loading: Mapping[str, Any]) -> None:
     if missing or (is_ours and loading["unexpected_keys"]):
         example = min(missing or loading["unexpected_keys"])
         raise ValueError(f"its weights do not fit its config.json, which {'needs' if missing else 'lacks'} {example}")
-    if is_ours and len(tokenizer) > model.config.vocab_size:
+    if (is_ours or is_causal(model.config)) and len(tokenizer) > model.config.vocab_size:
         raise ValueError(f"its tokenizer has {len(tokenizer):,} entries, and its weights {model.config.vocab_size:,}")
 
 
@@ -115,13 +123,14 @@ def read_checkpoint(
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     with loading_errors(name, advice):
         config = read_config(name)
-        if not (config.is_encoder_decoder or encoder_only):
-            raise ValueError(f"a {config.model_type} model has no encoder and decoder")
+        if not (config.is_encoder_decoder or is_causal(config) or encoder_only):
+            raise ValueError(f"a {config.model_type} model has no decoder that writes text")
         for key in _DROPOUTS:
             if dropout is not None and hasattr(config, key):
                 setattr(config, key, dropout)
         tokenizer = read_tokenizer(name)
-        kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModel
+        kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+        kind = kind if config.is_encoder_decoder or is_causal(config) else AutoModel
         # By default transformers swaps layers for kernels that it downloads from the Hub.
         model, loading = kind.from_pretrained(
             name,

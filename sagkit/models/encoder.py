@@ -14,7 +14,7 @@ WEIGHTS = "model.safetensors"
 
 
 def bare_encoder(base: Any) -> Any:
-    encoder = base.get_encoder() if base.config.is_encoder_decoder else base
+    encoder = base.get_encoder() if base.config.is_encoder_decoder else base.base_model
     if hasattr(encoder, "pooler"):
         encoder.pooler = None
     return encoder

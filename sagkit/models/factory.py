@@ -1,18 +1,28 @@
 """A model and its tokenizer from a name: a checkpoint, a run, or scratch."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import torch
 from datasets import Dataset
-from pydantic import Field
+from pydantic import Field, field_validator
 from transformers import GenerationConfig
 
 from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note
 from sagkit.core.settings import Settings
 from sagkit.core.storage import MANIFEST, read_manifest
 from sagkit.data.rows import column
-from sagkit.models.checkpoint import loading_errors, position_limit, read_checkpoint, read_config, read_tokenizer
+from sagkit.models.chat_template import set_template, template_parts
+from sagkit.models.checkpoint import (
+    is_causal,
+    loading_errors,
+    position_limit,
+    read_checkpoint,
+    read_config,
+    read_tokenizer,
+)
 from sagkit.models.repair import fit_embeddings, repair_tokenizer
 from sagkit.models.scratch import scratch_model, scratch_tokenizer
 from sagkit.models.tokenizer import CodeTokenizer
@@ -35,6 +45,12 @@ class ModelSettings(Settings):
     max_output_tokens: Length | None = None
     dropout: float | None = Field(default=None, ge=0, lt=1)
     beams: int | None = Field(default=None, ge=1, le=64)
+    template: str | None = Field(default=None, max_length=10_000)
+
+    @field_validator("template")
+    @classmethod
+    def _holds_the_prompt(cls, template: str | None) -> str | None:
+        return template if template is None else "{prompt}".join(template_parts(template))
 
 
 def resolve_checkpoint(name: str) -> str | Path:
@@ -74,9 +90,39 @@ def tokenizers_of(name: str, train: Dataset | None) -> tuple[CodeTokenizer, Code
         checkpoint = resolve_checkpoint(name)
         with loading_errors(checkpoint):
             shipped = read_tokenizer(checkpoint)
-            is_ours = (Path(checkpoint) / "config.json").is_file() and hasattr(read_config(checkpoint), "sagkit")
-            ours = shipped if is_ours else repair_tokenizer(read_tokenizer(checkpoint))[0]
+            has_config = not isinstance(checkpoint, Path) or (checkpoint / "config.json").is_file()
+            is_kept = has_config and (hasattr(config := read_config(checkpoint), "sagkit") or is_causal(config))
+            ours = shipped if is_kept else repair_tokenizer(read_tokenizer(checkpoint))[0]
     return CodeTokenizer(shipped), CodeTokenizer(ours)
+
+
+def _prepare_causal(model: Any, pretrained: Any, settings: ModelSettings, targets: Sequence[str]) -> list[int]:
+    """Set its template, and return the ids that end an answer. Its vocabulary stays, so that any server can load it."""
+    if settings.vocabulary_size or settings.new_words:
+        note("A decoder-only model keeps its vocabulary, so model.vocabulary_size and model.new_words do nothing.")
+    known, config = model.generation_config.eos_token_id, model.config
+    ends = [pretrained.eos_token_id, *(known if isinstance(known, list) else [known])]
+    if settings.template or not hasattr(config, "sagkit"):
+        with loading_errors(settings.name):
+            config.sagkit = getattr(config, "sagkit", {}) | {
+                "unwraps": set_template(pretrained, settings.template, ends)
+            }
+    config.sagkit["unwraps"] &= not any("```" in target for target in targets)
+    return [end for end in dict.fromkeys([pretrained.eos_token_id, *ends]) if end is not None]
+
+
+def _limits(settings: ModelSettings, config: Any, room: int) -> dict[str, int]:
+    """A decoder-only model's prompt and answer share its positions."""
+    positions = (position_limit(config) or 2**20) if is_causal(config) else None
+    left = positions and positions - (settings.max_output_tokens or min(room, positions // 2))
+    inputs = _limit("max_input_tokens", settings, config, min(2 * _INPUT_TOKENS, left) if left else _INPUT_TOKENS)
+    outputs = _limit("max_output_tokens", settings, config, min(room, positions - inputs) if positions else room)
+    if positions and not (min(inputs, outputs) >= 8 and inputs + outputs <= positions):
+        raise SagkitError(
+            f"{settings.name} has {positions} positions for both its input and its output. Lower "
+            "model.max_input_tokens or model.max_output_tokens."
+        )
+    return {"max_input_tokens": inputs, "max_output_tokens": outputs}
 
 
 def load_model(settings: ModelSettings, train: Dataset | None, seed: int) -> tuple[Any, CodeTokenizer]:
@@ -90,26 +136,30 @@ def load_model(settings: ModelSettings, train: Dataset | None, seed: int) -> tup
             model = scratch_model(pretrained, settings.size, positions, settings.dropout, settings.architecture)
         else:
             model, pretrained = read_checkpoint(resolve_checkpoint(settings.name), settings.dropout)
-            if not hasattr(model.config, "sagkit"):
+            if not (hasattr(model.config, "sagkit") or is_causal(model.config)):
                 texts = [] if train is None else column(train, "source") + targets
                 pretrained, old_ids = repair_tokenizer(pretrained, settings.vocabulary_size, texts)
                 fit_embeddings(model, old_ids)
                 if settings.new_words:
                     add_words(model, pretrained, texts, settings.new_words)
 
-    tokenizer, config = CodeTokenizer(pretrained), model.config
+    config = model.config
     beams = settings.beams or (hasattr(config, "sagkit") and model.generation_config.num_beams) or 1
+    if settings.template and not is_causal(config):
+        raise SagkitError(f"model.template is for decoder-only models, and {settings.name} is not one. Leave it out.")
+    ends = _prepare_causal(model, pretrained, settings, targets) if is_causal(config) else []
+    tokenizer = CodeTokenizer(pretrained)
     # 1.5 times the longest training target: room for longer answers, but not for a draft that loops.
     longest = max(map(len, tokenizer.encode(targets)), default=_MAX_OUTPUT_TOKENS)
     room = min(max(longest * 3 // 2, _MIN_OUTPUT_TOKENS), _MAX_OUTPUT_TOKENS)
-    config.sagkit = {
-        "max_input_tokens": _limit("max_input_tokens", settings, config, _INPUT_TOKENS),
-        "max_output_tokens": _limit("max_output_tokens", settings, config, room),
-    }
+    config.sagkit = getattr(config, "sagkit", {}) | _limits(settings, config, room)
     pretrained.model_max_length = config.sagkit["max_input_tokens"]
-    config.pad_token_id, config.eos_token_id = tokenizer.pad, tokenizer.end
-    if getattr(config, "decoder_start_token_id", None) is None:
-        config.decoder_start_token_id = tokenizer.end
+    config.eos_token_id = tokenizer.end
+    # A causal model's padding is often its end token, whose embedding must go on learning.
+    if config.is_encoder_decoder:
+        config.pad_token_id = tokenizer.pad
+        if getattr(config, "decoder_start_token_id", None) is None:
+            config.decoder_start_token_id = tokenizer.end
     for stale in ("forced_eos_token_id", "task_specific_params"):
         if hasattr(config, stale):
             setattr(config, stale, None)
@@ -119,8 +169,8 @@ def load_model(settings: ModelSettings, train: Dataset | None, seed: int) -> tup
         num_beams=beams,
         early_stopping=True if beams > 1 else None,
         do_sample=False,
-        decoder_start_token_id=config.decoder_start_token_id,
-        eos_token_id=tokenizer.end,
+        decoder_start_token_id=None if ends else config.decoder_start_token_id,
+        eos_token_id=ends if ends[1:] else tokenizer.end,
         pad_token_id=tokenizer.pad,
     )
     return model, tokenizer

@@ -43,7 +43,7 @@ class CodeTokenizer:
         self.pretrained = pretrained
         self.pad: int = pretrained.pad_token_id
         self.end: int = pretrained.eos_token_id
-        self.mask: int = pretrained.mask_token_id
+        self.mask: int = self.end if pretrained.mask_token_id is None else pretrained.mask_token_id
         self.start = leading_special(pretrained)
         # A SentencePiece vocabulary expects a space before the text. What follows a mask must not get one.
         self._continuing = pretrained
@@ -95,6 +95,15 @@ class CodeTokenizer:
         No id then straddles two lexical tokens, so labels align without a tokenizer's offsets.
         """
         return [[ids or [self.mask] for ids in draft] for draft in self._encode_parts(list(map(spaced_tokens, drafts)))]
+
+    def echo(self, source: Sequence[int], draft: Sequence[int], limit: int) -> EncodedPrompt:
+        """`source </s> draft </s> draft`. At the second copy, a causal model has the whole draft in view."""
+        room = limit - len(self.start) - 2
+        kept = draft[: max(0, room - len(source)) // 2]
+        head = [*self.start, *source[:room], self.end, *kept, self.end]
+        return EncodedPrompt(
+            [*head, *kept], range(len(head), len(head) + len(kept)), len(source) + 2 * len(draft) > room
+        )
 
     def join(self, source: Sequence[int], draft: Sequence[int] | None, limit: int) -> EncodedPrompt:
         """`source </s> draft </s>` in at most `limit` ids. The draft is shortened before the source."""

@@ -14,7 +14,14 @@ from sagkit.engine.encoder import batch_tokens, hidden_states, verify_encoder
 from sagkit.engine.families import has_fast_path
 from sagkit.engine.forward import ForwardConfig
 from sagkit.models.batches import IGNORE_INDEX, Example, bucketed_width, padded, run_in_batches
-from sagkit.models.checkpoint import load_weights, loading_errors, position_limit, read_checkpoint, read_tokenizer
+from sagkit.models.checkpoint import (
+    is_causal,
+    load_weights,
+    loading_errors,
+    position_limit,
+    read_checkpoint,
+    read_tokenizer,
+)
 from sagkit.models.device import get_device, inference
 from sagkit.models.encoder import WEIGHTS, bare_encoder, save_network, untrained_base
 from sagkit.models.factory import resolve_checkpoint
@@ -46,12 +53,15 @@ class TrainedReviewer:
         self._device = get_device()
         self.model = ReviewerNetwork(base).to(self._device)
         self.tokenizer = tokenizer
-        self.max_input_tokens: int = base.config.sagkit["max_input_tokens"]
+        self.is_causal, limits = is_causal(base.config), base.config.sagkit
+        self.max_input_tokens: int = limits["max_input_tokens"] + self.is_causal * limits.get("max_output_tokens", 0)
 
     @classmethod
     def from_checkpoint(cls, name: str, max_input_tokens: int) -> Self:
         base, pretrained = read_checkpoint(resolve_checkpoint(name), encoder_only=True)
-        if not hasattr(base.config, "sagkit"):
+        if is_causal(base.config):
+            pretrained.pad_token, max_input_tokens = pretrained.pad_token or pretrained.eos_token, 2 * max_input_tokens
+        elif not hasattr(base.config, "sagkit"):
             pretrained, old_ids = repair_tokenizer(pretrained)
             fit_embeddings(base, old_ids)
         limit = min(max_input_tokens, position_limit(base.config) or max_input_tokens)
@@ -71,9 +81,9 @@ class TrainedReviewer:
 
     def _inputs(self, sources: Sequence[str], drafts: Sequence[str]) -> list[tuple[Example, int, bool]]:
         """Each row's unlabelled example, its number of lexical tokens, and whether it was truncated."""
-        rows = []
+        rows, join = [], self.tokenizer.echo if self.is_causal else self.tokenizer.join
         for source, tokens in zip(self.tokenizer.encode(sources), self.tokenizer.encode_lexically(drafts), strict=True):
-            prompt = self.tokenizer.join(source, [number for ids in tokens for number in ids], self.max_input_tokens)
+            prompt = join(source, [number for ids in tokens for number in ids], self.max_input_tokens)
             # A lexical token is judged at its last id.
             ends = [end for end in accumulate(map(len, tokens)) if end <= len(prompt.draft_positions)]
             rows.append(

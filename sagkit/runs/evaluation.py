@@ -1,7 +1,9 @@
 """Scoring a run, round by round."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 from datasets import DatasetDict
 
@@ -11,7 +13,11 @@ from sagkit.data.overlap import SplitComparison
 from sagkit.data.record import language_of, protocol_for, record_of
 from sagkit.data.rows import column, has_answers
 from sagkit.execution.settings import Execution
+from sagkit.generators.drafter import Sampling
+from sagkit.generators.server import Server
+from sagkit.inference.config import InferenceConfig
 from sagkit.inference.predictor import Hits
+from sagkit.inference.served import served_traces
 from sagkit.inference.traces import Trace, score_round
 from sagkit.metrics.items import ScoredRow
 from sagkit.metrics.results import Scores
@@ -34,13 +40,79 @@ def _subset_scores(scorer: Scorer, items: Sequence[ScoredRow], code: Sequence[st
 
 
 def prediction_rows(columns: Sequence[Json], traces: Sequence[Trace], scores: Scores | None = None) -> list[Json]:
-    """Each row with its trace, and all that scoring it again needs."""
-    scores = scores or Scores()
+    """A line for each candidate, with its trace and all that scoring it again needs."""
+    scores, count = scores or Scores(), len(traces) // len(columns)
     oracle = {"oracle": scores.oracle} if scores.oracle else {}
-    rows = [{"id": row["id"], **trace.as_json(), **row, **oracle} for row, trace in zip(columns, traces, strict=True)]
-    for row, verdicts in zip(rows, scores.execution.verdicts if scores.execution else (), strict=False):
-        row |= vars(verdicts[0]) if verdicts else {}
-    return rows
+    lines = []
+    for at, trace in enumerate(traces):
+        row, verdicts = columns[at // count], scores.execution.verdicts[at // count] if scores.execution else ()
+        lines.append(
+            {"id": row["id"], **trace.as_json(), **row, **oracle, **(vars(verdicts[at % count]) if verdicts else {})}
+        )
+    return lines
+
+
+def _for_candidates(execute: Execution | None, count: int) -> Execution | None:
+    if execute and max(execute.k) > count:
+        raise SagkitError(
+            f"With {count} answer(s) a row there is only pass@1{f' to pass@{count}' * (count > 1)}. Add --candidates "
+            f"{max(execute.k)}, or lower --k."
+        )
+    return execute and execute.model_copy(update={"k": sorted({*execute.k, count})})
+
+
+def _scorer(data: DatasetDict, split: str, **options: Any) -> tuple[list[ScoredRow], Scorer]:
+    if not (has_answers(data[split]) or options["execute"]):
+        raise SagkitError(
+            f"The {split} rows have no reference answers. Add --execute to run their tests, or score another --split."
+        )
+    return (items := scored_rows(data, split)), Scorer(items, **options)
+
+
+def _scored(
+    data: DatasetDict,
+    split: str,
+    scorer: Scorer,
+    traces: Sequence[Trace],
+    config: InferenceConfig,
+    sampling: Sampling,
+    oracle: str = "",
+) -> Evaluation:
+    """Text metrics take each row's first candidate, and pass@k all of them."""
+    count, answers = sampling.candidates, [trace.prediction for trace in traces]
+    scores = scorer([answers[start : start + count] for start in range(0, len(answers), count)])
+    scores.signature = scores.signature.replace("|sagkit:", f"{sampling.signature}|sagkit:")
+    scores.mark_oracle(oracle)
+    known = [row or ("",) for row in column(data[split], "references")] if has_answers(data[split]) else None
+    return Evaluation(
+        **scores.as_dict(),
+        split=split,
+        rows=len(data[split]),
+        protocol=scorer.protocol,
+        hits=config.hits,
+        round=config.rounds,
+        threshold=config.threshold,
+        rounds=[score_round(traces[::count], known, at, scorer.protocol) for at in range(config.max_rounds + 1)],
+        floor=None,
+        unseen=None,
+        predictions=prediction_rows(carried_columns(data, split), traces, scores),
+    )
+
+
+def _evaluate_server(
+    server: Server, data: DatasetDict | None, split: str | None, sampling: Sampling, options: Json
+) -> Evaluation:
+    if data is None:
+        raise SagkitError("A server has no rows of its own. Add --data.")
+    split, record = split_of(data, split), record_of(data)
+    options |= {
+        "protocol": options["protocol"] or protocol_for(record),
+        "language": options["language"] or language_of(record),
+    }
+    scorer = _scorer(data, split, **options)[1]
+    with server.job():
+        traces = served_traces(server, column(data[split], "source"), sampling)
+        return _scored(data, split, scorer, traces, InferenceConfig(), sampling)
 
 
 def _unseen_rows(run: Run, data: DatasetDict, split: str) -> list[int]:
@@ -54,7 +126,7 @@ def _unseen_rows(run: Run, data: DatasetDict, split: str) -> list[int]:
 
 @returns_dict
 def evaluate(
-    run: Run | str | Path,
+    run: Run | Server | str | Path,
     data: DatasetDict | None = None,
     *,
     split: str | None = None,
@@ -70,16 +142,29 @@ def evaluate(
     seed: int = 0,
     unadjusted: bool = False,
     execute: Execution | None = None,
+    temperature: float | None = None,
+    top_p: float = 1.0,
+    candidates: int = 1,
 ) -> Evaluation:
-    """The scores of a run, on its own data or on `data` from `load_data`.
+    """The scores of a run or a `Server`, on its own data or on `data` from `load_data`.
 
     The top level has what `score` gives for the round that validation chose, or for round `rounds`. Beside it
     are all `rounds`, the retrieval baseline as `floor`, the scores on `unseen` rows, and each row's record
     in `predictions`. `split` defaults to the first of test, validation and train that is there.
 
     `hits`, `oracle_rerank`, `masks` and `threshold` are for experiments, and stand in for the run's own choices.
+    `seed` serves both sampling and resampling.
     """
     controls = Controls.checked({"masks": masks, "oracle_rerank": oracle_rerank, "threshold": threshold})
+    sampling = Sampling.asked(temperature, top_p, seed, candidates)
+    options: Json = {"protocol": protocol, "language": language, "resamples": resamples, "seed": seed}
+    options |= {"unadjusted": unadjusted, "execute": _for_candidates(execute, candidates)}
+    if isinstance(run, Server):
+        if rounds or hits or retrieval_rank != 1 or controls != Controls():
+            raise SagkitError(
+                "A server alone neither retrieves nor rewrites. Name a run too, or leave those options out."
+            )
+        return _evaluate_server(run, data, split, sampling, options)
     run = run if isinstance(run, Run) else load_run(run)
     config = run.inference_config(rounds, hits, retrieval_rank)
     config.threshold = threshold or config.threshold
@@ -91,23 +176,10 @@ def evaluate(
         data = run.rows.with_held_out()
     run.rows.adopt(data)
     split, record = split_of(data, split), record_of(data)
-    answered = has_answers(data[split])
-    if not (answered or execute):
-        raise SagkitError(
-            f"The {split} rows have no reference answers. Add --execute to run their tests, or score another --split."
-        )
-    items = scored_rows(data, split)
-    scorer = Scorer(
-        items,
-        protocol=protocol or protocol_for(record, run.folder.data_record()["protocol"]),
-        language=language or language_of(record) or language_of(run.folder.data_record()),
-        resamples=resamples,
-        seed=seed,
-        unadjusted=unadjusted,
-        execute=execute,
-    )
-    if execute and max(execute.k) > 1:
-        raise SagkitError("A run writes one answer a row, so it has only pass@1. Leave out --k.")
+    answered, own_record = has_answers(data[split]), run.folder.data_record()
+    options["protocol"] = protocol or protocol_for(record, own_record["protocol"])
+    options["language"] = language or language_of(record) or language_of(own_record)
+    items, scorer = _scorer(data, split, **options)
     sources, groups = (column(data[split], name) for name in ("source", "group"))
     training = is_own and split == "train"
     references = [item.references or ("",) for item in items]
@@ -116,32 +188,20 @@ def evaluate(
     if oracle_rerank and not scorer.language:
         raise SagkitError("--oracle-rerank orders the hits by CodeBLEU. Add --language.")
 
-    predictor = run.predictor(config)
+    predictor = run.predictor(config, sampling)
     if oracle_rerank and scorer.language:
         found = run.rows.memory.hits(sources, groups, RERANKED_HITS, training=training)
         ordered = map(reranked, map(tuple, found), references, [scorer.language] * len(found))
         offered: Hits | None = [row[retrieval_rank - 1 :][: config.hits] for row in ordered]
     else:
         offered = predictor.retrieve(sources, groups, config.hits, training=training, rank=retrieval_rank)
-    traces = predictor.predict(sources, offered, config, MaskControl(masks, predictor, references, seed))
-    run.warn_truncated(traces)
-
-    answers = [trace.prediction for trace in traces]
-    scores = scorer([[answer] for answer in answers])
-    scores.mark_oracle(controls.oracle)
-    compared = answered and run.rows.is_available
-    top_hits = run.rows.baseline_memory.drafts(sources, groups, training=training) if compared else []
-    known = references if answered else None
-    return Evaluation(
-        **scores.as_dict(),
-        split=split,
-        rows=len(items),
-        protocol=scorer.protocol,
-        hits=config.hits,
-        round=config.rounds,
-        threshold=config.threshold,
-        rounds=[score_round(traces, known, number, scorer.protocol) for number in range(config.max_rounds + 1)],
-        floor=_subset_scores(scorer, items, top_hits, range(len(items))) if compared else None,
-        unseen=_subset_scores(scorer, items, answers, _unseen_rows(run, data, split)) if compared else None,
-        predictions=prediction_rows(carried_columns(data, split), traces, scores),
-    )
+    with run.server.job() if run.server else nullcontext():
+        traces = predictor.predict(sources, offered, config, MaskControl(masks, predictor, references, seed))
+        predictor.warn_truncated(traces)
+        result = _scored(data, split, scorer, traces, config, sampling, controls.oracle)
+    if answered and run.rows.is_available:
+        top_hits = run.rows.baseline_memory.drafts(sources, groups, training=training)
+        answers = [trace.prediction for trace in traces[::candidates]]
+        result.floor = _subset_scores(scorer, items, top_hits, range(len(items)))
+        result.unseen = _subset_scores(scorer, items, answers, _unseen_rows(run, data, split))
+    return result

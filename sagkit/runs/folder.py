@@ -45,6 +45,7 @@ class RunFolder:
         self.retriever = path / "retriever"
         self.vectors = path / "vectors.npy"
         self.queue = path / "queue.parquet"
+        self.given_drafts = path / "given-drafts.parquet"
         self.logs = path / "logs"
         self.checkpoints = path / "checkpoints"
         self.initial_generator = self.checkpoints / "initial-generator"
@@ -100,6 +101,9 @@ class RunFolder:
 
     def snapshots(self) -> Iterator[pa.Table]:
         return map(self.snapshot, takewhile(self.has_snapshot, count(1)))
+
+    def read_given_drafts(self) -> pa.Table | None:
+        return read_parquet(self.given_drafts, str(self.given_drafts)) if self.given_drafts.exists() else None
 
     def remove_checkpoints(self) -> None:
         shutil.rmtree(self.checkpoints, ignore_errors=True)

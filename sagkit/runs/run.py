@@ -1,8 +1,10 @@
 """A finished run, ready to write code."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from datasets import DatasetDict
 
@@ -11,8 +13,10 @@ from sagkit.core.records import Json
 from sagkit.core.storage import read_json_lines, read_manifest
 from sagkit.data.loading import Data, load_data
 from sagkit.data.text import checked_text
-from sagkit.generators.base import Generator, Output
+from sagkit.generators.base import Generator
+from sagkit.generators.drafter import Sampling
 from sagkit.generators.loading import open_generator
+from sagkit.generators.server import Server
 from sagkit.inference.config import MAX_HITS, MAX_ROUNDS, InferenceConfig
 from sagkit.inference.predictor import Predictor
 from sagkit.inference.traces import Trace
@@ -29,8 +33,8 @@ class Run:
     `docs/python.md` does not list are internal.
     """
 
-    def __init__(self, path: Path, memory: DatasetDict | None = None) -> None:
-        self.path, self.folder = path, RunFolder(path)
+    def __init__(self, path: Path, memory: DatasetDict | None = None, server: Server | None = None) -> None:
+        self.path, self.folder, self.server = path, RunFolder(path), server
         self.record = self.folder.finished_manifest("inference")
         self.manifest = read_manifest(path, "run")
         self.rows = RunData(self.folder, self.record, memory)
@@ -58,14 +62,24 @@ class Run:
         return TrainedReviewer.open(self.folder.reviewer)
 
     def generate(
-        self, sources: str | Sequence[str], *, rounds: int | None = None, hits: int | None = None
+        self, sources: str | Sequence[str], *, rounds: int | None = None, hits: int | None = None, **sampling: Any
     ) -> list[str]:
-        """The code for each source. `rounds` and `hits` replace the numbers that validation chose."""
-        traces = self.trace(sources, rounds=self.rounds if rounds is None else rounds, hits=hits)
+        """The code for each source. `rounds` and `hits` replace the numbers that validation chose. See `trace`."""
+        traces = self.trace(sources, rounds=self.rounds if rounds is None else rounds, hits=hits, **sampling)
         return [trace.prediction for trace in traces]
 
-    def trace(self, sources: str | Sequence[str], *, rounds: int | None = None, hits: int | None = None) -> list[Trace]:
-        """Every round for each source.
+    def trace(
+        self,
+        sources: str | Sequence[str],
+        *,
+        rounds: int | None = None,
+        hits: int | None = None,
+        temperature: float | None = None,
+        top_p: float = 1.0,
+        seed: int = 0,
+        candidates: int = 1,
+    ) -> list[Trace]:
+        """Every round for each source, or for each of its `candidates` in turn.
 
         By default all rounds that validation tried are run, and `prediction` is that of the one it chose.
         """
@@ -73,9 +87,10 @@ class Run:
         for number, source in enumerate(listed, start=1):
             checked_text(source, "the source", f"Input {number}")
         config = self.inference_config(rounds, hits)
-        predictor = self.predictor(config)
-        traces = predictor.predict(listed, predictor.retrieve(listed, (), config.hits), config)
-        self.warn_truncated(traces)
+        predictor = self.predictor(config, Sampling.asked(temperature, top_p, seed, candidates))
+        with self.server.job() if self.server else nullcontext():
+            traces = predictor.predict(listed, predictor.retrieve(listed, (), config.hits), config)
+        predictor.warn_truncated(traces)
         return traces
 
     def inference_config(self, rounds: int | None, hits: int | None, rank: int = 1) -> InferenceConfig:
@@ -96,22 +111,20 @@ class Run:
         answer, last = (self.rounds, chosen.max_rounds) if rounds is None else (rounds, rounds)
         return InferenceConfig(hits=hits or self.hits, threshold=self.threshold, rounds=answer, max_rounds=last)
 
-    def predictor(self, config: InferenceConfig) -> Predictor:
+    def predictor(self, config: InferenceConfig, sampling: Sampling | None = None) -> Predictor:
         """One with the parts that `config` needs."""
         memory = self.rows.memory if self.record.inference.retriever else None
         reviews = self.threshold is not None and (config.max_rounds or config.hits > 1)
-        return Predictor(None if self._only_retrieves else self.generator, memory, self._reviewer if reviews else None)
-
-    def warn_truncated(self, traces: Sequence[Trace]) -> None:
-        answers = (trace.after(trace.answer_round) for trace in traces)
-        if not self._only_retrieves:
-            self.generator.warn_truncated([Output(a.output, a.input_cut, a.output_cut) for a in answers], "answers")
+        is_copy = self._only_retrieves and not (sampling and sampling.temperature)
+        drafter = self.server or (None if is_copy else self.generator)
+        return Predictor(drafter, memory, self._reviewer if reviews else None, sampling)
 
 
-def load_run(path: str | Path, *, retrieve_from: Data | None = None) -> Run:
+def load_run(path: str | Path, *, retrieve_from: Data | None = None, server: Server | None = None) -> Run:
     """Open a run folder, or a pushed run by its Hub id, `owner/name[@revision]`.
 
     Retrieval searches the train split of `retrieve_from`, if it is given, in place of the run's own.
+    A `server` drafts in place of its generator.
     """
     memory = retrieve_from if isinstance(retrieve_from, DatasetDict | None) else load_data(retrieve_from)
-    return Run(locate_run(path), memory)
+    return Run(locate_run(path), memory, server)

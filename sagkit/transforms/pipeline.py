@@ -43,6 +43,8 @@ def _written(transform: Transform, folder: Path) -> dict[str, Any]:
         if value is not None and (path := Path(value).expanduser()).exists():
             values[key] = os.path.relpath(path.resolve(), folder)
     for key, value in values.items():
+        if isinstance(value, dict):
+            values[key] = {inner: leaf for inner, leaf in value.items() if leaf is not None}
         if value == _NONE:
             raise SagkitError(f"{transform.name}.{key} is the text {_NONE!r}, which a file reads as no value.")
     return {"mode": transform.name} | {key: _NONE if value is None else value for key, value in values.items()}

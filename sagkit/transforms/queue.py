@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypedDict
 import pyarrow as pa
 import pyarrow.parquet as pq
 from datasets import Dataset, DatasetDict, concatenate_datasets
-from pydantic import BeforeValidator, PositiveInt, PrivateAttr
+from pydantic import BeforeValidator, PositiveInt, PrivateAttr, model_validator
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.settings import Configured, Settings, Share
@@ -18,9 +18,11 @@ from sagkit.core.storage import check_stamp, new_file, parse_stamped, stamp
 from sagkit.data.files import read_parquet
 from sagkit.data.rows import DRAFT_COLUMNS, REVIEW_COLUMNS, TYPES, column, dataset_of, table_of, with_columns
 from sagkit.data.splits import sample
+from sagkit.generators.drafter import Sampling
+from sagkit.generators.prompts import HINT_COLUMN
 from sagkit.languages.masks import mask_spans
 from sagkit.transforms.review import Review
-from sagkit.transforms.sag import Sag
+from sagkit.transforms.sag import Sag, repeated
 
 if TYPE_CHECKING:
     from sagkit.generators.base import Generator
@@ -37,6 +39,14 @@ class QueueSettings(Settings):
     whole_rate: Share = 0.2
     miss_rate: Share = 0.2
     false_mask_rate: Share = 0.05
+    temperature: float | None = None
+    top_p: float = 1.0
+    candidates: int = 1
+
+    @model_validator(mode="after")
+    def _can_sample(self) -> Self:
+        Sampling.asked(self.temperature, self.top_p, 0, self.candidates)
+        return self
 
 
 class _Snapshot(TypedDict):
@@ -92,7 +102,7 @@ class SnapshotQueue(QueueSettings, Configured):
 
     def epoch_sizes(self, rows: int, epochs: int) -> list[int]:
         """The length of `dataset` in each epoch from the first. It grows, so plan a schedule from this."""
-        snapshot = min(rows, self.rows or rows)
+        snapshot = min(rows, self.rows or rows) * self.candidates
         return [rows + snapshot * min(epoch, self.size or epoch) for epoch in range(epochs)]
 
     def dataset(self, rows: Dataset) -> Dataset:
@@ -109,12 +119,19 @@ class SnapshotQueue(QueueSettings, Configured):
         _places(rows)
         epoch = max(self.epochs, default=0) + 1
         chosen = sample(rows, self.rows, f"{self.seed}:{epoch}")
-        data = Sag(model=generator)(DatasetDict(train=self._hinted(self._prompts(chosen))))
+        sampling = self.model_dump(include={"temperature", "top_p", "candidates"})
+        drafting = Sag(model=generator, seed=random.Random(f"{self.seed}:{epoch}").getrandbits(32), **sampling)
+        data, chosen = (
+            drafting(DatasetDict(train=self._hinted(self._prompts(chosen)))),
+            repeated(chosen, self.candidates),
+        )
         ids, drafts = column(chosen, "id"), column(data["train"], "draft")
         spans: list[Any] = [[] for _ in ids]
         if self.masked:
             labels = column(Review()(data)["train"], "draft_labels")
-            spans = [self._noisy_spans(epoch, *row) for row in zip(ids, drafts, labels, strict=True)]
+            spans = [
+                self._noisy_spans(epoch, *row) for row in zip(column(data["train"], "id"), drafts, labels, strict=True)
+            ]
         snapshot = _Snapshot(epoch=epoch, digest=_digest(chosen), id=ids, draft=drafts, mask_spans=spans)
         self._snapshots = [*self._snapshots, snapshot][-(self.size or epoch) :]
         return _joined(rows, snapshot)
@@ -131,8 +148,6 @@ class SnapshotQueue(QueueSettings, Configured):
 
     def _hinted(self, rows: Dataset) -> Dataset:
         """The rows with their latest drafts in the queue, which the generator will largely write again."""
-        from sagkit.generators.prompts import HINT_COLUMN
-
         last = {name: draft for one in self._snapshots for name, draft in zip(one["id"], one["draft"], strict=True)}
         hints = pa.array(list(map(last.get, column(rows, "id"))), pa.string())
         return dataset_of(table_of(rows).append_column(HINT_COLUMN, hints))

@@ -1,26 +1,37 @@
 """SAG: offer each row a generator's own attempt at it."""
 
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from datasets import DatasetDict
-from pydantic import field_validator
+from datasets import Dataset, DatasetDict
+from pydantic import field_validator, model_validator
 
+from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
-from sagkit.data.rows import DRAFT_COLUMNS, with_columns, with_drafts
+from sagkit.data.rows import DRAFT_COLUMNS, column, table_of, with_columns, with_drafts
+from sagkit.generators.drafter import Output, Sampling
+from sagkit.generators.prompts import Prompt
+from sagkit.generators.server import Server
 from sagkit.transforms.base import Transform
 
 if TYPE_CHECKING:
     from sagkit.generators.base import Generator
 
+_SAMPLING = ("temperature", "top_p", "seed", "candidates")
+
+
+def repeated(rows: Dataset, count: int) -> Dataset:
+    return rows.select([row for row in range(len(rows)) for _ in range(count)]) if count > 1 else rows
+
 
 class Sag(Transform):
-    """Sets `draft` in every split to what `model` writes for the row, greedily.
+    """Sets `draft` in every split to what `model` or `server` writes for the row, greedily unless asked to sample.
 
     `model` is a `Generator`, a run folder, or a checkpoint's folder or Hub id. It reads the source and the
     row's present draft and masks, if any, or with `draft_from="source"` the source alone. `precision` is for
-    a model that is given by name: a `Generator` has its own.
+    a model that is given by name: a `Generator` has its own. Each training row is repeated for its `candidates`.
     """
 
     name = "sag"
@@ -28,15 +39,36 @@ class Sag(Transform):
     adds = ("draft", "draft_origin")
     paths = ("model",)
 
-    model: Any
+    model: Any = None
+    server: Server | None = None
     draft_from: Literal["draft", "source"] = "draft"
     origin: str = "generator"
     precision: Literal["auto", "bf16", "fp32"] = "fp32"
+    temperature: float | None = None
+    top_p: float = 1.0
+    seed: int = 0
+    candidates: int = 1
+
+    @model_validator(mode="after")
+    def _can_draft(self) -> Self:
+        Sampling.asked(self.temperature, self.top_p, self.seed, self.candidates)
+        if (self.model is None) == (self.server is None):
+            raise SagkitError("The setting sag.model is required, or else sag.server.url, but not both.")
+        return self
+
+    def recorded_settings(self) -> dict[str, Any]:
+        """A card may publish them, so a server's address is left out."""
+        settings = super().recorded_settings()
+        if self.server:
+            settings["server"] = self.server.model_dump(include={"model", "system", "max_tokens"})
+        else:
+            del settings["server"]
+        return {key: value for key, value in settings.items() if key in self.model_fields_set or key not in _SAMPLING}
 
     @field_validator("model")
     @classmethod
     def _is_model(cls, model: Any) -> Any:
-        if not (isinstance(model, str | Path) or (hasattr(model, "generate") and hasattr(model, "collate"))):
+        if not (isinstance(model, str | Path | None) or (hasattr(model, "generate") and hasattr(model, "collate"))):
             raise ValueError("give a Generator, a run folder, or a checkpoint's folder or Hub id")
         return model
 
@@ -51,12 +83,26 @@ class Sag(Transform):
             warn("A scratch model is untrained, so its drafts are noise. Name a run to draft with.")
         return load_generator(self.model, data.get("train"), precision=self.precision)
 
+    def _outputs(self, drafter: "Generator | Server", rows: Dataset, count: int) -> list[Output]:
+        inputs = with_columns(rows, {}, drop=DRAFT_COLUMNS) if self.draft_from == "source" else rows
+        sampling = Sampling.asked(self.temperature, self.top_p, self.seed, self.candidates)
+        sampling = sampling.model_copy(update={"candidates": count})
+        if isinstance(drafter, Server):
+            return drafter.draft(sampling.repeated(list(map(Prompt.from_row, table_of(inputs).to_pylist()))), sampling)
+        return drafter.generate(
+            inputs, beams=1, **sampling.model_dump(include=set(_SAMPLING) if sampling.temperature else set())
+        )
+
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
-        generator = self._generator(data)
-        result = DatasetDict()
-        for split, rows in data.items():
-            inputs = with_columns(rows, {}, drop=DRAFT_COLUMNS) if self.draft_from == "source" else rows
-            outputs = generator.generate(inputs, beams=1)
-            generator.warn_truncated(outputs, f"{split} drafts")
-            result[split] = with_drafts(rows, [output.text for output in outputs], self.origin)
+        drafter, result = self.server or self._generator(data), DatasetDict()
+        with self.server.job() if self.server else nullcontext():
+            for split, rows in data.items():
+                count = self.candidates if split == "train" else 1
+                outputs = self._outputs(drafter, rows, count)
+                drafter.warn_truncated(outputs, f"{split} drafts")
+                more: dict[str, Any] = {"draft_cut": [output.output_cut for output in outputs]} if self.server else {}
+                if count > 1 and "id" in rows.column_names:
+                    more["id"] = [f"{name}#{number + 1}" for name in column(rows, "id") for number in range(count)]
+                drafted = with_drafts(repeated(rows, count), [output.text for output in outputs], self.origin)
+                result[split] = with_columns(drafted, more) if more else drafted
         return result

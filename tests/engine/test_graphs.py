@@ -9,10 +9,10 @@ from datasets import Dataset
 
 from sagkit import load_generator
 from sagkit.engine.cuda_graphs import uses_cuda_graphs
-from sagkit.engine.families import describe_model
 from sagkit.engine.forward import ForwardConfig
 from sagkit.engine.greedy import _Batch
 from sagkit.engine.linear import frozen
+from sagkit.engine.networks import Seq2SeqNetwork
 from sagkit.reviewers.network import TrainedReviewer
 
 ROWS = [{"source": "add a and b", "target": "a + b"}, {"source": "b", "target": "sort(a, b) + a"}]
@@ -32,7 +32,7 @@ def test_a_step_never_waits_for_its_device(checkpoint):
         } == {"meta"}
 
     with torch.no_grad():
-        network = describe_model(generator.model, partial(frozen, torch.bfloat16))
+        network = Seq2SeqNetwork(generator.model, partial(frozen, torch.bfloat16))
         batch = _Batch(generator.model, network, ForwardConfig(torch.bfloat16), [[5, 6, 7], [5]], [[6], []])
         batch._grow()
         held = {name: id(value) for name, value in vars(batch).items()}

@@ -92,7 +92,13 @@ def test_a_queue_refuses_a_state_that_it_cannot_read_and_keeps_its_own(change, m
 @pytest.mark.parametrize("kind", interface.KINDS)
 def test_the_released_interface_still_holds(kind):
     released = {fact for file in HERE.glob("interface-*.json") for fact in json.loads(file.read_text())[kind]}
-    assert released and sorted(released - set(interface.KINDS[kind]())) == []
+    assert released and interface.broken(released, set(interface.KINDS[kind]())) == []
+
+
+def test_an_argument_may_become_optional_but_not_required():
+    assert interface.broken({"f requires ['a', 'b']"}, {"f requires ['a']"}) == []
+    assert interface.broken({"f requires ['a']"}, {"f requires ['a', 'b']"}) == ["f requires ['a']"]
+    assert interface.broken({"f requires []"}, set()) == ["f requires []"]
 
 
 @pytest.mark.parametrize(

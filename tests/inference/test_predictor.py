@@ -1,4 +1,4 @@
-from sagkit.generators.base import Output
+from sagkit.generators.drafter import Output
 from sagkit.inference.config import InferenceConfig
 from sagkit.inference.predictor import Predictor
 from sagkit.inference.traces import Trace

@@ -81,7 +81,7 @@ def test_models_that_cannot_be_had_are_explained(bert, codet5, marian, tmp_path)
     cut = shutil.copytree(codet5, tmp_path / "cut")
     (cut / "model.safetensors").write_bytes(b"cut")
     cases = {
-        bert: "no encoder and decoder",
+        bert: "has no decoder that writes text",
         bare: "no tokenizer files",
         cut: "Cannot load",
         tmp_path / "no": "Cannot load",

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they bind gloo 
 SCRIPT = """
 import json, os, sys
 from pathlib import Path
-from sagkit.generators import encoder_decoder as generator
+from sagkit.generators import base as generator
 from sagkit.trainers import train
 
 greedy, shares = generator.greedy, []
@@ -84,3 +84,41 @@ assert gradients.micro_batch_size == 2
 
 def test_processes_outwait_the_launchers_limit_and_lower_their_micro_batches_together(tmp_path):
     launch(WAITING, tmp_path)
+
+
+FSDP = """
+import json, os, sys
+from pathlib import Path
+from sagkit.trainers import train
+from sagkit.trainers.loop import TrainingLoop
+
+os.environ["ACCELERATE_USE_FSDP"], step = "true", TrainingLoop._step
+
+def stopped(loop, batch):
+    held = sum(weight.to_local().numel() for weight in loop._gradients.parameters)
+    assert held < 0.51 * sum(weight.numel() for weight in loop._gradients.parameters)
+    if loop._state.step == 4:
+        raise KeyboardInterrupt
+    step(loop, batch)
+
+TrainingLoop._step = stopped
+try:
+    train("isagwr", sys.argv[1], settings=json.loads(sys.argv[2]), output="two")
+except KeyboardInterrupt:
+    TrainingLoop._step = step
+    train("isagwr", output="two", resume=True)
+else:
+    sys.exit("It was never stopped.")
+"""
+
+
+@pytest.mark.parametrize("rank", [None, 2])
+def test_fsdp_shards_the_weights_resumes_and_matches_one_process(pairs, quick, causal, tmp_path, rank):
+    settings = quick | {"model.name": str(causal("llama")), "generator.epochs": 2, "generator.batch_size": 59}
+    settings |= {"generator.micro_batch_size": 16, "checkpoint_minutes": 0, "selection.max_hits": 1, "lora.rank": rank}
+    launch(FSDP, tmp_path, pairs, json.dumps(settings := settings | {"model.max_output_tokens": 16}))
+    one, two = train("isagwr", pairs, settings=settings, output=tmp_path / "one"), load_run(tmp_path / "two")
+    assert [line.get("loss", 0) for line in two.history] == pytest.approx(
+        [line.get("loss", 0) for line in one.history], rel=1e-3
+    )
+    assert evaluate(two)["bleu"] == evaluate(one)["bleu"]

@@ -1,0 +1,55 @@
+"""A model of either kind, with its weights prepacked for decoding."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+
+from sagkit.engine.causal import CausalNetwork
+from sagkit.engine.families import Prepare, describe_model
+from sagkit.engine.forward import ForwardConfig, PackedBatch, cross_keys, decode, encode
+from sagkit.engine.kv_cache import KeysAndValues, KVCache
+from sagkit.engine.linear import frozen
+
+_WATCHED_WEIGHTS = 31
+
+
+class Seq2SeqNetwork:
+    """The decoding interface of `CausalNetwork`. Its context is the cross-attention's keys and values."""
+
+    def __init__(self, model: Any, prepare: Prepare) -> None:
+        self._network = describe_model(model, prepare)
+        self.layers = self._network.decoder.layers
+
+    def context(self, config: ForwardConfig, batch: PackedBatch, ids: Tensor) -> Iterator[KeysAndValues]:
+        return cross_keys(config, self._network.decoder, batch, encode(config, self._network.encoder, batch, ids))
+
+    def step(
+        self, config: ForwardConfig, batch: PackedBatch, ids: Tensor, context: Tensor, bias: Tensor, cache: KVCache
+    ) -> Tensor:
+        cross = [(keys, values) for keys, values in context]
+        return self._network.logits(decode(config, self._network.decoder, batch, ids, cross, bias, cache))
+
+
+DecodingNetwork = CausalNetwork | Seq2SeqNetwork
+_kept: WeakKeyDictionary[Any, tuple[object, DecodingNetwork]] = WeakKeyDictionary()
+
+
+def _state(model: Any, dtype: torch.dtype) -> object:
+    """What changes when the weights do. A write through `.data` leaves the version as it was, so some are read too."""
+    weights = list(model.parameters())
+    samples = torch.cat([weight.flatten()[:: weight.numel() // _WATCHED_WEIGHTS + 1] for weight in weights])
+    return dtype, [(weight.data_ptr(), weight._version) for weight in weights], samples.tolist()
+
+
+def decoding_network(model: Any, dtype: torch.dtype, *, keep: bool) -> DecodingNetwork:
+    """With `keep`, the prepacked copy serves later calls too, until the weights change."""
+    state = _state(model, dtype)
+    if model not in _kept or _kept[model][0] != state:
+        _kept.pop(model, None)
+        kind = Seq2SeqNetwork if model.config.is_encoder_decoder else CausalNetwork
+        _kept[model] = state, kind(model, partial(frozen, dtype))
+    return (_kept[model] if keep else _kept.pop(model))[1]

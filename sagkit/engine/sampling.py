@@ -1,0 +1,54 @@
+"""Temperature and top-p sampling, in which a token depends only on its logits, its row's seed and its position.
+
+So a row's samples do not depend on its batch, and a speculative token can be verified as in greedy decoding.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+# Sorting a whole vocabulary takes a CPU longer than the forward pass, and the nucleus is nearly always smaller.
+_LIKELY_NUCLEUS = 128
+
+
+def _inverse_cdf(masses: Tensor, draws: Tensor) -> Tensor:
+    sums = masses.cumsum(-1)
+    return torch.searchsorted(sums, draws[:, None] * sums[:, -1:]).clamp_(max=sums.shape[1] - 1)
+
+
+class Sampler(NamedTuple):
+    """`seeds` has one for each row."""
+
+    temperature: float
+    top_p: float
+    seeds: Sequence[int]
+
+    def of_rows(self, numbers: Sequence[int]) -> Self:
+        return self._replace(seeds=[self.seeds[number] for number in numbers])
+
+    def draws(self, length: int, device: torch.device) -> Tensor:
+        """(rows, length), uniform above 0 and up to 1."""
+        rows = [1 - np.random.default_rng(seed).random(length, np.float32) for seed in self.seeds]
+        return torch.from_numpy(np.stack(rows)).to(device)
+
+    def _from_nucleus(self, probabilities: Tensor, draws: Tensor, size: int) -> tuple[Tensor, Tensor]:
+        """The tokens, and whether the nucleus reaches past the `size` likeliest."""
+        masses, tokens = probabilities.topk(min(size, probabilities.shape[1]))
+        sums = masses.cumsum(-1)
+        places = _inverse_cdf(masses * (sums - masses < self.top_p), draws)
+        return tokens.gather(1, places)[:, 0], sums[:, -1] < self.top_p
+
+    def choose(self, logits: Tensor, draws: Tensor) -> Tensor:
+        """A token for each of `logits`, (tokens, vocabulary), by its draw."""
+        probabilities = (logits.float() / self.temperature).softmax(-1)
+        if self.top_p == 1:
+            return _inverse_cdf(probabilities, draws)[:, 0]
+        if logits.device.type != "cpu":
+            return self._from_nucleus(probabilities, draws, logits.shape[1])[0]
+        tokens, wider = self._from_nucleus(probabilities, draws, _LIKELY_NUCLEUS)
+        if wider.any():
+            tokens[wider] = self._from_nucleus(probabilities[wider], draws[wider], logits.shape[1])[0]
+        return tokens

@@ -1,0 +1,75 @@
+"""The seam for anything that writes code."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, Self
+
+from pydantic import Field
+
+from sagkit.core.errors import SagkitError
+from sagkit.core.settings import Settings
+from sagkit.generators.prompts import Prompt
+
+MAX_CANDIDATES = 1000
+_USUAL_TEMPERATURE = 0.8
+
+
+class Sampling(Settings):
+    """How to decode. A `temperature` of 0 takes the likeliest tokens, with the model's own `beams` if they are None."""
+
+    beams: int | None = None
+    temperature: float = Field(default=0, ge=0, le=10)
+    top_p: float = Field(default=1, gt=0, le=1)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    candidates: int = Field(default=1, ge=1, le=MAX_CANDIDATES)
+
+    @classmethod
+    def asked(
+        cls,
+        temperature: float | None = None,
+        top_p: float = 1,
+        seed: int = 0,
+        candidates: int = 1,
+        beams: int | None = None,
+    ) -> Self:
+        """From a user's choices. Several candidates or a `top_p` ask for sampling even with no temperature."""
+        if temperature is None:
+            temperature = _USUAL_TEMPERATURE if candidates != 1 or top_p != 1 else 0
+        values = {"temperature": temperature, "top_p": top_p, "seed": seed, "candidates": candidates}
+        sampling = cls.checked(values | {"beams": beams})
+        if 0 < sampling.temperature < 1e-3 or (sampling.candidates > 1 and not sampling.temperature):
+            raise SagkitError("Samples need a temperature of 0.001 or more. At 0, every candidate would be the same.")
+        if sampling.temperature and (beams or 1) > 1:
+            raise SagkitError("Sampling has no beams. Leave out either the beams or the temperature.")
+        return sampling
+
+    def seed_of(self, prompt: Prompt) -> int:
+        """It depends on nothing else, so a row's samples are the same in any batch, process or resumed run."""
+        key = json.dumps([self.seed, prompt.sample, prompt.source, prompt.draft, prompt.mask_spans])
+        return int.from_bytes(hashlib.sha256(key.encode()).digest()[:8])
+
+    def repeated(self, prompts: Sequence[Prompt]) -> list[Prompt]:
+        """Each prompt once for each candidate."""
+        return [prompt._replace(sample=sample) for prompt in prompts for sample in range(self.candidates)]
+
+    @property
+    def signature(self) -> str:
+        return f"|sampling:t{self.temperature:g},p{self.top_p:g},n{self.candidates},seed{self.seed}" * (
+            self.temperature > 0
+        )
+
+
+class Output(NamedTuple):
+    """Generated code, and whether a length limit truncated the model's input or this text."""
+
+    text: str
+    input_cut: bool
+    output_cut: bool
+
+
+class Drafter(Protocol):
+    def draft(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Output]:
+        """One output for each prompt, in order. Under a launcher, call it in every process."""
+
+    def warn_truncated(self, outputs: Sequence[Output], what: str) -> None: ...

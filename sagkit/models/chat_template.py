@@ -1,0 +1,69 @@
+"""The template round a decoder-only model's prompt. A plain one is stored as a chat template, for servers too."""
+
+import json
+import re
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from sagkit.core.errors import SagkitError
+from sagkit.models.tokenizer import leading_special
+
+PLAIN_TEMPLATE = "### Task\n{prompt}\n\n### Answer\n"
+_PLACE = "\ue000"
+
+
+def template_parts(template: str) -> tuple[str, str]:
+    """The text before and after the prompt. A typed `\\n` is a line break."""
+    head, *tails = template.replace("\\n", "\n").split("{prompt}")
+    if len(tails) != 1:
+        raise SagkitError(f"A template holds {{prompt}} once, as in {PLAIN_TEMPLATE!r}. It cannot be {template!r:.80}.")
+    return head, tails[0]
+
+
+def chat_text(pretrained: Any, *contents: str) -> str:
+    """A user's message, and then either the start of the answer or the whole of it."""
+    messages = [{"role": role, "content": text} for role, text in zip(("user", "assistant"), contents, strict=False)]
+    return str(pretrained.apply_chat_template(messages, tokenize=False, add_generation_prompt=len(contents) == 1))
+
+
+def chat_parts(pretrained: Any) -> tuple[str, str]:
+    head, _, tail = chat_text(pretrained, _PLACE).partition(_PLACE)
+    return head, tail
+
+
+def _end_of_turn(pretrained: Any) -> int | None:
+    if not pretrained.chat_template:
+        return None
+    after = chat_text(pretrained, "?", _PLACE).partition(_PLACE)[2].lstrip()
+    return next(iter(pretrained(after, add_special_tokens=False)["input_ids"]), None)
+
+
+def _as_chat_template(template: str, has_start: bool) -> str:
+    head, tail = (json.dumps(part, ensure_ascii=False) for part in template_parts(template))
+    return ("{{ bos_token }}" if has_start else "") + (
+        "{% for message in messages %}{% if message['role'] == 'assistant' %}{{ message['content'] + eos_token }}"
+        "{% elif message['role'] == 'system' %}{{ message['content'] + '\\n\\n' }}"
+        f"{{% else %}}{{{{ {head} + message['content'] + {tail} }}}}{{% endif %}}{{% endfor %}}"
+    )
+
+
+def set_template(pretrained: Any, template: str | None, ends: Sequence[int]) -> bool:
+    """Give a tokenizer its template, end token and padding. Returns whether it keeps an instruct model's own.
+
+    A base model may ship a chat template too. It then does not stop at that template's end of turn.
+    """
+    if pretrained.eos_token is None:
+        raise ValueError("its tokenizer has no end token")
+    is_instruct = template is None and (end := _end_of_turn(pretrained)) in ends
+    if is_instruct:
+        pretrained.eos_token = pretrained.convert_ids_to_tokens(end)
+        # Some put today's date in a system prompt, which would change the ids from day to day.
+        pretrained.chat_template = re.sub(
+            r"strftime_now\((['\"])(.*?)\1\)", lambda call: repr(time.strftime(call[2])), pretrained.get_chat_template()
+        )
+    else:
+        pretrained.chat_template = _as_chat_template(template or PLAIN_TEMPLATE, bool(leading_special(pretrained)))
+    pretrained.pad_token, pretrained.padding_side = pretrained.pad_token or pretrained.eos_token, "left"
+    pretrained.clean_up_tokenization_spaces = False
+    return is_instruct
