@@ -23,26 +23,29 @@ from measuring import arguments, timed, verdict
 import sagkit
 from sagkit.data.splits import sample
 from sagkit.generators.prompts import HINT_COLUMN
-from sagkit.models.batches import encoder_inputs
 from sagkit.models.device import compute_dtype
 
 Rows = Sequence[Mapping[str, Any]]
 
 
-def with_sagkit(generator: sagkit.Generator, rows: Rows) -> list[str]:
-    return [output.text for output in generator.generate(rows, beams=1)]
+def with_sagkit(generator: sagkit.Generator, rows: Rows, **options: Any) -> list[str]:
+    return [output.text for output in generator.generate(rows, beams=1, **options)]
 
 
-def with_generate(generator: sagkit.Generator, model: Any, rows: Rows, batch_size: int) -> list[str]:
+def with_generate(generator: sagkit.Generator, model: Any, rows: Rows, batch_size: int, **options: Any) -> list[str]:
     inputs = [joined.ids for joined in generator.inputs(rows)]
     order, texts = sorted(range(len(inputs)), key=lambda index: len(inputs[index])), {}
     for start in range(0, len(order), batch_size):
         batch = order[start : start + batch_size]
-        tensors = encoder_inputs([inputs[index] for index in batch], generator.tokenizer.pad, model.device)
+        side = "right" if model.config.is_encoder_decoder else "left"
+        ids = {"input_ids": [inputs[index] for index in batch]}
+        tensors = generator.tokenizer.pretrained.pad(ids, padding_side=side, return_tensors="pt").to(model.device)
         with torch.inference_mode():
-            outputs = model.generate(**tensors, num_beams=1).tolist()
-        texts.update(zip(batch, generator.tokenizer.decode_all(outputs), strict=True))
-    return [texts[index] for index in range(len(inputs))]
+            outputs = model.generate(**tensors, num_beams=1, **options)
+        written = outputs if model.config.is_encoder_decoder else outputs[:, tensors["input_ids"].shape[1] :]
+        for index, samples in zip(batch, written.unflatten(0, (len(batch), -1)).tolist(), strict=True):
+            texts[index] = generator.tokenizer.decode_all(samples)
+    return [text for index in range(len(inputs)) for text in texts[index]]
 
 
 def with_ctranslate2(generator: sagkit.Generator, rows: Rows, batch_size: int) -> list[str]:
@@ -77,11 +80,16 @@ def against(name: str, peer: Callable[[int], list[str]], sizes: Sequence[int], o
     return min(ratios)
 
 
+def warm_peer(generator: sagkit.Generator, rows: Rows) -> Any:
+    """A plain copy of the model, in the generator's precision."""
+    model = copy.deepcopy(generator.model).to(compute_dtype(generator.precision, generator.model.device)).eval()
+    with_generate(generator, model, rows[:4], 4)
+    return model
+
+
 def compare(generator: sagkit.Generator, rows: Rows, hints: Mapping[str, str], sizes: Mapping[str, list[int]]) -> None:
     """`hints` has the drafts of the epoch before, by id."""
-    device, ours = generator.model.device, partial(with_sagkit, generator, rows)
-    model = copy.deepcopy(generator.model).to(compute_dtype(generator.precision, device)).eval()
-    with_generate(generator, model, rows[:4], 4)
+    device, ours, model = generator.model.device, partial(with_sagkit, generator, rows), warm_peer(generator, rows)
     tokens = sum(map(len, generator.labels(drafts := ours()))) / len(rows)
     print(f"Drafting {len(rows):,} rows of {tokens:.0f} tokens on {device} in {model.dtype}")
     peers = {

@@ -1,18 +1,21 @@
-"""Training and drafting in bf16, with a scratch model of CodeT5+ 220M's shape. Nothing is downloaded.
+"""Training and drafting in bf16, with scratch models of CodeT5+ 220M's shape, of both kinds. Nothing is downloaded.
 
     python benchmarks/gpu.py               # synthetic rows, short and long
     python benchmarks/gpu.py --from DIR    # CoNaLa and Hearthstone, from DIR/conala and DIR/hearthstone
     python benchmarks/gpu.py --size tiny --share 0.05    # the same code, small enough for a CPU
 
-It runs the comparisons of training.py, trains the model on so that its drafts end, and runs those of drafting.py.
+It runs the comparisons of training.py, trains the model on so that its drafts end, and runs those of drafting.py
+or decoder_only.py, but for llama.cpp. Training a decoder-only model is compared only where trl is installed.
 CUDA graphs are on, unless SAGKIT_CUDA_GRAPHS is 0.
 """
 
 import math
 import os
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
+import decoder_only
 import drafting
 import torch
 import training
@@ -44,25 +47,35 @@ def settings_for(steps: float, rows: int, learning_rate: float) -> RunSettings:
     return RunSettings.checked({"precision": "bf16", "generator": {**stage, "warmup": 0.1}})
 
 
-def measure(data: DatasetDict, size: str, share: float) -> None:
+def measure(data: DatasetDict, architecture: str, size: str, share: float) -> None:
     train = sample(data["train"], math.ceil(share * len(data["train"])), 0)
-    generator, rate = sagkit.load_generator("scratch", train, size=size, precision="bf16"), 2e-4
-    training.compare(generator, train, data["validation"], settings_for(share * COMPARED_STEPS, len(train), rate))
+    generator = sagkit.load_generator("scratch", train, architecture=architecture, size=size, precision="bf16")
+    is_causal, rate = architecture == "llama", 2e-4
+    if not is_causal or find_spec("trl"):
+        training.compare(generator, train, data["validation"], settings_for(share * COMPARED_STEPS, len(train), rate))
 
     settings, rows, hints = settings_for(share * STEPS, len(train), rate), train.to_list(), {}
     examples, loop = generator.examples(train)[0], training.loop_of(generator, len(train), settings)
     for epoch in loop:
-        if epoch == settings.generator.epochs:
+        if epoch == settings.generator.epochs and not is_causal:
             hints = dict(zip(train["id"], drafting.with_sagkit(generator, rows), strict=True))
         loop.train(examples)
     del loop
-    drafting.compare(generator, rows, hints, {"generate": [math.ceil(len(rows) / parts) for parts in (1, 2, 4)]})
+    sizes = [math.ceil(len(rows) / parts) for parts in (1, 2, 4)]
+    if is_causal:
+        generator.model.eval()
+        decoder_only.one_row(generator, rows[:8])
+        decoder_only.greedy(generator, rows, sizes)
+        decoder_only.samples(generator, rows[::8], [math.ceil(size / 8) for size in sizes])
+    else:
+        drafting.compare(generator, rows, hints, {"generate": sizes})
 
 
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--size", default="base", help="of the scratch model")
     parser.add_argument("--share", type=float, default=1.0, help="of the rows and steps")
+    parser.add_argument("--architectures", nargs="+", default=["mbart", "llama"])
     given, start = parser.parse_args(), time.monotonic()
     os.environ.setdefault("SAGKIT_CUDA_GRAPHS", "1")
     if torch.cuda.is_available():
@@ -72,8 +85,9 @@ def main() -> None:
     # cuDNN's attention compiles a kernel for each new length, which would slow only the peers.
     torch.backends.cuda.enable_cudnn_sdp(False)
     for name, data in datasets_of(given.folder).items():
-        print(f"\n{name}")
-        measure(sagkit.Rag()(data), given.size, given.share)
+        for architecture in given.architectures:
+            print(f"\n{name}, {architecture}")
+            measure(sagkit.Rag()(data), architecture, given.size, given.share)
     print(f"\n{(time.monotonic() - start) / 60:.1f} minutes in all")
 
 

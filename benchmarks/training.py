@@ -1,11 +1,12 @@
-"""Training against transformers' `Seq2SeqTrainer`, from the same weights on the same rows in one process.
+"""Training against `Seq2SeqTrainer`, or for a decoder-only model trl's `SFTTrainer`, from the same weights and rows.
 
     python benchmarks/training.py conala --rows 480
+    python benchmarks/training.py cpp-python --from DIR --model HuggingFaceTB/SmolLM2-135M --rows 128 --batch-size 8
 
 The rows are a seeded sample of the training split, with their retrieved drafts, and are tokenized beforehand.
-Both sides have the same batch size, schedule, weight decay and precision, and neither saves a checkpoint.
-Otherwise the peer is at its defaults, without and with length grouping. Each of its runs is set against the mean of
-sagkit's runs just before and after it. The loss is transformers' own, on validation rows, once training has ended.
+Both sides have the same batch size, schedule, weight decay and precision, and neither saves a checkpoint or recomputes
+activations. Otherwise the peer is at its defaults, without and with length grouping. Each of its runs is set against
+the mean of sagkit's runs just before and after it. The loss is transformers' own, on validation rows, at the end.
 """
 
 import copy
@@ -29,7 +30,8 @@ from sagkit.models.device import compute_dtype, inference
 from sagkit.trainers.loop import TrainingLoop
 from sagkit.trainers.settings import RunSettings
 
-PEERS = {"at its defaults": ("random", 2), "with length grouping": ("group_by_length", 1.3)}
+ORDERS = {"in random order": "random", "with length grouping": "group_by_length"}
+TARGETS = {"Seq2SeqTrainer": (2, 1.3), "SFTTrainer": (1.5, 1.5)}
 
 
 class UnsavedLoop(TrainingLoop):
@@ -48,25 +50,36 @@ def with_sagkit(generator: sagkit.Generator, examples: Sequence[Example], settin
 
 
 def with_peer(order: str, generator: sagkit.Generator, examples: Sequence[Example], settings: RunSettings) -> None:
-    rows = [{"input_ids": list(example.inputs), "labels": list(example.labels)} for example in examples]
-    stage, device = settings.generator, generator.model.device
+    stage, device, tokenizer = settings.generator, generator.model.device, generator.tokenizer.pretrained
     with TemporaryDirectory() as name, redirect_stdout(None):
-        options = Seq2SeqTrainingArguments(
-            name,
-            per_device_train_batch_size=stage.batch_size,
-            num_train_epochs=stage.epochs,
-            learning_rate=stage.learning_rate,
-            warmup_steps=stage.warmup,
-            weight_decay=stage.weight_decay,
-            bf16=compute_dtype(settings.precision, device) == torch.bfloat16,
-            use_cpu=device.type == "cpu",
-            train_sampling_strategy=order,
-            save_strategy="no",
-            disable_tqdm=True,
-            seed=settings.seed,
-        )
-        collate = DataCollatorForSeq2Seq(generator.tokenizer.pretrained)
-        Seq2SeqTrainer(generator.model, options, collate, rows).train()
+        options = {
+            "output_dir": name,
+            "activation_checkpointing": False,
+            "per_device_train_batch_size": stage.batch_size,
+            "num_train_epochs": stage.epochs,
+            "learning_rate": stage.learning_rate,
+            "warmup_steps": stage.warmup,
+            "weight_decay": stage.weight_decay,
+            "bf16": compute_dtype(settings.precision, device) == torch.bfloat16,
+            "use_cpu": device.type == "cpu",
+            "train_sampling_strategy": order,
+            "save_strategy": "no",
+            "disable_tqdm": True,
+            "seed": settings.seed,
+        }
+        if generator.model.config.is_encoder_decoder:
+            rows = [{"input_ids": list(one.inputs), "labels": list(one.labels)} for one in examples]
+            collate = DataCollatorForSeq2Seq(tokenizer)
+            Seq2SeqTrainer(generator.model, Seq2SeqTrainingArguments(**options), collate, rows).train()
+        else:
+            from trl import SFTConfig, SFTTrainer
+
+            rows = [
+                {"input_ids": [*asked, *answer], "completion_mask": [0] * len(asked) + [1] * len(answer)}
+                for asked, answer, *_ in examples
+            ]
+            config = SFTConfig(**options, completion_only_loss=True, max_length=None)
+            SFTTrainer(generator.model, config, None, Dataset.from_list(rows), processing_class=tokenizer).train()
 
 
 def loss_on(rows: Dataset, generator: sagkit.Generator) -> float:
@@ -102,10 +115,11 @@ def compare(start: sagkit.Generator, train: Dataset, validation: Dataset, settin
         brief = settings.model_copy(update={"generator": stage.model_copy(update={"epochs": 1})})
         work(copy.deepcopy(start), examples[: 2 * stage.batch_size], brief)
     before = tried("sagkit", with_sagkit, 0)
-    for seed, (name, (order, target)) in enumerate(PEERS.items(), 1):
-        seconds = tried(f"Seq2SeqTrainer {name}", partial(with_peer, order), 0)
+    peer = "Seq2SeqTrainer" if start.model.config.is_encoder_decoder else "SFTTrainer"
+    for seed, ((name, order), target) in enumerate(zip(ORDERS.items(), TARGETS[peer], strict=True), 1):
+        seconds = tried(f"{peer} {name}", partial(with_peer, order), 0)
         after = tried(f"sagkit, seed {seed}", with_sagkit, seed)
-        print(f"  Against Seq2SeqTrainer {name}: {verdict(2 * seconds / (before + after), target)}")
+        print(f"  Against {peer} {name}: {verdict(2 * seconds / (before + after), target)}")
         before = after
 
 

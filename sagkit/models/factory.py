@@ -38,7 +38,7 @@ Length = Annotated[int, Field(ge=8, le=16384)]
 class ModelSettings(Settings):
     name: str = Field(default="google-t5/t5-small", min_length=1)
     size: Literal["tiny", "mini", "small", "base"] = "tiny"
-    architecture: Literal["mbart", "marian"] = "mbart"
+    architecture: Literal["mbart", "marian", "llama"] = "mbart"
     vocabulary_size: int | None = Field(default=None, ge=256, le=1_000_000)
     new_words: int | None = Field(default=None, ge=1, le=100_000)
     max_input_tokens: Length | None = None

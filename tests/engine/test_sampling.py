@@ -18,6 +18,7 @@ def test_tokens_come_in_their_shares(top_p, shares, monkeypatch):
     assert [bool(count) for count in counts] == list(map(bool, shares))
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("family", ["scratch", "llama", "gpt2"])
 @pytest.mark.parametrize("top_p", [1, 0.7])
 def test_samples_depend_on_neither_the_batch_nor_the_engine(causal, family, top_p, either_layout):

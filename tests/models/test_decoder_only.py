@@ -29,6 +29,7 @@ def chat_ids(tokenizer, message):
     ]
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("family", CAUSAL)
 def test_a_saved_generator_is_a_plain_model_with_the_same_ids_and_answers(causal, family, either_layout, tmp_path):
     generator = load_generator(causal(family), max_output_tokens=20)

@@ -11,6 +11,7 @@ from sagkit.trainers import train
 from sagkit.trainers.loop import TrainingLoop
 
 
+@pytest.mark.gpu
 def test_isagwr_learns_and_goes_through_the_report_and_the_card(cli, causal_run, tmp_path):
     assert causal_run.manifest["scores"]["test"]["bleu"] > 30
     assert {"generator", "reviewer", "selection"} <= {line["stage"] for line in causal_run.history}

@@ -66,6 +66,7 @@ def test_every_method_runs_on_another_device(codet5, pegasus, bert, tmp_path, mo
         ),
         "t5": ("isagwr", SMALL | saving | {"model.name": str(codet5)}),
         "foreign": ("isagwr", SMALL | foreign),
+        "llama": ("isagwr", SMALL | saving | {"model.architecture": "llama", "queue.top_p": 0.9}),
         "finder": ("retriever", SMALL),
         "bf16": ("sag", SMALL | {"precision": "bf16", "retriever": {"name": "finder", "hybrid": True}}),
     }
@@ -79,8 +80,8 @@ def test_every_method_runs_on_another_device(codet5, pegasus, bert, tmp_path, mo
     assert done.returncode == 0, done.stderr
     assert "Resuming the generator" in done.stderr and "forward pass" not in done.stderr
     assert {load_run(name).manifest["environment"]["device"] for name in runs} == {"standin"}
-    assert all(Path(name, "reviewer").is_dir() for name in ("resumed", "t5", "foreign"))
-    for name in ("resumed", "t5", "finder"):
+    assert all(Path(name, "reviewer").is_dir() for name in ("resumed", "t5", "llama", "foreign"))
+    for name in ("resumed", "t5", "llama", "finder"):
         method, settings = runs[name]
         here = train(method, "data", settings=settings, output=f"{name}-here")
         assert figures(load_run(name)) == pytest.approx(figures(here), rel=0.01)
