@@ -1,7 +1,7 @@
 """The gradient of one batch: summed over micro-batches and processes, averaged over labels, and clipped."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
@@ -16,11 +16,14 @@ from sagkit.core.processes import all_processes_agree, all_reduce_sum, rank_and_
 from sagkit.core.progress import note
 from sagkit.engine.cuda_graphs import CudaGraphs, uses_cuda_graphs
 from sagkit.engine.forward import ForwardConfig
-from sagkit.models.batches import Example, round_up
+from sagkit.models.batches import Example, batches_by_length, round_up
+from sagkit.models.checkpoint import is_causal
 from sagkit.models.device import Precision, autocast, compute_dtype
 from sagkit.trainers.settings import StageSettings
 
 _BLOCK = 1024
+# A CPU cannot try a batch, since the system kills a process that is short of memory. So a pass has a budget.
+_CPU_ACTIVATION_BYTES, _BYTES_A_STATE = 3 * 2**29, 64
 
 
 class Trainable(Protocol):
@@ -59,6 +62,14 @@ def seed_step(seed: int, device: torch.device) -> None:
         torch.get_device_module(device).manual_seed(seed)
 
 
+def _cpu_token_budget(network: nn.Module) -> int | None:
+    """The most tokens in one pass of a decoder-only model on a CPU."""
+    config: Any = next((module.config for module in network.modules() if hasattr(module, "config")), None)
+    if config is None or not is_causal(config):
+        return None
+    return int(_CPU_ACTIVATION_BYTES / (_BYTES_A_STATE * config.hidden_size * config.num_hidden_layers))
+
+
 class Gradients:
     """All gradients are views of one tensor, so a single call clears, exchanges, measures or scales them.
 
@@ -80,6 +91,7 @@ class Gradients:
         self._graphs = CudaGraphs() if uses_cuda_graphs(self._device) and trainable.has_fast_path else None
         self._replays: dict[tuple[torch.Size, ...], tuple[list[Tensor], Callable[[], None]]] = {}
         self._tried = (0, 0)
+        self._token_budget = _cpu_token_budget(trainable.model) if self._device.type == "cpu" else None
         if settings.gradient_checkpointing and not self._enable_checkpointing():
             raise SagkitError(f"This {self._name} has no gradient checkpointing. Lower its micro_batch_size instead.")
 
@@ -117,14 +129,23 @@ class Gradients:
             place.copy_(tensor, non_blocking=True)
         return replay()
 
+    def _passes(self, shard: Sequence[Example]) -> Iterator[Sequence[Example]]:
+        for start in range(0, len(shard), self.micro_batch_size):
+            rows = shard[start : start + self.micro_batch_size]
+            if self._token_budget is None:
+                yield rows
+            else:
+                parts = batches_by_length([[*row.inputs, *row.labels] for row in rows], self._token_budget)
+                yield from ([rows[at] for at in part] for part in parts)
+
     def _accumulate(self, shard: Sequence[Example], seed: int, reserved: int = 0) -> bool:
         """Sum the gradients of `shard` while `reserved` more floats are held. False if memory ran out."""
         seed_step(seed, self._device)
         self._flat.zero_()
         try:
             _held = self._flat.new_empty(reserved)
-            for start in range(0, len(shard), self.micro_batch_size):
-                self._add(shard[start : start + self.micro_batch_size])
+            for rows in self._passes(shard):
+                self._add(rows)
         except RuntimeError as error:
             if not should_reduce_batch_size(error):
                 raise

@@ -133,3 +133,18 @@ def test_training_goes_on_without_graphs_if_a_capture_runs_out_of_memory(cuda, m
     monkeypatch.setattr(generator, "loss", greedy_in_a_graph)
     assert distance(computed(generator, examples)[2], expected) < 1e-4
     assert "without them" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(get_device().type != "cpu", reason="a GPU tries its largest batch instead")
+def test_a_decoder_only_batch_is_split_to_fit_a_cpu_with_the_same_gradient(causal, monkeypatch):
+    generator = loaded(causal("llama"))
+    examples = generator.examples(ROWS)[0]
+    loss, _, whole = computed(generator, examples, seeds=[0])
+    config, passes, tensors = generator.model.config, [], generator.tensors
+    monkeypatch.setattr(generator, "tensors", lambda rows: passes.append(len(rows)) or tensors(rows))
+    monkeypatch.setattr("sagkit.trainers.gradients._BYTES_A_STATE", 1 / config.hidden_size / config.num_hidden_layers)
+    budget = 2 * max(len(example.inputs) + len(example.labels) for example in examples) + 1
+    monkeypatch.setattr("sagkit.trainers.gradients._CPU_ACTIVATION_BYTES", budget)
+    split_loss, _, split = computed(generator, examples, seeds=[0])
+    assert (passes[0], sum(passes)) == (2, len(ROWS))
+    assert split_loss == pytest.approx(loss) and distance(split, whole) < 1e-5
