@@ -13,10 +13,12 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from sagkit.engine.families import Linears, Prepare
-from sagkit.engine.forward import ForwardConfig, PackedBatch, attention_bias
+from sagkit.engine.forward import ForwardConfig, PackedBatch, attention_bias, is_cpu
 from sagkit.engine.kv_cache import KeysAndValues, KVCache
 
 Rotation = tuple[Tensor, Tensor]
+# On a CPU two plain products are faster than torch's fused kernel, but their memory grows with the width's square.
+_PLAIN_ATTENTION_WIDTH = 1024
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,14 @@ class _Layer:
         """Padding is on the right, so the causal mask hides it."""
         rate = self.module.self_attn.attention_dropout if config.training else 0.0
         queries, keys, values = parts
-        keys, values = (part.repeat_interleave(queries.shape[1] // part.shape[1], 1) for part in (keys, values))
-        mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, dropout_p=rate, is_causal=True)
+        (rows, heads, width, head_width), groups = queries.shape, queries.shape[1] // keys.shape[1]
+        if is_cpu(queries.device) and width <= _PLAIN_ATTENTION_WIDTH:
+            bias = queries.new_full((width, width), -torch.inf).triu_(1).repeat(groups, 1)
+            scores = (queries.reshape(rows, -1, groups * width, head_width) * head_width**-0.5) @ keys.mT
+            mixed = (config.dropout(scores.add_(bias).softmax(-1), rate) @ values).view(rows, heads, width, -1)
+        else:
+            keys, values = (part.repeat_interleave(groups, 1) for part in (keys, values))
+            mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, dropout_p=rate, is_causal=True)
         return batch.pack(mixed.transpose(1, 2).flatten(2))
 
     def finish(self, config: ForwardConfig, states: Tensor, mixed: Tensor) -> Tensor:
