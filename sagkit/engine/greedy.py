@@ -22,7 +22,7 @@ from sagkit.models.device import inference
 
 # Bounds a batch's cache even if no row ends early: 1 GB for t5-small in fp32. A GPU gives it a share of its memory.
 _CACHE_TOKENS, _CACHE_SHARE = 40960, 0.3
-_CAUSAL_CACHE_BYTES = 4 * 2**30
+_CAUSAL_CACHE_BYTES = 2 * 2**30
 _ENCODER_TOKENS, _GPU_ENCODER_TOKENS = 1024, 32768
 # The most tokens that a step verifies: for one row, and for the batch.
 _SPAN, _STEP_TOKENS, _GPU_STEP_TOKENS = 16, 512, 4096
