@@ -19,6 +19,7 @@ from sagkit.engine.kv_cache import KeysAndValues, KVCache
 Rotation = tuple[Tensor, Tensor]
 # On a CPU two plain products are faster than torch's fused kernel, but their memory grows with the width's square.
 _PLAIN_ATTENTION_WIDTH = 1024
+_BLOCK_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,37 @@ class _Layer:
         return self.finish(config, states, mixed)
 
 
+@dataclass(frozen=True)
+class _Block:
+    """Some rows of a decoding step, with the most queries and prompt keys that any of them has."""
+
+    rows: slice
+    span: int
+    prompt_length: int
+    bias: Tensor  # (rows, 1, stacked queries, the prompt's keys and then those written)
+
+    def attend(self, queries: Tensor, prompt: Tensor, written: KeysAndValues) -> Tensor:
+        """Query heads that share a key head are stacked, so that it is read once."""
+        queries, length = queries[self.rows, :, : self.span], self.prompt_length
+        prompt_keys, prompt_values = prompt[:, self.rows, :, :length]
+        keys, values = (part[self.rows, :, : self.bias.shape[-1] - length] for part in written)
+        stacked = queries.reshape(*keys.shape[:2], self.bias.shape[2], -1)
+        weights = torch.cat([stacked @ prompt_keys.mT, stacked @ keys.mT], -1).add_(self.bias).softmax(-1)
+        return (weights[..., :length] @ prompt_values).add_(weights[..., length:] @ values).view(queries.shape)
+
+
+def _blocks(batch: PackedBatch, cache: KVCache, prompt: Tensor, own: Tensor, groups: int) -> Iterator[_Block]:
+    """On a CPU, a few rows each, so that one long row does not pad all. `prompt` and `own` are attention biases."""
+    (count, span), length, keys = batch.real.shape, prompt.shape[-1], cache.length
+    size = _BLOCK_ROWS if is_cpu(own.device) else count
+    for rows in (slice(start, start + size) for start in range(0, count, size)):
+        if is_cpu(own.device):
+            span, length = int(batch.real[rows].sum(1).max()), int((prompt[rows] == 0).sum(-1).max())
+            keys = int(cache.positions[rows][batch.real[rows]].max()) + 1
+        bias = torch.cat([prompt[rows, ..., :length].expand(-1, -1, span, -1), own[rows, :, :span, :keys]], -1)
+        yield _Block(rows, span, length, bias.repeat(1, 1, groups, 1))
+
+
 class CausalNetwork:
     """It only refers to a transformers model's modules, so that model is still the one that is trained and saved."""
 
@@ -119,18 +151,15 @@ class CausalNetwork:
         self, config: ForwardConfig, batch: PackedBatch, ids: Tensor, context: Tensor, bias: Tensor, cache: KVCache
     ) -> Tensor:
         """The logits after `ids`, which follow the keys of `context` that `bias` shows, and those of `cache`."""
-        (rows, span), heads = ids.shape, context.shape[3]
-        states, rotation = self._embed(config, batch, ids, cache.positions + (bias == 0).sum(-1).view(rows, 1))
+        states, rotation = self._embed(config, batch, ids, cache.positions + (bias == 0).sum(-1).view(-1, 1))
         own = attention_bias(torch.arange(cache.length, device=ids.device) <= cache.positions[..., None], config.dtype)
-        # Query heads that share a key head are stacked, so that it is read once: (rows, key heads, queries, keys).
-        groups = self._base.config.num_attention_heads // heads
-        bias = torch.cat([bias.expand(-1, -1, span, -1), own[:, None]], -1).repeat(1, 1, groups, 1)
-        for number, (layer, (prompt_keys, prompt_values)) in enumerate(zip(self.layers, context, strict=True)):
+        groups = self._base.config.num_attention_heads // context.shape[3]
+        blocks = list(_blocks(batch, cache, bias, own[:, None], groups))
+        for number, (layer, prompt) in enumerate(zip(self.layers, context, strict=True)):
             queries, *new = layer.project(batch, rotation, states)
-            keys, values = cache.update(number, *new)
-            queries = queries.reshape(rows, heads, groups * span, -1) * queries.shape[-1] ** -0.5
-            weights = torch.cat([queries @ prompt_keys.mT, queries @ keys.mT], -1).add_(bias).softmax(-1)
-            mixed = weights[..., : -cache.length] @ prompt_values + weights[..., -cache.length :] @ values
-            mixed = mixed.view(rows, heads * groups, span, -1).transpose(1, 2).flatten(2)
-            states = layer.finish(config, states, batch.pack(mixed))
+            written, mixed = cache.update(number, *new), torch.zeros_like(queries)
+            queries = queries * queries.shape[-1] ** -0.5
+            for block in blocks:
+                mixed[block.rows, :, : block.span] = block.attend(queries, prompt, written)
+            states = layer.finish(config, states, batch.pack(mixed.transpose(1, 2).flatten(2)))
         return self._head(self._base.norm(states))[0]
