@@ -96,7 +96,8 @@ class _Block:
         keys, values = (part[self.rows, :, : self.bias.shape[-1] - length] for part in written)
         stacked = queries.reshape(*keys.shape[:2], self.bias.shape[2], -1)
         weights = torch.cat([stacked @ prompt_keys.mT, stacked @ keys.mT], -1).add_(self.bias).softmax(-1)
-        return (weights[..., :length] @ prompt_values).add_(weights[..., length:] @ values).view(queries.shape)
+        mixed: Tensor = (weights[..., :length] @ prompt_values).add_(weights[..., length:] @ values)
+        return mixed.view(queries.shape)
 
 
 def _blocks(batch: PackedBatch, cache: KVCache, prompt: Tensor, own: Tensor, groups: int) -> Iterator[_Block]:
