@@ -34,7 +34,7 @@ def contrast_on(splits, retriever, **settings):
 
 def test_the_loss_is_the_papers_with_alike_rows_left_out(splits, retriever):
     moco, _ = contrast_on(splits, retriever)
-    examples, enqueue = moco.examples(), moco.enqueuing(torch.float32)
+    examples, enqueue = moco.examples(), moco.enqueue_hook(torch.float32)
     enqueue(examples[3:])
     enqueue(examples[:3])
     loss = moco.loss(ForwardConfig(torch.float32), *moco.tensors(examples[:3])).item()
@@ -53,7 +53,7 @@ def test_the_loss_is_the_papers_with_alike_rows_left_out(splits, retriever):
 
 def test_the_momentum_encoders_trail_and_the_queues_keep_the_newest(splits, retriever):
     moco, _ = contrast_on(splits, retriever, momentum=0.75)
-    state, examples, enqueue = moco.model, moco.examples(), moco.enqueuing(torch.float32)
+    state, examples, enqueue = moco.model, moco.examples(), moco.enqueue_hook(torch.float32)
     before = state.towers["target"].projection.weight.detach().clone()
     state.towers["target"].projection.weight.data += 1
     for batch in (examples[:3], examples[3:], examples[:3]):
@@ -68,7 +68,7 @@ def test_micro_batches_give_the_whole_batchs_gradient(splits, retriever):
     for size in (None, 1):
         moco, settings = contrast_on(splits, retriever, micro_batch_size=size)
         batch, gradients = moco.examples()[3:], Gradients("retriever", moco, settings, "fp32")
-        moco.enqueuing(torch.float32)(batch)
+        moco.enqueue_hook(torch.float32)(batch)
         for _ in range(2):  # On a GPU, the second is a graph's.
             gradients.compute(batch, 3, 0)
         found.append(torch.cat([parameter.grad.flatten() for parameter in gradients.parameters]))
