@@ -121,9 +121,12 @@ def charts_of(runs: Sequence[ReportedRun]) -> list[Chart]:
         if series:
             charts.append(Chart(title, caption, x, y, series))
 
-    for metric in ("bleu", "exact_match"):
-        caption = "Round 0 is the first draft, and each later round rewrites it."
-        add(f"{METRIC_NAMES[metric]} by round", caption, "round", METRIC_NAMES[metric], _by_round, metric)
+    for metric in ("pass_rate", "bleu", "exact_match"):
+        caption, name = (
+            "Round 0 is the first draft, and each later round rewrites it.",
+            METRIC_NAMES.get(metric, "pass@1"),
+        )
+        add(f"{name} by round", caption, "round", name, _by_round, metric)
     caption = "How well masking below the threshold finds the wrong tokens of round 0, on validation."
     add("The reviewer by threshold", caption, "threshold", "percent", _detection)
     caption = "Greedy drafts of rows that it never trained on, beside the top retrieved hit."

@@ -54,11 +54,11 @@ def outcome_of(row: StoredPrediction) -> str:
 
 
 def _panes(number: int, one: Round) -> list[tuple[str, Marked]]:
-    draft, output, spans = one.draft, one.output, one.mask_spans
+    draft, output, spans = one.draft, one.written, one.mask_spans
     written = _against(output, draft, "added")
     if draft is None:
         return [("Written", written)]
-    if number == 0:
+    if number == 0 or (one.attempt and not spans):
         return [("Retrieved", _against(draft, output, "removed")), ("Written", written)]
     rewrite = ("Rewrite, unchanged" if output == draft else "Rewrite", written)
     if not spans:
@@ -68,9 +68,16 @@ def _panes(number: int, one: Round) -> list[tuple[str, Marked]]:
     return [("Draft", doubted), ("Masked", masked), rewrite]
 
 
+def _finding(one: Round) -> list[tuple[str, Marked]]:
+    if not (one.attempt and one.attempt.finding):
+        return []
+    label = ("Public tests" if one.attempt.verdict else "Review") + ": not kept" * (one.written != one.output)
+    return [(label, _marked(one.attempt.finding, (), ""))]
+
+
 def _example(row: StoredPrediction, outcome: str) -> dict[str, Any]:
     nearness = similarity(row.trace.prediction, row.references)
-    rounds = [_panes(number, one) for number, one in enumerate(row.trace.rounds)]
+    rounds = [_panes(number, one) + _finding(one) for number, one in enumerate(row.trace.rounds)]
     return {
         "id": printable(row.id),
         "source": printable(shortened(row.trace.source)),

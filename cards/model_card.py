@@ -23,10 +23,14 @@ _REQUEST = "sort the list xs"
 def used_settings(manifest: RunManifest, history: Sequence[HistoryEntry]) -> dict[str, Any]:
     """The settings that bore on this run: methods share one schema, and ignore some of it."""
     stages, settings = {line.stage for line in history}, manifest.settings
-    unused = ["checkpoint_minutes", "precision", "trackers", "given_drafts"]
+    unused = ["checkpoint_minutes", "precision", "trackers", "given_drafts", "selection.timeout"]
     unused += [f"{stage}.epochs" for stage in stages if settings.get(stage, {}).get("steps")]
     unused += [] if settings.get("lora", {}).get("rank") else ["lora."]
     unused += [] if manifest.inference.max_rounds else ["queue.", "selection.max_rounds"]
+    if manifest.inference.repairs:
+        unused += ["reviewer.", "selection.max_hits", *([] if manifest.inference.retriever else ["queue."])]
+    else:
+        unused += ["repair."]
     if "reviewer" not in stages:
         unused += ["reviewer.", "selection.thresholds", "selection.max_hits"]
         unused += ["queue.masked", "queue.whole", "queue.miss", "queue.false"]
@@ -38,12 +42,17 @@ def used_settings(manifest: RunManifest, history: Sequence[HistoryEntry]) -> dic
     return {key: value for key, value in used.items() if value is not None}
 
 
+def metric_names(manifests: Sequence[RunManifest]) -> dict[str, str]:
+    is_tested = any(scores.execution for manifest in manifests for scores in manifest.scores.values())
+    return ({"pass@1": "pass@1"} if is_tested else {}) | METRIC_NAMES
+
+
 def _results(manifest: RunManifest, dataset: str | None, record: Mapping[str, Any]) -> Iterator[EvalResult]:
     name = " ".join(str(record["name"] or "unnamed").split())
     identifier = dataset or re.sub(r"[^\w./-]+", "-", name)
     for split, scores in manifest.scores.items():
         for metric, value in scores.metrics().items():
-            if label := METRIC_NAMES.get(metric):
+            if label := METRIC_NAMES.get(metric, metric if metric == "pass@1" else None):
                 yield EvalResult(
                     task_type="translation" if record["source_language"] in LANGUAGES else "text-generation",
                     dataset_type=re.split("[:@]", identifier)[0],
@@ -92,7 +101,7 @@ def model_card(
         limits=limits,
         is_causal="unwraps" in limits,
         draft_heading=json.dumps(DRAFT_HEADING),
-        metrics=METRIC_NAMES,
+        metrics=metric_names([manifest]),
         settings=used_settings(manifest, history),
         detection=next((entry.chosen_detection for entry in history if entry.stage == "selection"), None),
         retrieves=retrieves,

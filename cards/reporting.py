@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from sagkit.cards.charts import COLOURS, ReportedRun, charts_of
 from sagkit.cards.examples import examples_of
 from sagkit.cards.markdown import figure
-from sagkit.cards.model_card import used_settings
+from sagkit.cards.model_card import metric_names, used_settings
 from sagkit.cards.privacy import redact
 from sagkit.cards.provenance import setting_text
 from sagkit.cards.spread import draft_spread
@@ -17,8 +17,7 @@ from sagkit.cards.upload import public_manifest
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import printable
 from sagkit.core.storage import new_file, require_new_file
-from sagkit.metrics.results import METRIC_NAMES
-from sagkit.runs.folder import RunFolder
+from sagkit.runs.folder import RunFolder, read_traces
 from sagkit.runs.published import RECORD_FILES, locate_run
 
 _MAX_EXAMPLES = 1000
@@ -45,9 +44,16 @@ def _recorded(name: str, folder: RunFolder) -> ReportedRun:
     return ReportedRun(name, manifest, history, draft_spread(folder, max(epochs)) if epochs else {})
 
 
-def _section(run: ReportedRun, folder: RunFolder, count: int) -> dict[str, Any]:
+def _section(run: ReportedRun, folder: RunFolder, count: int, predictions: str | Path | None) -> dict[str, Any]:
     split, stored = run.manifest.scored_split, run.manifest.as_dict()
-    examples, outcomes = examples_of(folder.stored_predictions(split) if split else [], count)
+    rows = (
+        read_traces(Path(predictions).expanduser())
+        if predictions
+        else folder.stored_predictions(split)
+        if split
+        else []
+    )
+    examples, outcomes = examples_of(rows, count)
     return {
         **stored,
         "name": run.name,
@@ -57,6 +63,7 @@ def _section(run: ReportedRun, folder: RunFolder, count: int) -> dict[str, Any]:
         "settings": used_settings(run.manifest, run.history),
         "examples": examples,
         "outcomes": outcomes,
+        "rewrites": any(len(row.trace.rounds) > 1 for row in rows),
     }
 
 
@@ -65,18 +72,29 @@ def _is_report(path: Path) -> bool:
         return file.read(len(_START)) == _START.encode()
 
 
-def report(runs: str | Path | Sequence[str | Path], output: str | Path, *, examples: int = 9) -> Path:
-    """Write the page for run folders or Hub ids, and return its path. Only an earlier report is ever replaced."""
+def report(
+    runs: str | Path | Sequence[str | Path],
+    output: str | Path,
+    *,
+    examples: int = 9,
+    predictions: str | Path | None = None,
+) -> Path:
+    """Write the page for run folders or Hub ids, and return its path. Only an earlier report is ever replaced.
+
+    One run's examples may come from the `predictions` that `sagkit evaluate -o` wrote.
+    """
     given, path = [runs] if isinstance(runs, str | Path) else list(runs), Path(output).expanduser()
     if not 1 <= len(given) <= len(COLOURS):
         raise SagkitError(f"A report takes from 1 to {len(COLOURS)} runs, not {len(given)}. For more, use compare.")
+    if predictions and len(given) > 1:
+        raise SagkitError("--predictions goes with a single run. Name only the one that wrote them.")
     if not 0 <= examples <= _MAX_EXAMPLES:
         raise SagkitError(f"--examples must be from 0 to {_MAX_EXAMPLES:,}, not {examples}.")
     if not (path.is_file() and _is_report(path)):
         require_new_file(path)
     folders = [RunFolder(locate_run(one, RECORD_FILES)) for one in given]
     recorded = list(map(_recorded, _names(given, folders), folders))
-    sections = [_section(run, folder, examples) for run, folder in zip(recorded, folders, strict=True)]
+    sections = [_section(run, folder, examples, predictions) for run, folder in zip(recorded, folders, strict=True)]
     templates = Environment(
         loader=PackageLoader("sagkit.cards"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
@@ -85,7 +103,7 @@ def report(runs: str | Path | Sequence[str | Path], output: str | Path, *, examp
         runs=sections,
         charts=charts_of(recorded),
         colours=COLOURS,
-        metrics=METRIC_NAMES,
+        metrics=metric_names([run.manifest for run in recorded]),
         comparable=len({one["result"]["signature"].split("|sagkit:")[0] for one in sections if one["result"]}) < 2,
     )
     with new_file(path) as partial:

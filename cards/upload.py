@@ -93,9 +93,9 @@ def _check_whole(path: Path) -> None:
         raise SagkitError(f"{path} is cut short or damaged: {reason(error)}. Restore it from a copy.") from None
 
 
-def _checkpoint_files(folder: Path, inside: str) -> dict[str, Path | bytes]:
+def _checkpoint_files(folder: Path, inside: str, *, has_tokenizer: bool = True) -> dict[str, Path | bytes]:
     paths = [path for pattern in CHECKPOINT_FILES for path in folder.glob(pattern)]
-    for needed in ("config.json", "model*.safetensors", "tokenizer_config.json"):
+    for needed in ("config.json", "model*.safetensors", *["tokenizer_config.json"] * has_tokenizer):
         if not any(path.match(needed) for path in paths):
             raise SagkitError(f"{folder} has no {needed}. The run is damaged; restore it from a copy.")
     for path in paths:
@@ -129,7 +129,7 @@ def _run_upload(folder: RunFolder, terms: PushOptions) -> Upload:
     manifest.published = Published(memory=terms.include_memory, dataset=dataset, memory_digest=memory_digest(train))
     files = _checkpoint_files(folder.generator, "")
     if manifest.inference.threshold is not None:
-        files |= _checkpoint_files(folder.reviewer, "reviewer/")
+        files |= _checkpoint_files(folder.reviewer, "reviewer/", has_tokenizer=not manifest.inference.repairs)
     if manifest.inference.retriever not in (None, BM25):
         files |= _checkpoint_files(folder.retriever, "retriever/")
     files["history.jsonl"] = "".join(json.dumps(redact(line.as_dict())) + "\n" for line in history).encode()

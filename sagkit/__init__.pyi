@@ -25,5 +25,6 @@ from .transforms.queue import SnapshotQueue as SnapshotQueue
 from .transforms.rag import Rag as Rag
 from .transforms.review import Review as Review
 from .transforms.sag import Sag as Sag
+from .transforms.tests import MakeTests as MakeTests
 
 __version__: str

@@ -13,11 +13,13 @@ from sagkit.generators.drafter import Sampling
 from sagkit.generators.loading import build_generator, open_generator
 from sagkit.inference.config import InferenceConfig
 from sagkit.inference.predictor import Predictor
+from sagkit.inference.traces import pass_rate
 from sagkit.models.factory import SCRATCH
 from sagkit.retrieval.loading import BM25, load_embedder, retriever_kind
 from sagkit.runs.folder import RunFolder
 from sagkit.runs.manifest import HistoryEntry
 from sagkit.trainers.adapters import adapters
+from sagkit.trainers.best_epoch import BestEpoch
 from sagkit.trainers.coverage import check_coverage
 from sagkit.trainers.given_drafts import generator_rows
 from sagkit.trainers.loop import TrainingLoop, planned_epochs, planned_steps
@@ -37,7 +39,7 @@ class Trainer(BaseTrainer):
 
     @classmethod
     def save_initial_models(cls, folder: RunFolder, settings: RunSettings, train: Dataset) -> int:
-        if cls.retrieves and retriever_kind(settings.retriever.name, settings.retriever.hybrid) != BM25:
+        if cls.reads_drafts(settings) and retriever_kind(settings.retriever.name, settings.retriever.hybrid) != BM25:
             load_embedder(settings.retriever.name).save(folder.retriever)
         generator = build_generator(settings.model, train, settings.seed)
         cls._on_new_run(folder, settings, generator)
@@ -52,9 +54,11 @@ class Trainer(BaseTrainer):
 
     @cached_property
     def generator(self) -> Generator:
-        return open_generator(
+        generator = open_generator(
             self.folder.generator if self.folder.generator.exists() else self.folder.initial_generator
         )
+        generator.precision = self.settings.inference_precision
+        return generator
 
     def generator_epochs(self, queue: SnapshotQueue | None = None) -> Iterator[int]:
         """The epochs still to train, from 1. Each is scored and checkpointed when the next is asked for.
@@ -79,14 +83,17 @@ class Trainer(BaseTrainer):
         with adapters(self.generator.model, self.settings.lora, self.settings.seed):
             checkpoints = self.folder.checkpoints
             self._loop = TrainingLoop("generator", self.generator, self.settings, sizes, checkpoints, saved_with)
+            best = BestEpoch(self.generator.model, checkpoints / "best-generator.pt")
             for epoch in self._loop:
                 self._entry = HistoryEntry(stage="generator", epoch=epoch)
                 yield epoch
                 self._validate_epoch()
+                best.offer(self._entry, is_last=epoch == len(sizes))
                 self.log_entry(self._entry)
+            best.restore()
             del self._loop  # The optimizer's state is twice the size of the model.
         # What is chosen and reported from here on must be what the reloaded run gives.
-        self.generator.precision = "fp32"
+        self.generator.precision = self.settings.inference_precision
         if queue is not None:
             on_main_process(partial(queue.save, self.folder.queue))
         on_main_process(partial(self.generator.save, self.folder.generator))
@@ -98,10 +105,12 @@ class Trainer(BaseTrainer):
         self._entry.cut_inputs = truncated + self._given[1]
 
     def _validate_epoch(self) -> None:
-        hits = [[draft] for draft in column(self.validation, "draft")] if self.retrieves else None
+        hits = [[draft] for draft in column(self.validation, "draft")] if self.has_drafts else None
         predictor = Predictor(self.generator, sampling=Sampling(beams=1))
         traces = predictor.predict(column(self.validation, "source"), hits, InferenceConfig())
-        self._score_validation(self._entry, [trace.prediction for trace in traces])
+        self._score_validation(self._entry, codes := [trace.prediction for trace in traces])
+        if passes := self._validation_passes:
+            self._entry.validation_pass_rate = pass_rate(passes(codes))
         self._entry.validation_cut_outputs = sum(trace.rounds[0].output_cut for trace in traces)
 
     def _plan_text(self, sizes: Sequence[int]) -> str:
@@ -114,7 +123,7 @@ class Trainer(BaseTrainer):
         self._manifest.planned_steps = planned_steps(sizes, self.settings.generator)
         self._save_manifest()
         note(f"Plan: {self._plan_text(sizes)}.")
-        if self.retrieves and not on_main_process(self.folder.history_file.exists):
+        if self.has_drafts and not on_main_process(self.folder.history_file.exists):
             entry = HistoryEntry(stage="retrieval", epoch=0)
             self._score_training_drafts(entry, self.train)
             self._score_validation(entry, column(self.validation, "draft"))

@@ -4,6 +4,7 @@ import json
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,15 @@ from sagkit.core.plugins import load_plugin
 from sagkit.core.processes import on_main_process
 from sagkit.core.progress import note
 from sagkit.core.records import returns_dict
-from sagkit.core.storage import MANIFEST, new_folder, read_manifest, write_json_lines, write_manifest
+from sagkit.core.storage import MANIFEST, new_folder, read_json_lines, read_manifest, write_json_lines, write_manifest
 from sagkit.data.loading import Data
-from sagkit.metrics.results import Comparison, SeedMeans
+from sagkit.inference.cache import Cache
+from sagkit.metrics.results import Comparison, Cost, SeedMeans
 from sagkit.models.device import get_device
 from sagkit.runs.comparison import compare
 from sagkit.runs.controls import RERANKED_HITS
 from sagkit.runs.evaluation import evaluate
+from sagkit.runs.manifest import Evaluation
 from sagkit.runs.run import Run
 from sagkit.trainers.grid import Cell, Grid, name_of, read_grid
 from sagkit.trainers.method import BaseTrainer
@@ -28,15 +31,15 @@ from sagkit.trainers.training import choose_recipe, resolve_settings, train, wit
 def _check(grid: Grid, cell: Cell, recipe: str | Path | None, data: Data | None, settings: Mapping[str, Any]) -> None:
     """Validate a run's settings, so that a mistake in the last run is found before the first starts."""
     kind: type[BaseTrainer] = load_plugin("trainer", cell.method)
-    resolve_settings(kind, choose_recipe(kind, recipe, data, settings), settings)
-    asked = grid.evaluate
-    if (asked.masks or asked.threshold or max(asked.hits or [1]) > 1) and not kind.reviews:
-        raise SagkitError(f"{cell.method} has no reviewer, so it cannot be evaluated by masks, threshold or hits.")
-    ranks, reranks = max(asked.retrieval_rank or [1]), any(asked.oracle_rerank or ())
-    if (any(asked.rounds or ()) or ranks > 1 or reranks) and not kind.retrieves:
-        raise SagkitError(f"{cell.method} reads no draft, so it cannot be evaluated by rounds or retrieval rank.")
-    if reranks and ranks > RERANKED_HITS:
-        raise SagkitError(f"oracle_rerank orders {RERANKED_HITS} hits, so retrieval_rank cannot be {ranks}.")
+    resolved = resolve_settings(kind, choose_recipe(kind, recipe, data, settings), settings)[0]
+    for _, asked in grid.evaluations():
+        if (asked.keys() & {"masks", "threshold"} or asked.get("hits", 1) > 1) and not kind.reviews:
+            raise SagkitError(f"{cell.method} has no reviewer, so it cannot be evaluated by masks, threshold or hits.")
+        rank, reranks = asked.get("retrieval_rank", 1), asked.get("oracle_rerank")
+        if (asked.get("rounds") and not kind.retrieves) or ((rank > 1 or reranks) and not kind.reads_drafts(resolved)):
+            raise SagkitError(f"{cell.method} reads no draft, so it cannot be evaluated by rounds or retrieval rank.")
+        if reranks and rank > RERANKED_HITS:
+            raise SagkitError(f"oracle_rerank orders {RERANKED_HITS} hits, so retrieval_rank cannot be {rank}.")
 
 
 def _claim(folder: Path, shared: Mapping[str, Any]) -> None:
@@ -54,13 +57,21 @@ def _claim(folder: Path, shared: Mapping[str, Any]) -> None:
 
 
 def _evaluated(run: Run, options: Mapping[str, Any], file: Path) -> Path:
+    """The file of predictions. Their scores by round, and their cost, go beside it as JSON."""
     if not on_main_process(file.exists):
         note(f"Evaluating {file.stem} with {file.parent.name}.")
         # Like the later ranks, the first is to be one hit.
         ranked: dict[str, Any] = {"hits": 1} if {"retrieval_rank", "oracle_rerank"} & set(options) else {}
-        predictions = evaluate.typed(run, resamples=0, **(ranked | dict(options))).predictions
+        result = evaluate.typed(run, resamples=0, **(ranked | dict(options)))
+        predictions = result.pop_predictions()
+        on_main_process(lambda: write_json_lines(file.with_suffix(".json"), [result.as_dict()]))
         on_main_process(lambda: write_json_lines(file, predictions))
     return file
+
+
+def _cost(file: Path) -> Cost | None:
+    scores = file.with_suffix(".json")
+    return Evaluation.read(read_json_lines(scores)[0], scores).cost if file.is_file() and scores.is_file() else None
 
 
 def _means(kinds: Sequence[str], result: Comparison) -> Iterator[SeedMeans]:
@@ -102,7 +113,7 @@ def run_experiment(
     begun = {"settings": shared, "recipe": recipe and Path(recipe).name, "equal_steps": grid.equal_steps}
     on_main_process(lambda: _claim(folder, begun | {"data": "the recipe's" if data is None else "given"}))
 
-    files: dict[str, list[Path]] = {}
+    files: dict[tuple[str, str], Path] = {}
     steps: dict[str, int] = {}
     for number, cell in enumerate(reversed(cells), 1):
         note(f"Run {number} of {len(cells)}: {cell.name}")
@@ -112,22 +123,28 @@ def run_experiment(
         )
         if grid.equal_steps and number == 1:
             steps = {"generator.steps": run.record.planned_steps}
-        if (split := run.record.scored_split) is None:
+        if (split := grid.split or run.record.scored_split) is None:
             raise SagkitError("The held-out rows have no reference answers, so there is nothing to compare on.")
-        files[cell.name] = []
-        for options in grid.evaluations():
-            file = folder / "predictions" / name_of(values=options) / f"{cell.name}.jsonl"
-            files[cell.name].append(_evaluated(run, options | {"split": split}, file) if options else run.path)
+        run.cache = Cache(folder / "cache" / f"{cell.name}.sqlite") if grid.systems else None
+        for name, options in grid.evaluations():
+            chosen = options | ({"split": grid.split} if grid.split else {})
+            file = folder / "predictions" / (name_of(values=chosen) or "as-trained") / f"{cell.name}.jsonl"
+            asked = options | {"split": split, "execute": grid.execute}
+            files[name, cell.name] = _evaluated(run, asked, file) if options or grid.systems else run.path
 
-    varying = {key for key, values in grid.evaluate.model_dump(exclude_none=True).items() if len(values) > 1}
-    paths, names, kinds = [], [], []
-    for place, options in enumerate(grid.evaluations()):
-        suffix = "," + name_of(values={key: options[key] for key in options if key in varying}) if varying else ""
-        paths += [files[cell.name][place] for cell in cells]
-        names += [cell.name + suffix for cell in cells]
-        kinds += [cell.kind + suffix for cell in cells]
-    result = compare.typed(paths, data=run.data, split=split)
-    for system, name in zip(result.systems, names, strict=True):
-        system.name = name
-    result.means = list(_means(kinds, result))
+    compared = partial(compare.typed, data=run.data, split=split, execute=grid.execute)
+    arms = [(name, cell) for name, _ in grid.evaluations() for cell in cells]
+    result = compared([files[name, cell.name] for name, cell in arms])
+
+    def label(name: str, of_run: str) -> str:
+        return name if grid.systems and len(cells) == 1 else ",".join(filter(None, [of_run, name]))
+
+    for system, (name, cell) in zip(result.systems, arms, strict=True):
+        system.name = label(name, cell.name)
+        if cost := _cost(files[name, cell.name]):
+            system.cost = cost
+        if other := grid.systems and grid.systems[name].against:
+            pair = compared([files[other, cell.name], files[name, cell.name]])
+            system.against, system.against_baseline = label(other, cell.name), pair.systems[1].against_baseline
+    result.means = list(_means([label(name, cell.kind) for name, cell in arms], result))
     return result

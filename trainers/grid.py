@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
 from sagkit.core.errors import SagkitError, choices
 from sagkit.core.settings import Settings, flatten
 from sagkit.data.text import read_toml
+from sagkit.execution.settings import Execution
 from sagkit.inference.config import MAX_HITS, MAX_ROUNDS
 from sagkit.reviewers.controls import Masks
 from sagkit.trainers.settings import Threshold
@@ -36,6 +37,18 @@ class Evaluations(Settings):
     retrieval_rank: Annotated[list[Annotated[int, Field(ge=1)]], *_Several] | None = None
     threshold: Annotated[list[Threshold], *_Several] | None = None
     masks: Annotated[list[Masks], *_Several] | None = None
+
+
+class System(Settings):
+    """One way to evaluate a run, as keywords of `evaluate`. It is tested `against` another, or else the first."""
+
+    rounds: int | None = Field(default=None, ge=0, le=MAX_ROUNDS)
+    threshold: Threshold | None = None
+    masks: Masks | None = None
+    budget: int | None = Field(default=None, ge=1, le=MAX_ROUNDS)
+    resample: bool | None = None
+    temperature: float | None = Field(default=None, gt=0, le=10)
+    against: str | None = None
 
 
 class Cell(NamedTuple):
@@ -73,6 +86,9 @@ class Grid(Settings):
     set: Annotated[dict[str, Any], _Dotted] = Field(default={})
     vary: Annotated[dict[str, Annotated[list[Any], *_Several]], _Dotted] = Field(default={})
     evaluate: Evaluations = Evaluations()
+    systems: dict[str, System] = Field(default={})
+    split: Literal["validation", "test"] | None = None
+    execute: Execution | None = None
 
     def shared(self) -> dict[str, Any]:
         return {key: _as_set(value) for key, value in self.set.items()}
@@ -90,8 +106,14 @@ class Grid(Settings):
             for seed in _points({"seed": self.seeds} if self.seeds else {})
         ]
 
-    def evaluations(self) -> list[dict[str, Any]]:
-        return list(_points(self.evaluate.model_dump(exclude_none=True)))
+    def evaluations(self) -> list[tuple[str, dict[str, Any]]]:
+        """Each way to evaluate a run, with what tells it from the others."""
+        if self.systems:
+            return [
+                (name, one.model_dump(exclude_none=True, exclude={"against"})) for name, one in self.systems.items()
+            ]
+        axes = self.evaluate.model_dump(exclude_none=True)
+        return [(name_of(values={key: one[key] for key in one if len(axes[key]) > 1}), one) for one in _points(axes)]
 
 
 def shipped_experiments() -> dict[str, Path]:
@@ -112,13 +134,19 @@ def read_grid(experiment: str | Path) -> Grid:
         grid.methods,
         grid.seeds or [0],
         *grid.vary.values(),
+        list(grid.systems) or [0],
         *grid.evaluate.model_dump(exclude_none=True).values(),
     ]
     if not 2 <= (count := prod(map(len, axes))) <= _MOST_SYSTEMS:
         raise SagkitError(f"{experiment} has {count:,} system(s) to compare, and may have from 2 to {_MOST_SYSTEMS:,}.")
+    if grid.systems and grid.evaluate != Evaluations():
+        raise SagkitError(f"{experiment} has both [systems] and [evaluate]. Keep one.")
+    for name, system in grid.systems.items():
+        if system.against and system.against not in grid.systems.keys() - {name}:
+            raise SagkitError(f"In {experiment}, {name} is against {system.against!r}, which is no other system.")
     if "seed" in grid.vary:
         raise SagkitError(f"{experiment} varies the seed. List the seeds at its top instead, as seeds = [0, 1].")
-    for names in ([cell.name for cell in grid.cells()], [name_of(values=one) for one in grid.evaluations()]):
+    for names in ([cell.name for cell in grid.cells()], [name_of(values=one) for _, one in grid.evaluations()]):
         if twice := [name for name in names if names.count(name) > 1]:
             raise SagkitError(f"{experiment} has {twice[0]} twice. List each value once.")
     if grid.recipe and (beside := path.parent / grid.recipe).is_file():

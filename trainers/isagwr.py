@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from sagkit.generators.base import Generator
 from sagkit.runs.folder import RunFolder
+from sagkit.trainers.held_out import hold_out
+from sagkit.trainers.repair import choose_repair, train_repair_reviewer
 from sagkit.trainers.reviewer import most_reviewer_steps, reviewer_rows, save_initial_reviewer, train_reviewer
 from sagkit.trainers.sag import SagTrainer
 from sagkit.trainers.settings import RunSettings
@@ -14,11 +16,12 @@ class IsagwrTrainer(SagTrainer):
     reviews = True
 
     def fit(self) -> None:
+        if self.settings.repair.enabled:
+            self._fit_to_repair()
+            return
+
         # Lines 1 to 10: train on the RAG set and the queue, then enqueue the generator's own drafts.
-        queue = SnapshotQueue(**self.settings.queue.model_dump(), seed=self.settings.seed)
-        for epoch in self.generator_epochs(queue):
-            self.train_generator(queue.dataset(self.train))
-            self.keep_snapshot(epoch, queue.snapshot(self.generator, self.train))
+        self._self_augment()
 
         # Lines 11 to 16: label the snapshots of all epochs by LCS, and train the reviewer on them.
         rows = reviewer_rows(self.folder.snapshots(), self.train, self.settings, self.folder.read_given_drafts())
@@ -27,11 +30,34 @@ class IsagwrTrainer(SagTrainer):
         # The paper leaves the threshold and the number of rounds open.
         self.choose_on_validation(reviewer)
 
+    def _self_augment(self) -> None:
+        queue = SnapshotQueue(**self.settings.queue.model_dump(), seed=self.settings.seed)
+        for epoch in self.generator_epochs(queue):
+            self.train_generator(queue.dataset(self.train))
+            self.keep_snapshot(epoch, queue.snapshot(self.generator, self.train))
+
+    def _fit_to_repair(self) -> None:
+        """Not in the paper: the reviewer learns from drafts of rows that the generator never trained on."""
+        self.train, held_out = hold_out(self.train, self.settings.repair.held_out, self.settings.seed)
+        if self.has_drafts:
+            self._self_augment()
+        else:
+            for _ in self.generator_epochs():
+                self.train_generator(self.train)
+        choose_repair(self, train_repair_reviewer(self, held_out))
+
+    @classmethod
+    def reads_drafts(cls, settings: RunSettings) -> bool:
+        return settings.repair.retrieves or not settings.repair.enabled
+
     @classmethod
     def _on_new_run(cls, folder: RunFolder, settings: RunSettings, generator: Generator) -> None:
-        save_initial_reviewer(folder, settings, generator.max_input_tokens)
+        if not settings.repair.enabled:
+            save_initial_reviewer(folder, settings, generator.max_input_tokens)
 
     def _plan_text(self, sizes: Sequence[int]) -> str:
+        if self.settings.repair.enabled:
+            return f"{super()._plan_text(sizes)}, then drafts of the held-out rows for the reviewer"
         steps = most_reviewer_steps(
             self.settings, len(self.train), len(sizes), len(self.folder.read_given_drafts() or ())
         )

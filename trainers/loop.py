@@ -97,7 +97,7 @@ class TrainingLoop:
         self._epoch_sizes = epoch_sizes
         self._steps = planned_steps(epoch_sizes, self._settings)
         self._checkpoint = checkpoints / f"{name}.pt"
-        is_sharded = uses_fsdp() and name != "retriever"  # Its momentum encoder is small, and needs whole weights.
+        is_sharded = uses_fsdp() and name in ("generator", "reviewer")  # The others are small, and need whole weights.
         self._sharded = ShardedGradients(trainable, self._settings, settings.precision) if is_sharded else None
         self._gradients = self._sharded or Gradients(name, trainable, self._settings, settings.precision)
         self._micro_batches = MicroBatchLog(

@@ -3,28 +3,35 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
 
-from datasets import Dataset
+from datasets import Dataset, DatasetDict
 
+from sagkit.core.errors import SagkitError
 from sagkit.core.processes import on_main_process
 from sagkit.core.progress import note, warn
 from sagkit.core.storage import write_json_lines
 from sagkit.data.folder import open_folder
-from sagkit.data.record import record_of
+from sagkit.data.record import language_of, record_of
 from sagkit.data.rows import column, has_answers, source_key
 from sagkit.data.splits import sample
+from sagkit.execution.settings import Execution
+from sagkit.execution.verdicts import Verdict
+from sagkit.inference.cache import Cache
 from sagkit.inference.config import InferenceConfig
+from sagkit.inference.feedback import RowTests
+from sagkit.inference.traces import Passes
 from sagkit.metrics.scoring import text_scores
 from sagkit.retrieval.loading import BM25, retriever_kind
 from sagkit.retrieval.memory import RetrievalMemory
-from sagkit.runs.comparison import carried_columns
+from sagkit.runs.comparison import carried_columns, scored_rows
 from sagkit.runs.evaluation import evaluate, prediction_rows
 from sagkit.runs.folder import RunFolder
 from sagkit.runs.manifest import HistoryEntry
 from sagkit.runs.retrieval_memory import open_memory, save_vectors
 from sagkit.runs.run import Run
+from sagkit.trainers.selection import Judging
 from sagkit.trainers.settings import RunSettings
 from sagkit.trainers.tracking import Trackers
 from sagkit.transforms.rag import with_hits
@@ -43,12 +50,19 @@ class BaseTrainer(ABC):
         self.folder, self.settings = folder, settings
         self._manifest, self._data = folder.manifest(), open_folder(folder.data)
         self.protocol: str = record_of(self._data)["protocol"]
-        kind = retriever_kind(settings.retriever.name, settings.retriever.hybrid) if self.retrieves else None
+        self.has_drafts = self.reads_drafts(settings)
+        kind = retriever_kind(settings.retriever.name, settings.retriever.hybrid) if self.has_drafts else None
+        self.language = language_of(record_of(self._data))
         self._retrieval_memory = self._retrieve(kind) if kind else None
         self.train: Dataset = self._data["train"]
         self.validation = self._unseen(self._data["validation"])
         self.inference = InferenceConfig(retriever=kind, hits=1, threshold=None, rounds=0, max_rounds=0)
         self._trackers = Trackers(folder, settings)
+
+    @classmethod
+    def reads_drafts(cls, settings: RunSettings) -> bool:
+        """Whether the generator is shown a retrieved draft under these settings."""
+        return cls.retrieves
 
     @classmethod
     @abstractmethod
@@ -77,6 +91,35 @@ class BaseTrainer(ABC):
             warn(f"{leaked} of {len(validation)} validation rows are also in train, and choose nothing.")
         return sample(validation.select(unseen), self.settings.selection.rows, self.settings.seed)
 
+    @cached_property
+    def cache(self) -> Cache:
+        """For the trained generator's drafts, and for verdicts. It is kept with the checkpoints."""
+        return Cache(self.folder.checkpoints / "cache.sqlite")
+
+    def tests_of(self, rows: Dataset) -> RowTests | None:
+        """The rows' tests, if they have any that can be run here."""
+        selection = self.settings.selection
+        if selection.metric != "auto" or "tests" not in rows.column_names or not any(column(rows, "tests")):
+            return None
+        try:
+            items = scored_rows(DatasetDict(train=rows), "train")
+            tests = RowTests(items, self.language, Execution(timeout=selection.timeout))
+        except SagkitError as error:
+            warn(f"The rows' tests are not run, so their references judge drafts. {error}")
+            return None
+        return tests if any(map(tests.has_tests, range(len(rows)))) else None
+
+    @cached_property
+    def _validation_passes(self) -> Passes | None:
+        if (tests := self.tests_of(self.validation)) is None:
+            return None
+        return lambda codes: [one.passed if one else None for one in tests.run(self.cache, list(enumerate(codes)))]
+
+    def judging(self, *, by_exact_match: bool = False) -> Judging:
+        text = "exact_match" if by_exact_match and self.settings.selection.metric == "auto" else "bleu"
+        passes = self._validation_passes
+        return Judging(column(self.validation, "references"), self.protocol, passes, "pass_rate" if passes else text)
+
     def _score_training_drafts(self, entry: HistoryEntry, rows: Dataset) -> None:
         drafts, references = column(rows, "draft"), column(rows, "references")
         entry.train_bleu, entry.train_exact_match = text_scores(drafts, references, self.protocol)
@@ -89,7 +132,7 @@ class BaseTrainer(ABC):
     def _save_manifest(self) -> None:
         on_main_process(partial(self.folder.save_manifest, self._manifest))
 
-    def log_entry(self, entry: HistoryEntry) -> None:
+    def log_entry(self, entry: HistoryEntry, *, quiet: bool = False) -> None:
         """Send an entry to the trackers, the history and the terminal."""
         self._trackers.log(entry)
         entry.seconds = round(time.monotonic() - self._started, 1)
@@ -97,9 +140,9 @@ class BaseTrainer(ABC):
         shown = [
             f"{key.replace('_', ' ')} {value:.{3 if key == 'loss' else 1}f}"
             for key, value in entry.as_dict().items()
-            if key.endswith(("loss", "bleu", "exact_match"))
+            if key.endswith(("loss", "bleu", "exact_match", "pass_rate"))
         ]
-        if shown:
+        if shown and not quiet:
             minutes, seconds = divmod(int(entry.seconds), 60)
             note(f"[{minutes}:{seconds:02d}] {entry.stage} {entry.epoch or ''}".rstrip() + f": {', '.join(shown)}")
 
@@ -108,6 +151,8 @@ class BaseTrainer(ABC):
         self._manifest.inference = self.inference
         self._save_manifest()
         run, scores = Run(self.folder.path), {}
+        if self.inference.repairs:
+            run.cache = self.cache
         if self._retrieval_memory:
             run.rows.memory = self._retrieval_memory
         for split in ("validation", "test"):
@@ -118,8 +163,14 @@ class BaseTrainer(ABC):
                 )
                 on_main_process(partial(write_json_lines, self.folder.predictions(split), rows))
             elif split in self._data:
-                result = scores[split] = evaluate.typed(run, split=split)
+                is_tested = self.inference.repairs and self.tests_of(self._data[split])
+                execute = Execution(timeout=self.settings.selection.timeout) if is_tested else None
+                result = scores[split] = evaluate.typed(run, split=split, execute=execute)
                 on_main_process(partial(write_json_lines, self.folder.predictions(split), result.pop_predictions()))
+                if result.execution:  # A manifest may be published, and an error's message may quote the data.
+                    result.execution.verdicts = [
+                        [Verdict(one.verdict) for one in row] for row in result.execution.verdicts
+                    ]
                 self._trackers.log(HistoryEntry(stage=split), bleu=result.bleu, exact_match=result.exact_match)
         self._trackers.finish()
         self._manifest.scores, self._manifest.seconds = scores, round(time.monotonic() - self._started, 1)

@@ -77,7 +77,22 @@ class RetrieverSettings(StageSettings):
         return self
 
 
+class RepairSettings(StageSettings):
+    """For `isagwr`, in place of the paper's reviewer and rewriting. The stage is the training of its reviewer."""
+
+    enabled: bool = False
+    retrieves: bool = True
+    held_out: PositiveInt = 1000
+    samples: int = Field(default=0, ge=0, le=100)
+    rewrites: int = Field(default=2, ge=0, le=MAX_ROUNDS)
+    epochs: Epochs = 12
+    learning_rate: PositiveFloat = 5e-3
+    weight_decay: NonNegativeFloat = 0.1
+
+
 class SelectionSettings(Settings):
+    metric: Literal["auto", "bleu"] = "auto"
+    timeout: float = Field(default=3, gt=0, le=3600)
     max_hits: int = Field(default=8, ge=1, le=MAX_HITS)
     max_rounds: int = Field(default=3, ge=1, le=MAX_ROUNDS)
     thresholds: list[Threshold] = Field(default=[0.1, 0.3, 0.5, 0.7, 0.9], min_length=1, max_length=100)
@@ -94,6 +109,7 @@ class RunSettings(Settings):
 
     seed: int = Field(default=0, ge=0, lt=2**32)
     precision: Precision = "auto"
+    inference_precision: Precision = "fp32"
     given_drafts: bool = True
     checkpoint_minutes: NonNegativeFloat = 10
     trackers: Annotated[list[Literal["tensorboard", "wandb"]], BeforeValidator(_listed)] = Field(default=[])
@@ -102,6 +118,7 @@ class RunSettings(Settings):
     generator: StageSettings = StageSettings()
     queue: QueueSettings = QueueSettings()
     reviewer: ReviewerSettings = ReviewerSettings()
+    repair: RepairSettings = RepairSettings()
     retriever: RetrieverSettings = RetrieverSettings()
     selection: SelectionSettings = SelectionSettings()
 

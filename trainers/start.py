@@ -82,7 +82,7 @@ def create_run(
     if record.get("synthetic"):
         note("The demo data is synthetic: templates that sagkit fills in. Its scores say nothing about real code.")
     given = data["train"] if "draft" in data["train"].column_names and settings.given_drafts else None
-    if given and not (kind.retrieves and issubclass(kind, Trainer)):
+    if given and not (kind.reads_drafts(settings) and issubclass(kind, Trainer)):
         note(f"The data's drafts are not used, since {method} reads none. rag, sag and isagwr do.")
         given = None
     data = _prepared(with_record(data, {"protocol": protocol_for(record)}), steps)

@@ -24,7 +24,9 @@ def augment(
     modes: Annotated[
         list[str] | None,
         typer.Option(
-            "--mode", metavar="MODE", help="rag, sag, review, mined, dedup, decontaminate, or a plugin; repeatable."
+            "--mode",
+            metavar="MODE",
+            help="rag, sag, review, tests, mined, dedup, decontaminate, or a plugin; repeatable.",
         ),
     ] = None,
     pipeline_file: Annotated[

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 Format = Annotated[Literal["table", "markdown", "latex", "json"], typer.Option("--format", help="How to print it.")]
 _LATEX_WORDS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "|": "bar", "<": "less", ">": "greater"}
+_COSTS = {"candidates": ("candidates a row", 2), "tokens": ("tokens a row", 0), "seconds": ("seconds", 0)}
 _Rows = Sequence[Sequence[str]]
 
 
@@ -30,10 +31,15 @@ def _rows(result: "Comparison") -> list[list[str]]:
             versus = ["baseline", ""]
             if gap := (system.against_baseline or {}).get(metric):
                 versus = ["{:+.2f} [{:+.2f}, {:+.2f}]".format(gap.difference, *gap.interval), f"{gap.p_value:.3g}"]
-            rows.append([LABELS.get(metric, metric), _name(system), score, *versus])
+            against = printable(f" (against {' '.join(system.against.split())})") if system.against else ""
+            rows.append([LABELS.get(metric, metric), _name(system) + against, score, *versus])
         for mean in result.means:
             score = "{mean:.2f} (sd {sd:.2f})".format(**getattr(mean, metric))
             rows.append([LABELS.get(metric, metric), f"{_name(mean)}, mean of {mean.seeds} seeds", score, "", ""])
+    for key, (label, digits) in _COSTS.items():
+        rows += [
+            [label, _name(one), f"{getattr(one.cost, key):.{digits}f}", "", ""] for one in result.systems if one.cost
+        ]
     return rows
 
 

@@ -7,7 +7,7 @@ from sagkit.cli.score_display import show_evaluation
 from sagkit.core.progress import printable
 
 if TYPE_CHECKING:
-    from sagkit.inference.traces import Trace
+    from sagkit.inference.traces import Round, Trace
     from sagkit.runs.run import Run
 
 _LABEL_WIDTH = 13
@@ -30,6 +30,13 @@ def _highlighted(draft: str, spans: Sequence[Sequence[int]]) -> list[tuple[str, 
     return [(draft[edges[at] : edges[at + 1]], "red underline" if at % 2 else "") for at in range(len(edges) - 1)]
 
 
+def _show_attempt(one: "Round") -> None:
+    if one.attempt and one.attempt.finding:
+        show_field("  tested" if one.attempt.verdict else "  reviewed", one.attempt.finding)
+    if one.written != one.output:
+        show_field("", ("(an earlier candidate is better, and stands)", "dim"))
+
+
 def show_trace(trace: "Trace") -> None:
     first, *rewrites = trace.rounds
     show_field("source", trace.source)
@@ -37,11 +44,16 @@ def show_trace(trace: "Trace") -> None:
     if first.draft is not None:
         show_field("  retrieved", first.draft)
     show_field("  written", first.output)
+    _show_attempt(first)
     for number, one in enumerate(rewrites, start=1):
         show_field(f"round {number}")
-        show_field("  draft", *_highlighted(one.draft or "", one.mask_spans))
-        show_field("  masked", one.masked_draft or "" if one.mask_spans else ("(nothing)", "dim"))
-        show_field("  rewrite", ("(unchanged)", "dim") if one.output == one.draft else one.output)
+        if one.attempt and not one.mask_spans:
+            show_field("  sampled", one.written)
+        else:
+            show_field("  draft", *_highlighted(one.draft or "", one.mask_spans))
+            show_field("  masked", one.masked_draft or "" if one.mask_spans else ("(nothing)", "dim"))
+            show_field("  rewrite", ("(unchanged)", "dim") if one.written == one.draft else one.written)
+        _show_attempt(one)
     show_field("answer", (f"(after round {trace.answer_round})\n", "dim"), (trace.prediction, "green"))
     print()
 

@@ -15,6 +15,8 @@ _SAMPLING = {
     "top_p": option(float, 1.0, "Sample among the likeliest tokens that have this much probability.", metavar="P"),
     "candidates": option(int, 1, "Samples for each row.", metavar="N"),
 }
+Budget = Annotated[int | None, typer.Option(metavar="N", help="Try up to N candidates on a row's public tests.")]
+Resample = Annotated[bool, typer.Option("--resample", help="Spend the budget on whole samples, and not on repairs.")]
 _SERVING = {
     "server": option(str | None, None, "Draft through this OpenAI-compatible server.", metavar="URL"),
     "system": option(str | None, None, "A system prompt for the server.", metavar="TEXT"),

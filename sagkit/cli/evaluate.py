@@ -29,11 +29,14 @@ def evaluate(
         bool, typer.Option("--oracle-rerank", help="First order the top 32 hits by CodeBLEU against the answer.")
     ] = False,
     masks: Annotated[
-        Literal["reviewer", "none", "random", "oracle"], typer.Option(help="What to mask before each rewrite.")
+        Literal["reviewer", "none", "random", "confidence", "oracle"],
+        typer.Option(help="What to mask before each rewrite."),
     ] = "reviewer",
     threshold: Annotated[
         float | None, typer.Option(metavar="T", help="Mask below T, not the threshold that validation chose.")
     ] = None,
+    budget: drafting_options.Budget = None,
+    resample: drafting_options.Resample = False,
     retrieve_from: options.RetrieveFrom = None,
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Save the predictions as JSON Lines.")
@@ -56,6 +59,7 @@ def evaluate(
     if loaded is None or (run is None and retrieve_from):
         raise SagkitError("Name a RUN to evaluate. Only --server, with no retrieval, does without one.")
     keywords |= sampling | {"hits": hits, "oracle_rerank": oracle_rerank, "masks": masks, "threshold": threshold}
+    keywords |= {"budget": budget, "resample": resample}
     result = sagkit.evaluate.typed(loaded, rows, split=split, rounds=rounds, retrieval_rank=retrieval_rank, **keywords)
     predictions = result.pop_predictions()
     if output is not None:

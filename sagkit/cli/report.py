@@ -12,8 +12,11 @@ def report(
     runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Run folders, or their Hub ids.")],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE.html", help="The page to write.")],
     examples: Annotated[int, typer.Option(metavar="N", help="Rows to show from each run; 0 for none.")] = 9,
+    predictions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Take the examples from this file of `evaluate -o`.")
+    ] = None,
 ) -> None:
     """Write one self-contained page of charts and examples."""
     from sagkit import cards
 
-    print(printable(f"Wrote {cards.report(runs, output, examples=examples)}."))
+    print(printable(f"Wrote {cards.report(runs, output, examples=examples, predictions=predictions)}."))

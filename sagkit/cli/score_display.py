@@ -63,17 +63,25 @@ def _in_brief(scores: "Scores") -> str:
 
 
 def show_evaluation(result: "Evaluation") -> None:
-    threshold = f", masking below {result.threshold}" if result.threshold else ""
+    threshold = f", {'repairing' if result.cost else 'masking'} below {result.threshold}" if result.threshold else ""
     hits = f", picking among {result.hits} hits" if result.hits > 1 else ""
     print(f"{result.split}: {result.rows:,} rows{hits}{threshold}")
-    print("round    BLEU  exact match  changed  cut inputs  cut outputs")
+    columns = {"round": "round", "bleu": "  BLEU", "exact_match": "exact match", "changed": "changed"}
+    columns |= {"cut_inputs": "cut inputs", "cut_outputs": "cut outputs"}
+    further = {"pass_rate": "pass@1", "mended": "mended", "broken": "broken", "tokens": "tokens"}
+    columns |= {
+        key: name
+        for key, name in further.items()
+        if len(result.rounds) > 1 and getattr(result.rounds[0], key) is not None
+    }
+    print("  ".join(columns.values()))
     for line in result.rounds:
-        mark = "  <- answer" if line.round == result.round else ""
-        print(
-            f"{line.round:>5}  {_figure(line.bleu):>6}  {_figure(line.exact_match):>11}  "
-            f"{line.changed:>7}  {line.cut_inputs:>10}  {line.cut_outputs:>11}{mark}"
-        )
+        values = {name: getattr(line, key) for key, name in columns.items()}
+        cells = [(str(one) if isinstance(one, int) else _figure(one)).rjust(len(name)) for name, one in values.items()]
+        print("  ".join(cells) + "  <- answer" * (line.round == result.round))
     show_scores(result)
+    if cost := result.cost:
+        print(f"All rounds took {cost.candidates:.2f} candidates and {cost.tokens:.0f} generated tokens a row.")
     if result.floor:
         print(f"The floor, from copying the top BM25 hit: {_in_brief(result.floor)}")
     if unseen := result.unseen:

@@ -1,13 +1,14 @@
 """Reading one file's records: JSON Lines, JSON, CSV or Parquet."""
 
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sagkit.core.errors import SagkitError, reason
 from sagkit.data.cells import rows_of_columns
-from sagkit.data.columns import Columns, RawRow
+from sagkit.data.columns import Columns, RawRow, folded
 from sagkit.data.delimited import read_delimited
 from sagkit.data.json_text import json_values
 from sagkit.data.rows import checked_rows
@@ -65,14 +66,22 @@ def read_records(path: Path, columns: Columns, name: str | None = None) -> list[
     return records
 
 
-def read_sources(
+class InputRow(NamedTuple):
+    source: str
+    public_tests: Any = None
+
+
+def read_inputs(
     path: Path, source_column: str = "source", template: str | None = None, quoting: str | None = None
-) -> list[str]:
+) -> list[InputRow]:
     """Input to generate from: a table's source column, or the non-empty lines of any other file."""
     if not path.exists():
         raise SagkitError(f"There is no file {path}.")
     if format_of(path) not in SUFFIXES:
-        return [line for line in split_lines(read_text(path, str(path))) if line.strip()]
+        return [InputRow(line) for line in split_lines(read_text(path, str(path))) if line.strip()]
     columns = Columns(source_column, None, None, template, quoting)
     splits, columns = plain_rows({"train": read_records(path, columns)}, columns, str(path))
-    return [row["source"] for row in checked_rows(splits["train"], columns, str(path))]
+    rows = (
+        {folded(key): value for key, value in row.items()} for row in checked_rows(splits["train"], columns, str(path))
+    )
+    return [InputRow(row["source"], row.get("public_tests")) for row in rows]

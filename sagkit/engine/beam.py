@@ -8,6 +8,7 @@ from torch import Tensor
 from transformers import LogitsProcessorList
 
 from sagkit.core.progress import progress
+from sagkit.engine.continuation import Continuation
 from sagkit.engine.linear import prepacked_weights
 from sagkit.engine.sampling import Sampler
 from sagkit.models.batches import encoder_inputs, run_in_batches
@@ -28,8 +29,26 @@ def _forced(sampler: Sampler, model: Any, start: int) -> Callable[[Tensor, Tenso
     return process
 
 
+def _led(prefixes: Sequence[Sequence[int]], start: int) -> Callable[[Tensor, Tensor], Tensor]:
+    """A logits processor that leaves only the next token of each row's prefix, while it has one."""
+
+    def process(ids: Tensor, logits: Tensor) -> Tensor:
+        for row, prefix in enumerate(prefixes):
+            if (place := ids.shape[1] - start) < len(prefix):
+                logits[row] = -torch.inf
+                logits[row, prefix[place]] = 0
+        return logits
+
+    return process
+
+
 def beam_search(
-    model: Any, rows: Sequence[Sequence[int]], beams: int, dtype: torch.dtype, sampler: Sampler | None = None
+    model: Any,
+    rows: Sequence[Sequence[int]],
+    beams: int,
+    dtype: torch.dtype,
+    sampler: Sampler | None = None,
+    continuations: Sequence[Continuation] = (),
 ) -> list[list[int]]:
     """The best sequence for each row of input ids, or with one beam a sample. Unless truncated, it ends in EOS."""
     settings, is_causal = model.generation_config, not model.config.is_encoder_decoder
@@ -48,6 +67,8 @@ def beam_search(
                 inputs = {name: tensor.flip(1) for name, tensor in inputs.items()}
             start = inputs["input_ids"].shape[1] if is_causal else 1
             forced = LogitsProcessorList([_forced(sampler.of_rows(batch), model, start)] if sampler else [])
+            if continuations:
+                forced.append(_led([continuations[index].prefix for index in batch], start))
             written = model.generate(
                 **inputs, num_beams=beams, early_stopping=beams > 1, synced_gpus=False, logits_processor=forced
             )

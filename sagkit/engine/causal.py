@@ -6,6 +6,7 @@ Linear layers skip padding, and only the positions that are asked for go through
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -19,7 +20,6 @@ from sagkit.engine.kv_cache import KeysAndValues, KVCache
 Rotation = tuple[Tensor, Tensor]
 # On a CPU two plain products are faster than torch's fused kernel, but their memory grows with the width's square.
 _PLAIN_ATTENTION_WIDTH = 1024
-_BLOCK_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class _Layer:
         inputs = prepare(attention.q_proj, attention.k_proj, attention.v_proj)
         return cls(module, inputs, prepare(attention.o_proj), prepare(*inner), prepare(outer))
 
-    def project(self, batch: PackedBatch, rotation: Rotation, states: Tensor) -> list[Tensor]:
-        """Queries, keys and values, each (rows, heads, width, head width)."""
+    def project(self, rotation: Rotation, states: Tensor) -> list[Tensor]:
+        """Queries, keys and values, each (tokens, heads, head width)."""
         attention, (cosines, sines) = self.module.self_attn, rotation
         parts = [
             torch.unflatten(part, -1, (-1, attention.head_dim))
@@ -47,12 +47,12 @@ class _Layer:
         for at, name in enumerate(("q_norm", "k_norm")):
             part = getattr(attention, name)(parts[at]) if hasattr(attention, name) else parts[at]
             parts[at] = torch.addcmul(part * cosines, part.roll(attention.head_dim // 2, -1), sines).to(parts[2].dtype)
-        return [batch.unpack(part).transpose(1, 2) for part in parts]
+        return parts
 
     def attend(self, config: ForwardConfig, batch: PackedBatch, parts: Sequence[Tensor]) -> Tensor:
         """Padding is on the right, so the causal mask hides it."""
         rate = self.module.self_attn.attention_dropout if config.training else 0.0
-        queries, keys, values = parts
+        queries, keys, values = (batch.unpack(part).transpose(1, 2) for part in parts)
         (rows, heads, width, head_width), groups = queries.shape, queries.shape[1] // keys.shape[1]
         if is_cpu(queries.device) and width <= _PLAIN_ATTENTION_WIDTH:
             bias = queries.new_full((width, width), -torch.inf).triu_(1).repeat(groups, 1)
@@ -74,42 +74,48 @@ class _Layer:
     def run(
         self, config: ForwardConfig, batch: PackedBatch, rotation: Rotation, kept: PackedBatch | None, states: Tensor
     ) -> Tensor:
-        mixed = self.attend(config, batch, self.project(batch, rotation, states))
+        mixed = self.attend(config, batch, self.project(rotation, states))
         if kept:
             states, mixed = kept.pack(batch.unpack(states)), kept.pack(batch.unpack(mixed))
         return self.finish(config, states, mixed)
 
 
-@dataclass(frozen=True)
-class _Block:
-    """Some rows of a decoding step, with the most queries and prompt keys that any of them has."""
+class _CachedAttention:
+    """One decoding step's attention. Query heads that share a key head are stacked, so that it is read once.
 
-    rows: slice
-    span: int
-    prompt_length: int
-    bias: Tensor  # (rows, 1, stacked queries, the prompt's keys and then those written)
+    On a CPU each row attends alone, to just its own keys: there padding costs more than the calls do.
+    """
 
-    def attend(self, queries: Tensor, prompt: Tensor, written: KeysAndValues) -> Tensor:
-        """Query heads that share a key head are stacked, so that it is read once."""
-        queries, length = queries[self.rows, :, : self.span], self.prompt_length
-        prompt_keys, prompt_values = prompt[:, self.rows, :, :length]
-        keys, values = (part[self.rows, :, : self.bias.shape[-1] - length] for part in written)
-        stacked = queries.reshape(*keys.shape[:2], self.bias.shape[2], -1)
-        weights = torch.cat([stacked @ prompt_keys.mT, stacked @ keys.mT], -1).add_(self.bias).softmax(-1)
-        mixed: Tensor = (weights[..., :length] @ prompt_values).add_(weights[..., length:] @ values)
-        return mixed.view(queries.shape)
+    def __init__(self, config: ForwardConfig, batch: PackedBatch, cache: KVCache, groups: int) -> None:
+        self._batch, self._cache, self._groups = batch, cache, groups
+        self._places = batch.pack(cache.rows.expand_as(cache.positions)), batch.pack(cache.positions)
+        self._rows: list[tuple[slice, int, Tensor | None]] = []
+        if not is_cpu(cache.positions.device):
+            visible = torch.arange(cache.length, device=cache.positions.device) <= cache.positions[..., None]
+            self._bias = attention_bias(visible, config.dtype).repeat_interleave(groups, 1)[:, None]
+            return
+        counts, width = batch.real.sum(1).tolist(), batch.real.shape[1]
+        starts = accumulate(counts, initial=0) if batch.drops_padding else range(0, len(counts) * width, width)
+        for start, count, first in zip(starts, counts, cache.positions[:, 0].tolist(), strict=False):
+            bias = torch.full((count, first + count), -torch.inf, dtype=config.dtype).triu_(first + 1)
+            stacked = slice(start * groups, (start + count) * groups)
+            self._rows.append((stacked, first + count, bias.repeat_interleave(groups, 0) if count > 1 else None))
 
-
-def _blocks(batch: PackedBatch, cache: KVCache, prompt: Tensor, own: Tensor, groups: int) -> Iterator[_Block]:
-    """On a CPU, a few rows each, so that one long row does not pad all. `prompt` and `own` are attention biases."""
-    (count, span), length, keys = batch.real.shape, prompt.shape[-1], cache.length
-    size = _BLOCK_ROWS if is_cpu(own.device) else count
-    for rows in (slice(start, start + size) for start in range(0, count, size)):
-        if is_cpu(own.device):
-            span, length = int(batch.real[rows].sum(1).max()), int((prompt[rows] == 0).sum(-1).max())
-            keys = int(cache.positions[rows][batch.real[rows]].max()) + 1
-        bias = torch.cat([prompt[rows, ..., :length].expand(-1, -1, span, -1), own[rows, :, :span, :keys]], -1)
-        yield _Block(rows, span, length, bias.repeat(1, 1, groups, 1))
+    def __call__(self, layer: int, queries: Tensor, *new: Tensor) -> Tensor:
+        """All are packed: (tokens, heads, head width)."""
+        keys, values = self._cache.update_at(layer, self._places, *new)  # (rows, key heads, keys, head width)
+        queries = torch.unflatten(queries, 1, (-1, self._groups))
+        if not self._rows:
+            stacked = self._batch.unpack(queries).transpose(1, 2).flatten(2, 3) * queries.shape[-1] ** -0.5
+            mixed = (stacked @ keys.mT).add_(self._bias).softmax(-1) @ values
+            return self._batch.pack(torch.unflatten(mixed, 2, (-1, self._groups)).transpose(1, 2).flatten(2))
+        stacked = queries.transpose(0, 1).flatten(1, 2)[None]  # (1, key heads, tokens * groups, head width)
+        mixed = torch.zeros_like(stacked)
+        for row, (span, length, bias) in enumerate(self._rows):
+            mixed[:, :, span] = nn.functional.scaled_dot_product_attention(
+                stacked[:, :, span], keys[row : row + 1, :, :length], values[row : row + 1, :, :length], bias
+            )
+        return torch.unflatten(mixed[0], 1, (-1, self._groups)).transpose(0, 1).flatten(1)
 
 
 class CausalNetwork:
@@ -131,36 +137,32 @@ class CausalNetwork:
     def _from_start(self, config: ForwardConfig, batch: PackedBatch, ids: Tensor) -> tuple[Tensor, Rotation]:
         return self._embed(config, batch, ids, torch.arange(ids.shape[1], device=ids.device).expand_as(ids))
 
-    def logits(self, config: ForwardConfig, batch: PackedBatch, ids: Tensor, kept: PackedBatch) -> Tensor:
-        """For training: (tokens, vocabulary), at the positions that are `kept`."""
+    def logits(self, states: Tensor) -> Tensor:
+        return self._head(states)[0]
+
+    def states(self, config: ForwardConfig, batch: PackedBatch, ids: Tensor, kept: PackedBatch) -> Tensor:
+        """The last hidden states, (tokens, width), at the positions that are `kept`."""
         states, rotation = self._from_start(config, batch, ids)
         for layer in self.layers:
             run = partial(layer.run, config, batch, rotation, kept if layer is self.layers[-1] else None)
             states = checkpoint(run, states, use_reentrant=False) if config.gradient_checkpointing else run(states)
-        return self._head(self._base.norm(states))[0]
+        normed: Tensor = self._base.norm(states)
+        return normed
 
     def context(self, config: ForwardConfig, batch: PackedBatch, ids: Tensor) -> Iterator[KeysAndValues]:
         """The prefill: each layer's keys and values of the prompts."""
         states, rotation = self._from_start(config, batch, ids)
         for layer in self.layers:
-            parts = layer.project(batch, rotation, states)
-            yield parts[1], parts[2]
+            parts = layer.project(rotation, states)
+            yield batch.unpack(parts[1]).transpose(1, 2), batch.unpack(parts[2]).transpose(1, 2)
             if layer is not self.layers[-1]:
                 states = layer.finish(config, states, layer.attend(config, batch, parts))
 
-    def step(
-        self, config: ForwardConfig, batch: PackedBatch, ids: Tensor, context: Tensor, bias: Tensor, cache: KVCache
-    ) -> Tensor:
-        """The logits after `ids`, which follow the keys of `context` that `bias` shows, and those of `cache`."""
-        states, rotation = self._embed(config, batch, ids, cache.positions + (bias == 0).sum(-1).view(-1, 1))
-        own = attention_bias(torch.arange(cache.length, device=ids.device) <= cache.positions[..., None], config.dtype)
-        groups = self._base.config.num_attention_heads // context.shape[3]
-        blocks = list(_blocks(batch, cache, bias, own[:, None], groups))
-        for number, (layer, prompt) in enumerate(zip(self.layers, context, strict=True)):
-            queries, *new = layer.project(batch, rotation, states)
-            written, mixed = cache.update(number, *new), torch.zeros_like(queries)
-            queries = queries * queries.shape[-1] ** -0.5
-            for block in blocks:
-                mixed[block.rows, :, : block.span] = block.attend(queries, prompt, written)
-            states = layer.finish(config, states, batch.pack(mixed.transpose(1, 2).flatten(2)))
-        return self._head(self._base.norm(states))[0]
+    def step(self, config: ForwardConfig, batch: PackedBatch, ids: Tensor, cache: KVCache, *_: Tensor) -> Tensor:
+        """The logits after `ids`. The `cache` has the prompts' keys too."""
+        states, rotation = self._embed(config, batch, ids, cache.positions)
+        sizes = self._base.config
+        attend = _CachedAttention(config, batch, cache, sizes.num_attention_heads // sizes.num_key_value_heads)
+        for number, layer in enumerate(self.layers):
+            states = layer.finish(config, states, attend(number, *layer.project(rotation, states)))
+        return self.logits(self._base.norm(states))

@@ -51,6 +51,11 @@ class PackedBatch:
             if count < real.numel():
                 self._places = (~real).flatten().argsort(stable=True)[:count]
 
+    @property
+    def drops_padding(self) -> bool:
+        """If so, the packed tokens are each row's real ones in turn, and then a little padding."""
+        return self._places is not None
+
     def pack(self, grid: Tensor) -> Tensor:
         tokens = grid.flatten(0, 1)
         return tokens if self._places is None else tokens.index_select(0, self._places)

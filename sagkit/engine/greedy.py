@@ -4,6 +4,7 @@ A step verifies several speculative tokens in one pass, and accepts those that t
 equal `model.generate`'s. Code mostly repeats its draft, last epoch's output or itself, so many are accepted.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 
 from sagkit.core.progress import progress
+from sagkit.engine.continuation import Continuation
 from sagkit.engine.cuda_graphs import CudaGraphs, uses_cuda_graphs
 from sagkit.engine.forward import ForwardConfig, PackedBatch, attention_bias, is_cpu
 from sagkit.engine.kv_cache import KVCache
@@ -47,70 +49,99 @@ class _Batch:
         rows: Sequence[Sequence[int]],
         hints: Sequence[Sequence[int]],
         sampler: Sampler | None = None,
+        continuations: Sequence[Continuation] = (),
     ) -> None:
         settings, device = model.generation_config, model.device
         self._network, self._config, self._on_cpu = network, config, is_cpu(device)
         self._limit, self._sampler = settings.max_new_tokens, sampler
         self._ends = torch.tensor(settings.eos_token_id, device=device).view(-1)
-        # A causal model's first step reads its prompt's last token, whose key in the context is therefore hidden.
-        is_causal = not model.config.is_encoder_decoder
-        starts = [row[-1] if is_causal else settings.decoder_start_token_id for row in rows]
-        self._context = self._encode(rows, device)  # (layers, 2, rows, heads, ids, head width)
-        visible = torch.arange(self._context.shape[-2]) < torch.tensor([[len(row) - is_causal] for row in rows])
-        self._bias = attention_bias(visible[:, None, None].to(device), config.dtype)
-        self._cache = self._context[..., :0, :]  # (layers, 2, rows, heads, keys, head width)
-        self._text = lookup_text(rows, hints, starts, self._limit + _SPAN).to(device)
+        self._is_causal, self._stops = not model.config.is_encoder_decoder, [one.stop for one in continuations]
+        prefixes = [one.prefix for one in continuations] or [()] * len(rows)
+        starts = [row[-1] if self._is_causal else settings.decoder_start_token_id for row in rows]
+        self._text = lookup_text(rows, hints, starts, prefixes, self._limit + _SPAN).to(device)
         self._start = self._text.shape[1] - self._limit - _SPAN - 1
         self._numbers = torch.arange(len(rows), device=device)
-        self._lengths = torch.zeros_like(self._numbers)
         self._ended = torch.zeros_like(self._numbers, dtype=torch.bool)
         self._draws = sampler and sampler.draws(self._limit + _SPAN, device)
+        kept, none = torch.tensor(list(map(len, prefixes)), device=device), torch.zeros_like(self._numbers)
+        self._cross: list[Tensor] = []
+        self._forced = None
+        if self._is_causal:
+            # The cache starts with the prompt and the prefix. The first step reads their last token again.
+            self._offsets, self._lengths = torch.tensor([len(row) - 1 for row in rows], device=device), kept
+            # A CPU reads only the keys that were written, so the whole room costs nothing until it is used.
+            room = max(map(len, rows)) + self._limit + _SPAN if self._on_cpu else 0
+            self._cache = self._encode(
+                [[*row, *prefix] for row, prefix in zip(rows, prefixes, strict=True)], device, room
+            )
+        else:
+            self._offsets, self._lengths, self._forced = none, none.clone(), kept if continuations else None
+            context = self._encode(rows, device)
+            visible = torch.arange(context.shape[-2]) < torch.tensor([[len(row)] for row in rows])
+            self._cross = [context, attention_bias(visible[:, None, None].to(device), config.dtype)]
+            self._cache = context[..., :0, :]
+        self._most_keys = round_up(max(map(len, rows)) * self._is_causal + self._limit + _SPAN, _ALIGNMENT)
 
-    def _encode(self, every_row: Sequence[Sequence[int]], device: torch.device) -> Tensor:
-        """The inputs' keys and values. Samples of one input share its pass, and chunks of like length save padding."""
-        places = {row: place for place, row in enumerate(dict.fromkeys(map(tuple, every_row)))}
-        context, rows = None, list(places)
-        ids = padded(rows, IGNORE_INDEX, device, round_up(len(rows[0]), _ALIGNMENT))
+    def _encode(self, every_row: Sequence[Sequence[int]], device: torch.device, room: int = 0) -> Tensor:
+        """The inputs' keys and values, (layers, 2, rows, heads, keys, head width), with any `room` left unwritten.
+
+        Samples of one input share its pass, and chunks of like length save padding.
+        """
+        copies = defaultdict(list)
+        for place, row in enumerate(every_row):
+            copies[tuple(row)].append(place)
+        context, rows = None, list(copies)
         for chunk in batches_by_length(rows, _ENCODER_TOKENS if self._on_cpu else _GPU_ENCODER_TOKENS):
             width = round_up(len(rows[chunk[0]]), 1 if self._on_cpu else _ALIGNMENT)
-            part = slice(chunk[0], chunk[-1] + 1)
-            batch = PackedBatch(ids[part, :width] != IGNORE_INDEX)
-            for layer, (keys, values) in enumerate(self._network.context(self._config, batch, ids[part, :width])):
+            ids = padded([rows[at] for at in chunk], IGNORE_INDEX, device, width)
+            pairs = [(place, at) for at, number in enumerate(chunk) for place in copies[rows[number]]]
+            places, origins = torch.tensor(pairs, device=device).T
+            for layer, parts in enumerate(self._network.context(self._config, PackedBatch(ids != IGNORE_INDEX), ids)):
                 if context is None:
-                    _, heads, _, head_width = keys.shape
-                    context = keys.new_zeros(len(self._network.layers), 2, len(rows), heads, ids.shape[1], head_width)
-                context[layer, 0, part, :, :width], context[layer, 1, part, :, :width] = keys, values
+                    _, heads, _, head_width = parts[0].shape
+                    shape = len(self._network.layers), 2, len(every_row), heads, room or round_up(width, _ALIGNMENT)
+                    context = (parts[0].new_empty if room else parts[0].new_zeros)(*shape, head_width)
+                for stored, part in zip(context[layer], parts, strict=True):
+                    stored[places, :, :width] = part[origins]
         assert context is not None
-        if len(rows) == len(every_row):
-            return context
-        return context.index_select(2, torch.tensor([places[tuple(row)] for row in every_row], device=device))
+        return context
 
     def _span(self) -> int:
         return min(max((_STEP_TOKENS if self._on_cpu else _GPU_STEP_TOKENS) // len(self._numbers), 2), _SPAN)
+
+    def _with_prefix(self, tokens: Tensor, shift: int) -> Tensor:
+        """A decoder is led through its prefix. `tokens` start `shift` places after each row's last."""
+        assert self._forced is not None
+        places = self._lengths[:, None] + shift + torch.arange(tokens.shape[1], device=tokens.device)
+        return torch.where(places <= self._forced[:, None], self._text.gather(1, self._start + places), tokens)
 
     def _speculate(self) -> tuple[Tensor, Tensor, int]:
         """The ids to verify, how many of them each row has, and the number of keys that they attend to."""
         ids, matched = speculate(self._text, self._start + self._lengths, self._span() - 1)
         left = (self._limit - self._lengths) * ~self._ended
+        if self._forced is not None:
+            ids, matched = self._with_prefix(ids, 0), matched.masked_fill(self._lengths < self._forced, NGRAM)
         if not self._on_cpu:
             return ids, left, self._cache.shape[-2]
         # On a CPU each rejected token costs time, so a row speculates only as far as its match is long.
         counts = torch.where(matched < NGRAM, matched - _MARGIN, _FULL_MATCH_TOKENS)
         counts = counts.clamp(max(1, _FREE_TOKENS // len(ids)), ids.shape[1]).minimum(left)
-        return ids[:, : int(counts.max())], counts, int((self._lengths + counts).max())
+        return ids[:, : int(counts.max())], counts, int((self._offsets + self._lengths + counts).max())
 
     def step(self) -> None:
         ids, counts, width = self._speculate()
         offsets = torch.arange(ids.shape[1], device=ids.device)
         batch, positions = PackedBatch(offsets < counts[:, None]), self._lengths[:, None] + offsets  # (rows, span)
-        cache = KVCache(self._cache, positions, width)
-        logits = self._network.step(self._config, batch, ids, self._context, self._bias, cache)
+        cache = KVCache(self._cache, self._offsets[:, None] + positions, width)
+        logits = self._network.step(self._config, batch, ids, cache, *self._cross)
         if self._sampler and self._draws is not None:
             tokens = batch.unpack(
                 self._sampler.choose(logits, batch.pack(self._draws[self._numbers[:, None], positions]))
             )
         else:
             tokens = batch.unpack(logits.max(-1).indices)  # (rows, span)
+        if self._forced is not None:
+            tokens = self._with_prefix(tokens, 1)
 
         # A token is accepted if every speculative token before it was right. Later steps overwrite the rest.
         ends = (tokens[..., None] == self._ends).any(-1)
@@ -134,21 +165,28 @@ class _Batch:
                 tensor.index_copy_(axis, holes, tensor.index_select(axis, movers))
             return tensor.narrow(axis, 0, live)
 
-        self._context, self._cache = compact(self._context, 2), compact(self._cache, 2)
-        self._bias, self._text = compact(self._bias), compact(self._text)
+        self._cross = list(map(compact, self._cross, (2, 0)))
+        self._cache, self._text, self._offsets = compact(self._cache, 2), compact(self._text), compact(self._offsets)
+        self._forced = None if self._forced is None else compact(self._forced)
         self._numbers, self._lengths, self._ended = map(compact, (self._numbers, self._lengths, ended))
         return outputs
 
     def _grow(self) -> None:
         had = self._cache.shape[-2]
-        room = min(max(2 * had, _FIRST_KEYS), round_up(self._limit + _SPAN, _ALIGNMENT))
+        room = min(max(2 * had, _FIRST_KEYS), self._most_keys)
         self._cache = torch.nn.functional.pad(self._cache, (0, 0, 0, room - had))
+
+    def _end_stopped_rows(self) -> None:
+        written, lengths = self._text[:, self._start + 1 :].tolist(), self._lengths.tolist()
+        rows = zip(self._numbers.tolist(), written, lengths, strict=True)
+        stopped = [self._stops[number](ids[:length]) for number, ids, length in rows]
+        self._ended |= torch.tensor(stopped, device=self._ended.device)
 
     def outputs(self, graphs: CudaGraphs | None) -> list[list[int]]:
         outputs: dict[int, list[int]] = {}
         step: Callable[[], None] | None = None
         while rows := len(self._numbers):
-            ended, longest = torch.stack([self._ended.sum(), self._lengths.max()]).tolist()
+            ended, longest = torch.stack([self._ended.sum(), (self._offsets + self._lengths).max()]).tolist()
             live = rows - ended
             should_retire = self._on_cpu or not live or rows >= _GPU_RETIREMENT * max(live, _GPU_LEAST_ROWS)
             if ended and should_retire:
@@ -162,6 +200,8 @@ class _Batch:
             else:
                 step = step or (graphs.capture(self.step) if graphs else self.step)
                 step()
+            if self._stops and len(self._numbers):
+                self._end_stopped_rows()
         return [outputs[number] for number in range(len(outputs))]
 
 
@@ -180,6 +220,7 @@ def greedy(
     hints: Sequence[Sequence[int]],
     dtype: torch.dtype,
     sampler: Sampler | None = None,
+    continuations: Sequence[Continuation] = (),
 ) -> list[list[int]]:
     """The output ids for each row of input ids, for a `model` with a fast path. Unless truncated, they end in EOS.
 
@@ -191,7 +232,8 @@ def greedy(
 
         def work(numbers: list[int]) -> list[list[int]]:
             own_rows, own_hints = [rows[n] for n in numbers], [hints[n] for n in numbers]
-            batch = _Batch(model, network, config, own_rows, own_hints, sampler and sampler.of_rows(numbers))
+            continued = [continuations[number] for number in numbers] if continuations else []
+            batch = _Batch(model, network, config, own_rows, own_hints, sampler and sampler.of_rows(numbers), continued)
             outputs = batch.outputs(CudaGraphs() if uses_cuda_graphs(model.device) else None)
             advance(len(numbers))
             return outputs

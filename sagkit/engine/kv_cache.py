@@ -11,12 +11,15 @@ class KVCache:
 
     def __init__(self, storage: Tensor, positions: Tensor, length: int) -> None:
         self._layers = storage.unbind()  # Each is (2, rows, heads, keys, head width).
-        self._rows = torch.arange(len(positions), device=positions.device)[:, None]
+        self.rows = torch.arange(len(positions), device=positions.device)[:, None]
         self.positions, self.length = positions, length
 
     def update(self, layer: int, keys: Tensor, values: Tensor) -> KeysAndValues:
         """Store a layer's new keys and values, and return all that its queries attend to."""
-        all_keys, all_values = self._layers[layer]
-        all_keys[self._rows, :, self.positions] = keys.transpose(1, 2)
-        all_values[self._rows, :, self.positions] = values.transpose(1, 2)
+        return self.update_at(layer, (self.rows, self.positions), keys.transpose(1, 2), values.transpose(1, 2))
+
+    def update_at(self, layer: int, places: tuple[Tensor, Tensor], keys: Tensor, values: Tensor) -> KeysAndValues:
+        """The same, for tokens at any rows and positions. `keys` and `values` end in (heads, head width)."""
+        (rows, positions), (all_keys, all_values) = places, self._layers[layer]
+        all_keys[rows, :, positions], all_values[rows, :, positions] = keys, values
         return all_keys[:, :, : self.length], all_values[:, :, : self.length]

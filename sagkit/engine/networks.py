@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sagkit.engine.causal import CausalNetwork
 from sagkit.engine.families import Prepare, describe_model
-from sagkit.engine.forward import ForwardConfig, PackedBatch, cross_keys, decode, encode
+from sagkit.engine.forward import ForwardConfig, PackedBatch, attention_bias, cross_keys, decode, encode
 from sagkit.engine.kv_cache import KeysAndValues, KVCache
 from sagkit.engine.linear import frozen
 
@@ -27,11 +27,21 @@ class Seq2SeqNetwork:
     def context(self, config: ForwardConfig, batch: PackedBatch, ids: Tensor) -> Iterator[KeysAndValues]:
         return cross_keys(config, self._network.decoder, batch, encode(config, self._network.encoder, batch, ids))
 
+    def logits(self, states: Tensor) -> Tensor:
+        return self._network.logits(states)
+
+    def states(
+        self, config: ForwardConfig, source: PackedBatch, ids: Tensor, target: PackedBatch, shifted: Tensor
+    ) -> Tensor:
+        """The decoder's last hidden states, (tokens, width), on reading the `shifted` answers."""
+        cross, bias = list(self.context(config, source, ids)), attention_bias(source.real[:, None, None], config.dtype)
+        return decode(config, self._network.decoder, target, shifted, cross, bias)
+
     def step(
-        self, config: ForwardConfig, batch: PackedBatch, ids: Tensor, context: Tensor, bias: Tensor, cache: KVCache
+        self, config: ForwardConfig, batch: PackedBatch, ids: Tensor, cache: KVCache, context: Tensor, bias: Tensor
     ) -> Tensor:
         cross = [(keys, values) for keys, values in context]
-        return self._network.logits(decode(config, self._network.decoder, batch, ids, cross, bias, cache))
+        return self.logits(decode(config, self._network.decoder, batch, ids, cross, bias, cache))
 
 
 DecodingNetwork = CausalNetwork | Seq2SeqNetwork

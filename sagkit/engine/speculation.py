@@ -7,16 +7,16 @@ from torch import Tensor
 
 from sagkit.models.batches import padded
 
+Rows = Sequence[Sequence[int]]
 NGRAM = 8
 _BEFORE, _AFTER = -1, -2
 
 
-def lookup_text(
-    inputs: Sequence[Sequence[int]], hints: Sequence[Sequence[int]], starts: Sequence[int], room: int
-) -> Tensor:
-    """For each row its hint, then its input, then its own start token with `room` more places after it."""
+def lookup_text(inputs: Rows, hints: Rows, starts: Sequence[int], prefixes: Rows, room: int) -> Tensor:
+    """For each row its hint, then its input, then its own start token and `room` more places, with its prefix."""
     opening = torch.tensor([[*[_BEFORE] * (NGRAM - 1), start] for start in starts])
-    parts = [opening, padded(hints, _AFTER), padded(inputs, _AFTER), opening, torch.full((len(inputs), room), _AFTER)]
+    hinted = padded(hints, _AFTER, width=max(1, *map(len, hints)))
+    parts = [opening, hinted, padded(inputs, _AFTER), opening, padded(prefixes, _AFTER, width=room)]
     return torch.cat(parts, 1).int()
 
 
@@ -34,5 +34,5 @@ def speculate(text: Tensor, last: Tensor, count: int) -> tuple[Tensor, Tensor]:
     found = place[:, None] + NGRAM - 1
     # A match just behind `last` is a loop, which is taken to go round again.
     proposed = text.gather(1, found + 1 + torch.arange(count, device=device) % (last[:, None] - found))
-    matched = -torch.log2(1 - best)
+    matched = -torch.log2(1 - best) * (proposed[:, 0] >= 0)
     return torch.cat([written[:, -1:], proposed], 1).clamp_(min=0).long(), matched.long()

@@ -104,6 +104,15 @@ def _is_from_tests(error: BaseException) -> bool:
     return [name for name in files if name in ("<test>", "main.py")][-1:] != ["main.py"]
 
 
+def _place(error: BaseException | None, tests: list[CodeType]) -> str:
+    """The failing test's number and the program's line, with 0 for one that is not known."""
+    frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__ if error else None)]
+    numbers = [number for code, _ in frames for number, test in enumerate(tests, 1) if code is test]
+    lines = [line for code, line in frames if code.co_filename == "main.py"]
+    line = lines[-1] if lines else error.lineno if isinstance(error, SyntaxError) else 0
+    return f"{numbers[0] if numbers else 0}:{line or 0}"
+
+
 def _run_tests(program: CodeType, tests: list[CodeType], module: ModuleType) -> None:
     # The program is not named __main__, so that a demonstration under the usual guard does not run. The tests are.
     sys.modules.update(dict.fromkeys(("answer", "solution", "main"), module))
@@ -127,13 +136,14 @@ def _run(order: int) -> None:
     with os.fdopen(order, "rb") as file:
         nonce, path, sources = marshal.loads(file.read())
     output, process = os.dup(1), os.getpid()
+    tests: list[CodeType] = []
 
     def report(verdict: str, error: BaseException | None = None) -> NoReturn:
         detail = type(error).__name__ if error else ""
         with contextlib.suppress(Exception):
             detail += f": {first_line}" if (first_line := str(error or "").strip().partition("\n")[0]) else ""
         if os.getpid() == process:
-            os.write(output, f"\n{nonce} {verdict} {detail[:200]}\n".encode(errors="replace"))
+            os.write(output, f"\n{nonce} {verdict}@{_place(error, tests)} {detail[:200]}\n".encode(errors="replace"))
         os._exit(0)
 
     try:

@@ -1,18 +1,25 @@
 """A verdict on one program: from stdin and stdout tests, or from Python assertions."""
 
 import math
+import os
 import re
 import secrets
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Self
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import Self, TypeVar
 
 from sagkit.core.errors import SagkitError
+from sagkit.core.progress import progress
 from sagkit.execution.fork_server import ForkServer
 from sagkit.execution.process import ProcessResult
 from sagkit.execution.tests import NUMBER, Tests
 from sagkit.execution.toolchain import Program, Toolchain, build_folder
 from sagkit.execution.verdicts import VERDICTS, Verdict
+
+J = TypeVar("J")
+R = TypeVar("R")
 
 
 def same_output(got: str, expected: str, tolerance: float, *, integers_too: bool = False) -> bool:
@@ -39,17 +46,25 @@ def _error_line(text: str) -> str:
     return next(errors, lines[-1] if lines else "")[:200]
 
 
+def _line_in(text: str) -> int | None:
+    """The last line of the program that a compiler's message or a traceback names."""
+    lines = re.findall(r'(?:main\.py", line |\w\.(?:cpp|java):|\w\.cs\()(\d{1,9})', text)
+    return int(lines[-1]) if lines else None
+
+
 def compile_failure(program: Program) -> Verdict | None:
     ended = program.compiled
     if not (ended.status or ended.over):
         return None
-    return Verdict("compile_error", f"over the {ended.over} limit" if ended.over else _error_line(ended.stderr))
+    detail = f"over the {ended.over} limit" if ended.over else _error_line(ended.stderr)
+    return Verdict("compile_error", detail, at_line=_line_in(detail))
 
 
 def run_failure(ended: ProcessResult) -> Verdict | None:
     if ended.over:
         return Verdict("timeout" if ended.over == "time" else "runtime_error", f"over the {ended.over} limit")
-    return Verdict("runtime_error", _error_line(ended.stderr) or f"exit {ended.status}") if ended.status else None
+    detail = _error_line(ended.stderr) or f"exit {ended.status}"
+    return Verdict("runtime_error", detail, at_line=_line_in(ended.stderr[-2000:])) if ended.status else None
 
 
 def new_nonce() -> str:
@@ -58,10 +73,25 @@ def new_nonce() -> str:
 
 def reported_verdict(ended: ProcessResult, mark: str) -> Verdict:
     """The verdict that a harness printed after `mark`."""
-    match = re.match(r"(\w+) ?(.*)", ended.stdout.partition(f"\n{mark} ")[2])
+    match = re.match(r"(\w+)(?:@(\d+):(\d+))? ?(.*)", ended.stdout.partition(f"\n{mark} ")[2])
     if match is None or match[1] not in (*VERDICTS, "bad_test") or ended.over:
         return run_failure(ended) or Verdict("runtime_error", "it exited before the tests ended")
-    return Verdict(match[1], "" if match[1] == "passed" else match[2] or _error_line(ended.stderr))
+    detail = "" if match[1] == "passed" else match[4] or _error_line(ended.stderr)
+    return Verdict(match[1], detail, int(match[2] or 0) or None, int(match[3] or 0) or None)
+
+
+def in_parallel(toolchain: Toolchain, work: Callable[[J], R], jobs: Sequence[J], what: str = "running") -> list[R]:
+    """`work` on each job, on as many threads as the settings allow. An error or Ctrl-C ends every program."""
+    with ExitStack() as stack:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        pool = ThreadPoolExecutor(toolchain.settings.jobs or min(cores or 1, 16))
+        stack.callback(pool.shutdown, cancel_futures=True)
+        stack.push(lambda error, *_: toolchain.cancelled.set() if error else None)
+        advance, results = stack.enter_context(progress(what, len(jobs))), []
+        for result in pool.map(work, jobs):
+            results.append(result)
+            advance(1)
+        return results
 
 
 class Judge:
@@ -90,7 +120,11 @@ class Judge:
         verdict = reported_verdict(self._fork(code, "", nonce, tests.assertions), nonce)
         if verdict.verdict == "bad_test":
             raise SagkitError(f"{tests.place}: one of its tests is not a test: {verdict.detail}")
-        return verdict
+        return replace(verdict, at_test=verdict.at_test and len(tests.streams) + verdict.at_test)
+
+    def run_script(self, code: str, stdin: str) -> ProcessResult:
+        """Run a Python program that is not to be judged."""
+        return self._fork(code, stdin, new_nonce())
 
     def _fork(self, code: str, stdin: str, nonce: str, tests: Sequence[str] = ()) -> ProcessResult:
         server = None
@@ -110,7 +144,7 @@ class Judge:
             if f"{nonce} compile_error" in ended.stdout:
                 return reported_verdict(ended, nonce)
             if failure := run_failure(ended):
-                return failure
+                return replace(failure, at_test=number)
             if not (tests.any_output or same_output(ended.stdout, expected, tolerance, integers_too=has_tolerance)):
-                return Verdict("wrong_answer", f"test {number} printed {ended.stdout[:80]!r}")
+                return Verdict("wrong_answer", f"test {number} printed {ended.stdout[:80]!r}", number)
         return Verdict("passed")

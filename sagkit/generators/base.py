@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from datasets import Dataset
-from torch import Tensor
+from torch import Tensor, nn
 
 from sagkit.core.processes import sharded
 from sagkit.core.progress import warn
@@ -15,6 +15,7 @@ from sagkit.core.storage import new_folder
 from sagkit.data.chat import unwrapped
 from sagkit.data.rows import table_of
 from sagkit.engine.beam import beam_search
+from sagkit.engine.continuation import Continuation
 from sagkit.engine.families import has_fast_path
 from sagkit.engine.forward import ForwardConfig
 from sagkit.engine.greedy import greedy
@@ -35,6 +36,14 @@ def _as_dicts(rows: Rows) -> Sequence[Mapping[str, Any]]:
         return list(rows)
     read = [name for name in ("source", "target", "draft", "mask_spans", HINT_COLUMN) if name in rows.column_names]
     return list(table_of(rows.select_columns(read)).to_pylist())
+
+
+class Forward(NamedTuple):
+    """For each of the answers' tokens in turn. Padding that is left among them has the label `IGNORE_INDEX`."""
+
+    states: Tensor  # (tokens, width)
+    logits: Tensor  # (tokens, vocabulary)
+    labels: Tensor
 
 
 class Generator(Drafter, ABC):
@@ -59,8 +68,13 @@ class Generator(Drafter, ABC):
         """The padded input ids and labels, on the CPU."""
 
     @abstractmethod
+    def forward(self, config: ForwardConfig, ids: Tensor, labels: Tensor, network: Any = None) -> Forward:
+        """Teacher forcing on what `tensors` gave. A `network` of prepacked weights stands in for the trainable ones."""
+
     def loss(self, config: ForwardConfig, ids: Tensor, labels: Tensor) -> Tensor:
         """Cross-entropy on what `tensors` gave, summed over tokens."""
+        _, logits, labels = self.forward(config, ids, labels)
+        return nn.functional.cross_entropy(logits.float(), labels, reduction="sum")
 
     @property
     def has_fast_path(self) -> bool:
@@ -86,19 +100,32 @@ class Generator(Drafter, ABC):
     def draft(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Output]:
         return sharded(lambda shard: self._draft(shard, sampling) if shard else [], prompts)
 
-    def _draft(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Output]:
-        inputs, settings = self.prompt_format.encode(prompts, self.max_input_tokens), self.model.generation_config
+    @property
+    def end_tokens(self) -> list[int]:
+        ends = self.model.generation_config.eos_token_id
+        return ends if isinstance(ends, list) else [ends]
+
+    def decode(
+        self,
+        inputs: Sequence[EncodedPrompt],
+        hints: Sequence[str],
+        beams: int = 1,
+        sampler: Sampler | None = None,
+        continuations: Sequence[Continuation] = (),
+    ) -> list[list[int]]:
+        """The output ids for each input, by sagkit's engine if it can."""
         rows, dtype = [prompt.ids for prompt in inputs], compute_dtype(self.precision, self.model.device)
-        sampler, beams = None, sampling.beams or settings.num_beams or 1
+        if beams > 1 or not self.has_fast_path:
+            return beam_search(self.model, rows, beams, dtype, sampler, continuations)
+        hinted = [ids if text else [] for text, ids in zip(hints, self.labels(hints), strict=True)]
+        return greedy(self.model, rows, hinted, dtype, sampler, continuations)
+
+    def _draft(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Output]:
+        inputs, ends = self.prompt_format.encode(prompts, self.max_input_tokens), self.end_tokens
+        sampler, beams = None, sampling.beams or self.model.generation_config.num_beams or 1
         if sampling.temperature:
             sampler, beams = Sampler(sampling.temperature, sampling.top_p, list(map(sampling.seed_of, prompts))), 1
-        if beams == 1 and self.has_fast_path:
-            texts = [prompt.hint for prompt in prompts]
-            hints = [ids if text else [] for text, ids in zip(texts, self.labels(texts), strict=True)]
-            outputs = greedy(self.model, rows, hints, dtype, sampler)
-        else:
-            outputs = beam_search(self.model, rows, beams, dtype, sampler)
-        ends = settings.eos_token_id if isinstance(settings.eos_token_id, list) else [settings.eos_token_id]
+        outputs = self.decode(inputs, [prompt.hint for prompt in prompts], beams, sampler)
         texts = self.tokenizer.decode_all([ids[:-1] if ids[-1] in ends else ids for ids in outputs])
         return [
             Output(

@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from sagkit.engine.causal import CausalNetwork
 from sagkit.engine.forward import ForwardConfig, PackedBatch
 from sagkit.engine.linear import trainable
 from sagkit.engine.verification import probe_ids, verify_fast_path
-from sagkit.generators.base import Generator, Rows
+from sagkit.generators.base import Forward, Generator, Rows
 from sagkit.generators.prompts import ChatFormat
 from sagkit.models.batches import IGNORE_INDEX, Example, bucketed_width, encoder_inputs, inputs_from_padded, padded
 from sagkit.models.tokenizer import CodeTokenizer
@@ -38,21 +38,17 @@ class DecoderOnly(Generator):
         width = bucketed_width(shifted[0], self.model.device if self.has_fast_path else None)
         return [padded(side, IGNORE_INDEX, width=width) for side in shifted]
 
-    def _logits(self, config: ForwardConfig, ids: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """(tokens, vocabulary), and each token's label. Padding that is left among them has `IGNORE_INDEX`."""
+    def forward(self, config: ForwardConfig, ids: Tensor, labels: Tensor, network: Any = None) -> Forward:
         if not self.has_fast_path:
-            logits = self.model(**inputs_from_padded(ids, self.tokenizer.pad), use_cache=False).logits
-            return logits.flatten(0, 1), labels.flatten()
-        network, answers = (
-            CausalNetwork(self.model, partial(trainable, config.dtype)),
-            PackedBatch(labels != IGNORE_INDEX),
-        )
-        return network.logits(config, PackedBatch(ids != IGNORE_INDEX), ids, answers), answers.pack(labels)
+            outputs = self.model(
+                **inputs_from_padded(ids, self.tokenizer.pad), use_cache=False, output_hidden_states=True
+            )
+            return Forward(outputs.hidden_states[-1].flatten(0, 1), outputs.logits.flatten(0, 1), labels.flatten())
+        network = network or CausalNetwork(self.model, partial(trainable, config.dtype))
+        answers = PackedBatch(labels != IGNORE_INDEX)
+        states = network.states(config, PackedBatch(ids != IGNORE_INDEX), ids, answers)
+        return Forward(states, network.logits(states), answers.pack(labels))
 
     def _probe_logits(self) -> Tensor:
-        logits, labels = self._logits(ForwardConfig(torch.float32), *[probe_ids(self.model, 0)] * 2)
+        _, logits, labels = self.forward(ForwardConfig(torch.float32), *[probe_ids(self.model, 0)] * 2)
         return logits[labels != IGNORE_INDEX]
-
-    def loss(self, config: ForwardConfig, ids: Tensor, labels: Tensor) -> Tensor:
-        logits, labels = self._logits(config, ids, labels)
-        return nn.functional.cross_entropy(logits.float(), labels, reduction="sum")

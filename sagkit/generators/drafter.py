@@ -12,7 +12,7 @@ from sagkit.core.settings import Settings
 from sagkit.generators.prompts import Prompt
 
 MAX_CANDIDATES = 1000
-_USUAL_TEMPERATURE = 0.8
+USUAL_TEMPERATURE = 0.8
 
 
 class Sampling(Settings):
@@ -35,7 +35,7 @@ class Sampling(Settings):
     ) -> Self:
         """From a user's choices. Several candidates or a `top_p` ask for sampling even with no temperature."""
         if temperature is None:
-            temperature = _USUAL_TEMPERATURE if candidates != 1 or top_p != 1 else 0
+            temperature = USUAL_TEMPERATURE if candidates != 1 or top_p != 1 else 0
         values = {"temperature": temperature, "top_p": top_p, "seed": seed, "candidates": candidates}
         sampling = cls.checked(values | {"beams": beams})
         if 0 < sampling.temperature < 1e-3 or (sampling.candidates > 1 and not sampling.temperature):

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sagkit.engine.families import describe_model
-from sagkit.engine.forward import ForwardConfig, PackedBatch, attention_bias, cross_keys, decode, encode
+from sagkit.engine.forward import ForwardConfig, PackedBatch
 from sagkit.engine.linear import trainable
+from sagkit.engine.networks import Seq2SeqNetwork
 from sagkit.engine.verification import probe_ids, verify_fast_path
-from sagkit.generators.base import Generator, Rows
+from sagkit.generators.base import Forward, Generator, Rows
 from sagkit.generators.prompts import SeparatorFormat
 from sagkit.models.batches import IGNORE_INDEX, Example, bucketed_width, encoder_inputs, inputs_from_padded, padded
 from sagkit.models.tokenizer import CodeTokenizer
@@ -37,23 +37,21 @@ class EncoderDecoder(Generator):
         device = self.model.device if self.has_fast_path else None
         return [padded(side, IGNORE_INDEX, width=bucketed_width(side, device)) for side in sides]
 
-    def _logits(self, config: ForwardConfig, ids: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """(tokens, vocabulary), and each token's label. Padding that is left among them has `IGNORE_INDEX`."""
+    def forward(self, config: ForwardConfig, ids: Tensor, labels: Tensor, network: Any = None) -> Forward:
+        shifted = self._shift_right(labels)
         if not self.has_fast_path:
             inputs = inputs_from_padded(ids, self.tokenizer.pad)
-            logits = self.model(**inputs, decoder_input_ids=self._shift_right(labels), use_cache=False).logits
-            return logits.flatten(0, 1), labels.flatten()
-        network = describe_model(self.model, partial(trainable, config.dtype))
-        source, target = PackedBatch(ids != IGNORE_INDEX), PackedBatch(labels != IGNORE_INDEX)
-        cross = list(cross_keys(config, network.decoder, source, encode(config, network.encoder, source, ids)))
-        bias = attention_bias(source.real[:, None, None], config.dtype)
-        states = decode(config, network.decoder, target, self._shift_right(labels), cross, bias)
-        return network.logits(states), target.pack(labels)
+            outputs = self.model(**inputs, decoder_input_ids=shifted, use_cache=False, output_hidden_states=True)
+            return Forward(
+                outputs.decoder_hidden_states[-1].flatten(0, 1), outputs.logits.flatten(0, 1), labels.flatten()
+            )
+        network = network or Seq2SeqNetwork(self.model, partial(trainable, config.dtype))
+        target = PackedBatch(labels != IGNORE_INDEX)
+        states = network.states(config, PackedBatch(ids != IGNORE_INDEX), ids, target, shifted)
+        return Forward(states, network.logits(states), target.pack(labels))
 
     def _probe_logits(self) -> Tensor:
-        logits, labels = self._logits(ForwardConfig(torch.float32), probe_ids(self.model, 0), probe_ids(self.model, 1))
+        _, logits, labels = self.forward(
+            ForwardConfig(torch.float32), probe_ids(self.model, 0), probe_ids(self.model, 1)
+        )
         return logits[labels != IGNORE_INDEX]
-
-    def loss(self, config: ForwardConfig, ids: Tensor, labels: Tensor) -> Tensor:
-        logits, labels = self._logits(config, ids, labels)
-        return nn.functional.cross_entropy(logits.float(), labels, reduction="sum")

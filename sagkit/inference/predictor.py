@@ -73,6 +73,11 @@ class Predictor:
             selected[number] = row[utilities.index(max(utilities))]
         return selected
 
+    def prompts(self, sources: Sequence[str], hits: Hits | None) -> list[Prompt]:
+        """Each source with the best of its `hits`."""
+        drafts: Sequence[str | None] = [None] * len(sources) if hits is None else self.select(sources, hits)
+        return list(map(Prompt, sources, drafts))
+
     def predict(
         self, sources: Sequence[str], hits: Hits | None, config: InferenceConfig, masker: Reviewer | None = None
     ) -> list[Trace]:
@@ -80,8 +85,7 @@ class Predictor:
 
         Each candidate of a source has its own trace, and they come in turn.
         """
-        drafts: Sequence[str | None] = [None] * len(sources) if hits is None else self.select(sources, hits)
-        firsts = self._sampling.repeated(list(map(Prompt, sources, drafts)))
+        firsts = self._sampling.repeated(self.prompts(sources, hits))
         rounds = [[Round(first.draft, (), *output)] for first, output in zip(firsts, self.draft(firsts), strict=True)]
         count = self._sampling.candidates
         changing = {at: Draft(first.source, rounds[at][0].output, at // count) for at, first in enumerate(firsts)}

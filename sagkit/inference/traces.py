@@ -1,23 +1,65 @@
 """What inference did for one source, round by round, and the scores of each round."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from statistics import fmean
 from typing import Self
 
 from sagkit.core.records import Json, Record
 from sagkit.languages.masks import Span, masked_text
-from sagkit.metrics.scoring import text_scores
+from sagkit.metrics.protocols import text_metrics
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The candidate that a round of repair or resampling wrote, and the number of `tokens` generated for it.
+
+    `probability` is the reviewer's, that it is right. The last three are from its public tests, if they were run.
+    """
+
+    code: str
+    tokens: int
+    probability: float | None = None
+    verdict: str | None = None
+    detail: str = ""
+    test: str = ""
+
+    @property
+    def finding(self) -> str:
+        """What the tests and the reviewer made of it, in words."""
+        parts = [self.verdict.replace("_", " ") + f": {self.detail}" * bool(self.detail)] if self.verdict else []
+        parts += [] if self.probability is None else [f"{self.probability:.0%} likely to be right, by the reviewer"]
+        return "\n".join(filter(None, [self.test, *parts]))
 
 
 @dataclass(frozen=True)
 class Round:
-    """One pass of the generator: the draft that it was shown, what was masked in it, and what it wrote."""
+    """One pass of the generator: the draft that it was shown, what was masked in it, and what it wrote.
+
+    With an `attempt`, `output` is the best candidate so far, which may be an earlier one.
+    """
 
     draft: str | None
     mask_spans: tuple[Span, ...]
     output: str
     input_cut: bool = False
     output_cut: bool = False
+    attempt: Attempt | None = None
+
+    @property
+    def written(self) -> str:
+        return self.attempt.code if self.attempt else self.output
+
+    def as_json(self) -> Json:
+        fields = {key: value for key, value in asdict(self).items() if key != "attempt" or value}
+        return fields | {"masked_draft": self.masked_draft}
+
+    @classmethod
+    def from_json(cls, stored: Json) -> Self:
+        fields = {key: stored[key] for key in stored.keys() & cls.__dataclass_fields__}
+        fields["attempt"] = Attempt(**stored["attempt"]) if stored.get("attempt") else None
+        return cls(**fields)
 
     @property
     def masked_draft(self) -> str | None:
@@ -40,40 +82,84 @@ class Trace:
     def prediction(self) -> str:
         return self.after(self.answer_round).output
 
+    @property
+    def passed(self) -> bool | None:
+        """Whether the prediction passes its public tests, if they were run."""
+        verdicts = [one.attempt.verdict for one in self.rounds if one.attempt and one.attempt.verdict]
+        return "passed" in verdicts if verdicts else None
+
+    def tokens(self, number: int) -> int:
+        """How many were generated up to round `number`, if the rounds say."""
+        return sum(one.attempt.tokens for one in self.rounds[: number + 1] if one.attempt)
+
     def as_json(self) -> Json:
-        rounds = [{**vars(one), "masked_draft": one.masked_draft} for one in self.rounds]
+        rounds = [one.as_json() for one in self.rounds]
         return {"source": self.source, "prediction": self.prediction, "round": self.answer_round, "rounds": rounds}
 
     @classmethod
     def from_json(cls, stored: Json) -> Self:
-        rounds = (
-            Round(**{key: one[key] for key in one.keys() & Round.__dataclass_fields__}) for one in stored["rounds"]
-        )
-        return cls(stored["source"], tuple(rounds), stored["round"])
+        return cls(stored["source"], tuple(map(Round.from_json, stored["rounds"])), stored["round"])
 
 
 class RoundScores(Record):
-    """In selection, each also has the `threshold` that was tried."""
+    """In selection, each also has the `threshold` that was tried.
+
+    `mended` and `broken` count the rows that this round made right or wrong: by their tests if those were run, and
+    else by exact match. `tokens` is the mean number generated for a row so far.
+    """
 
     threshold: float | None = None
     round: int
     bleu: float | None
     exact_match: float | None
+    pass_rate: float | None = None
     changed: int
+    mended: int | None = None
+    broken: int | None = None
+    tokens: float | None = None
     cut_inputs: int
     cut_outputs: int
 
 
-def score_round(
-    traces: Sequence[Trace], references: Sequence[Sequence[str]] | None, number: int, protocol: str
-) -> RoundScores:
-    rounds = [trace.after(number) for trace in traces]
-    scores = text_scores([one.output for one in rounds], references, protocol) if references else (None, None)
-    return RoundScores(
-        round=number,
-        bleu=scores[0],
-        exact_match=scores[1],
-        changed=sum(trace.after(max(0, number - 1)).output != trace.after(number).output for trace in traces),
-        cut_inputs=sum(one.input_cut for one in rounds),
-        cut_outputs=sum(one.output_cut for one in rounds),
-    )
+# Whether each row's code passes its tests, or None for a row that has none.
+Passes = Callable[[Sequence[str]], Sequence[bool | None]]
+
+
+def pass_rate(passed: Sequence[bool | None]) -> float:
+    return 100 * fmean(one for one in passed if one is not None)
+
+
+def score_rounds(
+    traces: Sequence[Trace],
+    references: Sequence[Sequence[str]] | None,
+    last: int,
+    protocol: str,
+    passes: Passes | None = None,
+) -> list[RoundScores]:
+    scored: list[RoundScores] = []
+    before: Sequence[bool | None] = ()
+    for number in range(last + 1):
+        rounds = [trace.after(number) for trace in traces]
+        codes = [one.output for one in rounds]
+        metrics = text_metrics(codes, references, protocol) if references else {}
+        scores = RoundScores(
+            round=number,
+            bleu=metrics["bleu"].score() if metrics else None,
+            exact_match=metrics["exact_match"].score() if metrics else None,
+            changed=sum(
+                trace.after(max(0, number - 1)).output != code for trace, code in zip(traces, codes, strict=True)
+            ),
+            cut_inputs=sum(one.input_cut for one in rounds),
+            cut_outputs=sum(one.output_cut for one in rounds),
+        )
+        if passes:
+            scores.pass_rate = pass_rate(right := passes(codes))
+        else:
+            right = [bool(row[0]) for row in metrics["exact_match"].statistics] if metrics else []
+        if right:
+            changes = Counter(zip(before or right, right, strict=True))
+            scores.mended, scores.broken, before = changes[False, True], changes[True, False], right
+        if traces[0].rounds[0].attempt:
+            scores.tokens = fmean(trace.tokens(number) for trace in traces)
+        scored.append(scores)
+    return scored

@@ -1,17 +1,15 @@
 """pass@k: the probability that one of k samples passes its row's tests."""
 
 import math
-import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
 from sagkit.core.errors import SagkitError
-from sagkit.core.progress import progress, warn
+from sagkit.core.progress import warn
 from sagkit.execution import aixbench
-from sagkit.execution.judge import Judge
+from sagkit.execution.judge import Judge, in_parallel
 from sagkit.execution.python_tests import are_plain, imported_libraries, last_function
 from sagkit.execution.settings import Execution
 from sagkit.execution.tests import read_tests
@@ -115,18 +113,19 @@ class TestRunner:
                 verdict_on = stack.enter_context(
                     aixbench.prepared(self._toolchain, self._clone, set(self._tests))
                 ).judge
-            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-            pool = ThreadPoolExecutor(self._settings.jobs or min(cores or 1, 16))
-            stack.callback(pool.shutdown, cancel_futures=True)
-            stack.push(lambda error, *_: self._toolchain.cancelled.set() if error else None)
-            advance = stack.enter_context(progress("running", len(new)))
-            verdicts = pool.map(lambda answer: verdict_on(answer[1], self._tests[answer[0]]), new)
-            for answer, verdict in zip(new, verdicts, strict=True):
-                self._known[answer] = verdict
-                advance(1)
+            verdicts = in_parallel(self._toolchain, lambda answer: verdict_on(answer[1], self._tests[answer[0]]), new)
+        self._known.update(zip(new, verdicts, strict=True))
 
     def _verdict(self, items: Sequence[ScoredRow], row: int, code: str) -> Verdict:
         return self._known[row, items[row].program(code)]
+
+    def passes(self, items: Sequence[ScoredRow], codes: Sequence[str]) -> list[bool | None]:
+        """Whether each row's code passes, or None for a row that is not tested."""
+        self._judge_all((row, items[row].program(codes[row])) for row in self._tested)
+        return [
+            None if tests is None else self._verdict(items, row, code).verdict == "passed"
+            for row, (code, tests) in enumerate(zip(codes, self._tests, strict=True))
+        ]
 
     def _reference_check(self, items: Sequence[ScoredRow]) -> ReferenceCheck:
         checked = [(row, self._verdict(items, row, code)) for row in self._tested for code in items[row].references]

@@ -29,6 +29,14 @@ class CodeBleuRows(Record):
     over_limit: int
 
 
+class Cost(Record):
+    """What a system spent on its answers: the means for a row, and the `seconds` for all rows."""
+
+    candidates: float
+    tokens: float
+    seconds: float
+
+
 class Scores(Record):
     """Each `pass@k` is a further key."""
 
@@ -61,8 +69,12 @@ class Difference(Record):
 
 
 class SystemScores(Scores):
+    """Its baseline is the first system, unless it is `against` another."""
+
     name: str
     against_baseline: dict[str, Difference] | None
+    against: str | None = None
+    cost: Cost | None = None
 
 
 class SeedMeans(Record):

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -73,6 +74,11 @@ class Scorer:
             from sagkit.metrics.passes import TestRunner
 
             self._test_runner = TestRunner(execute, self.language, rows)
+
+    @property
+    def passes(self) -> Callable[[Sequence[str]], list[bool | None]] | None:
+        """If tests are run: whether each row's code passes them."""
+        return partial(self._test_runner.passes, self._rows) if self._test_runner else None
 
     def signature(self) -> str:
         counts = {len(row.references) for row in self._rows}

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from sagkit.languages.alignment import lcs_labels
 from sagkit.reviewers.base import Draft, DraftReview, Reviewer
 
-Masks = Literal["reviewer", "none", "random", "oracle"]
+Masks = Literal["reviewer", "none", "random", "confidence", "oracle"]
 
 
 class MaskControl(NamedTuple):

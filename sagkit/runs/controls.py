@@ -3,13 +3,22 @@
 An oracle reads the answers. Its scores are ceilings, and are marked wherever they appear.
 """
 
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import lru_cache, partial
 
 from pydantic import Field
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.settings import Settings
+from sagkit.execution.settings import Execution
+from sagkit.inference.cache import Cache
+from sagkit.inference.error_labels import ErrorLabeller
+from sagkit.inference.feedback import RowTests
+from sagkit.inference.locators import at_random, by_confidence, by_oracle, nowhere
+from sagkit.inference.repair import Locator
+from sagkit.metrics.items import ScoredRow
 from sagkit.reviewers.controls import Masks
+from sagkit.runs.answering import Plan
 from sagkit.runs.run import Run
 
 RERANKED_HITS = 32
@@ -27,6 +36,29 @@ class Controls(Settings):
             raise SagkitError(f"{run.path} never read a draft. Leave out --oracle-rerank.")
         if self.oracle_rerank and rank > RERANKED_HITS:
             raise SagkitError(f"--oracle-rerank orders {RERANKED_HITS} hits, so --retrieval-rank cannot be {rank}.")
+
+    def check_plan(self, plan: Plan) -> None:
+        if self.masks == "confidence" and not plan.config.repairs:
+            raise SagkitError("--masks confidence is for a run that was trained with repair.enabled.")
+        if self.masks != "reviewer" and plan.budget and plan.budget.resamples:
+            raise SagkitError("Resampling masks nothing. Leave out --masks.")
+
+    def locator(
+        self, run: Run, plan: Plan, rows: Sequence[ScoredRow], cache: Cache, execute: Execution | None, seed: int
+    ) -> Locator | None:
+        """What stands in for the repair reviewer's masks."""
+        if self.masks == "oracle":
+            tests = RowTests(rows, plan.language, execute) if execute else None
+            labeller = ErrorLabeller(
+                run.generator, cache, [row.references or ("",) for row in rows], plan.language, tests
+            )
+            return partial(by_oracle, labeller)
+        locators: dict[str, Locator] = {
+            "confidence": by_confidence,
+            "random": partial(at_random, seed),
+            "none": nowhere,
+        }
+        return locators.get(self.masks)
 
     @property
     def oracle(self) -> str:

@@ -15,14 +15,17 @@ from sagkit.data.rows import column, has_answers
 from sagkit.execution.settings import Execution
 from sagkit.generators.drafter import Sampling
 from sagkit.generators.server import Server
+from sagkit.inference.budget import Budget
+from sagkit.inference.cache import Cache
 from sagkit.inference.config import InferenceConfig
 from sagkit.inference.predictor import Hits
 from sagkit.inference.served import served_traces
-from sagkit.inference.traces import Trace, score_round
+from sagkit.inference.traces import Trace, score_rounds
 from sagkit.metrics.items import ScoredRow
-from sagkit.metrics.results import Scores
+from sagkit.metrics.results import Cost, Scores
 from sagkit.metrics.scoring import RESAMPLES, Scorer
 from sagkit.reviewers.controls import MaskControl, Masks
+from sagkit.runs.answering import Plan, answer
 from sagkit.runs.comparison import carried_columns, scored_rows, split_of
 from sagkit.runs.controls import RERANKED_HITS, Controls, reranked
 from sagkit.runs.manifest import Evaluation
@@ -74,14 +77,14 @@ def _scored(
     split: str,
     scorer: Scorer,
     traces: Sequence[Trace],
-    config: InferenceConfig,
-    sampling: Sampling,
+    plan: Plan,
     oracle: str = "",
 ) -> Evaluation:
     """Text metrics take each row's first candidate, and pass@k all of them."""
-    count, answers = sampling.candidates, [trace.prediction for trace in traces]
+    (answer_round, last), config = plan.rounds, plan.config
+    count, answers = plan.sampling.candidates, [trace.prediction for trace in traces]
     scores = scorer([answers[start : start + count] for start in range(0, len(answers), count)])
-    scores.signature = scores.signature.replace("|sagkit:", f"{sampling.signature}|sagkit:")
+    scores.signature = scores.signature.replace("|sagkit:", f"{plan.signature}|sagkit:")
     scores.mark_oracle(oracle)
     known = [row or ("",) for row in column(data[split], "references")] if has_answers(data[split]) else None
     return Evaluation(
@@ -90,9 +93,9 @@ def _scored(
         rows=len(data[split]),
         protocol=scorer.protocol,
         hits=config.hits,
-        round=config.rounds,
-        threshold=config.threshold,
-        rounds=[score_round(traces[::count], known, at, scorer.protocol) for at in range(config.max_rounds + 1)],
+        round=answer_round,
+        threshold=None if plan.budget else config.threshold,
+        rounds=score_rounds(traces[::count], known, last, scorer.protocol, scorer.passes),
         floor=None,
         unseen=None,
         predictions=prediction_rows(carried_columns(data, split), traces, scores),
@@ -112,7 +115,15 @@ def _evaluate_server(
     scorer = _scorer(data, split, **options)[1]
     with server.job():
         traces = served_traces(server, column(data[split], "source"), sampling)
-        return _scored(data, split, scorer, traces, InferenceConfig(), sampling)
+        return _scored(data, split, scorer, traces, Plan(InferenceConfig(), sampling, None, None))
+
+
+def _cost(traces: Sequence[Trace], rows: int, last: int, seconds: float) -> Cost:
+    return Cost(
+        candidates=sum(len(trace.rounds) for trace in traces) / rows,
+        tokens=sum(trace.tokens(last) for trace in traces) / rows,
+        seconds=round(seconds, 1),
+    )
 
 
 def _unseen_rows(run: Run, data: DatasetDict, split: str) -> list[int]:
@@ -145,6 +156,8 @@ def evaluate(
     temperature: float | None = None,
     top_p: float = 1.0,
     candidates: int = 1,
+    budget: int | None = None,
+    resample: bool = False,
 ) -> Evaluation:
     """The scores of a run or a `Server`, on its own data or on `data` from `load_data`.
 
@@ -153,14 +166,15 @@ def evaluate(
     in `predictions`. `split` defaults to the first of test, validation and train that is there.
 
     `hits`, `oracle_rerank`, `masks` and `threshold` are for experiments, and stand in for the run's own choices.
-    `seed` serves both sampling and resampling.
+    `seed` serves both sampling and resampling. With a `budget`, the run may try that many candidates on each row's
+    `public_tests`: repairs if it can make them and is not asked to `resample`, and else samples.
     """
     controls = Controls.checked({"masks": masks, "oracle_rerank": oracle_rerank, "threshold": threshold})
     sampling = Sampling.asked(temperature, top_p, seed, candidates)
     options: Json = {"protocol": protocol, "language": language, "resamples": resamples, "seed": seed}
     options |= {"unadjusted": unadjusted, "execute": _for_candidates(execute, candidates)}
     if isinstance(run, Server):
-        if rounds or hits or retrieval_rank != 1 or controls != Controls():
+        if rounds or hits or budget or resample or retrieval_rank != 1 or controls != Controls():
             raise SagkitError(
                 "A server alone neither retrieves nor rewrites. Name a run too, or leave those options out."
             )
@@ -188,7 +202,12 @@ def evaluate(
     if oracle_rerank and not scorer.language:
         raise SagkitError("--oracle-rerank orders the hits by CodeBLEU. Add --language.")
 
-    predictor = run.predictor(config, sampling)
+    plan = Plan.checked(
+        config, sampling, Budget.asked(budget, resample, items, scorer.language, execute), scorer.language
+    )
+    controls.check_plan(plan)
+    predictor, cache = run.predictor(config, sampling), run.cache or Cache()
+    cache.take_seconds()
     if oracle_rerank and scorer.language:
         found = run.rows.memory.hits(sources, groups, RERANKED_HITS, training=training)
         ordered = map(reranked, map(tuple, found), references, [scorer.language] * len(found))
@@ -196,9 +215,13 @@ def evaluate(
     else:
         offered = predictor.retrieve(sources, groups, config.hits, training=training, rank=retrieval_rank)
     with run.server.job() if run.server else nullcontext():
-        traces = predictor.predict(sources, offered, config, MaskControl(masks, predictor, references, seed))
+        masker = MaskControl(masks, predictor, references, seed)
+        locator = controls.locator(run, plan, items, cache, execute, seed) if config.repairs else None
+        traces = answer(run, predictor, sources, offered, plan, cache, masker, locator)
         predictor.warn_truncated(traces)
-        result = _scored(data, split, scorer, traces, config, sampling, controls.oracle)
+        result = _scored(data, split, scorer, traces, plan, controls.oracle)
+    if traces[0].rounds[0].attempt:
+        result.cost = _cost(traces, len(sources), result.rounds[-1].round, cache.take_seconds())
     if answered and run.rows.is_available:
         top_hits = run.rows.baseline_memory.drafts(sources, groups, training=training)
         answers = [trace.prediction for trace in traces[::candidates]]

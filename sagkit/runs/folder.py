@@ -35,6 +35,15 @@ class StoredPrediction(NamedTuple):
     trace: Trace
 
 
+def read_traces(path: Path) -> list[StoredPrediction]:
+    if not path.is_file():
+        raise SagkitError(f"There is no file {path}.")
+    try:
+        return [StoredPrediction(row["id"], row["references"], Trace.from_json(row)) for row in read_json_lines(path)]
+    except (KeyError, TypeError, AttributeError):
+        raise SagkitError(f"{path} has no traces. Write them with `sagkit evaluate RUN -o FILE`.") from None
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -77,8 +86,7 @@ class RunFolder:
         return [HistoryEntry.read(line, self.history_file) for line in read_json_lines(self.history_file)]
 
     def stored_predictions(self, split: str) -> list[StoredPrediction]:
-        rows = read_json_lines(self.predictions(split))
-        return [StoredPrediction(row["id"], row["references"], Trace.from_json(row)) for row in rows]
+        return read_traces(path) if (path := self.predictions(split)).exists() else []
 
     def log(self, entry: HistoryEntry) -> None:
         """Add to the history, in place of what a killed attempt wrote for this epoch."""

@@ -4,11 +4,11 @@ from sagkit.core.records import Json, Record
 from sagkit.data.overlap import Overlap
 from sagkit.inference.config import InferenceConfig
 from sagkit.inference.traces import RoundScores
-from sagkit.metrics.results import Scores
+from sagkit.metrics.results import Cost, Scores
 
 
 class Evaluation(Scores):
-    """`floor` is the retrieval baseline: the scores of copying the top BM25 hit."""
+    """`floor` is the retrieval baseline: the scores of copying the top BM25 hit. A search has a `cost`."""
 
     split: str
     hits: int = 1
@@ -17,6 +17,7 @@ class Evaluation(Scores):
     rounds: list[RoundScores]
     floor: Scores | None = None
     unseen: Scores | None = None
+    cost: Cost | None = None
     predictions: list[Json] = []
 
     def pop_predictions(self) -> list[Json]:
@@ -78,6 +79,7 @@ class HitScores(Record):
     hits: int
     bleu: float
     exact_match: float
+    pass_rate: float | None = None
 
 
 class ErrorDetection(Record):
@@ -108,6 +110,7 @@ class HistoryEntry(Record):
     train_exact_match: float | None = None
     validation_bleu: float | None = None
     validation_exact_match: float | None = None
+    validation_pass_rate: float | None = None
     validation_cut_outputs: int = 0
     hits: int = 1
     threshold: float | None = None

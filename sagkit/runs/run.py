@@ -12,15 +12,23 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.records import Json
 from sagkit.core.storage import read_json_lines, read_manifest
 from sagkit.data.loading import Data, load_data
+from sagkit.data.record import language_of
 from sagkit.data.text import checked_text
+from sagkit.execution.settings import Execution
 from sagkit.generators.base import Generator
 from sagkit.generators.drafter import Sampling
 from sagkit.generators.loading import open_generator
 from sagkit.generators.server import Server
+from sagkit.inference.budget import USUAL_BUDGET, Budget
+from sagkit.inference.cache import Cache
 from sagkit.inference.config import MAX_HITS, MAX_ROUNDS, InferenceConfig
 from sagkit.inference.predictor import Predictor
 from sagkit.inference.traces import Trace
+from sagkit.languages.table import checked_language
+from sagkit.metrics.items import ScoredRow
 from sagkit.reviewers.network import TrainedReviewer
+from sagkit.reviewers.repair import RepairReviewer
+from sagkit.runs.answering import Plan, answer
 from sagkit.runs.data import RunData
 from sagkit.runs.folder import RunFolder
 from sagkit.runs.published import locate_run
@@ -40,6 +48,8 @@ class Run:
         self.rows = RunData(self.folder, self.record, memory)
         chosen, self._only_retrieves = self.record.inference, self.record.method == "retriever"
         self.hits, self.rounds, self.threshold = chosen.hits, chosen.rounds, chosen.threshold
+        # A caller that knows the weights will not change may set one, to share work among its calls.
+        self.cache: Cache | None = None
 
     @property
     def history(self) -> list[Json]:
@@ -55,17 +65,23 @@ class Run:
     def generator(self) -> Generator:
         if self._only_retrieves:
             raise SagkitError(f"{self.path} is a retriever, and has no generator. Give it as --retriever.")
-        return open_generator(self.folder.generator)
+        generator = open_generator(self.folder.generator)
+        generator.precision = self.record.settings.get("inference_precision", "fp32")
+        return generator
+
+    @cached_property
+    def repair_reviewer(self) -> RepairReviewer:
+        return RepairReviewer.open(self.folder.reviewer)
 
     @cached_property
     def _reviewer(self) -> TrainedReviewer:
         return TrainedReviewer.open(self.folder.reviewer)
 
     def generate(
-        self, sources: str | Sequence[str], *, rounds: int | None = None, hits: int | None = None, **sampling: Any
+        self, sources: str | Sequence[str], *, rounds: int | None = None, hits: int | None = None, **options: Any
     ) -> list[str]:
         """The code for each source. `rounds` and `hits` replace the numbers that validation chose. See `trace`."""
-        traces = self.trace(sources, rounds=self.rounds if rounds is None else rounds, hits=hits, **sampling)
+        traces = self.trace(sources, rounds=self.rounds if rounds is None else rounds, hits=hits, **options)
         return [trace.prediction for trace in traces]
 
     def trace(
@@ -78,18 +94,41 @@ class Run:
         top_p: float = 1.0,
         seed: int = 0,
         candidates: int = 1,
+        public_tests: Sequence[Any] | None = None,
+        budget: int | None = None,
+        resample: bool = False,
+        language: str | None = None,
+        execute: Execution | None = None,
     ) -> list[Trace]:
         """Every round for each source, or for each of its `candidates` in turn.
 
         By default all rounds that validation tried are run, and `prediction` is that of the one it chose.
+
+        `public_tests` has the tests of each source, or of the only one. Up to `budget` candidates are then run against
+        them, within the limits of `execute`, until one passes. A run that repairs does so, unless asked to `resample`.
         """
         listed = [sources] if isinstance(sources, str) else list(sources)
         for number, source in enumerate(listed, start=1):
             checked_text(source, "the source", f"Input {number}")
         config = self.inference_config(rounds, hits)
-        predictor = self.predictor(config, Sampling.asked(temperature, top_p, seed, candidates))
+        language = checked_language(language) if language else language_of(self.folder.data_record())
+        given = (
+            [None] * len(listed)
+            if public_tests is None
+            else [public_tests]
+            if isinstance(sources, str)
+            else public_tests
+        )
+        if len(given) != len(listed):
+            raise SagkitError(f"There are {len(listed)} sources, and public_tests has tests for {len(given)}.")
+        rows = [ScoredRow(f"Input {number}", public_tests=tests) for number, tests in enumerate(given, start=1)]
+        budget = USUAL_BUDGET if budget is None and any(given) else budget
+        sampling = Sampling.asked(temperature, top_p, seed, candidates)
+        plan = Plan.checked(config, sampling, Budget.asked(budget, resample, rows, language, execute), language)
+        predictor = self.predictor(config, sampling)
         with self.server.job() if self.server else nullcontext():
-            traces = predictor.predict(listed, predictor.retrieve(listed, (), config.hits), config)
+            found = predictor.retrieve(listed, (), config.hits)
+            traces = answer(self, predictor, listed, found, plan, self.cache or Cache())
         predictor.warn_truncated(traces)
         return traces
 
@@ -104,17 +143,19 @@ class Run:
             raise SagkitError(f"--rounds must be from 0 to {MAX_ROUNDS}, not {rounds}.")
         if rank < 1:
             raise SagkitError(f"--retrieval-rank counts from 1, so it cannot be {rank}.")
-        if (rounds or rank > 1) and not chosen.retriever:
+        if ((rounds and not chosen.repairs) or rank > 1) and not chosen.retriever:
             raise SagkitError(f"{self.path} never read a draft. Leave out --rounds and --retrieval-rank.")
         if rounds and self._only_retrieves:
             raise SagkitError(f"{self.path} is a retriever, and rewrites nothing. Leave out --rounds.")
-        answer, last = (self.rounds, chosen.max_rounds) if rounds is None else (rounds, rounds)
-        return InferenceConfig(hits=hits or self.hits, threshold=self.threshold, rounds=answer, max_rounds=last)
+        answered, last = (self.rounds, chosen.max_rounds) if rounds is None else (rounds, rounds)
+        return InferenceConfig(
+            hits=hits or self.hits, threshold=self.threshold, rounds=answered, max_rounds=last, repairs=chosen.repairs
+        )
 
     def predictor(self, config: InferenceConfig, sampling: Sampling | None = None) -> Predictor:
         """One with the parts that `config` needs."""
         memory = self.rows.memory if self.record.inference.retriever else None
-        reviews = self.threshold is not None and (config.max_rounds or config.hits > 1)
+        reviews = self.threshold is not None and not config.repairs and (config.max_rounds or config.hits > 1)
         is_copy = self._only_retrieves and not (sampling and sampling.temperature)
         drafter = self.server or (None if is_copy else self.generator)
         return Predictor(drafter, memory, self._reviewer if reviews else None, sampling)

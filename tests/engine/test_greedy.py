@@ -95,7 +95,7 @@ def test_a_right_hint_saves_steps(trained, monkeypatch):
     ids=["the hint", "past a changed token", "the input", "a loop"],
 )
 def test_guesses(hint, written, guessed, matched):
-    text = lookup_text([[22, 20, 21, 22, 23, 24, 25]], [hint], [1], 10)
+    text = lookup_text([[22, 20, 21, 22, 23, 24, 25]], [hint], [1], [[]], 10)
     start = text.shape[1] - 11
     text[0, start + 1 : start + 1 + len(written)] = torch.tensor(written, dtype=torch.int32)
     ids, length = speculate(text, torch.tensor([start + len(written)]), 3)

@@ -1,0 +1,120 @@
+"""Reading a draft back, and rewriting it from one token on. Neither needs any training for it."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import torch
+
+from sagkit.core.processes import sharded
+from sagkit.core.progress import progress
+from sagkit.engine.continuation import Continuation
+from sagkit.engine.encoder import batch_tokens
+from sagkit.engine.forward import ForwardConfig
+from sagkit.engine.networks import decoding_network
+from sagkit.engine.reading import Reading
+from sagkit.generators.base import Generator
+from sagkit.generators.prompts import Prompt
+from sagkit.languages.edits import common_start
+from sagkit.models.batches import IGNORE_INDEX, Example, run_in_batches
+from sagkit.models.device import compute_dtype, inference
+
+
+class Written(NamedTuple):
+    """`code`, as an answer to `prompt`."""
+
+    prompt: Prompt
+    code: str
+
+
+class Edit(NamedTuple):
+    """Keep the first `position` tokens of `code`, put `token` next, and decode on."""
+
+    prompt: Prompt
+    code: str
+    position: int
+    token: int
+
+
+class Rewrite(NamedTuple):
+    """`tokens` counts those that were generated, and not those that were kept."""
+
+    code: str
+    tokens: int
+    output_cut: bool
+
+
+def _with_texts(generator: Generator, reading: Reading, code: str) -> Reading:
+    decode, ids = generator.tokenizer.decode_all, reading.ids
+    ends = [min(len(text), len(code)) for text in decode([ids[: at + 1] for at in range(len(ids))])]
+    return reading._replace(ends=ends, alternative_texts=decode([row[:1] for row in reading.alternatives]))
+
+
+def _read(generator: Generator, drafts: Sequence[Written]) -> list[Reading]:
+    model, config = generator.model, ForwardConfig(compute_dtype(generator.precision, generator.model.device))
+    inputs = generator.prompt_format.encode([draft.prompt for draft in drafts], generator.max_input_tokens)
+    labels = generator.labels([draft.code for draft in drafts])
+    examples = [Example(prompt.ids, ids) for prompt, ids in zip(inputs, labels, strict=True)]
+    with inference(model), progress("reviewing", len(drafts)) as advance:
+        network = decoding_network(model, config.dtype, keep=True) if generator.has_fast_path else None
+
+        def work(numbers: list[int]) -> list[Reading]:
+            prompts, answers = (
+                tensor.to(model.device) for tensor in generator.tensors([examples[at] for at in numbers])
+            )
+            states, logits, ids = generator.forward(config, prompts, answers, network)
+            places = torch.split((ids != IGNORE_INDEX).nonzero()[:, 0], [len(labels[at]) for at in numbers])
+            advance(len(numbers))
+            return [Reading.of(ids[row], logits[row], states[row]) for row in places]
+
+        rows = [range(len(example.inputs) + len(example.labels)) for example in examples]
+        # Each token has a whole vocabulary of logits, so batches are smaller than an encoder's.
+        readings = run_in_batches(work, rows, batch_tokens(model) // 2)
+    return [_with_texts(generator, reading, draft.code) for reading, draft in zip(readings, drafts, strict=True)]
+
+
+def read(generator: Generator, drafts: Sequence[Written]) -> list[Reading]:
+    return sharded(lambda shard: _read(generator, shard) if shard else [], drafts)
+
+
+def rejoined(written: str, draft: str) -> tuple[str, str] | None:
+    """`written` up to the first whole line that rejoins `draft`, and the rest of `draft` after that line.
+
+    A line rejoins if the two have parted, and the draft has it exactly once from where they did.
+    """
+    parted = draft.count("\n", 0, common_start(written, draft))
+    lines, left = written.split("\n")[:-1], draft.split("\n")[parted:]
+    for number, line in enumerate(lines[parted:], parted):
+        if line.strip() and left.count(line) == 1 and (number > parted or left[0] != line):
+            return "\n".join(lines[: number + 1]), "".join(f"\n{text}" for text in left[left.index(line) + 1 :])
+    return None
+
+
+def _rewrite(generator: Generator, edits: Sequence[Edit]) -> list[Rewrite]:
+    decode, ends = generator.tokenizer.decode, generator.end_tokens
+    drafts = generator.labels([edit.code for edit in edits])
+    prefixes = [[*ids[: edit.position], edit.token] for edit, ids in zip(edits, drafts, strict=True)]
+    # The rest of a draft that ran into the limit is not worth keeping.
+    rests = [edit.code if ids[-1] in ends else "" for edit, ids in zip(edits, drafts, strict=True)]
+
+    def has_rejoined(draft: str, ids: list[int]) -> bool:
+        return rejoined(decode(ids), draft) is not None
+
+    going = [at for at, ids in enumerate(prefixes) if ids[-1] not in ends and len(ids) < generator.max_output_tokens]
+    inputs = generator.prompt_format.encode([edits[at].prompt for at in going], generator.max_input_tokens)
+    continuations = [Continuation(prefixes[at], partial(has_rejoined, rests[at])) for at in going]
+    decoded = generator.decode(inputs, [rests[at] for at in going], continuations=continuations) if going else []
+    outputs, rewrites = dict(zip(going, decoded, strict=True)), []
+    for at, (edit, draft) in enumerate(zip(edits, rests, strict=True)):
+        ids = outputs.get(at, prefixes[at])
+        if parts := rejoined(decode(ids), draft):
+            length = next(size for size in range(edit.position + 1, len(ids) + 1) if has_rejoined(draft, ids[:size]))
+            rewrites.append(Rewrite("".join(parts), length - edit.position, False))
+        else:
+            rewrites.append(Rewrite(decode(ids), len(ids) - edit.position, ids[-1] not in ends))
+    return rewrites
+
+
+def rewrite(generator: Generator, edits: Sequence[Edit]) -> list[Rewrite]:
+    """Each edit's greedy continuation. Once it rejoins its draft, the draft's other lines are kept."""
+    return sharded(lambda shard: _rewrite(generator, shard) if shard else [], edits)

@@ -1,0 +1,93 @@
+"""Tests: give rows that have none tests that their answer passes."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+from datasets import Dataset, DatasetDict
+from pydantic import Field
+
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note
+from sagkit.data.record import language_of, record_of
+from sagkit.data.rows import column, table_of, with_columns
+from sagkit.execution.judge import Judge, in_parallel
+from sagkit.execution.settings import Execution
+from sagkit.execution.test_maker import MadeTests, make_tests
+from sagkit.execution.toolchain import Toolchain
+from sagkit.metrics.items import ScoredRow, scored_row
+from sagkit.transforms.base import Transform, without_training_rows
+
+_READ = ("source", "target", "tests", "public_tests", "entry_point", "code_prefix", "code_suffix")
+
+
+def _has_tests(cell: Any) -> bool:
+    return bool(cell.strip() not in ("", "[]", "null") if isinstance(cell, str) else cell)
+
+
+def _with_tests(rows: Dataset, name: str, made: Sequence[list[str]]) -> Dataset:
+    """A column keeps its type. Text, as a spreadsheet has it, gets a JSON list."""
+    given = column(rows, name) if name in rows.column_names else [None] * len(rows)
+    kind = table_of(rows).schema.field(name).type if name in rows.column_names else pa.null()
+    if kind not in (pa.null(), pa.list_(pa.null()), pa.list_(pa.string())):
+        texts = [old if isinstance(old, str | None) else json.dumps(old) for old in given]
+        cells = pa.array([json.dumps(new) if new else old for new, old in zip(made, texts, strict=True)], pa.string())
+    else:
+        cells = pa.array([new or old for new, old in zip(made, given, strict=True)], pa.list_(pa.string()))
+    return with_columns(rows, {name: pa.chunked_array([cells])})
+
+
+class MakeTests(Transform):
+    """Adds `tests` to rows that have none, by running their Python `target` on generated inputs in the sandbox.
+
+    A row gets up to `count`, and `public` more as its `public_tests`. With `drop_untested`, training rows that are
+    left with no test are removed.
+    """
+
+    name = "tests"
+    needs = ("source", "target")
+    adds = ("tests",)
+
+    count: int = Field(default=8, ge=2, le=100)
+    public: int = Field(default=0, ge=0, le=100)
+    seed: int = 0
+    drop_untested: bool = False
+    execution: Execution = Execution()
+
+    def _made(self, judge: Judge, item: ScoredRow) -> MadeTests:
+        program = item.program("".join(item.references[:1]))
+        return make_tests(judge, program, item.source, self.count + self.public, self.seed, item.entry_point)
+
+    def _tested(self, toolchain: Toolchain, split: str, rows: Dataset) -> Dataset:
+        read = table_of(rows.select_columns([name for name in _READ if name in rows.column_names])).to_pylist()
+        items = [scored_row(f"{split} row {number}", row) for number, row in enumerate(read, 1)]
+        lacking = [at for at, item in enumerate(items) if not _has_tests(item.tests)]
+        with Judge(toolchain) as judge:
+            results = in_parallel(toolchain, lambda at: self._made(judge, items[at]), lacking, "making tests")
+        hidden: list[list[str]] = [[] for _ in items]
+        public: list[list[str]] = [[] for _ in items]
+        for at, (tests, _) in zip(lacking, results, strict=True):
+            shown = 0 if _has_tests(items[at].public_tests) else min(self.public, len(tests) // 2)
+            public[at], hidden[at] = tests[:shown], tests[shown:]
+        if lacking:
+            obstacles = Counter(one.obstacle for one in results if one.obstacle)
+            causes = "; ".join(f"in {count:,} it {obstacle}" for obstacle, count in obstacles.most_common())
+            note(
+                f"{split}: made tests for {len(lacking) - obstacles.total():,} of the {len(lacking):,} rows that had "
+                f"none.{causes and f' The answer gives none for the rest: {causes}.'}"
+            )
+        rows = _with_tests(rows, "tests", hidden)
+        return _with_tests(rows, "public_tests", public) if self.public else rows
+
+    def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
+        if (language := language_of(record_of(data))) not in (None, "python"):
+            raise SagkitError(f"Tests can be made only for Python functions, and these answers are {language}.")
+        toolchain = Toolchain("python", self.execution)
+        result = DatasetDict({split: self._tested(toolchain, str(split), rows) for split, rows in data.items()})
+        if not self.drop_untested:
+            return result
+        self.require_train(result)
+        untested = {at for at, cell in enumerate(column(result["train"], "tests")) if not _has_tests(cell)}
+        return without_training_rows(result, {"untested": untested}, dropped)

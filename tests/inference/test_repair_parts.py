@@ -1,0 +1,173 @@
+from typing import NamedTuple
+
+import pytest
+import torch
+from datasets import Dataset
+
+from sagkit import Execution, SagkitError, load_generator
+from sagkit.engine.families import set_fast_path
+from sagkit.generators.prompts import Prompt
+from sagkit.generators.rewriting import Edit, Written, read, rejoined, rewrite
+from sagkit.inference.cache import Cache
+from sagkit.inference.error_labels import token_labels
+from sagkit.inference.feedback import RowTests
+from sagkit.languages.edits import nearest_passing
+from sagkit.languages.faults import static_faults
+from sagkit.metrics.items import ScoredRow
+
+DRAFT = "def f(n):\n    s = 1\n    for i in range(n):\n        s += i\n    return s"
+ROWS = [{"source": "add up " * count, "target": DRAFT[: 20 * count]} for count in (1, 2, 3, 4)]
+
+
+@pytest.fixture(params=["scratch", "bart", "llama", "gpt2"])
+def generator(request, causal):
+    name = request.param
+    checkpoint = name if name == "scratch" else request.getfixturevalue(name) if name == "bart" else causal(name)
+    generator = load_generator(checkpoint, Dataset.from_list(ROWS), max_output_tokens=56, dropout=0)
+    generator.model.eval()
+    return generator
+
+
+def logits_after(generator, source, ids):
+    """By transformers alone: a row for each of `ids`, and one for what follows."""
+    [prompt], model = generator.inputs([{"source": source}]), generator.model
+    if model.config.is_encoder_decoder:
+        inputs = {"input_ids": [prompt.ids], "decoder_input_ids": [[model.config.decoder_start_token_id, *ids]]}
+    else:
+        inputs = {"input_ids": [[*prompt.ids, *ids]]}
+    with torch.no_grad():
+        return (
+            model(**{key: torch.tensor(row, device=model.device) for key, row in inputs.items()})
+            .logits[0, -len(ids) - 1 :]
+            .cpu()
+        )
+
+
+@pytest.mark.gpu
+def test_a_reading_has_the_probabilities_of_transformers(generator, either_layout):
+    for row, reading in zip(
+        ROWS, read(generator, [Written(Prompt(row["source"]), row["target"]) for row in ROWS]), strict=True
+    ):
+        logs = logits_after(generator, row["source"], reading.ids)[:-1].log_softmax(-1)
+        torch.testing.assert_close(reading.log_probabilities, logs[range(len(logs)), reading.ids], atol=1e-3, rtol=0)
+        assert not any(own in others for own, others in zip(reading.ids, reading.alternatives, strict=True))
+        assert "".join(row["target"][slice(*reading.span(at))] for at in range(len(logs))) == row["target"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("is_fast", [True, False])
+def test_a_rewrite_keeps_its_prefix_and_goes_on_greedily(generator, either_layout, is_fast):
+    if not is_fast:
+        set_fast_path(generator.model, False)
+    generator.max_output_tokens = generator.model.generation_config.max_new_tokens = 28
+    [ids], end = generator.labels([DRAFT]), generator.tokenizer.end
+    edits = [Edit(Prompt(row["source"]), DRAFT, at, ids[3]) for row, at in zip(ROWS, (1, 19, 6, 27), strict=True)]
+    edits.append(edits[2]._replace(token=end))
+    for edit, result in zip(edits, rewrite(generator, edits), strict=True):
+        expected = [*ids[: edit.position], edit.token]
+        while expected[-1] != end and len(expected) < 28:
+            expected.append(int(logits_after(generator, edit.prompt.source, expected)[-1].argmax()))
+        assert result == (generator.tokenizer.decode(expected), len(expected) - edit.position, expected[-1] != end)
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("def f(n):\n    s = 0\n    for i in range(n):\n        junk", DRAFT.replace("1", "0")),
+        ("import math\ndef f(n):\n", f"import math\n{DRAFT}"),
+        ("def f(n):\n    for i in range(n):\n", DRAFT.replace("    s = 1\n", "")),
+        ("def f(n):\n    s = 0\n    for i in range(n):", None),
+        ("def f(n):\n    s = 1\n", None),
+        ("def f(n):\n    s = 0\ndef f(n):\n", None),
+    ],
+)
+def test_a_rewrite_rejoins_its_draft_at_a_whole_line(written, expected):
+    parts = rejoined(written, DRAFT)
+    assert (parts and "".join(parts)) == expected
+
+
+def test_only_differences_that_fail_the_tests_are_errors():
+    def passes(code):
+        try:
+            exec(code, names := {})
+            return [names["f"](n) for n in (0, 4)] == [0, 6]
+        except Exception:
+            return False
+
+    reference = "def f(n):\n    s = 0\n    for i in range(0, n):\n        s = s + i\n    return (s)"
+    assert nearest_passing(DRAFT, reference, passes) == DRAFT.replace("1", "0")
+    assert nearest_passing(DRAFT, reference, passes, trials=0) == reference
+
+
+def test_labels_mark_a_changed_token_an_omission_and_an_early_end():
+    generator = load_generator("scratch", Dataset.from_list(ROWS), max_output_tokens=64)
+
+    def errors(code, right):
+        [reading], [ids] = read(generator, [Written(Prompt("x"), code)]), generator.labels([right])
+        return [reading.span(at)[0] for at, label in enumerate(token_labels(code, reading, ids)) if label == 1]
+
+    assert errors(DRAFT, DRAFT) == []
+    assert [DRAFT[at:].split()[0] for at in errors(DRAFT, DRAFT.replace("1", "0").replace("+= i", "+= n"))] == [
+        "1",
+        "i",
+    ]
+    assert errors(DRAFT, DRAFT + " + 1") == [len(DRAFT)]
+    assert errors(DRAFT, DRAFT.replace("(n):\n        s", "(n + 1):\n        s")) == [DRAFT.rindex("):")]
+
+
+@pytest.mark.parametrize(
+    ("code", "language", "expected"),
+    [
+        (DRAFT, "python", []),
+        ("def f(n):\n    return [n]]", "python", [("syntax", "]")]),
+        ("def f(n):\n    s += n\n    return sqrt(s)", "python", [("undefined", "s"), ("undefined", "s")]),
+        ("int f() { return 1; }", "java", []),
+        ("int f() { int é = 1; return é ] ; }", "java", [("syntax", "]")]),
+        ("(((", None, []),
+    ],
+)
+def test_static_faults_are_placed(code, language, expected):
+    assert [(fault.kind, code[fault.offset]) for fault in static_faults(code, language)] == expected
+
+
+def test_feedback_names_the_test_and_the_line_and_comes_from_public_tests_alone(needs):
+    needs("bwrap")
+    public = ["assert f(1) == 1", "assert f(0) == 0"]
+    rows = [ScoredRow("a", tests=["assert f(5) == 0"], public_tests=public), ScoredRow("b", tests=public)]
+    rows.append(ScoredRow("c", public_tests=[{"input": "1", "output": "1"}, {"input": "0", "output": "0"}]))
+    codes = [
+        "def f(n):\n    return n",
+        "def f(n):\n    m = n\n    return 1 // m",
+        "def f(n):\n    return 2",
+        "\ndef f(n",
+    ]
+    answers = [*((0, code) for code in codes), (1, codes[0]), (2, "n = int(input())\nprint(1 // n)")]
+    results = RowTests.public(rows, "python", Execution()).run(Cache(), answers)
+    assert [one and (one.verdict, one.test, one.at_line) for one in results] == [
+        ("passed", "", None),
+        ("runtime_error", public[1], 3),
+        ("wrong_answer", public[0], None),
+        ("compile_error", "", 2),
+        None,
+        ("runtime_error", "0", 2),
+    ]
+
+
+class Square(NamedTuple):
+    value: int
+
+
+def test_the_cache_outlives_its_process_and_says_when_it_is_damaged(tmp_path):
+    asked, path = [], tmp_path / "cache.sqlite"
+
+    def squares(keys):
+        asked.append(keys)
+        return [Square(key * key) for key in keys]
+
+    assert Cache(path).get(Square, [2, 3, 2], squares) == [(4,), (9,), (4,)]
+    assert (again := Cache(path)).get(Square, [3, 4], squares) == [(9,), (16,)]
+    assert asked == [[2, 3], [4]]
+    assert again.take_seconds() > 0 == again.take_seconds()
+    path.write_bytes(b"no database" * 100)
+    with pytest.raises(SagkitError, match="can be deleted"):
+        Cache(path).get(Square, [2], squares)

@@ -1,0 +1,73 @@
+import ast
+import json
+
+import pytest
+from datasets import Dataset, DatasetDict
+
+import sagkit
+from sagkit.execution.signatures import parameters
+
+COVERED = {
+    "def total(arr, n):\n    return sum(arr[i] for i in range(n))": "def total(arr, n):\n    return sum(arr[1:n])",
+    "def show(n):\n    print(n, n * n)": "def show(n):\n    print(n, n + n)",
+    "def flip(xs):\n    xs[:] = xs[::-1]": "def flip(xs):\n    xs = xs[::-1]",
+    "def third(n):\n    return n / 3": "def third(n):\n    return n // 3",
+    "def shout(s):\n    return s.upper() + '!'": "def shout(s):\n    return s.upper()",
+    "def share(a, b):\n    return a // b": "def share(a, b):\n    return a % b",
+}
+UNCOVERED = [
+    "def f(n):\n    return helper(n)",
+    "def f(n:",
+    "x = 1",
+    "def f(n):\n    return 7",
+    "import random\ndef f(n):\n    return random.random()",
+    "calls = []\ndef f(n):\n    calls.append(n)\n    return len(calls)",
+    "def f(n):\n    while True:\n        n += 1",
+    "def f(n):\n    return object()",
+]
+
+
+def rows_of(targets, **columns):
+    rows = Dataset.from_dict({"source": [f"task {at}" for at in range(len(targets))], "target": targets, **columns})
+    return sagkit.load_data(DatasetDict(train=rows))
+
+
+def test_made_tests_pass_the_answer_and_fail_a_wrong_one(needs, capsys):
+    needs("bwrap")
+    data = rows_of([*COVERED, *UNCOVERED])
+    tested = sagkit.MakeTests()(data)["train"]
+    assert "made tests for 6 of the 14 rows" in capsys.readouterr().err
+    assert [bool(tests) for tests in tested["tests"]] == [True] * len(COVERED) + [False] * len(UNCOVERED)
+    assert tested["tests"] == sagkit.MakeTests()(data)["train"]["tests"]
+    options = {"tests": tested["tests"][: len(COVERED)], "language": "python", "execute": sagkit.Execution()}
+    rates = [sagkit.score(list(codes), list(COVERED), **options)["pass@1"] for codes in (COVERED, COVERED.values())]
+    assert rates == [100, 0]
+
+
+def test_given_tests_stay_and_public_ones_are_others(cli, needs, tmp_path):
+    needs("bwrap")
+    first, second, *_ = COVERED
+    rows = [{"source": "a", "target": first}, {"source": "b", "target": second, "tests": "assert show(1) is None"}]
+    (tmp_path / "rows.jsonl").write_text(
+        "".join(json.dumps(row) + "\n" for row in [*rows, {"source": "c", "target": "1"}])
+    )
+    options = "--set=tests.public=2", "--set=tests.drop_untested=true"
+    assert cli("augment", "rows.jsonl", "--mode", "tests", *options, "-o", "out").returncode == 0
+    made, given = sagkit.load_data(tmp_path / "out")["train"]
+    assert (len(json.loads(made["tests"])), len(made["public_tests"])) == (8, 2)
+    assert not set(json.loads(made["tests"])) & set(made["public_tests"])
+    assert (given["tests"], given["public_tests"]) == ("assert show(1) is None", None)
+
+
+@pytest.mark.parametrize(
+    ("source", "code", "expected"),
+    [
+        ("int f(int a[][MAX], vector < string > & b, char * c) { }", "def f(a, b, c): pass", "integer2 text1 text0"),
+        ("static int f(double[] a, char b, List<Boolean> c) { }", "def f(a, b, c): pass", "decimal1 character0 truth1"),
+        ("int F(map<int, int> m, char s[]) {", "def f(a, b): pass", "integer0 text0"),
+        ("", "def f(a: list[list[float]], b: str, c: list): pass", "decimal2 text0 integer1"),
+        ("", "def f(a, b, c, d):\n return a[0][1], len(b), c.lower(), d + 1", "integer2 integer1 text0 integer0"),
+    ],
+)
+def test_parameters_come_from_the_source_the_annotations_or_the_use(source, code, expected):
+    assert [f"{one.kind}{one.depth}" for one in parameters(ast.parse(code).body[0], source)] == expected.split()
