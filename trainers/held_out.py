@@ -8,7 +8,7 @@ from datasets import Dataset
 from sagkit.core.errors import SagkitError
 from sagkit.data.rows import column
 
-_MOST_SHARE = 0.25
+_MOST_SHARE = 1 / 3
 
 
 def hold_out(train: Dataset, count: int, seed: int) -> tuple[Dataset, Dataset]:

@@ -53,7 +53,7 @@ class BaseTrainer(ABC):
         self.has_drafts = self.reads_drafts(settings)
         kind = retriever_kind(settings.retriever.name, settings.retriever.hybrid) if self.has_drafts else None
         self.language = language_of(record_of(self._data))
-        self._retrieval_memory = self._retrieve(kind) if kind else None
+        self.retrieval_memory = self._retrieve(kind) if kind else None
         self.train: Dataset = self._data["train"]
         self.validation = self._unseen(self._data["validation"])
         self.inference = InferenceConfig(retriever=kind, hits=1, threshold=None, rounds=0, max_rounds=0)
@@ -153,8 +153,8 @@ class BaseTrainer(ABC):
         run, scores = Run(self.folder.path), {}
         if self.inference.repairs:
             run.cache = self.cache
-        if self._retrieval_memory:
-            run.rows.memory = self._retrieval_memory
+        if self.retrieval_memory:
+            run.rows.memory = self.retrieval_memory
         for split in ("validation", "test"):
             if split in self._data and not has_answers(self._data[split]):
                 note(f"The {split} rows have no reference answers, so their predictions are written and not scored.")

@@ -16,7 +16,7 @@ from sagkit.inference.candidates import Search
 from sagkit.inference.error_labels import ErrorLabeller
 from sagkit.inference.repair import Limits, Repairer
 from sagkit.models.batches import Example
-from sagkit.reviewers.repair import RepairReviewer
+from sagkit.reviewers.repair import ERROR, RepairReviewer
 from sagkit.runs.manifest import HistoryEntry
 from sagkit.trainers.base import Trainer
 from sagkit.trainers.loop import TrainingLoop, planned_epochs
@@ -31,24 +31,50 @@ def _prompts(trainer: Trainer, rows: Dataset) -> list[Prompt]:
     return list(map(Prompt, column(rows, "source"), drafts))
 
 
-def _repairer(trainer: Trainer, reviewer: RepairReviewer | None) -> Repairer:
+def _repairer(trainer: Trainer, reviewer: RepairReviewer) -> Repairer:
     return Repairer(trainer.generator, reviewer, trainer.language, trainer.cache)
+
+
+def _untrained(trainer: Trainer) -> RepairReviewer:
+    torch.manual_seed(trainer.settings.seed)
+    return RepairReviewer(trainer.generator.model.get_output_embeddings().in_features)
+
+
+def _searches(trainer: Trainer, reviewer: RepairReviewer, rows: Dataset, rounds: int) -> list[Search]:
+    """A row's further drafts come from its later hits, or with no retrieval from sampling."""
+    repairer, limits, count = (
+        _repairer(trainer, reviewer),
+        Limits(_EXPLORED_BELOW, rounds),
+        trainer.settings.repair.drafts,
+    )
+    if trainer.retrieval_memory:
+        sources = column(rows, "source")
+        hits = trainer.retrieval_memory.hits(sources, column(rows, "group"), count, training=True)
+        ranks = (list(map(Prompt, sources, drafts)) for drafts in zip(*hits, strict=True))
+        return [search for prompts in ranks for search in repairer.repair(prompts, limits)]
+    searches = repairer.repair(prompts := _prompts(trainer, rows), limits)
+    if count > 1:
+        sampling = Sampling(temperature=USUAL_TEMPERATURE, candidates=count - 1, seed=trainer.settings.seed)
+        searches += repairer.repair(prompts, limits, sampling=sampling)
+    return searches
 
 
 def _fitted(
     trainer: Trainer, labeller: ErrorLabeller, searches: Sequence[Search], checkpoints: Path
 ) -> tuple[RepairReviewer, list[HistoryEntry]]:
     """A new reviewer, trained on each distinct candidate of `searches`."""
-    pairs = list({(search.row, one.code): (search, one) for search in searches for one in search.candidates}.values())
+    pairs = list(
+        {(search.prompt, one.code): (search, one) for search in searches for one in search.candidates}.values()
+    )
     if labeller.tests:
         answers = [(search.row, one.code) for search, one in pairs]
         for (_, one), feedback in zip(pairs, labeller.tests.run(trainer.cache, answers), strict=True):
             one.feedback = feedback
-    drafts, labels = _repairer(trainer, None).evidence(pairs), labeller.labels(pairs)
-    note(f"The reviewer learns from {len(pairs):,} drafts, of which {sum(1 in row for row in labels):,} are wrong.")
+    reviewer = _untrained(trainer)
+    drafts, labels = _repairer(trainer, reviewer).evidence(pairs), labeller.labels(pairs)
+    wrong = sum(max(row) >= ERROR for row in labels)
+    note(f"The reviewer learns from {len(pairs):,} drafts, of which {wrong:,} are wrong.")
     examples = [Example(range(len(row)), row, [at]) for at, row in enumerate(labels)]
-    torch.manual_seed(trainer.settings.seed)
-    reviewer = RepairReviewer(drafts[0].states.shape[1])
     reviewer.drafts, sizes = drafts, planned_epochs(trainer.settings.repair, len(examples))
     loop = TrainingLoop(
         "repair", reviewer, trainer.settings.model_copy(update={"precision": "fp32"}), sizes, checkpoints, {}
@@ -63,19 +89,11 @@ def train_repair_reviewer(trainer: Trainer, rows: Dataset) -> RepairReviewer:
     folder, settings = trainer.folder, trainer.settings.repair
     if folder.reviewer.exists():
         return RepairReviewer.open(folder.reviewer)
-    prompts, tests = _prompts(trainer, rows), trainer.tests_of(rows)
-    labeller = ErrorLabeller(trainer.generator, trainer.cache, column(rows, "references"), trainer.language, tests)
-    samplings = [Sampling()]
-    if settings.samples:
-        samplings.append(
-            Sampling(temperature=USUAL_TEMPERATURE, candidates=settings.samples, seed=trainer.settings.seed)
-        )
-    reviewer = None
+    references, reviewer = column(rows, "references"), _untrained(trainer)
+    labeller = ErrorLabeller(trainer.generator, trainer.cache, references, trainer.language, trainer.tests_of(rows))
     for rounds in sorted({0, settings.rewrites}):
-        limits, repairer = Limits(_EXPLORED_BELOW, rounds), _repairer(trainer, reviewer)
-        searches = [search for one in samplings for search in repairer.repair(prompts, limits, sampling=one)]
+        searches = _searches(trainer, reviewer, rows, rounds)
         reviewer, entries = _fitted(trainer, labeller, searches, folder.checkpoints / f"repair-{rounds}")
-    assert reviewer is not None
     for entry in entries:
         entry.stage = "reviewer"
         trainer.log_entry(entry, quiet=entry is not entries[-1])

@@ -38,7 +38,7 @@ class SagTrainer(Trainer):
         if not len(self.validation):
             warn("No validation row is left to choose on, so the run answers with round 0.")
             return
-        predictor = Predictor(self.generator, self._retrieval_memory, reviewer)
+        predictor = Predictor(self.generator, self.retrieval_memory, reviewer)
         chosen = select_inference(predictor, self.validation, settings, self.judging(), reviews=reviewer is not None)
         config.hits, config.threshold, config.rounds = chosen.hits, chosen.threshold, chosen.rounds
         self.log_entry(chosen)

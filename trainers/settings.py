@@ -83,7 +83,7 @@ class RepairSettings(StageSettings):
     enabled: bool = False
     retrieves: bool = True
     held_out: PositiveInt = 1000
-    samples: int = Field(default=0, ge=0, le=100)
+    drafts: int = Field(default=1, ge=1, le=MAX_HITS)
     rewrites: int = Field(default=2, ge=0, le=MAX_ROUNDS)
     epochs: Epochs = 12
     learning_rate: PositiveFloat = 5e-3

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-ALTERNATIVES = 4
+ALTERNATIVES = 12
 
 
 class Reading(NamedTuple):
@@ -16,7 +16,7 @@ class Reading(NamedTuple):
     log_probabilities: Tensor
     entropies: Tensor
     alternatives: list[list[int]]  # The likeliest other tokens, best first.
-    alternative_texts: list[str]  # Of the best.
+    alternative_texts: list[list[str]]
     alternative_log_probabilities: Tensor
     states: Tensor  # The hidden state from which each was chosen.
 

@@ -47,7 +47,10 @@ class Rewrite(NamedTuple):
 def _with_texts(generator: Generator, reading: Reading, code: str) -> Reading:
     decode, ids = generator.tokenizer.decode_all, reading.ids
     ends = [min(len(text), len(code)) for text in decode([ids[: at + 1] for at in range(len(ids))])]
-    return reading._replace(ends=ends, alternative_texts=decode([row[:1] for row in reading.alternatives]))
+    # After another token, since alone a SentencePiece token loses its space.
+    others, [lead] = list({token for row in reading.alternatives for token in row}), generator.tokenizer.encode(["x"])
+    texts = {token: text[1:] for token, text in zip(others, decode([[*lead, token] for token in others]), strict=True)}
+    return reading._replace(ends=ends, alternative_texts=[[texts[one] for one in row] for row in reading.alternatives])
 
 
 def _read(generator: Generator, drafts: Sequence[Written]) -> list[Reading]:

@@ -61,7 +61,7 @@ class Search:
     row: int
     prompt: Prompt
     candidates: list[Candidate] = field(default_factory=list)
-    tried: set[object] = field(default_factory=set)
+    tried: set[tuple[str, int]] = field(default_factory=set)
 
     def best(self, count: int | None = None) -> Candidate:
         """Of the first `count`. The earliest wins a tie."""

@@ -16,6 +16,7 @@ from sagkit.languages.edits import closest, nearest_passing
 from sagkit.languages.faults import static_faults
 from sagkit.languages.syntax import same_python
 from sagkit.models.batches import IGNORE_INDEX
+from sagkit.reviewers.repair import ERROR
 
 _MOST_ERRORS = 3
 
@@ -32,17 +33,18 @@ class _Nearest(NamedTuple):
 
 
 def token_labels(code: str, reading: Reading, right: Sequence[int]) -> list[int]:
-    """1 where a draft first parts from the `right` ids on a line. What follows on that line has no label."""
+    """An error starts where a draft first parts from the `right` ids on a line. The rest of that line has no label."""
     breaks, last = [at for at, character in enumerate(code) if character == "\n"], len(reading.ids) - 1
     lines = [bisect_right(breaks, end - 1) for end in reading.ends]
     labels = [0] * len(lines)
-    for tag, start, end, _, _ in Levenshtein.opcodes(reading.ids, right).as_list():
+    for tag, start, end, first, _ in Levenshtein.opcodes(reading.ids, right).as_list():
         if tag != "equal" and labels[start := min(start, last)] == 0:
-            has_enough = labels.count(1) + 1 == _MOST_ERRORS
+            has_enough = sum(label >= ERROR for label in labels) + 1 == _MOST_ERRORS
             for at in range(start, len(labels)):
                 if has_enough or lines[at] <= lines[min(max(end - 1, start), last)]:
                     labels[at] = IGNORE_INDEX
-            labels[start] = 1
+            others, mend = reading.alternatives[start], right[min(first, len(right) - 1)]
+            labels[start] = ERROR + (others.index(mend) + 1 if mend in others else 0)
     return labels
 
 

@@ -1,4 +1,7 @@
-"""Controls for repair: other ways to choose where to rewrite. The reviewer still judges each whole rewrite."""
+"""Controls for repair: other ways to choose where to rewrite. The generator's next likeliest token goes there.
+
+The reviewer still judges each whole rewrite.
+"""
 
 import random
 from collections.abc import Sequence
@@ -8,7 +11,7 @@ from torch import Tensor
 
 from sagkit.inference.candidates import Candidate, Search
 from sagkit.inference.error_labels import ErrorLabeller
-from sagkit.inference.repair import doubt
+from sagkit.reviewers.repair import ERROR
 
 Pairs = Sequence[tuple[Search, Candidate]]
 _ORACLE_WEIGHT = 30.0
@@ -19,7 +22,8 @@ def nowhere(pairs: Pairs) -> list[Tensor]:
 
 
 def by_confidence(pairs: Pairs) -> list[Tensor]:
-    return [doubt(candidate.reading) for _, candidate in pairs if candidate.reading]
+    """The log-probability that the generator would have sampled another token."""
+    return [one.reading.alternative_log_probabilities.logsumexp(1) for _, one in pairs if one.reading]
 
 
 def at_random(seed: int, pairs: Pairs) -> list[Tensor]:
@@ -34,6 +38,6 @@ def by_oracle(labeller: ErrorLabeller, pairs: Pairs) -> list[Tensor]:
     """The true errors. Among them, and where there is none, the generator's doubt decides."""
     labels = labeller.labels(pairs)
     return [
-        doubts + _ORACLE_WEIGHT * (torch.tensor(row) == 1)
+        doubts + _ORACLE_WEIGHT * (torch.tensor(row) >= ERROR)
         for doubts, row in zip(by_confidence(pairs), labels, strict=True)
     ]

@@ -4,7 +4,7 @@ It is a best-first search. Each round tries one edit for each row, on whichever 
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -19,9 +19,8 @@ from sagkit.inference.cache import Cache
 from sagkit.inference.candidates import Candidate, Search, drafted
 from sagkit.inference.feedback import RowTests
 from sagkit.languages.edits import common_start
-from sagkit.languages.masks import Span
 from sagkit.reviewers.evidence import Evidence, evidence_of
-from sagkit.reviewers.repair import RepairReview, RepairReviewer
+from sagkit.reviewers.repair import RepairReviewer
 
 # For rows and their reviewed candidates, each token's log-probability that an error starts there.
 Locator = Callable[[Sequence[tuple[Search, Candidate]]], list[Tensor]]
@@ -35,55 +34,58 @@ class Limits(NamedTuple):
     tested_rounds: int = 0
 
 
-def doubt(reading: Reading) -> Tensor:
-    """The log-probability that the generator would have sampled another token."""
-    return reading.alternative_log_probabilities.logsumexp(1)
+class _Offer(NamedTuple):
+    """`place` is the text before the edit, from the start of the line above. Candidates share most of their lines."""
+
+    promise: float
+    place: str
+    replaced: int
+    edit: Edit
+    parent: Candidate
 
 
-def _edits(candidate: Candidate) -> Iterator[tuple[float, tuple[str | int, ...], int, int]]:
-    """Each edit's promise, identity, position and token, best first."""
-    reading, review = candidate.reading, candidate.review
+def _best_offer(search: Search, parent: Candidate) -> _Offer | None:
+    """The likeliest edit of `parent` that has not been tried, and does not lead into another candidate."""
+    reading, review = parent.reading, parent.review
     if reading is None or review is None or not len(review.errors):
-        return
-    promises = review.errors.log_softmax(0)[:, None] + reading.alternative_log_probabilities.log_softmax(1)
-    for promise, place in zip(
-        *(part.tolist() for part in promises.flatten().sort(descending=True, stable=True)), strict=True
-    ):
-        position, rank = divmod(place, ALTERNATIVES)
-        start, token = reading.span(position)[0], reading.alternatives[position][rank]
-        before = candidate.code[:start].split("\n")
-        # Candidates share most of their lines, so an edit is known by its line and the one before.
-        yield candidate.merit + promise, (*before[-2:], token), position, token
-
-
-def _next_edit(search: Search) -> tuple[Candidate, Edit] | None:
-    offers = []
-    for candidate in search.candidates:
-        if offer := next((edit for edit in _edits(candidate) if edit[1] not in search.tried), None):
-            offers.append((offer, candidate))
-    if not offers:
         return None
-    (_, identity, position, token), parent = max(offers, key=lambda pair: pair[0][0])
+    promises, order = (
+        (review.errors.log_softmax(0)[:, None] + review.choices).flatten().sort(descending=True, stable=True)
+    )
+    for promise, number in zip(promises.tolist(), order.tolist(), strict=True):
+        position, rank = divmod(number, ALTERNATIVES)
+        kept, token = parent.code[: reading.span(position)[0]], reading.alternatives[position][rank]
+        place, start = "\n".join(kept.split("\n")[-2:]), kept + reading.alternative_texts[position][rank]
+        is_known = not parent.code.startswith(start) and any(one.code.startswith(start) for one in search.candidates)
+        if not is_known and (place, token) not in search.tried:
+            edit = Edit(search.prompt, parent.code, position, token)
+            return _Offer(parent.merit + promise, place, reading.ids[position], edit, parent)
+    return None
+
+
+def _next_offer(search: Search) -> _Offer | None:
+    offers = filter(None, (_best_offer(search, candidate) for candidate in search.candidates))
+    if best := max(offers, key=lambda offer: offer.promise, default=None):
+        search.tried |= {(best.place, best.edit.token), (best.place, best.replaced)}
+    return best
+
+
+def _child(offer: _Offer, rewritten: Rewrite) -> Candidate:
+    """Its mask runs from the edit to where the two have the same ending."""
+    parent, (code, tokens, output_cut) = offer.parent, rewritten
     assert parent.reading is not None
-    search.tried |= {identity, (*identity[:-1], parent.reading.ids[position])}
-    return parent, Edit(search.prompt, parent.code, position, token)
-
-
-def _mask(draft: str, start: int, code: str) -> Span:
-    """From `start` to where the two have the same ending."""
-    return start, len(draft) - common_start(draft[start:][::-1], code[start:][::-1])
+    start = parent.reading.span(offer.edit.position)[0]
+    end = len(parent.code) - common_start(parent.code[start:][::-1], code[start:][::-1])
+    return Candidate(code, tokens, parent.input_cut, output_cut, parent, (start, end))
 
 
 class Repairer:
-    """With no `reviewer`, the generator's own confidence does its work. A `locator` stands in for its masks alone.
-
-    A `drafter` writes the first drafts in the generator's place.
-    """
+    """A `locator` stands in for the reviewer's choice of edits, and a `drafter` for the generator's first drafts."""
 
     def __init__(
         self,
         generator: Generator,
-        reviewer: RepairReviewer | None,
+        reviewer: RepairReviewer,
         language: str | None,
         cache: Cache,
         locator: Locator | None = None,
@@ -103,17 +105,12 @@ class Repairer:
         return found
 
     def _review(self, pairs: Sequence[tuple[Search, Candidate]]) -> None:
-        evidence = self.evidence(pairs)
-        if self._reviewer:
-            reviews = self._reviewer.review(evidence)
-        else:
-            readings = [candidate.reading for _, candidate in pairs if candidate.reading]
-            reviews = [RepairReview(float(one.log_probabilities.sum()), doubt(one)) for one in readings]
-        for (_, candidate), review in zip(pairs, reviews, strict=True):
+        for (_, candidate), review in zip(pairs, self._reviewer.review(self.evidence(pairs)), strict=True):
             candidate.review = review
-        if self._locator:
-            for (_, candidate), review, errors in zip(pairs, reviews, self._locator(pairs), strict=True):
-                candidate.review = review._replace(errors=errors)
+        for (_, candidate), errors in zip(pairs, self._locator(pairs) if self._locator else (), strict=False):
+            assert candidate.review and candidate.reading
+            choices = candidate.reading.alternative_log_probabilities.log_softmax(1)
+            candidate.review = candidate.review._replace(errors=errors, choices=choices)
 
     def _assess(self, pairs: Sequence[tuple[Search, Candidate]], tests: RowTests | None, reviews: bool) -> None:
         """Test and review new candidates. One that passes, repeats another or is a step back needs no review."""
@@ -146,13 +143,8 @@ class Repairer:
         pairs = list(zip(searches, drafted(self._drafter, self._cache, firsts, sampling), strict=True))
         while pairs:
             self._assess(pairs, tests, reviews=bool(limits.rounds or limits.tested_rounds))
-            planned = [
-                (search, step) for search, _ in pairs if self._is_open(search, limits) and (step := _next_edit(search))
-            ]
-            rewrites = self._cache.get(Rewrite, [edit for _, (_, edit) in planned], partial(rewrite, self._generator))
-            pairs = []
-            for (search, (parent, edit)), (code, tokens, output_cut) in zip(planned, rewrites, strict=True):
-                assert parent.reading is not None
-                mask = _mask(parent.code, parent.reading.span(edit.position)[0], code)
-                pairs.append((search, Candidate(code, tokens, parent.input_cut, output_cut, parent, mask)))
+            still_open = (search for search, _ in pairs if self._is_open(search, limits))
+            offers = [(search, offer) for search in still_open if (offer := _next_offer(search))]
+            rewrites = self._cache.get(Rewrite, [offer.edit for _, offer in offers], partial(rewrite, self._generator))
+            pairs = [(search, _child(offer, one)) for (search, offer), one in zip(offers, rewrites, strict=True)]
         return searches

@@ -15,7 +15,7 @@ from sagkit.engine.reading import Reading
 from sagkit.execution.verdicts import VERDICTS, Verdict
 from sagkit.languages.faults import SYNTAX, UNDEFINED, line_start, static_faults
 
-NUMBERS, FEEDBACK_NUMBERS, SYMBOLS = 30, 8, 4096
+NUMBERS, ALTERNATIVE_NUMBERS, FEEDBACK_NUMBERS, SYMBOLS = 37, 10, 8, 4096
 _WORDS = re.compile(r"\w+|[<>=!+*/%&|^-]=|<<|>>|\+\+|--|&&|\|\||//|\S")
 _SKIPPED_SHOWN = 4
 _LEAST_LOG = -12
@@ -27,6 +27,7 @@ class Evidence(NamedTuple):
     numbers: Tensor
     symbols: Tensor  # Hashes of tokens and words. 0 is none.
     states: Tensor
+    alternatives: Tensor  # For each, first its log-probability among them.
     feedback: Tensor  # Zeros if no test was run.
 
 
@@ -54,46 +55,72 @@ def _nearness(code: str, reading: Reading, offset: int | None) -> Tensor:
     return torch.stack([column.float() for column in columns], 1)
 
 
-def _against_source(source: str, code: str, reading: Reading) -> tuple[list[list[float]], list[list[int]]]:
+class _Copying:
     """Code copies much of its source in order. So what it skips, and what it has beyond it, are signs of an error."""
-    found, given = list(_WORDS.finditer(code)), _WORDS.findall(source)
-    words, ends = [*(match[0] for match in found), ""], [match.end() for match in found]
-    matched, skipped = set[int](), [list[str]() for _ in words]
-    for tag, start, end, first, last in Indel.opcodes(words[:-1], given).as_list():
-        if tag == "equal":
-            matched.update(range(start, end))
-        else:
-            skipped[start] += given[first:last]
-    written, offered = Counter(words), Counter(given)
-    lacking, numbers, symbols, previous = offered - written, [], [], -1
-    for position, other in enumerate(map(str.strip, reading.alternative_texts)):
+
+    def __init__(self, source: str, code: str) -> None:
+        found, given = list(_WORDS.finditer(code)), _WORDS.findall(source)
+        self.words, self.ends = [*(match[0] for match in found), ""], [match.end() for match in found]
+        self.written, self.offered = Counter(self.words), Counter(given)
+        self.lacking, self.matched = self.offered - self.written, set[int]()
+        # For each word, those of the source that lie between the matched words round it.
+        self.skipped: list[list[str]] = [[] for _ in self.words]
+        before = -1, -1
+        for start, first, size in Indel.opcodes(self.words[:-1], given).as_matching_blocks():
+            self.matched.update(range(start, start + size))
+            for at in range(before[0] + 1, start + 1):
+                self.skipped[at] = given[before[1] + 1 : first]
+            before = start + size - 1, first + size - 1
+        self._starts = {word[:size] for word in self.lacking for size in range(1, len(word) + 1)}
+
+    def of_word(self, at: int) -> list[float]:
+        word, gap = self.words[at], self.skipped[at]
+        is_matched, is_spare = at in self.matched, self.written[word] > self.offered[word]
+        return [
+            is_matched,
+            word in self.offered,
+            word in self.offered and is_spare,
+            word.isdigit() and not is_matched,
+            word.isdigit() and is_spare,
+            min(len(gap), 8) / 4,
+            any(one.isdigit() for one in gap),
+            any(one.isidentifier() and one not in self.written for one in gap),
+        ]
+
+    def of_alternative(self, at: int, text: str, rest: str) -> list[float]:
+        """For `text` in place of the word `at`, where the draft goes on with `rest`."""
+        word = match[0] if (match := _WORDS.search(text)) else ""
+        is_skipped, is_lacking = word in self.skipped[at], word in self._starts
+        return [
+            is_skipped,
+            is_skipped and word.isalnum(),
+            is_skipped and word in self.lacking,
+            is_lacking,
+            word.isdigit() and word in self.lacking,
+            word.isalnum() and word not in self.offered and word not in self.written,
+            word == self.words[at],
+            not word,
+            bool(text) and rest.startswith(text),
+        ]
+
+
+def _against_source(source: str, code: str, reading: Reading) -> tuple[Tensor, Tensor, Tensor]:
+    """The tokens' numbers and symbols, and their alternatives' numbers."""
+    copying, numbers, symbols, alternatives, previous = _Copying(source, code), [], [], [], -1
+    lacks_number = any(word.isdigit() for word in copying.lacking)
+    for position, (own, others) in enumerate(zip(reading.ids, reading.alternatives, strict=True)):
         start, end = reading.span(position)
-        at, text = bisect_right(ends, start), code[start:end]
-        word, gap = words[at], skipped[at] if at != previous else []
-        previous = at if text.strip() else previous
-        missed = [one for one in gap if one in lacking]
-        numbers.append(
-            [
-                at in matched,
-                word in offered,
-                word in offered and written[word] > offered[word],
-                word.isdigit() and at not in matched,
-                not text.strip(),
-                not other,
-                min(len(gap), 8) / 4,
-                any(one.isdigit() for one in missed),
-                any(one.isidentifier() and one not in written for one in missed),
-                bool(other) and any(one.startswith(other) for one in skipped[at]),
-                bool(other) and any(one.startswith(other) for one in lacking),
-                other.isdigit(),
-            ]
+        at, is_blank = bisect_right(copying.ends, start), not code[start:end].strip()
+        numbers.append([*copying.of_word(at), is_blank, lacks_number])
+        alternatives.append(
+            [copying.of_alternative(at, text, code[start:]) for text in reading.alternative_texts[position]]
         )
-        own, alternative = reading.ids[position], reading.alternatives[position][0]
-        shown = [_symbol("skipped", one) for one in gap[:_SKIPPED_SHOWN]]
-        unmatched = 0 if at in matched else _symbol("unmatched", word)
-        row = [_symbol("own", own), _symbol("other", alternative), _symbol(own, alternative), unmatched]
+        shown = [_symbol("skipped", one) for one in copying.skipped[at][: _SKIPPED_SHOWN * (at != previous)]]
+        unmatched = 0 if at in copying.matched else _symbol("unmatched", copying.words[at])
+        row = [_symbol("own", own), _symbol("other", others[0]), _symbol(own, others[0]), unmatched]
         symbols.append([*row, *shown, *[0] * (_SKIPPED_SHOWN - len(shown))])
-    return numbers, symbols
+        previous = previous if is_blank else at
+    return torch.tensor(numbers).float(), torch.tensor(symbols), torch.tensor(alternatives).float()
 
 
 def _feedback(code: str, reading: Reading, failure: Verdict | None) -> Tensor:
@@ -111,6 +138,15 @@ def _first(offsets: Sequence[int]) -> int | None:
 def evidence_of(source: str, code: str, reading: Reading, language: str | None, failure: Verdict | None) -> Evidence:
     faults = static_faults(code, language)
     places = [_first([fault.offset for fault in faults if fault.kind == kind]) for kind in (SYNTAX, UNDEFINED)]
-    copied, symbols = _against_source(source, code, reading)
-    numbers = [_doubt(reading), torch.tensor(copied).float(), *(_nearness(code, reading, place) for place in places)]
-    return Evidence(torch.cat(numbers, 1), torch.tensor(symbols), reading.states, _feedback(code, reading, failure))
+    copied, symbols, alternatives = _against_source(source, code, reading)
+    shares = reading.alternative_log_probabilities.log_softmax(1)[..., None]
+    # Of each kind of alternative, its share of them all.
+    kinds = (shares.exp() * alternatives).sum(1)
+    numbers = [_doubt(reading), copied, kinds, *(_nearness(code, reading, place) for place in places)]
+    return Evidence(
+        torch.cat(numbers, 1),
+        symbols,
+        reading.states,
+        torch.cat([shares, alternatives], 2),
+        _feedback(code, reading, failure),
+    )

@@ -18,9 +18,13 @@ from sagkit.engine.forward import ForwardConfig
 from sagkit.models.batches import IGNORE_INDEX, Example, padded
 from sagkit.models.checkpoint import load_weights, loading_errors
 from sagkit.models.encoder import WEIGHTS
-from sagkit.reviewers.evidence import FEEDBACK_NUMBERS, NUMBERS, SYMBOLS, Evidence
+from sagkit.reviewers.evidence import ALTERNATIVE_NUMBERS, FEEDBACK_NUMBERS, NUMBERS, SYMBOLS, Evidence
 
+# A right token's label is 0. Where an error starts it is `ERROR`, or `ERROR + n` if the n-th alternative mends it.
+ERROR = 1
 _WIDTH, _DROPOUT, _PRIOR_LOGIT, _ROWS_AT_ONCE = 32, 0.3, -5.0, 64
+# With so few drafts, the weights of plain features should grow faster than those that can learn a draft by heart.
+_FEATURE_GAIN, _SYMBOL_GAIN, _STATE_GAIN = 3.0, 0.3, 0.3
 
 
 class RepairReview(NamedTuple):
@@ -28,6 +32,7 @@ class RepairReview(NamedTuple):
 
     log_probability: float
     errors: Tensor  # For each token, the log-probability that an error starts there.
+    choices: Tensor  # For each of its alternatives, the log-probability that it is then the right one.
 
 
 class RepairNetwork(nn.Module):
@@ -39,18 +44,27 @@ class RepairNetwork(nn.Module):
         self.neighbours = nn.Conv1d(_WIDTH, _WIDTH, 3, padding=1)
         self.whole, self.dropout = nn.Linear(_WIDTH, _WIDTH), nn.Dropout(_DROPOUT)
         self.verdict, self.direct = nn.Linear(_WIDTH, 1), nn.Linear(NUMBERS + FEEDBACK_NUMBERS, 1, bias=False)
-        for layer in (self.symbols, self.states, self.direct):
+        self.chooser = nn.Linear(ALTERNATIVE_NUMBERS, 1, bias=False)
+        for layer in (self.symbols, self.states, self.direct, self.chooser):
             nn.init.zeros_(layer.weight)
 
-    def forward(self, real: Tensor, numbers: Tensor, symbols: Tensor, states: Tensor, feedback: Tensor) -> Tensor:
-        """The logits, (rows, tokens). `real` is false at padding."""
+    def choices(self, alternatives: Tensor) -> Tensor:
+        """It corrects the generator's own order."""
+        return torch.log_softmax(alternatives[..., 0] + _FEATURE_GAIN * self.chooser(alternatives)[..., 0], -1)
+
+    def forward(self, real: Tensor, evidence: Evidence) -> Tensor:
+        """The logits, (rows, tokens), for padded `evidence`. `real` is false at padding."""
+        numbers, symbols, states, _, feedback = evidence
         drop, width = self.dropout, states.shape[-1]
         learned = (
-            self.symbols(symbols).sum(2) + self.states(nn.functional.rms_norm(states.float(), [width])) / width**0.5
+            _SYMBOL_GAIN * self.symbols(symbols).sum(2)
+            + _STATE_GAIN * self.states(nn.functional.rms_norm(states.float(), [width])) / width**0.5
         )
         tokens = (self.numbers(numbers) + self.feedback(feedback) + drop(learned)).relu() * real[..., None]
         context = self.neighbours(tokens.mT).mT + self.whole(tokens.amax(1, keepdim=True))
-        logits: Tensor = self.verdict(drop(tokens + context.relu())) + self.direct(torch.cat([numbers, feedback], -1))
+        logits: Tensor = self.verdict(drop(tokens + context.relu())) + _FEATURE_GAIN * self.direct(
+            torch.cat([numbers, feedback], -1)
+        )
         return (logits[..., 0] + _PRIOR_LOGIT).masked_fill(~real, -torch.inf)
 
 
@@ -84,20 +98,23 @@ class RepairReviewer:
         labels = padded([example.labels for example in examples], IGNORE_INDEX)
         return [labels, *_stacked([self.drafts[example.positions[0]] for example in examples])]
 
-    def _logits(self, *evidence: Tensor) -> tuple[Tensor, Tensor]:
+    def _logits(self, real: Tensor, *fields: Tensor) -> tuple[Tensor, Tensor]:
         """Without the tests' feedback, and with it."""
-        return self.model(*evidence[:-1], torch.zeros_like(evidence[-1])), self.model(*evidence)
+        evidence = Evidence(*fields)
+        blind = self.model(real, evidence._replace(feedback=torch.zeros_like(evidence.feedback)))
+        return blind, self.model(real, evidence) if evidence.feedback.any() else blind
 
-    def loss(self, config: ForwardConfig, labels: Tensor, *evidence: Tensor) -> Tensor:
-        """On each token that has a label, and on the whole draft, which is right if no error starts anywhere."""
-        blind, informed = (logits.float() for logits in self._logits(*evidence))
-        known, is_wrong = labels != IGNORE_INDEX, (labels == 1).any(1)
-        has_feedback = evidence[-1].flatten(1).any(1, keepdim=True)
-        logits = torch.cat([blind[known], informed[known & has_feedback]])
-        targets = torch.cat([labels[known], labels[known & has_feedback]]).float()
+    def loss(self, config: ForwardConfig, labels: Tensor, real: Tensor, *fields: Tensor) -> Tensor:
+        """On each token that has a label, on each mend, and on the whole draft, which is right if no error starts."""
+        evidence, (blind, informed) = Evidence(*fields), self._logits(real, *fields)
+        known, errors = labels != IGNORE_INDEX, labels >= ERROR
+        told = known & evidence.feedback.flatten(1).any(1, keepdim=True)
+        logits, targets = torch.cat([blind[known], informed[told]]), torch.cat([errors[known], errors[told]])
         right = nn.functional.logsigmoid(-blind).sum(1).clamp(max=-1e-6)
-        whole = -torch.where(is_wrong, (-right.expm1()).log(), right).sum()
-        return nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum") + whole
+        whole = -torch.where(errors.any(1), (-right.expm1()).log(), right).sum()
+        choices, mends = self.model.choices(evidence.alternatives[labels > ERROR]), labels[labels > ERROR] - ERROR - 1
+        tokens = nn.functional.binary_cross_entropy_with_logits(logits, targets.float(), reduction="sum")
+        return tokens + whole + nn.functional.nll_loss(choices, mends, reduction="sum")
 
     def review(self, drafts: Sequence[Evidence]) -> list[RepairReview]:
         reviews = []
@@ -107,5 +124,11 @@ class RepairReviewer:
                 chunk = drafts[start : start + _ROWS_AT_ONCE]
                 for draft, blind, informed in zip(chunk, *self._logits(*_stacked(chunk)), strict=True):
                     errors = nn.functional.logsigmoid(informed[: len(draft.numbers)])
-                    reviews.append(RepairReview(float(nn.functional.logsigmoid(-blind).sum()), errors))
+                    reviews.append(
+                        RepairReview(
+                            float(nn.functional.logsigmoid(-blind).sum()),
+                            errors,
+                            self.model.choices(draft.alternatives),
+                        )
+                    )
         return reviews

@@ -16,7 +16,7 @@ from sagkit.languages.faults import static_faults
 from sagkit.metrics.items import ScoredRow
 
 DRAFT = "def f(n):\n    s = 1\n    for i in range(n):\n        s += i\n    return s"
-ROWS = [{"source": "add up " * count, "target": DRAFT[: 20 * count]} for count in (1, 2, 3, 4)]
+ROWS = [{"source": "add up " * count, "target": DRAFT[: 12 * count]} for count in (1, 2, 3, 4)]
 
 
 @pytest.fixture(params=["scratch", "bart", "llama", "gpt2"])
@@ -104,7 +104,7 @@ def test_labels_mark_a_changed_token_an_omission_and_an_early_end():
 
     def errors(code, right):
         [reading], [ids] = read(generator, [Written(Prompt("x"), code)]), generator.labels([right])
-        return [reading.span(at)[0] for at, label in enumerate(token_labels(code, reading, ids)) if label == 1]
+        return [reading.span(at)[0] for at, label in enumerate(token_labels(code, reading, ids)) if label > 0]
 
     assert errors(DRAFT, DRAFT) == []
     assert [DRAFT[at:].split()[0] for at in errors(DRAFT, DRAFT.replace("1", "0").replace("+= i", "+= n"))] == [
