@@ -133,8 +133,8 @@ def either_layout(request, monkeypatch):
     from sagkit.models.device import get_device
 
     if request.param == "padded":
-        for module in ("sagkit.engine.forward", "sagkit.engine.causal", "sagkit.engine.greedy"):
-            monkeypatch.setattr(f"{module}.is_cpu", lambda _: False)
+        for module in ("forward", "causal", "greedy", "prefill"):
+            monkeypatch.setattr(f"sagkit.engine.{module}.is_cpu", lambda _: False)
     elif get_device().type != "cpu":
         pytest.skip("only a CPU packs its batches")
 

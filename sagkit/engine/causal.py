@@ -159,10 +159,11 @@ class CausalNetwork:
                 states = layer.finish(config, states, layer.attend(config, batch, parts))
 
     def step(self, config: ForwardConfig, batch: PackedBatch, ids: Tensor, cache: KVCache, *_: Tensor) -> Tensor:
-        """The logits after `ids`. The `cache` has the prompts' keys too."""
+        """The last hidden states of `ids`. The `cache` has the prompts' keys too."""
         states, rotation = self._embed(config, batch, ids, cache.positions)
         sizes = self._base.config
         attend = _CachedAttention(config, batch, cache, sizes.num_attention_heads // sizes.num_key_value_heads)
         for number, layer in enumerate(self.layers):
             states = layer.finish(config, states, attend(number, *layer.project(rotation, states)))
-        return self.logits(self._base.norm(states))
+        normed: Tensor = self._base.norm(states)
+        return normed

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Continuation(NamedTuple):
-    """A row's output starts with `prefix`, which has no end token and is shorter than the output limit.
+    """A row's output starts with `prefix`, which is not empty, has no end token and is shorter than the output limit.
 
     Decoding may end once `stop` is true of the ids so far. It can run a few tokens past that point, or ignore it.
     """

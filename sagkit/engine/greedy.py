@@ -4,7 +4,6 @@ A step verifies several speculative tokens in one pass, and accepts those that t
 equal `model.generate`'s. Code mostly repeats its draft, last epoch's output or itself, so many are accepted.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,18 +13,18 @@ from torch import Tensor
 from sagkit.core.progress import progress
 from sagkit.engine.continuation import Continuation
 from sagkit.engine.cuda_graphs import CudaGraphs, uses_cuda_graphs
-from sagkit.engine.forward import ForwardConfig, PackedBatch, attention_bias, is_cpu
+from sagkit.engine.forward import ForwardConfig, PackedBatch, is_cpu
 from sagkit.engine.kv_cache import KVCache
 from sagkit.engine.networks import DecodingNetwork, decoding_network
+from sagkit.engine.prefill import ALIGNMENT, prefill
 from sagkit.engine.sampling import Sampler
 from sagkit.engine.speculation import NGRAM, lookup_text, speculate
-from sagkit.models.batches import IGNORE_INDEX, batches_by_length, padded, round_up, run_in_batches
+from sagkit.models.batches import round_up, run_in_batches
 from sagkit.models.device import inference
 
 # Bounds a batch's cache even if no row ends early: 1 GB for t5-small in fp32. A GPU gives it a share of its memory.
 _CACHE_TOKENS, _CACHE_SHARE = 40960, 0.3
 _CAUSAL_CACHE_BYTES = 2 * 2**30
-_ENCODER_TOKENS, _GPU_ENCODER_TOKENS = 1024, 32768
 # The most tokens that a step verifies: for one row, and for the batch.
 _SPAN, _STEP_TOKENS, _GPU_STEP_TOKENS = 16, 512, 4096
 # A CPU takes as long to read the weights as to multiply this many tokens by them.
@@ -35,7 +34,6 @@ _MARGIN, _FULL_MATCH_TOKENS = 1, 8
 _FIRST_KEYS = 64
 # A new shape is slow on a GPU, so ended rows stay in the batch until the live ones are down to a third.
 _GPU_RETIREMENT, _GPU_LEAST_ROWS = 3, 32
-_ALIGNMENT = 16
 
 
 class _Batch:
@@ -55,72 +53,39 @@ class _Batch:
         self._network, self._config, self._on_cpu = network, config, is_cpu(device)
         self._limit, self._sampler = settings.max_new_tokens, sampler
         self._ends = torch.tensor(settings.eos_token_id, device=device).view(-1)
-        self._is_causal, self._stops = not model.config.is_encoder_decoder, [one.stop for one in continuations]
-        prefixes = [one.prefix for one in continuations] or [()] * len(rows)
-        starts = [row[-1] if self._is_causal else settings.decoder_start_token_id for row in rows]
-        self._text = lookup_text(rows, hints, starts, prefixes, self._limit + _SPAN).to(device)
+        is_causal, prefixes = not model.config.is_encoder_decoder, [one.prefix for one in continuations]
+        # Elsewhere the cache grows as it fills, since attention reads or copies all of it.
+        room = self._limit + _SPAN if is_causal and self._on_cpu else 0
+        starts, self._offsets, self._cache, self._cross = prefill(model, network, config, rows, room)
+        self._most_keys = round_up(max(map(len, rows)) * is_causal + self._limit + _SPAN, ALIGNMENT)
+        self._text = lookup_text(rows, hints, starts, prefixes or [()] * len(rows), self._limit + _SPAN).to(device)
         self._start = self._text.shape[1] - self._limit - _SPAN - 1
         self._numbers = torch.arange(len(rows), device=device)
+        self._lengths = torch.zeros_like(self._numbers)
         self._ended = torch.zeros_like(self._numbers, dtype=torch.bool)
         self._draws = sampler and sampler.draws(self._limit + _SPAN, device)
-        kept, none = torch.tensor(list(map(len, prefixes)), device=device), torch.zeros_like(self._numbers)
-        self._cross: list[Tensor] = []
-        self._forced = None
-        if self._is_causal:
-            # The cache starts with the prompt and the prefix. The first step reads their last token again.
-            self._offsets, self._lengths = torch.tensor([len(row) - 1 for row in rows], device=device), kept
-            # A CPU reads only the keys that were written, so the whole room costs nothing until it is used.
-            room = max(map(len, rows)) + self._limit + _SPAN if self._on_cpu else 0
-            self._cache = self._encode(
-                [[*row, *prefix] for row, prefix in zip(rows, prefixes, strict=True)], device, room
-            )
-        else:
-            self._offsets, self._lengths, self._forced = none, none.clone(), kept if continuations else None
-            context = self._encode(rows, device)
-            visible = torch.arange(context.shape[-2]) < torch.tensor([[len(row)] for row in rows])
-            self._cross = [context, attention_bias(visible[:, None, None].to(device), config.dtype)]
-            self._cache = context[..., :0, :]
-        self._most_keys = round_up(max(map(len, rows)) * self._is_causal + self._limit + _SPAN, _ALIGNMENT)
+        self._stops = [one.stop for one in continuations]
+        if prefixes:
+            self._read_prefixes(prefixes)
 
-    def _encode(self, every_row: Sequence[Sequence[int]], device: torch.device, room: int = 0) -> Tensor:
-        """The inputs' keys and values, (layers, 2, rows, heads, keys, head width), with any `room` left unwritten.
-
-        Samples of one input share its pass, and chunks of like length save padding.
-        """
-        copies = defaultdict(list)
-        for place, row in enumerate(every_row):
-            copies[tuple(row)].append(place)
-        context, rows = None, list(copies)
-        for chunk in batches_by_length(rows, _ENCODER_TOKENS if self._on_cpu else _GPU_ENCODER_TOKENS):
-            width = round_up(len(rows[chunk[0]]), 1 if self._on_cpu else _ALIGNMENT)
-            ids = padded([rows[at] for at in chunk], IGNORE_INDEX, device, width)
-            pairs = [(place, at) for at, number in enumerate(chunk) for place in copies[rows[number]]]
-            places, origins = torch.tensor(pairs, device=device).T
-            for layer, parts in enumerate(self._network.context(self._config, PackedBatch(ids != IGNORE_INDEX), ids)):
-                if context is None:
-                    _, heads, _, head_width = parts[0].shape
-                    shape = len(self._network.layers), 2, len(every_row), heads, room or round_up(width, _ALIGNMENT)
-                    context = (parts[0].new_empty if room else parts[0].new_zeros)(*shape, head_width)
-                for stored, part in zip(context[layer], parts, strict=True):
-                    stored[places, :, :width] = part[origins]
-        assert context is not None
-        return context
+    def _read_prefixes(self, prefixes: Sequence[Sequence[int]]) -> None:
+        """Fill the cache up to each prefix's last token, which the first step reads."""
+        self._lengths += torch.tensor(list(map(len, prefixes)), device=self._text.device)
+        width = max(map(len, prefixes))
+        while (keys := int(self._offsets.max()) + width) > self._cache.shape[-2]:
+            self._grow()
+        places = torch.arange(width, device=self._text.device)
+        ids = self._text[:, self._start : self._start + width].clamp(min=0).long()
+        cache = KVCache(self._cache, self._offsets[:, None] + places, keys)
+        self._network.step(self._config, PackedBatch(places < self._lengths[:, None]), ids, cache, *self._cross)
 
     def _span(self) -> int:
         return min(max((_STEP_TOKENS if self._on_cpu else _GPU_STEP_TOKENS) // len(self._numbers), 2), _SPAN)
-
-    def _with_prefix(self, tokens: Tensor, shift: int) -> Tensor:
-        """A decoder is led through its prefix. `tokens` start `shift` places after each row's last."""
-        assert self._forced is not None
-        places = self._lengths[:, None] + shift + torch.arange(tokens.shape[1], device=tokens.device)
-        return torch.where(places <= self._forced[:, None], self._text.gather(1, self._start + places), tokens)
 
     def _speculate(self) -> tuple[Tensor, Tensor, int]:
         """The ids to verify, how many of them each row has, and the number of keys that they attend to."""
         ids, matched = speculate(self._text, self._start + self._lengths, self._span() - 1)
         left = (self._limit - self._lengths) * ~self._ended
-        if self._forced is not None:
-            ids, matched = self._with_prefix(ids, 0), matched.masked_fill(self._lengths < self._forced, NGRAM)
         if not self._on_cpu:
             return ids, left, self._cache.shape[-2]
         # On a CPU each rejected token costs time, so a row speculates only as far as its match is long.
@@ -133,15 +98,13 @@ class _Batch:
         offsets = torch.arange(ids.shape[1], device=ids.device)
         batch, positions = PackedBatch(offsets < counts[:, None]), self._lengths[:, None] + offsets  # (rows, span)
         cache = KVCache(self._cache, self._offsets[:, None] + positions, width)
-        logits = self._network.step(self._config, batch, ids, cache, *self._cross)
+        logits = self._network.logits(self._network.step(self._config, batch, ids, cache, *self._cross))
         if self._sampler and self._draws is not None:
             tokens = batch.unpack(
                 self._sampler.choose(logits, batch.pack(self._draws[self._numbers[:, None], positions]))
             )
         else:
             tokens = batch.unpack(logits.max(-1).indices)  # (rows, span)
-        if self._forced is not None:
-            tokens = self._with_prefix(tokens, 1)
 
         # A token is accepted if every speculative token before it was right. Later steps overwrite the rest.
         ends = (tokens[..., None] == self._ends).any(-1)
@@ -167,7 +130,6 @@ class _Batch:
 
         self._cross = list(map(compact, self._cross, (2, 0)))
         self._cache, self._text, self._offsets = compact(self._cache, 2), compact(self._text), compact(self._offsets)
-        self._forced = None if self._forced is None else compact(self._forced)
         self._numbers, self._lengths, self._ended = map(compact, (self._numbers, self._lengths, ended))
         return outputs
 

@@ -41,7 +41,7 @@ class Seq2SeqNetwork:
         self, config: ForwardConfig, batch: PackedBatch, ids: Tensor, cache: KVCache, context: Tensor, bias: Tensor
     ) -> Tensor:
         cross = [(keys, values) for keys, values in context]
-        return self.logits(decode(config, self._network.decoder, batch, ids, cross, bias, cache))
+        return decode(config, self._network.decoder, batch, ids, cross, bias, cache)
 
 
 DecodingNetwork = CausalNetwork | Seq2SeqNetwork

@@ -1,9 +1,16 @@
 """What a generator makes of a text that it is led through, token by token."""
 
-from typing import NamedTuple, Self
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
+
+from sagkit.engine.forward import ForwardConfig, PackedBatch
+from sagkit.engine.kv_cache import KVCache
+from sagkit.engine.networks import DecodingNetwork
+from sagkit.engine.prefill import prefill
+from sagkit.models.batches import IGNORE_INDEX, Example, padded
 
 ALTERNATIVES = 12
 
@@ -31,3 +38,16 @@ class Reading(NamedTuple):
 
     def span(self, position: int) -> tuple[int, int]:
         return self.ends[position - 1] if position else 0, self.ends[position]
+
+
+def teacher_forced(
+    model: Any, network: DecodingNetwork, config: ForwardConfig, examples: Sequence[Example]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The states, logits and labels of the answers' tokens in turn, from one long decoding step."""
+    labels = padded([example.labels for example in examples], IGNORE_INDEX, model.device)
+    batch, width = PackedBatch(labels != IGNORE_INDEX), labels.shape[1]
+    starts, offsets, stored, cross = prefill(model, network, config, [example.inputs for example in examples], width)
+    ids = torch.cat([torch.tensor(starts, device=model.device)[:, None], labels[:, :-1].clamp(min=0)], 1)
+    cache = KVCache(stored, offsets[:, None] + torch.arange(width, device=model.device), stored.shape[-2])
+    states = network.step(config, batch, ids, cache, *cross)
+    return states, network.logits(states), batch.pack(labels)

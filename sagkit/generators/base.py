@@ -68,8 +68,8 @@ class Generator(Drafter, ABC):
         """The padded input ids and labels, on the CPU."""
 
     @abstractmethod
-    def forward(self, config: ForwardConfig, ids: Tensor, labels: Tensor, network: Any = None) -> Forward:
-        """Teacher forcing on what `tensors` gave. A `network` of prepacked weights stands in for the trainable ones."""
+    def forward(self, config: ForwardConfig, ids: Tensor, labels: Tensor) -> Forward:
+        """Teacher forcing on what `tensors` gave."""
 
     def loss(self, config: ForwardConfig, ids: Tensor, labels: Tensor) -> Tensor:
         """Cross-entropy on what `tensors` gave, summed over tokens."""

@@ -38,13 +38,13 @@ class DecoderOnly(Generator):
         width = bucketed_width(shifted[0], self.model.device if self.has_fast_path else None)
         return [padded(side, IGNORE_INDEX, width=width) for side in shifted]
 
-    def forward(self, config: ForwardConfig, ids: Tensor, labels: Tensor, network: Any = None) -> Forward:
+    def forward(self, config: ForwardConfig, ids: Tensor, labels: Tensor) -> Forward:
         if not self.has_fast_path:
             outputs = self.model(
                 **inputs_from_padded(ids, self.tokenizer.pad), use_cache=False, output_hidden_states=True
             )
             return Forward(outputs.hidden_states[-1].flatten(0, 1), outputs.logits.flatten(0, 1), labels.flatten())
-        network = network or CausalNetwork(self.model, partial(trainable, config.dtype))
+        network = CausalNetwork(self.model, partial(trainable, config.dtype))
         answers = PackedBatch(labels != IGNORE_INDEX)
         states = network.states(config, PackedBatch(ids != IGNORE_INDEX), ids, answers)
         return Forward(states, network.logits(states), answers.pack(labels))

@@ -37,7 +37,7 @@ class EncoderDecoder(Generator):
         device = self.model.device if self.has_fast_path else None
         return [padded(side, IGNORE_INDEX, width=bucketed_width(side, device)) for side in sides]
 
-    def forward(self, config: ForwardConfig, ids: Tensor, labels: Tensor, network: Any = None) -> Forward:
+    def forward(self, config: ForwardConfig, ids: Tensor, labels: Tensor) -> Forward:
         shifted = self._shift_right(labels)
         if not self.has_fast_path:
             inputs = inputs_from_padded(ids, self.tokenizer.pad)
@@ -45,7 +45,7 @@ class EncoderDecoder(Generator):
             return Forward(
                 outputs.decoder_hidden_states[-1].flatten(0, 1), outputs.logits.flatten(0, 1), labels.flatten()
             )
-        network = network or Seq2SeqNetwork(self.model, partial(trainable, config.dtype))
+        network = Seq2SeqNetwork(self.model, partial(trainable, config.dtype))
         target = PackedBatch(labels != IGNORE_INDEX)
         states = network.states(config, PackedBatch(ids != IGNORE_INDEX), ids, target, shifted)
         return Forward(states, network.logits(states), target.pack(labels))

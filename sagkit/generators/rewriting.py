@@ -12,7 +12,7 @@ from sagkit.engine.continuation import Continuation
 from sagkit.engine.encoder import batch_tokens
 from sagkit.engine.forward import ForwardConfig
 from sagkit.engine.networks import decoding_network
-from sagkit.engine.reading import Reading
+from sagkit.engine.reading import Reading, teacher_forced
 from sagkit.generators.base import Generator
 from sagkit.generators.prompts import Prompt
 from sagkit.languages.edits import common_start
@@ -62,17 +62,19 @@ def _read(generator: Generator, drafts: Sequence[Written]) -> list[Reading]:
         network = decoding_network(model, config.dtype, keep=True) if generator.has_fast_path else None
 
         def work(numbers: list[int]) -> list[Reading]:
-            prompts, answers = (
-                tensor.to(model.device) for tensor in generator.tensors([examples[at] for at in numbers])
-            )
-            states, logits, ids = generator.forward(config, prompts, answers, network)
+            batch = [examples[at] for at in numbers]
+            if network:
+                states, logits, ids = teacher_forced(model, network, config, batch)
+            else:
+                states, logits, ids = generator.forward(
+                    config, *(one.to(model.device) for one in generator.tensors(batch))
+                )
             places = torch.split((ids != IGNORE_INDEX).nonzero()[:, 0], [len(labels[at]) for at in numbers])
             advance(len(numbers))
             return [Reading.of(ids[row], logits[row], states[row]) for row in places]
 
         rows = [range(len(example.inputs) + len(example.labels)) for example in examples]
-        # Each token has a whole vocabulary of logits, so batches are smaller than an encoder's.
-        readings = run_in_batches(work, rows, batch_tokens(model) // 2)
+        readings = run_in_batches(work, rows, batch_tokens(model))
     return [_with_texts(generator, reading, draft.code) for reading, draft in zip(readings, drafts, strict=True)]
 
 

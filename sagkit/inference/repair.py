@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from sagkit.engine.prefill import cached_prompts
 from sagkit.engine.reading import ALTERNATIVES, Reading
 from sagkit.generators.base import Generator
 from sagkit.generators.drafter import Drafter, Sampling
@@ -133,6 +134,7 @@ class Repairer:
             return done < limits.tested_rounds and not best.passed
         return done < limits.rounds and bool(best.review and best.review.log_probability < math.log(limits.threshold))
 
+    @cached_prompts()
     def repair(
         self, prompts: Sequence[Prompt], limits: Limits, tests: RowTests | None = None, sampling: Sampling | None = None
     ) -> list[Search]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from sagkit.engine.prefill import cached_prompts
 from sagkit.generators.drafter import Drafter, Sampling
 from sagkit.generators.prompts import Prompt
 from sagkit.inference.cache import Cache
@@ -9,6 +10,7 @@ from sagkit.inference.candidates import Search, drafted
 from sagkit.inference.feedback import RowTests
 
 
+@cached_prompts()
 def resample(
     drafter: Drafter, cache: Cache, prompts: Sequence[Prompt], tests: RowTests, rounds: int, sampling: Sampling
 ) -> list[Search]:

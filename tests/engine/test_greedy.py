@@ -50,7 +50,7 @@ def test_drafting_gives_the_outputs_of_generate_whatever_the_hints(checkpoint, e
     expected = plain_generate(generator, ROWS)
     monkeypatch.setattr(greedy, "_GPU_LEAST_ROWS", 1)
     monkeypatch.setattr(greedy, "_FIRST_KEYS", 16)
-    monkeypatch.setattr(greedy, "_ENCODER_TOKENS", 60)
+    monkeypatch.setattr("sagkit.engine.prefill._TOKENS", 60)
     past_the_end = [own * 3 for own in expected]
     for budget, hints in ((100, None), (1000, expected), (300, expected[::-1]), (1000, past_the_end)):
         monkeypatch.setattr(greedy, "_budget", lambda *_, budget=budget: budget)

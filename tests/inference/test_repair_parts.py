@@ -6,6 +6,9 @@ from datasets import Dataset
 
 from sagkit import Execution, SagkitError, load_generator
 from sagkit.engine.families import set_fast_path
+from sagkit.engine.networks import CausalNetwork, Seq2SeqNetwork
+from sagkit.engine.prefill import cached_prompts
+from sagkit.generators.drafter import Sampling
 from sagkit.generators.prompts import Prompt
 from sagkit.generators.rewriting import Edit, Written, read, rejoined, rewrite
 from sagkit.inference.cache import Cache
@@ -171,3 +174,14 @@ def test_the_cache_outlives_its_process_and_says_when_it_is_damaged(tmp_path):
     path.write_bytes(b"no database" * 100)
     with pytest.raises(SagkitError, match="can be deleted"):
         Cache(path).get(Square, [2], squares)
+
+
+@pytest.mark.gpu
+def test_a_cached_prompt_is_read_once_and_changes_nothing(generator, monkeypatch):
+    prompts = [Prompt(row["source"]) for row in ROWS]
+    expected, calls = generator.draft(prompts, Sampling()), []
+    for network in (CausalNetwork, Seq2SeqNetwork):
+        monkeypatch.setattr(network, "context", lambda *given, own=network.context: calls.append(1) or own(*given))
+    with cached_prompts():
+        assert [generator.draft(prompts[::step], Sampling())[::step] for step in (1, -1)] == [expected] * 2
+    assert len(calls) == generator.has_fast_path
