@@ -26,5 +26,7 @@ from .transforms.rag import Rag as Rag
 from .transforms.review import Review as Review
 from .transforms.sag import Sag as Sag
 from .transforms.tests import MakeTests as MakeTests
+from .translation.translating import translate as translate
+from .verification.verifier import verify as verify
 
 __version__: str

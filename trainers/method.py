@@ -19,9 +19,13 @@ from sagkit.data.splits import sample
 from sagkit.execution.settings import Execution
 from sagkit.execution.verdicts import Verdict
 from sagkit.inference.cache import Cache
+from sagkit.inference.calibration import Calibration
 from sagkit.inference.config import InferenceConfig
 from sagkit.inference.feedback import RowTests
 from sagkit.inference.traces import Passes
+from sagkit.languages.form import SourceForm
+from sagkit.languages.table import LANGUAGES
+from sagkit.metrics.protocols import text_metrics
 from sagkit.metrics.scoring import text_scores
 from sagkit.retrieval.loading import BM25, retriever_kind
 from sagkit.retrieval.memory import RetrievalMemory
@@ -146,6 +150,17 @@ class BaseTrainer(ABC):
             minutes, seconds = divmod(int(entry.seconds), 60)
             note(f"[{minutes}:{seconds:02d}] {entry.stage} {entry.epoch or ''}".rstrip() + f": {', '.join(shown)}")
 
+    def _calibrate(self, run: Run) -> None:
+        """Learn from the stored validation answers how far to trust the run."""
+        stored = {row.trace.source: row.trace for row in self.folder.stored_predictions("validation")}
+        traces, passes = [stored[source] for source in column(self.validation, "source")], self._validation_passes
+        codes, references = [trace.prediction for trace in traces], column(self.validation, "references")
+        rows = text_metrics(codes, references, self.protocol)["exact_match"].statistics
+        right = passes(codes) if passes else [bool(row[0]) for row in rows]
+        known = [(trace, one) for trace, one in zip(traces, right, strict=True) if one is not None]
+        signals = run.signals([(trace, trace.prediction) for trace, _ in known])
+        self._manifest.calibration = Calibration.fitted(signals, [one for _, one in known], by_tests=bool(passes))
+
     def finish(self) -> None:
         """Score the run with its models reloaded from the folder, so that the recorded figures are those users get."""
         self._manifest.inference = self.inference
@@ -172,6 +187,10 @@ class BaseTrainer(ABC):
                         [Verdict(one.verdict) for one in row] for row in result.execution.verdicts
                     ]
                 self._trackers.log(HistoryEntry(stage=split), bleu=result.bleu, exact_match=result.exact_match)
+        if "validation" in scores and len(self.validation) and self._manifest.method != "retriever":
+            self._calibrate(run)
+        if (language := record_of(self._data)["source_language"]) in LANGUAGES:
+            self._manifest.source_form = SourceForm.of(column(self._data["train"], "source"), language)
         self._trackers.finish()
         self._manifest.scores, self._manifest.seconds = scores, round(time.monotonic() - self._started, 1)
         self._save_manifest()

@@ -20,11 +20,27 @@ from sagkit.cli.push import push
 from sagkit.cli.report import report
 from sagkit.cli.score import score
 from sagkit.cli.train import train
+from sagkit.cli.translate import translate
+from sagkit.cli.verify import verify
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (train, generate, evaluate, score, compare, experiment, report, augment, export, crawl, push):
+for command in (
+    train,
+    generate,
+    translate,
+    verify,
+    evaluate,
+    score,
+    compare,
+    experiment,
+    report,
+    augment,
+    export,
+    crawl,
+    push,
+):
     app.command()(command)
 app.add_typer(data_app, name="data")
 

@@ -1,18 +1,28 @@
 """`sagkit generate`."""
 
 import json
+import os
+import re
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import sagkit
 from sagkit.cli import drafting_options, options, scoring_options
 from sagkit.cli.allocator import keep_freed_memory
-from sagkit.cli.display import show_trace
+from sagkit.cli.display import show_field, show_trace
 from sagkit.core.errors import SagkitError
-from sagkit.core.progress import printable, warn
+from sagkit.core.progress import note, printable, warn
+from sagkit.data.text import MAX_FILE_BYTES
+
+if TYPE_CHECKING:
+    from sagkit.inference.calibration import Assessment
+    from sagkit.inference.traces import Trace
 
 _OF_INPUT = ("source_column", "source_template", "quoting")
 
@@ -25,6 +35,31 @@ def _test(text: str) -> Any:
         raise SagkitError('Write --test as an assertion, or as {"input": "1 2", "output": "3"}.') from None
 
 
+@contextmanager
+def _as_file(given: Path) -> Iterator[Path]:
+    """Standard input is JSON Lines if it starts so, and else one source a line."""
+    if str(given) != "-":
+        yield given
+        return
+    with TemporaryDirectory() as folder:
+        content = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
+        path = Path(folder, "stdin.jsonl" if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', content) else "stdin")
+        path.write_bytes(content)
+        try:
+            yield path
+        except SagkitError as error:
+            raise SagkitError(str(error).replace(str(path), "Standard input")) from None
+
+
+def _as_json(trace: "Trace", assessed: "Sequence[Assessment]", traces: bool, lists: bool) -> dict[str, Any]:
+    fields = trace.as_json() if traces else {"source": trace.source, "prediction": trace.prediction}
+    if not traces:
+        fields |= {"cut": True} if trace.after(trace.answer_round).output_cut else {}
+        fields |= {} if trace.passed is None else {"passed_public_tests": trace.passed}
+    fields |= {"confidence": assessed[0].confidence} if assessed else {}
+    return fields | ({"candidates": [one._asdict() for one in assessed]} if lists else {})
+
+
 @options.reads_data
 @scoring_options.judges
 @drafting_options.serves
@@ -34,11 +69,10 @@ def generate(
     text: Annotated[str | None, typer.Argument(metavar="[TEXT]", help="A requirement or source program.")] = None,
     input_file: Annotated[
         Path | None,
-        typer.Option(
-            "--input", metavar="FILE", help="A table, or a text file with one source a line. Prints JSON Lines."
-        ),
+        typer.Option("--input", metavar="FILE", help="A table, one source a line, or - for stdin. Prints JSON Lines."),
     ] = None,
     trace: Annotated[bool, typer.Option("--trace", help="Show each round's draft, masks and rewrite.")] = False,
+    lists: Annotated[bool, typer.Option("--list", help="List each answer's candidates, with confidences.")] = False,
     rounds: options.Rounds = None,
     hits: options.Hits = None,
     tests: Annotated[
@@ -62,17 +96,23 @@ def generate(
     """Write code with a trained run, or a server."""
     from sagkit.data.files import read_inputs
     from sagkit.generators.drafter import Sampling
+    from sagkit.inference.cache import Cache
     from sagkit.inference.served import served_traces
 
     server = None if (served := drafting_options.server_settings(serving, model)) is None else sagkit.Server(**served)
+    if server and lists:
+        raise SagkitError("--list needs a run's own generator, which gives the confidences. Leave it or --server out.")
     if server and text is None and input_file is None:
         run, text = None, run
     if input_file is not None and text is None:
         if tests:
             raise SagkitError("--test goes with a TEXT. For --input, add a column public_tests, and --budget.")
-        rows = read_inputs(input_file, reading.get("source_column", "source"), *map(reading.get, _OF_INPUT[1:]))
+        with _as_file(input_file) as path:
+            rows = read_inputs(path, reading.get("source_column", "source"), *map(reading.get, _OF_INPUT[1:]))
         sources, public_tests = [row.source for row in rows], [row.public_tests if budget else None for row in rows]
     elif input_file is None and text and text.strip():
+        if os.path.exists(text):  # noqa: PTH110, since Path.exists raises for a long text
+            warn(f"{text} is taken as the source itself. For its contents, use `sagkit translate` or --input.")
         sources, public_tests = [text], [[_test(one) for one in tests or ()]]
     else:
         raise SagkitError("Give either a TEXT that is not blank, or --input FILE.")
@@ -80,16 +120,20 @@ def generate(
         raise SagkitError("--from, --targets, --target-column and --group-column go with --retrieve-from. Add it.")
     memory = None if retrieve_from is None else sagkit.load_data(retrieve_from, **reading)
     keep_freed_memory()
+    assessed: list[list[Assessment]] = []
     if run is not None:
         loaded = sagkit.load_run(run, retrieve_from=memory, server=server)
-        asked = sampling | {
+        loaded.cache = Cache()
+        asked: dict[str, Any] = sampling | {
             "budget": budget,
             "resample": resample,
             "language": language,
             "execute": sagkit.Execution(**judging),
         }
-        rounds = loaded.rounds if rounds is None and not trace else rounds
+        rounds = loaded.rounds if rounds is None and not (trace or lists) else rounds
         traces = loaded.trace(sources, rounds=rounds, hits=hits, public_tests=public_tests, **asked)
+        if not (server or loaded.record.method == "retriever"):
+            assessed = loaded.assess(traces, candidates=lists)
     elif server and not (rounds or hits or memory or budget or tests or resample):
         with server.job():
             traces = served_traces(server, sources, Sampling.asked(**sampling))
@@ -97,12 +141,16 @@ def generate(
         raise SagkitError("Name a RUN. Only --server, with no retrieval or rewriting, does without one.")
     if failing := sum(one.passed is False for one in traces):
         warn(f"{failing} of {len(traces)} answer(s) still fail their public tests.")
-    for one in traces:
-        if trace and not as_json:
+    for one, row in zip(traces, assessed or [[]] * len(traces), strict=True):
+        if as_json or (not trace and (input_file or len(traces) > 1)):
+            print(json.dumps(_as_json(one, row, trace, lists)))
+            continue
+        if trace:
             show_trace(one)
-        elif as_json or input_file or len(traces) > 1:
-            cut = {"cut": True} if one.after(one.answer_round).output_cut else {}
-            cut |= {} if one.passed is None else {"passed_public_tests": one.passed}
-            print(json.dumps(one.as_json() if trace else {"source": one.source, "prediction": one.prediction, **cut}))
-        else:
-            print(printable(one.prediction) if sys.stdout.isatty() else one.prediction)
+        elif not lists:
+            print(printable(one.prediction) if sys.stdout.isatty() else one.prediction, flush=True)
+        for candidate in row:
+            if lists:
+                show_field(f"{candidate.confidence:.0%}", candidate.code)
+            else:
+                note(f"confidence: {candidate.confidence:.0%}")

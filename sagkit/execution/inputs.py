@@ -3,8 +3,8 @@
 import random
 import re
 import string
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 from sagkit.execution.signatures import Parameter
 
@@ -14,13 +14,26 @@ _RANGES = ((0, 1), (0, 4), (1, 9), (1, 9), (1, 30), (1, 99), (-9, 9))
 _SIZES = (1, 2, 3, 4, 4, 5, 5, 6, 7, 8)
 
 
-def arguments(parameters: Sequence[Parameter], rng: random.Random) -> list[Any]:
+class Palette(NamedTuple):
+    """A call takes one of each."""
+
+    sizes: Sequence[int] = _SIZES
+    alphabets: Sequence[str] = _ALPHABETS
+    ranges: Sequence[tuple[int, int]] = _RANGES
+
+
+def length_names(names: Iterable[str]) -> set[str]:
+    """Those that are named like a length, in lower case. Beside each other, l and r are the ends of a range."""
+    lower = {name.lower() for name in names}
+    return {name for name in lower - ({"l", "r"} if {"l", "r"} <= lower else set()) if _LENGTH.fullmatch(name)}
+
+
+def arguments(parameters: Sequence[Parameter], rng: random.Random, palette: Palette | None = None) -> list[Any]:
     """One call's. Where an integer is named like a length, all sequences have that length."""
-    size, alphabet, bounds = rng.choice(_SIZES), rng.choice(_ALPHABETS), rng.choice(_RANGES)
+    sizes, alphabets, ranges = palette or Palette()
+    size, alphabet, bounds = rng.choice(sizes), rng.choice(alphabets), rng.choice(ranges)
     has_sequence = any(one.depth or one.kind == "text" for one in parameters)
-    names = {one.name.lower() for one in parameters}
-    # Beside each other, l and r are the ends of a range.
-    lengths = {name for name in names - ({"l", "r"} if {"l", "r"} <= names else set()) if _LENGTH.fullmatch(name)}
+    lengths = length_names(one.name for one in parameters)
     is_sorted, is_sized = rng.random() < 0.25, has_sequence and bool(lengths)
 
     def value(kind: str, depth: int, length: int) -> Any:
@@ -38,8 +51,8 @@ def arguments(parameters: Sequence[Parameter], rng: random.Random) -> list[Any]:
             if is_sized and parameter.name.lower() in lengths:
                 return size
             if has_sequence and rng.random() < 0.6:
-                return rng.randrange(size)
+                return rng.randrange(size or 1)
             return rng.randint(max(bounds[0], 0), max(bounds[1], 6))
-        return value(parameter.kind, parameter.depth, size if is_sized or rng.random() < 0.5 else rng.choice(_SIZES))
+        return value(parameter.kind, parameter.depth, size if is_sized or rng.random() < 0.5 else rng.choice(sizes))
 
     return list(map(argument, parameters))

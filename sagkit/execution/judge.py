@@ -80,11 +80,15 @@ def reported_verdict(ended: ProcessResult, mark: str) -> Verdict:
     return Verdict(match[1], detail, int(match[2] or 0) or None, int(match[3] or 0) or None)
 
 
+def worker_count(toolchain: Toolchain) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return toolchain.settings.jobs or min(cores or 1, 16)
+
+
 def in_parallel(toolchain: Toolchain, work: Callable[[J], R], jobs: Sequence[J], what: str = "running") -> list[R]:
     """`work` on each job, on as many threads as the settings allow. An error or Ctrl-C ends every program."""
     with ExitStack() as stack:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        pool = ThreadPoolExecutor(toolchain.settings.jobs or min(cores or 1, 16))
+        pool = ThreadPoolExecutor(worker_count(toolchain))
         stack.callback(pool.shutdown, cancel_futures=True)
         stack.push(lambda error, *_: toolchain.cancelled.set() if error else None)
         advance, results = stack.enter_context(progress(what, len(jobs))), []

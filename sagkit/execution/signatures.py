@@ -24,9 +24,9 @@ class Parameter(NamedTuple):
     depth: int = 0
 
 
-def _declared(name: str, declaration: str) -> Parameter:
+def declared_parameter(name: str, declaration: str) -> Parameter:
     kind = next((kind for kind, pattern in _KINDS.items() if re.search(pattern, declaration)), "integer")
-    depth = len(_NESTING.findall(re.sub(r"\[[^\[\]]*\]\s*$", "[]", declaration)))
+    depth = len(_NESTING.findall(re.sub(r"\[[^\[\]]*\]\s*$", "[]", declaration))) + ("[,]" in declaration)
     if "char" in declaration and depth:
         return Parameter(name, "text", depth - 1)
     return Parameter(name, kind, depth)
@@ -77,9 +77,9 @@ def parameters(function: ast.FunctionDef, source: str) -> list[Parameter]:
     arguments = [*function.args.posonlyargs, *function.args.args]
     declarations = _declarations(source, function.name)
     if declarations is not None and len(declarations) == len(arguments):
-        return [_declared(argument.arg, text) for argument, text in zip(arguments, declarations, strict=True)]
+        return [declared_parameter(argument.arg, text) for argument, text in zip(arguments, declarations, strict=True)]
     return [
-        _declared(argument.arg, re.sub(r"^(list|List)$", r"\1[int]", ast.unparse(argument.annotation)))
+        declared_parameter(argument.arg, re.sub(r"^(list|List)$", r"\1[int]", ast.unparse(argument.annotation)))
         if argument.annotation
         else _guessed(argument.arg, function)
         for argument in arguments

@@ -108,6 +108,11 @@ class Toolchain:
         with self.launch(template, build, names, limits, shared) as launch:
             return run(launch, stdin, limits, self.cancelled)
 
+    def compile(
+        self, template: Sequence[str], build: Path, names: Mapping[str, str], shared: Path | None = None
+    ) -> ProcessResult:
+        return self.call(template, build, names, "", _COMPILING, shared)
+
     @contextmanager
     def launch(
         self,
@@ -149,16 +154,24 @@ class Toolchain:
 class Program:
     """Source code in `folder`, compiled on creation. Only the compiler can write there.
 
-    `shared` is a second folder to read, and `names` fill in the toolchain's commands.
+    `shared` is a second folder to read, `options` are the compiler's, and `names` fill in the toolchain's commands.
     """
 
-    def __init__(self, toolchain: Toolchain, folder: Path, code: str, shared: Path | None = None, **names: str) -> None:
+    def __init__(
+        self,
+        toolchain: Toolchain,
+        folder: Path,
+        code: str,
+        shared: Path | None = None,
+        options: Sequence[str] = (),
+        **names: str,
+    ) -> None:
         self._toolchain, self._folder, self._shared = toolchain, folder, shared
         file, main = (toolchain.commands.file, "") if toolchain.commands.file else entry_point(code)
         (folder / file).write_text(code, encoding="utf-8")
         (folder / file).chmod(0o644)
         self._names = {"file": "{build}/" + file, "main": main, "classes": "{build}", **names}
-        self.compiled = toolchain.call(toolchain.commands.compile, folder, self._names, "", _COMPILING, shared)
+        self.compiled = toolchain.compile([*toolchain.commands.compile, *options], folder, self._names, shared)
 
     def run(self, stdin: str, *, before: Sequence[str] = (), seconds: float | None = None) -> ProcessResult:
         """`before` goes in front of the command."""

@@ -7,17 +7,22 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
 from sagkit.execution.settings import Execution
 from sagkit.inference.config import MAX_ROUNDS
-from sagkit.inference.feedback import RowTests
+from sagkit.inference.feedback import PublicTests, RowTests
 from sagkit.metrics.items import ScoredRow
 
 USUAL_BUDGET = 8
+
+
+def check_budget(candidates: int) -> None:
+    if not 1 <= candidates <= MAX_ROUNDS:
+        raise SagkitError(f"--budget must be from 1 to {MAX_ROUNDS}, not {candidates}.")
 
 
 class Budget(NamedTuple):
     """Up to `candidates` for each row, each run against its public `tests`. They are repairs, unless it `resamples`."""
 
     candidates: int
-    tests: RowTests
+    tests: PublicTests
     resamples: bool
 
     @classmethod
@@ -33,8 +38,7 @@ class Budget(NamedTuple):
             if resample:
                 raise SagkitError("--resample goes with --budget. Add it, or leave this out.")
             return None
-        if not 1 <= candidates <= MAX_ROUNDS:
-            raise SagkitError(f"--budget must be from 1 to {MAX_ROUNDS}, not {candidates}.")
+        check_budget(candidates)
         tests = RowTests.public(rows, language, execute or Execution())
         if (lacking := sum(not tests.has_tests(row) for row in range(len(rows)))) == len(rows):
             raise SagkitError("A budget is spent on public tests, and no row has any. Add them, or leave --budget out.")

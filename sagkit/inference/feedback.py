@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.processes import on_main_process
@@ -42,6 +42,14 @@ class Feedback(NamedTuple):
 
     def as_verdict(self) -> Verdict:
         return Verdict(self.verdict, self.detail, self.at_test, self.at_line)
+
+
+class PublicTests(Protocol):
+    """What a search may run its candidates against."""
+
+    def has_tests(self, row: int) -> bool: ...
+
+    def run(self, cache: Cache, answers: Sequence[tuple[int, str]]) -> list[Feedback | None]: ...
 
 
 class _Program(NamedTuple):

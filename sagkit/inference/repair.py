@@ -18,7 +18,7 @@ from sagkit.generators.prompts import Prompt
 from sagkit.generators.rewriting import Edit, Rewrite, Written, read, rewrite
 from sagkit.inference.cache import Cache
 from sagkit.inference.candidates import Candidate, Search, drafted
-from sagkit.inference.feedback import RowTests
+from sagkit.inference.feedback import PublicTests
 from sagkit.languages.edits import common_start
 from sagkit.reviewers.evidence import Evidence, evidence_of
 from sagkit.reviewers.repair import RepairReviewer
@@ -113,7 +113,7 @@ class Repairer:
             choices = candidate.reading.alternative_log_probabilities.log_softmax(1)
             candidate.review = candidate.review._replace(errors=errors, choices=choices)
 
-    def _assess(self, pairs: Sequence[tuple[Search, Candidate]], tests: RowTests | None, reviews: bool) -> None:
+    def _assess(self, pairs: Sequence[tuple[Search, Candidate]], tests: PublicTests | None, reviews: bool) -> None:
         """Test and review new candidates. One that passes, repeats another or is a step back needs no review."""
         answers, open_pairs = [(search.row, candidate.code) for search, candidate in pairs], []
         for (search, one), feedback in zip(
@@ -136,7 +136,11 @@ class Repairer:
 
     @cached_prompts()
     def repair(
-        self, prompts: Sequence[Prompt], limits: Limits, tests: RowTests | None = None, sampling: Sampling | None = None
+        self,
+        prompts: Sequence[Prompt],
+        limits: Limits,
+        tests: PublicTests | None = None,
+        sampling: Sampling | None = None,
     ) -> list[Search]:
         """A search for each of `prompts`, or for each of its `sampling.candidates` in turn."""
         sampling = sampling or Sampling()

@@ -7,12 +7,12 @@ from sagkit.generators.drafter import Drafter, Sampling
 from sagkit.generators.prompts import Prompt
 from sagkit.inference.cache import Cache
 from sagkit.inference.candidates import Search, drafted
-from sagkit.inference.feedback import RowTests
+from sagkit.inference.feedback import PublicTests
 
 
 @cached_prompts()
 def resample(
-    drafter: Drafter, cache: Cache, prompts: Sequence[Prompt], tests: RowTests, rounds: int, sampling: Sampling
+    drafter: Drafter, cache: Cache, prompts: Sequence[Prompt], tests: PublicTests, rounds: int, sampling: Sampling
 ) -> list[Search]:
     """The greedy draft, and then up to `rounds` samples. If none passes, the one that got furthest stands."""
     searches = failing = [Search(row, prompt) for row, prompt in enumerate(prompts)]

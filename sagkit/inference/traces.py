@@ -83,6 +83,11 @@ class Trace:
         return self.after(self.answer_round).output
 
     @property
+    def candidates(self) -> list[str]:
+        """The prediction, and then each other program that a round wrote."""
+        return list(dict.fromkeys([self.prediction, *(one.written for one in self.rounds)]))
+
+    @property
     def passed(self) -> bool | None:
         """Whether the prediction passes its public tests, if they were run."""
         verdicts = [one.attempt.verdict for one in self.rounds if one.attempt and one.attempt.verdict]

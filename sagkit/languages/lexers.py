@@ -35,6 +35,10 @@ def _python_tokens(code: str) -> Iterator[str]:
             yield token.rstrip() if token[0] == "#" else token
 
 
+def c_token_spans(code: str) -> list[tuple[int, int]]:
+    return [match.span() for match in _C.finditer(code)]
+
+
 def real_tokens(code: str, lexer: str) -> list[str]:
     code = code.replace("\r\n", "\n")
     if lexer == "python":

@@ -20,6 +20,7 @@ class Commands(NamedTuple):
     file: str | None = None  # Java's is named for its public class.
     spare: int = 0  # MiB that its runtime gets beyond the memory limit.
     stack: int = 8  # MiB.
+    checks: Sequence[str] = ()  # Compiler options that make overflow and undefined behaviour end the program.
 
 
 class Language(NamedTuple):
@@ -34,6 +35,9 @@ class Language(NamedTuple):
     example: str  # A source program for a model card.
     toolchain: Commands
     fragments: Sequence[str] = ("%s",)  # A row may be a whole file, or parse only inside one of these.
+    headers: Sequence[str] = ()  # Further extensions, of files that may hold functions.
+    nodes: Mapping[str, Sequence[str]] = {}  # The grammar's node types for each kind of `outline.Part`.
+    prelude: str = ""  # The imports that a lone function may take for granted.
 
 
 LANGUAGES = {

@@ -2,8 +2,10 @@
 
 from sagkit.core.records import Json, Record
 from sagkit.data.overlap import Overlap
+from sagkit.inference.calibration import Calibration
 from sagkit.inference.config import InferenceConfig
 from sagkit.inference.traces import RoundScores
+from sagkit.languages.form import SourceForm
 from sagkit.metrics.results import Cost, Scores
 
 
@@ -66,6 +68,8 @@ class RunManifest(Record):
     coverage: dict[str, Coverage] = {}
     planned_steps: int = 0
     inference: InferenceConfig = InferenceConfig()
+    calibration: Calibration = Calibration()
+    source_form: SourceForm | None = None
     scores: dict[str, Evaluation] = {}
     seconds: float = 0
     published: Published | None = None

@@ -18,9 +18,13 @@ from sagkit.execution.settings import Execution
 from sagkit.generators.base import Generator
 from sagkit.generators.drafter import Sampling
 from sagkit.generators.loading import open_generator
+from sagkit.generators.prompts import Prompt
+from sagkit.generators.rewriting import Written
 from sagkit.generators.server import Server
 from sagkit.inference.budget import USUAL_BUDGET, Budget
 from sagkit.inference.cache import Cache
+from sagkit.inference.calibration import Assessment, Signals
+from sagkit.inference.confidence import signals_of
 from sagkit.inference.config import MAX_HITS, MAX_ROUNDS, InferenceConfig
 from sagkit.inference.predictor import Predictor
 from sagkit.inference.traces import Trace
@@ -125,12 +129,37 @@ class Run:
         budget = USUAL_BUDGET if budget is None and any(given) else budget
         sampling = Sampling.asked(temperature, top_p, seed, candidates)
         plan = Plan.checked(config, sampling, Budget.asked(budget, resample, rows, language, execute), language)
-        predictor = self.predictor(config, sampling)
+        return self.answer(listed, plan)
+
+    def answer(self, sources: Sequence[str], plan: Plan) -> list[Trace]:
+        predictor = self.predictor(plan.config, plan.sampling)
         with self.server.job() if self.server else nullcontext():
-            found = predictor.retrieve(listed, (), config.hits)
-            traces = answer(self, predictor, listed, found, plan, self.cache or Cache())
+            found = predictor.retrieve(sources, (), plan.config.hits)
+            traces = answer(self, predictor, sources, found, plan, self.cache or Cache())
         predictor.warn_truncated(traces)
         return traces
+
+    def signals(self, answers: Sequence[tuple[Trace, str]]) -> list[Signals]:
+        """For each code, as an answer to its trace's first prompt."""
+        written = [Written(Prompt(trace.source, trace.rounds[0].draft), code) for trace, code in answers]
+        reviewer = self.repair_reviewer if self.record.inference.repairs else None
+        language = language_of(self.folder.data_record())
+        return signals_of(self.generator, reviewer, language, self.cache or Cache(), written)
+
+    def assess(self, traces: Sequence[Trace], *, candidates: bool = False) -> list[list[Assessment]]:
+        """For each trace, the confidence and doubtful spans of its prediction, and then of its other `candidates`.
+
+        Code that was seen to fail a public test has a confidence of 0.
+        """
+        rows = [[(trace, code) for code in trace.candidates[: None if candidates else 1]] for trace in traces]
+        signals = iter(self.signals([answer for row in rows for answer in row]))
+
+        def assessed(trace: Trace, code: str, one: Signals) -> Assessment:
+            verdicts = {step.attempt.verdict for step in trace.rounds if step.attempt and step.written == code}
+            confidence = 0.0 if verdicts - {None, "passed"} else self.record.calibration.confidence(one)
+            return Assessment(code, confidence, one.log_probability, one.doubtful_spans)
+
+        return [[assessed(*answer, next(signals)) for answer in row] for row in rows]
 
     def inference_config(self, rounds: int | None, hits: int | None, rank: int = 1) -> InferenceConfig:
         """What validation chose, with the user's numbers checked and put in its place."""

@@ -1,0 +1,94 @@
+"""`sagkit translate`."""
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import sagkit
+from sagkit.cli import drafting_options, options, scoring_options
+from sagkit.cli.allocator import keep_freed_memory
+from sagkit.cli.verify import UNTRUSTED, FailOn
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note, printable
+
+if TYPE_CHECKING:
+    from sagkit.translation.results import Translation
+
+_MOST_LINES = 20
+
+
+def _summary(result: "Translation") -> Iterator[str]:
+    """The least trusted first."""
+    rows = [
+        ("not translated", "", f"{file.path}:{one.line}", one.reason)
+        for file in result.files
+        for one in file.untranslated
+        if one.is_code
+    ]
+    for file, one in result.ranked:
+        rows.append((one.status, f"{one.confidence:.0%}", f"{file.path}:{one.line} {one.name}", one.reason))
+    shown = rows[:_MOST_LINES]
+    widths = [max((len(row[at]) for row in shown), default=0) for at in range(3)]
+    for status, confidence, place, reason in shown:
+        yield f"{status:<{widths[0]}}  {confidence:>{widths[1]}}  {place:<{widths[2]}}  {reason}"
+    if len(rows) > len(shown):
+        yield f"... and {len(rows) - len(shown):,} more"
+    *counts, (_, others) = result.counts.items()
+    reused = f" ({result.reused:,} unchanged)" * bool(result.reused)
+    yield f"\n{len(result.files):,} file(s){reused}: " + ", ".join(f"{count:,} {name}" for name, count in counts) + "."
+    if others:
+        yield f"{others:,} import(s), declaration(s) and heading(s) are left as comments marked `sagkit:`."
+    if result.skipped:
+        yield f"{len(result.skipped):,} file(s) are not {result.source_language}, and were skipped."
+
+
+@scoring_options.judges
+def translate(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's folder or Hub id.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, or - for standard input.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="DIR", help="The translated tree. For -, it may be left out."),
+    ] = None,
+    verify: Annotated[bool, typer.Option("--verify", help="Run both sides, and repair what differs.")] = False,
+    budget: Annotated[int | None, typer.Option(metavar="N", help="Candidates for a function. [default: 8]")] = None,
+    pair: Annotated[
+        str | None, typer.Option(metavar="SOURCE:TARGET", help="The languages. [default: the run's]")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="For the inputs, and any sampling.")] = 0,
+    fail_on: FailOn = "differs",
+    as_json: options.AsJson = False,
+    *,
+    judging: drafting_options.Given,
+) -> None:
+    """Translate your own files function by function, and learn which parts to trust."""
+    if output is None and paths != ["-"]:
+        raise SagkitError("Name a folder for the translated files with -o.")
+    if not verify and (judging or budget is not None):
+        raise SagkitError("--budget and the sandbox's limits go with --verify. Add it, or leave them out.")
+    keep_freed_memory()
+    asked = {} if budget is None else {"budget": budget}
+    with TemporaryDirectory() as scratch:
+        folder, execute = output or Path(scratch), sagkit.Execution(**judging)
+        result = sagkit.translate.typed(
+            run, paths, folder, pair=pair, verify=verify, seed=seed, execute=execute, **asked
+        )
+        show: Callable[[str], None] = (lambda line: print(printable(line))) if output else note
+        if as_json:
+            print(json.dumps(result.as_dict(), indent=2))
+        else:
+            for name in () if output else filter(None, (file.output for file in result.files)):
+                print((folder / name).read_text("utf-8"), end="", flush=True)
+            show("\n".join(_summary(result)))
+            if output:
+                show(
+                    f"Next: open {output / 'sagkit.html'}" + ("." if verify else ", or add --verify to run both sides.")
+                )
+    counts = result.counts
+    is_bad = counts["differs"] + counts["does not compile"] + counts["not translated"]
+    if fail_on != "never" and (is_bad or (fail_on == "unverified" and counts["unverified"])):
+        raise typer.Exit(UNTRUSTED)

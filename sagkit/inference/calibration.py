@@ -1,0 +1,60 @@
+"""From what the models make of an answer to the probability that it is right."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from sagkit.core.records import Record
+from sagkit.languages.masks import Span
+
+_NEWTON_STEPS = 25
+
+
+class Signals(NamedTuple):
+    """The generator's and the repair reviewer's log-probabilities, and whether a parser or a linter finds a fault."""
+
+    log_probability: float
+    reviewed: float | None
+    has_fault: bool
+    doubtful_spans: Sequence[Span]
+
+    @property
+    def features(self) -> list[float]:
+        """The complementary log-log of a probability is near its logit where it is high, and far tamer where low."""
+        logs = [self.log_probability, -1.0 if self.reviewed is None else self.reviewed]
+        return [1, *(-math.log(1e-3 - one) for one in logs), self.has_fault]
+
+
+class Calibration(Record):
+    """A logistic regression on `Signals.features`, from so many validation `rows`. With none, it is only a prior."""
+
+    weights: list[float] = [0, 0.5, 0.5, -2]
+    rows: int = 0
+    by_tests: bool = False
+
+    @classmethod
+    def fitted(cls, signals: Sequence[Signals], right: Sequence[bool], *, by_tests: bool) -> Self:
+        """The prior's pull keeps it finite where all rows are right, or all wrong."""
+        features, labels = np.array([one.features for one in signals], float), np.array(right, float)
+        weights = prior = np.array(cls().weights, float)
+        for _ in range(_NEWTON_STEPS):
+            chances = (1 + np.tanh(features @ weights / 2)) / 2
+            curvature = features.T @ (features * (chances * (1 - chances))[:, None]) + np.eye(len(prior))
+            step = np.linalg.solve(curvature, features.T @ (chances - labels) + weights - prior)
+            weights = weights - step / max(1, float(np.linalg.norm(step)))
+        return cls(weights=[round(one, 4) for one in weights.tolist()], rows=len(right), by_tests=by_tests)
+
+    def confidence(self, signals: Signals) -> float:
+        logit = sum(weight * one for weight, one in zip(self.weights, signals.features, strict=True))
+        return round((1 + math.tanh(logit / 2)) / 2, 4)
+
+
+class Assessment(NamedTuple):
+    """`confidence` is the probability that `code` is right, and `log_probability` the generator's own."""
+
+    code: str
+    confidence: float
+    log_probability: float
+    doubtful_spans: Sequence[Span]

@@ -1,0 +1,48 @@
+"""What the generator and the reviewer make of an answer, and where they doubt it."""
+
+import math
+import re
+from collections.abc import Sequence
+from functools import partial
+
+from torch import Tensor
+
+from sagkit.engine.reading import Reading
+from sagkit.generators.base import Generator
+from sagkit.generators.rewriting import Written, read
+from sagkit.inference.cache import Cache
+from sagkit.inference.calibration import Signals
+from sagkit.languages.faults import static_faults
+from sagkit.languages.masks import Span
+from sagkit.reviewers.evidence import evidence_of
+from sagkit.reviewers.repair import RepairReviewer
+
+_LEAST_DOUBT, _MOST_SPANS = 0.2, 3
+
+
+def _doubtful(code: str, reading: Reading, doubts: Tensor, is_doubted: bool) -> list[Span]:
+    """Whole words. An answer that `is_doubted` as a whole has at least one."""
+    values, positions = doubts.topk(min(_MOST_SPANS, len(doubts)))
+    words, spans = [match.span() for match in re.finditer(r"\w+|\S", code)], set()
+    for rank, position in enumerate(positions.tolist()):
+        if words and (values[rank] >= _LEAST_DOUBT or (is_doubted and not rank)):
+            spans.add(next((word for word in words if word[1] > reading.span(position)[0]), words[-1]))
+    return sorted(spans)
+
+
+def signals_of(
+    generator: Generator,
+    reviewer: RepairReviewer | None,
+    language: str | None,
+    cache: Cache,
+    answers: Sequence[Written],
+) -> list[Signals]:
+    signals = []
+    for (prompt, code), reading in zip(answers, cache.get(Reading, answers, partial(read, generator)), strict=True):
+        own, reviewed, doubts = float(reading.log_probabilities.sum()), None, -reading.log_probabilities.expm1()
+        if reviewer:
+            [(reviewed, errors, _)] = reviewer.review([evidence_of(prompt.source, code, reading, language, None)])
+            doubts = errors.exp()
+        spans = _doubtful(code, reading, doubts, (own if reviewed is None else reviewed) < math.log(0.5))
+        signals.append(Signals(own, reviewed, bool(static_faults(code, language)), spans))
+    return signals

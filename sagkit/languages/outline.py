@@ -1,0 +1,155 @@
+"""A file's parts, by its syntax tree: functions, the classes and namespaces round them, and all else."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from sagkit.languages.syntax import parser_of, syntax_tree
+from sagkit.languages.table import LANGUAGES
+
+FUNCTION, CLASS, NAMESPACE, IMPORT, COMMENT = "function", "class", "namespace", "import", "comment"
+DECLARATION, UNPARSED = "declaration", "unparsed"
+MAX_NESTING = 50
+
+
+class Declared(NamedTuple):
+    """A parameter. `type` is its declaration without its name and default."""
+
+    name: str
+    type: str
+    is_optional: bool
+
+
+class Scope(NamedTuple):
+    name: str
+    is_class: bool
+
+
+class Part(NamedTuple):
+    """Of a class or a namespace, `text` is only the heading, and the rest is in `members`."""
+
+    kind: str
+    text: str
+    line: int
+    name: str = ""
+    scopes: tuple[Scope, ...] = ()
+    parameters: tuple[Declared, ...] = ()
+    members: tuple["Part", ...] = ()
+    parses: bool = True
+
+    @property
+    def full_name(self) -> str:
+        return ".".join([*(scope.name for scope in self.scopes), self.name])
+
+
+def _innermost(node: Any, last: str = "") -> Any:
+    """Down C's declarators, to the name or to a node of the type `last`."""
+    while node.type != last:
+        inner = node.child_by_field_name("declarator")
+        if inner is None and node.type in ("reference_declarator", "parenthesized_declarator"):
+            inner = node.named_children[-1]
+        if inner is None:
+            break
+        node = inner
+    return node
+
+
+def _declared(node: Any) -> Declared:
+    default = next((child for child in node.children if child.type in ("=", "equals_value_clause")), None)
+    names = [child for child in [_innermost(node), *node.named_children] if child.type == "identifier"]
+    named = node.named_children[-1] if node.type == "spread_parameter" else node
+    name = named.child_by_field_name("name") or next(iter(names), None)
+    text = bytearray(node.text[: default.start_byte - node.start_byte] if default else node.text)
+    if name:
+        del text[name.start_byte - node.start_byte : name.end_byte - node.start_byte]
+    return Declared(name.text.decode() if name else "", " ".join(text.decode().strip(": ").split()), bool(default))
+
+
+class _Outliner:
+    def __init__(self, language: str, source: bytes) -> None:
+        entry = LANGUAGES[language]
+        self._kinds = {name: kind for kind, names in {**entry.nodes, COMMENT: entry.comments}.items() for name in names}
+        self._source = source
+
+    def _text(self, node: Any, end: int | None = None) -> str:
+        """As if it began at the margin."""
+        before = self._source[self._source.rfind(b"\n", 0, node.start_byte) + 1 : node.start_byte].decode()
+        indent = before[: len(before) - len(before.lstrip())]
+        return self._source[node.start_byte : end or node.end_byte].decode().replace(f"\n{indent}", "\n").rstrip()
+
+    def _function(self, node: Any, part: Part) -> Part:
+        head = _innermost(node, "function_declarator")
+        name, listed = head.child_by_field_name("name") or _innermost(head), head.child_by_field_name("parameters")
+        *owners, own = (name.text.decode() if name is not node else "operator").replace(" ", "").split("::")
+        qualified = (
+            Scope(owner, not re.search(rb"namespace\s+%b\b" % re.escape(owner.encode()), self._source))
+            for owner in owners
+        )
+        nodes = [one for one in (listed.named_children if listed else ()) if self._kinds.get(one.type) != COMMENT]
+        parameters = tuple(_declared(one) for one in nodes if one.text not in (b"void", b"self", b"cls"))
+        return part._replace(kind=FUNCTION, name=own, scopes=(*part.scopes, *qualified), parameters=parameters)
+
+    def _container(self, outer: Any, node: Any, part: Part) -> Part:
+        name, body = node.child_by_field_name("name"), node.child_by_field_name("body")
+        heading = name or node.child_by_field_name("condition") or node.children[0]
+        if body and self._kinds.get(body.type) != FUNCTION:
+            inside = body.named_children
+            # Python's comments at the top of a class come before its body.
+            inside = [one for one in node.named_children if self._kinds.get(one.type) == COMMENT] + inside
+        else:
+            inside = [
+                one
+                for one in node.named_children
+                if one.start_byte >= heading.end_byte and one.type != "string_literal"
+            ]
+        own = name.text.decode() if name and not node.type.startswith("preproc") else ""
+        scopes = (*part.scopes, Scope(own, part.kind == CLASS)) if own else part.scopes
+        end = min([body.start_byte if body else node.end_byte, *(one.start_byte for one in inside[:1])])
+        return part._replace(text=self._text(outer, end), name=own, members=tuple(self.parts(inside, scopes)))
+
+    def parts(self, nodes: Iterable[Any], scopes: tuple[Scope, ...]) -> Iterator[Part]:
+        for outer in nodes:
+            node = outer.named_children[-1] if self._kinds.get(outer.type) == "wrapper" else outer
+            kind = UNPARSED if node.is_error else self._kinds.get(node.type, DECLARATION)
+            part = Part(kind, self._text(outer), outer.start_point[0] + 1, scopes=scopes, parses=not outer.has_error)
+            has_body = node.child_by_field_name("body") is not None
+            if kind == FUNCTION and has_body:
+                yield self._function(node, part)
+            elif (kind == NAMESPACE or (kind == CLASS and has_body)) and not _is_too_deep(node):
+                yield self._container(outer, node, part)
+            elif part.text and node.type != "access_specifier":
+                yield part if kind in (IMPORT, COMMENT, UNPARSED) else part._replace(kind=DECLARATION)
+
+
+def _is_too_deep(node: Any) -> bool:
+    return all((node := node.parent) is not None for _ in range(2 * MAX_NESTING))
+
+
+def outline(code: str, language: str) -> list[Part]:
+    """In the order of the text. Code with a fault outside any function or declaration is one unparsed part."""
+    root = syntax_tree(source := code.encode(), parser_of(language))
+    parts = list(_Outliner(language, source).parts(root.named_children, ())) if root and not root.is_error else None
+    if parts is None or any(part.kind == UNPARSED for part in walk(parts)):
+        return [Part(UNPARSED, code.strip("\n"), 1, parses=False)]
+    return parts
+
+
+def walk(parts: Sequence[Part]) -> Iterator[Part]:
+    for part in parts:
+        yield part
+        yield from walk(part.members)
+
+
+def functions_of(code: str, language: str) -> list[Part]:
+    return [part for part in walk(outline(code, language)) if part.kind == FUNCTION]
+
+
+def callees(function: Part, functions: Sequence[Part]) -> list[Part]:
+    """The other `functions` that it names, at first hand or further, in their order."""
+    found, waiting = {function}, [function]
+    while waiting:
+        words = set(re.findall(r"\w+", waiting.pop().text))
+        new = [one for one in functions if one.name in words and one not in found]
+        found.update(new)
+        waiting += new
+    return [one for one in functions if one in found and one != function]

@@ -1,0 +1,1 @@
+"""Translating a user's files with a run, and saying which parts to trust."""

@@ -1,0 +1,85 @@
+"""What translating gives, and what its folder records."""
+
+from collections import Counter
+from typing import Literal
+
+from sagkit.core.records import Record
+from sagkit.verification.findings import Finding
+
+Status = Literal["does not compile", "differs", "unverified", "verified"]
+# The least trusted first.
+STATUSES: tuple[Status, ...] = ("does not compile", "differs", "unverified", "verified")
+
+
+class Answer(Record):
+    """A model's translation. `doubtful_spans` are characters of it, and it is the best of so many `candidates`."""
+
+    translation: str
+    confidence: float
+    doubtful_spans: list[tuple[int, int]]
+    candidates: int
+    is_cut: bool = False
+    # False if it failed to compile or load as it was verified.
+    compiles: bool = True
+
+
+class TranslatedFunction(Record):
+    name: str
+    line: int
+    status: Status
+    reason: str
+    confidence: float
+    source: str
+    translation: str
+    doubtful_spans: list[tuple[int, int]]
+    candidates: int
+    finding: Finding | None
+
+    @property
+    def trust(self) -> tuple[int, float]:
+        return STATUSES.index(self.status), self.confidence
+
+
+class Untranslated(Record):
+    """`is_code` marks a function or a whole file, and not an import or a declaration."""
+
+    line: int
+    reason: str
+    text: str
+    is_code: bool
+
+
+class TranslatedFile(Record):
+    """Both paths are relative to their trees. With no `output`, nothing was written."""
+
+    path: str
+    output: str | None
+    functions: list[TranslatedFunction]
+    untranslated: list[Untranslated]
+
+
+class Translation(Record):
+    """`reused` files had not changed, and `skipped` ones are not in the source language."""
+
+    source_language: str
+    target_language: str
+    ran: bool
+    calibrated: bool
+    counts: dict[str, int]
+    reused: int
+    skipped: list[str]
+    files: list[TranslatedFile]
+
+    @property
+    def ranked(self) -> list[tuple[TranslatedFile, TranslatedFunction]]:
+        return sorted(((file, one) for file in self.files for one in file.functions), key=lambda pair: pair[1].trust)
+
+
+def counts_of(files: list[TranslatedFile]) -> dict[str, int]:
+    found = Counter(one.status for file in files for one in file.functions)
+    left = Counter(one.is_code for file in files for one in file.untranslated)
+    return {
+        **{status: found[status] for status in STATUSES[::-1]},
+        "not translated": left[True],
+        "other parts": left[False],
+    }

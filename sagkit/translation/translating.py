@@ -1,0 +1,120 @@
+"""`translate`: files in, and a tree of translated files out."""
+
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import warn
+from sagkit.core.records import returns_dict
+from sagkit.data.rows import column
+from sagkit.execution.settings import Execution
+from sagkit.inference.budget import USUAL_BUDGET, check_budget
+from sagkit.languages.form import SourceForm
+from sagkit.languages.table import LANGUAGES
+from sagkit.runs.run import Run, load_run
+from sagkit.translation.checks import Checker, with_headers
+from sagkit.translation.files import FileWork, digest
+from sagkit.translation.folder import PAGE, OutputFolder
+from sagkit.translation.inputs import SourceFile, source_files
+from sagkit.translation.page import write_page
+from sagkit.translation.results import TranslatedFile, Translation, Untranslated, counts_of
+from sagkit.translation.translator import Translator
+from sagkit.verification.verifier import checked_pair
+
+# Files are saved after about this many functions, so an interruption loses no more.
+_AT_ONCE = 512
+
+
+def _languages(run: Run, pair: str | None) -> tuple[str, str]:
+    record = run.folder.data_record()
+    known = record["source_language"], record["target_language"]
+    if pair is None and not all(name in LANGUAGES for name in known):
+        raise SagkitError("This run's data does not name two programming languages. Add --pair, such as java:csharp.")
+    asked = checked_pair(pair or ":".join(known))
+    if any(name in LANGUAGES and name != other for name, other in zip(known, asked, strict=True)):
+        raise SagkitError(f"This run translates {known[0] or 'its sources'} to {known[1]}, so --pair cannot be {pair}.")
+    return asked
+
+
+def _form(run: Run, language: str) -> SourceForm:
+    if run.record.source_form:
+        return run.record.source_form
+    if data := run.rows.trained_on:
+        return SourceForm.of(column(data["train"], "source"), language)
+    warn("This run does not say how its sources were laid out, so functions only lose their comments.")
+    return SourceForm()
+
+
+def _batches(works: Iterator[FileWork]) -> Iterator[list[FileWork]]:
+    batch: list[FileWork] = []
+    for work in works:
+        batch.append(work)
+        if sum(len(one.prompts) for one in batch) >= _AT_ONCE:
+            yield batch
+            batch = []
+    yield from filter(None, [batch])
+
+
+def _unread(file: SourceFile) -> TranslatedFile:
+    left = Untranslated(line=1, reason=file.fault, text="", is_code=True)
+    return TranslatedFile(path=file.path, output=None, functions=[], untranslated=[left])
+
+
+@returns_dict
+def translate(
+    run: Run | str | Path,
+    paths: str | Path | Sequence[str | Path],
+    output: str | Path,
+    *,
+    pair: str | None = None,
+    verify: bool = False,
+    budget: int = USUAL_BUDGET,
+    seed: int = 0,
+    execute: Execution | None = None,
+) -> Translation:
+    """Translate files and folders, or `-` for standard input, into a tree under `output`, with a page beside it.
+
+    `pair`, as `java:csharp`, is for a run whose data names no languages. To `verify`, both sides are run on generated
+    inputs within the limits of `execute`, and a function that differs gets up to `budget` candidates.
+    """
+    check_budget(budget)
+    run, path, execute = (
+        run if isinstance(run, Run) else load_run(run),
+        Path(output).expanduser(),
+        execute or Execution(),
+    )
+    source, target = _languages(run, pair)
+    files, skipped = source_files([paths] if isinstance(paths, str | Path) else paths, path, source, target)
+    choices = [budget, seed, execute.model_dump_json(exclude={"jobs"})] if verify else []
+    folder = OutputFolder(path, digest(version("sagkit"), run.manifest, source, target, choices))
+    contexts = {file: with_headers(file.text, file.location, set()) * verify + file.text for file in files}
+    done = {file: _unread(file) if file.fault else folder.reusable(file, contexts[file]) for file in files}
+    changed = [file for file in files if done[file] is None]
+    folder.check(files, changed)
+    for file in files:
+        if done[file] and not file.fault and folder.is_edited(file):
+            warn(f"{file.output} has been edited, and is kept. Its statuses are those of the text that was written.")
+    if changed:
+        checker, form = Checker(source, target, execute, seed) if verify else None, _form(run, source)
+        translator = Translator(run, checker, budget, seed, folder.answers)
+        for works in _batches(FileWork(file, form, source, target) for file in changed):
+            keys = translator.translate(works)
+            rows = [(one.file, contexts[one.file], own, *one.finished()) for one, own in zip(works, keys, strict=True)]
+            folder.write(rows)
+            done |= {file: record for file, _, _, record, _ in rows}
+    else:
+        folder.write([])
+    records = list(filter(None, done.values()))
+    result = Translation(
+        source_language=source,
+        target_language=target,
+        ran=verify,
+        calibrated=bool(run.record.calibration.rows),
+        counts=counts_of(records),
+        reused=sum(not file.fault for file in files) - len(changed),
+        skipped=skipped,
+        files=records,
+    )
+    write_page(result, path / PAGE)
+    return result

@@ -1,0 +1,83 @@
+"""Giving files' functions to a run, in batches."""
+
+from collections.abc import Sequence
+
+from sagkit.generators.drafter import Sampling
+from sagkit.generators.prompts import Prompt
+from sagkit.inference.budget import Budget
+from sagkit.inference.cache import Cache
+from sagkit.languages.layout import moved_spans, readable
+from sagkit.runs.answering import Plan
+from sagkit.runs.run import Run
+from sagkit.translation.checks import Checker, Job, SourceTests
+from sagkit.translation.files import FileWork, digest
+from sagkit.translation.results import Answer
+
+
+class Translator:
+    """With a `checker`, a function gets up to `budget` candidates. `answers` are those already made, by `key`."""
+
+    def __init__(self, run: Run, checker: Checker | None, budget: int, seed: int, answers: dict[str, Answer]) -> None:
+        self._run, self._checker, self._budget, self._seed, self._answers = run, checker, budget, seed, answers
+
+    def key(self, job: Job) -> str:
+        """A repaired answer rests on what its source calls, too."""
+        work, part = job
+        helpers = [work.prompts.get(one) for one in work.helpers[part]] if self._checker else []
+        results = [repr(case.outcome[:3]) for case in work.behaviours[part].cases] if part in work.behaviours else []
+        return digest(work.prompts[part], helpers, results)
+
+    def _leave_long(self, works: Sequence[FileWork]) -> None:
+        generator, jobs = self._run.generator, [Job(work, part) for work in works for part in work.prompts]
+        prompts = [Prompt(work.prompts[part]) for work, part in jobs]
+        encoded = generator.prompt_format.encode(prompts, generator.max_input_tokens)
+        for (work, part), (_, _, is_cut) in zip(jobs, encoded, strict=True):
+            if is_cut:
+                work.leave(part, f"it is past the model's limit of {generator.max_input_tokens:,} tokens")
+
+    def _answer(self, jobs: Sequence[Job]) -> list[Answer]:
+        run, target = self._run, jobs[0].work.target
+        budget = Budget(self._budget, SourceTests(self._checker, jobs), False) if self._checker else None
+        plan = Plan.checked(run.inference_config(run.rounds, None), Sampling(seed=self._seed), budget, target)
+        traces, answers = run.answer([work.prompts[part] for work, part in jobs], plan), []
+        for trace, [one] in zip(traces, run.assess(traces), strict=True):
+            code = readable(one.code, target)
+            answers.append(
+                Answer(
+                    translation=code,
+                    confidence=one.confidence,
+                    doubtful_spans=moved_spans(one.doubtful_spans, one.code, code),
+                    candidates=len(trace.candidates),
+                    is_cut=trace.after(trace.answer_round).output_cut,
+                )
+            )
+        return answers
+
+    def _is_ready(self, job: Job) -> bool:
+        """A function is tested with its helpers' translations, so it waits for those that do not call it back."""
+        work, part = job
+        return not self._checker or all(one in work.answers or part in work.helpers[one] for one in work.helpers[part])
+
+    def translate(self, works: Sequence[FileWork]) -> list[list[str]]:
+        """It gives each file the keys of its answers."""
+        held, self._run.cache = self._run.cache, self._run.cache or Cache()
+        self._leave_long(works)
+        if self._checker:
+            self._checker.observe(works)
+        keys = {Job(work, part): self.key(Job(work, part)) for work in works for part in work.prompts}
+        while waiting := [job for job in keys if job.part not in job.work.answers]:
+            ready = list(filter(self._is_ready, waiting))
+            if new := {keys[job]: job for job in ready if keys[job] not in self._answers}:
+                self._answers.update(zip(new, self._answer(list(new.values())), strict=True))
+            for job in ready:
+                job.work.answers[job.part] = self._answers[keys[job]].model_copy()
+        self._run.cache = held
+        for work, part in keys:
+            if work.answers[part].is_cut:
+                del work.answers[part]
+                work.leave(
+                    part, f"its translation runs past the limit of {self._run.generator.max_output_tokens:,} tokens"
+                )
+        if self._checker:
+            self._checker.finish(works)
+        return [[key for job, key in keys.items() if job.work is work] for work in works]

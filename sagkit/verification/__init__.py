@@ -1,0 +1,1 @@
+"""Checking a translation against its source, by running both on generated inputs."""
