@@ -8,12 +8,18 @@ The training budgets suit two CPU cores, and nothing was tuned. A retriever that
 from pathlib import Path
 
 import numpy as np
+import torch
+from datasets import Dataset
 from measuring import arguments, real_data
 
 import sagkit
 from sagkit.data.rows import column
+from sagkit.models.checkpoint import read_checkpoint
+from sagkit.retrieval.dense import Dense
+from sagkit.retrieval.embedder import Embedder
 from sagkit.retrieval.loading import dense_retriever, embed_rows, load_embedder
 from sagkit.retrieval.memory import RetrievalMemory
+from sagkit.retrieval.ranking import Retriever
 from sagkit.trainers import train
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -24,10 +30,25 @@ BUDGETS = {
 }
 
 
+def moco_start(rows: Dataset) -> dict[str, Retriever]:
+    """The untrained encoder, with each change that the paper's retriever makes to it, one upon the other."""
+    retrievers = {}
+    for name, pooling, keys, paired in (
+        ("against code", "mean", "target", False),
+        ("... by its first token", "first", "target", False),
+        ("... and a random projection", "first", "target", True),
+    ):
+        torch.manual_seed(0)
+        embedder = Embedder.over(*read_checkpoint(ENCODER, encoder_only=True), pooling, 256, paired=paired)
+        retrievers[name] = Dense(embedder, embedder.vectors(column(rows, keys), "source"))
+    return retrievers
+
+
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("data", choices=BUDGETS)
     parser.add_argument("-o", "--output", type=Path, required=True)
+    parser.add_argument("--causes", action="store_true", help="Also score where the MoCo objective starts.")
     given = parser.parse_args()
 
     data, output = real_data(given.data, given.folder), given.output / given.data
@@ -41,6 +62,8 @@ def main() -> None:
     ):
         retrievers[name] = dense_retriever(rows, embedder, False, keys)
         retrievers[f"{name} and BM25"] = dense_retriever(rows, embedder, True, keys)
+    if given.causes:
+        retrievers |= moco_start(rows)
     print(f"{given.data}: {len(rows):,} rows of memory, {run.manifest['planned_steps']} steps, protocol {protocol}")
     for name, retriever in retrievers.items():
         memory, line = RetrievalMemory(rows, retriever), f"  {name:<32}"

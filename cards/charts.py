@@ -105,6 +105,7 @@ def _detection(run: ReportedRun) -> Iterator[Series]:
 def _loss(run: ReportedRun, stage: str) -> Iterator[Series]:
     curves = (line.curve or [(line.step, line.loss)] for line in run.stage(stage))
     yield Series("training loss", "solid", 0, [(step, loss) for curve in curves for step, loss in curve])
+    yield Series("validation loss", "dashed", 1, _points(run.stage(stage), "step", "validation_loss"))
 
 
 def charts_of(runs: Sequence[ReportedRun]) -> list[Chart]:
@@ -136,6 +137,6 @@ def charts_of(runs: Sequence[ReportedRun]) -> list[Chart]:
     caption = "Training drafts, by the share of tokens that they have in common with the answer."
     add("The spread of draft quality", caption, "percent in common", "percent of rows", _spread)
     for stage in ("generator", "reviewer", "retriever"):
-        caption = f"The mean per {'row' if stage == 'retriever' else 'token'}, on the rows that it trains on."
+        caption = f"The mean per {'row' if stage == 'retriever' else 'token'}."
         add(f"The {stage}'s loss", caption, "step", "loss", _loss, stage)
     return charts

@@ -35,7 +35,7 @@ def _marked(code: str, spans: Sequence[Sequence[int]], style: str) -> Marked:
     ]
 
 
-def _against(code: str, other: str | None, style: str) -> Marked:
+def against(code: str, other: str | None, style: str) -> Marked:
     """`code`, with the tokens that `other` lacks highlighted."""
     code = shortened(code)
     return _marked(code, [] if other is None else mask_spans(code, lcs_labels(code, [shortened(other)])), style)
@@ -55,14 +55,14 @@ def outcome_of(row: StoredPrediction) -> str:
 
 def _panes(number: int, one: Round) -> list[tuple[str, Marked]]:
     draft, output, spans = one.draft, one.written, one.mask_spans
-    written = _against(output, draft, "added")
+    written = against(output, draft, "added")
     if draft is None:
         return [("Written", written)]
     if number == 0 or (one.attempt and not spans):
-        return [("Retrieved", _against(draft, output, "removed")), ("Written", written)]
+        return [("Retrieved", against(draft, output, "removed")), ("Written", written)]
     rewrite = ("Rewrite, unchanged" if output == draft else "Rewrite", written)
     if not spans:
-        return [("Draft, nothing masked", _against(draft, output, "removed")), rewrite]
+        return [("Draft, nothing masked", against(draft, output, "removed")), rewrite]
     doubted = _marked(draft, spans, "doubted")
     masked = [("<mask>", "mask") if style else (text, "") for text, style in doubted]
     return [("Draft", doubted), ("Masked", masked), rewrite]

@@ -36,6 +36,7 @@ def used_settings(manifest: RunManifest, history: Sequence[HistoryEntry]) -> dic
         unused += ["queue.masked", "queue.whole", "queue.miss", "queue.false"]
     unused += [] if settings["model"]["name"] == "scratch" else ["model.size", "model.architecture"]
     unused += ["generator.", "retriever.name"] if "retriever" in stages else ["retriever."]
+    unused += ["retriever.queue", "retriever.momentum"] * (settings.get("retriever", {}).get("objective") == "ranking")
     is_dense = "retriever" not in stages and manifest.inference.retriever in ("dense", "hybrid")
     kept = ("retriever.name", "retriever.hybrid") if is_dense else ()
     used = {key: value for key, value in flatten(settings).items() if key in kept or not key.startswith(tuple(unused))}

@@ -1,5 +1,6 @@
 """The base of every method that trains a generator, and of plugins."""
 
+import time
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 
@@ -25,6 +26,8 @@ from sagkit.trainers.given_drafts import generator_rows
 from sagkit.trainers.loop import TrainingLoop, planned_epochs, planned_steps
 from sagkit.trainers.method import BaseTrainer
 from sagkit.trainers.settings import RunSettings
+from sagkit.trainers.time_left import TimeLeft
+from sagkit.trainers.validation_loss import mean_loss
 from sagkit.transforms.queue import SnapshotQueue
 
 _LEAST_SCRATCH_RATE = 5e-5
@@ -83,14 +86,22 @@ class Trainer(BaseTrainer):
         with adapters(self.generator.model, self.settings.lora, self.settings.seed):
             checkpoints = self.folder.checkpoints
             self._loop = TrainingLoop("generator", self.generator, self.settings, sizes, checkpoints, saved_with)
-            best = BestEpoch(self.generator.model, checkpoints / "best-generator.pt")
+            self._loop.time_left = self._time_left = TimeLeft(
+                self._manifest.planned_steps, self.settings.generator.batch_size, *self._later_work(sizes)
+            )
+            best = BestEpoch(self.generator.model, checkpoints / "best.pt", self.epoch_metric, self.settings.selection)
+            epoch = len(sizes)
             for epoch in self._loop:
                 self._entry = HistoryEntry(stage="generator", epoch=epoch)
                 yield epoch
                 self._validate_epoch()
                 best.offer(self._entry, is_last=epoch == len(sizes))
-                self.log_entry(self._entry)
-            best.restore()
+                self.log_entry(self._entry, suffix=self._time_left.after(self._entry.step))
+                if epoch < len(sizes) and best.has_stalled(epoch):
+                    self._loop.release()
+                    break
+            self._manifest.kept_epoch = best.restore(epoch)
+            self._save_manifest()
             del self._loop  # The optimizer's state is twice the size of the model.
         # What is chosen and reported from here on must be what the reloaded run gives.
         self.generator.precision = self.settings.inference_precision
@@ -107,11 +118,19 @@ class Trainer(BaseTrainer):
     def _validate_epoch(self) -> None:
         hits = [[draft] for draft in column(self.validation, "draft")] if self.has_drafts else None
         predictor = Predictor(self.generator, sampling=Sampling(beams=1))
+        began = time.monotonic()
         traces = predictor.predict(column(self.validation, "source"), hits, InferenceConfig())
+        if traces:
+            self._time_left.seconds_a_draft = (time.monotonic() - began) / len(traces)
+            self._entry.validation_loss = mean_loss(self.generator, self.generator.examples(self.validation)[0])
         self._score_validation(self._entry, codes := [trace.prediction for trace in traces])
         if passes := self._validation_passes:
             self._entry.validation_pass_rate = pass_rate(passes(codes))
         self._entry.validation_cut_outputs = sum(trace.rounds[0].output_cut for trace in traces)
+
+    def _later_work(self, sizes: Sequence[int]) -> tuple[float, float]:
+        """About how many drafts follow the generator's training, and how many steps as long as its own."""
+        return sum(len(rows) for split, rows in self._data.items() if split != "train") + len(self.validation), 0
 
     def _plan_text(self, sizes: Sequence[int]) -> str:
         steps, size = self._manifest.planned_steps, self.settings.generator.batch_size

@@ -1,5 +1,6 @@
-"""Keeping the epoch whose drafts pass the most validation tests."""
+"""Keeping the epoch that validation finds best, and stopping once no better one comes."""
 
+import math
 from functools import partial
 from pathlib import Path
 
@@ -9,28 +10,43 @@ from sagkit.core.processes import on_main_process
 from sagkit.core.progress import note
 from sagkit.runs.manifest import HistoryEntry
 from sagkit.trainers.checkpoints import read_checkpoint_state, save_checkpoint
+from sagkit.trainers.settings import SelectionSettings
 
 
 class BestEpoch:
-    """The later epoch wins a tie. With no tests that is the last, and nothing is written."""
+    """By `metric`, then by the lowest validation loss, and then the latest. A resumed run finds it at `path`."""
 
-    def __init__(self, model: nn.Module, path: Path) -> None:
-        self._model, self._path = model, path
-        self._rate: float = (read_checkpoint_state(path) or {"rate": -1})["rate"]
+    def __init__(self, model: nn.Module, path: Path, metric: str, settings: SelectionSettings) -> None:
+        self._model, self._path, self._metric, self._settings = model, path, metric, settings
+        self._best: tuple[float, float, int] = tuple((read_checkpoint_state(path) or {}).get("rank", ())) or (
+            -math.inf,
+            0,
+            0,
+        )
 
     def offer(self, entry: HistoryEntry, *, is_last: bool) -> None:
-        if (rate := entry.validation_pass_rate) is None or rate < self._rate:
+        score, loss = getattr(entry, f"validation_{self._metric}"), entry.validation_loss or 0
+        if score is None or not (self._settings.keep_best or self._settings.patience):
             return
-        self._rate = rate
-        if is_last:
-            on_main_process(partial(self._path.unlink, missing_ok=True))
-        else:
-            weights = {name: one.detach() for name, one in self._model.named_parameters() if one.requires_grad}
-            on_main_process(
-                partial(save_checkpoint, self._path, {"rate": rate, "epoch": entry.epoch, "weights": weights})
-            )
+        if (rank := (-score if self._metric == "loss" else score, -loss, entry.epoch)) < self._best:
+            return
+        self._best, trained = rank, self._model.named_parameters()
+        is_saved = self._settings.keep_best and not is_last
+        weights = {name: one.detach() for name, one in trained if one.requires_grad and is_saved}
+        on_main_process(partial(save_checkpoint, self._path, {"rank": rank, "weights": weights}))
 
-    def restore(self) -> None:
-        if state := read_checkpoint_state(self._path):
-            self._model.load_state_dict(state["weights"], strict=False)
-            note(f"Keeping epoch {state['epoch']}, which passes the most validation rows: {state['rate']:.1f}%.")
+    def has_stalled(self, epoch: int) -> bool:
+        patience = self._settings.patience
+        if stalls := bool(patience and self._best[0] > -math.inf and epoch - self._best[2] >= patience):
+            note(f"Stopping early: validation has not improved for {patience} epoch(s).")
+        return stalls
+
+    def restore(self, last: int) -> int:
+        """Put the best weights in place, and give their epoch."""
+        state = read_checkpoint_state(self._path) or {}
+        if not (state.get("weights") and "rank" in state):
+            return last
+        self._model.load_state_dict(state["weights"], strict=False)
+        score, _, epoch = self._best
+        note(f"Keeping epoch {epoch}, whose validation {self._metric.replace('_', ' ')} is the best: {abs(score):.3g}.")
+        return epoch

@@ -13,7 +13,15 @@ from sagkit.core.plugins import load_plugin
 from sagkit.core.processes import on_main_process
 from sagkit.core.progress import note
 from sagkit.core.records import returns_dict
-from sagkit.core.storage import MANIFEST, new_folder, read_json_lines, read_manifest, write_json_lines, write_manifest
+from sagkit.core.storage import (
+    COMPARISON,
+    MANIFEST,
+    new_folder,
+    read_json_lines,
+    read_manifest,
+    write_json_lines,
+    write_manifest,
+)
 from sagkit.data.loading import Data
 from sagkit.inference.cache import Cache
 from sagkit.metrics.results import Comparison, Cost, SeedMeans
@@ -147,4 +155,5 @@ def run_experiment(
             pair = compared([files[other, cell.name], files[name, cell.name]])
             system.against, system.against_baseline = label(other, cell.name), pair.systems[1].against_baseline
     result.means = list(_means([label(name, cell.kind) for name, cell in arms], result))
+    on_main_process(lambda: write_json_lines(folder / COMPARISON, [result.as_dict()]))
     return result

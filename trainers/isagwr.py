@@ -55,6 +55,14 @@ class IsagwrTrainer(SagTrainer):
         if not settings.repair.enabled:
             save_initial_reviewer(folder, settings, generator.max_input_tokens)
 
+    def _later_work(self, sizes: Sequence[int]) -> tuple[float, float]:
+        drafts, settings = super()._later_work(sizes)[0], self.settings
+        if settings.repair.enabled:
+            held_out = len(self._data["train"]) - len(self.train)
+            return drafts + held_out * settings.repair.drafts * (1 + settings.repair.rewrites / 2), 0
+        tried = settings.selection.max_hits + len(settings.selection.thresholds)
+        return drafts + len(self.validation) * tried, most_reviewer_steps(settings, len(self.train), len(sizes), 0) / 2
+
     def _plan_text(self, sizes: Sequence[int]) -> str:
         if self.settings.repair.enabled:
             return f"{super()._plan_text(sizes)}, then drafts of the held-out rows for the reviewer"

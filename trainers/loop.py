@@ -23,6 +23,7 @@ from sagkit.trainers.fsdp import ShardedGradients, uses_fsdp
 from sagkit.trainers.gradients import Gradients, Trainable
 from sagkit.trainers.micro_batches import MicroBatchLog
 from sagkit.trainers.settings import MAX_EPOCHS, RunSettings, StageSettings
+from sagkit.trainers.time_left import TimeLeft
 
 _BATCHES_PER_POOL = 50
 _STEPS_A_MARK, _MOST_MARKS = 20, 10
@@ -112,6 +113,7 @@ class TrainingLoop:
         self._stateful = {"model": trainable.model, "optimizer": self._optimizer, **saved_with}
         self._stateful |= self._sharded.stateful(self._optimizer) if self._sharded else {}
         self._state = _TrainerState()
+        self.time_left: TimeLeft | None = None
         self._saved, self._saving = time.monotonic(), 0.0
         if state := read_checkpoint_state(self._checkpoint):
             for key, part in self._stateful.items():
@@ -125,6 +127,10 @@ class TrainingLoop:
             self._state = _TrainerState(epoch=self._state.epoch + 1, step=self._state.step)
             # On a GPU, a small dataset's epoch takes less time than writing the model and the optimizer.
             self._save_after(min(_WORK_A_SAVE * self._saving, 60 * self._run.checkpoint_minutes))
+        self.release()
+
+    def release(self) -> None:
+        """For a caller that stops before the last epoch."""
         self._gradients.release()
 
     def _save_after(self, seconds: float) -> None:
@@ -205,7 +211,8 @@ class TrainingLoop:
                 self._step(batch)
                 if self._state.batch in marked:
                     self._state.marks += ((self._state.step, self._state.loss, self._state.labels),)
-                advance(1, f"loss {self._state.loss / self._state.labels:.3f}")
+                left = self.time_left.after(self._state.step) if self.time_left else ""
+                advance(1, f"loss {self._state.loss / self._state.labels:.3f}{left}")
                 self._save_after(60 * self._run.checkpoint_minutes)
         return HistoryEntry(
             stage=self._name,

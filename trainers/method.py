@@ -12,6 +12,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.processes import on_main_process
 from sagkit.core.progress import note, warn
 from sagkit.core.storage import write_json_lines
+from sagkit.data.databases import DATABASE_COLUMNS
 from sagkit.data.folder import open_folder
 from sagkit.data.record import language_of, record_of
 from sagkit.data.rows import column, has_answers, source_key
@@ -88,8 +89,9 @@ class BaseTrainer(ABC):
         return memory
 
     def _unseen(self, validation: Dataset) -> Dataset:
-        """The validation rows that choices may rest on: those whose source is not also in train."""
-        seen = set(map(source_key, column(self.train, "source")))
+        """The validation rows that choices may rest on: those whose source neither it nor an ancestor trained on."""
+        known = filter(None, [self.train, self.folder.ancestors_rows()])
+        seen = {source_key(source) for rows in known for source in column(rows, "source")}
         unseen = [index for index, source in enumerate(column(validation, "source")) if source_key(source) not in seen]
         if leaked := len(validation) - len(unseen):
             warn(f"{leaked} of {len(validation)} validation rows are also in train, and choose nothing.")
@@ -103,7 +105,8 @@ class BaseTrainer(ABC):
     def tests_of(self, rows: Dataset) -> RowTests | None:
         """The rows' tests, if they have any that can be run here."""
         selection = self.settings.selection
-        if selection.metric != "auto" or "tests" not in rows.column_names or not any(column(rows, "tests")):
+        judges = set(DATABASE_COLUMNS if self.language == "sql" else ["tests"]) & set(rows.column_names)
+        if selection.metric not in ("auto", "pass_rate") or not any(any(column(rows, name)) for name in judges):
             return None
         try:
             items = scored_rows(DatasetDict(train=rows), "train")
@@ -119,43 +122,59 @@ class BaseTrainer(ABC):
             return None
         return lambda codes: [one.passed if one else None for one in tests.run(self.cache, list(enumerate(codes)))]
 
+    @property
+    def epoch_metric(self) -> str:
+        """What ranks the epochs."""
+        asked = self.settings.selection.metric
+        if asked == "pass_rate" and not self._validation_passes:
+            raise SagkitError("selection.metric is pass_rate, and no validation row has tests that can be run here.")
+        return self.judging().metric if asked == "auto" else asked
+
     def judging(self, *, by_exact_match: bool = False) -> Judging:
-        text = "exact_match" if by_exact_match and self.settings.selection.metric == "auto" else "bleu"
+        metric = self.settings.selection.metric
+        text = "exact_match" if metric == "exact_match" or (by_exact_match and metric != "bleu") else "bleu"
         passes = self._validation_passes
-        return Judging(column(self.validation, "references"), self.protocol, passes, "pass_rate" if passes else text)
+        return Judging(
+            column(self.validation, "references"), self.protocol, passes, "pass_rate" if passes else text, self.language
+        )
 
     def _score_training_drafts(self, entry: HistoryEntry, rows: Dataset) -> None:
         drafts, references = column(rows, "draft"), column(rows, "references")
-        entry.train_bleu, entry.train_exact_match = text_scores(drafts, references, self.protocol)
+        entry.train_bleu, entry.train_exact_match = text_scores(drafts, references, self.protocol, self.language)
 
     def _score_validation(self, entry: HistoryEntry, code: Sequence[str]) -> None:
         if code:
             references = column(self.validation, "references")
-            entry.validation_bleu, entry.validation_exact_match = text_scores(code, references, self.protocol)
+            entry.validation_bleu, entry.validation_exact_match = text_scores(
+                code, references, self.protocol, self.language
+            )
 
     def _save_manifest(self) -> None:
         on_main_process(partial(self.folder.save_manifest, self._manifest))
 
-    def log_entry(self, entry: HistoryEntry, *, quiet: bool = False) -> None:
+    def log_entry(self, entry: HistoryEntry, *, quiet: bool = False, suffix: str = "") -> None:
         """Send an entry to the trackers, the history and the terminal."""
         self._trackers.log(entry)
         entry.seconds = round(time.monotonic() - self._started, 1)
         on_main_process(partial(self.folder.log, entry))
         shown = [
-            f"{key.replace('_', ' ')} {value:.{3 if key == 'loss' else 1}f}"
+            f"{key.replace('_', ' ')} {value:.{3 if 'loss' in key else 1}f}"
             for key, value in entry.as_dict().items()
             if key.endswith(("loss", "bleu", "exact_match", "pass_rate"))
         ]
         if shown and not quiet:
             minutes, seconds = divmod(int(entry.seconds), 60)
-            note(f"[{minutes}:{seconds:02d}] {entry.stage} {entry.epoch or ''}".rstrip() + f": {', '.join(shown)}")
+            note(
+                f"[{minutes}:{seconds:02d}] {entry.stage} {entry.epoch or ''}".rstrip()
+                + f": {', '.join(shown)}{suffix}"
+            )
 
     def _calibrate(self, run: Run) -> None:
         """Learn from the stored validation answers how far to trust the run."""
         stored = {row.trace.source: row.trace for row in self.folder.stored_predictions("validation")}
         traces, passes = [stored[source] for source in column(self.validation, "source")], self._validation_passes
         codes, references = [trace.prediction for trace in traces], column(self.validation, "references")
-        rows = text_metrics(codes, references, self.protocol)["exact_match"].statistics
+        rows = text_metrics(codes, references, self.protocol, self.language)["exact_match"].statistics
         right = passes(codes) if passes else [bool(row[0]) for row in rows]
         known = [(trace, one) for trace, one in zip(traces, right, strict=True) if one is not None]
         signals = run.signals([(trace, trace.prediction) for trace, _ in known])
@@ -178,7 +197,7 @@ class BaseTrainer(ABC):
                 )
                 on_main_process(partial(write_json_lines, self.folder.predictions(split), rows))
             elif split in self._data:
-                is_tested = self.inference.repairs and self.tests_of(self._data[split])
+                is_tested = (self.inference.repairs or self.language == "sql") and self.tests_of(self._data[split])
                 execute = Execution(timeout=self.settings.selection.timeout) if is_tested else None
                 result = scores[split] = evaluate.typed(run, split=split, execute=execute)
                 on_main_process(partial(write_json_lines, self.folder.predictions(split), result.pop_predictions()))
@@ -189,7 +208,7 @@ class BaseTrainer(ABC):
                 self._trackers.log(HistoryEntry(stage=split), bleu=result.bleu, exact_match=result.exact_match)
         if "validation" in scores and len(self.validation) and self._manifest.method != "retriever":
             self._calibrate(run)
-        if (language := record_of(self._data)["source_language"]) in LANGUAGES:
+        if (language := record_of(self._data)["source_language"]) in LANGUAGES and LANGUAGES[language].nodes:
             self._manifest.source_form = SourceForm.of(column(self._data["train"], "source"), language)
         self._trackers.finish()
         self._manifest.scores, self._manifest.seconds = scores, round(time.monotonic() - self._started, 1)

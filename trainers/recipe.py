@@ -6,11 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from sagkit.core.errors import SagkitError, choices
-from sagkit.core.settings import with_overrides
+from sagkit.core.settings import flatten, with_overrides
+from sagkit.data.catalogue import catalogue
+from sagkit.data.synthetic import DEMO
 from sagkit.data.text import read_toml
+from sagkit.models.factory import SCRATCH
+from sagkit.retrieval.loading import BM25
 from sagkit.transforms.pipeline import read_steps
 
 _SHIPPED = Path(__file__).with_name("recipes")
+_PATHS = ("data", "model.name", "reviewer.model", "retriever.name")
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,19 @@ def shipped_recipes() -> dict[str, Path]:
     return {path.stem: path for path in _SHIPPED.glob("*.toml")}
 
 
+def _with_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A path is relative to the recipe. What is not there stays as it is: a name, or a path from the present folder."""
+    flat, names = flatten(values), {*catalogue(), DEMO, SCRATCH, BM25}
+    given = {
+        key: flat[key] for key in _PATHS if isinstance(flat.get(key), str) and flat[key] and flat[key] not in names
+    }
+    paths = {key: folder / Path(text).expanduser() for key, text in given.items()}
+    is_here = folder.resolve() == Path.cwd()
+    return with_overrides(
+        values, {key: str(path.resolve()) for key, path in paths.items() if path.exists() and not is_here}
+    )
+
+
 def read_recipe(recipe: str | Path) -> Recipe:
     """A recipe by name or path, laid over the shipped one that its key `base` names, if any."""
     shipped = shipped_recipes()
@@ -37,6 +55,8 @@ def read_recipe(recipe: str | Path) -> Recipe:
     if not path.is_file():
         raise SagkitError(f"There is no recipe or TOML file {recipe}. {choices(str(recipe), shipped)}")
     values = read_toml(path)
+    if path not in shipped.values():
+        values = _with_paths(values, path.parent)
     base, data, steps = (values.pop(key, None) for key in ("base", "data", "steps"))
     loaded = Recipe(values, data and str(data), None if steps is None else read_steps(steps, path.parent, str(recipe)))
     if base is not None and str(base) not in shipped:

@@ -37,7 +37,9 @@ def _repairer(trainer: Trainer, reviewer: RepairReviewer) -> Repairer:
 
 def _untrained(trainer: Trainer) -> RepairReviewer:
     torch.manual_seed(trainer.settings.seed)
-    return RepairReviewer(trainer.generator.model.get_output_embeddings().in_features)
+    reviewer = RepairReviewer(trainer.generator.model.get_output_embeddings().in_features)
+    reviewer.model.counts.fit(column(trainer.train, "source"), column(trainer.train, "target"))
+    return reviewer
 
 
 def _searches(trainer: Trainer, reviewer: RepairReviewer, rows: Dataset, rounds: int) -> list[Search]:

@@ -1,72 +1,125 @@
-"""The dense retriever: Appendix A of "ISAGWR: Iterative Self-augmented Generation with Reviewer"."""
+"""Training a dense retriever: by ranking, or as in Appendix A of the ISAGWR paper."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import torch
 from datasets import Dataset
 
 from sagkit.core.processes import on_main_process
+from sagkit.core.progress import warn
 from sagkit.data.rows import column
 from sagkit.models.checkpoint import read_checkpoint
 from sagkit.models.device import compute_dtype, get_device
 from sagkit.models.factory import SCRATCH, load_model, resolve_checkpoint
-from sagkit.retrieval.embedder import Embedder
+from sagkit.retrieval.embedder import Embedder, own_pooling
 from sagkit.retrieval.loading import dense_retriever, embed_rows
 from sagkit.retrieval.memory import RetrievalMemory
 from sagkit.runs.folder import RunFolder
 from sagkit.runs.manifest import HistoryEntry
 from sagkit.runs.retrieval_memory import save_vectors
+from sagkit.trainers.best_epoch import BestEpoch
 from sagkit.trainers.loop import TrainingLoop, planned_epochs, planned_steps
 from sagkit.trainers.method import BaseTrainer
 from sagkit.trainers.moco import MoCoLoss
+from sagkit.trainers.ranking_loss import SET_SIZE, RankingLoss
 from sagkit.trainers.settings import RunSettings
+from sagkit.trainers.time_left import TimeLeft
 
 
 class RetrieverTrainer(BaseTrainer):
-    """Its run has no generator, and answers with the top hit."""
+    """Its run has no generator, and answers with the top hit. Epoch 0 is the encoder that it starts from."""
 
     base_recipe = "retriever"
 
     @classmethod
     def save_initial_models(cls, folder: RunFolder, settings: RunSettings, train: Dataset) -> int:
+        limit = settings.model.max_input_tokens or 512
         if settings.model.name == SCRATCH:
             base, wrapper = load_model(settings.model, train, settings.seed)
-            tokenizer = wrapper.pretrained
+            tokenizer, pooling = wrapper.pretrained, "mean"
         else:
-            base, tokenizer = read_checkpoint(
-                resolve_checkpoint(settings.model.name), settings.model.dropout, encoder_only=True
-            )
-        pooling = "first" if tokenizer.cls_token else "mean"
-        torch.manual_seed(settings.seed)
-        embedder = Embedder.over(base, tokenizer, pooling, settings.model.max_input_tokens or 512, paired=True)
+            name = resolve_checkpoint(settings.model.name)
+            base, tokenizer = read_checkpoint(name, settings.model.dropout, encoder_only=True)
+            pooling = own_pooling(name)
+        embedder = Embedder.over(base, tokenizer, pooling, limit, paired=False)
+        embedder.save(folder.starting_encoder)
+        if settings.retriever.objective == "moco":
+            torch.manual_seed(settings.seed)
+            embedder = Embedder.over(base, tokenizer, "first" if tokenizer.cls_token else "mean", limit, paired=True)
         embedder.save(folder.initial_retriever)
         return sum(parameter.numel() for parameter in embedder.towers.parameters())
 
-    def _log_top_hits(self, entry: HistoryEntry, memory: RetrievalMemory) -> None:
-        hits = memory.drafts(column(self.validation, "source"), column(self.validation, "group"))
+    def _scored(self, entry: HistoryEntry, embedder: Embedder | None) -> HistoryEntry:
+        """By its top hits, or with no `embedder` by BM25's."""
+        self._keys = None if embedder is None else embed_rows(self.train, embedder)
+        is_hybrid = self.settings.retriever.hybrid
+        retriever = dense_retriever(self.train, embedder, is_hybrid, self._keys) if embedder else None
+        hits = RetrievalMemory(self.train, retriever).drafts(
+            *(column(self.validation, key) for key in ("source", "group"))
+        )
         self._score_validation(entry, hits)
-        self.log_entry(entry)
+        return entry
+
+    def _epochs(self, embedder: Embedder) -> Iterator[tuple[HistoryEntry, bool]]:
+        """Each one's figures, and whether it is the last."""
+        settings, stage, rows = self.settings, self.settings.retriever, len(self.train)
+        trainable: MoCoLoss | RankingLoss
+        if stage.objective == "moco":
+            trainable = MoCoLoss(embedder, self.train, stage)
+        else:
+            trainable, rows = RankingLoss(embedder, self.train, settings.seed), RankingLoss.epoch_size(rows)
+            sizes = {"batch_size": stage.batch_size, "micro_batch_size": stage.micro_batch_size}
+            stage = stage.model_copy(update={key: size and max(size // SET_SIZE, 1) for key, size in sizes.items()})
+        epochs = planned_epochs(stage, rows)
+        self._manifest.planned_steps = planned_steps(epochs, stage)
+        self._save_manifest()
+        settings = settings.model_copy(update={"retriever": stage})
+        loop = TrainingLoop("retriever", trainable, settings, epochs, self.folder.checkpoints, {})
+        loop.time_left = TimeLeft(self._manifest.planned_steps, stage.batch_size)
+        for epoch in loop:
+            if isinstance(trainable, RankingLoss):
+                entry = loop.train(trainable.examples(epoch))
+            else:
+                entry = loop.train(
+                    trainable.examples(), trainable.enqueue_hook(compute_dtype(settings.precision, get_device()))
+                )
+                entry.temperature = trainable.model.temperature.item()
+            yield self._scored(entry, embedder), epoch == len(epochs)
+
+    def _trained(self) -> Embedder:
+        """The best of its epochs and its start."""
+        folder, selection = self.folder, self.settings.selection
+        metric = "exact_match" if selection.metric == "exact_match" else "bleu"
+        embedder = Embedder.open(folder.initial_retriever)
+        best, last = BestEpoch(embedder.towers, folder.checkpoints / "best.pt", metric, selection), None
+        for entry, is_last in self._epochs(embedder):
+            best.offer(entry, is_last=is_last)
+            self.log_entry(entry)
+            last = entry.epoch
+            if not is_last and best.has_stalled(entry.epoch):
+                break
+        history = on_main_process(folder.history)
+        scores = {one.epoch: getattr(one, f"validation_{metric}") or 0 for one in history if one.stage != "retrieval"}
+        kept = self._manifest.kept_epoch = best.restore(last or max(scores))
+        if scores[kept] < scores.get(0, 0):
+            warn("Training made the hits worse on validation, so the run keeps the encoder that it started from.")
+            embedder, self._manifest.kept_epoch = Embedder.open(folder.starting_encoder), 0
+        if self._manifest.kept_epoch != last:
+            self._keys = None
+        self._save_manifest()
+        return embedder
 
     def fit(self) -> None:
-        folder, stage = self.folder, self.settings.retriever
-        self.inference.retriever = "hybrid" if stage.hybrid else "dense"
+        folder = self.folder
+        self.inference.retriever = "hybrid" if self.settings.retriever.hybrid else "dense"
         if on_main_process(folder.retriever.exists):
             return save_vectors(folder, self.train)
-        embedder = Embedder.open(folder.initial_retriever)
-        moco = MoCoLoss(embedder, self.train, stage)
-        sizes = planned_epochs(stage, len(self.train))
-        self._manifest.planned_steps = planned_steps(sizes, stage)
-        self._save_manifest()
-        if not on_main_process(folder.history_file.exists):
-            self._log_top_hits(HistoryEntry(stage="retrieval", epoch=0), RetrievalMemory(self.train))
-        loop = TrainingLoop("retriever", moco, self.settings, sizes, folder.checkpoints, {})
-        enqueue = moco.enqueue_hook(compute_dtype(self.settings.precision, get_device()))
-        keys = None
-        for _ in loop:
-            entry = loop.train(moco.examples(), enqueue)
-            entry.temperature, keys = moco.model.temperature.item(), embed_rows(self.train, embedder)
-            retriever = dense_retriever(self.train, embedder, stage.hybrid, keys)
-            self.retrieval_memory = RetrievalMemory(self.train, retriever)
-            self._log_top_hits(entry, self.retrieval_memory)
+        stages = {entry.stage for entry in on_main_process(folder.history)}
+        if "retrieval" not in stages:
+            self.log_entry(self._scored(HistoryEntry(stage="retrieval", epoch=0), None))
+        if "encoder" not in stages and folder.starting_encoder.exists():
+            self.log_entry(self._scored(HistoryEntry(stage="encoder", epoch=0), Embedder.open(folder.starting_encoder)))
+        embedder = self._trained()
         on_main_process(partial(embedder.save, folder.retriever))
-        return save_vectors(folder, self.train, keys)
+        return save_vectors(folder, self.train, self._keys)

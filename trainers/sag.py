@@ -1,5 +1,6 @@
 """Self-augmented generation: section 3 of "ISAGWR: Iterative Self-augmented Generation with Reviewer"."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from datasets import Dataset
@@ -26,6 +27,10 @@ class SagTrainer(Trainer):
             self.keep_snapshot(epoch, queue.snapshot(self.generator, self.train))
 
         self.choose_on_validation(reviewer=None)
+
+    def _later_work(self, sizes: Sequence[int]) -> tuple[float, float]:
+        # Many rows stop changing before the last round.
+        return super()._later_work(sizes)[0] * (1 + self.settings.selection.max_rounds / 3), 0
 
     def keep_snapshot(self, epoch: int, snapshot: Dataset) -> None:
         """Store a snapshot with the run, where it outlives the queue, and score it for the history."""

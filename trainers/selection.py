@@ -37,6 +37,7 @@ class Judging(NamedTuple):
     protocol: str
     passes: Passes | None
     metric: str
+    language: str | None = None
 
 
 def best_candidate(candidates: Sequence[RoundScores], metric: str = "bleu") -> RoundScores:
@@ -53,7 +54,9 @@ def choose_rounds(
     candidates, allowed = [], []
     for threshold, traced in traces.items():
         balance = 0
-        for one in score_rounds(traced, judging.references, settings.max_rounds, judging.protocol, judging.passes):
+        for one in score_rounds(
+            traced, judging.references, settings.max_rounds, judging.protocol, judging.passes, judging.language
+        ):
             one.threshold, balance = threshold, balance + (one.mended or 0) - (one.broken or 0)
             candidates.append(one)
             allowed += [one] * (balance > 0 or not one.round or settings.metric == "bleu")
@@ -81,7 +84,7 @@ def select_inference(
         for count in sorted({most, *(2**power for power in range(most.bit_length()))}):
             traces = predictor.predict(sources, [row[:count] for row in hits], InferenceConfig())
             codes = [trace.prediction for trace in traces]
-            bleu, exact_match = text_scores(codes, references, judging.protocol)
+            bleu, exact_match = text_scores(codes, references, judging.protocol, judging.language)
             picks.append(HitScores(hits=count, bleu=bleu, exact_match=exact_match))
             if judging.passes:
                 picks[-1].pass_rate = pass_rate(judging.passes(codes))
@@ -101,7 +104,7 @@ def select_inference(
     entry.hits, entry.picks, entry.reviewer = count, picks, []
     if reviews:
         outputs = [trace.rounds[0].output for trace in by_threshold[thresholds[0]]]
-        labels = [label for row in align(outputs, references).labels.to_pylist() for label in row]
+        labels = [label for row in align(outputs, references, judging.language).labels.to_pylist() for label in row]
         reviewed = predictor.review(list(map(Draft, sources, outputs)))
         probabilities = [probability for review in reviewed for probability in review.probabilities]
         entry.reviewer = [error_detection(probabilities, labels, threshold) for threshold in settings.thresholds]

@@ -16,7 +16,7 @@ from pydantic import (
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.plugins import load_plugin, plugin_names
-from sagkit.core.settings import Settings, Share
+from sagkit.core.settings import Settings, Share, flatten
 from sagkit.inference.config import MAX_HITS, MAX_ROUNDS
 from sagkit.models.device import Precision
 from sagkit.models.factory import ModelSettings
@@ -59,6 +59,7 @@ class RetrieverSettings(StageSettings):
 
     name: str = Field(default=BM25, min_length=1)
     hybrid: bool = False
+    objective: Literal["ranking", "moco"] = "ranking"
     epochs: Epochs = 3
     batch_size: PositiveInt = 32
     learning_rate: PositiveFloat = 1e-4
@@ -69,6 +70,13 @@ class RetrieverSettings(StageSettings):
     @classmethod
     def _as_text(cls, name: Any) -> Any:
         return str(name) if isinstance(name, Path) else name
+
+    @model_validator(mode="before")
+    @classmethod
+    def _implied_objective(cls, values: Any) -> Any:
+        """Only MoCo has a queue and a momentum, so setting either asks for it."""
+        is_moco = isinstance(values, Mapping) and values.keys() & {"queue_size", "momentum"}
+        return {"objective": "moco", **values} if is_moco else values
 
     @model_validator(mode="after")
     def _holds_a_batch(self) -> Self:
@@ -91,7 +99,9 @@ class RepairSettings(StageSettings):
 
 
 class SelectionSettings(Settings):
-    metric: Literal["auto", "bleu"] = "auto"
+    metric: Literal["auto", "pass_rate", "exact_match", "bleu", "loss"] = "auto"
+    keep_best: bool = True
+    patience: PositiveInt | None = None
     timeout: float = Field(default=3, gt=0, le=3600)
     max_hits: int = Field(default=8, ge=1, le=MAX_HITS)
     max_rounds: int = Field(default=3, ge=1, le=MAX_ROUNDS)
@@ -121,6 +131,12 @@ class RunSettings(Settings):
     repair: RepairSettings = RepairSettings()
     retriever: RetrieverSettings = RetrieverSettings()
     selection: SelectionSettings = SelectionSettings()
+
+
+def as_begun(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """For settings that a run's release did not have, the values with which it goes on as it began."""
+    earlier = {"selection.metric": "bleu", "selection.keep_best": False, "retriever.objective": "moco"}
+    return {key: value for key, value in earlier.items() if key not in flatten(stored)}
 
 
 def checked_settings(kind: type[RunSettings], values: Mapping[str, Any]) -> RunSettings:

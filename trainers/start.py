@@ -12,7 +12,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.processes import rank_and_world_size
 from sagkit.core.progress import note
 from sagkit.core.records import Json
-from sagkit.core.settings import flatten
+from sagkit.core.settings import flatten, with_overrides
 from sagkit.core.storage import new_folder
 from sagkit.data.folder import save_data
 from sagkit.data.overlap import warn_of_leaks
@@ -26,8 +26,9 @@ from sagkit.runs.folder import RunFolder
 from sagkit.runs.manifest import DataSummary, ModelName, RunManifest
 from sagkit.trainers.base import Trainer
 from sagkit.trainers.given_drafts import given_drafts
+from sagkit.trainers.lineage import inheritance
 from sagkit.trainers.method import BaseTrainer
-from sagkit.trainers.settings import RunSettings, checked_settings
+from sagkit.trainers.settings import RunSettings, as_begun, checked_settings
 from sagkit.transforms.pipeline import Pipeline
 
 # These change how a run is kept or how much memory it takes, and not its result.
@@ -93,12 +94,14 @@ def create_run(
         new = RunFolder(partial)
         parameters = kind.save_initial_models(new, settings, data["train"])
         save_data(data, new.data)
+        inherited = inheritance(settings.model.name, _public_name(settings.model.name), data)
+        inherited.save_rows(new)
         if drafts:
             pq.write_table(drafts, new.given_drafts)
         manifest = RunManifest(
             method=method,
             settings=settings.model_dump(mode="json"),
-            base_model=_public_name(settings.model.name),
+            base_model=inherited.base_model,
             base_reviewer=_public_name(settings.reviewer.model) if settings.reviewer.model else None,
             base_retriever=_public_name(settings.retriever.name) if new.retriever.exists() else None,
             parameters=parameters,
@@ -107,6 +110,8 @@ def create_run(
             ),
             environment=environment,
         )
+        if inherited.lineage:
+            manifest.lineage = inherited.lineage
         new.save_manifest(manifest)
     note(
         f"Training {method} in {folder.path}: {settings.model.name} ({parameters / 1e6:.1f}M "
@@ -115,12 +120,20 @@ def create_run(
     )
 
 
+def advice_to_go_on(folder: RunFolder) -> str:
+    """For a run that has finished."""
+    manifest, command = folder.manifest(), folder.more_command()
+    if "scores" not in manifest.model_fields_set or manifest.method == "retriever":
+        return ""
+    return f"To train it further: `{command} --set generator.epochs=N`, with --data if you have new rows."
+
+
 def check_resumable(
     folder: RunFolder, method: str, settings: RunSettings, data: DatasetDict | None, steps: Pipeline | None
 ) -> None:
     """Refuse to continue a run with another method, other settings or other data."""
     manifest = folder.manifest()
-    stored = checked_settings(type(settings), manifest.settings)
+    stored = checked_settings(type(settings), with_overrides(manifest.settings, as_begun(manifest.settings)))
     before = flatten(stored.model_dump(mode="json")) | {"the method": manifest.method}
     now = flatten(settings.model_dump(mode="json")) | {"the method": method}
     changes = [
@@ -135,5 +148,5 @@ def check_resumable(
     if changes:
         raise SagkitError(
             f"Cannot resume {folder.path}: {'; '.join(changes)}. To continue it as it began, run "
-            f"`{folder.resume_command()}`; for a new run, choose another -o."
+            f"`{folder.resume_command()}`; for a new run, choose another -o. {advice_to_go_on(folder)}".rstrip()
         )

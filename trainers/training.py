@@ -20,11 +20,12 @@ from sagkit.data.synthetic import DEMO
 from sagkit.models.device import get_device
 from sagkit.models.factory import SCRATCH
 from sagkit.runs.folder import RunFolder
-from sagkit.runs.run import Run
+from sagkit.runs.run import Run, load_run
+from sagkit.trainers.lineage import continued_recipe
 from sagkit.trainers.method import BaseTrainer
 from sagkit.trainers.recipe import Recipe, read_recipe
-from sagkit.trainers.settings import RunSettings, checked_settings
-from sagkit.trainers.start import check_resumable, create_run
+from sagkit.trainers.settings import RunSettings, as_begun, checked_settings
+from sagkit.trainers.start import advice_to_go_on, check_resumable, create_run
 from sagkit.trainers.tracking import check_trackers
 from sagkit.transforms.pipeline import Pipeline
 
@@ -93,6 +94,7 @@ def train(
     settings: Mapping[str, Any] | None = None,
     output: str | Path | None = None,
     resume: bool = False,
+    continue_from: str | Path | None = None,
     from_folder: str | Path | None = None,
     targets: str | Path | None = None,
     source_column: str = "source",
@@ -100,12 +102,14 @@ def train(
     group_column: str | None = None,
     source_template: str | None = None,
     quoting: str | None = None,
+    language: str | None = None,
 ) -> Run:
     """Train `method` into the run folder `output`. With no arguments, this is the demo.
 
     `settings`, such as `{"generator.epochs": 3}`, are laid over the recipe and its steps. `data` and the last
-    seven arguments go to `load_data`. To `resume`, `method` and `output` are enough; anything else that is
-    given must agree with the run.
+    eight arguments go to `load_data`. To `resume`, `method` and `output` are enough; anything else that is
+    given must agree with the run. A new run may `continue_from` a finished one, with its generator, its settings and,
+    unless there is other `data`, its rows.
     """
     kind: type[BaseTrainer] = load_plugin("trainer", method)
     get_device()  # Joins the launcher's other processes.
@@ -113,17 +117,26 @@ def train(
     folder, resuming = RunFolder(path), on_main_process(lambda: _has_run(path, resume))
 
     overrides = with_names(settings, model, retriever)
+    parent = None if continue_from is None else load_run(continue_from)
+    if parent and (recipe or "model.name" in overrides):
+        raise SagkitError("--continue takes its model and settings from that run. Leave out --model and --recipe.")
+    if resuming:
+        overrides = as_begun(folder.manifest().settings) | overrides
     if resuming and recipe is None:
         plan = Recipe(folder.manifest().settings)
+    elif parent:
+        plan = continued_recipe(parent, overrides, has_new_data=data is not None)
     else:
         plan = choose_recipe(kind, recipe, data, overrides)
     resolved, steps = resolve_settings(kind, plan, overrides)
 
     def loaded(given: Data | None) -> DatasetDict:
+        if given is None and parent:
+            return parent.rows.with_held_out()
         if given is None:
             raise SagkitError(f"The recipe {recipe} names no data. Add --data.")
         columns: dict[str, Any] = {"source_column": source_column, "target_column": target_column}
-        columns |= {"source_template": source_template, "quoting": quoting}
+        columns |= {"source_template": source_template, "quoting": quoting, "language": language}
         return load_data(given, from_folder=from_folder, targets=targets, group_column=group_column, **columns)
 
     if resuming:
@@ -138,7 +151,7 @@ def train(
     with ExitStack() as stack:
         on_main_process(lambda: stack.enter_context(folder.locked()))
         if "scores" in folder.manifest().model_fields_set:
-            note(f"{path} has already finished.")
+            note(f"{path} has already finished. {advice_to_go_on(folder)}".rstrip())
         else:
             try:
                 trainer = kind(folder, resolved)

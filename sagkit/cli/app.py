@@ -16,7 +16,9 @@ from sagkit.cli.evaluate import evaluate
 from sagkit.cli.experiment import experiment
 from sagkit.cli.export import export
 from sagkit.cli.generate import generate
+from sagkit.cli.help import Command
 from sagkit.cli.push import push
+from sagkit.cli.recipes import recipes, settings
 from sagkit.cli.report import report
 from sagkit.cli.score import score
 from sagkit.cli.train import train
@@ -40,8 +42,10 @@ for command in (
     export,
     crawl,
     push,
+    recipes,
+    settings,
 ):
-    app.command()(command)
+    app.command(cls=Command)(command)
 app.add_typer(data_app, name="data")
 
 

@@ -40,6 +40,7 @@ def augment(
         str | None,
         typer.Option("--model", metavar="MODEL", help="For sag: a run, a checkpoint, or a name at --server."),
     ] = None,
+    language: options.DataLanguage = None,
     retriever: options.Retriever = None,
     assignments: options.Assignments = None,
     repo_id: push.Push = None,
@@ -79,7 +80,7 @@ def augment(
     require_free(output)
     if save_pipeline is not None:
         require_new_file(save_pipeline)
-    loaded = cache(partial(sagkit.load_data, data, **reading))
+    loaded = cache(partial(sagkit.load_data, data, language=language, **reading))
     push.check_early(repo_id, "dataset", terms, loaded)
     if keys or any(str(getattr(step, "retriever", "bm25")).lower() != "bm25" for step in pipeline.transforms):
         keep_freed_memory()

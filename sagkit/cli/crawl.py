@@ -10,12 +10,15 @@ import sagkit
 from sagkit.cli import options
 from sagkit.cli.data_display import show_saved, show_token_lengths
 from sagkit.cli.options import option
-from sagkit.languages.table import LANGUAGE_NAMES
 
 _SETTINGS = {
     "contests": option(str | None, None, "Ids and ranges. [default: abc150-abc233]", metavar="LIST"),
     "pairs": option(
-        list[str] | None, None, f"Two of {LANGUAGE_NAMES}; repeatable. [default: cpp:python]", "--pair", metavar="A:B"
+        list[str] | None,
+        None,
+        "Two of python, java, csharp and cpp; repeatable. [default: cpp:python]",
+        "--pair",
+        metavar="A:B",
     ),
     "codenet": option(Path | None, None, "Read Project CodeNet's folder or archive, not the site.", metavar="PATH"),
     "permission": option(str | None, None, "State that you have AtCoder's consent to crawl.", metavar="TEXT"),

@@ -8,6 +8,7 @@ import typer
 import sagkit
 from sagkit.cli import options
 from sagkit.cli.data_display import show_audit, show_catalogue, show_description, show_saved
+from sagkit.cli.help import Command
 from sagkit.core.storage import require_free
 from sagkit.languages.table import LANGUAGE_NAMES
 
@@ -20,7 +21,7 @@ Size = Annotated[
 Limit = Annotated[int, typer.Option(metavar="N", help="With --tokenizer: count the texts that this limit would cut.")]
 
 
-@data_app.command("list")
+@data_app.command("list", cls=Command)
 def list_(as_json: options.AsJson = False) -> None:
     """List the catalogue."""
     entries = sagkit.list_data()
@@ -30,19 +31,24 @@ def list_(as_json: options.AsJson = False) -> None:
         show_catalogue(entries)
 
 
-@data_app.command()
+@data_app.command(cls=Command)
 @options.reads_data
 def get(
-    data: options.DataArgument, output: options.DataOutput, as_json: options.AsJson = False, *, reading: options.Reading
+    data: options.DataArgument,
+    output: options.DataOutput,
+    language: options.DataLanguage = None,
+    as_json: options.AsJson = False,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Save a catalogue entry, or any other data, as a dataset folder."""
     require_free(output)
-    loaded = sagkit.load_data(data, **reading)
+    loaded = sagkit.load_data(data, language=language, **reading)
     sagkit.save_data(loaded, output)
     show_saved(loaded, output, as_json)
 
 
-@data_app.command()
+@data_app.command(cls=Command)
 @options.reads_data
 def show(
     data: options.DataArgument,
@@ -60,7 +66,7 @@ def show(
         show_description(description)
 
 
-@data_app.command()
+@data_app.command(cls=Command)
 @options.reads_data
 def split(
     data: options.DataArgument,
@@ -68,18 +74,21 @@ def split(
     validation: Size = None,
     test: Size = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Which groups are held out.")] = 0,
+    language: options.DataLanguage = None,
     as_json: options.AsJson = False,
     *,
     reading: options.Reading,
 ) -> None:
     """Make the missing validation and test splits from whole groups of train."""
     require_free(output)
-    result = sagkit.split_data(sagkit.load_data(data, **reading), validation=validation, test=test, seed=seed)
+    result = sagkit.split_data(
+        sagkit.load_data(data, language=language, **reading), validation=validation, test=test, seed=seed
+    )
     sagkit.save_data(result, output)
     show_saved(result, output, as_json)
 
 
-@data_app.command()
+@data_app.command(cls=Command)
 @options.reads_data
 def audit(
     data: options.DataArgument,

@@ -60,8 +60,10 @@ def show_trace(trace: "Trace") -> None:
 
 def _show_example(run: "Run") -> None:
     rows = run.folder.stored_predictions("test")
-    mended = [trace for _, right, trace in rows if trace.rounds[0].output not in right and trace.prediction in right]
-    broken = sum(trace.rounds[0].output in right and trace.prediction not in right for _, right, trace in rows)
+    mended = [
+        trace for _, right, trace, *_ in rows if trace.rounds[0].output not in right and trace.prediction in right
+    ]
+    broken = sum(trace.rounds[0].output in right and trace.prediction not in right for _, right, trace, *_ in rows)
     masked = [row.trace for row in rows if any(one.mask_spans for one in row.trace.rounds)]
     which = "that it mended" if mended else "with a mask" if masked else "of all"
     print(f"On the synthetic test rows, refinement mended {len(mended)} and broke {broken}. The first row {which}:\n")

@@ -15,6 +15,7 @@ def experiment(
     name: Annotated[str, typer.Argument(metavar="EXPERIMENT", help="A shipped experiment's name, or a TOML file.")],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder for its runs.")],
     data: Annotated[str | None, typer.Option("--data", metavar="DATA", help=options.DATA_HELP)] = None,
+    language: options.DataLanguage = None,
     model: options.Model = None,
     retriever: options.Retriever = None,
     recipe: options.Recipe = None,
@@ -34,7 +35,15 @@ def experiment(
 
     keep_freed_memory()
     result = run_experiment.typed(
-        name, output, data, model=model, retriever=retriever, recipe=recipe, settings=settings, **reading
+        name,
+        output,
+        data,
+        model=model,
+        retriever=retriever,
+        recipe=recipe,
+        settings=settings,
+        language=language,
+        **reading,
     )
     if rank_and_world_size()[0] == 0:
         show_comparison(result, "json" if as_json else form)

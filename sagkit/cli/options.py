@@ -50,9 +50,12 @@ Hits = Annotated[
     int | None,
     typer.Option(metavar="N", help="Pick among the drafts from N hits, not the number that validation chose."),
 ]
+DataLanguage = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The answers' language, or SOURCE:TARGET for a translation.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-Command = Callable[..., None]
+Command = Callable[..., Any]
 Reading = dict[str, Any]
 _READING = {
     "from_folder": (FromFolder, None),
@@ -78,9 +81,9 @@ def option_group(argument: str, group: Mapping[str, tuple[Any, Any]]) -> Callabl
 
     def decorate(command: Command) -> Command:
         @wraps(command)
-        def wrapper(**arguments: Any) -> None:
+        def wrapper(**arguments: Any) -> Any:
             given = {name: arguments.pop(name) for name in group}
-            command(
+            return command(
                 **arguments, **{argument: {name: value for name, value in given.items() if value != group[name][1]}}
             )
 

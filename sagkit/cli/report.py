@@ -9,7 +9,9 @@ from sagkit.core.progress import printable
 
 
 def report(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Run folders, or their Hub ids.")],
+    runs: Annotated[
+        list[str], typer.Argument(metavar="RUN...", help="Run folders or Hub ids, or an experiment's folder.")
+    ],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE.html", help="The page to write.")],
     examples: Annotated[int, typer.Option(metavar="N", help="Rows to show from each run; 0 for none.")] = 9,
     predictions: Annotated[

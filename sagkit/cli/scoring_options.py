@@ -44,7 +44,7 @@ _METRICS = {
         "strict, conala, codexglue, skcoder or mariancg. [default: the data's, or conala]",
         metavar="NAME",
     ),
-    "language": option(str | None, None, f"{LANGUAGE_NAMES}: adds CodeBLEU.", metavar="NAME"),
+    "language": option(str | None, None, f"{LANGUAGE_NAMES}. The first four add CodeBLEU.", metavar="NAME"),
     "unadjusted": option(bool, False, "Also give CodeBLEU as the codebleu package has it.", "--unadjusted"),
     "resamples": option(int, 1000, "Bootstrap samples, and trials of the paired test.", metavar="N"),
     "seed": option(int, 0, "For the resampling, and any sampling.", metavar="N"),

@@ -18,6 +18,7 @@ def train(
         str, typer.Argument(metavar="METHOD", help="isagwr, sag, rag, seq2seq, mariancg, retriever, or a plugin.")
     ],
     data: Annotated[str | None, typer.Option("--data", metavar="DATA", help=options.DATA_HELP)] = None,
+    language: options.DataLanguage = None,
     model: options.Model = None,
     retriever: options.Retriever = None,
     recipe: options.Recipe = None,
@@ -26,12 +27,15 @@ def train(
         Path | None, typer.Option("-o", "--output", metavar="RUN", help="The run folder. [default: runs/METHOD]")
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in the output folder.")] = False,
+    continue_from: Annotated[
+        str | None, typer.Option("--continue", metavar="RUN", help="Train a finished run further, as a new run.")
+    ] = None,
     repo_id: push.Push = None,
     as_json: options.AsJson = False,
     *,
     terms: push.PushOptions,
     reading: options.Reading,
-) -> None:
+) -> dict[str, str] | None:
     """Train a model. With no --data or --recipe, this is a demo on a synthetic task."""
     from sagkit.core.errors import SagkitError
     from sagkit.core.settings import parse_assignments
@@ -55,12 +59,15 @@ def train(
         settings=settings,
         output=output,
         resume=resume,
+        language=language,
+        continue_from=continue_from,
         **reading,
     )
     if rank_and_world_size()[0] > 0:
-        return
+        return None
     if as_json:
         print(json.dumps({"run": str(run.path), **run.manifest}, indent=2))
     else:
         show_run(run)
     push.push_result(run.path, repo_id, terms)
+    return {"output": str(run.path)}

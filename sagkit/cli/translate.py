@@ -42,6 +42,8 @@ def _summary(result: "Translation") -> Iterator[str]:
     yield f"\n{len(result.files):,} file(s){reused}: " + ", ".join(f"{count:,} {name}" for name, count in counts) + "."
     if others:
         yield f"{others:,} import(s), declaration(s) and heading(s) are left as comments marked `sagkit:`."
+    if not result.ran:
+        yield "Nothing was run. Add --verify to compare each function with its source."
     if result.skipped:
         yield f"{len(result.skipped):,} file(s) are not {result.source_language}, and were skipped."
 
@@ -84,11 +86,9 @@ def translate(
             for name in () if output else filter(None, (file.output for file in result.files)):
                 print((folder / name).read_text("utf-8"), end="", flush=True)
             show("\n".join(_summary(result)))
-            if output:
-                show(
-                    f"Next: open {output / 'sagkit.html'}" + ("." if verify else ", or add --verify to run both sides.")
-                )
     counts = result.counts
     is_bad = counts["differs"] + counts["does not compile"] + counts["not translated"]
     if fail_on != "never" and (is_bad or (fail_on == "unverified" and counts["unverified"])):
+        if output and not as_json:
+            note(f"Next: open {output / 'sagkit.html'}, and read the least trusted functions first")
         raise typer.Exit(UNTRUSTED)

@@ -34,6 +34,11 @@ def warn(message: str) -> None:
     note(f"warning: {message}")
 
 
+def duration(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    return f"{seconds:.0f} s" if seconds < 90 else f"{minutes} min" if minutes < 90 else f"{minutes / 60:.1f} h"
+
+
 @contextmanager
 def progress(description: str, total: int, done: int = 0) -> Iterator[Advance]:
     """A bar on a terminal; in a log, a line every half minute."""

@@ -13,7 +13,7 @@ from uuid import uuid4
 
 from sagkit.core.errors import SagkitError, reason
 
-MANIFEST = "sagkit.json"
+MANIFEST, COMPARISON = "sagkit.json", "comparison.json"
 FORMAT_VERSIONS = {"dataset": 1, "run": 1, "queue": 1, "crawl": 1, "experiment": 1, "translation": 1}
 _PARTIAL = ".sagkit-partial-"
 

@@ -12,7 +12,8 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
 from sagkit.core.storage import MANIFEST, parse_stamped
 from sagkit.data.catalogue import catalogue, load_entry
-from sagkit.data.columns import Columns, RawRow
+from sagkit.data.columns import Columns, RawRow, folded
+from sagkit.data.databases import DATABASE_COLUMNS
 from sagkit.data.files import read_records
 from sagkit.data.folder import open_folder
 from sagkit.data.hub import HUB_ID, fetch_hub_dataset
@@ -22,6 +23,7 @@ from sagkit.data.record import record_of, with_record
 from sagkit.data.rows import build_data, column, table_of
 from sagkit.data.synthetic import DEMO, demo_data
 from sagkit.data.text import SUFFIXES, format_of
+from sagkit.languages.table import checked_languages
 
 Data: TypeAlias = str | Path | Dataset | DatasetDict
 _FLAGS = {"template": "source-template", "quoting": "quoting"}
@@ -133,6 +135,7 @@ def load_data(
     group_column: str | None = None,
     source_template: str | None = None,
     quoting: str | None = None,
+    language: str | None = None,
 ) -> DatasetDict:
     """Rows in sagkit's schema, from a catalogue name, a file, a folder, a Hub id or a `datasets` object.
 
@@ -140,8 +143,15 @@ def load_data(
     of a download. A catalogue name wins over a folder of that name: write `./conala` for the folder.
     With `targets`, `data` holds only the sources: they are two aligned text files, or two folders of programs.
     `source_template` makes the source from several columns, as in "{title}: {body}". `quoting` is "csv" or "none".
+    `language` is the answers', or a pair such as "java:csharp", and is recorded with the data.
     """
+    languages = checked_languages(language) if language else {}
     columns = Columns(source_column, target_column, group_column, source_template, quoting)
+    loaded = _loaded(data, columns, from_folder, targets)
+    return with_record(loaded, languages) if languages else loaded
+
+
+def _loaded(data: Data, columns: Columns, from_folder: str | Path | None, targets: str | Path | None) -> DatasetDict:
     is_entry = isinstance(data, str) and data in catalogue()
     if from_folder is not None and not is_entry:
         raise SagkitError(f"--from goes with a catalogue name: {', '.join(catalogue())}.")
@@ -163,6 +173,9 @@ def load_data(
         loaded = _from_path(path, columns)
         if columns != Columns() or not (path / MANIFEST).is_file():
             loaded = _read_from(loaded, path.resolve().name, columns)
+        has_databases = any(set(DATABASE_COLUMNS) & set(map(folded, rows.column_names)) for rows in loaded.values())
+        if has_databases and not Path(record_of(loaded).get("database_folder", "")).is_absolute():
+            loaded = with_record(loaded, {"database_folder": str((path if path.is_dir() else path.parent).resolve())})
     elif isinstance(data, Path):
         raise SagkitError(f"There is no file or folder {data}.")
     else:

@@ -17,6 +17,7 @@ from pydantic import Field
 from rapidfuzz.distance import Indel
 from rapidfuzz.process import cpdist
 
+from sagkit.languages.own_tokens import own_tokens
 from sagkit.languages.tokens import lexical_tokens
 
 Numbers = NDArray[np.int64]
@@ -62,13 +63,16 @@ def _signatures(sequences: Sequence["array[int]"], token_hashes: NDArray[np.uint
 
 
 class MinHashedTexts:
-    """One text for each row, such as all the targets. Case, spacing and the kind of quote mark are ignored."""
+    """One text for each row, such as all the targets. Case, spacing and the kind of quote mark are ignored.
 
-    def __init__(self, texts: Sequence[str]) -> None:
+    In a `language` that has its own tokens, those are compared.
+    """
+
+    def __init__(self, texts: Sequence[str], language: str | None = None) -> None:
         vocabulary, distinct = _Numbering({"": 0}), _Numbering()
         classes = {}
         for text in dict.fromkeys(texts):
-            tokens = lexical_tokens(text.casefold().replace('"', "'"))
+            tokens = own_tokens(text, language) if language else lexical_tokens(text.casefold().replace('"', "'"))
             classes[text] = distinct[array("I", map(vocabulary.__getitem__, tokens)).tobytes()]
         # Rows of one class have the same tokens.
         self.classes = np.array([classes[text] for text in texts], np.int64)

@@ -10,7 +10,10 @@ from datasets import DatasetDict
 from sagkit.core.progress import warn
 from sagkit.core.records import Record
 from sagkit.data.minhash import MinHashedTexts, Numbers, class_ids, near_pairs, representatives
+from sagkit.data.record import record_of
 from sagkit.data.rows import column
+from sagkit.languages.own_tokens import program_key
+from sagkit.languages.table import own_tokens_of
 
 Part = Literal["pair", "target", "source", "group"]
 
@@ -47,6 +50,7 @@ class SplitComparison:
     def __init__(self, data: DatasetDict) -> None:
         self._texts: dict[str, list[str]] = {"source": [], "target": [], "group": []}
         self._owners: list[int] = []
+        self._languages = {side: own_tokens_of(record_of(data)[f"{side}_language"]) for side in ("source", "target")}
         self._places: dict[str, range] = {}
         for split, rows in data.items():
             start = len(self._owners)
@@ -64,19 +68,22 @@ class SplitComparison:
 
     @cached_property
     def _source(self) -> MinHashedTexts:
-        return MinHashedTexts(self._texts["source"])
+        return MinHashedTexts(self._texts["source"], self._languages["source"])
 
     @cached_property
     def _target(self) -> MinHashedTexts:
-        return MinHashedTexts(self._texts["target"])
+        return MinHashedTexts(self._texts["target"], self._languages["target"])
 
     def _sides(self, part: Part) -> list[MinHashedTexts]:
         return [getattr(self, f"_{name}") for name in _columns(part)]
 
     def _keys(self, part: Part, split: str) -> dict[int, tuple[str, ...]]:
         places = self._places[split]
-        keys = zip(*(self._texts[name][places.start : places.stop] for name in _columns(part)), strict=True)
-        return dict(zip(places, keys, strict=True))
+        sides = []
+        for name in _columns(part):
+            texts, own = self._texts[name][places.start : places.stop], self._languages.get(name)
+            sides.append([text and "\0".join(program_key(text, own)) for text in texts] if own else texts)
+        return dict(zip(places, zip(*sides, strict=True), strict=True))
 
     def _filled(self, part: Part, split: str) -> dict[int, tuple[str, ...]]:
         return {place: key for place, key in self._keys(part, split).items() if all(key)}

@@ -152,7 +152,7 @@ def plain_rows(
         columns = replace(columns, source="templated source", template=None)
         splits = {s: [_with(row, **{columns.source: _filled(template, row)}) for row in r] for s, r in splits.items()}
     elif columns.source == "source" and columns.target in ("target", None) and "source" not in names:
-        if {"prompt", "canonical_solution", "test", "entry_point"} <= names:
+        if {"prompt", "canonical_solution", "test"} <= names:
             splits = {split: humaneval_rows(rows) for split, rows in splits.items()}
         elif KNOWN_PAIRS[-1][0] in names:
             columns = replace(columns, source=KNOWN_PAIRS[-1][0], target=columns.target and KNOWN_PAIRS[-1][1])

@@ -1,5 +1,6 @@
-"""A verdict on one program: from stdin and stdout tests, or from Python assertions."""
+"""A verdict on one program: from stdin and stdout tests, from assertions, or from a query's results."""
 
+import json
 import math
 import os
 import re
@@ -12,8 +13,10 @@ from typing import Self, TypeVar
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import progress
+from sagkit.execution.failures import error_line, line_in, run_failure
 from sagkit.execution.fork_server import ForkServer
 from sagkit.execution.process import ProcessResult
+from sagkit.execution.queries import QueryJudge
 from sagkit.execution.tests import NUMBER, Tests
 from sagkit.execution.toolchain import Program, Toolchain, build_folder
 from sagkit.execution.verdicts import VERDICTS, Verdict
@@ -40,31 +43,12 @@ def same_output(got: str, expected: str, tolerance: float, *, integers_too: bool
     return len(words) == len(wanted) and all(a == b or close(a, b) for a, b in zip(words, wanted, strict=True))
 
 
-def _error_line(text: str) -> str:
-    lines = [line.strip() for line in text[:2000].splitlines() + text[-2000:].splitlines() if line.strip()]
-    errors = (line for line in lines if re.search(r"(rror|xception)\b", line))
-    return next(errors, lines[-1] if lines else "")[:200]
-
-
-def _line_in(text: str) -> int | None:
-    """The last line of the program that a compiler's message or a traceback names."""
-    lines = re.findall(r'(?:main\.py", line |\w\.(?:cpp|java):|\w\.cs\()(\d{1,9})', text)
-    return int(lines[-1]) if lines else None
-
-
 def compile_failure(program: Program) -> Verdict | None:
     ended = program.compiled
     if not (ended.status or ended.over):
         return None
-    detail = f"over the {ended.over} limit" if ended.over else _error_line(ended.stderr)
-    return Verdict("compile_error", detail, at_line=_line_in(detail))
-
-
-def run_failure(ended: ProcessResult) -> Verdict | None:
-    if ended.over:
-        return Verdict("timeout" if ended.over == "time" else "runtime_error", f"over the {ended.over} limit")
-    detail = _error_line(ended.stderr) or f"exit {ended.status}"
-    return Verdict("runtime_error", detail, at_line=_line_in(ended.stderr[-2000:])) if ended.status else None
+    detail = f"over the {ended.over} limit" if ended.over else error_line(ended.stderr)
+    return Verdict("compile_error", detail, at_line=line_in(detail))
 
 
 def new_nonce() -> str:
@@ -76,7 +60,7 @@ def reported_verdict(ended: ProcessResult, mark: str) -> Verdict:
     match = re.match(r"(\w+)(?:@(\d+):(\d+))? ?(.*)", ended.stdout.partition(f"\n{mark} ")[2])
     if match is None or match[1] not in (*VERDICTS, "bad_test") or ended.over:
         return run_failure(ended) or Verdict("runtime_error", "it exited before the tests ended")
-    detail = "" if match[1] == "passed" else match[4] or _error_line(ended.stderr)
+    detail = "" if match[1] == "passed" else match[4] or error_line(ended.stderr)
     return Verdict(match[1], detail, int(match[2] or 0) or None, int(match[3] or 0) or None)
 
 
@@ -103,6 +87,7 @@ class Judge:
 
     def __init__(self, toolchain: Toolchain) -> None:
         self._toolchain = toolchain
+        self._queries = QueryJudge(toolchain)
         self._idle: list[ForkServer] = []
 
     def __enter__(self) -> Self:
@@ -113,15 +98,24 @@ class Judge:
             self._idle.pop().close()
 
     def __call__(self, code: str, tests: Tests) -> Verdict:
+        nonce = new_nonce()
+        if tests.database:
+            return self._queries(code, tests)
         if self._toolchain.language != "python":
             with build_folder() as folder:
                 program = Program(self._toolchain, folder, code)
-                return compile_failure(program) or self._compare(program.run, tests, new_nonce())
-        nonce = new_nonce()
+                verdict = compile_failure(program) or self._compare(program.run, tests, nonce)
+                if verdict.verdict != "passed" or not tests.assertions:
+                    return verdict
+                return self._reported(program.run_assertions(json.dumps([nonce, tests.assertions])), nonce, tests)
         verdict = self._compare(lambda stdin: self._fork(code, stdin, nonce), tests, nonce)
         if verdict.verdict != "passed" or not tests.assertions:
             return verdict
-        verdict = reported_verdict(self._fork(code, "", nonce, tests.assertions), nonce)
+        return self._reported(self._fork(code, "", nonce, tests.assertions), nonce, tests)
+
+    @staticmethod
+    def _reported(ended: ProcessResult, nonce: str, tests: Tests) -> Verdict:
+        verdict = reported_verdict(ended, nonce)
         if verdict.verdict == "bad_test":
             raise SagkitError(f"{tests.place}: one of its tests is not a test: {verdict.detail}")
         return replace(verdict, at_test=verdict.at_test and len(tests.streams) + verdict.at_test)

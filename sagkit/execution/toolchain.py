@@ -51,7 +51,7 @@ class Toolchain:
             raise SagkitError("Programs cannot be run on Windows. Use WSL.")
         if not settings.unsafe_no_sandbox:
             require_sandbox()
-        self._tools = {"python": Path(sys.executable).resolve()} if language == "python" else {}
+        self._tools = {"python": Path(sys.executable).resolve()} if not self.commands.tools else {}
         for name, package in self.commands.tools.items():
             if (path := shutil.which(name)) is None:
                 raise SagkitError(f"Running {language} needs {name}. On Debian or Ubuntu: apt install {package}")
@@ -59,7 +59,7 @@ class Toolchain:
         self._readable = {folder: folder for tool in self._tools.values() for folder in _tool_folders(tool)}
         self._hidden: list[Path] = []
         self._packages = {path: _PACKAGES / path.name for path in library_paths(settings) if language == "python"}
-        if language == "python":
+        if not self.commands.tools:
             self._readable |= {folder: folder for folder in _tool_folders(Path(sys.base_prefix, "bin", "python"))}
             installed = Path(sysconfig.get_path("purelib", vars={"base": sys.base_prefix}))
             self._hidden = [installed] if installed.exists() and self._readable else []
@@ -83,7 +83,7 @@ class Toolchain:
                 )
             told = self.call(self.commands.version, folder, {}, "", _COMPILING)
         number = re.search(r"\d[\d.]*", told.stdout + told.stderr)
-        return f"{next(iter(self._tools))}-{number[0] if number else 'unknown'}"
+        return f"{'sqlite' if self.language == 'sql' else next(iter(self._tools))}-{number[0] if number else 'unknown'}"
 
     def has_library(self, name: str) -> bool:
         """Whether a Python program can import `name`."""
@@ -170,8 +170,17 @@ class Program:
         file, main = (toolchain.commands.file, "") if toolchain.commands.file else entry_point(code)
         (folder / file).write_text(code, encoding="utf-8")
         (folder / file).chmod(0o644)
+        if runner := toolchain.commands.runner:
+            shutil.copyfile(Path(__file__).with_name(runner), folder / runner)
+            (folder / runner).chmod(0o644)
         self._names = {"file": "{build}/" + file, "main": main, "classes": "{build}", **names}
-        self.compiled = toolchain.compile([*toolchain.commands.compile, *options], folder, self._names, shared)
+        self.compiled = ProcessResult(0, "", "", None)
+        if toolchain.commands.compile:
+            self.compiled = toolchain.compile([*toolchain.commands.compile, *options], folder, self._names, shared)
+
+    def run_assertions(self, stdin: str) -> ProcessResult:
+        toolchain = self._toolchain
+        return toolchain.call(toolchain.commands.asserting, self._folder, self._names, stdin, toolchain.limits())
 
     def run(self, stdin: str, *, before: Sequence[str] = (), seconds: float | None = None) -> ProcessResult:
         """`before` goes in front of the command."""

@@ -14,7 +14,6 @@ from sagkit.inference.cache import Cache
 from sagkit.inference.calibration import Signals
 from sagkit.languages.faults import static_faults
 from sagkit.languages.masks import Span
-from sagkit.reviewers.evidence import evidence_of
 from sagkit.reviewers.repair import RepairReviewer
 
 _LEAST_DOUBT, _MOST_SPANS = 0.2, 3
@@ -41,7 +40,7 @@ def signals_of(
     for (prompt, code), reading in zip(answers, cache.get(Reading, answers, partial(read, generator)), strict=True):
         own, reviewed, doubts = float(reading.log_probabilities.sum()), None, -reading.log_probabilities.expm1()
         if reviewer:
-            [(reviewed, errors, _)] = reviewer.review([evidence_of(prompt.source, code, reading, language, None)])
+            [(reviewed, errors, _)] = reviewer.review([reviewer.evidence(prompt.source, code, reading, language)])
             doubts = errors.exp()
         spans = _doubtful(code, reading, doubts, (own if reviewed is None else reviewed) < math.log(0.5))
         signals.append(Signals(own, reviewed, bool(static_faults(code, language)), spans))

@@ -14,7 +14,9 @@ from sagkit.inference.candidates import Candidate, Search
 from sagkit.inference.feedback import RowTests
 from sagkit.languages.edits import closest, nearest_passing
 from sagkit.languages.faults import static_faults
+from sagkit.languages.lexers import same_tokens
 from sagkit.languages.syntax import same_python
+from sagkit.languages.table import own_tokens_of
 from sagkit.models.batches import IGNORE_INDEX
 from sagkit.reviewers.repair import ERROR
 
@@ -61,9 +63,12 @@ class ErrorLabeller(NamedTuple):
     tests: RowTests | None
 
     def _is_reference(self, row: int, code: str) -> bool:
-        is_python = self.language == "python"
+        is_python, own = self.language == "python", own_tokens_of(self.language)
         return any(
-            code.strip() == one.strip() or (is_python and same_python(code, one)) for one in self.references[row]
+            code.strip() == one.strip()
+            or (own and same_tokens(code, one, own))
+            or (is_python and same_python(code, one))
+            for one in self.references[row]
         )
 
     def _nearest(self, passes: Callable[[int, str], bool], job: _Job) -> _Nearest:

@@ -7,9 +7,8 @@ from typing import NamedTuple, Protocol, Self, TypeVar
 from sagkit.core.errors import SagkitError
 from sagkit.core.processes import on_main_process
 from sagkit.execution.judge import Judge, in_parallel
-from sagkit.execution.python_tests import last_function
 from sagkit.execution.settings import Execution
-from sagkit.execution.tests import Tests, read_tests
+from sagkit.execution.tests import Tests
 from sagkit.execution.toolchain import Toolchain
 from sagkit.execution.verdicts import Verdict
 from sagkit.inference.cache import Cache
@@ -67,10 +66,7 @@ class RowTests:
             raise SagkitError(f"Running tests needs the answers' language. Add --language: {LANGUAGE_NAMES}.")
         self._rows, self._toolchain, self._tests = rows, Toolchain(language, settings), []
         for row in rows:
-            entry_point = row.entry_point or last_function(row.program("".join(row.references[:1])))
-            tests = read_tests(
-                None if row.several_answers else row.tests, row.tolerance, language, row.place, entry_point
-            )
+            tests = row.checked_tests(language)
             self._tests.append(
                 tests and tests._replace(streams=tuple(tests.streams), assertions=tuple(tests.assertions))
             )
@@ -97,7 +93,7 @@ class RowTests:
             [*(given for given, _ in program.tests.streams), *program.tests.assertions],
         )
         line = one.at_line and max(one.at_line - program.lines_before, 1)
-        test = texts[one.at_test - 1][:_SHOWN_CHARACTERS] if one.at_test else ""
+        test = texts[one.at_test - 1][:_SHOWN_CHARACTERS] if one.at_test and texts else ""
         return Feedback(one.verdict, one.detail, one.at_test, line, test)
 
     def _each(self, work: Callable[[Judge, J], R], jobs: Sequence[J]) -> list[R]:

@@ -20,7 +20,7 @@ from sagkit.inference.cache import Cache
 from sagkit.inference.candidates import Candidate, Search, drafted
 from sagkit.inference.feedback import PublicTests
 from sagkit.languages.edits import common_start
-from sagkit.reviewers.evidence import Evidence, evidence_of
+from sagkit.reviewers.evidence import Evidence
 from sagkit.reviewers.repair import RepairReviewer
 
 # For rows and their reviewed candidates, each token's log-probability that an error starts there.
@@ -102,7 +102,7 @@ class Repairer:
             pairs, self._cache.get(Reading, drafts, partial(read, self._generator)), strict=True
         ):
             one.reading, failure = reading, one.feedback.as_verdict() if one.feedback and not one.passed else None
-            found.append(evidence_of(search.prompt.source, one.code, reading, self._language, failure))
+            found.append(self._reviewer.evidence(search.prompt.source, one.code, reading, self._language, failure))
         return found
 
     def _review(self, pairs: Sequence[tuple[Search, Candidate]]) -> None:

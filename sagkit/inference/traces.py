@@ -140,13 +140,14 @@ def score_rounds(
     last: int,
     protocol: str,
     passes: Passes | None = None,
+    language: str | None = None,
 ) -> list[RoundScores]:
     scored: list[RoundScores] = []
     before: Sequence[bool | None] = ()
     for number in range(last + 1):
         rounds = [trace.after(number) for trace in traces]
         codes = [one.output for one in rounds]
-        metrics = text_metrics(codes, references, protocol) if references else {}
+        metrics = text_metrics(codes, references, protocol, language) if references else {}
         scores = RoundScores(
             round=number,
             bleu=metrics["bleu"].score() if metrics else None,

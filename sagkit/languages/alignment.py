@@ -7,7 +7,7 @@ import re
 from array import array
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from rapidfuzz.distance import LCSseq
 
 from sagkit.core.errors import SagkitError
+from sagkit.languages.own_tokens import lexical_keys
+from sagkit.languages.table import own_tokens_of
 from sagkit.languages.tokens import lexical_tokens
 
 _SPACE, _WORD, _SIGN, _REST_OF_SIGN = range(4)
@@ -123,8 +125,15 @@ def _numbers(found: _Tokens, drafts: Sequence[str], references: Sequence[Sequenc
     return numbers
 
 
-def _labels(found: _Tokens, drafts: Sequence[str], references: Sequence[Sequence[str]]) -> NDArray[np.uint8]:
-    numbers, firsts = array("I", _numbers(found, drafts, references).tobytes()), found.firsts.tolist()
+def _labels(
+    found: _Tokens, drafts: Sequence[str], references: Sequence[Sequence[str]], language: str | None
+) -> NDArray[np.uint8]:
+    if own := own_tokens_of(language):
+        keys = [key for text in chain(drafts, *references) for key in lexical_keys(text, own)]
+        numbered = pa.array(keys, pa.string()).dictionary_encode().indices.to_numpy().astype(np.uint32)
+    else:
+        numbered = _numbers(found, drafts, references)
+    numbers, firsts = array("I", numbered.tobytes()), found.firsts.tolist()
     answers = (numbers[firsts[text] : firsts[text + 1]] for text in range(len(drafts), len(firsts) - 1))
     labels = bytearray(firsts[len(drafts)])
     for draft, accepted, first, end in zip(drafts, references, firsts, firsts[1:], strict=False):
@@ -137,9 +146,9 @@ def _lists(firsts: NDArray[Any], values: Any) -> pa.Array:
     return pa.ListArray.from_arrays(firsts.astype(np.int32), values)
 
 
-def _aligned(drafts: Sequence[str], references: Sequence[Sequence[str]]) -> Alignment:
+def _aligned(drafts: Sequence[str], references: Sequence[Sequence[str]], language: str | None) -> Alignment:
     found = _Tokens([*drafts, *(text for accepted in references for text in accepted)])
-    labels, firsts = _labels(found, drafts, references), found.firsts[: len(drafts) + 1]
+    labels, firsts = _labels(found, drafts, references, language), found.firsts[: len(drafts) + 1]
     # Whether the tokens on both sides of each gap are wrong, and of one draft.
     joined = np.zeros(len(labels) + 1, bool)
     joined[1:-1] = (labels[1:] | labels[:-1]) == 0
@@ -168,12 +177,12 @@ def _blocks(drafts: Sequence[str], references: Sequence[Sequence[str]]) -> Itera
     yield slice(start, None)
 
 
-def align(drafts: Sequence[str], references: Sequence[Sequence[str]]) -> Alignment:
+def align(drafts: Sequence[str], references: Sequence[Sequence[str]], language: str | None = None) -> Alignment:
     """Each draft against the closest of its references."""
-    parts = [_aligned(drafts[block], references[block]) for block in _blocks(drafts, references)]
+    parts = [_aligned(drafts[block], references[block], language) for block in _blocks(drafts, references)]
     return Alignment(*map(pa.chunked_array, zip(*parts, strict=True)))
 
 
-def lcs_labels(draft: str, references: Sequence[str]) -> list[int]:
+def lcs_labels(draft: str, references: Sequence[str], language: str | None = None) -> list[int]:
     """The labels of one draft."""
-    return list(align([draft], [references]).labels.to_pylist()[0])
+    return list(align([draft], [references], language).labels.to_pylist()[0])

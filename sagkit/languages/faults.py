@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pyflakes import checker, messages
 
+from sagkit.languages.sql import sql_fault
 from sagkit.languages.syntax import parser_of, syntax_tree
 from sagkit.languages.table import LANGUAGES
 
@@ -69,4 +70,6 @@ def static_faults(code: str, language: str | None) -> list[Fault]:
     """In the order of the text. Only Python's names are checked, and with no `language` nothing is."""
     if language is None:
         return []
+    if language == "sql":
+        return [Fault(SYNTAX, *fault)] if (fault := sql_fault(code)) else []
     return _python_faults(code) if language == "python" else _grammar_faults(code, language)

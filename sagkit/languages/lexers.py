@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from sagkit.languages.own_tokens import program_key
 from sagkit.languages.syntax import parses
-from sagkit.languages.table import LANGUAGES
+from sagkit.languages.table import LANGUAGES, own_tokens_of
 
 _TRIPLE = r'"""(?:\\.|[^\\])*?(?:"""|\Z)'
 _QUOTED = r'"(?:\\.|[^"\\\n])*"?'
@@ -57,6 +58,8 @@ def lexer_of(language: str | None, reference: str) -> str:
 def same_tokens(code: str, reference: str, language: str | None) -> bool:
     if code == reference:
         return True
+    if own := own_tokens_of(language):
+        return program_key(code, own) == program_key(reference, own)
     if "".join(code.replace("\\", "").split()) != "".join(reference.replace("\\", "").split()):
         return False
     lexer = lexer_of(language, reference)

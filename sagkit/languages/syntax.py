@@ -10,6 +10,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from sagkit.languages.sql import sql_fault
 from sagkit.languages.table import LANGUAGES
 
 MAX_OPEN_ANGLES = 250
@@ -55,6 +56,8 @@ def _has_tree(parser: Any, language: str, code: str) -> bool:
 def parses(codes: Iterable[str], language: str) -> list[bool]:
     """Whether each piece of code parses. Nothing is run. Python is the version that runs sagkit."""
     with warnings.catch_warnings(action="ignore"):  # Python warns of escapes such as "\d".
+        if language == "sql":
+            return [sql_fault(code) is None for code in codes]
         check = _is_python if language == "python" else partial(_has_tree, parser_of(language), language)
         return list(map(check, codes))
 

@@ -11,6 +11,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
 from sagkit.data.cells import listed_cell, rows_of_columns
 from sagkit.data.columns import Columns, RawRow, folded
+from sagkit.data.databases import with_database
 from sagkit.data.json_text import json_values
 from sagkit.data.text import SUFFIXES, format_of, read_text, split_lines
 from sagkit.metrics.items import PREDICTION_KEYS, REFERENCE_KEYS, ScoredRow, scored_row
@@ -101,7 +102,14 @@ def read_predictions(path: Path, column: str | None = None, reference_column: st
     """One for each line or row of the file. Several may be samples of one task."""
     keys, rows = (column,) if column else PREDICTION_KEYS, []
     for place, row in _records(path, keys):
-        rows.append(scored_row(place, row, (reference_column,) if reference_column else REFERENCE_KEYS, keys))
+        rows.append(
+            scored_row(
+                place,
+                with_database(row, path.parent),
+                (reference_column,) if reference_column else REFERENCE_KEYS,
+                keys,
+            )
+        )
         if not rows[-1].samples:
             raise SagkitError(
                 f"{place} has no prediction. Its keys are {str(list(row))[:200]}; name the right one with "
@@ -113,7 +121,10 @@ def read_predictions(path: Path, column: str | None = None, reference_column: st
 def read_references(paths: Sequence[Path], column: str | None = None) -> list[ScoredRow]:
     """The rows of one or more aligned files. A blank line gives its row no reference from that file."""
     keys = (column,) if column else REFERENCE_KEYS
-    files = [[scored_row(place, row, keys, ()) for place, row in _records(path, keys)] for path in paths]
+    files = [
+        [scored_row(place, with_database(row, path.parent), keys, ()) for place, row in _records(path, keys)]
+        for path in paths
+    ]
     length = max(len(without_last_blanks(items, 1)) for items in files)
     files = [without_last_blanks(items, length) for items in files]
     for path, items in zip(paths, files, strict=True):

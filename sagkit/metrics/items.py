@@ -7,12 +7,14 @@ from typing import Any
 
 from sagkit.data.columns import folded
 from sagkit.data.text import checked_text, label_of
+from sagkit.execution.python_tests import last_function
+from sagkit.execution.tests import Tests, query_tests, read_tests
 
 # The last two are HumanEval's and EvalPlus's.
 PREDICTION_KEYS = ("prediction", "predictions", "completion", "solution")
 REFERENCE_KEYS = ("references", "reference", "target", "snippet")
 _TEXTS = ("source", "code_prefix", "code_suffix")
-_LABELS = ("id", "group", "task_id", "entry_point")
+_LABELS = ("id", "group", "task_id", "entry_point", "database")
 # What a row carries into a file of predictions, so that the file can be scored alone.
 CARRIED = (*_LABELS, *_TEXTS, "tests", "public_tests", "tolerance", "several_answers")
 # What may have read the answers while a prediction was made.
@@ -43,6 +45,16 @@ class ScoredRow:
     entry_point: str = ""
     code_prefix: str = ""
     code_suffix: str = ""
+    database: str = ""
+
+    def checked_tests(self, language: str) -> Tests | None:
+        """None if it has none that can judge an answer. SQL is judged by its references' results."""
+        if language == "sql":
+            return query_tests(self.database, self.references, self.place)
+        entry_point = self.entry_point or last_function(self.program("".join(self.references[:1])))
+        return read_tests(
+            None if self.several_answers else self.tests, self.tolerance, language, self.place, entry_point
+        )
 
     def program(self, answer: str) -> str:
         """What is run. A prefix that stops in the middle of a line cannot go before a function that repeats it."""

@@ -10,9 +10,8 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
 from sagkit.execution import aixbench
 from sagkit.execution.judge import Judge, in_parallel
-from sagkit.execution.python_tests import are_plain, imported_libraries, last_function
+from sagkit.execution.python_tests import are_plain, imported_libraries
 from sagkit.execution.settings import Execution
-from sagkit.execution.tests import read_tests
 from sagkit.execution.toolchain import Toolchain
 from sagkit.execution.verdicts import VERDICTS, Verdict
 from sagkit.metrics.items import ScoredRow
@@ -39,7 +38,8 @@ class TestRunner:
         self._tests: list[Any] = [self._tests_of(item, language) for item in items]
         if not any(self._tests):
             raise SagkitError(
-                "No row has `tests` with one valid output. Add them; or for AixBench, add --aixbench CLONE."
+                "No row has `tests` with one valid output. Add them; "
+                "for SQL, a `database`; or for AixBench, add --aixbench CLONE."
             )
         if untested := self._tests.count(None):
             warn(
@@ -56,10 +56,7 @@ class TestRunner:
     def _tests_of(self, item: ScoredRow, language: str) -> Any:
         if self._clone:
             return aixbench.task_of(self._clone, item.task_id, item.place)
-        entry_point = item.entry_point or last_function(item.program("".join(item.references[:1])))
-        return read_tests(
-            None if item.several_answers else item.tests, item.tolerance, language, item.place, entry_point
-        )
+        return item.checked_tests(language)
 
     def _leave_out_missing_libraries(self, items: Sequence[ScoredRow]) -> dict[str, list[str]]:
         """No program could pass such a row, so it must not count as failed. Returns the rows, by library."""
@@ -86,7 +83,7 @@ class TestRunner:
         empty = [
             (row, items[row].program(""))
             for row in self._tested
-            if not self._clone
+            if not (self._clone or self._tests[row].database)
             and not any(output.strip() for _, output in self._tests[row].streams)
             and (items[row].code_prefix or not are_plain(self._tests[row].assertions))
         ]

@@ -12,7 +12,9 @@ import numpy as np
 
 from sagkit.core.errors import SagkitError, choices
 from sagkit.languages.lexers import same_tokens
+from sagkit.languages.own_tokens import own_tokens
 from sagkit.languages.syntax import same_python
+from sagkit.languages.table import own_tokens_of
 from sagkit.metrics.significance import Floats, Metric, mean_of, ratio
 
 _ORDERS = 4
@@ -88,6 +90,8 @@ def text_metrics(
 ) -> dict[str, Metric]:
     tokens, key, by_sentence, smoothing = _PROTOCOLS[protocol]
     rows = list(zip(predictions, references, strict=True))
+    if tokens is code_tokens and (own := own_tokens_of(language)):
+        tokens, key = partial(own_tokens, language=own), None
 
     def matches(code: str, answers: Sequence[str]) -> bool:
         return key(code) in map(key, answers) if key else any(same_tokens(code, one, language) for one in answers)

@@ -47,6 +47,7 @@ class Scores(Record):
     codebleu: float | None = None
     codebleu_parts: dict[str, float | None] = {}
     codebleu_rows: CodeBleuRows | None = None
+    codebleu_note: str | None = None
     codebleu_unadjusted: float | None = None
     execution: ExecutionReport | None = None
     intervals: dict[str, list[float]] = {}

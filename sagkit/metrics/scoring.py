@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
 from sagkit.core.records import returns_dict
-from sagkit.languages.table import LANGUAGE_NAMES, checked_language
+from sagkit.languages.table import LANGUAGE_NAMES, LANGUAGES, checked_language
 from sagkit.metrics.items import ScoredRow, references_of, texts_of
 from sagkit.metrics.protocols import check_protocol, false_matches, text_metrics
 from sagkit.metrics.results import Scores
@@ -34,9 +34,11 @@ def _digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:8]
 
 
-def text_scores(predictions: Sequence[str], references: Sequence[Sequence[str]], protocol: str) -> tuple[float, float]:
+def text_scores(
+    predictions: Sequence[str], references: Sequence[Sequence[str]], protocol: str, language: str | None = None
+) -> tuple[float, float]:
     """BLEU and exact match alone, for rows that are already checked."""
-    metrics = text_metrics(predictions, references, protocol)
+    metrics = text_metrics(predictions, references, protocol, language)
     return metrics["bleu"].score(), metrics["exact_match"].score()
 
 
@@ -62,6 +64,7 @@ class Scorer:
         if (execute or unadjusted) and not self.language:
             raise SagkitError(f"--execute and --unadjusted need --language: {LANGUAGE_NAMES}.")
         self._rows, self.warns = rows, True
+        self.has_codebleu = bool(self.language and LANGUAGES[self.language].data_flow)
         self._references = [row.references or ("",) for row in rows] if any(row.references for row in rows) else []
         if not (self._references or execute):
             raise SagkitError(
@@ -90,7 +93,7 @@ class Scorer:
         }
         if self.language:
             fields["language"] = self.language
-        if self.language and self._references:
+        if self.language and self._references and self.has_codebleu:
             from sagkit.metrics.codebleu import codebleu_signature
 
             fields |= codebleu_signature(self.language)
@@ -117,7 +120,11 @@ class Scorer:
         if self.warns and metrics:
             self._warn_of_false_matches(firsts, metrics["exact_match"])
         details = Scores()
-        if self.language and self._references:
+        if self.language and self._references and not self.has_codebleu:
+            details.codebleu_note = (
+                f"CodeBLEU does not apply to {self.language}, for which sagkit has no data-flow rules."
+            )
+        elif self.language and self._references:
             from sagkit.metrics.codebleu import codebleu
             from sagkit.metrics.unadjusted import unadjusted
 

@@ -11,7 +11,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.records import Record, returns_dict
 from sagkit.data.audit import DataAudit, audit_rows
 from sagkit.data.minhash import MIN_SIMILARITY, SIMILARITY
-from sagkit.data.record import language_of, record_of
+from sagkit.data.record import language_of, record_of, with_record
 from sagkit.data.rows import column, quantiles
 from sagkit.languages.table import checked_language
 
@@ -95,5 +95,6 @@ def audit(
         raise SagkitError("--max-input-tokens and --max-output-tokens must be 1 or more.")
     language = checked_language(language) if language else language_of(record_of(data))
     data = DatasetDict({split: rows for split, rows in data.items() if len(rows)})
+    data = with_record(data, {"target_language": language}) if language else data
     tokens = _audit_tokenizer(data, str(tokenizer), max_input_tokens, max_output_tokens) if tokenizer else None
     return Audit(**audit_rows(data, language, similarity).as_dict(), tokenizer=tokens)

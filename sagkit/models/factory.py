@@ -152,6 +152,8 @@ def load_model(settings: ModelSettings, train: Dataset | None, seed: int) -> tup
     # 1.5 times the longest training target: room for longer answers, but not for a draft that loops.
     longest = max(map(len, tokenizer.encode(targets)), default=_MAX_OUTPUT_TOKENS)
     room = min(max(longest * 3 // 2, _MIN_OUTPUT_TOKENS), _MAX_OUTPUT_TOKENS)
+    if targets:  # An earlier run's limit was for its own data.
+        getattr(config, "sagkit", {}).pop("max_output_tokens", None)
     config.sagkit = getattr(config, "sagkit", {}) | _limits(settings, config, room)
     pretrained.model_max_length = config.sagkit["max_input_tokens"]
     config.eos_token_id = tokenizer.end

@@ -69,6 +69,14 @@ def _pooling_of(name: str | Path) -> str:
     return _POOLINGS[modes[0]]
 
 
+def own_pooling(name: str | Path) -> str:
+    """For an encoder that is to be trained, so the mean will do for one that sagkit cannot copy."""
+    try:
+        return _pooling_of(name)
+    except ValueError:
+        return "mean"
+
+
 class Embedder:
     """A bi-encoder. A paired one compares a source with the training rows' code, and any other with their sources."""
 

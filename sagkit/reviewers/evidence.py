@@ -14,9 +14,9 @@ from torch import Tensor
 from sagkit.engine.reading import Reading
 from sagkit.execution.verdicts import VERDICTS, Verdict
 from sagkit.languages.faults import SYNTAX, UNDEFINED, line_start, static_faults
+from sagkit.reviewers.word_counts import WORDS, Surplus
 
-NUMBERS, ALTERNATIVE_NUMBERS, FEEDBACK_NUMBERS, SYMBOLS = 37, 10, 8, 4096
-_WORDS = re.compile(r"\w+|[<>=!+*/%&|^-]=|<<|>>|\+\+|--|&&|\|\||//|\S")
+NUMBERS, ALTERNATIVE_NUMBERS, FEEDBACK_NUMBERS, SYMBOLS = 45, 12, 8, 4096
 _SKIPPED_SHOWN = 4
 _LEAST_LOG = -12
 
@@ -59,7 +59,7 @@ class _Copying:
     """Code copies much of its source in order. So what it skips, and what it has beyond it, are signs of an error."""
 
     def __init__(self, source: str, code: str) -> None:
-        found, given = list(_WORDS.finditer(code)), _WORDS.findall(source)
+        found, given = list(WORDS.finditer(code)), WORDS.findall(source)
         self.words, self.ends = [*(match[0] for match in found), ""], [match.end() for match in found]
         self.written, self.offered = Counter(self.words), Counter(given)
         self.lacking, self.matched = self.offered - self.written, set[int]()
@@ -89,7 +89,7 @@ class _Copying:
 
     def of_alternative(self, at: int, text: str, rest: str) -> list[float]:
         """For `text` in place of the word `at`, where the draft goes on with `rest`."""
-        word = match[0] if (match := _WORDS.search(text)) else ""
+        word = match[0] if (match := WORDS.search(text)) else ""
         is_skipped, is_lacking = word in self.skipped[at], word in self._starts
         return [
             is_skipped,
@@ -123,6 +123,19 @@ def _against_source(source: str, code: str, reading: Reading) -> tuple[Tensor, T
     return torch.tensor(numbers).float(), torch.tensor(symbols), torch.tensor(alternatives).float()
 
 
+def _against_counts(code: str, reading: Reading, surplus: Surplus) -> tuple[Tensor, Tensor]:
+    """The tokens' numbers and their alternatives', from the words that the draft has too many or too few of."""
+
+    def sides(texts: Sequence[str]) -> Tensor:
+        values = torch.tensor([surplus.of(match[0]) if (match := WORDS.search(text)) else 0.0 for text in texts])
+        return torch.stack([values, -values], 1).clamp(min=0)
+
+    own = sides([code[reading.span(position)[0] :][:40] for position in range(len(reading.ids))])
+    others = sides([text for row in reading.alternative_texts for text in row]).view(len(own), -1, 2)
+    shares = reading.alternative_log_probabilities.softmax(1)[..., None]
+    return torch.cat([own, (shares * others).sum(1), torch.tensor(surplus.totals).expand(len(own), -1)], 1), others
+
+
 def _feedback(code: str, reading: Reading, failure: Verdict | None) -> Tensor:
     if failure is None:
         return torch.zeros(len(reading.ids), FEEDBACK_NUMBERS)
@@ -135,7 +148,9 @@ def _first(offsets: Sequence[int]) -> int | None:
     return offsets[0] if offsets else None
 
 
-def evidence_of(source: str, code: str, reading: Reading, language: str | None, failure: Verdict | None) -> Evidence:
+def evidence_of(
+    source: str, code: str, reading: Reading, language: str | None, failure: Verdict | None, surplus: Surplus
+) -> Evidence:
     faults = static_faults(code, language)
     places = [_first([fault.offset for fault in faults if fault.kind == kind]) for kind in (SYNTAX, UNDEFINED)]
     copied, symbols, alternatives = _against_source(source, code, reading)
@@ -143,10 +158,11 @@ def evidence_of(source: str, code: str, reading: Reading, language: str | None, 
     # Of each kind of alternative, its share of them all.
     kinds = (shares.exp() * alternatives).sum(1)
     numbers = [_doubt(reading), copied, kinds, *(_nearness(code, reading, place) for place in places)]
+    counted, counted_alternatives = _against_counts(code, reading, surplus)
     return Evidence(
-        torch.cat(numbers, 1),
+        torch.cat([*numbers, counted], 1),
         symbols,
         reading.states,
-        torch.cat([shares, alternatives], 2),
+        torch.cat([shares, alternatives, counted_alternatives], 2),
         _feedback(code, reading, failure),
     )

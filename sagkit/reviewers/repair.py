@@ -9,16 +9,19 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import torch
-from safetensors.torch import save_model
+from safetensors.torch import load_file, save_model
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from sagkit.core.storage import new_folder
 from sagkit.engine.forward import ForwardConfig
+from sagkit.engine.reading import Reading
+from sagkit.execution.verdicts import Verdict
 from sagkit.models.batches import IGNORE_INDEX, Example, padded
-from sagkit.models.checkpoint import load_weights, loading_errors
+from sagkit.models.checkpoint import loading_errors
 from sagkit.models.encoder import WEIGHTS
-from sagkit.reviewers.evidence import ALTERNATIVE_NUMBERS, FEEDBACK_NUMBERS, NUMBERS, SYMBOLS, Evidence
+from sagkit.reviewers.evidence import ALTERNATIVE_NUMBERS, FEEDBACK_NUMBERS, NUMBERS, SYMBOLS, Evidence, evidence_of
+from sagkit.reviewers.word_counts import WordCounts
 
 # A right token's label is 0. Where an error starts it is `ERROR`, or `ERROR + n` if the n-th alternative mends it.
 ERROR = 1
@@ -45,6 +48,7 @@ class RepairNetwork(nn.Module):
         self.whole, self.dropout = nn.Linear(_WIDTH, _WIDTH), nn.Dropout(_DROPOUT)
         self.verdict, self.direct = nn.Linear(_WIDTH, 1), nn.Linear(NUMBERS + FEEDBACK_NUMBERS, 1, bias=False)
         self.chooser = nn.Linear(ALTERNATIVE_NUMBERS, 1, bias=False)
+        self.counts = WordCounts()
         for layer in (self.symbols, self.states, self.direct, self.chooser):
             nn.init.zeros_(layer.weight)
 
@@ -73,6 +77,18 @@ def _stacked(drafts: Sequence[Evidence]) -> list[Tensor]:
     return [real, *(pad_sequence(list(field), batch_first=True) for field in zip(*drafts, strict=True))]
 
 
+def _with_word_counts(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """For a reviewer that was saved without them. Their features get no weight, so its reviews stay the same."""
+    numbers, direct = weights["numbers.weight"], weights["direct.weight"]
+    known, added = numbers.shape[1], (0, NUMBERS - numbers.shape[1])
+    return weights | {
+        "numbers.weight": nn.functional.pad(numbers, added),
+        "direct.weight": torch.cat([nn.functional.pad(direct[:, :known], added), direct[:, known:]], 1),
+        "chooser.weight": nn.functional.pad(weights["chooser.weight"], (0, 2)),
+        **WordCounts().state_dict(prefix="counts."),
+    }
+
+
 class RepairReviewer:
     """It stays on the CPU. To train it, set `drafts`: an `Example`'s position is its draft's place there."""
 
@@ -85,14 +101,22 @@ class RepairReviewer:
     @classmethod
     def open(cls, folder: Path) -> Self:
         with loading_errors(folder):
-            reviewer = cls(json.loads((folder / "config.json").read_bytes())["state_width"])
-            load_weights(reviewer.model, folder / WEIGHTS)
+            config = json.loads((folder / "config.json").read_bytes())
+            reviewer, weights = cls(config["state_width"]), load_file(folder / WEIGHTS)
+            reviewer.model.load_state_dict(weights if config.get("word_counts") else _with_word_counts(weights))
         return reviewer
 
     def save(self, folder: Path) -> None:
         with new_folder(folder) as new:
-            (new / "config.json").write_text(json.dumps({"state_width": self.model.states.in_features}))
+            (new / "config.json").write_text(
+                json.dumps({"state_width": self.model.states.in_features, "word_counts": True})
+            )
             save_model(self.model, str(new / WEIGHTS))
+
+    def evidence(
+        self, source: str, code: str, reading: Reading, language: str | None, failure: Verdict | None = None
+    ) -> Evidence:
+        return evidence_of(source, code, reading, language, failure, self.model.counts.surplus(source, code))
 
     def tensors(self, examples: Sequence[Example]) -> list[Tensor]:
         labels = padded([example.labels for example in examples], IGNORE_INDEX)

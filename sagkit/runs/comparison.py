@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sagkit.core.errors import SagkitError, choices
 from sagkit.core.records import returns_dict
 from sagkit.core.storage import read_manifest
+from sagkit.data.columns import folded
+from sagkit.data.databases import DATABASE_COLUMNS, with_database
 from sagkit.data.record import language_of, protocol_for, record_of
 from sagkit.metrics.files import read_predictions, read_references
 from sagkit.metrics.items import CARRIED, ScoredRow, scored_row
@@ -42,9 +44,11 @@ def carried_columns(data: "DatasetDict", split: str) -> list[dict[str, Any]]:
     """What scoring needs of each row."""
     from sagkit.data.rows import table_of
 
-    names = [name for name in (*CARRIED, "references") if name in data[split].column_names]
+    names = [name for name in data[split].column_names if name not in CARRIED and folded(name) in DATABASE_COLUMNS]
+    names = [*(name for name in (*CARRIED, "references") if name in data[split].column_names), *names]
     rows: list[dict[str, Any]] = table_of(data[split].select_columns(names)).to_pylist()
-    return rows
+    folder = record_of(data).get("database_folder")
+    return [with_database(row, folder) for row in rows]
 
 
 def scored_rows(data: "DatasetDict", split: str) -> list[ScoredRow]:

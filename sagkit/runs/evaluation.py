@@ -87,6 +87,10 @@ def _scored(
     scores.signature = scores.signature.replace("|sagkit:", f"{plan.signature}|sagkit:")
     scores.mark_oracle(oracle)
     known = [row or ("",) for row in column(data[split], "references")] if has_answers(data[split]) else None
+    predictions = prediction_rows(carried_columns(data, split), traces, scores)
+    if scorer.passes and count == 1 and answer_round:
+        for line, passed in zip(predictions, scorer.passes([one.rounds[0].output for one in traces]), strict=True):
+            line["first_passed"] = passed
     return Evaluation(
         **scores.as_dict(),
         split=split,
@@ -95,10 +99,10 @@ def _scored(
         hits=config.hits,
         round=answer_round,
         threshold=None if plan.budget else config.threshold,
-        rounds=score_rounds(traces[::count], known, last, scorer.protocol, scorer.passes),
+        rounds=score_rounds(traces[::count], known, last, scorer.protocol, scorer.passes, scorer.language),
         floor=None,
         unseen=None,
-        predictions=prediction_rows(carried_columns(data, split), traces, scores),
+        predictions=predictions,
     )
 
 
@@ -127,10 +131,11 @@ def _cost(traces: Sequence[Trace], rows: int, last: int, seconds: float) -> Cost
 
 
 def _unseen_rows(run: Run, data: DatasetDict, split: str) -> list[int]:
-    """The rows of which train and the memory have neither the source nor an answer."""
+    """The rows of which train, the memory and its ancestors' rows have neither the source nor an answer."""
     seen: set[int] = set()
-    for known in {id(splits): splits for splits in (run.rows.trained_on, run.data) if splits}.values():
-        comparison = SplitComparison(DatasetDict(train=known["train"], test=data[split]))
+    own = {id(splits): splits["train"] for splits in (run.rows.trained_on, run.data) if splits}
+    for known in filter(None, [*own.values(), run.folder.ancestors_rows()]):
+        comparison = SplitComparison(DatasetDict(train=known, test=data[split]))
         seen |= comparison.exact("source", "train", "test").held | comparison.exact("target", "train", "test").held
     return [row for row in range(len(data[split])) if row not in seen]
 
@@ -199,8 +204,8 @@ def evaluate(
     references = [item.references or ("",) for item in items]
     if controls.oracle and not answered:
         raise SagkitError(f"An oracle reads the answers, and the {split} rows have none.")
-    if oracle_rerank and not scorer.language:
-        raise SagkitError("--oracle-rerank orders the hits by CodeBLEU. Add --language.")
+    if oracle_rerank and not scorer.has_codebleu:
+        raise SagkitError("--oracle-rerank orders the hits by CodeBLEU. Add --language, with one that has it.")
 
     plan = Plan.checked(
         config, sampling, Budget.asked(budget, resample, items, scorer.language, execute), scorer.language
@@ -226,5 +231,7 @@ def evaluate(
         top_hits = run.rows.baseline_memory.drafts(sources, groups, training=training)
         answers = [trace.prediction for trace in traces[::candidates]]
         result.floor = _subset_scores(scorer, items, top_hits, range(len(items)))
-        result.unseen = _subset_scores(scorer, items, answers, _unseen_rows(run, data, split))
+        lineage = run.record.lineage
+        if not lineage or (run.folder.ancestors.exists() and all(one.has_rows for one in lineage)):
+            result.unseen = _subset_scores(scorer, items, answers, _unseen_rows(run, data, split))
     return result

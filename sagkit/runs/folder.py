@@ -24,22 +24,31 @@ from sagkit.core.storage import (
     write_manifest,
 )
 from sagkit.data.files import read_parquet
-from sagkit.data.rows import table_of
+from sagkit.data.rows import dataset_of, table_of
 from sagkit.inference.traces import Trace
 from sagkit.runs.manifest import HistoryEntry, RunManifest
 
 
 class StoredPrediction(NamedTuple):
+    """If its tests were run, `passed` is the answer's verdict, and `first_passed` round 0's."""
+
     id: str
     references: list[str]
     trace: Trace
+    passed: bool | None = None
+    first_passed: bool | None = None
+
+    @classmethod
+    def from_json(cls, row: Json) -> "StoredPrediction":
+        passed = row["verdict"] == "passed" if "verdict" in row else None
+        return cls(row["id"], row["references"], Trace.from_json(row), passed, row.get("first_passed", passed))
 
 
 def read_traces(path: Path) -> list[StoredPrediction]:
     if not path.is_file():
         raise SagkitError(f"There is no file {path}.")
     try:
-        return [StoredPrediction(row["id"], row["references"], Trace.from_json(row)) for row in read_json_lines(path)]
+        return list(map(StoredPrediction.from_json, read_json_lines(path)))
     except (KeyError, TypeError, AttributeError):
         raise SagkitError(f"{path} has no traces. Write them with `sagkit evaluate RUN -o FILE`.") from None
 
@@ -55,11 +64,13 @@ class RunFolder:
         self.vectors = path / "vectors.npy"
         self.queue = path / "queue.parquet"
         self.given_drafts = path / "given-drafts.parquet"
+        self.ancestors = path / "ancestors.parquet"
         self.logs = path / "logs"
         self.checkpoints = path / "checkpoints"
         self.initial_generator = self.checkpoints / "initial-generator"
         self.initial_reviewer = self.checkpoints / "initial-reviewer"
         self.initial_retriever = self.checkpoints / "initial-retriever"
+        self.starting_encoder = self.checkpoints / "starting-encoder"
         self.history_file = path / "history.jsonl"
 
     def predictions(self, split: str) -> Path:
@@ -112,6 +123,13 @@ class RunFolder:
 
     def read_given_drafts(self) -> pa.Table | None:
         return read_parquet(self.given_drafts, str(self.given_drafts)) if self.given_drafts.exists() else None
+
+    def ancestors_rows(self) -> Dataset | None:
+        """The rows that the runs of its lineage trained on, as far as they are known."""
+        return dataset_of(read_parquet(self.ancestors, str(self.ancestors))) if self.ancestors.exists() else None
+
+    def more_command(self) -> str:
+        return shlex.join(["sagkit", "train", self.manifest().method, "--continue", str(self.path)])
 
     def remove_checkpoints(self) -> None:
         shutil.rmtree(self.checkpoints, ignore_errors=True)

@@ -42,6 +42,18 @@ class DataSummary(Record):
     overlap: dict[str, Overlap]
 
 
+class Ancestor(Record):
+    """A run whose generator this one started from. A pushed one may not bring the rows that it trained on."""
+
+    name: str
+    method: str
+    data: str | None
+    fingerprint: str
+    rows: int
+    steps: int
+    has_rows: bool
+
+
 class Coverage(Record):
     changed_targets: int
     cut_targets: int
@@ -67,6 +79,8 @@ class RunManifest(Record):
     environment: dict[str, str | int | None]
     coverage: dict[str, Coverage] = {}
     planned_steps: int = 0
+    kept_epoch: int | None = None
+    lineage: list[Ancestor] = []
     inference: InferenceConfig = InferenceConfig()
     calibration: Calibration = Calibration()
     source_form: SourceForm | None = None
@@ -112,6 +126,7 @@ class HistoryEntry(Record):
     temperature: float = 0
     train_bleu: float | None = None
     train_exact_match: float | None = None
+    validation_loss: float | None = None
     validation_bleu: float | None = None
     validation_exact_match: float | None = None
     validation_pass_rate: float | None = None

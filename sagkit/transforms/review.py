@@ -4,6 +4,7 @@ from collections import Counter
 
 from datasets import Dataset, DatasetDict
 
+from sagkit.data.record import language_of, record_of
 from sagkit.data.rows import REVIEW_COLUMNS, column, with_columns
 from sagkit.languages.alignment import align
 from sagkit.languages.masks import masked_text
@@ -18,15 +19,15 @@ class Review(Transform):
     adds = REVIEW_COLUMNS
 
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
-        return DatasetDict({split: _reviewed(rows) for split, rows in data.items()})
+        return DatasetDict({split: _reviewed(rows, language_of(record_of(data))) for split, rows in data.items()})
 
 
-def _reviewed(rows: Dataset) -> Dataset:
+def _reviewed(rows: Dataset, language: str | None) -> Dataset:
     drafts = [draft or "" for draft in column(rows, "draft")]
     if "references" in rows.column_names:
         references = column(rows, "references")
     else:
         references = [[target] for target in column(rows, "target")]
-    tokens, labels, spans = align(drafts, references)
+    tokens, labels, spans = align(drafts, references, language)
     masked = list(map(masked_text, drafts, (row for chunk in spans.chunks for row in chunk.to_pylist())))
     return with_columns(rows, dict(zip(REVIEW_COLUMNS, (tokens, labels, spans, masked), strict=True)))

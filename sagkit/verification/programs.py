@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from sagkit.execution.judge import compile_failure, run_failure
+from sagkit.execution.failures import run_failure
+from sagkit.execution.judge import compile_failure
 from sagkit.execution.toolchain import Program, Toolchain, build_folder
 from sagkit.verification.findings import Finding, agreeing, differing, unverified
 from sagkit.verification.overflow import with_exact_arithmetic

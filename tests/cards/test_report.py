@@ -60,7 +60,7 @@ def test_the_page_charts_what_the_run_recorded_and_fetches_nothing(trained, tmp_
     assert set(figures) - {"The reviewer by threshold"} == set(expected)
     for title, text in expected.items():
         assert text in figures[title].table.text
-    assert not page.find_all(["script", "link", "img", "iframe", "a"])
+    assert not page.find_all(["link", "img", "iframe", "a"]) and not page.find_all("script", src=True)
     assert len(page.find_all("article")) == 9
     assert str(trained.path.parent) not in str(page)
 
@@ -94,7 +94,7 @@ def test_code_and_names_stay_text(tmp_path):
     awkward = row([AWKWARD, AWKWARD + "!"], AWKWARD, [(1, 7)]) | {"source": AWKWARD, "id": "<b>"}
     (run / "predictions" / "test.jsonl").write_text(json.dumps(awkward))
     page = page_of([run, OLD_RUN], tmp_path)
-    assert not page.find_all(["script", "img"])
+    assert not page.find_all("img") and len(page.find_all("script")) == 1
     assert page.h1.text == f"{run.name}, run-1"
     # A browser drops the first line break after <pre>, so the page adds one.
     assert [pre.text for pre in page.article.find_all("pre")].count("\n" + AWKWARD) == 4

@@ -34,7 +34,7 @@ def test_the_demo_is_the_default_and_ends_in_a_trace(cli, tmp_path):
     assert result.returncode == 0
     assert "synthetic" in result.stderr
     assert "Plan: 38 generator steps" in result.stderr
-    assert all(word in result.stdout for word in ("runs/isagwr-2 finished", "precision", "masked", "rewrite"))
+    assert all(word in result.stdout for word in ("runs/isagwr-2 finished", "reviewed", "masked", "rewrite"))
 
 
 def test_one_file_with_own_columns_and_an_own_recipe(cli, tmp_path):

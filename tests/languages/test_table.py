@@ -14,6 +14,9 @@ def test_an_entry_is_whole(name):
     assert {checked_language(alias.upper()) for alias in (name, *language.aliases)} == {name}
     assert language_of_files(Path(f"a{extension.upper()}") for extension in language.extensions) == name
     assert parses([language.example, language.toolchain.hello, "( } ]"], name) == [True, True, False]
+    if language.has_own_tokens:
+        assert sagkit.score([language.example], [language.example], language=name)["bleu"] == 100
+        return
     assert "".join(real_tokens(language.example, language.lexer)).strip() == language.example.replace(" ", "")
     assert sagkit.score([language.example], [language.example], language=name)["codebleu"] == pytest.approx(100)
 

@@ -64,6 +64,7 @@ def test_the_shipped_experiments_are_sound(name):
     for cell in grid.cells():
         _check(grid, cell, grid.recipe, None, cell.settings)
     systems = {"methods": 4, "equal-steps": 4, "retrieval-rank": 64, "queue-size": 5, "reviewer": 4, "hearthstone": 2}
+    systems |= {"cpp-python": 4, "cpp-python-controls": 4}
     assert len(grid.cells()) * len(grid.evaluations()) == systems[name]
 
 

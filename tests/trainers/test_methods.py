@@ -97,7 +97,7 @@ def test_shipped_recipes_are_valid(name):
     recipe = read_recipe(name)
     assert RunSettings.checked(recipe.values).model.name == recipe.values["model"]["name"]
     steps = Pipeline.from_steps(recipe.steps or []).transforms
-    assert [step.name for step in steps] == (["mined"] if name.startswith("mariancg-conala") else [])
+    assert [step.name for step in steps] == ["mined"] * ("mariancg-conala" in name) + ["tests"] * ("cpp" in name)
 
 
 def test_a_non_finite_loss_stops_the_run_and_spares_the_checkpoint(pairs, quick, tmp_path):

@@ -135,3 +135,17 @@ def test_a_retriever_is_reported_but_generates_nothing(retriever, hybrid_run, cl
         ("push", retriever.path, "me/finder", "--dry-run"): "inside a run that uses it",
     }.items():
         assert message in cli(*command).stderr
+
+
+@pytest.mark.parametrize(("objective", "rate", "is_kept"), [("ranking", 1e-3, True), ("moco", 1e-9, False)])
+def test_it_is_never_worse_on_validation_than_its_start(splits, pairs, tmp_path, objective, rate, is_kept):
+    # Untrained, an encoder finds a source that is the same but for a word, and knows nothing of code.
+    words = [" ".join(letter * 3 for letter in letters) for letters in ("abc", "def", "ghi", "jkl", "mno", "pqr")]
+    rows = [(source, f"f({number}, {number}, {number})") for number, source in enumerate(words)]
+    data = pairs if is_kept else splits(train=rows, validation=[(f"{source} aaa", code) for source, code in rows])
+    settings = {"retriever.objective": objective, "retriever.learning_rate": rate, "retriever.epochs": 2}
+    run = train("retriever", data, model="scratch", settings=settings | {"precision": "fp32"}, output=tmp_path / "run")
+    [start] = (line["validation_bleu"] for line in run.history if line["stage"] == "encoder")
+    assert bool(run.manifest["kept_epoch"]) == is_kept
+    bleu = run.manifest["scores"]["validation"]["bleu"]
+    assert bleu > start + 20 if is_kept else bleu == pytest.approx(start)

@@ -1,0 +1,48 @@
+"""What every command has: flags in groups, examples, and a last line that names the likely next command."""
+
+import re
+import shlex
+import tomllib
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from typer.core import TyperCommand
+
+from sagkit.core.progress import note
+
+
+@cache
+def _guide() -> dict[str, Any]:
+    return tomllib.loads(files("sagkit.cli").joinpath("help.toml").read_text("utf-8"))
+
+
+def _entry(context: Any) -> dict[str, str]:
+    return dict(_guide()[context.command_path.partition(" ")[2]])
+
+
+class Command(TyperCommand):
+    """Its function may return values for its `next` line, beside those of its parameters."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        groups = {flag: title for title, flags in _guide()["groups"].items() for flag in flags.split()}
+        sections: dict[str, list[Any]] = {title: [] for title in ("Arguments", "Options", *_guide()["groups"])}
+        for parameter in self.get_params(ctx):
+            plain = "Arguments" if parameter.param_type_name == "argument" else "Options"
+            title = next((groups[flag] for flag in parameter.opts if flag in groups), plain)
+            sections[title] += filter(None, [parameter.get_help_record(ctx)])
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
+
+    def format_epilog(self, ctx: Any, formatter: Any) -> None:
+        with formatter.section("Examples"):
+            formatter.write("".join(f"  {line}\n" for line in _entry(ctx)["examples"].splitlines()))
+
+    def invoke(self, ctx: Any) -> None:
+        values = ctx.params | (super().invoke(ctx) or {})
+        template = _entry(ctx)["next"]
+        names = re.findall(r"\{(\w+)}", template)
+        if not values.get("as_json") and all(values.get(name) for name in names):
+            note("Next: " + template.format_map({name: shlex.quote(str(values[name])) for name in names}))

@@ -1,0 +1,56 @@
+"""`sagkit recipes` and `sagkit settings`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sagkit.cli import options
+from sagkit.core.errors import SagkitError, choices
+from sagkit.core.storage import new_file, require_new_file
+
+
+def recipes(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A recipe to print.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Copy it here, to edit.")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """List the shipped recipes, or print or copy one."""
+    from sagkit.trainers.recipe import shipped_recipes
+
+    texts = {key: path.read_text("utf-8") for key, path in sorted(shipped_recipes().items())}
+    if name is None and output:
+        raise SagkitError("Name the recipe to copy.")
+    if name is None:
+        about = {key: text.partition("\n")[0].lstrip("# ") for key, text in texts.items()}
+        print(json.dumps(about, indent=2) if as_json else "\n".join(f"{key:<21} {line}" for key, line in about.items()))
+    elif name not in texts:
+        raise SagkitError(f"There is no recipe {name}. {choices(name, texts)}")
+    elif output:
+        require_new_file(output)
+        with new_file(output, replace=False) as partial:
+            partial.write_text(texts[name], encoding="utf-8")
+    else:
+        print(json.dumps({name: texts[name]}) if as_json else texts[name].rstrip())
+
+
+def settings(
+    word: Annotated[str, typer.Argument(metavar="[WORD]", help="Show only the settings that have this word.")] = "",
+    as_json: options.AsJson = False,
+) -> None:
+    """List every setting of `train --set` and of a recipe, with its default and meaning."""
+    from sagkit.trainers.meanings import described_settings
+
+    every = described_settings()
+    found = {key: one for key, one in every.items() if word.lower() in f"{key} {one.meaning}".lower()}
+    if not found:
+        raise SagkitError(f"No setting has {word!r}. {choices(word, every)}")
+    if as_json:
+        print(json.dumps({key: one._asdict() for key, one in found.items()}, indent=2))
+        return
+    for key, (default, meaning) in found.items():
+        shown = "none" if default is None else default if isinstance(default, str) else json.dumps(default)
+        print(f"{key} = {shown}\n    {meaning}")

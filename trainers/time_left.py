@@ -1,0 +1,26 @@
+"""An estimate of the time that a whole run still needs."""
+
+import time
+
+from sagkit.core.progress import duration
+
+
+class TimeLeft:
+    """After the steps, a run has `later_rows` to draft, and `later_steps` of other models.
+
+    Until a draft has been timed, it is taken to cost as much as training on a row.
+    """
+
+    def __init__(self, steps: int, batch_size: int, later_rows: float = 0, later_steps: float = 0) -> None:
+        self._steps, self._batch_size, self._later = steps, batch_size, (later_rows, later_steps)
+        self._first: tuple[int, float] | None = None
+        self.seconds_a_draft: float | None = None
+
+    def after(self, step: int) -> str:
+        """The pace is that since the first step here, with all that comes between epochs."""
+        self._first = first, began = self._first or (step, time.monotonic())
+        if step == first:
+            return ""
+        pace, (rows, steps) = (time.monotonic() - began) / (step - first), self._later
+        seconds = pace * (self._steps - step + steps) + rows * (self.seconds_a_draft or pace / self._batch_size)
+        return f", about {duration(seconds)} left in the run"

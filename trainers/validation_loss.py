@@ -1,0 +1,28 @@
+"""The generator's loss on rows that it does not train on."""
+
+from collections.abc import Sequence
+
+from sagkit.core.processes import sharded
+from sagkit.engine.encoder import batch_tokens
+from sagkit.engine.forward import ForwardConfig
+from sagkit.generators.base import Generator
+from sagkit.models.batches import Example, run_in_batches
+from sagkit.models.device import autocast, compute_dtype, inference
+
+
+def mean_loss(generator: Generator, examples: Sequence[Example]) -> float:
+    """For each of the answers' tokens, with no dropout. Under a launcher, call it in every process."""
+    model, device = generator.model, generator.model.device
+    config = ForwardConfig(compute_dtype(generator.precision, device))
+
+    def losses(share: Sequence[Example]) -> list[float]:
+        def work(numbers: list[int]) -> list[float]:
+            tensors = generator.tensors([share[at] for at in numbers])
+            return [float(generator.loss(config, *(one.to(device) for one in tensors))) / len(numbers)] * len(numbers)
+
+        with inference(model), autocast(device, config.dtype):
+            return run_in_batches(
+                work, [range(len(one.inputs) + len(one.labels)) for one in share], batch_tokens(model)
+            )
+
+    return sum(sharded(losses, examples)) / sum(len(example.labels) for example in examples)
