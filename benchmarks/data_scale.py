@@ -6,7 +6,7 @@
     python benchmarks/data_scale.py codenet
 
 Each figure is one whole `sagkit` command in its own process: start-up, reading and saving included.
-The peers, also whole processes, do the plain part of the job with polars alone, or with tar.
+The peers, also whole processes, do the plain part of the job with polars alone, bm25s or tar.
 """
 
 import argparse
@@ -33,6 +33,14 @@ import polars as pl, sys
 train, test = (pl.scan_ndjson(f"{sys.argv[1]}/{split}.jsonl") for split in ("train", "test"))
 rows = train.unique(["source", "target"]).join(test, on="target", how="anti").join(test, on="source", how="anti")
 rows.collect().write_parquet(sys.argv[2])
+"""
+BM25S_PEER = """
+import bm25s, json, sys
+sources = [json.loads(line)["source"].split() for line in open(sys.argv[1])]
+index = bm25s.BM25()
+index.index(sources, show_progress=False)
+for words in sources[: int(sys.argv[2])]:
+    index.get_scores(words).argmax()
 """
 WORDS = [f"{stem}{number}" for stem in ("item", "list", "key", "path", "row") for number in range(400)]
 
@@ -147,7 +155,9 @@ def drafts(folder: Path) -> None:
                 measured(f"{mode}, {count:,} rows", "-m", "sagkit", "augment", given, "--mode", mode, "-o", data)[0]
             )
     for mode, (few, many) in times.items():
-        print(f"{mode}: ten times the rows take {many / few:.1f} times as long; the target is at most 15, in 4 GB")
+        print(f"{mode}: ten times the rows take {many / few:.1f} times as long; the target is under 12, in 4 GB")
+    measured("bm25s, 19,000 of those queries", "-c", BM25S_PEER, folder / "190000.jsonl", 19_000)
+    measured("bm25s, indexing alone", "-c", BM25S_PEER, folder / "190000.jsonl", 1)
 
 
 def codenet_members(count: int) -> Iterator[tuple[str, str]]:

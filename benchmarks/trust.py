@@ -1,0 +1,108 @@
+"""How far `verify`, `translate --verify` and the confidence can be trusted, by `cpp-python`'s hidden tests.
+
+    python benchmarks/trust.py verify --from FOLDER
+    python benchmarks/trust.py confidence runs/cpp-python/isagwr
+    python benchmarks/trust.py translate runs/cpp-python/isagwr
+
+None of them is shown a test. `verify` takes the references, and the plain drafts in benchmarks/results.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
+
+from datasets import DatasetDict
+from measuring import arguments, real_data, timed
+
+import sagkit
+from sagkit.core.storage import read_json_lines, write_json_lines
+from sagkit.data.rows import column
+
+RESULTS, TIMED_ROWS = Path(__file__).with_name("results"), 200
+
+
+def passing(data: DatasetDict, codes: Sequence[str]) -> list[bool]:
+    execute = sagkit.Execution(timeout=3)
+    result = sagkit.score(codes, None, language="python", tests=column(data["test"], "tests"), execute=execute)
+    return [row[0]["verdict"] == "passed" for row in result["execution"]["verdicts"]]
+
+
+def verify(data: DatasetDict) -> None:
+    rows, drafts = data["test"].to_list(), read_json_lines(RESULTS / "cpp-python-seq2seq.jsonl")
+    pairs = [{"id": row["id"], "source": row["source"], "prediction": row["target"]} for row in rows]
+    first = sagkit.verify(pairs[:TIMED_ROWS], "cpp:python")
+    print(f"{TIMED_ROWS} functions took {first['seconds']:.0f} s; the target is under 180 on two cores")
+    others = [pair | draft for pair, draft in zip(pairs, drafts, strict=True)]
+    found = first["rows"] + sagkit.verify(pairs[TIMED_ROWS:] + others, "cpp:python")["rows"]
+    passed, of_drafts = passing(data, [row["prediction"] for row in drafts]), found[len(rows) :]
+    for row in found[: len(rows)]:
+        if row["verdict"] == "differs":
+            print("  {id}: {reason}: {input} gave {got}, and not {expected}".format(**row))
+    for name, some in (
+        ("references", found[: len(rows)]),
+        ("drafts that pass", [row for row, one in zip(of_drafts, passed, strict=True) if one]),
+        ("drafts that fail", [row for row, one in zip(of_drafts, passed, strict=True) if not one]),
+    ):
+        counts = Counter(row["verdict"] for row in some)
+        print(f"{len(some)} {name}: {dict(counts)}; {counts['agrees'] / len(some):.1%} agree")
+    print("Failing drafts that agree:", *(row["id"] for row in some if row["verdict"] == "agrees"))
+
+
+def separation(name: str, scores: Sequence[float], passed: Sequence[bool]) -> None:
+    right, wrong = ([score for score, one in zip(scores, passed, strict=True) if one == kind] for kind in (True, False))
+    auroc = fmean((high > low) + (high == low) / 2 for high in right for low in wrong)
+    surest = sorted(zip(scores, passed, strict=True), key=lambda pair: -pair[0])[: len(scores) // 2]
+    print(f"{name:<32} AUROC {auroc:.3f}; the most confident half passes {fmean(one for _, one in surest):.1%}")
+
+
+def confidence(run: sagkit.Run) -> None:
+    traces = [row.trace for row in run.folder.stored_predictions("test")]
+    assessed = [one for [one] in run.assess(traces)]
+    passed, lengths = (
+        passing(run.data, [one.code for one in assessed]),
+        run.generator.labels([one.code for one in assessed]),
+    )
+    print(f"{fmean(passed):.1%} pass, and the mean confidence is {fmean(one.confidence for one in assessed):.1%}")
+    separation("confidence", [one.confidence for one in assessed], passed)
+    separation("log-probability", [one.log_probability for one in assessed], passed)
+    separation(
+        "log-probability for each token",
+        [one.log_probability / len(ids) for one, ids in zip(assessed, lengths, strict=True)],
+        passed,
+    )
+
+
+def translate(run: sagkit.Run) -> None:
+    with TemporaryDirectory() as folder:
+        Path(folder, "in").mkdir()
+        for number, source in enumerate(column(run.data["test"], "source")):
+            Path(folder, f"in/{number:04}.cpp").write_text(source)
+        seconds, result = timed(lambda: sagkit.translate(run, f"{folder}/in", f"{folder}/out", verify=True))
+    missing = {"translation": "", "status": "not translated"}
+    functions = [(file["functions"] or [missing])[-1] for file in result["files"]]
+    passed = passing(run.data, codes := [one["translation"] for one in functions])
+    print(f"pass@1 {100 * fmean(passed):.1f}, in {seconds:.0f} s")
+    for status, count in Counter(one["status"] for one in functions).items():
+        right = sum(ok for one, ok in zip(functions, passed, strict=True) if one["status"] == status)
+        print(f"  {status}: {right} of {count} pass")
+    answers = (
+        {"id": name, "prediction": code} for name, code in zip(column(run.data["test"], "id"), codes, strict=True)
+    )
+    write_json_lines(RESULTS / "cpp-python-translate-verify.jsonl", answers)
+
+
+def main() -> None:
+    parser = arguments(__doc__)
+    parser.add_argument("what", choices=["verify", "confidence", "translate"])
+    parser.add_argument("run", nargs="?")
+    given = parser.parse_args()
+    if given.what == "verify":
+        verify(real_data("cpp-python", given.folder))
+    else:
+        {"confidence": confidence, "translate": translate}[given.what](sagkit.load_run(given.run))
+
+
+if __name__ == "__main__":
+    main()
