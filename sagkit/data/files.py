@@ -82,6 +82,7 @@ def read_inputs(
     columns = Columns(source_column, None, None, template, quoting)
     splits, columns = plain_rows({"train": read_records(path, columns)}, columns, str(path))
     rows = (
-        {folded(key): value for key, value in row.items()} for row in checked_rows(splits["train"], columns, str(path))
+        {folded(key).replace(" ", "_"): value for key, value in row.items()}
+        for row in checked_rows(splits["train"], columns, str(path))
     )
     return [InputRow(row["source"], row.get("public_tests")) for row in rows]

@@ -35,13 +35,15 @@ def signals_of(
     language: str | None,
     cache: Cache,
     answers: Sequence[Written],
+    failed: Sequence[bool],
 ) -> list[Signals]:
-    signals = []
-    for (prompt, code), reading in zip(answers, cache.get(Reading, answers, partial(read, generator)), strict=True):
+    """`failed` says of each answer whether it is known to be wrong."""
+    signals, readings = [], cache.get(Reading, answers, partial(read, generator))
+    for (prompt, code), reading, is_wrong in zip(answers, readings, failed, strict=True):
         own, reviewed, doubts = float(reading.log_probabilities.sum()), None, -reading.log_probabilities.expm1()
         if reviewer:
             [(reviewed, errors, _)] = reviewer.review([reviewer.evidence(prompt.source, code, reading, language)])
             doubts = errors.exp()
-        spans = _doubtful(code, reading, doubts, (own if reviewed is None else reviewed) < math.log(0.5))
+        spans = _doubtful(code, reading, doubts, is_wrong or (own if reviewed is None else reviewed) < math.log(0.5))
         signals.append(Signals(own, reviewed, bool(static_faults(code, language)), spans))
     return signals

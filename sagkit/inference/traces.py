@@ -87,6 +87,12 @@ class Trace:
         """The prediction, and then each other program that a round wrote."""
         return list(dict.fromkeys([self.prediction, *(one.written for one in self.rounds)]))
 
+    def has_failed(self, code: str) -> bool:
+        """Whether `code` was seen to fail a public test."""
+        return any(
+            one.attempt.verdict not in (None, "passed") for one in self.rounds if one.attempt and one.written == code
+        )
+
     @property
     def passed(self) -> bool | None:
         """Whether the prediction passes its public tests, if they were run."""

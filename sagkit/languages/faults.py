@@ -4,7 +4,9 @@ import ast
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from pyflakes import checker, messages
@@ -14,6 +16,7 @@ from sagkit.languages.syntax import parser_of, syntax_tree
 from sagkit.languages.table import LANGUAGES
 
 SYNTAX, UNDEFINED = "syntax", "undefined"
+_defined = ContextVar("defined", default=frozenset[str]())
 
 
 class Fault(NamedTuple):
@@ -22,6 +25,16 @@ class Fault(NamedTuple):
     kind: str
     offset: int
     message: str
+
+
+@contextmanager
+def names_defined(names: Iterable[str]) -> Iterator[None]:
+    """Meanwhile these are no fault, as the other functions of a file are not."""
+    token = _defined.set(frozenset(names))
+    try:
+        yield
+    finally:
+        _defined.reset(token)
 
 
 def line_start(code: str, line: int) -> int:
@@ -33,7 +46,7 @@ def _python_faults(code: str) -> list[Fault]:
     text = textwrap.dedent(code) if code[:1].isspace() else code
     try:
         with warnings.catch_warnings(action="ignore"):
-            found = checker.Checker(ast.parse(text)).messages
+            found = checker.Checker(ast.parse(text), builtins=_defined.get()).messages
     except SyntaxError as error:
         offset = line_start(code, error.lineno or 1) + max((error.offset or 1) - 1, 0)
         return [Fault(SYNTAX, min(offset, len(code)), f"SyntaxError: {error.msg}")]

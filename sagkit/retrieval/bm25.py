@@ -78,7 +78,7 @@ class _PrunedIndex(_Index):
         highest = sums.reshape(_BLOCK, -1).max(0)
         least = max(int(highest.max()) - margin, 1)
         rows: NDArray[Any] = ((highest >= least).nonzero()[0] + self._offsets).ravel()
-        return rows[sums[rows] >= least]
+        return np.extract(sums[rows] >= least, rows)
 
     def contenders(self, words: Sequence[int], excluded_rows: Sequence[int], slack: int) -> NDArray[Any]:
         common = sorted((word for word in words if word in self._most), key=self._most.__getitem__)

@@ -144,7 +144,8 @@ class Run:
         written = [Written(Prompt(trace.source, trace.rounds[0].draft), code) for trace, code in answers]
         reviewer = self.repair_reviewer if self.record.inference.repairs else None
         language = language_of(self.folder.data_record())
-        return signals_of(self.generator, reviewer, language, self.cache or Cache(), written)
+        failed = [trace.has_failed(code) for trace, code in answers]
+        return signals_of(self.generator, reviewer, language, self.cache or Cache(), written, failed)
 
     def assess(self, traces: Sequence[Trace], *, candidates: bool = False) -> list[list[Assessment]]:
         """For each trace, the confidence and doubtful spans of its prediction, and then of its other `candidates`.
@@ -155,8 +156,7 @@ class Run:
         signals = iter(self.signals([answer for row in rows for answer in row]))
 
         def assessed(trace: Trace, code: str, one: Signals) -> Assessment:
-            verdicts = {step.attempt.verdict for step in trace.rounds if step.attempt and step.written == code}
-            confidence = 0.0 if verdicts - {None, "passed"} else self.record.calibration.confidence(one)
+            confidence = 0.0 if trace.has_failed(code) else self.record.calibration.confidence(one)
             return Assessment(code, confidence, one.log_probability, one.doubtful_spans)
 
         return [[assessed(*answer, next(signals)) for answer in row] for row in rows]

@@ -6,6 +6,7 @@ from sagkit.generators.drafter import Sampling
 from sagkit.generators.prompts import Prompt
 from sagkit.inference.budget import Budget
 from sagkit.inference.cache import Cache
+from sagkit.languages.faults import names_defined
 from sagkit.languages.layout import moved_spans, readable
 from sagkit.runs.answering import Plan
 from sagkit.runs.run import Run
@@ -68,7 +69,8 @@ class Translator:
         while waiting := [job for job in keys if job.part not in job.work.answers]:
             ready = list(filter(self._is_ready, waiting))
             if new := {keys[job]: job for job in ready if keys[job] not in self._answers}:
-                self._answers.update(zip(new, self._answer(list(new.values())), strict=True))
+                with names_defined(one.name for work, part in new.values() for one in work.helpers[part]):
+                    self._answers.update(zip(new, self._answer(list(new.values())), strict=True))
             for job in ready:
                 job.work.answers[job.part] = self._answers[keys[job]].model_copy()
         self._run.cache = held

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from sagkit.core.errors import SagkitError
 from sagkit.execution.process import ProcessResult
 from sagkit.execution.toolchain import Toolchain, build_folder
 from sagkit.languages.lexers import real_tokens
@@ -87,6 +88,8 @@ def builds(toolchain: Toolchain, units: Sequence[Unit], is_source: bool) -> Iter
             if not (ended.status or ended.over):
                 yield Built(partial(_run, toolchain, folder), sources.addresses)
                 continue
+        if re.search(r"(cannot find|error:) \S*asan", ended.stderr):
+            raise SagkitError("Verifying C++ needs the address sanitizer of g++. Install the package libasan.")
         faults, rest = _faults(ended), []
         if not faults.keys() & {name for unit in batch for name in (unit.name, *map("call_{}".format, unit.subjects))}:
             if len(batch) > 1:

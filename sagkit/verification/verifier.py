@@ -1,5 +1,6 @@
 """`verify`: rows of sources and translations in, a verdict for each out."""
 
+import textwrap
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 from sagkit.core.errors import SagkitError
 from sagkit.core.records import returns_dict
 from sagkit.data.cells import listed_cell
+from sagkit.data.chat import unwrapped
 from sagkit.data.columns import Columns, RawRow, folded
 from sagkit.data.files import read_records
 from sagkit.data.text import checked_text, label_of
@@ -68,7 +70,9 @@ def _row(number: int, record: RawRow, source_column: str, prediction_column: str
         text = checked_text(values[folded(name)] or "", name, record.place)
         if len(text) > MAX_CHARACTERS:
             raise SagkitError(f"{record.place}: its {name} is over the limit of {MAX_CHARACTERS:,} characters.")
-        texts.append(text.replace("\r\n", "\n"))
+        code = text.replace("\r\n", "\n")
+        # A chat model's answer is in a fence, with prose round it.
+        texts.append(textwrap.dedent(unwrapped(code) if name == prediction_column else code))
     has_several = label_of(values.get("several_answers")).lower() in ("true", "1")
     return _Row(label_of(values.get("id")) or str(number), texts[0], texts[1], _samples(values), has_several)
 

@@ -1,8 +1,10 @@
+from itertools import product
 from typing import NamedTuple
 
 import pytest
 import torch
 from datasets import Dataset
+from safetensors.torch import save_file
 
 from sagkit import Execution, SagkitError, load_generator
 from sagkit.engine.families import set_fast_path
@@ -17,6 +19,8 @@ from sagkit.inference.feedback import RowTests
 from sagkit.languages.edits import nearest_passing
 from sagkit.languages.faults import static_faults
 from sagkit.metrics.items import ScoredRow
+from sagkit.reviewers.repair import RepairReviewer
+from sagkit.reviewers.word_counts import WordCounts
 
 DRAFT = "def f(n):\n    s = 1\n    for i in range(n):\n        s += i\n    return s"
 ROWS = [{"source": "add up " * count, "target": DRAFT[: 12 * count]} for count in (1, 2, 3, 4)]
@@ -185,3 +189,33 @@ def test_a_cached_prompt_is_read_once_and_changes_nothing(generator, monkeypatch
     with cached_prompts():
         assert [generator.draft(prompts[::step], Sampling())[::step] for step in (1, -1)] == [expected] * 2
     assert len(calls) == generator.has_fast_path
+
+
+def test_word_counts_show_a_swapped_and_a_missing_operation():
+    words, counts = {"add": "+", "scale": "*", "lower": "-"}, WordCounts()
+    steps = [*product(words, repeat=2), *product(words, repeat=3)] * 5
+    assert not counts.surplus("add", "x - 1").by_word
+    counts.fit([" ".join(one) for one in steps], ["x" + "".join(f" {words[word]} 1" for word in one) for one in steps])
+    assert max(counts.surplus("add scale", "x + 1 * 1").totals) == 0
+    swapped = counts.surplus("add scale", "x + 1 - 1")
+    assert swapped.of("-") > 0.5 > -0.5 > swapped.of("*") and swapped.of("+") == 0
+    assert counts.surplus("add scale", "x + 1").of("*") < -0.5
+
+
+def test_a_reviewer_that_was_saved_without_word_counts_opens_and_ignores_them(tmp_path):
+    reviewer = RepairReviewer(8)
+    weights = {name: torch.randn_like(one) for name, one in reviewer.model.state_dict().items() if "counts" not in name}
+    old = {
+        "numbers.weight": torch.randn(32, 37),
+        "direct.weight": torch.randn(1, 45),
+        "chooser.weight": torch.randn(1, 10),
+    }
+    save_file(weights | old, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text('{"state_width": 8}')
+    model, numbers, feedback = RepairReviewer.open(tmp_path).model, torch.randn(45), torch.randn(8)
+    assert torch.allclose(
+        model.direct(torch.cat([numbers, feedback])), old["direct.weight"] @ torch.cat([numbers[:37], feedback])
+    )
+    assert torch.allclose(
+        model.numbers(numbers), old["numbers.weight"] @ numbers[:37] + weights["numbers.bias"], atol=1e-5
+    )

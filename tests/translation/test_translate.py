@@ -121,6 +121,8 @@ def test_verifying_gives_each_status_and_mends(checked):
     assert statuses(result) == expected | {"next": "differs", "top": "unverified"}
     functions = {one["name"]: one for one in result["files"][0]["functions"]}
     assert functions["my.less"]["candidates"] == 2 and functions["next"]["finding"]["input"] == "next(0)"
+    assert functions["next"]["confidence"] == 0 and functions["next"]["doubtful_spans"]
+    assert functions["four"]["confidence"] == pytest.approx(functions["twice"]["confidence"], abs=0.1)
     module = runpy.run_path(out / "a.py")
     assert (module["four"](2), module["less"](2), "bad" in module) == (8, 1, False)
 

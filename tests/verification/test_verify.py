@@ -99,6 +99,7 @@ FROM_CPP = {
         "agrees",
     ),
     "endless source": ("int f(int n) { while (n == 3); return n; }", "def f(n): return n", "agrees"),
+    "fenced": (SORT, "Here it is:\n```python\ndef order(v):\n    v.sort()\n```\nDone.", "agrees"),
     "in place": (SORT, "def order(v):\n    v.sort()", "agrees"),
     "not in place": (SORT, "def order(v):\n    v = sorted(v)", "differs"),
     "floors": ("int half(int n) { return n / 2; }", "def half(n): return n // 2", "differs"),
