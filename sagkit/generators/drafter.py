@@ -19,8 +19,8 @@ class Sampling(Settings):
     """How to decode. A `temperature` of 0 takes the likeliest tokens, with the model's own `beams` if they are None."""
 
     beams: int | None = None
-    temperature: float = Field(default=0, ge=0, le=10)
-    top_p: float = Field(default=1, gt=0, le=1)
+    temperature: float = Field(default=0.0, ge=0, le=10)
+    top_p: float = Field(default=1.0, gt=0, le=1)
     seed: int = Field(default=0, ge=0, lt=2**32)
     candidates: int = Field(default=1, ge=1, le=MAX_CANDIDATES)
 
