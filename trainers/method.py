@@ -12,6 +12,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.processes import on_main_process
 from sagkit.core.progress import note, warn
 from sagkit.core.storage import write_json_lines
+from sagkit.data.columns import folded
 from sagkit.data.databases import DATABASE_COLUMNS
 from sagkit.data.folder import open_folder
 from sagkit.data.record import language_of, record_of
@@ -105,7 +106,11 @@ class BaseTrainer(ABC):
     def tests_of(self, rows: Dataset) -> RowTests | None:
         """The rows' tests, if they have any that can be run here."""
         selection = self.settings.selection
-        judges = set(DATABASE_COLUMNS if self.language == "sql" else ["tests"]) & set(rows.column_names)
+        judges = [
+            name
+            for name in rows.column_names
+            if (folded(name) in DATABASE_COLUMNS if self.language == "sql" else name == "tests")
+        ]
         if selection.metric not in ("auto", "pass_rate") or not any(any(column(rows, name)) for name in judges):
             return None
         try:

@@ -54,10 +54,10 @@ def show_scores(scores: "Scores") -> None:
         print(f"{LABELS.get(name, name):<12} {value:6.2f}{interval}")
         if name == "codebleu":
             _show_codebleu(scores)
-    if scores.codebleu_note:
-        print(scores.codebleu_note)
     if scores.execution:
         _show_execution(scores.execution)
+    if scores.codebleu_note:
+        print(scores.codebleu_note)
 
 
 def _in_brief(scores: "Scores") -> str:

@@ -146,3 +146,16 @@ def test_humaneval_in_javascript(needs, shared):
 def test_scripts_run_on_standard_input(needs, language, codes):
     needs("bwrap", language)
     assert verdicts(language, codes, [{"input": "1\n", "output": "2"}]) == ["passed", "wrong_answer", "compile_error"]
+
+
+def test_training_on_sql_goes_by_the_pass_rate(needs, cli, tmp_path):
+    needs("bwrap")
+    with closing(sqlite3.connect(tmp_path / "a.db")) as database:
+        database.execute("CREATE TABLE t(a)")
+    (tmp_path / "rows.csv").write_text(
+        "source,target,Database\n" + "".join(f"say {n},SELECT {n},a\n" for n in range(20))
+    )
+    ended = cli(
+        "train", "seq2seq", "--data=rows.csv", "--language=sql", "--model=scratch", "--set=generator.epochs=1", "--json"
+    )
+    assert "validation pass rate" in ended.stderr and "pass@1" in json.loads(ended.stdout)["scores"]["validation"]
