@@ -27,10 +27,10 @@ _COLUMNS = ["source", "target", "group"]
 
 
 class Inheritance(NamedTuple):
-    """`lineage` has the earliest run first, and `base_model` is what that one started from."""
+    """`lineage` has the earliest run first, and `base_model` is what that one started from, or a parent on the Hub."""
 
     lineage: list[Ancestor]
-    base_model: ModelName | None
+    base_model: ModelName
     rows: Dataset | None
 
     def save_rows(self, folder: RunFolder) -> None:
@@ -97,4 +97,4 @@ def inheritance(model: str, name: ModelName, data: DatasetDict) -> Inheritance:
         note(
             "The new run retrieves from its own rows alone. To keep the earlier run's memory, add its rows to the data."
         )
-    return Inheritance(lineage, record.base_model, rows)
+    return Inheritance(lineage, name if name.hub else record.base_model or name, rows)

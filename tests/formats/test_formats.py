@@ -55,6 +55,7 @@ def test_an_experiment_of_format_1_is_compared_again_with_no_training(tmp_path, 
     result = run_experiment("experiment-1.toml", "experiment-1", "dataset-1", model="run-1")
     names = [f"rag,seed={seed},rounds={rounds}" for rounds in (0, 1) for seed in (0, 1)]
     assert {one["name"]: round(one["bleu"], 4) for one in result["systems"]} == dict.fromkeys(names, 31.8481)
+    Path("experiment-1/comparison.json").unlink()
     assert contents() == before
 
 

@@ -12,6 +12,7 @@ from sagkit.data.record import with_record
 from sagkit.inference.traces import Round, Trace
 from sagkit.runs.manifest import HistoryEntry
 from sagkit.trainers import train
+from sagkit.trainers.settings import SelectionSettings
 from sagkit.trainers.best_epoch import BestEpoch
 from sagkit.trainers.held_out import hold_out
 from sagkit.trainers.loop import TrainingLoop
@@ -173,7 +174,6 @@ def test_the_epoch_that_passes_most_is_kept_across_a_resume(tmp_path, rates, kep
     model = torch.nn.Linear(1, 1)
     for epoch, rate in enumerate(rates, 1):
         torch.nn.init.constant_(model.weight, epoch)
-        best = BestEpoch(model, tmp_path / "best.pt")
+        best = BestEpoch(model, tmp_path / "best.pt", "pass_rate", SelectionSettings())
         best.offer(HistoryEntry(stage="generator", epoch=epoch, validation_pass_rate=rate), is_last=epoch == 3)
-    best.restore()
-    assert model.weight.item() == kept
+    assert best.restore(3) == model.weight.item() == kept

@@ -62,7 +62,7 @@ from sagkit.trainers import train
 save = torch.save
 def killed(state, path):
     save(state, path)
-    if state["position"]["step"] == 13:
+    if "position" in state and state["position"]["step"] == 13:
         os.truncate(path, 1000)
         os.kill(os.getpid(), signal.SIGKILL)
 torch.save = killed

@@ -77,6 +77,11 @@ FROM_CPP = {
         "def at(a, n, i):\n    return a[i % n]",
         "agrees",
     ),
+    "far past the end": (
+        "int at(int a[], int n, int i) { return a[i % 2 * (n + i % 90)]; }",
+        "def at(a, n, i):\n    assert i % 2 == 0\n    return a[0]",
+        "agrees",
+    ),
     "unset": (
         "int odd(int n) { int r; if (n % 2) r = n; return r; }",
         "def odd(n):\n    assert n % 2\n    return n",

@@ -44,6 +44,15 @@ template <class T> string kind() {
 
 template <class T> map<const void*, size_t> lengths;
 
+// The sanitizer's own margin is so narrow that an index can reach over it, into other memory.
+template <class T> T* guarded(size_t count) {
+    size_t margin = 1 << 15, size = count * sizeof(T);
+    char* block = (char*) malloc(size + 2 * margin);
+    __asan_poison_memory_region(block, margin);
+    __asan_poison_memory_region(block + margin + size, margin);
+    return (T*) memset(block + margin, 0, size);
+}
+
 size_t count(istream& in) { size_t n; in >> n; return n; }
 
 template <class T> void read(istream& in, T& value) {
@@ -59,11 +68,10 @@ template <class T> void read(istream& in, T& value) {
         using I = Item<T>;
         size_t n = count(in), room = n + is_same_v<I, char>;
         I* items;
-        if constexpr (is_pointer_v<T>) value = items = (I*) calloc(room, sizeof(I));
+        if constexpr (is_pointer_v<T>) value = items = guarded<I>(room);
         else if (items = value; room > extent_v<T>) throw range_error("an argument does not fit");
         for (size_t at = 0; at < n; at++) read(in, items[at]);
         if constexpr (is_array_v<T>) __asan_poison_memory_region(items + room, (extent_v<T> - room) * sizeof(I));
-        else if (!room) __asan_poison_memory_region(items, 1);
         lengths<I>[items] = n;
     }
 }
