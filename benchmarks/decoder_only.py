@@ -7,6 +7,8 @@ drafting.py. `llama-server` must be on the PATH, and takes only Llama's architec
 its best number of slots is tried again with its own n-gram speculation.
 """
 
+import cProfile
+import pstats
 from collections.abc import Sequence
 from functools import partial
 
@@ -68,6 +70,12 @@ def one_row(generator: sagkit.Generator, rows: Rows) -> None:
     print(f"  Against generate: {verdict(against('generate', peer, [1], ours), 1)}")
 
 
+def profile(generator: sagkit.Generator, rows: Rows) -> None:
+    profiler = cProfile.Profile()
+    profiler.runcall(with_sagkit, generator, rows, temperature=TEMPERATURE, candidates=SAMPLES)
+    pstats.Stats(profiler).strip_dirs().sort_stats("tottime").print_stats(8)
+
+
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("run")
@@ -75,11 +83,15 @@ def main() -> None:
     parser.add_argument("--generate", type=int, nargs="*", default=[8, 16, 32], metavar="BATCH")
     parser.add_argument("--llama", type=int, nargs="*", default=[8, 32], metavar="SLOTS")
     parser.add_argument("--samples", type=int, nargs="*", default=[1, 2, 4], metavar="BATCH")
+    parser.add_argument("--profile", action="store_true", help="only show where sagkit's sampling spends its time")
     given = parser.parse_args()
 
     run = sagkit.load_run(given.run)
     generator, rows = run.generator, sample(run.data["validation"], given.rows, 0).select_columns("source").to_list()
     generator.precision = "fp32"
+    if given.profile:
+        profile(generator, rows[::4])
+        return
     one_row(generator, rows[::8])
     for work, some, sizes in [
         (greedy, rows, given.generate),

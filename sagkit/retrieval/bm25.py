@@ -1,7 +1,7 @@
 """BM25 over the words of the sources.
 
-The top hit is sought with 16-bit scores, and exact ones decide only among the rows that these cannot tell apart.
-In a large memory, the commonest words are scored only for rows that could still win: MaxScore (Turtle and Flood, 1995).
+Every query scores every row, so the time goes into moving scores through the processor's caches. The top hit is
+therefore sought with 16-bit scores, and exact ones decide only among the rows that these cannot tell apart.
 """
 
 import re
@@ -17,9 +17,6 @@ from sagkit.retrieval.ranking import Retriever, Scores, top_k
 # A word is common if more than one row in `_RARITY` has it. Each such word keeps a score for every row.
 _RARITY, _MOST_COMMON_WORDS = 16, 256
 _MOST_UNITS = 2**16 - 2
-# Pruning pays from this many rows on. The pruned words may weigh this share of the best score without them.
-_PRUNED_FROM, _PRUNED_SHARE = 2**15, 0.55
-_BLOCK = 16
 
 
 def _words(text: str) -> list[str]:
@@ -51,12 +48,6 @@ class _Index:
                 np.add.at(sums, *self._postings(word))
         return sums
 
-    def contenders(self, words: Sequence[int], excluded_rows: Sequence[int], slack: int) -> NDArray[Any]:
-        """The rows whose sums are within `slack` of the best, in order."""
-        sums = self.sums(words, start=1)
-        sums[excluded_rows] = 0
-        return np.flatnonzero(sums >= max(int(sums.max()) - slack, 1))
-
     def sums_of(self, words: Sequence[int], rows: NDArray[Any]) -> NDArray[Any]:
         """What `sums` gives for some rows, to the last bit."""
         sums = np.zeros(len(rows), self._weights.dtype)
@@ -64,37 +55,6 @@ class _Index:
             places = np.minimum(postings.searchsorted(rows), len(postings) - 1)
             sums += weights[places] * (postings[places] == rows)
         return sums
-
-
-class _PrunedIndex(_Index):
-    def __init__(self, edges: list[int], rows: NDArray[Any], weights: NDArray[Any], size: int) -> None:
-        width = -(-size // _BLOCK)
-        super().__init__(edges, rows, weights, width * _BLOCK)
-        self._real, self._offsets = size, np.arange(_BLOCK)[:, None] * width
-        self._most = {word: int(line.max()) for word, line in self._dense.items()}
-
-    def _at_least(self, sums: NDArray[Any], margin: int) -> NDArray[Any]:
-        """The rows within `margin` of the highest. Only blocks whose own highest is are looked into."""
-        highest = sums.reshape(_BLOCK, -1).max(0)
-        least = max(int(highest.max()) - margin, 1)
-        rows: NDArray[Any] = ((highest >= least).nonzero()[0] + self._offsets).ravel()
-        return np.extract(sums[rows] >= least, rows)
-
-    def contenders(self, words: Sequence[int], excluded_rows: Sequence[int], slack: int) -> NDArray[Any]:
-        common = sorted((word for word in words if word in self._most), key=self._most.__getitem__)
-        sums = self.sums([word for word in words if word not in self._most], start=1)
-        sums[excluded_rows] = 0
-        room, bound = _PRUNED_SHARE * int(sums.max()), sum(map(self._most.__getitem__, common))
-        while bound > room:
-            bound -= self._most[word := common.pop()]
-            sums += self._dense[word]
-        sums[excluded_rows] = sums[self._real :] = 0
-        rows = self._at_least(sums, bound + slack)
-        whole = sums[rows]
-        for word in common:
-            whole += self._dense[word][rows]
-        contenders: NDArray[Any] = rows[whole >= max(int(whole.max(initial=0)) - slack, 1)]
-        return contenders
 
 
 class Bm25(Retriever):
@@ -111,8 +71,7 @@ class Bm25(Retriever):
         self._most_units = np.rint(most / unit).tolist()
         shared = edges.tolist(), rows.astype(np.intp)
         self._exact = _Index(*shared, weights, len(texts))
-        kind = _PrunedIndex if len(texts) >= _PRUNED_FROM else _Index
-        self._quantized = kind(*shared, np.rint(weights / unit).astype(np.uint16), len(texts))
+        self._quantized = _Index(*shared, np.rint(weights / unit).astype(np.uint16), len(texts))
 
     def _word_ids(self, source: str) -> list[int]:
         return [self._numbers[word] for word in _words(source) if word in self._numbers]
@@ -121,8 +80,10 @@ class Bm25(Retriever):
         return (self._exact.sums(self._word_ids(source)) for source in sources)
 
     def _top_hit(self, words: Sequence[int], excluded_rows: Sequence[int]) -> list[int]:
+        sums = self._quantized.sums(words, start=1)
+        sums[excluded_rows] = 0
         # Each word may be half a unit out, in either of two rows. The rest is for the rounding of the exact sums.
-        rows = self._quantized.contenders(words, excluded_rows, len(words) * 9 // 8 + 1)
+        rows = np.flatnonzero(sums >= max(int(sums.max()) - len(words) * 9 // 8 - 1, 1))
         return [int(rows[self._exact.sums_of(words, rows).argmax()])] if len(rows) > 1 else list(map(int, rows))
 
     def hits(self, sources: Sequence[str], excluded_rows: Iterable[Sequence[int]], count: int) -> Iterator[list[int]]:

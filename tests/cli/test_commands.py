@@ -53,7 +53,11 @@ def test_generate(cli, trained, tmp_path):
     (tmp_path / "in.txt").write_text("add a and c\ndivide b and b\n")
     lines = cli("generate", trained.path, "--input", "in.txt").stdout.splitlines()
     assert len(lines) == 2
-    assert json.loads(lines[0]) == {"source": "add a and c", "prediction": expected, "confidence": pytest.approx(0.9, abs=0.1)}
+    assert json.loads(lines[0]) == {
+        "source": "add a and c",
+        "prediction": expected,
+        "confidence": pytest.approx(0.9, abs=0.1),
+    }
     shown = cli("generate", trained.path, "add a and c", "--trace").stdout
     assert all(label in shown for label in ("retrieved", "round 1", "draft", "masked", "rewrite", "answer"))
 

@@ -8,8 +8,7 @@ from sagkit.retrieval.bm25 import Bm25
 
 
 @pytest.mark.parametrize(("count", "units"), [(1, 2**16 - 2), (1, 40), (3, 40)])
-@pytest.mark.parametrize("pruned_from", [1, 10**6])
-def test_hits_are_those_of_scoring_every_row(count, units, pruned_from, monkeypatch):
+def test_hits_are_those_of_scoring_every_row(count, units, monkeypatch):
     chance, words = random.Random(0), [f"w{number}" for number in range(600)]
     weights = [1 / rank for rank in range(1, 601)]
     rows = [chance.choices(words, weights, k=chance.randint(1, 14)) for _ in range(1500)]
@@ -26,7 +25,6 @@ def test_hits_are_those_of_scoring_every_row(count, units, pruned_from, monkeypa
 
     sources = list(map(" ".join, rows))
     monkeypatch.setattr("sagkit.retrieval.bm25._MOST_UNITS", units)
-    monkeypatch.setattr("sagkit.retrieval.bm25._PRUNED_FROM", pruned_from)
     assert list(Bm25(sources).hits(sources, barred, count)) == expected
 
 

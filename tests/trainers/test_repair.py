@@ -12,7 +12,6 @@ from sagkit.data.record import with_record
 from sagkit.inference.traces import Round, Trace
 from sagkit.runs.manifest import HistoryEntry
 from sagkit.trainers import train
-from sagkit.trainers.settings import SelectionSettings
 from sagkit.trainers.best_epoch import BestEpoch
 from sagkit.trainers.held_out import hold_out
 from sagkit.trainers.loop import TrainingLoop
