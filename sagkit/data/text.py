@@ -91,3 +91,8 @@ def label_of(value: Any) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def source_key(source: str) -> str:
+    """Equal for sources that differ only in case and spacing."""
+    return "".join(source.casefold().split())

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import re
 import secrets
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Self, TypeVar
 
+from sagkit.core.cores import core_count
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import progress
 from sagkit.execution.failures import error_line, line_in, run_failure
@@ -65,8 +65,7 @@ def reported_verdict(ended: ProcessResult, mark: str) -> Verdict:
 
 
 def worker_count(toolchain: Toolchain) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return toolchain.settings.jobs or min(cores or 1, 16)
+    return toolchain.settings.jobs or core_count()
 
 
 def in_parallel(toolchain: Toolchain, work: Callable[[J], R], jobs: Sequence[J], what: str = "running") -> list[R]:
