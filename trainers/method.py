@@ -16,8 +16,9 @@ from sagkit.data.columns import folded
 from sagkit.data.databases import DATABASE_COLUMNS
 from sagkit.data.folder import open_folder
 from sagkit.data.record import language_of, record_of
-from sagkit.data.rows import column, has_answers, source_key
+from sagkit.data.rows import column, has_answers
 from sagkit.data.splits import sample
+from sagkit.data.text import source_key
 from sagkit.execution.settings import Execution
 from sagkit.execution.verdicts import Verdict
 from sagkit.inference.cache import Cache

@@ -8,7 +8,8 @@ import torch
 from datasets import Dataset
 from torch import Tensor, nn
 
-from sagkit.data.rows import column, source_key
+from sagkit.data.rows import column
+from sagkit.data.text import source_key
 from sagkit.engine.families import has_fast_path
 from sagkit.engine.forward import ForwardConfig
 from sagkit.models.batches import IGNORE_INDEX, Example, bucketed_width, padded

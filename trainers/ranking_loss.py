@@ -8,7 +8,8 @@ from datasets import Dataset
 from rapidfuzz.distance import Indel
 from torch import Tensor
 
-from sagkit.data.rows import column, source_key
+from sagkit.data.rows import column
+from sagkit.data.text import source_key
 from sagkit.engine.families import has_fast_path
 from sagkit.engine.forward import ForwardConfig
 from sagkit.languages.tokens import lexical_tokens

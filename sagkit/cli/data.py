@@ -107,7 +107,7 @@ def audit(
     as_json: options.AsJson = False,
     *,
     reading: options.Reading,
-) -> None:
+) -> dict[str, str]:
     """Report leaks between splits, duplicates, targets that do not parse, and lengths."""
     from sagkit.data.minhash import SIMILARITY
 
@@ -123,3 +123,8 @@ def audit(
         print(json.dumps(report.as_dict(), indent=2))
     else:
         show_audit(report)
+    leaks = any(counts.group or any(counts.near.values()) for counts in report.overlap.values())
+    repeats = "train" in report.duplicates and report.duplicates["train"].near
+    if "train" not in report.splits:
+        return {"case": "held out"}
+    return {"case": "both" if leaks and repeats else "leaks" if leaks else "repeats" if repeats else "clean"}

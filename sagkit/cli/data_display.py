@@ -36,7 +36,8 @@ def _sizes(splits: Mapping[str, int]) -> str:
 
 
 def _languages(record: Mapping[str, Any]) -> str:
-    return f"{record['source_language'] or '?'} to {record['target_language'] or '?'}"
+    target = record["target_language"] or "?"
+    return f"{record['source_language']} to {target}" if record["source_language"] else target
 
 
 def show_saved(data: "DatasetDict", folder: Path, as_json: bool) -> None:
@@ -159,7 +160,3 @@ def show_audit(report: "Audit") -> None:
         _show_tokenizer(report.tokenizer)
     if not broken:
         print("The data records no language. To check that targets parse, add --language.")
-    if any(counts.group or any(counts.near.values()) for counts in report.overlap.values()):
-        print("To remove the training rows that leak: sagkit augment DATA --mode decontaminate -o DIR")
-    if "train" in repeats and repeats["train"].near:
-        print("To remove the repeated training rows: sagkit augment DATA --mode dedup -o DIR")

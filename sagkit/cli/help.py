@@ -17,12 +17,22 @@ def _guide() -> dict[str, Any]:
     return tomllib.loads(files("sagkit.cli").joinpath("help.toml").read_text("utf-8"))
 
 
-def _entry(context: Any) -> dict[str, str]:
+def _entry(context: Any) -> dict[str, Any]:
     return dict(_guide()[context.command_path.partition(" ")[2]])
 
 
+def _reading_flags(context: Any) -> str:
+    """The flags by which the command read its data, as the next one needs them too."""
+    carried = {*_guide()["groups"]["Reading data"].split(), "--language"}
+    return "".join(
+        f" {parameter.opts[0]} {shlex.quote(str(value))}"
+        for parameter in context.command.params
+        if parameter.opts[0] in carried and (value := context.params[parameter.name]) != parameter.default
+    )
+
+
 class Command(TyperCommand):
-    """Its function may return values for its `next` line, beside those of its parameters."""
+    """Its function may return values for its `next` line, beside those of its parameters, and a `case` of that line."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         groups = {flag: title for title, flags in _guide()["groups"].items() for flag in flags.split()}
@@ -42,7 +52,8 @@ class Command(TyperCommand):
 
     def invoke(self, ctx: Any) -> None:
         values = ctx.params | (super().invoke(ctx) or {})
-        template = _entry(ctx)["next"]
-        names = re.findall(r"\{(\w+)}", template)
+        template = _entry(ctx)["next"][values["case"]] if "case" in values else _entry(ctx)["next"]
+        names = set(re.findall(r"\{(\w+)}", template)) - {"reading"}
         if not values.get("as_json") and all(values.get(name) for name in names):
-            note("Next: " + template.format_map({name: shlex.quote(str(values[name])) for name in names}))
+            quoted = {name: shlex.quote(str(values[name])) for name in names}
+            note("Next: " + template.format(**quoted, reading=_reading_flags(ctx)))

@@ -12,6 +12,8 @@ _OPTIONAL = ("id", "references", "group", "draft", "draft_origin")
 TEMPLATE_PART = re.compile(r"\{\{|\}\}|\\[nt\\]|\{([^{}]+)\}")
 # Pairs of columns that need no flag. `sagkit.data.shapes` reads them.
 KNOWN_PAIRS = (("prompt", "completion"), ("instruction", "output"), ("docstring_tokens", "code_tokens"))
+# Spider's names for the query, and BIRD's. They go with `question` and a database.
+QUERY_COLUMNS = ("query", "sql")
 
 
 class RawRow(NamedTuple):

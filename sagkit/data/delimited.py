@@ -19,7 +19,7 @@ def _wanted(columns: Columns) -> set[str]:
     """The names by which the header is known."""
     wanted = {folded(name) for name in (*columns.required.values(), *columns.fields)}
     if columns.source == "source":
-        wanted |= {name for pair in KNOWN_PAIRS for name in pair} | {"messages", "conversations"}
+        wanted |= {name for pair in KNOWN_PAIRS for name in pair} | {"messages", "conversations", "question", "db_id"}
     return wanted
 
 

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 from sagkit.core.errors import SagkitError, reason
 from sagkit.data.cells import rows_of_columns
 from sagkit.data.columns import Columns, RawRow, folded
+from sagkit.data.databases import with_schemas
 from sagkit.data.delimited import read_delimited
 from sagkit.data.json_text import json_values
 from sagkit.data.rows import checked_rows
@@ -63,7 +64,7 @@ def read_records(path: Path, columns: Columns, name: str | None = None) -> list[
         )
     if not records:
         raise SagkitError(f"{name} is empty: it has no rows.")
-    return records
+    return with_schemas(records, columns, path.parent)
 
 
 class InputRow(NamedTuple):

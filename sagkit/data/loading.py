@@ -13,7 +13,7 @@ from sagkit.core.progress import warn
 from sagkit.core.storage import MANIFEST, parse_stamped
 from sagkit.data.catalogue import catalogue, load_entry
 from sagkit.data.columns import Columns, RawRow, folded
-from sagkit.data.databases import DATABASE_COLUMNS
+from sagkit.data.databases import DATABASE_COLUMNS, with_schemas
 from sagkit.data.files import read_records
 from sagkit.data.folder import open_folder
 from sagkit.data.hub import HUB_ID, fetch_hub_dataset
@@ -56,7 +56,8 @@ def _from_memory(data: Dataset | DatasetDict, columns: Columns) -> DatasetDict:
         if split is None or split in records:
             raise SagkitError(f"The splits are {list(given)}. Rename them to train, validation and test.")
         numbered = enumerate(table_of(rows).to_pylist(), start=1)
-        records[split] = [RawRow(f"{theirs}, row {number}", row) for number, row in numbered]
+        listed = [RawRow(f"{theirs}, row {number}", row) for number, row in numbered]
+        records[split] = with_schemas(listed, columns, Path(record_of(given).get("database_folder", "")))
     return with_record(build_data(records, columns, "The dataset"), record_of(given))
 
 

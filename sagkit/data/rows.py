@@ -15,7 +15,7 @@ from sagkit.core.progress import note, warn
 from sagkit.data.cells import listed_cell
 from sagkit.data.columns import Columns, RawRow, folded
 from sagkit.data.shapes import plain_rows
-from sagkit.data.text import check_storable, checked_text, label_of
+from sagkit.data.text import check_storable, checked_text, label_of, source_key
 
 SPLITS = ("train", "validation", "test")
 CORE_COLUMNS = ("id", "source", "target", "references", "group")
@@ -35,11 +35,6 @@ TYPES = {
     "mask_spans": pa.list_(pa.list_(pa.int32())),
     "masked_draft": pa.string(),
 }
-
-
-def source_key(source: str) -> str:
-    """Equal for sources that differ only in case and spacing."""
-    return "".join(source.casefold().split())
 
 
 def table_of(rows: Dataset) -> pa.Table:

@@ -1,5 +1,6 @@
 """Chats, Alpaca rows, nested columns, lists and templates, brought to a plain source and target."""
 
+import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -9,12 +10,15 @@ from typing import Any
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, warn
 from sagkit.data.chat import Turn, fenced_blocks, read_turns
-from sagkit.data.columns import KNOWN_PAIRS, TEMPLATE_PART, Columns, RawRow, folded
-from sagkit.data.text import checked_text
+from sagkit.data.columns import KNOWN_PAIRS, QUERY_COLUMNS, TEMPLATE_PART, Columns, RawRow, folded
+from sagkit.data.databases import DATABASE_COLUMNS
+from sagkit.data.text import checked_text, source_key
 
 _CHATS = ("messages", "conversations", "conversation")
 _ESCAPES = {"{{": "{", "}}": "}", "\\n": "\n", "\\t": "\t", "\\\\": "\\"}
 _MISSING = object()
+_GROUP_COPY = "copied group"
+_WITH_SCHEMA = r"'{schema}\n{question}'"
 
 
 def _names(rows: Sequence[RawRow]) -> dict[str, str]:
@@ -136,10 +140,33 @@ def humaneval_rows(rows: Sequence[RawRow]) -> list[RawRow]:
     for place, values in rows:
         rest = {key: value for key, value in values.items() if key not in ("prompt", "canonical_solution", "test")}
         prompt, code = values.get("prompt"), {"target": values.get("canonical_solution"), "tests": [values.get("test")]}
+        if example := values.get("example_test"):  # HumanEval-X has it.
+            code["public_tests"] = [example]
         shaped.append(
             RawRow(place, {"id": values.get("task_id"), "source": prompt, "code_prefix": prompt, **code, **rest})
         )
     return shaped
+
+
+def _text_to_sql(columns: Columns, names: set[str], where: str) -> Columns:
+    """Spider's and BIRD's columns, for the sides that were not named."""
+    if "question" not in names or names.isdisjoint(DATABASE_COLUMNS):
+        return columns
+    if columns.source == "source" and columns.template is None and "source" not in names:
+        note(f"{where}: the source is the question alone. For its tables too, add --source-template {_WITH_SCHEMA}.")
+        columns = replace(columns, source="question")
+    if columns.target == "target" and names.isdisjoint(("target", "references")):
+        columns = replace(columns, target=next((name for name in QUERY_COLUMNS if name in names), "target"))
+    return columns
+
+
+def _with_group(row: RawRow, name: str) -> RawRow:
+    """The row with a copy of a cell that has another job too. A source or target gives a hash, to keep it private."""
+    if (value := _cell(row.values, name)) is _MISSING or value is None:
+        return row
+    if folded(name) not in DATABASE_COLUMNS:
+        value = hashlib.sha256(source_key(str(value)).encode(errors="replace")).hexdigest()[:12]
+    return _with(row, **{_GROUP_COPY: value})
 
 
 def plain_rows(
@@ -148,6 +175,7 @@ def plain_rows(
     """The splits with plain texts in the columns that are returned."""
     splits = {split: rows for split, rows in splits.items() if rows}
     names = {name for rows in splits.values() for name in _names(rows)}
+    columns = _text_to_sql(columns, names, where)
     if (template := columns.template) is not None:
         columns = replace(columns, source="templated source", template=None)
         splits = {s: [_with(row, **{columns.source: _filled(template, row)}) for row in r] for s, r in splits.items()}
@@ -160,4 +188,8 @@ def plain_rows(
             splits = _from_conversations(splits, where)
     elif folded(columns.source) == "instruction" and "input" in names:
         warn(f"{where}: the column input is not in the source. For both, leave out the column options.")
+    taken = {folded(name) for name in (columns.source, columns.target or "", *DATABASE_COLUMNS)}
+    if (group := columns.group) and folded(group) in taken & names:
+        splits = {split: [_with_group(row, group) for row in rows] for split, rows in splits.items()}
+        columns = replace(columns, group=_GROUP_COPY)
     return {split: _flattened(rows, columns, where) for split, rows in splits.items()}, columns

@@ -86,7 +86,7 @@ def split_data(
         if size and split in data:
             raise SagkitError(f"The data already has a {split} split, which stays as it is. Leave out --{split}.")
         if size != 0 and split not in data:
-            sizes[split] = size or _SHARE
+            sizes[split] = int(size) if size and size >= 1 else size or _SHARE
     if not sizes:
         raise SagkitError(f"There is no split left to make: the data has {list(data)}.")
     wanted = {split: size * total if size < 1 else size for split, size in sizes.items()}

@@ -15,7 +15,8 @@ from sagkit.core.progress import note, warn
 from sagkit.core.settings import Share
 from sagkit.data.catalogue import downloaded
 from sagkit.data.overlap import held_out
-from sagkit.data.rows import CORE_COLUMNS, column, dataset_of, source_key, table_of
+from sagkit.data.rows import CORE_COLUMNS, column, dataset_of, table_of
+from sagkit.data.text import source_key
 from sagkit.languages.syntax import parses
 from sagkit.transforms.base import Transform
 

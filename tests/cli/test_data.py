@@ -26,7 +26,7 @@ def test_from_two_files_to_clean_splits(cli, tmp_path):
     assert "24 train, 8 validation, 8 test" in (
         cli("data", "split", "asks.txt", "--targets", "code.txt", "--validation", 8, "--test", 0.2, "-o", "a").stdout
     )
-    assert "--mode decontaminate" in cli("data", "audit", "a", "--language", "python", "--model", "scratch").stdout
+    assert "--mode decontaminate" in cli("data", "audit", "a", "--language", "python", "--model", "scratch").stderr
     cli("augment", "a", "--mode", "decontaminate", "-o", "b")
     overlap = json.loads(cli("data", "audit", "b", "--json").stdout)["overlap"]
     assert (overlap["test"]["target"], overlap["validation"]["target"]) == (0, 0)

@@ -4,6 +4,7 @@ import shlex
 import pytest
 import typer
 
+import sagkit
 from sagkit.cli.app import app
 from sagkit.cli.help import _guide
 from sagkit.trainers.recipe import read_recipe, shipped_recipes
@@ -50,3 +51,14 @@ def test_a_recipe_is_listed_and_copied_but_never_over_a_file(cli):
 def test_a_command_names_the_next_with_its_own_arguments(cli, pairs):
     assert cli("data", "get", pairs, "-o", "my data").stderr.endswith("Next: sagkit data audit 'my data'\n")
     assert "Next" not in cli("data", "list", "--json").stderr
+
+
+def test_the_next_command_reads_the_data_in_the_same_way(cli, tmp_path):
+    (tmp_path / "own.csv").write_text("the ask,code\nset x,x = 1\nset y,y = 2\nset y,y = 2\n")
+    command = ["data", "show", "own.csv", "--source-template", "Do: {the ask}", "--target-column", "code"]
+    for _ in ("show", "audit", "augment"):
+        ended = cli(*command)
+        assert ended.returncode == 0
+        command = shlex.split(ended.stderr.rpartition("Next: sagkit ")[2])
+    assert list(sagkit.load_data("clean")["train"]["source"]) == ["Do: set x", "Do: set y"]
+    assert cli("data", "audit", "clean").stderr == "Next: sagkit train isagwr --data clean\n"
