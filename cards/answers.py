@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sagkit.cards.examples import Marked, against, shortened, similarity
+from sagkit.cards.examples import Marked, against, nearest_reference, shortened
 from sagkit.core.progress import printable
 from sagkit.metrics.protocols import text_metrics
 from sagkit.runs.folder import StoredPrediction
@@ -30,12 +30,7 @@ class Answers(NamedTuple):
 
 
 def _answer(row: StoredPrediction, kinds: Sequence[str]) -> Answer:
-    first, code, nearness = (
-        row.trace.rounds[0].output,
-        row.trace.prediction,
-        similarity(row.trace.prediction, row.references),
-    )
-    reference = row.references[nearness.index(max(nearness))]
+    first, code, reference = row.trace.rounds[0].output, row.trace.prediction, nearest_reference(row)
     panes = [("Round 0", against(first, code, "removed"))] * (first != code)
     panes += [("Answer", against(code, reference, "removed")), ("Reference", against(reference, code, "added"))]
     return Answer(printable(row.id), printable(shortened(row.trace.source)), kinds, panes)

@@ -9,7 +9,7 @@ from rapidfuzz.distance import Indel
 from sagkit.core.progress import printable
 from sagkit.inference.traces import Round
 from sagkit.languages.alignment import lcs_labels
-from sagkit.languages.masks import mask_spans, unmasked_parts
+from sagkit.languages.masks import mask_spans, pieces
 from sagkit.languages.tokens import lexical_tokens
 from sagkit.runs.folder import StoredPrediction
 
@@ -26,13 +26,7 @@ def shortened(text: str) -> str:
 def _marked(code: str, spans: Sequence[Sequence[int]], style: str) -> Marked:
     code = shortened(code)
     spans = [span for span in spans if span[1] <= MAX_CHARACTERS]
-    pieces = zip_longest(unmasked_parts(code, spans), [code[start:end] for start, end in spans], fillvalue="")
-    return [
-        (printable(text), piece_style)
-        for pair in pieces
-        for text, piece_style in zip(pair, ("", style), strict=True)
-        if text
-    ]
+    return [(printable(text), style if is_marked else "") for text, is_marked in pieces(code, spans) if text]
 
 
 def against(code: str, other: str | None, style: str) -> Marked:
@@ -45,6 +39,11 @@ def similarity(code: str, references: Sequence[str]) -> list[float]:
     """For each reference, the share of both texts' tokens that lie on their longest common subsequence."""
     tokens = lexical_tokens(shortened(code))
     return [Indel.normalized_similarity(tokens, lexical_tokens(shortened(other))) for other in references]
+
+
+def nearest_reference(row: StoredPrediction) -> str:
+    nearness = similarity(row.trace.prediction, row.references)
+    return row.references[nearness.index(max(nearness))]
 
 
 def outcome_of(row: StoredPrediction) -> str:
@@ -76,12 +75,11 @@ def _finding(one: Round) -> list[tuple[str, Marked]]:
 
 
 def _example(row: StoredPrediction, outcome: str) -> dict[str, Any]:
-    nearness = similarity(row.trace.prediction, row.references)
     rounds = [_panes(number, one) + _finding(one) for number, one in enumerate(row.trace.rounds)]
     return {
         "id": printable(row.id),
         "source": printable(shortened(row.trace.source)),
-        "reference": printable(shortened(row.references[nearness.index(max(nearness))])),
+        "reference": printable(shortened(nearest_reference(row))),
         "outcome": outcome,
         "rounds": rounds,
         "answer": min(row.trace.answer_round, len(rounds) - 1),

@@ -12,17 +12,15 @@ from sagkit.runs.manifest import HistoryEntry
 from sagkit.trainers.checkpoints import read_checkpoint_state, save_checkpoint
 from sagkit.trainers.settings import SelectionSettings
 
+_NONE_YET = (-math.inf, 0, 0)
+
 
 class BestEpoch:
     """By `metric`, then by the lowest validation loss, and then the latest. A resumed run finds it at `path`."""
 
     def __init__(self, model: nn.Module, path: Path, metric: str, settings: SelectionSettings) -> None:
         self._model, self._path, self._metric, self._settings = model, path, metric, settings
-        self._best: tuple[float, float, int] = tuple((read_checkpoint_state(path) or {}).get("rank", ())) or (
-            -math.inf,
-            0,
-            0,
-        )
+        self._best: tuple[float, float, int] = tuple((read_checkpoint_state(path) or {}).get("rank", _NONE_YET))
 
     def offer(self, entry: HistoryEntry, *, is_last: bool) -> None:
         score, loss = getattr(entry, f"validation_{self._metric}"), entry.validation_loss or 0
@@ -44,7 +42,7 @@ class BestEpoch:
     def restore(self, last: int) -> int:
         """Put the best weights in place, and give their epoch."""
         state = read_checkpoint_state(self._path) or {}
-        if not (state.get("weights") and "rank" in state):
+        if not state.get("weights"):
             return last
         self._model.load_state_dict(state["weights"], strict=False)
         score, _, epoch = self._best

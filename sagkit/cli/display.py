@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from sagkit.cli.score_display import show_evaluation
 from sagkit.core.progress import printable
+from sagkit.languages.masks import pieces
 
 if TYPE_CHECKING:
     from sagkit.inference.traces import Round, Trace
@@ -26,8 +27,7 @@ def show_field(label: str, *parts: str | tuple[str, str]) -> None:
 
 
 def _highlighted(draft: str, spans: Sequence[Sequence[int]]) -> list[tuple[str, str]]:
-    edges = [0, *(edge for span in spans for edge in span), len(draft)]
-    return [(draft[edges[at] : edges[at + 1]], "red underline" if at % 2 else "") for at in range(len(edges) - 1)]
+    return [(text, "red underline" if is_masked else "") for text, is_masked in pieces(draft, spans)]
 
 
 def _show_attempt(one: "Round") -> None:

@@ -1,7 +1,6 @@
 """What the generator and the reviewer make of an answer, and where they doubt it."""
 
 import math
-import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -14,6 +13,7 @@ from sagkit.inference.cache import Cache
 from sagkit.inference.calibration import Signals
 from sagkit.languages.faults import static_faults
 from sagkit.languages.masks import Span
+from sagkit.languages.tokens import token_spans
 from sagkit.reviewers.repair import RepairReviewer
 
 _LEAST_DOUBT, _MOST_SPANS = 0.2, 3
@@ -22,7 +22,7 @@ _LEAST_DOUBT, _MOST_SPANS = 0.2, 3
 def _doubtful(code: str, reading: Reading, doubts: Tensor, is_doubted: bool) -> list[Span]:
     """Whole words. An answer that `is_doubted` as a whole has at least one."""
     values, positions = doubts.topk(min(_MOST_SPANS, len(doubts)))
-    words, spans = [match.span() for match in re.finditer(r"\w+|\S", code)], set()
+    words, spans = token_spans(code), set()
     for rank, position in enumerate(positions.tolist()):
         if words and (values[rank] >= _LEAST_DOUBT or (is_doubted and not rank)):
             spans.add(next((word for word in words if word[1] > reading.span(position)[0]), words[-1]))

@@ -9,7 +9,7 @@ from typing import Self
 from sagkit.core.records import Record
 from sagkit.languages.comments import without_comments
 from sagkit.languages.lexers import c_token_spans, real_tokens
-from sagkit.languages.outline import FUNCTION, outline, walk
+from sagkit.languages.outline import functions_of
 from sagkit.languages.table import LANGUAGES
 
 _ROWS, _LEAST_SEEN, _RARE = 400, 3, 0.1
@@ -31,7 +31,7 @@ def _gaps(code: str) -> Iterator[tuple[str, str, str]]:
 
 
 def _is_program(code: str, language: str) -> bool:
-    functions = [part.name.lower() for part in walk(outline(code, language)) if part.kind == FUNCTION]
+    functions = [part.name.lower() for part in functions_of(code, language)]
     return "main" in functions or (language == "python" and bool(re.search(r"\binput\(|\bstdin\b", code)))
 
 

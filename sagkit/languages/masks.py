@@ -27,3 +27,9 @@ def unmasked_parts(draft: str, spans: Sequence[Sequence[int]]) -> list[str]:
 def masked_text(draft: str, spans: Sequence[Sequence[int]]) -> str:
     """The draft with `<mask>` for each span. An encoder-decoder gets the spans, and its own mask token."""
     return "<mask>".join(unmasked_parts(draft, spans))
+
+
+def pieces(code: str, spans: Sequence[Sequence[int]]) -> list[tuple[str, bool]]:
+    """All of `code` in order, each piece with whether it is one of the `spans`."""
+    edges = [0, *sorted(edge for span in spans for edge in span), len(code)]
+    return [(code[edges[at] : edges[at + 1]], bool(at % 2)) for at in range(len(edges) - 1)]

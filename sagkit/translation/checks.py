@@ -75,8 +75,8 @@ class Checker:
         for is_alone in (False, True):
             originals = {}
             for work, part in jobs:
-                alone = "\n".join(one.text for one in work.prompts if one == part or one in work.helpers[part])
-                if original := _original(Job(work, part), alone if is_alone else whole[work]):
+                needed = (one.text for one in work.prompts if one == part or one in work.helpers[part])
+                if original := _original(Job(work, part), "\n".join(needed) if is_alone else whole[work]):
                     originals[Job(work, part)] = original
             for (work, part), one in zip(
                 originals, observe(self._ours, list(originals.values()), self._seed), strict=True

@@ -11,7 +11,7 @@ from typing import Any
 from sagkit.languages.faults import SYNTAX, static_faults
 from sagkit.languages.form import SourceForm
 from sagkit.languages.outline import COMMENT, FUNCTION, UNPARSED, Part, callees, functions_of, outline, walk
-from sagkit.translation.assembly import Filling, assembled, commented, reason_left
+from sagkit.translation.assembly import MARK, Filling, assembled, commented, reason_left
 from sagkit.translation.inputs import SourceFile
 from sagkit.translation.results import Answer, Status, TranslatedFile, TranslatedFunction, Untranslated
 from sagkit.verification.behaviour import Behaviour
@@ -109,7 +109,7 @@ class FileWork:
         text = assembled(self.parts, fillings, self.target)
         if self.is_whole and done:
             [(note, code, _)] = fillings.values()
-            text = f"{commented(f'sagkit: {note}', self.target)}\n{code}\n"
+            text = f"{commented(f'{MARK} {note}', self.target)}\n{code}\n"
         record = TranslatedFile(
             path=self.file.path, output=self.file.output, functions=list(done.values()), untranslated=left
         )

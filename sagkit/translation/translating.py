@@ -88,7 +88,7 @@ def translate(
     files, skipped = source_files([paths] if isinstance(paths, str | Path) else paths, path, source, target)
     choices = [budget, seed, execute.model_dump_json(exclude={"jobs"})] if verify else []
     folder = OutputFolder(path, digest(version("sagkit"), run.manifest, source, target, choices))
-    contexts = {file: with_headers(file.text, file.location, set()) * verify + file.text for file in files}
+    contexts = {file: (with_headers(file.text, file.location, set()) if verify else "") + file.text for file in files}
     done = {file: _unread(file) if file.fault else folder.reusable(file, contexts[file]) for file in files}
     changed = [file for file in files if done[file] is None]
     folder.check(files, changed)

@@ -6,7 +6,7 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from sagkit.execution.java import entry_point
-from sagkit.languages.outline import CLASS, DECLARATION, FUNCTION, IMPORT, NAMESPACE, Part, outline, walk
+from sagkit.languages.outline import CLASS, DECLARATION, FUNCTION, IMPORT, NAMESPACE, Part, functions_of, outline, walk
 from sagkit.languages.table import LANGUAGES
 from sagkit.verification.overflow import with_exact_arithmetic
 
@@ -76,12 +76,11 @@ def _has_state(code: str) -> bool:
     )
 
 
-def _cpp_call(number: int, subject: Subject) -> str:
+def _cpp_call(number: int, subject: Subject, has_state: bool) -> str:
     function, scopes = subject.function, subject.function.scopes
     owner = "::".join(scope.name for scope in scopes)
     name = f"{owner}{'().' if scopes[-1].is_class else '::'}{function.name}" if scopes else function.name
     types = ", ".join(one.type for one in function.parameters[: subject.arity])
-    has_state = _has_state(subject.code)
     return (
         f'#line 1 "call_{number}"\nstatic auto sagkit_{number} = '
         f'::sagkit::add("{number}", {has_state:d}, (void (*)({types})) 0, '
@@ -99,7 +98,8 @@ def _cpp(units: Sequence[Unit], is_source: bool) -> Sources:
         lines += ["#define main sagkit_main", "" if unit.is_plain else f"namespace {unit.name} {{"]
         lines += [f"const int {name} = {_ROOM};" for name in sorted(_capacities(unit))]
         lines += [f'#line 1 "{unit.name}"', _INCLUDE.sub("", unit.code), ""]
-        lines += [*(_cpp_call(*one) for one in unit.subjects.items()), "" if unit.is_plain else "}"]
+        has_state = _has_state(unit.code)
+        lines += [*(_cpp_call(*one, has_state) for one in unit.subjects.items()), "" if unit.is_plain else "}"]
         lines += [f'#pragma pop_macro("{name}")' for name in sorted(macros)]
     return Sources({"main.cpp": "\n".join(lines)}, {at: str(at) for unit in units for at in unit.subjects})
 
@@ -128,7 +128,7 @@ def _csharp(units: Sequence[Unit], is_source: bool) -> Sources:
     for unit in units:
         prelude = " ".join(LANGUAGES["csharp"].prelude.split())
         sources.files[f"{unit.name}.cs"] = f"{prelude} namespace {unit.name} {{ {unit.code}\n}}"
-        parts = [part for part in walk(outline(unit.code, "csharp")) if part.kind == FUNCTION]
+        parts = functions_of(unit.code, "csharp")
         for number, (_, function, arity) in unit.subjects.items():
             spaces = [scope.name for scope in function.scopes if not scope.is_class]
             owner = ".".join([unit.name, *spaces, "+".join(one.name for one in function.scopes if one.is_class)])

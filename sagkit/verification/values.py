@@ -66,12 +66,12 @@ def same_value(expected: Any, got: Any, tolerance: float) -> bool:
     return len(ours) == len(theirs) and all(same_value(a, b, tolerance) for a, b in zip(ours, theirs, strict=True))
 
 
-def same_printed(expected: str, got: str, tolerance: float = _PRINTED_TOLERANCE) -> bool:
+def same_printed(expected: str, got: str) -> bool:
     """Word by word, on the same lines. Two numbers may be near each other, unless both are integers."""
 
     def same_word(word: str, other: str) -> bool:
         are_decimals = NUMBER.fullmatch(word) and NUMBER.fullmatch(other) and re.search("[.eE]", word + other)
-        return word == other or bool(are_decimals and same_value(float(word), float(other), tolerance))
+        return word == other or bool(are_decimals and same_value(float(word), float(other), _PRINTED_TOLERANCE))
 
     ours, theirs = (re.findall(r"\S+|\n", re.sub(r"\s*\n\s*", "\n", text.strip())) for text in (expected, got))
     return all(same_word(*words) for words in zip_longest(ours, theirs, fillvalue=""))
