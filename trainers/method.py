@@ -35,7 +35,7 @@ from sagkit.retrieval.memory import RetrievalMemory
 from sagkit.runs.comparison import carried_columns, scored_rows
 from sagkit.runs.evaluation import evaluate, prediction_rows
 from sagkit.runs.folder import RunFolder
-from sagkit.runs.manifest import HistoryEntry
+from sagkit.runs.manifest import Evaluation, HistoryEntry
 from sagkit.runs.retrieval_memory import open_memory, save_vectors
 from sagkit.runs.run import Run
 from sagkit.trainers.selection import Judging
@@ -117,6 +117,8 @@ class BaseTrainer(ABC):
         try:
             items = scored_rows(DatasetDict(train=rows), "train")
             tests = RowTests(items, self.language, Execution(timeout=selection.timeout))
+            if self.language == "sql":  # A reference that fails would else stop the run after its training.
+                tests.run(self.cache, [(at, item.references[0]) for at, item in enumerate(items) if item.references])
         except SagkitError as error:
             warn(f"The rows' tests are not run, so their references judge drafts. {error}")
             return None
@@ -186,6 +188,15 @@ class BaseTrainer(ABC):
         signals = run.signals([(trace, trace.prediction) for trace, _ in known])
         self._manifest.calibration = Calibration.fitted(signals, [one for _, one in known], by_tests=bool(passes))
 
+    def _evaluate(self, run: Run, split: str) -> Evaluation:
+        """With pass@1, if the rows have tests. One that turns out to be faulty must not cost the run."""
+        if self._manifest.method != "retriever" and self.tests_of(self._data[split]):
+            try:
+                return evaluate.typed(run, split=split, execute=Execution(timeout=self.settings.selection.timeout))
+            except SagkitError as error:
+                warn(f"The {split} rows get no pass@1. {error}")
+        return evaluate.typed(run, split=split)
+
     def finish(self) -> None:
         """Score the run with its models reloaded from the folder, so that the recorded figures are those users get."""
         self._manifest.inference = self.inference
@@ -203,9 +214,7 @@ class BaseTrainer(ABC):
                 )
                 on_main_process(partial(write_json_lines, self.folder.predictions(split), rows))
             elif split in self._data:
-                is_tested = (self.inference.repairs or self.language == "sql") and self.tests_of(self._data[split])
-                execute = Execution(timeout=self.settings.selection.timeout) if is_tested else None
-                result = scores[split] = evaluate.typed(run, split=split, execute=execute)
+                result = scores[split] = self._evaluate(run, split)
                 on_main_process(partial(write_json_lines, self.folder.predictions(split), result.pop_predictions()))
                 if result.execution:  # A manifest may be published, and an error's message may quote the data.
                     result.execution.verdicts = [

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from sagkit.core.errors import SagkitError, reason
 from sagkit.data.cells import rows_of_columns
 from sagkit.data.columns import Columns, RawRow, folded
-from sagkit.data.databases import with_schemas
+from sagkit.data.databases import with_database, with_schemas
 from sagkit.data.delimited import read_delimited
 from sagkit.data.json_text import json_values
 from sagkit.data.rows import checked_rows
@@ -70,6 +70,7 @@ def read_records(path: Path, columns: Columns, name: str | None = None) -> list[
 class InputRow(NamedTuple):
     source: str
     public_tests: Any = None
+    database: str | None = None
 
 
 def read_inputs(
@@ -86,4 +87,7 @@ def read_inputs(
         {folded(key).replace(" ", "_"): value for key, value in row.items()}
         for row in checked_rows(splits["train"], columns, str(path))
     )
-    return [InputRow(row["source"], row.get("public_tests")) for row in rows]
+    return [
+        InputRow(row["source"], row.get("public_tests"), with_database(row, path.parent).get("database"))
+        for row in rows
+    ]

@@ -47,6 +47,7 @@ class QueryJudge:
             )
         if isinstance(got := results[code] if code in results else self._result(code, tests.database), Verdict):
             return got
-        if any(got == rows if is_ordered(query) else Counter(got) == Counter(rows) for query, rows in right.items()):
+        same = (got == rows if is_ordered(query) else Counter(got) == Counter(rows) for query, rows in right.items())
+        if not tests.queries or any(same):
             return Verdict("passed")
         return Verdict("wrong_answer", f"it gives {len(got):,} row(s), which are not the reference's")

@@ -16,7 +16,7 @@ NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 class Tests(NamedTuple):
     """`streams` are pairs of an input and its output, and `assertions` are Python or JavaScript.
 
-    A query must give on the `database` what one of the `queries` does.
+    A query must give on the `database` what one of the `queries` does, or with none must only run on it.
     """
 
     streams: Sequence[tuple[str, str]]
@@ -28,9 +28,7 @@ class Tests(NamedTuple):
     queries: Sequence[str] = ()
 
 
-def query_tests(database: str, references: Sequence[str], place: str) -> Tests | None:
-    if not (database and references):
-        return None
+def query_tests(database: str, references: Sequence[str], place: str) -> Tests:
     if not os.path.isfile(database):  # noqa: PTH113, since Path.is_file raises for a long text
         raise SagkitError(f"{place}: there is no database {database!r:.200}. Give its path from the data's folder.")
     return Tests((), (), None, place=place, database=database, queries=tuple(references))

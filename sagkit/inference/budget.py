@@ -39,11 +39,12 @@ class Budget(NamedTuple):
                 raise SagkitError("--resample goes with --budget. Add it, or leave this out.")
             return None
         check_budget(candidates)
-        tests = RowTests.public(rows, language, execute or Execution())
+        tests = RowTests(rows, language, execute or Execution(), public=True)
+        needed = "databases" if language == "sql" else "public tests"
         if (lacking := sum(not tests.has_tests(row) for row in range(len(rows)))) == len(rows):
-            raise SagkitError("A budget is spent on public tests, and no row has any. Add them, or leave --budget out.")
+            raise SagkitError(f"A budget needs {needed}, and no row has any. Add them, or leave --budget out.")
         if lacking:
-            warn(f"{lacking} of {len(rows)} rows have no public tests, and are answered as if there were no budget.")
+            warn(f"{lacking} of {len(rows)} rows have no {needed}, and are answered as if there were no budget.")
         return cls(candidates, tests, resample)
 
     @property

@@ -1,8 +1,7 @@
 """Running candidates against their rows' tests, for a system that may do so."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import NamedTuple, Protocol, Self, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.processes import on_main_process
@@ -59,22 +58,19 @@ class _Program(NamedTuple):
 
 
 class RowTests:
-    """Judges code by the `tests` of `rows`. For a system, make one with `public`."""
+    """Judges code by the `tests` of `rows`. A system gets one that is `public`, and has only their public tests."""
 
-    def __init__(self, rows: Sequence[ScoredRow], language: str | None, settings: Execution) -> None:
+    def __init__(
+        self, rows: Sequence[ScoredRow], language: str | None, settings: Execution, *, public: bool = False
+    ) -> None:
         if language is None:
             raise SagkitError(f"Running tests needs the answers' language. Add --language: {LANGUAGE_NAMES}.")
         self._rows, self._toolchain, self._tests = rows, Toolchain(language, settings), []
         for row in rows:
-            tests = row.checked_tests(language)
+            tests = row.checked_public_tests(language) if public else row.checked_tests(language)
             self._tests.append(
                 tests and tests._replace(streams=tuple(tests.streams), assertions=tuple(tests.assertions))
             )
-
-    @classmethod
-    def public(cls, rows: Sequence[ScoredRow], language: str | None, settings: Execution) -> Self:
-        """It has only the rows' `public_tests`, and neither their `tests` nor their answers."""
-        return cls([replace(row, tests=row.public_tests, references=()) for row in rows], language, settings)
 
     def has_tests(self, row: int) -> bool:
         return self._tests[row] is not None

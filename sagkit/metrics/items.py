@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from sagkit.core.errors import SagkitError
 from sagkit.data.columns import folded
 from sagkit.data.text import checked_text, label_of
 from sagkit.execution.python_tests import last_function
@@ -50,11 +51,22 @@ class ScoredRow:
     def checked_tests(self, language: str) -> Tests | None:
         """None if it has none that can judge an answer. SQL is judged by its references' results."""
         if language == "sql":
-            return query_tests(self.database, self.references, self.place)
+            return (
+                query_tests(self.database, self.references, self.place) if self.database and self.references else None
+            )
         entry_point = self.entry_point or last_function(self.program("".join(self.references[:1])))
         return read_tests(
             None if self.several_answers else self.tests, self.tolerance, language, self.place, entry_point
         )
+
+    def checked_public_tests(self, language: str) -> Tests | None:
+        """They come from neither its `tests` nor its answers. That of SQL is to run on a database."""
+        if language != "sql":
+            return replace(self, tests=self.public_tests, references=()).checked_tests(language)
+        databases = [self.database] if self.database else references_of(self.public_tests, self.place)
+        if len(databases) > 1:
+            raise SagkitError(f"{self.place}: the public test of SQL is the path of one database.")
+        return query_tests(databases[0], (), self.place) if databases else None
 
     def program(self, answer: str) -> str:
         """What is run. A prefix that stops in the middle of a line cannot go before a function that repeats it."""

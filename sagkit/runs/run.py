@@ -110,6 +110,7 @@ class Run:
 
         `public_tests` has the tests of each source, or of the only one. Up to `budget` candidates are then run against
         them, within the limits of `execute`, until one passes. A run that repairs does so, unless asked to `resample`.
+        The public test of SQL is the path of a database, on which it must run.
         """
         listed = [sources] if isinstance(sources, str) else list(sources)
         for number, source in enumerate(listed, start=1):

@@ -149,7 +149,7 @@ def test_feedback_names_the_test_and_the_line_and_comes_from_public_tests_alone(
         "\ndef f(n",
     ]
     answers = [*((0, code) for code in codes), (1, codes[0]), (2, "n = int(input())\nprint(1 // n)")]
-    results = RowTests.public(rows, "python", Execution()).run(Cache(), answers)
+    results = RowTests(rows, "python", Execution(), public=True).run(Cache(), answers)
     assert [one and (one.verdict, one.test, one.at_line) for one in results] == [
         ("passed", "", None),
         ("runtime_error", public[1], 3),

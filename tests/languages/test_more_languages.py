@@ -8,10 +8,14 @@ from hypothesis import strategies as st
 
 import sagkit
 from sagkit.core.errors import SagkitError
+from sagkit.execution.settings import Execution
+from sagkit.inference.cache import Cache
+from sagkit.inference.feedback import RowTests
 from sagkit.languages.alignment import lcs_labels
 from sagkit.languages.own_tokens import lexical_keys, own_tokens
 from sagkit.languages.syntax import parses
 from sagkit.languages.tokens import lexical_tokens
+from sagkit.metrics.items import ScoredRow
 
 PAIRS = [
     ("sql", "SELECT Name FROM t WHERE a = 1;", "select name\nfrom T where a=1", True),
@@ -148,14 +152,51 @@ def test_scripts_run_on_standard_input(needs, language, codes):
     assert verdicts(language, codes, [{"input": "1\n", "output": "2"}]) == ["passed", "wrong_answer", "compile_error"]
 
 
-def test_training_on_sql_goes_by_the_pass_rate(needs, cli, tmp_path):
+@pytest.fixture
+def queries(needs, tmp_path):
     needs("bwrap")
     with closing(sqlite3.connect(tmp_path / "a.db")) as database:
         database.execute("CREATE TABLE t(a)")
     (tmp_path / "rows.csv").write_text(
         "source,target,Database\n" + "".join(f"say {n},SELECT {n},a\n" for n in range(20))
     )
-    ended = cli(
-        "train", "seq2seq", "--data=rows.csv", "--language=sql", "--model=scratch", "--set=generator.epochs=1", "--json"
-    )
-    assert "validation pass rate" in ended.stderr and "pass@1" in json.loads(ended.stdout)["scores"]["validation"]
+    return tmp_path / "rows.csv"
+
+
+def trained_on(cli, data, language):
+    options = [f"--data={data}", f"--language={language}", "--model=scratch", "--set=generator.epochs=1", "-o", "run"]
+    ended = cli("train", "seq2seq", *options, "--json")
+    return ended.stderr, json.loads(ended.stdout)["scores"]
+
+
+def test_training_on_sql_goes_by_the_pass_rate_and_a_budget_by_the_database(cli, queries):
+    log, scores = trained_on(cli, queries, "sql")
+    assert "validation pass rate" in log and "pass@1" in scores["validation"]
+    assert "|budget:2|" in json.loads(cli("evaluate", "run", "--budget=2", "--json").stdout)["signature"]
+    for asked in (["say 1", "--test", "a.db"], ["--input", queries]):
+        lines = cli("generate", "run", *asked, "--budget=2", "--json").stdout.splitlines()
+        assert lines and all("passed_public_tests" in json.loads(line) for line in lines)
+
+
+def test_the_public_test_of_sql_is_to_run_and_never_the_reference(queries):
+    row = ScoredRow("row", references=("SELECT 1",), database=str(queries.with_name("a.db")))
+    codes = ["SELECT 1", "SELECT a FROM t", "SELECT b FROM t", "SELECT FROM", "DROP TABLE t", ""]
+    found = RowTests([row], "sql", Execution(), public=True).run(Cache(), [(0, code) for code in codes])
+    assert [one.passed for one in found] == [True, True, False, False, False, False]
+    assert "no such column: b" in found[2].detail
+
+
+def test_a_reference_that_fails_does_not_cost_the_run(cli, queries):
+    queries.write_text(queries.read_text().replace("SELECT ", "SELECT missing + "))
+    log, scores = trained_on(cli, queries, "sql")
+    assert "its reference fails" in log and "pass@1" not in scores["validation"]
+
+
+@pytest.mark.parametrize(("last_test", "is_scored"), [("console.assert(f() == 1)", True), ("console.assert(", False)])
+def test_a_run_whose_rows_have_tests_is_scored_by_them(needs, cli, tmp_path, last_test, is_scored):
+    needs("bwrap", "javascript")
+    for split, test in {"train": "f() == 1", "validation": "f() == 1", "test": last_test}.items():
+        row = {"source": f"one for {split}", "target": "const f = () => 1", "tests": [test]}
+        (tmp_path / f"{split}.jsonl").write_text(json.dumps(row))
+    _, scores = trained_on(cli, tmp_path, "javascript")
+    assert "pass@1" in scores["validation"] and ("pass@1" in scores["test"]) == is_scored
