@@ -36,7 +36,7 @@ def _sizes(splits: Mapping[str, int]) -> str:
 
 
 def _languages(record: Mapping[str, Any]) -> str:
-    target = record["target_language"] or "?"
+    target = record["target_language"] or "not named"
     return f"{record['source_language']} to {target}" if record["source_language"] else target
 
 
