@@ -80,15 +80,15 @@ def _level(value: float | None, under: Sequence[tuple[float, float]]) -> list[tu
 
 def _by_round(run: ReportedRun, metric: str) -> Iterator[Series]:
     for shade, (split, dash) in enumerate((("test", "solid"), ("validation", "dashed"))):
-        if scores := run.manifest.scores.get(split):
+        if (scores := run.manifest.scores.get(split)) and len(scores.rounds) > 1:
             yield Series(split, dash, shade, _points(scores.rounds, "round", metric))
 
 
-def _drafts(run: ReportedRun, split: str) -> Iterator[Series]:
-    points = _points(run.stage("generator"), "epoch", f"{split}_bleu")
+def _drafts(run: ReportedRun, score: str) -> Iterator[Series]:
+    points = _points(run.stage("generator"), "epoch", score)
     yield Series("the generator", "solid", 0, points)
     for line in run.stage("retrieval"):
-        yield Series("retrieval", "dotted", 1, _level(getattr(line, f"{split}_bleu"), points))
+        yield Series("retrieval", "dotted", 1, _level(getattr(line, score), points))
 
 
 def _spread(run: ReportedRun) -> Iterator[Series]:
@@ -130,10 +130,11 @@ def charts_of(runs: Sequence[ReportedRun]) -> list[Chart]:
         add(f"{name} by round", caption, "round", name, _by_round, metric)
     caption = "How well masking below the threshold finds the wrong tokens of round 0, on validation."
     add("The reviewer by threshold", caption, "threshold", "percent", _detection)
-    caption = "Greedy drafts of rows that it never trained on, beside the top retrieved hit."
-    add("Drafts of validation rows", caption, "epoch", "BLEU", _drafts, "validation")
+    caption = "Greedy drafts of rows that it never trained on."
+    add("Validation rows that pass", caption, "epoch", "pass@1", _drafts, "validation_pass_rate")
+    add("Drafts of validation rows", caption, "epoch", "BLEU", _drafts, "validation_bleu")
     caption = "The snapshots. Where they far outscore validation, the generator has learned them by heart."
-    add("Drafts of train rows", caption, "epoch", "BLEU", _drafts, "train")
+    add("Drafts of train rows", caption, "epoch", "BLEU", _drafts, "train_bleu")
     caption = "Training drafts, by the share of tokens that they have in common with the answer."
     add("The spread of draft quality", caption, "percent in common", "percent of rows", _spread)
     for stage in ("generator", "reviewer", "retriever"):

@@ -16,7 +16,7 @@ from sagkit.data.columns import folded
 from sagkit.data.databases import DATABASE_COLUMNS
 from sagkit.data.folder import open_folder
 from sagkit.data.record import language_of, record_of
-from sagkit.data.rows import column, has_answers
+from sagkit.data.rows import column, continues_source, has_answers
 from sagkit.data.splits import sample
 from sagkit.data.text import source_key
 from sagkit.execution.settings import Execution
@@ -225,6 +225,7 @@ class BaseTrainer(ABC):
             self._calibrate(run)
         if (language := record_of(self._data)["source_language"]) in LANGUAGES and LANGUAGES[language].nodes:
             self._manifest.source_form = SourceForm.of(column(self._data["train"], "source"), language)
+        self._manifest.continues_source = continues_source(self._data["train"])
         self._trackers.finish()
         self._manifest.scores, self._manifest.seconds = scores, round(time.monotonic() - self._started, 1)
         self._save_manifest()

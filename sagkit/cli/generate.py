@@ -19,7 +19,6 @@ from sagkit.cli.display import show_field, show_trace
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, printable, warn
 from sagkit.data.text import MAX_FILE_BYTES
-from sagkit.languages.table import checked_language
 
 if TYPE_CHECKING:
     from sagkit.inference.calibration import Assessment
@@ -97,11 +96,11 @@ def generate(
     reading: options.Reading,
 ) -> None:
     """Write code with a trained run, or a server."""
-    from sagkit.data.files import InputRow, read_inputs
-    from sagkit.data.record import language_of
+    from sagkit.data.files import read_inputs
     from sagkit.generators.drafter import Sampling
     from sagkit.inference.cache import Cache
     from sagkit.inference.served import served_traces
+    from sagkit.metrics.items import scored_row
 
     server = None if (served := drafting_options.server_settings(serving, model)) is None else sagkit.Server(**served)
     if server and lists:
@@ -113,32 +112,27 @@ def generate(
             raise SagkitError("--test goes with a TEXT. For --input, add a column public_tests, and --budget.")
         with _as_file(input_file) as path:
             rows = read_inputs(path, reading.get("source_column", "source"), *map(reading.get, _OF_INPUT[1:]))
-        rows = rows if budget else [InputRow(row.source) for row in rows]
+        rows = rows if budget else [{"source": row["source"]} for row in rows]
     elif input_file is None and text and text.strip():
         if os.path.exists(text):  # noqa: PTH110, since Path.exists raises for a long text
             warn(f"{text} is taken as the source itself. For its contents, use `sagkit translate` or --input.")
-        rows = [InputRow(text, [_test(one) for one in tests or ()])]
+        rows = [{"source": text, "public_tests": [_test(one) for one in tests or ()]}]
     else:
         raise SagkitError("Give either a TEXT that is not blank, or --input FILE.")
     if retrieve_from is None and set(reading) - set(_OF_INPUT):
         raise SagkitError("--from, --targets, --target-column and --group-column go with --retrieve-from. Add it.")
     memory = None if retrieve_from is None else sagkit.load_data(retrieve_from, **reading)
     keep_freed_memory()
-    sources = [row.source for row in rows]
+    sources = [row["source"] for row in rows]
     assessed: list[list[Assessment]] = []
     if run is not None:
         loaded = sagkit.load_run(run, retrieve_from=memory, server=server)
         loaded.cache = Cache()
-        asked: dict[str, Any] = sampling | {
-            "budget": budget,
-            "resample": resample,
-            "language": language,
-            "execute": sagkit.Execution(**judging),
-        }
         rounds = loaded.rounds if rounds is None and not (trace or lists) else rounds
-        is_sql = (checked_language(language) if language else language_of(loaded.folder.data_record())) == "sql"
-        public_tests = [(is_sql and row.database) or row.public_tests for row in rows]
-        traces = loaded.trace(sources, rounds=rounds, hits=hits, public_tests=public_tests, **asked)
+        config, execute = loaded.inference_config(rounds, hits), sagkit.Execution(**judging)
+        asked = [scored_row(f"Input {number}", row, (), ()) for number, row in enumerate(rows, start=1)]
+        plan = loaded.plan(asked, config, Sampling.asked(**sampling), budget, resample, language, execute)
+        traces = loaded.answer(sources, plan)
         if not (server or loaded.record.method == "retriever"):
             assessed = loaded.assess(traces, candidates=lists)
     elif server and not (rounds or hits or memory or budget or tests or resample):

@@ -86,6 +86,6 @@ def show_evaluation(result: "Evaluation") -> None:
         print(f"All rounds took {cost.candidates:.2f} candidates and {cost.tokens:.0f} generated tokens a row.")
     if result.floor:
         print(f"The floor, from copying the top BM25 hit: {_in_brief(result.floor)}")
-    if unseen := result.unseen:
+    if (unseen := result.unseen) and unseen.rows < result.rows:
         print(f"On the {unseen.rows:,} rows that are not in train: {_in_brief(unseen) or 'no score'}")
     print(result.signature)

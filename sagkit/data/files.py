@@ -1,7 +1,7 @@
 """Reading one file's records: JSON Lines, JSON, CSV or Parquet."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -67,27 +67,16 @@ def read_records(path: Path, columns: Columns, name: str | None = None) -> list[
     return with_schemas(records, columns, path.parent)
 
 
-class InputRow(NamedTuple):
-    source: str
-    public_tests: Any = None
-    database: str | None = None
-
-
 def read_inputs(
     path: Path, source_column: str = "source", template: str | None = None, quoting: str | None = None
-) -> list[InputRow]:
+) -> list[dict[str, Any]]:
     """Input to generate from: a table's source column, or the non-empty lines of any other file."""
     if not path.exists():
         raise SagkitError(f"There is no file {path}.")
     if format_of(path) not in SUFFIXES:
-        return [InputRow(line) for line in split_lines(read_text(path, str(path))) if line.strip()]
+        return [{"source": line} for line in split_lines(read_text(path, str(path))) if line.strip()]
     columns = Columns(source_column, None, None, template, quoting)
     splits, columns = plain_rows({"train": read_records(path, columns)}, columns, str(path))
-    rows = (
-        {folded(key).replace(" ", "_"): value for key, value in row.items()}
-        for row in checked_rows(splits["train"], columns, str(path))
-    )
-    return [
-        InputRow(row["source"], row.get("public_tests"), with_database(row, path.parent).get("database"))
-        for row in rows
-    ]
+    rows = checked_rows(splits["train"], columns, str(path))
+    named = ({folded(key).replace(" ", "_"): value for key, value in row.items()} for row in rows)
+    return [with_database(row, path.parent) for row in named]

@@ -61,6 +61,11 @@ def has_answers(rows: Dataset) -> bool:
     return any(target.strip() for target in column(rows, "target"))
 
 
+def continues_source(rows: Dataset) -> bool:
+    """Whether each answer is run after its source, as HumanEval's are."""
+    return "code_prefix" in rows.column_names and column(rows, "code_prefix") == column(rows, "source")
+
+
 def with_columns(rows: Dataset, columns: Mapping[str, Sequence[Any]], drop: Iterable[str] = ()) -> Dataset:
     """A copy of `rows` with these schema columns set, and those in `drop` gone."""
     gone = {*columns, *drop}

@@ -84,6 +84,7 @@ class RunManifest(Record):
     inference: InferenceConfig = InferenceConfig()
     calibration: Calibration = Calibration()
     source_form: SourceForm | None = None
+    continues_source: bool | None = None
     scores: dict[str, Evaluation] = {}
     seconds: float = 0
     published: Published | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,10 @@ from datasets import DatasetDict
 from sagkit.core.errors import SagkitError
 from sagkit.core.records import Json
 from sagkit.core.storage import read_json_lines, read_manifest
+from sagkit.data.folder import open_folder
 from sagkit.data.loading import Data, load_data
 from sagkit.data.record import language_of
+from sagkit.data.rows import continues_source
 from sagkit.data.text import checked_text
 from sagkit.execution.settings import Execution
 from sagkit.generators.base import Generator
@@ -113,24 +116,42 @@ class Run:
         The public test of SQL is the path of a database, on which it must run.
         """
         listed = [sources] if isinstance(sources, str) else list(sources)
-        for number, source in enumerate(listed, start=1):
-            checked_text(source, "the source", f"Input {number}")
-        config = self.inference_config(rounds, hits)
-        language = checked_language(language) if language else language_of(self.folder.data_record())
-        given = (
-            [None] * len(listed)
-            if public_tests is None
-            else [public_tests]
-            if isinstance(sources, str)
-            else public_tests
-        )
+        given = [public_tests] if isinstance(sources, str) else public_tests
+        given = [None] * len(listed) if given is None else given
         if len(given) != len(listed):
             raise SagkitError(f"There are {len(listed)} sources, and public_tests has tests for {len(given)}.")
-        rows = [ScoredRow(f"Input {number}", public_tests=tests) for number, tests in enumerate(given, start=1)]
-        budget = USUAL_BUDGET if budget is None and any(given) else budget
-        sampling = Sampling.asked(temperature, top_p, seed, candidates)
-        plan = Plan.checked(config, sampling, Budget.asked(budget, resample, rows, language, execute), language)
-        return self.answer(listed, plan)
+        rows = [
+            ScoredRow(f"Input {number}", source=source, public_tests=tests)
+            for number, (source, tests) in enumerate(zip(listed, given, strict=True), start=1)
+        ]
+        config, sampling = self.inference_config(rounds, hits), Sampling.asked(temperature, top_p, seed, candidates)
+        return self.answer(listed, self.plan(rows, config, sampling, budget, resample, language, execute))
+
+    def plan(
+        self,
+        rows: Sequence[ScoredRow],
+        config: InferenceConfig,
+        sampling: Sampling,
+        budget: int | None,
+        resample: bool,
+        language: str | None,
+        execute: Execution | None,
+    ) -> Plan:
+        """For new input. A run whose answers continue their sources has each tested after its source."""
+        for row in rows:
+            checked_text(row.source, "the source", row.place)
+        language = checked_language(language) if language else language_of(self.folder.data_record())
+        if any(row.public_tests for row in rows):
+            budget = USUAL_BUDGET if budget is None else budget
+            if self._continues_source:
+                rows = [replace(row, code_prefix=row.code_prefix or row.source) for row in rows]
+        return Plan.checked(config, sampling, Budget.asked(budget, resample, rows, language, execute), language)
+
+    @cached_property
+    def _continues_source(self) -> bool:
+        if self.record.continues_source is not None or self.record.published:
+            return bool(self.record.continues_source)
+        return continues_source(open_folder(self.folder.data)["train"])
 
     def answer(self, sources: Sequence[str], plan: Plan) -> list[Trace]:
         predictor = self.predictor(plan.config, plan.sampling)

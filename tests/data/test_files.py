@@ -177,4 +177,4 @@ def test_a_blank_cell_is_kept_and_reported(tmp_path, capsys):
 )
 def test_input_to_generate_from_needs_no_target(tmp_path, name, content):
     (tmp_path / name).write_bytes(content.encode())
-    assert [row.source for row in read_inputs(tmp_path / name)] == ["a, b", " c"]
+    assert [row["source"] for row in read_inputs(tmp_path / name)] == ["a, b", " c"]

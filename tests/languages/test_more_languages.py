@@ -1,14 +1,18 @@
 import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import sagkit
+import sagkit.cards
 from sagkit.core.errors import SagkitError
 from sagkit.execution.settings import Execution
+from sagkit.generators.base import Generator
+from sagkit.generators.drafter import Output
 from sagkit.inference.cache import Cache
 from sagkit.inference.feedback import RowTests
 from sagkit.languages.alignment import lcs_labels
@@ -172,6 +176,8 @@ def trained_on(cli, data, language):
 def test_training_on_sql_goes_by_the_pass_rate_and_a_budget_by_the_database(cli, queries):
     log, scores = trained_on(cli, queries, "sql")
     assert "validation pass rate" in log and "pass@1" in scores["validation"]
+    page = sagkit.cards.report(Path("run"), "run.html").read_text()
+    assert "Validation rows that pass" in page and "by round" not in page
     assert "|budget:2|" in json.loads(cli("evaluate", "run", "--budget=2", "--json").stdout)["signature"]
     for asked in (["say 1", "--test", "a.db"], ["--input", queries]):
         lines = cli("generate", "run", *asked, "--budget=2", "--json").stdout.splitlines()
@@ -200,3 +206,21 @@ def test_a_run_whose_rows_have_tests_is_scored_by_them(needs, cli, tmp_path, las
         (tmp_path / f"{split}.jsonl").write_text(json.dumps(row))
     _, scores = trained_on(cli, tmp_path, "javascript")
     assert "pass@1" in scores["validation"] and ("pass@1" in scores["test"]) == is_scored
+
+
+def test_an_answer_that_continues_its_source_is_tested_after_it(needs, cli, tmp_path, monkeypatch):
+    needs("bwrap", "javascript")
+    row = {"canonical_solution": "return 1 }", "test": "f() == 1", "example_test": "f() > 0"}
+    rows = [row | {"task_id": n, "prompt": f"const f = (x{n}) => {{"} for n in range(10)]
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    trained_on(cli, "rows.jsonl", "javascript")
+    monkeypatch.setattr(Generator, "draft", lambda _, prompts, *__: [Output("return 1 }", False, False)] * len(prompts))
+    (tmp_path / "own.jsonl").write_text(
+        json.dumps({"source": "one", "code_prefix": "g(); function g() {", "code_suffix": ";", "public_tests": "g()"})
+    )
+    manifest = json.loads((file := tmp_path / "run/sagkit.json").read_text())
+    for recorded in (manifest, {key: value for key, value in manifest.items() if key != "continues_source"}):
+        file.write_text(json.dumps(recorded))
+        for asked in (["const g = () => {", "--test", "g() == 1"], ["--input", "rows.jsonl"], ["--input", "own.jsonl"]):
+            lines = cli("generate", "run", *asked, "--budget=1", "--json").stdout.splitlines()
+            assert lines and all(json.loads(line)["passed_public_tests"] for line in lines)
