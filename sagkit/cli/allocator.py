@@ -1,9 +1,13 @@
 """Tuning glibc's allocator. That changes the whole process, so only the command line does it."""
 
 import ctypes
+import os
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+# oneDNN and torch each keep 1,024 kernels, one for each shape of product. Batches of text seldom repeat a shape, and
+# the kernels that pile up between large tensors leave the freed memory in pieces too small to use again.
+_KERNEL_CACHES, _KEPT_KERNELS = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"), 64
 
 
 def keep_freed_memory() -> None:
@@ -14,3 +18,5 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        for name in _KERNEL_CACHES:
+            os.environ.setdefault(name, str(_KEPT_KERNELS))

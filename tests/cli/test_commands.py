@@ -30,6 +30,7 @@ def test_the_demo_is_the_default_and_ends_in_a_trace(cli, tmp_path):
     (tmp_path / "runs/isagwr").mkdir(parents=True)
     (tmp_path / "runs/isagwr/notes.txt").write_text("mine")
     shorter = ["generator.epochs=1", "queue.rows=16", "selection.rows=8", "selection.max_rounds=1"]
+    shorter += ["repair.epochs=1", "repair.rewrites=0", "model.max_output_tokens=16"]
     result = cli("train", "isagwr", *(f"--set={setting}" for setting in shorter))
     assert result.returncode == 0
     assert "synthetic" in result.stderr
@@ -132,7 +133,7 @@ def test_a_mistake_gets_one_message_and_changes_nothing(cli, pairs, trained, tmp
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
 def test_only_the_command_line_retunes_the_allocator():
     script = """
-import ctypes, sys
+import ctypes, os, sys
 import sagkit
 from sagkit.cli.app import app
 
@@ -147,9 +148,10 @@ def maps_a_large_block():
     return libc.mallinfo2().numbers[4] - before >= len(block)
 
 sagkit.load_run(sys.argv[1]).generate("add a and b")
-assert maps_a_large_block()
+assert maps_a_large_block() and "LRU_CACHE_CAPACITY" not in os.environ
 app(["generate", sys.argv[1], "add a and b"], standalone_mode=False)
-assert not maps_a_large_block()
+assert not maps_a_large_block() and os.environ["LRU_CACHE_CAPACITY"] == "64"
 """
     run, environment = Path(__file__).parents[1] / "formats/run-1", {**os.environ, "ACCELERATE_USE_CPU": "1"}
+    environment.pop("LRU_CACHE_CAPACITY", None)  # Commands that other tests ran in this process set it.
     subprocess.run([sys.executable, "-P", "-c", script, run], env=environment, check=True)
