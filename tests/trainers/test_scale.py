@@ -29,12 +29,10 @@ def stopped_at_epoch(number, monkeypatch, *arguments, **options):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("saving", ["micro_batch_size", "gradient_checkpointing"])
-def test_isagwr_learns_in_bf16_across_a_stop_and_reloads_to_its_score(pairs, quick, tmp_path, monkeypatch, saving):
+def test_isagwr_learns_in_bf16_across_a_stop_and_reloads_to_its_score(pairs, quick, tmp_path, monkeypatch):
     settings = quick | {"precision": "bf16", "model.dropout": 0, "generator.epochs": 8, "generator.learning_rate": 2e-3}
-    settings |= {
-        f"{stage}.{saving}": 8 if saving == "micro_batch_size" else True for stage in ("generator", "reviewer")
-    }
+    for stage in ("generator", "reviewer"):
+        settings |= {f"{stage}.micro_batch_size": 8, f"{stage}.gradient_checkpointing": True}
     stopped_at_epoch(3, monkeypatch, "isagwr", pairs, settings=settings, output=tmp_path / "run")
     scores = train("isagwr", output=tmp_path / "run", resume=True).manifest["scores"]["test"]
     assert scores["exact_match"] > 70
