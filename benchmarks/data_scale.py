@@ -35,12 +35,28 @@ rows = train.unique(["source", "target"]).join(test, on="target", how="anti").jo
 rows.collect().write_parquet(sys.argv[2])
 """
 BM25S_PEER = """
-import bm25s, json, sys
-sources = [json.loads(line)["source"].split() for line in open(sys.argv[1])]
-index = bm25s.BM25()
-index.index(sources, show_progress=False)
-for words in sources[: int(sys.argv[2])]:
-    index.get_scores(words).argmax()
+import bm25s, json, os, sys, time
+from sagkit.retrieval.bm25 import Bm25
+
+sources = [json.loads(line)["source"] for line in open(sys.argv[1])]
+asked, rows, threads = sources[:19_000], [source.split() for source in sources], len(os.sched_getaffinity(0))
+
+def timed(label, work):
+    start = time.perf_counter()
+    result = work()
+    print(f"  {label:<42} {time.perf_counter() - start:6.1f} s")
+    return result
+
+ours, peer = timed("sagkit: indexing", lambda: Bm25(sources)), bm25s.BM25(backend="numba")
+timed("bm25s: indexing", lambda: peer.index(rows, show_progress=False))
+search = lambda count: peer.retrieve(rows[:count], k=2, n_threads=threads, show_progress=False)
+search(2), list(ours.hits(asked, [[]] * len(asked), 2))  # Both compile.
+hits = timed("sagkit: 19,000 queries", lambda: list(ours.hits(asked, [[]] * len(asked), 2)))
+found = timed("bm25s, on numba: the same", lambda: search(len(asked)))
+plain = lambda: [peer.get_scores(words).argmax() for words in rows[: len(asked)]]
+timed("bm25s, get_scores and argmax: the same", plain)
+same = sum(list(scores[pair]) == list(best) for scores, pair, best in zip(ours.scores(asked), hits, found.scores))
+print(f"  {same:,} queries have the same two best scores")
 """
 WORDS = [f"{stem}{number}" for stem in ("item", "list", "key", "path", "row") for number in range(400)]
 
@@ -156,8 +172,7 @@ def drafts(folder: Path) -> None:
             )
     for mode, (few, many) in times.items():
         print(f"{mode}: ten times the rows take {many / few:.1f} times as long; the target is under 12, in 4 GB")
-    measured("bm25s, 19,000 of those queries", "-c", BM25S_PEER, folder / "190000.jsonl", 19_000)
-    measured("bm25s, indexing alone", "-c", BM25S_PEER, folder / "190000.jsonl", 1)
+    print(measured("The search alone, in 190,000 rows", "-c", BM25S_PEER, folder / "190000.jsonl")[1])
 
 
 def codenet_members(count: int) -> Iterator[tuple[str, str]]:

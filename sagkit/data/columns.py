@@ -24,7 +24,7 @@ class RawRow(NamedTuple):
 
 
 def folded(name: str) -> str:
-    return name.strip().casefold()
+    return name.strip().casefold().replace(" ", "_")
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Columns:
         return {ours: theirs for ours, theirs in named.items() if theirs is not None}
 
     def renaming(self, present: Iterable[str], where: str) -> dict[str, str]:
-        """Each present column's name in the dataset. Letter case and outer spaces do not matter."""
+        """Each present column's name in the dataset. Letter case and spaces do not matter."""
         names = list(present)
 
         def find(wanted: str) -> str | None:

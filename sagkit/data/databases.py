@@ -22,7 +22,9 @@ _COLUMNS = """
 def with_database(row: Mapping[str, Any], folder: str | Path | None) -> dict[str, Any]:
     """`row`, with the whole path of its `database` if that is a file in `folder` or in the present one."""
     names = (
-        value for key, value in row.items() if folded(key) in DATABASE_COLUMNS and value and isinstance(value, str)
+        value.strip()
+        for key, value in row.items()
+        if folded(key) in DATABASE_COLUMNS and value and isinstance(value, str)
     )
     if (name := next(names, None)) is None:
         return dict(row)

@@ -78,5 +78,5 @@ def read_inputs(
     columns = Columns(source_column, None, None, template, quoting)
     splits, columns = plain_rows({"train": read_records(path, columns)}, columns, str(path))
     rows = checked_rows(splits["train"], columns, str(path))
-    named = ({folded(key).replace(" ", "_"): value for key, value in row.items()} for row in rows)
+    named = ({folded(key): value for key, value in row.items()} for row in rows)
     return [with_database(row, path.parent) for row in named]

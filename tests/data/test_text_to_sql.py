@@ -33,7 +33,7 @@ def spider(tmp_path):
 
 
 def test_their_columns_need_no_flag(spider):
-    (bird := spider.with_name("bird.csv")).write_text("Questions\n\nDB_ID;Question;SQL\nzoo;How many?;SELECT 1\n")
+    (bird := spider.with_name("bird.csv")).write_text("Questions\n\nDb Id;Question;SQL\nzoo;How many?;SELECT 1\n")
     rows = [sagkit.load_data(file)["train"][-1] for file in (spider, bird)]
     assert [(row["source"], row["target"]) for row in rows] == [
         ("How many?", "SELECT count(*) FROM animals"),
@@ -55,6 +55,7 @@ def test_a_schema_column_wins_and_a_bad_database_is_named(spider):
         return sagkit.load_data(spider, source_template=TEMPLATE)["train"][0]["source"]
 
     assert source(Schema="mine") == "mine\nWho is there?"
+    assert source(db_id=" town ") == f"{TOWN}\nWho is there?"
     spider.with_name("text.db").write_text("not a database" * 20)
     spider.with_name("empty.db").touch()
     for name, cause in {"gone": "no 'gone'", None: "needs its", "text": "cannot read", "empty": "no tables"}.items():
