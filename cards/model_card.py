@@ -12,6 +12,7 @@ from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import redact
 from sagkit.cards.provenance import credits_of, origin_of
 from sagkit.core.settings import flatten
+from sagkit.data.record import template_of
 from sagkit.generators.prompts import DRAFT_HEADING
 from sagkit.languages.table import LANGUAGES
 from sagkit.metrics.results import METRIC_NAMES
@@ -106,6 +107,7 @@ def model_card(
         settings=used_settings(manifest, history),
         detection=next((entry.chosen_detection for entry in history if entry.stage == "selection"), None),
         retrieves=retrieves,
+        source_template=template_of(record),
         needs_data=retrieves and not (published.memory or published.dataset),
         request=language.example if (language := LANGUAGES.get(record["source_language"])) else _REQUEST,
     )

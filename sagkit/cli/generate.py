@@ -97,6 +97,7 @@ def generate(
 ) -> None:
     """Write code with a trained run, or a server."""
     from sagkit.data.files import read_inputs
+    from sagkit.data.record import template_of
     from sagkit.generators.drafter import Sampling
     from sagkit.inference.cache import Cache
     from sagkit.inference.served import served_traces
@@ -128,6 +129,8 @@ def generate(
     if run is not None:
         loaded = sagkit.load_run(run, retrieve_from=memory, server=server)
         loaded.cache = Cache()
+        if (template := template_of(loaded.folder.data_record())) and "source_template" not in reading:
+            note(f"This run learned from sources in the form '{template}', so yours should have it too.")
         rounds = loaded.rounds if rounds is None and not (trace or lists) else rounds
         config, execute = loaded.inference_config(rounds, hits), sagkit.Execution(**judging)
         asked = [scored_row(f"Input {number}", row, (), ()) for number, row in enumerate(rows, start=1)]

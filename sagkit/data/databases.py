@@ -11,7 +11,7 @@ from typing import Any
 from sagkit.core.errors import SagkitError
 from sagkit.data.columns import Columns, RawRow, folded
 
-# The second is Spider's and BIRD's.
+# The second is Spider's and BIRD's. The first wins, since files of predictions have both, and a whole path in it.
 DATABASE_COLUMNS = ("database", "db_id")
 _COLUMNS = """
     SELECT tables.name, columns.name FROM sqlite_master AS tables, pragma_table_info(tables.name) AS columns
@@ -21,11 +21,8 @@ _COLUMNS = """
 
 def with_database(row: Mapping[str, Any], folder: str | Path | None) -> dict[str, Any]:
     """`row`, with the whole path of its `database` if that is a file in `folder` or in the present one."""
-    names = (
-        value.strip()
-        for key, value in row.items()
-        if folded(key) in DATABASE_COLUMNS and value and isinstance(value, str)
-    )
+    values = {folded(key): value.strip() for key, value in row.items() if isinstance(value, str)}
+    names = filter(None, map(values.get, DATABASE_COLUMNS))
     if (name := next(names, None)) is None:
         return dict(row)
     forms = (name, f"{name}.sqlite", f"{name}.db", f"{name}/{name}.sqlite", f"database/{name}/{name}.sqlite")

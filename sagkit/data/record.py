@@ -68,3 +68,9 @@ def protocol_for(record: Mapping[str, Any], run_protocol: str = "strict") -> str
     if record["protocol"] not in ("strict", "conala") or "modified_files" in record:
         return str(record["protocol"])
     return "strict" if run_protocol == "strict" else "conala"
+
+
+def template_of(record: Mapping[str, Any]) -> str | None:
+    """The `--source-template` that made the sources."""
+    template: str | None = (record.get("read") or {}).get("options", {}).get("source-template")
+    return template

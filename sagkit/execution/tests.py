@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from sagkit.core.errors import SagkitError
@@ -31,7 +32,7 @@ class Tests(NamedTuple):
 def query_tests(database: str, references: Sequence[str], place: str) -> Tests:
     if not os.path.isfile(database):  # noqa: PTH113, since Path.is_file raises for a long text
         raise SagkitError(f"{place}: there is no database {database!r:.200}. Give its path from the data's folder.")
-    return Tests((), (), None, place=place, database=database, queries=tuple(references))
+    return Tests((), (), None, place=place, database=str(Path(database).resolve()), queries=tuple(references))
 
 
 def read_tests(given: Any, tolerance: Any, language: str, place: str, entry_point: str = "") -> Tests | None:

@@ -159,29 +159,40 @@ def test_scripts_run_on_standard_input(needs, language, codes):
 @pytest.fixture
 def queries(needs, tmp_path):
     needs("bwrap")
-    with closing(sqlite3.connect(tmp_path / "a.db")) as database:
+    (folder := tmp_path / "spider").mkdir()
+    with closing(sqlite3.connect(folder / "a.db")) as database:
         database.execute("CREATE TABLE t(a)")
-    (tmp_path / "rows.csv").write_text(
-        "source,target,Database\n" + "".join(f"say {n},SELECT {n},a\n" for n in range(20))
-    )
-    return tmp_path / "rows.csv"
+    (folder / "rows.csv").write_text("question,query,db_id\n" + "".join(f"say {n},SELECT {n},a\n" for n in range(20)))
+    return folder / "rows.csv"
 
 
-def trained_on(cli, data, language):
+def trained_on(cli, data, language, *flags):
     options = [f"--data={data}", f"--language={language}", "--model=scratch", "--set=generator.epochs=1", "-o", "run"]
-    ended = cli("train", "seq2seq", *options, "--json")
+    ended = cli("train", "seq2seq", *options, *flags, "--json")
     return ended.stderr, json.loads(ended.stdout)["scores"]
 
 
-def test_training_on_sql_goes_by_the_pass_rate_and_a_budget_by_the_database(cli, queries):
-    log, scores = trained_on(cli, queries, "sql")
+def always_writes(code, monkeypatch):
+    monkeypatch.setattr(Generator, "draft", lambda _, prompts, *__: [Output(code, False, False)] * len(prompts))
+
+
+def test_text_to_sql_from_training_to_the_card(cli, queries, monkeypatch):
+    template = "--source-template={schema} {question}"
+    log, scores = trained_on(cli, queries, "sql", template)
     assert "validation pass rate" in log and "pass@1" in scores["validation"]
     page = sagkit.cards.report(Path("run"), "run.html").read_text()
     assert "Validation rows that pass" in page and "by round" not in page
-    assert "|budget:2|" in json.loads(cli("evaluate", "run", "--budget=2", "--json").stdout)["signature"]
-    for asked in (["say 1", "--test", "a.db"], ["--input", queries]):
-        lines = cli("generate", "run", *asked, "--budget=2", "--json").stdout.splitlines()
-        assert lines and all("passed_public_tests" in json.loads(line) for line in lines)
+    card = cli("push", "run", "me/sql", "--dry-run").stdout
+    assert "`{schema} {question}`" in card and "no program was run" not in card
+
+    always_writes("SELECT a FROM t", monkeypatch)
+    assert "|budget:2|" in cli("evaluate", "run", "--budget=2", "-o", "answers.jsonl").stdout
+    for answers in ("answers.jsonl", "run/predictions/validation.jsonl"):
+        assert "programs: " in cli("score", "--predictions", answers, "--language=sql", "--execute").stdout
+    for asked in (["say 1", "--test", "spider/a.db"], ["--input", queries, template]):
+        ended = cli("generate", "run", *asked, "--budget=2", "--json")
+        assert {json.loads(line)["passed_public_tests"] for line in ended.stdout.splitlines()} == {True}
+        assert ("in the form '{schema} {question}'" in ended.stderr) == (template not in asked)
 
 
 def test_the_public_test_of_sql_is_to_run_and_never_the_reference(queries):
@@ -214,7 +225,7 @@ def test_an_answer_that_continues_its_source_is_tested_after_it(needs, cli, tmp_
     rows = [row | {"task_id": n, "prompt": f"const f = (x{n}) => {{"} for n in range(10)]
     (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     trained_on(cli, "rows.jsonl", "javascript")
-    monkeypatch.setattr(Generator, "draft", lambda _, prompts, *__: [Output("return 1 }", False, False)] * len(prompts))
+    always_writes("return 1 }", monkeypatch)
     (tmp_path / "own.jsonl").write_text(
         json.dumps({"source": "one", "code_prefix": "g(); function g() {", "code_suffix": ";", "public_tests": "g()"})
     )
