@@ -18,7 +18,7 @@ _K1, _B = 1.5, 0.75
 _RARITY, _MOST_COMMON_WORDS = 16, 256
 # Compiling the kernel pays from this many queries times rows. It keeps its hits in a list, so they must be few.
 _COMPILED_FROM, _MOST_COMPILED_HITS = 2 * 10**9, 64
-_BLOCK_ROWS, _BATCH_QUERIES = 4096, 512
+_BLOCK_ROWS, _BATCH_QUERIES = 2**14, 512
 
 
 def _words(text: str) -> list[str]:
