@@ -152,6 +152,8 @@ def _text_to_sql(columns: Columns, names: set[str], where: str) -> Columns:
     """Spider's and BIRD's columns, for the sides that were not named."""
     if "question" not in names or names.isdisjoint(DATABASE_COLUMNS):
         return columns
+    if columns.template is None and not names.isdisjoint([*_CHATS, *(asked for asked, _ in KNOWN_PAIRS)]):
+        return columns  # Its maker has written a prompt round the question.
     if columns.source == "source" and columns.template is None and "source" not in names:
         note(f"{where}: the source is the question alone. For its tables too, add --source-template {_WITH_SCHEMA}.")
         columns = replace(columns, source="question")

@@ -69,3 +69,9 @@ def test_grouping_by_a_column_leaves_it_its_other_job(spider):
     by_query = sagkit.load_data(spider, group_column="query")["train"]
     first, second, third = by_query["group"]
     assert first == second != third and list(by_query["target"]) == [row["query"] for row in ROWS]
+
+
+def test_a_prompt_that_the_file_brings_wins_over_its_question(spider):
+    spider.write_text(json.dumps([ROWS[0] | {"prompt": "Write SQL: who?", "completion": "SELECT 1"}]))
+    [row] = sagkit.load_data(spider)["train"]
+    assert (row["source"], row["target"]) == ("Write SQL: who?", "SELECT 1")
