@@ -2,14 +2,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test gpu lint wheels
+.PHONY: demo test slow gpu lint wheels
 
 demo: .venv/.installed
 	$(BIN)/sagkit train isagwr
 
 # The tests' models are too small to keep two threads busy, so each core gets a process.
 test: .venv/.installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 4 --dist worksteal
+
+slow: .venv/.installed
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow
 
 gpu: .venv/.installed
 	$(BIN)/pytest -m gpu
@@ -30,7 +33,7 @@ wheels: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
 	@# The tests' independent CodeBLEU. It works with a later tree-sitter than it asks for.
 	$(BIN)/pip install --quiet --no-deps codebleu==0.7.0
 	touch $@

@@ -181,6 +181,7 @@ def test_a_licence_that_the_hub_does_not_list_has_a_name_until_it_is_replaced(us
     assert pushed("--overwrite", "--licence", "社内") == {"license": "other", "license_name": "custom"}
 
 
+@pytest.mark.slow
 def test_a_connection_that_keeps_dropping_is_given_up(user, hub, saved):
     hub.faults["/commit/"] = ["drop"] * 9
     assert "failed 5 times" in user.fails("push", saved, "me/pairs")

@@ -19,7 +19,10 @@ def scored(cli, needs, shared, tmp_path):
     return run
 
 
-@pytest.mark.parametrize(("name", "tested"), [("humaneval", 164), ("mbpp", 500), ("odex", 343), ("cpp-python", 287)])
+@pytest.mark.parametrize(
+    ("name", "tested"),
+    [("humaneval", 164), ("mbpp", 500), pytest.param("odex", 343, marks=pytest.mark.slow), ("cpp-python", 287)],
+)
 def test_every_reference_passes_and_no_empty_program_does(scored, shared, name, tested):
     rows = [{"id": key, "prediction": ""} for key in sagkit.load_data(name, from_folder=shared)["test"]["id"]]
     execution = scored(name, rows, "--check-references", "--timeout=60")["execution"]

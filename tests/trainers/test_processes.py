@@ -112,7 +112,7 @@ else:
 """
 
 
-@pytest.mark.parametrize("rank", [None, 2])
+@pytest.mark.parametrize("rank", [None, pytest.param(2, marks=pytest.mark.slow)])
 def test_fsdp_shards_the_weights_resumes_and_matches_one_process(pairs, quick, causal, tmp_path, rank):
     settings = quick | {"model.name": str(causal("llama")), "generator.epochs": 2, "generator.batch_size": 59}
     settings |= {"generator.micro_batch_size": 16, "checkpoint_minutes": 0, "selection.max_hits": 1, "lora.rank": rank}
