@@ -13,17 +13,23 @@ Record = Mapping[str, Any]
 # Steps that leave the training pairs as they are, or that loading a pushed run does again.
 _HARMLESS = ("hold_out", "rag", "sag", "review")
 _FOLDER = "rebuilt"
+# The crawler's sources, and the options that name each.
+_CRAWLED = {
+    "atcoder": ["--permission", "YOUR CONSENT"],
+    "codenet": ["--codenet", "Project_CodeNet.tar.gz"],
+    "condefects": [],
+}
 
 
 def origin_of(record: Record) -> str:
-    """One of hub, own, catalogue, demo, atcoder, codenet and unknown."""
+    """One of hub, own, catalogue, demo, unknown and the crawler's sources."""
     if read := record.get("read"):
         return "hub" if read["hub"] else "own" if read["from"] else "unknown"
     if "revision" in record:
         return "hub"
     if "modified_files" in record:
         return "catalogue"
-    if record.get("origin") in ("atcoder", "codenet"):
+    if record.get("origin") in _CRAWLED:
         return str(record["origin"])
     return "demo" if record.get("synthetic") else "own" if record["name"] else "unknown"
 
@@ -94,9 +100,9 @@ def rebuild_commands(record: Record) -> str | None:
     is_misread = origin == "own" and (read["from"].startswith(("-", "~")) or read["from"] in (DEMO, *catalogue()))
     data = [f"./{read['from']}" if is_misread else read["from"]]
     data += [f"--{option}={value}" for option, value in read["options"].items()]
-    if origin in ("atcoder", "codenet"):
+    if origin in _CRAWLED:
         settings, steps = steps[0]["settings"], steps[1:]
-        source = ["--codenet", "Project_CodeNet.tar.gz"] if origin == "codenet" else ["--permission", "YOUR CONSENT"]
+        source = ["--condefects", "ConDefects"] if record.get("modified_programs") else _CRAWLED[origin]
         several = len(settings["pairs"]) > 1
         output = "crawled" if steps or several else _FOLDER
         commands.append(["crawl", "atcoder", *source, *_assignments(settings), "-o", output])

@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from datasets import DatasetDict
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, warn
@@ -16,6 +16,7 @@ from sagkit.core.storage import MANIFEST
 from sagkit.crawlers.base import Crawler
 from sagkit.crawlers.client import SITE, Client, checked_base, is_loopback
 from sagkit.crawlers.codenet import CodeNet
+from sagkit.crawlers.condefects import LANGUAGES, ConDefects
 from sagkit.crawlers.problems import Source, contests_in
 from sagkit.crawlers.programs import ProgramFilter, ProgramSettings
 from sagkit.crawlers.site import Site
@@ -26,21 +27,46 @@ from sagkit.data.record import with_record, with_step
 from sagkit.languages.table import checked_language
 
 _OF_THE_SITE = ("permission", "base_url", "delay", "cache", "offline")
+_OTHER_SOURCES = "Project CodeNet, with --codenet PATH, and the live site, with --permission TEXT"
+
+
+def _source_named(given: Mapping[str, Any]) -> str:
+    """The source that the given settings name. ConDefects needs nothing, so it is the default."""
+    named = [name for name in ("codenet", "condefects", *_OF_THE_SITE) if given.get(name) not in (None, False)]
+    if not named or named[0] in _OF_THE_SITE:
+        return "site" if named else "condefects"
+    if len(named) > 1 and named[1] in ("condefects", "permission", "base_url"):
+        kind = "the live site" if named[1] in _OF_THE_SITE else "ConDefects"
+        raise SagkitError(f"--{named[1].replace('_', '-')} is for {kind}, and --{named[0]} is not. Leave one out.")
+    return named[0]
 
 
 class AtCoder(Crawler, ProgramSettings, RowSettings):
-    """One translation set for each of `pairs`, from `codenet` or else from the live site."""
+    """One translation set for each of `pairs`, from `codenet`, `condefects` or the live site.
+
+    With none of them named, ConDefects is downloaded.
+    """
 
     name = "atcoder"
 
-    contests: str = "abc150-abc233"
+    contests: str | None = "abc150-abc233"
     pairs: list[str] = Field(default=["cpp:python"], min_length=1)
     codenet: Path | None = None
+    condefects: Path | None = None
     permission: str | None = Field(default=None, max_length=10_000)
     base_url: str = SITE
     delay: float = Field(default=2, ge=0, le=3600)
     cache: Path | None = None
     offline: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_of_the_source(cls, given: Any) -> Any:
+        return {"contests": None, "pairs": ["java:python"], **given} if _source_named(given) == "condefects" else given
+
+    @property
+    def _origin(self) -> str:
+        return _source_named(self.model_dump(exclude_unset=True))
 
     @field_validator("pairs", mode="before")
     @classmethod
@@ -54,21 +80,34 @@ class AtCoder(Crawler, ProgramSettings, RowSettings):
         return list(dict.fromkeys(spelt))
 
     def model_post_init(self, context: Any, /) -> None:
-        contests_in(self.contests)
-        if self.codenet and (given := [name for name in _OF_THE_SITE[:2] if name in self.model_fields_set]):
-            raise SagkitError(
-                f"--{given[0].replace('_', '-')} is for the live site, and --codenet is not. Leave one out."
-            )
+        self._contests()
+        if self._origin == "condefects":
+            self._refuse_what_condefects_lacks()
         if self.permission is not None and not self.permission.strip():
             raise SagkitError("--permission needs a statement of AtCoder's consent, such as who gave it and when.")
-        if self.delay < 1 and not (is_loopback(checked_base(self.base_url)) or self.offline or self.codenet):
+        if self._origin == "site" and self.delay < 1 and not (is_loopback(checked_base(self.base_url)) or self.offline):
             raise SagkitError("--delay must be 1 second or more, except for a server on this machine.")
         if self.candidates < self.programs:
             raise SagkitError(f"programs is {self.programs}, so candidates must be at least that. Raise it with --set.")
 
+    def _contests(self) -> list[str]:
+        """None stands for all, which only ConDefects can give."""
+        return [] if self.contests is None and self._origin == "condefects" else contests_in(self.contests or "")
+
+    def _refuse_what_condefects_lacks(self) -> None:
+        if lacking := [side for pair in self.pairs for side in pair.split(":") if side not in LANGUAGES]:
+            raise SagkitError(f"ConDefects has only java and python. These have {lacking[0]}: {_OTHER_SOURCES}.")
+        if self.verify:
+            raise SagkitError(f"--verify needs tests, and ConDefects has none. These have them: {_OTHER_SOURCES}.")
+        if self.keep_handles:
+            raise SagkitError(f"ConDefects names no authors for --keep-handles. These do: {_OTHER_SOURCES}.")
+
     @contextmanager
     def _source(self, languages: list[str], dropped: Counter[str]) -> Iterator[Source]:
-        contests = contests_in(self.contests)
+        contests = self._contests()
+        if self._origin == "condefects":
+            yield ConDefects(self.condefects and self.condefects.expanduser(), contests)
+            return
         if self.codenet:
             yield CodeNet(self.codenet.expanduser(), contests, languages, self.candidates, dropped)
             return
@@ -91,7 +130,8 @@ class AtCoder(Crawler, ProgramSettings, RowSettings):
             )
             for problem in source.problems()
         ]
-        if untested := [problem.id for problem, programs in solved if not problem.samples and any(programs.values())]:
+        untested = [problem.id for problem, programs in solved if not problem.samples and any(programs.values())]
+        if untested and self._origin != "condefects":
             warn(f"{len(untested)} problem(s), such as {untested[0]}, have no samples, so their rows have no tests.")
         return solved
 
@@ -110,7 +150,7 @@ class AtCoder(Crawler, ProgramSettings, RowSettings):
             raise SagkitError(f"None of the {len(solved)} problem(s) has programs on both sides of {empty[0]}.")
         # One split for all pairs, so that no pair's test problem is another's training problem.
         split_of = splits_of({problem.id for problems in usable.values() for problem, _ in problems}, self)
-        settings = self.model_dump(mode="json", exclude={"codenet", *_OF_THE_SITE})
+        settings = self.model_dump(mode="json", exclude={"codenet", "condefects", *_OF_THE_SITE})
         built = {}
         for pair, problems in usable.items():
             record = {

@@ -15,7 +15,15 @@ from typing import IO, Any, NamedTuple
 
 from sagkit.core.errors import SagkitError, reason
 from sagkit.core.progress import note, progress, warn
-from sagkit.crawlers.problems import Problem, Submission, UnusableSubmission, in_ranges, language_named
+from sagkit.crawlers.problems import (
+    Problem,
+    Submission,
+    UnusableSubmission,
+    decoded,
+    in_ranges,
+    lacking_contests,
+    language_named,
+)
 from sagkit.crawlers.statements import read_problem
 
 _LIST = "metadata/problem_list.csv"
@@ -138,14 +146,8 @@ class CodeNet:
             if contest_and_title[0] in self._contests and re.fullmatch(r"p\d+", name)
         }
         sizes = Counter(contest for contest, _ in self._titles.values())
-        self._lacking = [contest for contest in self._contests if contest not in sizes]
-        if not sizes:
-            known = sorted({contest for contest, _ in every.values()})
-            raise SagkitError(f"CodeNet lacks {in_ranges(self._lacking)}. It has {in_ranges(known)}.")
-        if self._lacking:
-            warn(
-                f"CodeNet lacks {len(self._lacking)} of the {len(self._contests)} contests: {in_ranges(self._lacking)}."
-            )
+        known = in_ranges(sorted({contest for contest, _ in every.values()}))
+        self._lacking = lacking_contests("CodeNet", self._contests, sizes, f"It has {known}.")
         # From ABC126 on, a contest had six problems or more.
         if short := sorted(contest for contest, size in sizes.items() if "abc126" <= contest < "abd" and size < 6):
             note(f"CodeNet has only some problems of {in_ranges(short)}.")
@@ -174,10 +176,7 @@ class CodeNet:
     def _text(self, member: str) -> str:
         if (packed := self._files.get(member)) is None:
             raise UnusableSubmission("too_long" if member in self._files else "missing_file")
-        try:
-            return zlib.decompress(packed).decode("utf-8-sig").replace("\r\n", "\n")
-        except UnicodeDecodeError:
-            raise UnusableSubmission("not_utf8") from None
+        return decoded(zlib.decompress(packed))
 
     def _text_if_any(self, member: str) -> str:
         try:

@@ -1,11 +1,12 @@
 """What the builder needs from a source of submissions, and the names of contests and languages."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from sagkit.core.errors import SagkitError
+from sagkit.core.progress import warn
 from sagkit.languages.table import LANGUAGES
 
 _MAX_CONTESTS = 2000
@@ -17,9 +18,11 @@ class UnusableSubmission(Exception):
 
 @dataclass(frozen=True)
 class Problem:
+    """A source that has no statements gives no `title`, and then nothing after it is known."""
+
     id: str
     contest: str
-    title: str
+    title: str | None
     samples: list[tuple[str, str]]
     tolerance: float | None
     several_answers: bool
@@ -29,7 +32,7 @@ class Submission(NamedTuple):
     """An accepted submission. `code` fetches it, and may raise `UnusableSubmission`."""
 
     id: str
-    author: str
+    author: str | None
     origin: str
     code: Callable[[], str]
 
@@ -42,6 +45,23 @@ class Source(Protocol):
 
     def record(self) -> dict[str, Any]:
         """Origin and rights, for the dataset's record."""
+
+
+def decoded(content: bytes) -> str:
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise UnusableSubmission("not_utf8") from None
+
+
+def lacking_contests(source: str, asked: Sequence[str], held: Collection[str], advice: str) -> list[str]:
+    """The contests that `source` lacks. Some get a warning, and all an error that ends with `advice`."""
+    lacking = [contest for contest in asked if contest not in held]
+    if len(lacking) == len(asked):
+        raise SagkitError(f"{source} lacks {in_ranges(lacking)}. {advice}")
+    if lacking:
+        warn(f"{source} lacks {len(lacking)} of the {len(asked)} contests: {in_ranges(lacking)}.")
+    return lacking
 
 
 def language_named(name: str) -> str | None:

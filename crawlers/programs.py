@@ -69,14 +69,14 @@ class ProgramFilter:
         return Program(submission, code, tokens)
 
     def choose(self, submissions: Iterable[Submission], problem: Problem, language: str) -> list[Program]:
-        """The first sound programs, one an author. No more is fetched than that takes."""
+        """The first sound programs, one an author where authors are known. No more is fetched than that takes."""
         kept: list[Program] = []
         authors: set[str] = set()
         for submission in submissions:
-            if submission.author in authors:
+            if (author := submission.author or submission.id) in authors:
                 self._dropped["same_author"] += 1
                 continue
-            authors.add(submission.author)
+            authors.add(author)
             try:
                 kept.append(self._checked(submission, problem, language, kept))
             except UnusableSubmission as cause:

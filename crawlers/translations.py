@@ -24,6 +24,7 @@ _COLUMNS = {
     "tolerance": pa.float64(),
     "several_answers": pa.bool_(),
 }
+_FROM_STATEMENT = ("title", "tests", "tolerance", "several_answers")
 _HANDLES = {"source_author": pa.string(), "reference_authors": pa.list_(pa.string())}
 _BIN = 64
 
@@ -89,7 +90,9 @@ def translation_set(
     solved: Solved, pair: tuple[str, str], split_of: Mapping[str, str], settings: RowSettings
 ) -> DatasetDict:
     """The rows of problems that have programs in both languages."""
-    schema = pa.schema(_COLUMNS | (_HANDLES if settings.keep_handles else {}))
+    unknown = _FROM_STATEMENT if all(problem.title is None for problem, _ in solved) else ()
+    columns = {name: kind for name, kind in _COLUMNS.items() if name not in unknown}
+    schema = pa.schema(columns | (_HANDLES if settings.keep_handles else {}))
     splits: dict[str, list[dict[str, Any]]] = {split: [] for split in SPLITS}
     for problem, programs in solved:
         splits[split_of[problem.id]] += _rows(problem, programs, pair, settings)

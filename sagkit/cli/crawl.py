@@ -12,16 +12,23 @@ from sagkit.cli.data_display import show_saved, show_token_lengths
 from sagkit.cli.options import option
 
 _SETTINGS = {
-    "contests": option(str | None, None, "Ids and ranges. [default: abc150-abc233]", metavar="LIST"),
+    "contests": option(
+        str | None, None, "Ids and ranges. [default: all of ConDefects, or else abc150-abc233]", metavar="LIST"
+    ),
     "pairs": option(
         list[str] | None,
         None,
-        "Two of python, java, csharp and cpp; repeatable. [default: cpp:python]",
+        "Two of python, java, csharp and cpp; repeatable. [default: java:python for ConDefects, or else cpp:python]",
         "--pair",
         metavar="A:B",
     ),
-    "codenet": option(Path | None, None, "Read Project CodeNet's folder or archive, not the site.", metavar="PATH"),
-    "permission": option(str | None, None, "State that you have AtCoder's consent to crawl.", metavar="TEXT"),
+    "condefects": option(
+        Path | None, None, "Read ConDefects' archive or clone. [default: download it]", metavar="PATH"
+    ),
+    "codenet": option(Path | None, None, "Read Project CodeNet's folder or archive.", metavar="PATH"),
+    "permission": option(
+        str | None, None, "Crawl the live site, stating that you have AtCoder's consent.", metavar="TEXT"
+    ),
     "base_url": option(str | None, None, "Another server than atcoder.jp.", metavar="URL"),
     "delay": option(float | None, None, "Between requests. [default: 2]", metavar="SECONDS"),
     "cache": option(Path | None, None, "Where fetched pages are kept. [default: in $SAGKIT_CACHE]", metavar="DIR"),

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import time
 from contextlib import suppress
@@ -18,6 +19,7 @@ from urllib3.util import Retry
 from sagkit.core.errors import SagkitError, reason
 from sagkit.core.progress import note, warn
 from sagkit.core.storage import new_file, remove_partial_writes
+from sagkit.data.archives import read_members, sha256_of_members
 
 _TIMEOUT_SECONDS = 60
 _WAITS, _LONGEST_WAIT = (1, 2, 4, 8), 330
@@ -77,15 +79,25 @@ def _count_lines(path: Path) -> int:
         return sum(1 for _ in file)
 
 
-def download(url: str, sha256: str | None, advice: str, lines: int | None = None) -> Path:
+def _checksum(path: Path, members: re.Pattern[str] | None) -> str | None:
+    try:
+        return sha256_of_members(read_members(path, members)) if members else sha256_of(path)
+    except SagkitError:  # A damaged archive.
+        return None
+
+
+def download(
+    url: str, sha256: str | None, advice: str, lines: int | None = None, members: re.Pattern[str] | None = None
+) -> Path:
     """The cached copy of `url`, which is fetched if it is missing or damaged.
 
     Without upstream's `sha256`, it must have its number of `lines`, and the first such download's sum guards the copy.
+    For an archive, `sha256` is that of the `members` that are read.
     """
     path = cache_folder() / (sha256 or hashlib.sha256(url.encode()).hexdigest())[:16] / url.rsplit("/", 1)[-1]
     noted = path.with_name(".sha256")
     with FileLock(path.with_name(".lock")):
-        if path.is_file() and sha256_of(path) == (sha256 or (noted.is_file() and noted.read_text())):
+        if path.is_file() and _checksum(path, members) == (sha256 or (noted.is_file() and noted.read_text())):
             return path
         remove_partial_writes(path.parent)
         note(f"Downloading {url}")
@@ -99,6 +111,6 @@ def download(url: str, sha256: str | None, advice: str, lines: int | None = None
             if sha256 is None:
                 noted.write_text(digest := sha256_of(partial))
                 warn(f"No checksum is known for {path.name}, so its bytes are unchecked. This copy's is {digest}.")
-            elif sha256_of(partial) != sha256:
+            elif _checksum(partial, members) != sha256:
                 raise SagkitError(f"{url} did not have the expected checksum. Try again, or {advice}.")
     return path
