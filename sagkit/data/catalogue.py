@@ -9,6 +9,7 @@ from typing import Any
 from datasets import DatasetDict
 
 from sagkit.core.errors import SagkitError
+from sagkit.core.plugins import load_plugin
 from sagkit.core.progress import warn
 from sagkit.data.benchmarks import read_benchmark
 from sagkit.data.download import download, sha256_of
@@ -57,7 +58,7 @@ def downloaded(name: str, file: str, advice: str) -> Path:
     return download(address_of(name, file), entry["sha256"].get(file), advice, entry["lines"].get(file))
 
 
-def _found(name: str, file: str, folder: Path) -> Path | None:
+def found_file(name: str, file: str, folder: Path) -> Path | None:
     """The file in `folder`, or else the nearest one below it. Among several, the checksum decides."""
     entry = catalogue()[name]
     for depth in range(_SEARCH_DEPTH):
@@ -87,6 +88,8 @@ def _missing(name: str, file: str, folder: Path) -> SagkitError:
     message = f"--from {folder} has no {file}. {name} needs {', '.join(_file_names(entry))}."
     if "manual" in entry:
         message += f" {entry['manual']}."
+    if entry.get("built"):
+        message += " Leave out --from to download and build them, or give a folder with clones of its repositories."
     if others := [
         other for other, other_entry in catalogue().items() if (folder / _file_names(other_entry)[0]).is_file()
     ]:
@@ -99,7 +102,7 @@ def _from_folder(name: str, folder: Path) -> tuple[dict[str, list[Path]], list[s
     if not folder.is_dir():
         raise SagkitError(f"--from {folder} is not a folder. Give the folder that holds {name}'s files.")
     entry = catalogue()[name]
-    found = {file: path for file in _file_names(entry) if (path := _found(name, file, folder))}
+    found = {file: path for file in _file_names(entry) if (path := found_file(name, file, folder))}
     modified = [file for file, path in found.items() if _is_modified(name, file, path)]
     paths = {}
     for split, names in entry["splits"].items():
@@ -119,6 +122,8 @@ def load_entry(name: str, from_folder: Path | None) -> DatasetDict:
     """A catalogue entry, from upstream files in `from_folder` or else downloaded."""
     entry = catalogue()[name]
     modified: list[str] = []
+    if entry.get("built"):
+        from_folder = load_plugin("builder", name)(from_folder)
     if from_folder is None:
         advice = "put the upstream files in a folder and pass --from FOLDER"
         paths = {split: [downloaded(name, file, advice) for file in names] for split, names in entry["splits"].items()}

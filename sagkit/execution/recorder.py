@@ -1,6 +1,7 @@
 """The script that runs inside the sandbox to record what a function does. It imports nothing of sagkit.
 
-Stdin has the code, the function's name and the calls. Each call runs twice, the second time in the opposite order.
+Stdin has the code, the function's name, the calls and the limits. Each call runs twice, the second time in the
+opposite order.
 """
 
 import ast
@@ -12,9 +13,6 @@ import signal
 import sys
 from typing import Any
 
-# Lines are counted, so that the same calls are kept on any machine. The timer is for one line that takes long.
-_MOST_LINES, _MOST_SECONDS, _MOST_CHARACTERS, _MOST_OVERRUNS = 20000, 0.5, 400, 6
-
 
 class _Overrun(BaseException):
     pass
@@ -24,9 +22,9 @@ def _stop(*_: object) -> None:
     raise _Overrun
 
 
-def _outcome(function: Any, given: list[Any]) -> list[str] | None:
+def _outcome(function: Any, given: list[Any], limits: dict[str, Any]) -> list[str] | None:
     """The result, what was printed, and the arguments afterwards. None if the call fails or has no literal."""
-    arguments, printed, lines = copy.deepcopy(given), io.StringIO(), iter(range(_MOST_LINES))
+    arguments, printed, lines = copy.deepcopy(given), io.StringIO(), iter(range(limits["lines"]))
 
     def count(*_: object) -> Any:
         if next(lines, None) is None:
@@ -35,7 +33,7 @@ def _outcome(function: Any, given: list[Any]) -> list[str] | None:
 
     try:
         with contextlib.redirect_stdout(printed):
-            signal.setitimer(signal.ITIMER_VIRTUAL, _MOST_SECONDS)
+            signal.setitimer(signal.ITIMER_VIRTUAL, limits["seconds"])
             sys.settrace(count)
             try:
                 result = function(*arguments)
@@ -43,13 +41,13 @@ def _outcome(function: Any, given: list[Any]) -> list[str] | None:
                 sys.settrace(None)
                 signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         outcome = [repr(result), printed.getvalue(), repr(arguments)]
-        is_plain = len(outcome[0] + outcome[1]) <= _MOST_CHARACTERS and ast.literal_eval(outcome[0]) == result
+        is_plain = len(outcome[0] + outcome[1]) <= limits["characters"] and ast.literal_eval(outcome[0]) == result
         return outcome if is_plain and ast.literal_eval(outcome[2]) == arguments else None
     except (Exception, SystemExit):
         return None
 
 
-def _record(code: str, name: str, calls: list[list[Any]]) -> list[list[str] | None]:
+def _record(code: str, name: str, calls: list[list[Any]], limits: dict[str, Any]) -> list[list[str] | None]:
     signal.signal(signal.SIGVTALRM, _stop)
     module: dict[str, Any] = {"__name__": "answer"}
     with contextlib.redirect_stdout(io.StringIO()):
@@ -58,12 +56,12 @@ def _record(code: str, name: str, calls: list[list[Any]]) -> list[list[str] | No
     overruns = 0
     for at, call in enumerate(calls):
         try:
-            outcomes[at] = _outcome(module[name], call)
+            outcomes[at] = _outcome(module[name], call, limits)
         except _Overrun:
-            if (overruns := overruns + 1) == _MOST_OVERRUNS:
+            if (overruns := overruns + 1) == limits["overruns"]:
                 break
     for at in reversed(range(len(calls))):
-        if outcomes[at] and _outcome(module[name], calls[at]) != outcomes[at]:
+        if outcomes[at] and _outcome(module[name], calls[at], limits) != outcomes[at]:
             outcomes[at] = None
     return outcomes
 

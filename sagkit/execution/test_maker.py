@@ -26,13 +26,35 @@ class MadeTests(NamedTuple):
     obstacle: str = ""
 
 
-class _Outcome(NamedTuple):
+class CallLimits(NamedTuple):
+    """Lines are counted, so that the same calls are kept on any machine. `seconds` is for one line that takes long."""
+
+    lines: int = 20000
+    seconds: float = 0.5
+    characters: int = 400  # Of the result and what is printed.
+    overruns: int = 6  # After this many calls that are too long, the rest are not tried.
+
+
+class Outcome(NamedTuple):
+    """`result` and the `arguments` after the call are Python literals."""
+
     result: str
     printed: str
     arguments: str
 
 
-def _test(name: str, call: Sequence[Any], outcome: _Outcome) -> str:
+def record_calls(
+    judge: Judge, code: str, name: str, calls: Sequence[Sequence[Any]], limits: CallLimits
+) -> list[tuple[Sequence[Any], Outcome]]:
+    """What the function `name` does in the sandbox, for each of `calls` that ends and does the same twice."""
+    ended = judge.run_script(_RECORDER.read_text("utf-8"), json.dumps([code, name, calls, limits._asdict()]))
+    try:
+        return [(call, Outcome(*row)) for call, row in zip(calls, json.loads(ended.stdout), strict=False) if row]
+    except (ValueError, TypeError):
+        return []
+
+
+def _test(name: str, call: Sequence[Any], outcome: Outcome) -> str:
     """Changed arguments are checked only where nothing is returned or printed, since a right answer may copy them."""
     called, result = f"{name}({', '.join(map(repr, call))})", ast.literal_eval(outcome.result)
     if outcome.printed.strip():
@@ -66,17 +88,11 @@ def make_tests(judge: Judge, reference: str, source: str, count: int, seed: int,
         return MadeTests([], "defines no function")
     rng, taken = random.Random(f"{seed}:{reference}"), parameters(function, source)
     calls = list({repr(call): call for call in (arguments(taken, rng) for _ in range(_CALLS_A_TEST * count))}.values())
-    ended = judge.run_script(_RECORDER.read_text("utf-8"), json.dumps([reference, function.name, calls]))
-    try:
-        outcomes = [row and _Outcome(*row) for row in json.loads(ended.stdout)]
-    except (ValueError, TypeError):
-        outcomes = []
     by_result = defaultdict(list)
-    for call, outcome in zip(calls, outcomes, strict=False):
-        if outcome:
-            is_silent = outcome.result == "None" and not outcome.printed.strip()
-            key = outcome.arguments if is_silent and outcome.arguments != repr(call) else outcome[:2]
-            by_result[key].append(_test(function.name, call, outcome))
+    for call, outcome in record_calls(judge, reference, function.name, calls, CallLimits()):
+        is_silent = outcome.result == "None" and not outcome.printed.strip()
+        key = outcome.arguments if is_silent and outcome.arguments != repr(call) else outcome[:2]
+        by_result[key].append(_test(function.name, call, outcome))
     tests = list(filter(None, chain.from_iterable(zip_longest(*by_result.values()))))
     if len(tests) < min(_LEAST_TESTS, count):
         return MadeTests([], "fails or varies on nearly every input")
