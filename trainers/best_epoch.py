@@ -8,6 +8,7 @@ from torch import nn
 
 from sagkit.core.processes import on_main_process
 from sagkit.core.progress import note
+from sagkit.models.adapters import load_trained_weights, trained_weights
 from sagkit.runs.manifest import HistoryEntry
 from sagkit.trainers.checkpoints import read_checkpoint_state, save_checkpoint
 from sagkit.trainers.settings import SelectionSettings
@@ -28,9 +29,9 @@ class BestEpoch:
             return
         if (rank := (-score if self._metric == "loss" else score, -loss, entry.epoch)) < self._best:
             return
-        self._best, trained = rank, self._model.named_parameters()
+        self._best = rank
         is_saved = self._settings.keep_best and not is_last
-        weights = {name: one.detach() for name, one in trained if one.requires_grad and is_saved}
+        weights = trained_weights(self._model) if is_saved else {}
         on_main_process(partial(save_checkpoint, self._path, {"rank": rank, "weights": weights}))
 
     def has_stalled(self, epoch: int) -> bool:
@@ -44,7 +45,7 @@ class BestEpoch:
         state = read_checkpoint_state(self._path) or {}
         if not state.get("weights"):
             return last
-        self._model.load_state_dict(state["weights"], strict=False)
+        load_trained_weights(self._model, state["weights"])
         score, _, epoch = self._best
         note(f"Keeping epoch {epoch}, whose validation {self._metric.replace('_', ' ')} is the best: {abs(score):.3g}.")
         return epoch

@@ -2,12 +2,26 @@
 
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor, nn
 
 from sagkit.core.errors import SagkitError, reason
 from sagkit.core.storage import new_file
+from sagkit.models.adapters import load_trained_weights, trained_weights
+
+
+class TrainedWeights(NamedTuple):
+    """What a checkpoint holds of a model whose frozen weights are found again where they came from."""
+
+    model: nn.Module
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return trained_weights(self.model)
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        load_trained_weights(self.model, state)
 
 
 def save_checkpoint(path: Path, state: dict[str, Any]) -> None:

@@ -17,8 +17,9 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.processes import all_reduce_sum, rank_and_world_size
 from sagkit.engine.families import set_fast_path
 from sagkit.engine.forward import ForwardConfig
+from sagkit.models.adapters import load_trained_weights, trained_weights
 from sagkit.models.batches import Example
-from sagkit.models.device import Precision, autocast, compute_dtype, get_device
+from sagkit.models.device import Precision, attention_kernels, autocast, compute_dtype, get_device
 from sagkit.trainers.gradients import Trainable, enable_checkpointing, seed_step
 from sagkit.trainers.settings import StageSettings
 
@@ -73,6 +74,7 @@ class ShardedGradients:
                 whole.copy_(_full(shard))
         self._whole.to(self._device)
 
+    @attention_kernels()
     def compute(self, shard: Sequence[Example], labels: int, seed: int) -> tuple[float, float]:
         seed_step(seed, self._device)
         self.model.zero_grad()
@@ -114,11 +116,11 @@ class _WholeWeights:
         self._gradients = gradients
 
     def state_dict(self) -> dict[str, Tensor]:
-        return {name: _full(tensor) for name, tensor in self._gradients.model.state_dict().items()}
+        return {name: _full(tensor) for name, tensor in trained_weights(self._gradients.model).items()}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         model = self._gradients.model
-        model.load_state_dict({name: _like(state[name], shard) for name, shard in model.state_dict().items()})
+        load_trained_weights(model, {name: _like(state[name], shard) for name, shard in trained_weights(model).items()})
         self._gradients.gather()
 
 

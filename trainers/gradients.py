@@ -18,7 +18,7 @@ from sagkit.engine.cuda_graphs import CudaGraphs, uses_cuda_graphs
 from sagkit.engine.forward import ForwardConfig
 from sagkit.models.batches import Example, batches_by_length, round_up
 from sagkit.models.checkpoint import is_causal
-from sagkit.models.device import Precision, autocast, compute_dtype
+from sagkit.models.device import Precision, attention_kernels, autocast, compute_dtype
 from sagkit.trainers.settings import StageSettings
 
 _BLOCK = 1024
@@ -47,12 +47,14 @@ class Trainable(Protocol):
 def enable_checkpointing(network: nn.Module) -> bool:
     """Turn on transformers' own gradient checkpointing, if the model has it."""
     modules: list[Any] = list(network.modules())
-    models = [one for one in modules if hasattr(one, "activation_checkpointing_enable")]
+    models = [one for one in modules if hasattr(one, "supports_gradient_checkpointing")]
     if not (models and models[0].supports_gradient_checkpointing):
         return False
     for model in models:
         if model.supports_gradient_checkpointing:
-            model.activation_checkpointing_enable({"use_reentrant": False})
+            # Later releases of transformers have the first name, and warn of the second.
+            enable = getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable
+            enable({"use_reentrant": False})
     return True
 
 
@@ -106,6 +108,7 @@ class Gradients:
         for parameter in self.parameters:
             parameter.grad = None
 
+    @attention_kernels()
     def _backward(self, tensors: Sequence[Tensor]) -> None:
         with autocast(self._device, self._config.dtype):
             loss = self._trainable.loss(self._config, *tensors)
@@ -192,13 +195,13 @@ class Gradients:
         Returns the batch's summed loss, and the gradient's norm before clipping.
         """
         while True:
-            if not self._accumulate(shard, seed):
+            if not (fits := self._accumulate(shard, seed)):
                 self._overflows.fill_(1)  # The flag rides on the gradients' all-reduce, and needs no collective.
             all_reduce_sum(self._flat)
             # By blocks, since one fp32 sum of so many squares loses digits.
             norm = self._blocks.norm(dim=1).norm() / labels
             self._blocks *= (self._settings.max_grad_norm / (norm + 1e-6)).clamp(max=1) / labels
             loss, size, overflows = torch.stack([self._loss, norm, self._overflows]).tolist()
-            if not overflows:
+            if fits and not overflows:
                 return loss, size
             self._reduce_memory()

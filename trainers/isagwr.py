@@ -1,8 +1,8 @@
 """Algorithm 1 of "ISAGWR: Iterative Self-augmented Generation with Reviewer"."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from sagkit.generators.base import Generator
 from sagkit.runs.folder import RunFolder
 from sagkit.trainers.held_out import hold_out
 from sagkit.trainers.repair import choose_repair, train_repair_reviewer
@@ -51,9 +51,9 @@ class IsagwrTrainer(SagTrainer):
         return settings.repair.retrieves or not settings.repair.enabled
 
     @classmethod
-    def _on_new_run(cls, folder: RunFolder, settings: RunSettings, generator: Generator) -> None:
+    def _on_new_run(cls, folder: RunFolder, settings: RunSettings, config: Any) -> None:
         if not settings.repair.enabled:
-            save_initial_reviewer(folder, settings, generator.max_input_tokens)
+            save_initial_reviewer(folder, settings, config.sagkit["max_input_tokens"])
 
     def _later_work(self, sizes: Sequence[int]) -> tuple[float, float]:
         drafts, settings = super()._later_work(sizes)[0], self.settings

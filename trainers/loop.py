@@ -18,7 +18,7 @@ from sagkit.core.processes import all_processes_agree, rank_and_world_size
 from sagkit.core.progress import note, progress
 from sagkit.models.batches import Example
 from sagkit.runs.manifest import HistoryEntry
-from sagkit.trainers.checkpoints import read_checkpoint_state, save_checkpoint
+from sagkit.trainers.checkpoints import TrainedWeights, read_checkpoint_state, save_checkpoint
 from sagkit.trainers.fsdp import ShardedGradients, uses_fsdp
 from sagkit.trainers.gradients import Gradients, Trainable
 from sagkit.trainers.micro_batches import MicroBatchLog
@@ -98,7 +98,8 @@ class TrainingLoop:
         self._epoch_sizes = epoch_sizes
         self._steps = planned_steps(epoch_sizes, self._settings)
         self._checkpoint = checkpoints / f"{name}.pt"
-        is_sharded = uses_fsdp() and name in ("generator", "reviewer")  # The others are small, and need whole weights.
+        is_large = name in ("generator", "reviewer")  # The others keep state beside the weights that train.
+        is_sharded = is_large and uses_fsdp()
         self._sharded = ShardedGradients(trainable, self._settings, settings.precision) if is_sharded else None
         self._gradients = self._sharded or Gradients(name, trainable, self._settings, settings.precision)
         self._micro_batches = MicroBatchLog(
@@ -110,7 +111,8 @@ class TrainingLoop:
             {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
         ]
         self._optimizer = torch.optim.AdamW(groups, fused=True)
-        self._stateful = {"model": trainable.model, "optimizer": self._optimizer, **saved_with}
+        weights = TrainedWeights(trainable.model) if is_large else trainable.model
+        self._stateful = {"model": weights, "optimizer": self._optimizer, **saved_with}
         self._stateful |= self._sharded.stateful(self._optimizer) if self._sharded else {}
         self._state = _TrainerState()
         self.time_left: TimeLeft | None = None

@@ -1,7 +1,8 @@
 """Soliman et al. (2022), "MarianCG: a code generation transformer model inspired by machine translation"."""
 
+from typing import Any
+
 from sagkit.core.errors import SagkitError
-from sagkit.generators.base import Generator
 from sagkit.runs.folder import RunFolder
 from sagkit.trainers.seq2seq import Seq2SeqTrainer
 from sagkit.trainers.settings import RunSettings
@@ -13,8 +14,8 @@ class MarianCgTrainer(Seq2SeqTrainer):
     base_recipe = "mariancg"
 
     @classmethod
-    def _on_new_run(cls, folder: RunFolder, settings: RunSettings, generator: Generator) -> None:
-        if (found := generator.model.config.model_type) != "marian":
+    def _on_new_run(cls, folder: RunFolder, settings: RunSettings, config: Any) -> None:
+        if (found := config.model_type) != "marian":
             raise SagkitError(
                 f"This method takes a marian model, and {settings.model.name} is a {found}. Name another --model, or "
                 "train this one with seq2seq."

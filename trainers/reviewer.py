@@ -14,12 +14,12 @@ from sagkit.core.processes import on_main_process
 from sagkit.core.progress import warn
 from sagkit.data.rows import column, with_columns, with_drafts
 from sagkit.data.splits import sample
+from sagkit.models.adapters import Adapters
 from sagkit.reviewers.network import TrainedReviewer
 from sagkit.runs.folder import RunFolder
-from sagkit.trainers.adapters import adapters
 from sagkit.trainers.base import Trainer
 from sagkit.trainers.loop import TrainingLoop, planned_epochs, planned_steps
-from sagkit.trainers.settings import LoraSettings, RunSettings
+from sagkit.trainers.settings import RunSettings
 from sagkit.transforms.review import Review
 
 
@@ -66,16 +66,26 @@ def most_reviewer_steps(settings: RunSettings, rows: int, snapshots: int, given:
     return planned_steps([min(drafts, stage.rows or drafts)] * stage.epochs, stage)
 
 
+def _untrained_reviewer(trainer: Trainer) -> tuple[TrainedReviewer, Adapters | None]:
+    """With the adapters to merge after training, if it has weights of its own under them."""
+    settings, generator = trainer.settings, trainer.generator
+    torch.manual_seed(settings.seed)
+    # An encoder is half a small model and trains whole, but a decoder-only reviewer is as large as its generator.
+    if settings.reviewer.model is not None:
+        reviewer = TrainedReviewer.open(trainer.folder.initial_reviewer, lambda: generator.model)
+        has_adapters = settings.lora.rank and reviewer.is_causal
+        return reviewer, Adapters(reviewer.model.encoder, settings.lora) if has_adapters else None
+    if settings.lora.rank and not generator.model.config.is_encoder_decoder:
+        return TrainedReviewer.over(generator.model, generator.tokenizer, settings.lora), None
+    return TrainedReviewer(copy.deepcopy(generator.model), generator.tokenizer), None
+
+
 def train_reviewer(trainer: Trainer, rows: Dataset) -> TrainedReviewer | None:
     """The reviewer trained on labelled `rows`, or None if they have no token to learn from."""
     folder, settings = trainer.folder, trainer.settings
     if folder.reviewer.exists():
-        return TrainedReviewer.open(folder.reviewer)
-    torch.manual_seed(settings.seed)
-    if settings.reviewer.model is None:
-        reviewer = TrainedReviewer(copy.deepcopy(trainer.generator.model), trainer.generator.tokenizer)
-    else:
-        reviewer = TrainedReviewer.open(folder.initial_reviewer)
+        return TrainedReviewer.open(folder.reviewer, lambda: trainer.generator.model)
+    reviewer, adapters = _untrained_reviewer(trainer)
     examples, truncated = reviewer.examples(*(column(rows, name) for name in ("source", "draft", "draft_labels")))
     if truncated:
         warn(f"{truncated} of the reviewer's {len(rows)} inputs are cut to {reviewer.max_input_tokens} tokens.")
@@ -83,12 +93,12 @@ def train_reviewer(trainer: Trainer, rows: Dataset) -> TrainedReviewer | None:
         warn("Every draft is empty or cut, so this run has no reviewer. Train longer, or raise the input limit.")
         return None
     sizes = planned_epochs(settings.reviewer, len(examples))
-    # An encoder is half a small model, but a decoder-only reviewer is as large as its generator.
-    with adapters(reviewer.model.encoder, settings.lora if reviewer.is_causal else LoraSettings(), settings.seed):
-        loop = TrainingLoop("reviewer", reviewer, settings, sizes, folder.checkpoints, {})
-        for _ in loop:
-            entry = loop.train(examples)
-            entry.cut_inputs = truncated
-            trainer.log_entry(entry)
+    loop = TrainingLoop("reviewer", reviewer, settings, sizes, folder.checkpoints, {})
+    for _ in loop:
+        entry = loop.train(examples)
+        entry.cut_inputs = truncated
+        trainer.log_entry(entry)
+    if adapters:
+        adapters.merge()
     on_main_process(partial(reviewer.save, folder.reviewer))
     return reviewer

@@ -18,6 +18,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.plugins import load_plugin, plugin_names
 from sagkit.core.settings import Settings, Share, flatten
 from sagkit.inference.config import MAX_HITS, MAX_ROUNDS
+from sagkit.models.adapters import LoraSettings
 from sagkit.models.device import Precision
 from sagkit.models.factory import ModelSettings
 from sagkit.retrieval.loading import BM25
@@ -38,12 +39,6 @@ class StageSettings(Settings):
     warmup: Share = 0.05
     weight_decay: NonNegativeFloat = 0.01
     max_grad_norm: PositiveFloat = 1.0
-
-
-class LoraSettings(Settings):
-    rank: int | None = Field(default=None, ge=1, le=1024)
-    alpha: PositiveFloat | None = None
-    dropout: float = Field(default=0.0, ge=0, lt=1)
 
 
 class ReviewerSettings(StageSettings):
@@ -119,7 +114,7 @@ class RunSettings(Settings):
 
     seed: int = Field(default=0, ge=0, lt=2**32)
     precision: Precision = "auto"
-    inference_precision: Precision = "fp32"
+    inference_precision: Precision | None = None
     given_drafts: bool = True
     checkpoint_minutes: NonNegativeFloat = 10
     trackers: Annotated[list[Literal["tensorboard", "wandb"]], BeforeValidator(_listed)] = Field(default=[])
@@ -132,11 +127,20 @@ class RunSettings(Settings):
     retriever: RetrieverSettings = RetrieverSettings()
     selection: SelectionSettings = SelectionSettings()
 
+    @model_validator(mode="after")
+    def _has_adapters(self) -> Self:
+        if self.lora.base == "4bit" and self.lora.rank is None:
+            raise SagkitError("Weights in 4 bits cannot be trained, so lora.base=4bit needs a lora.rank, such as 16.")
+        return self
+
 
 def as_begun(stored: Mapping[str, Any]) -> dict[str, Any]:
     """For settings that a run's release did not have, the values with which it goes on as it began."""
     earlier = {"selection.metric": "bleu", "selection.keep_best": False, "retriever.objective": "moco"}
-    return {key: value for key, value in earlier.items() if key not in flatten(stored)}
+    values = {key: value for key, value in earlier.items() if key not in flatten(stored)}
+    if "lora.base" not in flatten(stored):  # The default has since become that of the weights.
+        values["inference_precision"] = stored.get("inference_precision", "fp32")
+    return values
 
 
 def checked_settings(kind: type[RunSettings], values: Mapping[str, Any]) -> RunSettings:

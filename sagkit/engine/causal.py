@@ -72,11 +72,11 @@ class _Layer:
         return states + config.dropout(self.outer(inner)[0], rate)
 
     def run(
-        self, config: ForwardConfig, batch: PackedBatch, rotation: Rotation, kept: PackedBatch | None, states: Tensor
+        self, config: ForwardConfig, batch: PackedBatch, rotation: Rotation, kept: Tensor | None, states: Tensor
     ) -> Tensor:
         mixed = self.attend(config, batch, self.project(rotation, states))
-        if kept:
-            states, mixed = kept.pack(batch.unpack(states)), kept.pack(batch.unpack(mixed))
+        if kept is not None:
+            states, mixed = (batch.unpack(part).flatten(0, 1).index_select(0, kept) for part in (states, mixed))
         return self.finish(config, states, mixed)
 
 
@@ -140,8 +140,8 @@ class CausalNetwork:
     def logits(self, states: Tensor) -> Tensor:
         return self._head(states)[0]
 
-    def states(self, config: ForwardConfig, batch: PackedBatch, ids: Tensor, kept: PackedBatch) -> Tensor:
-        """The last hidden states, (tokens, width), at the positions that are `kept`."""
+    def states(self, config: ForwardConfig, batch: PackedBatch, ids: Tensor, kept: Tensor) -> Tensor:
+        """The last hidden states, (tokens, width), at the places among the flattened `ids` that are `kept`."""
         states, rotation = self._from_start(config, batch, ids)
         for layer in self.layers:
             run = partial(layer.run, config, batch, rotation, kept if layer is self.layers[-1] else None)

@@ -11,6 +11,7 @@ from sagkit.engine.forward import ForwardConfig, PackedBatch, encode
 from sagkit.engine.linear import trainable
 from sagkit.engine.verification import probe_ids, verify_fast_path
 from sagkit.models.batches import IGNORE_INDEX, inputs_from_padded
+from sagkit.models.checkpoint import is_causal
 
 _BATCH_TOKENS, _GPU_BATCH_TOKENS = 2048, 32768
 
@@ -18,7 +19,8 @@ _BATCH_TOKENS, _GPU_BATCH_TOKENS = 2048, 32768
 def hidden_states(encoder: Any, config: ForwardConfig, pad: int, ids: Tensor) -> Tensor:
     """(rows, ids, width), from ids that are padded with `IGNORE_INDEX`."""
     if not has_fast_path(encoder):
-        states: Tensor = encoder(**inputs_from_padded(ids, pad))[0]
+        options = {"use_cache": False} if is_causal(encoder.config) else {}
+        states: Tensor = encoder(**inputs_from_padded(ids, pad), **options)[0]
         return states
     batch = PackedBatch(ids != IGNORE_INDEX)
     return batch.unpack(encode(config, describe_stack(encoder, partial(trainable, config.dtype)), batch, ids))

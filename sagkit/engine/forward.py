@@ -5,14 +5,12 @@ own position. On a GPU nothing waits for a result, so that a CUDA graph can capt
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
 from sagkit.engine.families import Attention, FeedForward, Function, Stack
@@ -22,19 +20,12 @@ from sagkit.models.batches import round_up
 _Sublayers = list[tuple[Function, Function]]  # Each norm with the attention or feed-forward block that it goes with.
 
 # oneDNN compiles a kernel for each new shape.
-_TOKENS_A_SHAPE = 16
-# cuDNN's attention is left out, since it too is compiled for each new shape.
-_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+TOKENS_A_SHAPE = 16
 
 
 def is_cpu(device: torch.device) -> bool:
     """A CPU's time goes by the number of tokens, and a GPU's by kernel launches and new shapes."""
     return device.type == "cpu"
-
-
-def _same_attention() -> tuple[AbstractContextManager[None], AbstractContextManager[None]]:
-    """The `context_fn` of gradient checkpointing, so that recomputation takes the forward pass's SDPA backends."""
-    return nullcontext(), sdpa_kernel(_ATTENTION)
 
 
 class PackedBatch:
@@ -47,7 +38,7 @@ class PackedBatch:
         self.real = real  # (rows, width)
         self._places = None
         if is_cpu(real.device):
-            count = round_up(int(real.sum()), _TOKENS_A_SHAPE)
+            count = round_up(int(real.sum()), TOKENS_A_SHAPE)
             if count < real.numel():
                 self._places = (~real).flatten().argsort(stable=True)[:count]
 
@@ -88,7 +79,7 @@ def attention_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
 
 @dataclass(frozen=True)
 class ForwardConfig:
-    """`dtype` is that of the matrix products. The residual stream stays fp32."""
+    """`dtype` is that of the matrix products. The residual stream has that of the weights."""
 
     dtype: torch.dtype
     training: bool = False
@@ -137,14 +128,10 @@ def _run_stack(
 ) -> Tensor:
     # Padding may lie past the last position that the model has.
     states = config.dropout(stack.embed(batch.pack(ids), batch.pack(positions * batch.real)), stack.dropout)
-    with sdpa_kernel(_ATTENTION):
-        for layer, sublayers in zip(stack.layers, attention, strict=True):
-            feed_forward = layer.feed.norm, partial(_feed_forward, config, layer.feed)
-            run = partial(_run_layer, config, stack, [*sublayers, feed_forward])
-            if config.gradient_checkpointing:
-                states = checkpoint(run, states, use_reentrant=False, context_fn=_same_attention)
-            else:
-                states = run(states)
+    for layer, sublayers in zip(stack.layers, attention, strict=True):
+        feed_forward = layer.feed.norm, partial(_feed_forward, config, layer.feed)
+        run = partial(_run_layer, config, stack, [*sublayers, feed_forward])
+        states = checkpoint(run, states, use_reentrant=False) if config.gradient_checkpointing else run(states)
     return config.dropout(stack.last_norm(states), stack.last_dropout)
 
 

@@ -20,9 +20,9 @@ from sagkit.engine.prefill import ALIGNMENT, prefill
 from sagkit.engine.sampling import Sampler
 from sagkit.engine.speculation import NGRAM, lookup_text, speculate
 from sagkit.models.batches import round_up, run_in_batches
-from sagkit.models.device import inference
+from sagkit.models.device import inference, spare_memory
 
-# Bounds a batch's cache even if no row ends early: 1 GB for t5-small in fp32. A GPU gives it a share of its memory.
+# Bounds a batch's cache even if no row ends early: 1 GB for t5-small in fp32. A GPU gives it a share of what is spare.
 _CACHE_TOKENS, _CACHE_SHARE = 40960, 0.3
 _CAUSAL_CACHE_BYTES = 2 * 2**30
 # The most tokens that a step verifies: for one row, and for the batch.
@@ -168,11 +168,13 @@ class _Batch:
 
 
 def _budget(model: Any, network: DecodingNetwork, dtype: torch.dtype) -> int:
+    """The tokens that a batch's KV cache may hold."""
     config = model.config
-    share = 1 if config.is_encoder_decoder else config.num_key_value_heads / config.num_attention_heads
-    token_bytes = 2 * len(network.layers) * config.hidden_size * share * dtype.itemsize
-    if model.device.type == "cuda":
-        return int(_CACHE_SHARE * torch.cuda.get_device_properties(model.device).total_memory / token_bytes)
+    heads = config.num_attention_heads if config.is_encoder_decoder else config.num_key_value_heads
+    head_width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    token_bytes = 2 * len(network.layers) * heads * head_width * dtype.itemsize
+    if (spare := spare_memory(model.device)) is not None:
+        return int(_CACHE_SHARE * spare / token_bytes)
     return _CACHE_TOKENS if config.is_encoder_decoder else int(_CAUSAL_CACHE_BYTES / token_bytes)
 
 
@@ -191,12 +193,14 @@ def greedy(
     is_finished = not model.training
     with inference(model), progress("drafting", len(rows)) as advance:
         network, config = decoding_network(model, dtype, keep=is_finished), ForwardConfig(dtype)
+        # Top-p sampling branches on the logits, which a graph cannot.
+        has_graphs = uses_cuda_graphs(model.device) and not (sampler and sampler.top_p < 1)
 
         def work(numbers: list[int]) -> list[list[int]]:
             own_rows, own_hints = [rows[n] for n in numbers], [hints[n] for n in numbers]
             continued = [continuations[number] for number in numbers] if continuations else []
             batch = _Batch(model, network, config, own_rows, own_hints, sampler and sampler.of_rows(numbers), continued)
-            outputs = batch.outputs(CudaGraphs() if uses_cuda_graphs(model.device) else None)
+            outputs = batch.outputs(CudaGraphs() if has_graphs else None)
             advance(len(numbers))
             return outputs
 

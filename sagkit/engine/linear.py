@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from sagkit.engine.families import Function, Linears
+from sagkit.models.device import Upcasting, autocast
 
 _HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
 # Below this many weights, a call to oneDNN costs more than it saves.
@@ -71,12 +72,23 @@ def trainable(dtype: torch.dtype, *layers: nn.Module) -> Linears:
     return apply
 
 
+def uncopied(dtype: torch.dtype, *layers: nn.Module) -> Linears:
+    """For inference with no room for a copy: the layers themselves, which is slower."""
+
+    def apply(inputs: Tensor) -> Sequence[Tensor]:
+        with autocast(inputs.device, dtype):
+            return trainable(dtype, *layers)(inputs)
+
+    return apply
+
+
 def _weight_and_bias(layer: Any) -> tuple[Tensor, Tensor | None]:
     if _is_plain(layer):
         return layer.weight, layer.bias
     # A layer with an adapter is still linear, so its outputs for the unit vectors and for zero say what it does.
     width = layer.in_features
-    outputs = layer(torch.eye(width + 1, width, device=layer.weight.device))
+    with Upcasting():
+        outputs = layer(torch.eye(width + 1, width, device=layer.weight.device))
     return (outputs[:-1] - outputs[-1]).T, outputs[-1]
 
 

@@ -1,20 +1,26 @@
-"""A model of either kind, with its weights prepacked for decoding."""
+"""A model of either kind, with its weights prepacked for decoding if there is room for that."""
 
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import psutil
 import torch
+from accelerate.utils.memory import should_reduce_batch_size
 from torch import Tensor
 
 from sagkit.engine.causal import CausalNetwork
 from sagkit.engine.families import Prepare, describe_model
 from sagkit.engine.forward import ForwardConfig, PackedBatch, attention_bias, cross_keys, decode, encode
 from sagkit.engine.kv_cache import KeysAndValues, KVCache
-from sagkit.engine.linear import frozen
+from sagkit.engine.linear import frozen, uncopied
+from sagkit.models.device import spare_memory
+from sagkit.models.quantization import is_quantized
 
 _WATCHED_WEIGHTS = 31
+# The most of the spare memory that a copy of the weights may take from the KV cache and the activations.
+_COPY_SHARE = 0.25
 
 
 class Seq2SeqNetwork:
@@ -55,11 +61,23 @@ def _state(model: Any, dtype: torch.dtype) -> object:
     return dtype, [(weight.data_ptr(), weight._version) for weight in weights], samples.tolist()
 
 
+def _network(model: Any, dtype: torch.dtype) -> DecodingNetwork:
+    kind = Seq2SeqNetwork if model.config.is_encoder_decoder else CausalNetwork
+    # A machine's free memory varies by the minute, and so would make a run's rounding vary.
+    room = psutil.virtual_memory().total if (spare := spare_memory(model.device)) is None else spare
+    if not is_quantized(model) and model.num_parameters() * dtype.itemsize <= _COPY_SHARE * room:
+        try:
+            return kind(model, partial(frozen, dtype))
+        except RuntimeError as error:
+            if not should_reduce_batch_size(error):
+                raise
+    return kind(model, partial(uncopied, dtype))
+
+
 def decoding_network(model: Any, dtype: torch.dtype, *, keep: bool) -> DecodingNetwork:
     """With `keep`, the prepacked copy serves later calls too, until the weights change."""
     state = _state(model, dtype)
     if model not in _kept or _kept[model][0] != state:
         _kept.pop(model, None)
-        kind = Seq2SeqNetwork if model.config.is_encoder_decoder else CausalNetwork
-        _kept[model] = state, kind(model, partial(frozen, dtype))
+        _kept[model] = state, _network(model, dtype)
     return (_kept[model] if keep else _kept.pop(model))[1]

@@ -42,12 +42,11 @@ class Reading(NamedTuple):
 
 def teacher_forced(
     model: Any, network: DecodingNetwork, config: ForwardConfig, examples: Sequence[Example]
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The states, logits and labels of the answers' tokens in turn, from one long decoding step."""
+) -> tuple[Tensor, Tensor]:
+    """The states and labels of the answers' tokens in turn, from one long decoding step."""
     labels = padded([example.labels for example in examples], IGNORE_INDEX, model.device)
     batch, width = PackedBatch(labels != IGNORE_INDEX), labels.shape[1]
     starts, offsets, stored, cross = prefill(model, network, config, [example.inputs for example in examples], width)
     ids = torch.cat([torch.tensor(starts, device=model.device)[:, None], labels[:, :-1].clamp(min=0)], 1)
     cache = KVCache(stored, offsets[:, None] + torch.arange(width, device=model.device), stored.shape[-2])
-    states = network.step(config, batch, ids, cache, *cross)
-    return states, network.logits(states), batch.pack(labels)
+    return network.step(config, batch, ids, cache, *cross), batch.pack(labels)

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-# Sorting a whole vocabulary takes a CPU longer than the forward pass, and the nucleus is nearly always smaller.
+# Sorting a whole vocabulary takes longer than the forward pass, and the nucleus is nearly always smaller.
 _LIKELY_NUCLEUS = 128
+_LOGITS_AT_ONCE = 2**25
 
 
 def _inverse_cdf(masses: Tensor, draws: Tensor) -> Tensor:
@@ -43,11 +44,13 @@ class Sampler(NamedTuple):
 
     def choose(self, logits: Tensor, draws: Tensor) -> Tensor:
         """A token for each of `logits`, (tokens, vocabulary), by its draw."""
+        size = max(1, _LOGITS_AT_ONCE // logits.shape[1])
+        return torch.cat(list(map(self._choose, logits.split(size), draws.split(size))))
+
+    def _choose(self, logits: Tensor, draws: Tensor) -> Tensor:
         probabilities = (logits.float() / self.temperature).softmax(-1)
         if self.top_p == 1:
             return _inverse_cdf(probabilities, draws)[:, 0]
-        if logits.device.type != "cpu":
-            return self._from_nucleus(probabilities, draws, logits.shape[1])[0]
         tokens, wider = self._from_nucleus(probabilities, draws, _LIKELY_NUCLEUS)
         if wider.any():
             tokens[wider] = self._from_nucleus(probabilities[wider], draws[wider], logits.shape[1])[0]

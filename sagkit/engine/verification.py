@@ -13,7 +13,7 @@ from sagkit.core.progress import warn
 from sagkit.engine.families import has_fast_path, set_fast_path
 from sagkit.models.batches import IGNORE_INDEX, padded
 from sagkit.models.checkpoint import position_limit
-from sagkit.models.device import inference
+from sagkit.models.device import Upcasting, inference
 
 _LENGTHS = (20, 11, 3)
 # A share of the outputs' range. Rounding gives about 1e-6, and TF32 up to 1e-3.
@@ -47,7 +47,7 @@ def verify_fast_path(module: Any, outputs: Callable[[], Tensor]) -> None:
     """Turn off `module`'s fast path, with a warning, unless `outputs` is the same with it and without."""
     if not has_fast_path(module):
         return
-    with inference(module):
+    with inference(module), Upcasting():
         fault = _fault(module, outputs)
     set_fast_path(module, fault is None)
     if fault:

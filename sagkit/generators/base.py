@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+import torch
 from datasets import Dataset
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from sagkit.core.processes import sharded
 from sagkit.core.progress import warn
-from sagkit.core.storage import new_folder
 from sagkit.data.chat import unwrapped
 from sagkit.data.rows import table_of
 from sagkit.engine.beam import beam_search
@@ -23,12 +25,12 @@ from sagkit.engine.sampling import Sampler
 from sagkit.generators.drafter import Drafter, Output, Sampling
 from sagkit.generators.prompts import HINT_COLUMN, Prompt, PromptFormat
 from sagkit.models.batches import Example
-from sagkit.models.checkpoint import no_progress_bars
+from sagkit.models.checkpoint import save_model
 from sagkit.models.device import Precision, compute_dtype, get_device
 from sagkit.models.tokenizer import CodeTokenizer, EncodedPrompt
 
 Rows: TypeAlias = Dataset | Sequence[Mapping[str, Any]]
-_ROWS_AT_ONCE = 8192
+_ROWS_AT_ONCE, _LOGITS_AT_ONCE = 8192, 2**27
 
 
 def _as_dicts(rows: Rows) -> Sequence[Mapping[str, Any]]:
@@ -42,7 +44,7 @@ class Forward(NamedTuple):
     """For each of the answers' tokens in turn. Padding that is left among them has the label `IGNORE_INDEX`."""
 
     states: Tensor  # (tokens, width)
-    logits: Tensor  # (tokens, vocabulary)
+    logits: Callable[[slice | Tensor], Tensor]  # Those of some of the tokens, (tokens, vocabulary).
     labels: Tensor
 
 
@@ -65,16 +67,27 @@ class Generator(Drafter, ABC):
 
     @abstractmethod
     def tensors(self, examples: Sequence[Example]) -> list[Tensor]:
-        """The padded input ids and labels, on the CPU."""
+        """The padded input ids, the labels, and whatever else `forward` takes, on the CPU."""
 
     @abstractmethod
-    def forward(self, config: ForwardConfig, ids: Tensor, labels: Tensor) -> Forward:
+    def forward(self, config: ForwardConfig, *tensors: Tensor) -> Forward:
         """Teacher forcing on what `tensors` gave."""
 
-    def loss(self, config: ForwardConfig, ids: Tensor, labels: Tensor) -> Tensor:
-        """Cross-entropy on what `tensors` gave, summed over tokens."""
-        _, logits, labels = self.forward(config, ids, labels)
-        return nn.functional.cross_entropy(logits.float(), labels, reduction="sum")
+    def loss(self, config: ForwardConfig, *tensors: Tensor) -> Tensor:
+        """Cross-entropy on what `tensors` gave, summed over tokens.
+
+        Where the logits would be large, they are made a part at a time, and made again in the backward pass.
+        """
+        forward = self.forward(config, *tensors)
+
+        def of_tokens(tokens: slice) -> Tensor:
+            return nn.functional.cross_entropy(forward.logits(tokens).float(), forward.labels[tokens], reduction="sum")
+
+        count, size = len(forward.labels), max(1, _LOGITS_AT_ONCE // self.model.config.vocab_size)
+        if count <= size:
+            return of_tokens(slice(None))
+        in_part = partial(checkpoint, of_tokens, use_reentrant=False, preserve_rng_state=False)
+        return torch.stack([in_part(slice(start, start + size)) for start in range(0, count, size)]).sum()
 
     @property
     def has_fast_path(self) -> bool:
@@ -138,9 +151,7 @@ class Generator(Drafter, ABC):
 
     def save(self, folder: str | Path) -> None:
         """Write a new folder that `load_generator` and plain transformers both open."""
-        with new_folder(Path(folder)) as new, no_progress_bars():
-            self.model.save_pretrained(new)
-            self.tokenizer.pretrained.save_pretrained(new)
+        save_model(Path(folder), self.model, self.tokenizer.pretrained)
 
     def inputs(self, rows: Rows) -> list[EncodedPrompt]:
         return self.prompt_format.encode(list(map(Prompt.from_row, _as_dicts(rows))), self.max_input_tokens)

@@ -8,12 +8,20 @@ import torch
 from torch import Tensor
 
 from sagkit.engine.causal import CausalNetwork
-from sagkit.engine.forward import ForwardConfig, PackedBatch
+from sagkit.engine.forward import TOKENS_A_SHAPE, ForwardConfig, PackedBatch
 from sagkit.engine.linear import trainable
 from sagkit.engine.verification import probe_ids, verify_fast_path
 from sagkit.generators.base import Forward, Generator, Rows
 from sagkit.generators.prompts import ChatFormat
-from sagkit.models.batches import IGNORE_INDEX, Example, bucketed_width, encoder_inputs, inputs_from_padded, padded
+from sagkit.models.batches import (
+    IGNORE_INDEX,
+    Example,
+    bucketed_width,
+    encoder_inputs,
+    inputs_from_padded,
+    padded,
+    round_up,
+)
 from sagkit.models.tokenizer import CodeTokenizer
 
 
@@ -33,22 +41,37 @@ class DecoderOnly(Generator):
         return {**encoder_inputs(ids, self.tokenizer.pad), "labels": padded(labels, IGNORE_INDEX)}
 
     def tensors(self, examples: Sequence[Example]) -> list[Tensor]:
-        ids, labels = _joined(examples)
-        shifted = [row[:-1] for row in ids], [row[1:] for row in labels]
-        width = bucketed_width(shifted[0], self.model.device if self.has_fast_path else None)
-        return [padded(side, IGNORE_INDEX, width=width) for side in shifted]
+        """The ids; the answers' tokens in turn; and the place among the flattened ids from which each is predicted."""
+        ids, device = [row[:-1] for row in _joined(examples)[0]], self.model.device if self.has_fast_path else None
+        width = bucketed_width(ids, device)
+        labels = [label for example in examples for label in example.labels]
+        starts = [row * width + len(example.inputs) - 1 for row, example in enumerate(examples)]
+        places = [start + at for start, one in zip(starts, examples, strict=True) for at in range(len(one.labels))]
+        count = round_up(bucketed_width([labels], device), TOKENS_A_SHAPE)
+        answers = padded([labels], IGNORE_INDEX, width=count)[0], padded([places], 0, width=count)[0]
+        return [padded(ids, IGNORE_INDEX, width=width), *answers]
 
-    def forward(self, config: ForwardConfig, ids: Tensor, labels: Tensor) -> Forward:
+    def _transformers_forward(self, ids: Tensor, labels: Tensor, places: Tensor) -> Forward:
+        """The output layer gets only the states at `places`. The model still scales or caps their logits."""
+        kept: list[Tensor] = []
+
+        def keep(_: Any, inputs: tuple[Tensor]) -> Tensor:
+            kept.append(inputs[0].flatten(0, 1).index_select(0, places))
+            return kept[0][None]
+
+        with self.model.get_output_embeddings().register_forward_pre_hook(keep):
+            logits = self.model(**inputs_from_padded(ids, self.tokenizer.pad), use_cache=False).logits[0]
+        return Forward(kept[0], logits.__getitem__, labels)
+
+    def forward(self, config: ForwardConfig, *tensors: Tensor) -> Forward:
         if not self.has_fast_path:
-            outputs = self.model(
-                **inputs_from_padded(ids, self.tokenizer.pad), use_cache=False, output_hidden_states=True
-            )
-            return Forward(outputs.hidden_states[-1].flatten(0, 1), outputs.logits.flatten(0, 1), labels.flatten())
+            return self._transformers_forward(*tensors)
+        ids, labels, places = tensors
         network = CausalNetwork(self.model, partial(trainable, config.dtype))
-        answers = PackedBatch(labels != IGNORE_INDEX)
-        states = network.states(config, PackedBatch(ids != IGNORE_INDEX), ids, answers)
-        return Forward(states, network.logits(states), answers.pack(labels))
+        states = network.states(config, PackedBatch(ids != IGNORE_INDEX), ids, places)
+        return Forward(states, lambda tokens: network.logits(states[tokens]), labels)
 
     def _probe_logits(self) -> Tensor:
-        _, logits, labels = self.forward(ForwardConfig(torch.float32), *[probe_ids(self.model, 0)] * 2)
-        return logits[labels != IGNORE_INDEX]
+        ids = probe_ids(self.model, 0)
+        places = (ids != IGNORE_INDEX).flatten().nonzero()[:, 0]
+        return self.forward(ForwardConfig(torch.float32), ids, ids.flatten()[places], places).logits(slice(None))

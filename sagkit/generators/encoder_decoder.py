@@ -37,21 +37,21 @@ class EncoderDecoder(Generator):
         device = self.model.device if self.has_fast_path else None
         return [padded(side, IGNORE_INDEX, width=bucketed_width(side, device)) for side in sides]
 
-    def forward(self, config: ForwardConfig, ids: Tensor, labels: Tensor) -> Forward:
+    def forward(self, config: ForwardConfig, *tensors: Tensor) -> Forward:
+        ids, labels = tensors
         shifted = self._shift_right(labels)
         if not self.has_fast_path:
             inputs = inputs_from_padded(ids, self.tokenizer.pad)
             outputs = self.model(**inputs, decoder_input_ids=shifted, use_cache=False, output_hidden_states=True)
-            return Forward(
-                outputs.decoder_hidden_states[-1].flatten(0, 1), outputs.logits.flatten(0, 1), labels.flatten()
-            )
+            logits = outputs.logits.flatten(0, 1)
+            return Forward(outputs.decoder_hidden_states[-1].flatten(0, 1), logits.__getitem__, labels.flatten())
         network = Seq2SeqNetwork(self.model, partial(trainable, config.dtype))
         target = PackedBatch(labels != IGNORE_INDEX)
         states = network.states(config, PackedBatch(ids != IGNORE_INDEX), ids, target, shifted)
-        return Forward(states, network.logits(states), target.pack(labels))
+        return Forward(states, lambda tokens: network.logits(states[tokens]), target.pack(labels))
 
     def _probe_logits(self) -> Tensor:
         _, logits, labels = self.forward(
             ForwardConfig(torch.float32), probe_ids(self.model, 0), probe_ids(self.model, 1)
         )
-        return logits[labels != IGNORE_INDEX]
+        return logits(labels != IGNORE_INDEX)

@@ -3,14 +3,15 @@
 from pathlib import Path
 from typing import Any, get_args
 
+import torch
 from datasets import Dataset
 
 from sagkit.core.errors import SagkitError, choices
 from sagkit.generators.base import Generator
 from sagkit.generators.decoder_only import DecoderOnly
 from sagkit.generators.encoder_decoder import EncoderDecoder
-from sagkit.models.checkpoint import no_progress_bars, read_checkpoint
-from sagkit.models.device import Precision
+from sagkit.models.checkpoint import loading_errors, no_progress_bars, read_checkpoint, read_config
+from sagkit.models.device import Precision, compute_dtype, get_device
 from sagkit.models.factory import ModelSettings, load_model
 from sagkit.models.tokenizer import CodeTokenizer
 
@@ -19,15 +20,29 @@ def _generator(model: Any, tokenizer: CodeTokenizer) -> Generator:
     return EncoderDecoder(model, tokenizer) if model.config.is_encoder_decoder else DecoderOnly(model, tokenizer)
 
 
-def open_generator(folder: Path) -> Generator:
-    """What `Generator.save` wrote, exactly as it was."""
+def open_generator(folder: Path, precision: Precision | None = None) -> Generator:
+    """What `Generator.save` wrote, to compute in `precision`. By default that is fp32, or auto for a LoRA base.
+
+    A LoRA base is held as it was in training, except that bf16 is upcast where `precision` comes to fp32.
+    """
+    with loading_errors(folder):
+        storage = getattr(read_config(folder), "sagkit", {}).get("storage")
+    precision = precision or ("auto" if storage else "fp32")
+    dtype = compute_dtype(precision, get_device()) if storage else torch.float32
     with no_progress_bars():
-        model, pretrained = read_checkpoint(folder)
-    return _generator(model, CodeTokenizer(pretrained))
+        model, pretrained = read_checkpoint(folder, dtype=dtype, quantize=storage == "4bit")
+    generator = _generator(model, CodeTokenizer(pretrained))
+    generator.precision = precision
+    return generator
 
 
-def build_generator(settings: ModelSettings, train: Dataset | None, seed: int) -> Generator:
-    return _generator(*load_model(settings, train, seed))
+def load_drafter(model: str | Path, train: Dataset | None, precision: Precision) -> Generator:
+    """A generator that is not to be trained, so that a decoder-only one needs no fp32 weights to draft in bf16."""
+    is_bf16 = compute_dtype(precision, get_device()) == torch.bfloat16
+    settings = ModelSettings.checked({"name": str(model)})
+    generator = _generator(*load_model(settings, train, 0, "bf16" if is_bf16 else "fp32"))
+    generator.precision = precision
+    return generator
 
 
 def load_generator(
@@ -54,6 +69,6 @@ def load_generator(
     settings = {key: value for key, value in locals().items() if key in ModelSettings.model_fields}
     if precision not in get_args(Precision):
         raise SagkitError(f"There is no precision {precision!r}. {choices(str(precision), get_args(Precision))}")
-    generator = build_generator(ModelSettings.checked({"name": str(model), **settings}), train, seed)
+    generator = _generator(*load_model(ModelSettings.checked({"name": str(model), **settings}), train, seed))
     generator.precision = precision
     return generator

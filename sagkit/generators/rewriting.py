@@ -13,7 +13,7 @@ from sagkit.engine.encoder import batch_tokens
 from sagkit.engine.forward import ForwardConfig
 from sagkit.engine.networks import decoding_network
 from sagkit.engine.reading import Reading, teacher_forced
-from sagkit.generators.base import Generator
+from sagkit.generators.base import Forward, Generator
 from sagkit.generators.prompts import Prompt
 from sagkit.languages.edits import common_start
 from sagkit.models.batches import IGNORE_INDEX, Example, run_in_batches
@@ -64,14 +64,13 @@ def _read(generator: Generator, drafts: Sequence[Written]) -> list[Reading]:
         def work(numbers: list[int]) -> list[Reading]:
             batch = [examples[at] for at in numbers]
             if network:
-                states, logits, ids = teacher_forced(model, network, config, batch)
+                states, ids = teacher_forced(model, network, config, batch)
+                forward = Forward(states, lambda tokens: network.logits(states[tokens]), ids)
             else:
-                states, logits, ids = generator.forward(
-                    config, *(one.to(model.device) for one in generator.tensors(batch))
-                )
-            places = torch.split((ids != IGNORE_INDEX).nonzero()[:, 0], [len(labels[at]) for at in numbers])
+                forward = generator.forward(config, *(one.to(model.device) for one in generator.tensors(batch)))
+            places = torch.split((forward.labels != IGNORE_INDEX).nonzero()[:, 0], [len(labels[at]) for at in numbers])
             advance(len(numbers))
-            return [Reading.of(ids[row], logits[row], states[row]) for row in places]
+            return [Reading.of(forward.labels[row], forward.logits(row), forward.states[row]) for row in places]
 
         rows = [range(len(example.inputs) + len(example.labels)) for example in examples]
         readings = run_in_batches(work, rows, batch_tokens(model))

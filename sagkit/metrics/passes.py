@@ -39,7 +39,8 @@ class TestRunner:
         if not any(self._tests):
             raise SagkitError(
                 "No row has `tests` with one valid output. Add them; "
-                "for SQL, a `database`; or for AixBench, add --aixbench CLONE."
+                "for SQL, a `database`; or for AixBench, add --aixbench CLONE. "
+                "An AtCoder set has tests if it was crawled from --codenet or the live site, and not from ConDefects."
             )
         if untested := self._tests.count(None):
             warn(

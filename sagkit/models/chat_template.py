@@ -39,6 +39,24 @@ def _end_of_turn(pretrained: Any) -> int | None:
     return next(iter(pretrained(after, add_special_tokens=False)["input_ids"]), None)
 
 
+def _with_answers_opening(pretrained: Any) -> str:
+    """The chat template, changed if need be so that a prompt ends where a whole conversation's answer starts.
+
+    A thinking model's prompt leaves it to think first: it lacks the empty block of a plain answer, or opens one.
+    """
+    template, asked = str(pretrained.get_chat_template()), chat_parts(pretrained)[1]
+    answered = chat_text(pretrained, _PLACE, _PLACE).split(_PLACE)[1]
+    if asked.strip() == answered.strip():  # A space before the answer belongs to its first token.
+        return template
+    old, new = (json.dumps(ending, ensure_ascii=False) for ending in (asked, answered))
+    return (
+        "{% set conversation %}" + template.removesuffix("\n") + "{% endset %}"
+        f"{{% if add_generation_prompt and conversation.endswith({old}) %}}"
+        f"{{{{ conversation[:{-len(asked) or ''}] + {new} }}}}"
+        "{% else %}{{ conversation }}{% endif %}"
+    )
+
+
 def _as_chat_template(template: str, has_start: bool) -> str:
     head, tail = (json.dumps(part, ensure_ascii=False) for part in template_parts(template))
     return ("{{ bos_token }}" if has_start else "") + (
@@ -60,7 +78,9 @@ def set_template(pretrained: Any, template: str | None, ends: Sequence[int]) -> 
         pretrained.eos_token = pretrained.convert_ids_to_tokens(end)
         # Some put today's date in a system prompt, which would change the ids from day to day.
         pretrained.chat_template = re.sub(
-            r"strftime_now\((['\"])(.*?)\1\)", lambda call: repr(time.strftime(call[2])), pretrained.get_chat_template()
+            r"strftime_now\((['\"])(.*?)\1\)",
+            lambda call: repr(time.strftime(call[2])),
+            _with_answers_opening(pretrained),
         )
     else:
         pretrained.chat_template = _as_chat_template(template or PLAIN_TEMPLATE, bool(leading_special(pretrained)))

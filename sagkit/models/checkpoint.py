@@ -5,17 +5,22 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from safetensors.torch import load_model
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 from transformers.utils import logging
 
 from sagkit.core.errors import SagkitError, reason
-from sagkit.core.storage import MANIFEST
+from sagkit.core.storage import MANIFEST, new_folder
 from sagkit.data.hub_errors import storage_refusal
+from sagkit.models.device import get_device
+from sagkit.models.quantization import four_bit_options, prepare_quantized_layers
 
+# How a decoder-only model's weights are held. Only fp32 ones can be trained; the others go under adapters, or draft.
+Storage = Literal["fp32", "bf16", "4bit"]
 _DROPOUTS = (
     "dropout",
     "dropout_rate",
@@ -87,13 +92,31 @@ def read_config(name: str | Path) -> Any:
     config = AutoConfig.from_pretrained(name, trust_remote_code=False)
     config._attn_implementation = config._experts_implementation = None  # noqa: SLF001
     if getattr(config, "quantization_config", None):
-        raise ValueError("it is quantized, and sagkit trains whole weights")
+        raise ValueError("it is quantized. Name the whole model, and for 4 bits set lora.base=4bit")
     return config
 
 
+def _is_multimodal(config: Any) -> bool:
+    """A decoder-only model that also reads images or sound, as Gemma 3's larger ones do."""
+    return "text_config" in config.sub_configs and config.model_type in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+
 def is_causal(config: Any) -> bool:
-    names = config.architectures or ()
-    return not config.is_encoder_decoder and any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in names)
+    has_head = any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in config.architectures or ())
+    return not config.is_encoder_decoder and (has_head or _is_multimodal(config))
+
+
+def _text_model(model: Any) -> Any:
+    """A multimodal model's decoder, as a plain causal model."""
+    if _is_multimodal(model.config):
+        whole = model
+        with torch.device("meta"):
+            model = AutoModelForCausalLM.from_config(whole.config.get_text_config(), dtype=whole.dtype)
+        setattr(model, model.base_model_prefix, whole.get_decoder())
+        model.set_output_embeddings(whole.get_output_embeddings())
+        model.generation_config = whole.generation_config
+    model.config.architectures = [type(model).__name__]
+    return model
 
 
 def _check_fit(model: Any, tokenizer: Any, loading: Mapping[str, Any]) -> None:
@@ -116,18 +139,29 @@ def load_weights(network: torch.nn.Module, file: Path) -> None:
 
 
 def read_checkpoint(
-    name: str | Path, dropout: float | None = None, *, encoder_only: bool = False, advice: str = _ADVICE
+    name: str | Path,
+    dropout: float | None = None,
+    *,
+    encoder_only: bool = False,
+    advice: str = _ADVICE,
+    dtype: torch.dtype = torch.float32,
+    quantize: bool = False,
 ) -> tuple[Any, Any]:
-    """The model, in fp32 whatever it was saved in, and its tokenizer. `encoder_only` also admits BERT's kind."""
+    """The model and its tokenizer. `encoder_only` also admits BERT's kind.
+
+    Whatever it was saved in, a decoder-only model is in `dtype`, and any other in fp32. With `quantize`, its linear
+    layers are in 4 bits, and it is already on the device.
+    """
     # Otherwise loading a `.bin` checkpoint asks a service to open a pull request on its repository.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     with loading_errors(name, advice):
         config = read_config(name)
         if not (config.is_encoder_decoder or is_causal(config) or encoder_only):
             raise ValueError(f"a {config.model_type} model has no decoder that writes text")
+        text_config = config.get_text_config() if _is_multimodal(config) else config
         for key in _DROPOUTS:
-            if dropout is not None and hasattr(config, key):
-                setattr(config, key, dropout)
+            if dropout is not None and hasattr(text_config, key):
+                setattr(text_config, key, dropout)
         tokenizer = read_tokenizer(name)
         kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
         kind = kind if config.is_encoder_decoder or is_causal(config) else AutoModel
@@ -135,17 +169,26 @@ def read_checkpoint(
         model, loading = kind.from_pretrained(
             name,
             config=config,
-            dtype=torch.float32,
+            dtype=dtype if is_causal(config) else torch.float32,
             trust_remote_code=False,
             use_kernels=False,
             output_loading_info=True,
+            **four_bit_options(get_device()) if quantize else {},
         )
+        model = _text_model(model) if _is_multimodal(config) else model
+        prepare_quantized_layers(model)
         _check_fit(model, tokenizer, loading)
     for key, parameter in model.named_parameters():
         # Loading unfreezes Marian's sinusoidal positions, but saving leaves them out.
         if key in (getattr(model, "_keys_to_ignore_on_save", None) or ()):
             parameter.requires_grad_(False)
     return model, tokenizer
+
+
+def save_model(folder: Path, model: Any, tokenizer: Any) -> None:
+    with new_folder(folder) as new, no_progress_bars():
+        model.save_pretrained(new)
+        tokenizer.save_pretrained(new)
 
 
 def position_limit(config: Any) -> int | None:

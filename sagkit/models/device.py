@@ -1,15 +1,19 @@
 """The device and the precision."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from accelerate import PartialState
 from accelerate.utils import parse_flag_from_env
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
 
 Precision = Literal["auto", "bf16", "fp32"]
+# cuDNN's attention is left out, since it plans anew for each shape.
+_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def get_device() -> torch.device:
@@ -20,15 +24,24 @@ def get_device() -> torch.device:
     return device
 
 
+def spare_memory(device: torch.device) -> int | None:
+    """The bytes that new tensors can still take on a card. None where the device uses the machine's own memory."""
+    module = torch.get_device_module(device)
+    if not hasattr(module, "mem_get_info"):
+        return None
+    return int(module.mem_get_info(device)[0] + module.memory_reserved(device) - module.memory_allocated(device))
+
+
 def _has_fast_bf16(device: torch.device) -> bool:
     """Whether bf16 runs in hardware here. Where it is emulated, it is slower than fp32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    uses_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"  # ATEN_CPU_CAPABILITY can forbid it.
+    return device.type == "cpu" and uses_avx512 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
-    """There is no fp16, in which T5 overflows. Master weights are fp32 either way."""
+    """There is no fp16, in which T5 overflows. Weights that train are fp32 either way."""
     return torch.bfloat16 if precision == "bf16" or (precision == "auto" and _has_fast_bf16(device)) else torch.float32
 
 
@@ -38,12 +51,34 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
 
 
 @contextmanager
+def attention_kernels() -> Iterator[None]:
+    """For every pass, sagkit's or transformers'. It must span a backward pass, which may compute a layer again."""
+    with sdpa_kernel(_ATTENTION):
+        yield
+
+
+class Upcasting(TorchFunctionMode):
+    """Within the block, bf16 weights compute as fp32 ones would, with only one of them upcast at a time."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], _: Any, arguments: Sequence[Any] = (), options: Any = None
+    ) -> Any:
+        options = options or {}
+        if function is nn.functional.embedding:
+            return function(*arguments, **options).float()
+        if function in (nn.functional.linear, nn.functional.layer_norm):
+            arguments = [one.float() if isinstance(one, torch.Tensor) else one for one in arguments]
+            options = {key: one.float() if isinstance(one, torch.Tensor) else one for key, one in options.items()}
+        return function(*arguments, **options)
+
+
+@contextmanager
 def inference(model: nn.Module) -> Iterator[None]:
     """No dropout, no gradients, and none of the caller's autocast."""
     was_training = model.training
     model.eval()
     try:
-        with torch.no_grad(), autocast(next(model.parameters()).device, torch.float32):
+        with torch.no_grad(), attention_kernels(), autocast(next(model.parameters()).device, torch.float32):
             yield
     finally:
         model.train(was_training)

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import save_model
+from safetensors.torch import save_file, save_model
 from torch import nn
 from transformers import AutoModel, AutoModelForSeq2SeqLM
 
 from sagkit.core.storage import new_folder
+from sagkit.models.adapters import trained_weights
 from sagkit.models.checkpoint import read_config
 
 WEIGHTS = "model.safetensors"
@@ -27,8 +28,12 @@ def untrained_base(folder: Path) -> Any:
     return kind.from_config(config, trust_remote_code=False)
 
 
-def save_network(folder: Path, network: nn.Module, config: Any, tokenizer: Any) -> None:
+def save_network(folder: Path, network: nn.Module, config: Any, tokenizer: Any, *, whole: bool = True) -> None:
+    """Unless it is saved `whole`, its frozen weights are left out."""
     with new_folder(folder) as new:
         config.save_pretrained(new)
         tokenizer.save_pretrained(new)
-        save_model(network, str(new / WEIGHTS))
+        if whole:
+            save_model(network, str(new / WEIGHTS))
+        else:
+            save_file(trained_weights(network), new / WEIGHTS)

@@ -16,6 +16,7 @@ from sagkit.core.storage import MANIFEST, read_manifest
 from sagkit.data.rows import column
 from sagkit.models.chat_template import set_template, template_parts
 from sagkit.models.checkpoint import (
+    Storage,
     is_causal,
     loading_errors,
     position_limit,
@@ -125,8 +126,13 @@ def _limits(settings: ModelSettings, config: Any, room: int) -> dict[str, int]:
     return {"max_input_tokens": inputs, "max_output_tokens": outputs}
 
 
-def load_model(settings: ModelSettings, train: Dataset | None, seed: int) -> tuple[Any, CodeTokenizer]:
-    """A model that is ready to train on `train`, with its length limits in `config.sagkit`."""
+def load_model(
+    settings: ModelSettings, train: Dataset | None, seed: int, storage: Storage = "fp32"
+) -> tuple[Any, CodeTokenizer]:
+    """A model on the CPU that is ready to train on `train`, with its length limits in `config.sagkit`.
+
+    A pretrained decoder-only model notes its `storage` there too, and is in bf16 unless that is fp32.
+    """
     targets = [] if train is None else column(train, "target")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
@@ -135,7 +141,8 @@ def load_model(settings: ModelSettings, train: Dataset | None, seed: int) -> tup
             positions = max(_MAX_OUTPUT_TOKENS, settings.max_input_tokens or 0, settings.max_output_tokens or 0)
             model = scratch_model(pretrained, settings.size, positions, settings.dropout, settings.architecture)
         else:
-            model, pretrained = read_checkpoint(resolve_checkpoint(settings.name), settings.dropout)
+            dtype = torch.float32 if storage == "fp32" else torch.bfloat16
+            model, pretrained = read_checkpoint(resolve_checkpoint(settings.name), settings.dropout, dtype=dtype)
             if not (hasattr(model.config, "sagkit") or is_causal(model.config)):
                 texts = [] if train is None else column(train, "source") + targets
                 pretrained, old_ids = repair_tokenizer(pretrained, settings.vocabulary_size, texts)
@@ -155,6 +162,11 @@ def load_model(settings: ModelSettings, train: Dataset | None, seed: int) -> tup
     if targets:  # An earlier run's limit was for its own data.
         getattr(config, "sagkit", {}).pop("max_output_tokens", None)
     config.sagkit = getattr(config, "sagkit", {}) | _limits(settings, config, room)
+    config.sagkit.pop("storage", None)
+    if model.dtype != torch.float32:
+        config.sagkit["storage"] = storage
+    elif storage == "4bit":
+        raise SagkitError(f"lora.base=4bit is for pretrained decoder-only models, and {settings.name} is not one.")
     pretrained.model_max_length = config.sagkit["max_input_tokens"]
     config.eos_token_id = tokenizer.end
     # A causal model's padding is often its end token, whose embedding must go on learning.

@@ -1,11 +1,12 @@
 """The trained reviewer: an encoder that gives each token of a draft the probability that it is right."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, Self
 
 import torch
+from safetensors.torch import load_file
 from torch import nn
 
 from sagkit.core.processes import sharded
@@ -13,6 +14,7 @@ from sagkit.core.progress import progress
 from sagkit.engine.encoder import batch_tokens, hidden_states, verify_encoder
 from sagkit.engine.families import has_fast_path
 from sagkit.engine.forward import ForwardConfig
+from sagkit.models.adapters import Adapters, LoraSettings, load_trained_weights, sharing_weights
 from sagkit.models.batches import IGNORE_INDEX, Example, bucketed_width, padded, run_in_batches
 from sagkit.models.checkpoint import (
     is_causal,
@@ -20,6 +22,7 @@ from sagkit.models.checkpoint import (
     loading_errors,
     position_limit,
     read_checkpoint,
+    read_config,
     read_tokenizer,
 )
 from sagkit.models.device import get_device, inference
@@ -44,7 +47,7 @@ class ReviewerNetwork(nn.Module):
     def forward(self, config: ForwardConfig, pad: int, ids: torch.Tensor, positions: torch.Tensor) -> Any:
         states = hidden_states(self.encoder, config, pad, ids)  # (rows, ids, width)
         tokens = states.take_along_dim(positions[..., None], dim=1)  # (rows, draft tokens, width)
-        return self.verdict(self.projection(tokens)).squeeze(-1)  # (rows, draft tokens)
+        return self.verdict(self.projection(tokens.float())).squeeze(-1)  # (rows, draft tokens)
 
 
 class TrainedReviewer:
@@ -69,15 +72,30 @@ class TrainedReviewer:
         return cls(base, CodeTokenizer(pretrained))
 
     @classmethod
-    def open(cls, folder: Path) -> Self:
+    def over(cls, generator: Any, tokenizer: CodeTokenizer, lora: LoraSettings) -> Self:
+        """Adapters and a head on a decoder-only `generator`'s own weights, which are neither copied nor changed."""
+        base = sharing_weights(generator)
+        base.config.sagkit["adapters"] = lora.model_dump(include={"rank", "alpha", "dropout"})
+        Adapters(base.base_model, lora)
+        return cls(base, tokenizer)
+
+    @classmethod
+    def open(cls, folder: Path, generator: Callable[[], Any]) -> Self:
+        """`generator` gives the run's model. It is called only for a reviewer that was made `over` it."""
         with loading_errors(folder):
-            reviewer = cls(untrained_base(folder), CodeTokenizer(read_tokenizer(folder)))
-            load_weights(reviewer.model, folder / WEIGHTS)
+            tokenizer = CodeTokenizer(read_tokenizer(folder))
+            if lora := read_config(folder).sagkit.get("adapters"):
+                reviewer = cls.over(generator(), tokenizer, LoraSettings(**lora))
+                load_trained_weights(reviewer.model, load_file(folder / WEIGHTS))
+            else:
+                reviewer = cls(untrained_base(folder), tokenizer)
+                load_weights(reviewer.model, folder / WEIGHTS)
         verify_encoder(reviewer.model.encoder, reviewer.tokenizer.pad)
         return reviewer
 
     def save(self, folder: Path) -> None:
-        save_network(folder, self.model, self._config, self.tokenizer.pretrained)
+        whole = "adapters" not in self._config.sagkit
+        save_network(folder, self.model, self._config, self.tokenizer.pretrained, whole=whole)
 
     def _inputs(self, sources: Sequence[str], drafts: Sequence[str]) -> list[tuple[Example, int, bool]]:
         """Each row's unlabelled example, its number of lexical tokens, and whether it was truncated."""

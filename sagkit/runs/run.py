@@ -72,9 +72,7 @@ class Run:
     def generator(self) -> Generator:
         if self._only_retrieves:
             raise SagkitError(f"{self.path} is a retriever, and has no generator. Give it as --retriever.")
-        generator = open_generator(self.folder.generator)
-        generator.precision = self.record.settings.get("inference_precision", "fp32")
-        return generator
+        return open_generator(self.folder.generator, self.record.settings.get("inference_precision"))
 
     @cached_property
     def repair_reviewer(self) -> RepairReviewer:
@@ -82,7 +80,7 @@ class Run:
 
     @cached_property
     def _reviewer(self) -> TrainedReviewer:
-        return TrainedReviewer.open(self.folder.reviewer)
+        return TrainedReviewer.open(self.folder.reviewer, lambda: self.generator.model)
 
     def generate(
         self, sources: str | Sequence[str], *, rounds: int | None = None, hits: int | None = None, **options: Any

@@ -73,7 +73,7 @@ class Sag(Transform):
         return model
 
     def _generator(self, data: DatasetDict) -> "Generator":
-        from sagkit.generators.loading import load_generator
+        from sagkit.generators.loading import load_drafter
         from sagkit.models.factory import SCRATCH
 
         if not isinstance(self.model, str | Path):
@@ -81,7 +81,7 @@ class Sag(Transform):
             return generator
         if self.model == SCRATCH:
             warn("A scratch model is untrained, so its drafts are noise. Name a run to draft with.")
-        return load_generator(self.model, data.get("train"), precision=self.precision)
+        return load_drafter(self.model, data.get("train"), self.precision)
 
     def _outputs(self, drafter: "Generator | Server", rows: Dataset, count: int) -> list[Output]:
         inputs = with_columns(rows, {}, drop=DRAFT_COLUMNS) if self.draft_from == "source" else rows

@@ -1,7 +1,10 @@
 """Decoder-only models, against plain transformers."""
 
+import shutil
+
 import pytest
 import torch
+import transformers
 from checkpoints import CAUSAL
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -10,6 +13,7 @@ from sagkit.engine import networks
 from sagkit.engine.forward import ForwardConfig
 from sagkit.reviewers.base import Draft
 from sagkit.reviewers.network import TrainedReviewer
+from sagkit.trainers import train
 
 ROWS = [
     {"source": "add a and b", "target": "if a:\n    r = a + b"},
@@ -108,3 +112,44 @@ def test_a_real_instruct_model(pretrained):
     )
     assert generator.has_fast_path
     assert generator.generate([row])[0].text.startswith("def add(a, b):")
+
+
+@pytest.mark.parametrize(
+    ("asked", "answered"),
+    [("", "<think>\n\n</think>\n\n"), ("<think>\n", "<think>\n\n</think>\n\n"), ("<think>\n", "")],
+)
+def test_a_thinking_models_prompt_ends_where_a_conversations_answer_starts(causal, tmp_path, asked, answered):
+    shutil.copytree(causal("llama"), tmp_path / "model")
+    (tmp_path / "model/chat_template.jinja").write_text(
+        "{% for message in messages %}<|turn|>{{ message.role }}:"
+        f"{{{{ {answered!r} if message.role == 'assistant' }}}}{{{{ message.content }}}}<|end|>{{% endfor %}}"
+        f"{{% if add_generation_prompt %}}<|turn|>assistant:{{{{ {asked!r} }}}}{{% endif %}}\n"
+    )
+    generator = load_generator(tmp_path / "model")
+    generator.save(tmp_path / "saved")
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "saved")
+    trained_on = tokenizer.decode(generator.collate([{"source": "a", "target": "b"}])["input_ids"][0])
+    assert trained_on == f"<|turn|>user:a<|end|><|turn|>assistant:{answered}b<|end|>"
+    assert chat_ids(tokenizer, "a") == generator.inputs([{"source": "a"}])[0].ids
+
+
+def test_a_multimodal_checkpoint_gives_its_text_model(causal, pairs, quick, tmp_path):
+    """Gemma 3 from 4B up."""
+    tokenizer = AutoTokenizer.from_pretrained(causal("gpt2"))
+    shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = transformers.Gemma3Config(
+        text_config=shape | {"vocab_size": len(tokenizer), "num_key_value_heads": 1, "head_dim": 8},
+        vision_config=shape | {"image_size": 16, "patch_size": 8},
+        mm_tokens_per_image=4,
+    )
+    whole = transformers.Gemma3ForConditionalGeneration(config).eval()
+    for part in (whole, tokenizer):
+        part.save_pretrained(tmp_path / "gemma")
+    load_generator(tmp_path / "gemma").save(tmp_path / "saved")
+    saved, ids = AutoModelForCausalLM.from_pretrained(tmp_path / "saved"), torch.arange(5, 15)[None]
+    assert type(saved).__name__ == "Gemma3ForCausalLM"
+    torch.testing.assert_close(saved(ids).logits, whole(ids).logits)
+    settings = quick | {"lora.rank": 2, "generator.steps": 2, "queue.rows": 4, "model.max_output_tokens": 8}
+    settings |= {"selection.max_hits": 1}
+    run = train("isagwr", pairs, model=tmp_path / "gemma", settings=settings, output=tmp_path / "run")
+    assert {"generator", "reviewer"} <= {line["stage"] for line in run.history}

@@ -3,14 +3,12 @@
 import contextlib
 import copy
 import types
-import weakref
 from pathlib import Path
 
 import pytest
 import torch
 import transformers
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from simulated_card import FULL, Card
 
 from sagkit import SagkitError
 from sagkit.generators.encoder_decoder import EncoderDecoder
@@ -22,7 +20,6 @@ from sagkit.trainers.recipe import read_recipe, shipped_recipes
 from sagkit.trainers.settings import RunSettings
 
 FORMATS = Path(__file__).parents[1] / "formats"
-FULL = "CUDA out of memory. Tried to allocate 2.00 GiB."
 
 
 @pytest.fixture
@@ -103,28 +100,6 @@ def test_running_out_of_memory_outside_a_pass_names_the_command_that_resumes(tra
         patch.setattr(torch.optim.AdamW, "step", full)
         trained_in("run", steps=2)
     assert weights(trained_in("run", steps=2)) == weights(trained_in("whole", steps=2))
-
-
-class Card(TorchDispatchMode):
-    """Counts the bytes of live tensors, which on the meta device take none, and runs out past its `size`."""
-
-    def __init__(self, size):
-        super().__init__()
-        self.size, self.used, self.known = size, 0, weakref.WeakSet()
-
-    def _free(self, size):
-        self.used -= size
-
-    def __torch_dispatch__(self, operator, _, arguments=(), options=None):
-        result = operator(*arguments, **(options or {}))
-        for tensor in tree_leaves(result):
-            if isinstance(tensor, torch.Tensor) and (storage := tensor.untyped_storage()) not in self.known:
-                self.known.add(storage)
-                self.used += storage.nbytes()
-                weakref.finalize(storage, self._free, storage.nbytes())
-        if self.used > self.size:
-            raise torch.OutOfMemoryError(FULL)
-        return result
 
 
 def paper_settings():

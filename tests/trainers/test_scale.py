@@ -8,11 +8,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from transformers import AutoModelForSeq2SeqLM
 
 from sagkit import SagkitError, evaluate, load_generator, load_run
+from sagkit.models.adapters import Adapters, LoraSettings
 from sagkit.runs.folder import RunFolder
 from sagkit.trainers import train
-from sagkit.trainers.adapters import adapters
 from sagkit.trainers.recipe import read_recipe, shipped_recipes
-from sagkit.trainers.settings import LoraSettings, RunSettings
+from sagkit.trainers.settings import RunSettings
 
 
 def stopped_at_epoch(number, monkeypatch, *arguments, **options):
@@ -45,11 +45,13 @@ def test_lora_drafts_the_same_before_and_after_it_is_merged(checkpoint, trained)
     rows = trained.data["test"]
     generator = load_generator(checkpoint, rows, max_output_tokens=8)
     names, untouched = list(generator.model.state_dict()), generator.generate(rows)
-    with adapters(generator.model, LoraSettings(rank=2), 0):
-        for name, parameter in generator.model.named_parameters():
-            if "lora_B" in name:
-                torch.nn.init.normal_(parameter)
-        adapted = generator.generate(rows)
+    torch.manual_seed(0)
+    adapters = Adapters(generator.model, LoraSettings(rank=2))
+    for name, parameter in generator.model.named_parameters():
+        if "lora_B" in name:
+            torch.nn.init.normal_(parameter)
+    adapted = generator.generate(rows)
+    adapters.merge()
     assert untouched != adapted == generator.generate(rows)
     assert sorted(generator.model.state_dict()) == sorted(names)
 
