@@ -23,7 +23,7 @@ from measuring import arguments, timed, verdict
 import sagkit
 from sagkit.data.splits import sample
 from sagkit.generators.prompts import HINT_COLUMN
-from sagkit.models.device import compute_dtype
+from sagkit.models.device import attention_kernels, compute_dtype
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -32,6 +32,7 @@ def with_sagkit(generator: sagkit.Generator, rows: Rows, **options: Any) -> list
     return [output.text for output in generator.generate(rows, beams=1, **options)]
 
 
+@attention_kernels()  # The peer is spared cuDNN's planning too.
 def with_generate(generator: sagkit.Generator, model: Any, rows: Rows, batch_size: int, **options: Any) -> list[str]:
     inputs = [joined.ids for joined in generator.inputs(rows)]
     order, texts = sorted(range(len(inputs)), key=lambda index: len(inputs[index])), {}

@@ -1,94 +1,136 @@
-"""Training and drafting in bf16, with scratch models of CodeT5+ 220M's shape, of both kinds. Nothing is downloaded.
+"""What `make gpu` runs: the GPU tests, two whole runs that are killed and resumed, and the speed benchmark.
 
-    python benchmarks/gpu.py               # synthetic rows, short and long
-    python benchmarks/gpu.py --from DIR    # CoNaLa and Hearthstone, from DIR/conala and DIR/hearthstone
-    python benchmarks/gpu.py --size tiny --share 0.05    # the same code, small enough for a CPU
+    python benchmarks/gpu.py -o gpu-results
 
-It runs the comparisons of training.py, trains the model on so that its drafts end, and runs those of drafting.py
-or decoder_only.py, but for llama.cpp. Training a decoder-only model is compared only where trl is installed.
-CUDA graphs are on, unless SAGKIT_CUDA_GRAPHS is 0.
+Nothing is downloaded. Each step is a process of its own, with a share of the time, and the time that one leaves goes to
+the later ones. A step that fails or runs out of time does not stop the rest. Each writes `STEP.log` as it goes, and
+then a line of `summary.jsonl`. Without a GPU the same steps run on tiny models, as a rehearsal.
 """
 
-import math
+import argparse
+import json
 import os
+import signal
+import subprocess
+import sys
 import time
-from importlib.util import find_spec
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any, NamedTuple
 
-import decoder_only
-import drafting
 import torch
-import training
-from datasets import Dataset, DatasetDict
-from measuring import arguments, real_data
 
-import sagkit
-from sagkit.data.splits import sample, with_validation
-from sagkit.trainers.settings import RunSettings
-
-BATCH, COMPARED_STEPS, STEPS = 16, 200, 1300
+ROOT = Path(__file__).parents[1]
+RUN_SETTINGS = (
+    *("generator.epochs=2", "queue.rows=200", "reviewer.epochs=1", "reviewer.rows=160", "selection.rows=100"),
+    *("selection.max_hits=2", "selection.max_rounds=1", "selection.thresholds=[0.5]"),
+)
 
 
-def joined(rows: Dataset, count: int) -> Dataset:
-    """Each `count` rows as one."""
-    parts = rows.select_columns(["source", "target"]).iter(count)
-    return Dataset.from_list([{side: "\n".join(texts) for side, texts in part.items()} for part in parts])
+class StepFailed(Exception):
+    pass
 
 
-def datasets_of(folder: Path | None) -> dict[str, DatasetDict]:
-    if folder:
-        return {name: with_validation(real_data(name, folder)) for name in ("conala", "hearthstone")}
-    short = sagkit.load_data("demo")
-    return {"short": short, "long": sagkit.load_data(DatasetDict({s: joined(rows, 4) for s, rows in short.items()}))}
+class Runner(NamedTuple):
+    log: IO[str]
+    deadline: float
+
+    def python(self, *arguments: str | Path, kill_at: Path | None = None, **environment: str) -> None:
+        """Run to the end, or until the file `kill_at` appears."""
+        print("$ python", *arguments, file=self.log, flush=True)
+        process = subprocess.Popen(
+            [sys.executable, "-u", *arguments],
+            cwd=ROOT,
+            env=os.environ | {"HF_HUB_OFFLINE": "1"} | environment,
+            stdout=self.log,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        try:
+            while (status := process.poll()) is None and not (kill_at and kill_at.exists()):
+                if time.monotonic() > self.deadline:
+                    raise StepFailed("it ran out of time")
+                time.sleep(0.05)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        if status or (kill_at and status is not None):
+            raise StepFailed(f"it ended with status {status}")
 
 
-def settings_for(steps: float, rows: int, learning_rate: float) -> RunSettings:
-    stage = {"epochs": math.ceil(steps * BATCH / rows), "batch_size": BATCH, "learning_rate": learning_rate}
-    return RunSettings.checked({"precision": "bf16", "generator": {**stage, "warmup": 0.1}})
+def tests(runner: Runner) -> dict[str, Any]:
+    # Other files import the tests' peers, which a host may lack.
+    files = [path for path in sorted(ROOT.glob("tests/*/test_*.py")) if "mark.gpu" in path.read_text("utf-8")]
+    processes = f"--numprocesses={min(os.cpu_count() or 1, 6)}"
+    runner.python("-m", "pytest", "-m", "gpu", "-v", processes, "--dist=worksteal", *files, OMP_NUM_THREADS="1")
+    return {}
 
 
-def measure(data: DatasetDict, architecture: str, size: str, share: float) -> None:
-    train = sample(data["train"], math.ceil(share * len(data["train"])), 0)
-    generator = sagkit.load_generator("scratch", train, architecture=architecture, size=size, precision="bf16")
-    is_causal, rate = architecture == "llama", 2e-4
-    if not is_causal or find_spec("trl"):
-        training.compare(generator, train, data["validation"], settings_for(share * COMPARED_STEPS, len(train), rate))
+def whole_run(shape: str, settings: Sequence[str], runner: Runner) -> dict[str, Any]:
+    """It gets SIGKILL as soon as it has a checkpoint."""
+    with TemporaryDirectory() as name:
+        model, run = Path(name, "model"), Path(name, "run")
+        runner.python("benchmarks/shapes.py", shape, model)
+        train = "-m", "sagkit", "train", "isagwr", "-o", str(run)
+        assignments = [f"--set={setting}" for setting in (*RUN_SETTINGS, *settings)]
+        runner.python(*train, "--data=demo", f"--model={model}", *assignments, kill_at=run / "checkpoints/generator.pt")
+        runner.python(*train, "--resume")
+        if "Resuming the generator" not in Path(runner.log.name).read_text("utf-8") or not (run / "reviewer").is_dir():
+            raise StepFailed("it did not resume from its checkpoint, or trained no reviewer")
+        manifest = json.loads((run / "sagkit.json").read_bytes())
+    return {key: manifest[key] for key in ("parameters", "environment")} | {"bleu": manifest["scores"]["test"]["bleu"]}
 
-    settings, rows, hints = settings_for(share * STEPS, len(train), rate), train.to_list(), {}
-    examples, loop = generator.examples(train)[0], training.loop_of(generator, len(train), settings)
-    for epoch in loop:
-        if epoch == settings.generator.epochs and not is_causal:
-            hints = dict(zip(train["id"], drafting.with_sagkit(generator, rows), strict=True))
-        loop.train(examples)
-    del loop
-    sizes = [math.ceil(len(rows) / parts) for parts in (1, 2, 4)]
-    if is_causal:
-        generator.model.eval()
-        decoder_only.one_row(generator, rows[:8])
-        decoder_only.greedy(generator, rows, sizes)
-        decoder_only.samples(generator, rows[::8], [math.ceil(size / 8) for size in sizes])
-    else:
-        drafting.compare(generator, rows, hints, {"generate": sizes})
+
+def speed(options: Sequence[str], graphs: str, runner: Runner) -> dict[str, Any]:
+    runner.python("benchmarks/gpu_speed.py", *options, SAGKIT_CUDA_GRAPHS=graphs)
+    return {}
+
+
+def steps_for(has_gpu: bool) -> dict[str, tuple[int, Callable[[Runner], dict[str, Any]]]]:
+    """Each with its share of the time."""
+    encoder_decoder, decoder_only = ("220m", "0.5b") if has_gpu else ("tiny-t5", "tiny-qwen")
+    options = ["--data=short", *(["--share=0.15"] if has_gpu else ["--share=0.02", "--size=tiny"])]
+    return {
+        "tests": (7, tests),
+        "run-encoder-decoder": (5, partial(whole_run, encoder_decoder, [])),
+        "run-decoder-only": (5, partial(whole_run, decoder_only, ["lora.rank=16"])),
+        "speed-without-graphs": (5, partial(speed, options, "0")),
+        "speed-with-graphs": (4, partial(speed, options, "1")),
+    }
 
 
 def main() -> None:
-    parser = arguments(__doc__)
-    parser.add_argument("--size", default="base", help="of the scratch model")
-    parser.add_argument("--share", type=float, default=1.0, help="of the rows and steps")
-    parser.add_argument("--architectures", nargs="+", default=["mbart", "llama"])
-    given, start = parser.parse_args(), time.monotonic()
-    os.environ.setdefault("SAGKIT_CUDA_GRAPHS", "1")
-    if torch.cuda.is_available():
-        print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
-    elif given.size == "base":
-        parser.error("there is no GPU here. To try the code on a CPU, add --size tiny --share 0.05.")
-    # cuDNN's attention compiles a kernel for each new length, which would slow only the peers.
-    torch.backends.cuda.enable_cudnn_sdp(False)
-    for name, data in datasets_of(given.folder).items():
-        for architecture in given.architectures:
-            print(f"\n{name}, {architecture}")
-            measure(sagkit.Rag()(data), architecture, given.size, given.share)
-    print(f"\n{(time.monotonic() - start) / 60:.1f} minutes in all")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("-o", "--output", type=Path, default=Path("gpu-results"))
+    parser.add_argument("--seconds", type=float, default=500, help="for all steps together")
+    parser.add_argument("--only", nargs="+", choices=steps_for(True), metavar="STEP")
+    given = parser.parse_args()
+    end, has_gpu, failures = time.monotonic() + given.seconds, torch.cuda.is_available(), 0
+    left = [(name, *step) for name, step in steps_for(has_gpu).items() if name in (given.only or [name])]
+    given.output.mkdir(parents=True, exist_ok=True)
+    with (given.output / "summary.jsonl").open("a") as summary:
+
+        def report(**line: Any) -> None:
+            for file in (summary, sys.stdout):
+                print(json.dumps(line), file=file, flush=True)
+
+        versions = {package: version(package) for package in ("torch", "transformers", "accelerate", "peft")}
+        report(card=torch.cuda.get_device_name() if has_gpu else "none: this is a rehearsal on tiny models", **versions)
+        while left:
+            start, shares = time.monotonic(), sum(share for _, share, _ in left)
+            name, share, step = left.pop(0)
+            with (given.output / f"{name}.log").open("w") as log:
+                try:
+                    result = {"passed": True, **step(Runner(log, start + (end - start) * share / shares))}
+                except StepFailed as failure:
+                    result, failures = {"passed": False, "why": str(failure)}, failures + 1
+            report(step=name, seconds=round(time.monotonic() - start), **result)
+    sys.exit(bool(failures))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The time to judge a benchmark's references: sagkit, a bare fork server, and OpenAI's human-eval.
 
-    python benchmarks/judge.py cpp-python --from FOLDER
+    python benchmarks/judge.py cpp-python
 
 Each runs in a new process, with a job for each core, and is timed after its imports. sagkit's time includes starting
 and checking its sandbox, which neither peer has. The tries are interleaved, and the median counts.

@@ -1,7 +1,7 @@
 """Training against `Seq2SeqTrainer`, or for a decoder-only model trl's `SFTTrainer`, from the same weights and rows.
 
     python benchmarks/training.py conala --rows 480
-    python benchmarks/training.py cpp-python --from DIR --model HuggingFaceTB/SmolLM2-135M --rows 128 --batch-size 8
+    python benchmarks/training.py cpp-python --model HuggingFaceTB/SmolLM2-135M --rows 128 --batch-size 8
 
 The rows are a seeded sample of the training split, with their retrieved drafts, and are tokenized beforehand.
 Both sides have the same batch size, schedule, weight decay and precision, and neither saves a checkpoint or recomputes
@@ -26,11 +26,15 @@ from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTraining
 import sagkit
 from sagkit.data.splits import sample, with_validation
 from sagkit.models.batches import IGNORE_INDEX, Example
-from sagkit.models.device import compute_dtype, inference
+from sagkit.models.device import attention_kernels, compute_dtype, inference
 from sagkit.trainers.loop import TrainingLoop
 from sagkit.trainers.settings import RunSettings
 
 ORDERS = {"in random order": "random", "with length grouping": "group_by_length"}
+# Later releases of transformers have the first name, and warn of the second.
+CHECKPOINTING = next(
+    name for name in ("activation_checkpointing", "gradient_checkpointing") if hasattr(Seq2SeqTrainingArguments, name)
+)
 TARGETS = {"Seq2SeqTrainer": (2, 1.3), "SFTTrainer": (1.5, 1.5)}
 
 
@@ -49,12 +53,13 @@ def with_sagkit(generator: sagkit.Generator, examples: Sequence[Example], settin
         loop.train(examples)
 
 
+@attention_kernels()  # The peer is spared cuDNN's planning too.
 def with_peer(order: str, generator: sagkit.Generator, examples: Sequence[Example], settings: RunSettings) -> None:
     stage, device, tokenizer = settings.generator, generator.model.device, generator.tokenizer.pretrained
     with TemporaryDirectory() as name, redirect_stdout(None):
         options = {
             "output_dir": name,
-            "activation_checkpointing": False,
+            CHECKPOINTING: False,
             "per_device_train_batch_size": stage.batch_size,
             "num_train_epochs": stage.epochs,
             "learning_rate": stage.learning_rate,

@@ -1,6 +1,6 @@
 """How far `verify`, `translate --verify` and the confidence can be trusted, by `cpp-python`'s hidden tests.
 
-    python benchmarks/trust.py verify --from FOLDER
+    python benchmarks/trust.py verify
     python benchmarks/trust.py confidence runs/cpp-python/isagwr
     python benchmarks/trust.py translate runs/cpp-python/isagwr
 
