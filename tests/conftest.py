@@ -18,6 +18,7 @@ import datasets
 
 import sagkit
 from sagkit.core.errors import SagkitError
+from sagkit.languages.table import LANGUAGES
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -167,11 +168,13 @@ def splits():
 
 @pytest.fixture(scope="session")
 def needs():
-    """Skips a test whose programs are not installed, except in CI."""
+    """Skips a test whose programs are not installed, or in CI fails it. A language stands for its toolchain."""
 
-    def check(*programs):
-        if (missing := [name for name in programs if not shutil.which(name)]) and not os.environ.get("CI"):
-            pytest.skip(f"{missing[0]} is not installed")
+    def check(*names):
+        for name in names:
+            for program in LANGUAGES[name].toolchain.tools if name in LANGUAGES else [name]:
+                if not shutil.which(program):
+                    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
 
     return check
 

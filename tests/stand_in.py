@@ -20,6 +20,11 @@ _INDEXING = (aten.index.Tensor, aten.index_put.default, aten.index_put_.default,
 _FACTORIES = ("empty.memory_format", "empty_strided", "arange", "arange.start", "arange.start_step", "eye", "eye.m")
 
 
+def compute(operator, arguments, options, *, stays):
+    """On plain tensors. The result `stays` on the device, or goes to the CPU. A simulation may replace this."""
+    return operator(*arguments, **options)
+
+
 class DeviceTensor(torch.Tensor):
     __torch_function__ = torch._C._disabled_torch_function_impl
 
@@ -58,10 +63,11 @@ class DeviceTensor(torch.Tensor):
             if any(_is_stray(one) for one in tree_leaves(operands)):
                 raise RuntimeError(f"Expected all tensors to be on the same device, in {operator}")
         plain_arguments, plain_options = tree_map(_on_cpu, (arguments, options))
-        result = operator(*plain_arguments, **plain_options)
         if operator is aten.copy_.default:
-            return arguments[0]
-        if options.get("device") == torch.device("cpu"):
+            return _copied(arguments[1], arguments[0])
+        stays = options.get("device") != torch.device("cpu")
+        result = compute(operator, plain_arguments, plain_options, stays=stays)
+        if not stays:
             return result
         given = {id(one.values_on_cpu): one for one in tree_leaves([arguments, options]) if isinstance(one, cls)}
         given = given if operator._schema.is_mutable else {}
@@ -86,7 +92,8 @@ def _on_cpu(value):
 
 
 def _copied(source, destination, non_blocking=False):
-    _on_cpu(destination).copy_(_on_cpu(source))
+    if not _on_cpu(source).is_meta:
+        _on_cpu(destination).copy_(_on_cpu(source))
     return destination
 
 
@@ -124,7 +131,7 @@ def install():
         operator = getattr(getattr(aten, packet), overload or "default")
 
         def made(*arguments, operator=operator, **options):
-            return DeviceTensor(operator(*arguments, **{**options, "device": "cpu"}))
+            return DeviceTensor(compute(operator, arguments, {**options, "device": "cpu"}, stays=True))
 
         torch.library.impl(f"aten::{name}", "PrivateUse1", made)
     # `torch.tensor(..., device=...)` copies without asking the subclass.
@@ -135,6 +142,7 @@ def install():
     _AUTOCAST.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
     # As on a GPU, a module's parameters stay the same objects when they move, so that tied ones stay tied.
     torch.__future__.set_swap_module_params_on_conversion(True)
+    torch.accelerator.empty_cache = lambda: None
     device = torch.device(f"{NAME}:0")
     sagkit.models.device.PartialState = lambda cpu: types.SimpleNamespace(device=device)
     return device

@@ -62,7 +62,9 @@ def test_addresses_and_checksums_are_upstreams(shared):
         r"`train_magic.in` \(sha256 `(\w+)`", (shared / "README.md").read_text("utf-8")
     )[1]
     for name, entry in catalogue().items():
-        for file in [file for files in entry["splits"].values() for file in files if "manual" not in entry]:
+        for file in [
+            file for files in entry["splits"].values() for file in files if not {"manual", "built"} & {*entry}
+        ]:
             assert re.search("/[0-9a-f]{40}/", address_of(name, file))
             assert upstream.get(address_of(name, file)) == entry["sha256"].get(file)
 

@@ -32,7 +32,6 @@ PROGRAMS = {
         *("Console.WriteLine(n[0] / n[1]);", "Console.WriteLine(.5);", "throw new Exception();", "while (true) {}"),
     ),
 }
-TOOLS = {"python": [], "cpp": ["g++"], "java": ["javac"], "csharp": ["mcs"]}
 
 
 def verdicts(result):
@@ -41,7 +40,7 @@ def verdicts(result):
 
 @pytest.mark.parametrize("language", PROGRAMS)
 def test_each_verdict_in_each_language(needs, language):
-    needs("bwrap", *TOOLS[language])
+    needs("bwrap", language)
     template, *lines = PROGRAMS[language]
     samples = [template % line for line in (*lines, "not ( code")]
     result = score([samples], None, language=language, tests=[TESTS], execute=Execution(timeout=3, k=[2, 5]))

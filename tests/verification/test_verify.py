@@ -8,7 +8,6 @@ import sagkit
 from sagkit.core.errors import SagkitError
 from sagkit.verification.values import same_printed, same_value
 
-TOOLS = {"cpp": ["g++"], "java": ["javac"], "csharp": ["mcs"], "python": []}
 # Each is a function in the four languages. The sources of `product` overflow from 13 on.
 SAME = {
     "changes and prints": {
@@ -44,7 +43,7 @@ EXACT = "import math\ndef product(n):\n    return math.factorial(n)"
 
 
 def verified(needs, pair, rows):
-    needs("bwrap", *(tool for language in pair.split(":") for tool in TOOLS[language]))
+    needs("bwrap", *pair.split(":"))
     listed = [{"id": name, "source": source, "prediction": code} for name, (source, code) in rows.items()]
     return {row["id"]: row for row in sagkit.verify(listed, pair)["rows"]}
 

@@ -1,0 +1,66 @@
+"""A stranger must be able to run each command of the README, with what is in a clone or can be downloaded."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+
+from sagkit.cli.app import app
+from sagkit.data.catalogue import catalogue
+from sagkit.trainers.recipe import read_recipe
+
+ROOT = Path(__file__).parents[2]
+COMMANDS = typer.main.get_command(app).commands
+READ = ("data", "run", "runs", "folder", "paths", "from_folder", "codenet", "condefects", "predictions")
+DOWNLOADED = {"demo", *(name for name, entry in catalogue().items() if "manual" not in entry)}
+
+
+def parsed(line):
+    command, words = typer.main.get_command(app), shlex.split(line, comments=True)[1:]
+    while hasattr(command, "commands"):
+        command = command.commands[words.pop(0)]
+    return command.make_context(line, words).params
+
+
+def unobtainable(text):
+    """What the commands of `text` read that is not downloaded, in a clone, or written by an earlier one."""
+    written, lacking = set(), []
+    for line in re.findall(
+        rf"(?:^|`)(sagkit (?:{'|'.join(COMMANDS)}) [^`\n]*)", text.replace("\\\n", " "), re.MULTILINE
+    ):
+        given = parsed(line)
+        read = [value for name, value in given.items() if name in READ and value]
+        read += [model] if (model := given.get("model") or "").startswith("runs/") else []
+        read += [read_recipe(given["recipe"]).data] if given.get("recipe") and not given["data"] else []
+        names = [str(one) for value in read for one in (value if isinstance(value, list | tuple) else [value])]
+        lacking += [name for name in names if name not in written | DOWNLOADED and not is_in_a_clone(name)]
+        lacking += ["AtCoder's consent"] * bool(given.get("permission"))
+        written.add(str(given.get("output")))
+    return lacking, written
+
+
+def is_in_a_clone(name):
+    return name.startswith("examples/") and (ROOT / name).exists()
+
+
+def test_every_command_reads_what_a_user_can_get():
+    lacking, written = unobtainable((ROOT / "README.md").read_text())
+    assert lacking == [] and {"atcoder", "runs/isagwr", "translated"} <= written
+
+
+@pytest.mark.parametrize(
+    ("command", "lacking"),
+    [
+        ("sagkit data audit pairs.csv", ["pairs.csv"]),
+        ("With `sagkit train isagwr --recipe paper-aixbench-l`, it", ["aixbench-l"]),
+        ("sagkit translate runs/a src -o b", ["runs/a", "src"]),
+        ("sagkit push runs/a me/a", ["runs/a"]),
+        ("sagkit report runs/a -o a.html", ["runs/a"]),
+        ("sagkit augment conala --mode sag --model runs/a -o b", ["runs/a"]),
+        ("sagkit crawl atcoder --codenet big.tar.gz -o b", ["big.tar.gz"]),
+    ],
+)
+def test_a_command_that_needs_more_is_caught(command, lacking):
+    assert sorted(unobtainable(command)[0]) == lacking
