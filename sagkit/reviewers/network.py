@@ -76,6 +76,7 @@ class TrainedReviewer:
         """Adapters and a head on a decoder-only `generator`'s own weights, which are neither copied nor changed."""
         base = sharing_weights(generator)
         base.config.sagkit["adapters"] = lora.model_dump(include={"rank", "alpha", "dropout"})
+        vars(base.config).pop("quantization_config", None)  # What the reviewer saves is not quantized.
         Adapters(base.base_model, lora)
         return cls(base, tokenizer)
 
