@@ -112,7 +112,7 @@ class Trainer(BaseTrainer):
             on_main_process(partial(queue.save, self.folder.queue))
         on_main_process(self._save_generator)
         # What is chosen and reported from here on must be what the reloaded run gives.
-        self._adapters = None
+        del self._adapters
         self._close_generator()
 
     def _epochs(self, sizes: Sequence[int], saved_with: Mapping[str, Any]) -> Iterator[int]:

@@ -45,7 +45,7 @@ class Sampler(NamedTuple):
     def choose(self, logits: Tensor, draws: Tensor) -> Tensor:
         """A token for each of `logits`, (tokens, vocabulary), by its draw."""
         size = max(1, _LOGITS_AT_ONCE // logits.shape[1])
-        return torch.cat(list(map(self._choose, logits.split(size), draws.split(size))))
+        return torch.cat(list(map(self._choose, torch.split(logits, size), torch.split(draws, size))))
 
     def _choose(self, logits: Tensor, draws: Tensor) -> Tensor:
         probabilities = (logits.float() / self.temperature).softmax(-1)

@@ -64,3 +64,10 @@ def test_every_command_reads_what_a_user_can_get():
 )
 def test_a_command_that_needs_more_is_caught(command, lacking):
     assert sorted(unobtainable(command)[0]) == lacking
+
+
+def test_its_examples_have_the_columns_that_it_names(cli, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    for line in re.findall(r"^sagkit (data .*)", (ROOT / "README.md").read_text(), re.MULTILINE):
+        assert cli(*shlex.split(line)).returncode == 0
+    assert (tmp_path / "splits/test.parquet").is_file()
