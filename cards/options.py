@@ -38,9 +38,9 @@ class PushOptions(Settings):
         if kind == "dataset" and (self.include_memory or self.dataset):
             raise SagkitError("--include-memory and --dataset are for a run, and this is a dataset. Leave them out.")
 
-    def check_rights(self, crawled: bool) -> None:
-        if crawled and self.public and not (self.rights and self.licence):
+    def check_rights(self, restrictions: frozenset[str]) -> None:
+        if restrictions and self.public and not (self.rights and self.licence):
             raise SagkitError(
-                "This code was crawled from atcoder.jp, and its authors keep their copyright. To make it public, "
+                f"This would publish {' and '.join(sorted(restrictions))}. To make it public, "
                 "state your right to do so with --rights TEXT, and give --licence. Or leave out --public."
             )

@@ -1,4 +1,4 @@
-"""Keeping local paths and tokens out of what is published, and knowing crawled code."""
+"""Keeping local paths and tokens out of what is published, and knowing which rows need a statement of rights."""
 
 import json
 import re
@@ -8,6 +8,7 @@ from typing import Any
 
 from datasets import DatasetDict
 
+from sagkit.cards.provenance import credits_of
 from sagkit.core.errors import SagkitError, reason
 from sagkit.data.record import record_of
 from sagkit.data.rows import column
@@ -45,7 +46,7 @@ def redact_config(path: Path) -> bytes:
         raise SagkitError(f"{path} is damaged: {reason(error)}. Restore it from a copy.") from None
 
 
-def is_crawled(data: DatasetDict) -> bool:
+def _is_crawled(data: DatasetDict) -> bool:
     """Whether code here came from AtCoder's site. The rows still tell if the record was lost on the way."""
     return record_of(data).get("origin") == "atcoder" or any(
         "atcoder.jp/" in str(origin)
@@ -53,3 +54,14 @@ def is_crawled(data: DatasetDict) -> bool:
         if "source_origin" in rows.column_names
         for origin in column(rows, "source_origin")
     )
+
+
+def restrictions_on(data: DatasetDict, licence: str | None) -> frozenset[str]:
+    """What `data` holds that may not simply go public under `licence`. Pushed manifests store these words."""
+    found = {"code crawled from atcoder.jp"} if _is_crawled(data) else set()
+    for terms in (credit["licence"] or "" for credit in credits_of(record_of(data))):
+        if "do not republish" in terms:
+            found.add("code that its source gives no leave to republish")
+        elif "-SA-" in terms and licence and licence.lower() != terms.lower():
+            found.add(f"{terms} data under another licence")
+    return frozenset(found)

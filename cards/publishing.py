@@ -11,7 +11,7 @@ from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from sagkit.cards.markdown import card_text, is_unedited, relicensed, split_card
 from sagkit.cards.options import PushOptions
-from sagkit.cards.privacy import is_crawled
+from sagkit.cards.privacy import restrictions_on
 from sagkit.cards.remote import RemoteRepo, fetch_remote, with_retries, writable_id
 from sagkit.cards.upload import CARD, Upload, build_upload, is_sagkit_file, repository_kind
 from sagkit.core.errors import SagkitError, reason
@@ -144,7 +144,8 @@ def check_push(repo_id: str, kind: str, data: DatasetDict | None = None, **optio
     terms, api = PushOptions.checked(options), HfApi()
     _check_name(repo_id)
     terms.check_kind(kind)
-    terms.check_rights(data is not None and (kind == "dataset" or terms.include_memory) and is_crawled(data))
+    if data is not None and (kind == "dataset" or terms.include_memory):
+        terms.check_rights(restrictions_on(data, terms.licence))
     full = with_retries(lambda: writable_id(api, repo_id), repo_id)
     _check_remote(with_retries(lambda: fetch_remote(api, full, kind), full), full, terms)
     return full

@@ -16,7 +16,7 @@ from sagkit.cards.dataset_card import dataset_card, dataset_facts, read_user_car
 from sagkit.cards.markdown import split_card
 from sagkit.cards.model_card import model_card
 from sagkit.cards.options import PushOptions
-from sagkit.cards.privacy import is_crawled, last_name, redact, redact_config
+from sagkit.cards.privacy import last_name, redact, redact_config, restrictions_on
 from sagkit.cards.provenance import loadable_name
 from sagkit.core.errors import SagkitError, reason
 from sagkit.core.storage import MANIFEST, kind_of, read_manifest, stamp
@@ -28,7 +28,7 @@ from sagkit.runs.manifest import ModelName, Published, RunManifest
 from sagkit.runs.published import CHECKPOINT_FILES, MEMORY_FILE, RUN_FILES, memory_digest
 
 CARD = "README.md"
-MEMORY, CRAWLED = "a run's training rows", "code crawled from atcoder.jp"
+MEMORY = "a run's training rows"
 _DATASET_FILES = (MANIFEST, *(f"{split}.parquet" for split in SPLITS))
 _OURS = {"model": RUN_FILES, "dataset": (*_DATASET_FILES, *(f"*/{name}" for name in _DATASET_FILES))}
 _CREDIT_COLUMNS = ("source_origin", "reference_origins")
@@ -67,8 +67,8 @@ def _as_json(value: Any) -> bytes:
 def _dataset_upload(top: Path, folders: Mapping[str, Path], terms: PushOptions) -> Upload:
     """`folders` has each configuration's folder, by its name."""
     datasets = {name: open_folder(folder) for name, folder in folders.items()}
-    crawled = any(map(is_crawled, datasets.values()))
-    terms.check_rights(crawled)
+    holds = frozenset(one for data in datasets.values() for one in restrictions_on(data, terms.licence))
+    terms.check_rights(holds)
     files: dict[str, Path | bytes] = {}
     manifests, facts = {}, []
     for name, folder in folders.items():
@@ -76,7 +76,6 @@ def _dataset_upload(top: Path, folders: Mapping[str, Path], terms: PushOptions) 
         files |= {f"{inside}{split}.parquet": folder / f"{split}.parquet" for split in datasets[name]}
         manifests[inside + MANIFEST] = {**stamp("dataset"), **redact(read_manifest(folder, "dataset"))}
         facts.append(dataset_facts(name, inside, datasets[name]))
-    holds = frozenset([CRAWLED] if crawled else [])
     return Upload("dataset", files, manifests, holds, partial(dataset_card, facts, read_user_card(top / CARD)))
 
 
@@ -122,8 +121,8 @@ def _run_upload(folder: RunFolder, terms: PushOptions) -> Upload:
     if manifest.method == "retriever":
         raise SagkitError(f"{folder.path} is a retriever, which goes up inside a run that uses it. Push such a run.")
     data, record, history = open_folder(folder.data), redact(folder.data_record()), folder.history()
-    holds = frozenset([MEMORY, *([CRAWLED] if is_crawled(data) else [])] if terms.include_memory else [])
-    terms.check_rights(CRAWLED in holds)
+    holds = restrictions_on(data, terms.licence) | {MEMORY} if terms.include_memory else frozenset()
+    terms.check_rights(holds - {MEMORY})
     train = data["train"]
     dataset = terms.dataset or loadable_name(record)
     manifest.published = Published(memory=terms.include_memory, dataset=dataset, memory_digest=memory_digest(train))

@@ -142,8 +142,8 @@ class AtCoder(Crawler, ProgramSettings, RowSettings):
         program_filter = ProgramFilter(self, languages, dropped)
         with self._source(languages, dropped) as source:
             solved, origin = self._solved(source, program_filter, languages), source.record()
-        causes = ", ".join(f"{count:,} {cause}" for cause, count in dropped.most_common())
-        note(f"{dropped.total():,} program(s) were dropped{causes and ': '}{causes}.")
+        if causes := ", ".join(f"{count:,} {cause}" for cause, count in dropped.most_common()):
+            note(f"{dropped.total():,} program(s) were dropped: {causes}.")
 
         usable = {pair: [one for one in solved if all(one[1][side] for side in pair)] for pair in pairs}
         if empty := [":".join(pair) for pair, problems in usable.items() if not problems]:
@@ -153,6 +153,7 @@ class AtCoder(Crawler, ProgramSettings, RowSettings):
         settings = self.model_dump(mode="json", exclude={"codenet", "condefects", *_OF_THE_SITE})
         built = {}
         for pair, problems in usable.items():
+            note(f"{len(problems):,} of {len(solved):,} problem(s) have programs in both {' and '.join(pair)}.")
             record = {
                 "name": f"atcoder-{'-'.join(pair)}",
                 "source_language": pair[0],

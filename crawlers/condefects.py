@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sagkit.core.errors import SagkitError
-from sagkit.core.progress import progress, warn
+from sagkit.core.progress import note, progress, warn
 from sagkit.crawlers.problems import Problem, Submission, decoded, in_ranges, lacking_contests
 from sagkit.data.archives import read_members, sha256_of_members
 from sagkit.data.download import download
@@ -16,6 +16,7 @@ from sagkit.data.download import download
 LANGUAGES = ("java", "python")
 URL = "https://github.com/appmlk/ConDefects/archive/43f0834a82c5e3bc4516c079fe7765f63b1a15cd.tar.gz"
 SHA256 = "a59dc11b1aa161cbf7e67bae3e91fc49416303ca854a9582a85e7706e1f4cee6"
+_PROGRAMS, _LICENCE = 4909, "CC-BY-SA-4.0"
 # Each accepted program lies beside its author's faulty one, which is not read.
 _PROGRAM = re.compile(r"(?<![^/])Code/(([a-z]+\d+)_\w+)/(Java|Python)/(\d+)/correctVersion\.(?:java|py)$")
 
@@ -33,7 +34,11 @@ class ConDefects:
             )
         self._is_modified = sha256_of_members(files) != SHA256
         if self._is_modified:
-            warn(f"The programs in {path} are not those of sagkit's commit, so scores may not compare with others'.")
+            warn(
+                f"The {len(files):,} programs in {path} are not the {_PROGRAMS:,} of sagkit's commit, so scores may "
+                "not compare with others'. Leave out --condefects to download those."
+            )
+        note(f"Reading ConDefects, whose licence is {_LICENCE}.")
         self._contest_of: dict[str, str] = {}
         self._submissions: dict[tuple[str, str], list[Submission]] = defaultdict(list)
         for match in filter(None, map(_PROGRAM.match, files)):
@@ -60,7 +65,7 @@ class ConDefects:
     def record(self) -> dict[str, Any]:
         return {
             "origin": "condefects",
-            "licence": "CC-BY-SA-4.0",
+            "licence": _LICENCE,
             "citation": "Wu et al. (2023), ConDefects: A New Dataset to Address the Data Leakage Concern for "
             "LLM-based Fault Localization and Program Repair",
             "missing_contests": self._lacking,

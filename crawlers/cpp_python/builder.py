@@ -110,7 +110,8 @@ def _cloned_files(folder: Path) -> dict[str, bytes] | None:
     files: dict[str, bytes] = {}
     for name, path in paths.items():
         if path is None:
-            raise SagkitError(f"--from {folder} has no {name}. Leave out --from to download it, or {_ADVICE}.")
+            lacking = f"{'FSE-24-UniTrans' if name == _SAMPLES else 'G-TransEval'}'s {name}"
+            raise SagkitError(f"--from {folder} lacks {lacking}. Leave out --from to download it, or {_ADVICE}.")
         files |= read_members(path.parent, _OF_UNITRANS if name == _SAMPLES else re.compile(f"{re.escape(name)}$"))
     return files
 

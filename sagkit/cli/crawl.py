@@ -47,7 +47,7 @@ def crawl(
     as_json: options.AsJson = False,
     *,
     flags: dict[str, Any],
-) -> None:
+) -> dict[str, Path]:
     """Build multi-reference translation sets from accepted submissions."""
     from sagkit.core.plugins import load_plugin
     from sagkit.core.settings import parse_assignments
@@ -57,7 +57,8 @@ def crawl(
     described = [{"dataset": str(folder), **sagkit.describe_data(data, 0)} for folder, data in saved.items()]
     if as_json:
         print(json.dumps({"datasets": described}, indent=2))
-        return
-    for (folder, data), description in zip(saved.items(), described, strict=True):
-        show_token_lengths(description)
-        show_saved(data, folder, as_json=False)
+    else:
+        for (folder, data), description in zip(saved.items(), described, strict=True):
+            show_token_lengths(description)
+            show_saved(data, folder, as_json=False)
+    return {"output": next(iter(saved))}

@@ -19,7 +19,7 @@ Push = Annotated[str | None, typer.Option("--push", metavar="REPO_ID", help="The
 _OF_ALL = {
     "public": option(bool, False, "Let anyone see the repository.", "--public"),
     "licence": option(str | None, None, "Your licence, such as mit.", "--licence", "--license", metavar="NAME"),
-    "rights": option(str | None, None, "State your right to publish crawled code.", metavar="TEXT"),
+    "rights": option(str | None, None, "State your right to publish restricted code.", metavar="TEXT"),
     "keep_card": option(bool, False, "Keep the text of a card that someone edited.", "--keep-card"),
     "overwrite": option(bool, False, "Replace an edited card, or files that sagkit did not push.", "--overwrite"),
 }
@@ -76,15 +76,16 @@ def push(
     as_json: options.AsJson = False,
     *,
     terms: PushOptions,
-) -> None:
+) -> dict[str, str]:
     """Publish a dataset or a run on the Hugging Face Hub, privately unless --public."""
     from sagkit import cards
 
     result = cards.push(folder, repo_id, dry_run=dry_run, **terms)
     if as_json:
         print(json.dumps(result, indent=2))
-        return
+        return {"case": result["kind"]}
     print(f"{'Would push' if dry_run else 'Pushed'} {_in_brief(result)}.")
     for name, size in (result["files"] | dict.fromkeys(result["removed"])).items():
         print(printable(f"{'removed' if size is None else f'{size:,}':>15}  {name}"))
     print(printable(f"\n{result['card']}" if dry_run else result["url"]))
+    return {"case": result["kind"]}

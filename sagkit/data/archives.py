@@ -39,6 +39,8 @@ def read_members(path: Path, pattern: re.Pattern[str]) -> dict[str, bytes]:
 
     Line ends become LF, since git may check a clone out with CRLF.
     """
+    if not path.exists():
+        raise SagkitError(f"Cannot read {path}: there is no such file or folder. Give a clone or its archive.")
     members: dict[str, bytes] = {}
     room = _MAX_BYTES
     try:

@@ -89,7 +89,7 @@ def _missing(name: str, file: str, folder: Path) -> SagkitError:
     if "manual" in entry:
         message += f" {entry['manual']}."
     if entry.get("built"):
-        message += " Leave out --from to download and build them, or give a folder with clones of its repositories."
+        message += f" Leave out --from to download and build them, or give a folder with clones of {entry['built']}."
     if others := [
         other for other, other_entry in catalogue().items() if (folder / _file_names(other_entry)[0]).is_file()
     ]:

@@ -5,6 +5,7 @@ import pytest
 from loopback_hub import NARROW, READER, STRANGER, metadata_of
 
 import sagkit
+from sagkit.data.catalogue import catalogue
 from sagkit.data.folder import save_several
 from sagkit.data.record import with_record
 
@@ -220,6 +221,24 @@ def test_crawled_code_goes_public_only_with_rights_and_a_licence(user, hub, spli
     card = hub.repos["dataset", "me/open"].card
     assert "Each author agreed." in card
     assert metadata_of(card)["license"] == "other"
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "refusal"),
+    [
+        ("cpp-python", [], "no leave to republish"),
+        ("cpp-python", ["--licence=mit", "--rights=We wrote it."], None),
+        ("odex", ["--licence=mit"], "CC-BY-SA-4.0 data under another licence"),
+        ("odex", ["--licence=cc-by-sa-4.0"], None),
+        ("odex", [], None),
+        ("mbpp", ["--licence=mit"], None),
+    ],
+)
+def test_rows_go_public_only_as_their_source_allows(cli, splits, tmp_path, name, flags, refusal):
+    sagkit.save_data(with_record(splits(train=[("a", "b")]), catalogue()[name]["record"]), tmp_path / "rows")
+    ended = cli("push", "rows", "me/rows", "--dry-run", "--public", *flags)
+    assert bool(ended.returncode) == bool(refusal) and (refusal or "Next: sagkit data show me/rows") in ended.stderr
+    assert cli("push", "rows", "me/rows", "--dry-run", *flags).returncode == 0
 
 
 def test_crawled_rows_are_known_without_their_record(cli, tmp_path):

@@ -56,10 +56,10 @@ def test_archives_and_a_windows_clone_read_alike(clone, capsys):
     for file in clone.rglob("*Version.*"):
         file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
     assert rows(condefects=clone / "Code") == expected
-    assert "not those of" not in capsys.readouterr().err
+    assert "may not compare" not in capsys.readouterr().err
     (clone / "Code/abc300_a/Python/7/correctVersion.py").write_text("print(2)")
     assert record_of(AtCoder(condefects=clone).datasets()["java-python"])["modified_programs"]
-    assert "not those of" in capsys.readouterr().err
+    assert "may not compare" in capsys.readouterr().err
 
 
 def test_with_no_source_it_is_downloaded_and_checked_by_its_contents(cli, clone, server, monkeypatch):
@@ -76,7 +76,7 @@ def test_with_no_source_it_is_downloaded_and_checked_by_its_contents(cli, clone,
     assert cli(*shlex.split(rebuild_commands(record_of(data)))[1:]).returncode == 0
     assert sagkit.load_data("rebuilt")["train"][:] == data["train"][:] and len(server.requests) == 4
     card = cli("push", "out", "me/set", "--dry-run").stdout
-    assert "from ConDefects" in card and "CC-BY-SA-4.0" in card
+    assert "from [ConDefects](https://github.com/appmlk/ConDefects)" in card and "CC-BY-SA-4.0" in card
     Path("p.jsonl").write_text('{"prediction": "print(1)"}\n' * 2)
     assert "--codenet" in cli("score", "--predictions=p.jsonl", "--data=out", "--execute").stderr
 
@@ -85,6 +85,12 @@ def test_with_no_source_it_is_downloaded_and_checked_by_its_contents(cli, clone,
 def test_what_it_lacks_is_refused_with_the_sources_that_have_it(cli, clone, flag):
     done = cli("crawl", "atcoder", "--condefects", clone, flag, "-o", "out")
     assert done.returncode == 1 and "--codenet" in done.stderr and "live site" in done.stderr
+
+
+def test_with_several_pairs_the_next_step_names_one(cli, clone):
+    ended = cli("crawl", "atcoder", f"--condefects={clone}", "--pair=java:python", "--pair=python:java", "-o", "both")
+    assert "3 of 3 problem(s) have programs in both python and java" in ended.stderr
+    assert cli(*shlex.split(ended.stderr.rpartition("Next: sagkit ")[2])).returncode == 0
 
 
 def test_mistakes(clone, tmp_path):

@@ -65,7 +65,7 @@ def test_clones_give_rows_whose_tests_are_the_references_results_in_the_sandbox(
     assert "assert abs(f(8) - 4.0) <= 0.004" in rows["ODD_1"]["tests"]
     assert (len(rows["ODD_1"]["tests"]), rows["ODD_1"]["group"]) == (7, "ODD")
     shutil.rmtree(clones / "UniTrans")
-    with pytest.raises(sagkit.SagkitError, match=r"has no testable_samples\.jsonl"):
+    with pytest.raises(sagkit.SagkitError, match=r"lacks FSE-24-UniTrans's testable_samples\.jsonl"):
         sagkit.load_data("cpp-python", from_folder=clones)
 
 
