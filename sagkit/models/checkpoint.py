@@ -131,6 +131,15 @@ def _check_fit(model: Any, tokenizer: Any, loading: Mapping[str, Any]) -> None:
         raise ValueError(f"its tokenizer has {len(tokenizer):,} entries, and its weights {model.config.vocab_size:,}")
 
 
+def _freeze_fixed_positions(model: Any) -> None:
+    """Loading unfreezes sinusoidal tables. Saving leaves out Marian's, and transformers 5.17 never trains Pegasus's."""
+    unsaved = getattr(model, "_keys_to_ignore_on_save", None) or ()
+    for name, module in model.named_modules():
+        is_under_no_grad = "Sinusoidal" in type(module).__name__ and hasattr(module.forward, "__wrapped__")
+        if is_under_no_grad or f"{name}.weight" in unsaved:
+            module.requires_grad_(False)
+
+
 def load_weights(network: torch.nn.Module, file: Path) -> None:
     try:
         load_model(network, file)
@@ -178,10 +187,7 @@ def read_checkpoint(
         model = _text_model(model) if _is_multimodal(config) else model
         prepare_quantized_layers(model)
         _check_fit(model, tokenizer, loading)
-    for key, parameter in model.named_parameters():
-        # Loading unfreezes Marian's sinusoidal positions, but saving leaves them out.
-        if key in (getattr(model, "_keys_to_ignore_on_save", None) or ()):
-            parameter.requires_grad_(False)
+    _freeze_fixed_positions(model)
     return model, tokenizer
 
 

@@ -60,7 +60,7 @@ def test_a_model_whose_parts_are_not_found_runs_its_own_pass(codet5, monkeypatch
 
 def test_a_runs_reviewer_and_retriever_are_checked_too(trained, retriever, monkeypatch, capsys):
     change(MBartEncoderLayer, monkeypatch)
-    assert not TrainedReviewer.open(trained.path / "reviewer").has_fast_path
+    assert not TrainedReviewer.open(trained.path / "reviewer", pytest.fail).has_fast_path
     capsys.readouterr()
     load_run(retriever.path).generate("add a and b")
     assert "differs from transformers'" in capsys.readouterr().err
@@ -88,7 +88,7 @@ def test_loading_asks_for_no_kernel_whatever_the_checkpoint_says(bart, trained, 
     kernel = {key: "kernels-community/flash-attn2"}
     generator = loaded(edited(bart, tmp_path / "model", **kernel))
     generator.model.train()
-    TrainedReviewer.open(edited(trained.path / "reviewer", tmp_path / "reviewer", **kernel))
+    TrainedReviewer.open(edited(trained.path / "reviewer", tmp_path / "reviewer", **kernel), pytest.fail)
     assert asked == [] and not generator.model.use_kernels
 
 

@@ -63,7 +63,7 @@ def test_marians_positions_are_not_trained_since_they_are_not_saved(marian, tmp_
 
 def test_the_reviewer_may_start_from_another_encoder(bert, pairs, quick, tmp_path):
     run = train("isagwr", pairs, settings={**quick, "reviewer.model": str(bert)}, output=tmp_path / "run")
-    reviewer = TrainedReviewer.open(run.path / "reviewer")
+    reviewer = TrainedReviewer.open(run.path / "reviewer", pytest.fail)
     assert reviewer.model.encoder.config.model_type == "bert"
     [(probabilities, cut)] = reviewer.review([Draft("add a and b", "if a:\n    r = \x00")])
     assert (len(probabilities), cut) == (6, False)

@@ -33,7 +33,7 @@ def test_isagwr_learns_the_task(trained):
 def test_the_reviewer_doubts_a_wrong_token_more_than_the_right_one(trained):
     rows = trained.data["test"]
     wrong = [target[:-1] + ("a" if target[-1] != "a" else "b") for target in rows["target"]]
-    reviewer = TrainedReviewer.open(trained.path / "reviewer")
+    reviewer = TrainedReviewer.open(trained.path / "reviewer", pytest.fail)
     right, mistaken = (
         reviewer.review(list(map(Draft, rows["source"], drafts))) for drafts in (list(rows["target"]), wrong)
     )
