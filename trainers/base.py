@@ -148,9 +148,11 @@ class Trainer(BaseTrainer):
             with no_progress_bars():
                 model = read_checkpoint(self.folder.initial_generator, dtype=torch.bfloat16)[0]
             self._adapters.merge_into(model)
-        elif self._adapters:
+            save_model(self.folder.generator, model, self.generator.tokenizer.pretrained)
+            return
+        if self._adapters:
             self._adapters.merge()
-        save_model(self.folder.generator, model, self.generator.tokenizer.pretrained)
+        self.generator.save(self.folder.generator)
 
     def train_generator(self, rows: Dataset) -> None:
         """Train the generator on `rows`, and on any drafts that came with the data, for the current epoch."""
