@@ -56,6 +56,6 @@ wheels: .venv/.installed
 .venv-kit/.installed: kit/requirements.txt pyproject.toml
 	$(PYTHON) -m venv --clear --without-pip $(@D)
 	$(PYTHON) -c 'import sys; print(*filter(None, sys.path), sep="\n")' > "$$(echo $(@D)/lib/python*/site-packages)/host.pth"
-	$(@D)/bin/python -m pip install --quiet --no-compile --no-index --find-links kit --requirement kit/requirements.txt
+	$(@D)/bin/python -m pip install --quiet --no-index --find-links kit --requirement kit/requirements.txt
 	$(@D)/bin/python -m pip install --quiet --no-index --no-deps --no-build-isolation --editable .
 	touch $@
