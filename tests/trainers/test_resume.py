@@ -31,7 +31,7 @@ def uninterrupted(pairs, quick, tmp_path_factory):
     [
         (TrainingLoop, "_step", 1),
         (RunFolder, "log", 3),
-        (Generator, "save", 2),
+        (Generator, "save", 1),
         (TrainedReviewer, "loss", 6),
         (RunFolder, "predictions", 2),
     ],
@@ -79,7 +79,7 @@ train("isagwr", {str(pairs)!r}, settings={quick | {"checkpoint_minutes": 0}!r}, 
 
 @pytest.mark.parametrize(
     ("owner", "method", "call"),
-    [(TrainingLoop, "_save", 2), (RunFolder, "save_snapshot", 2), (Generator, "save", 2), (TrainedReviewer, "save", 1)],
+    [(TrainingLoop, "_save", 2), (RunFolder, "save_snapshot", 2), (Generator, "save", 1), (TrainedReviewer, "save", 1)],
     ids=["checkpoint", "snapshot", "generator", "reviewer"],
 )
 def test_a_full_disk_spares_the_last_checkpoint(
