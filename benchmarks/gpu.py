@@ -29,6 +29,8 @@ RUN_SETTINGS = (
     *("generator.epochs=2", "queue.rows=200", "reviewer.epochs=1", "reviewer.rows=160", "selection.rows=100"),
     *("selection.max_hits=2", "selection.max_rounds=1", "selection.thresholds=[0.5]"),
 )
+# At the usual rate, adapters on random weights write only white space, which leaves the reviewer nothing to learn from.
+LORA_SETTINGS = ("lora.rank=16", "generator.learning_rate=3e-3")
 
 
 class StepFailed(Exception):
@@ -96,9 +98,9 @@ def steps_for(has_gpu: bool) -> dict[str, tuple[int, Callable[[Runner], dict[str
     encoder_decoder, decoder_only = ("220m", "0.5b") if has_gpu else ("tiny-t5", "tiny-qwen")
     options = ["--data=short", *(["--share=0.15"] if has_gpu else ["--share=0.02", "--size=tiny"])]
     return {
-        "tests": (7, tests),
+        "tests": (11, tests),
         "run-encoder-decoder": (5, partial(whole_run, encoder_decoder, [])),
-        "run-decoder-only": (5, partial(whole_run, decoder_only, ["lora.rank=16"])),
+        "run-decoder-only": (5, partial(whole_run, decoder_only, LORA_SETTINGS)),
         "speed-without-graphs": (5, partial(speed, options, "0")),
         "speed-with-graphs": (4, partial(speed, options, "1")),
     }
