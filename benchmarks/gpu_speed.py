@@ -1,12 +1,12 @@
-"""Training and drafting in bf16, with scratch models of CodeT5+ 220M's shape, of both kinds. Nothing is downloaded.
+"""Training and drafting with scratch models of CodeT5+ 220M's shape, of both kinds. Nothing is downloaded.
 
     python benchmarks/gpu_speed.py               # synthetic rows, short and long
     python benchmarks/gpu_speed.py --from DIR    # CoNaLa and Hearthstone, from DIR/conala and DIR/hearthstone
-    python benchmarks/gpu_speed.py --size tiny --share 0.05    # the same code, in fp32 and small enough for a CPU
+    python benchmarks/gpu_speed.py --size tiny --share 0.05    # the same code, small enough for a CPU
 
 It runs the comparisons of training.py, trains the model on so that its drafts end, and runs those of drafting.py
 or decoder_only.py, but for llama.cpp. Training a decoder-only model is compared only where trl is installed.
-CUDA graphs are on, unless SAGKIT_CUDA_GRAPHS is 0.
+It computes in bf16 where the hardware has it. CUDA graphs are on, unless SAGKIT_CUDA_GRAPHS is 0.
 """
 
 import math
@@ -27,8 +27,6 @@ from sagkit.data.splits import sample, with_validation
 from sagkit.trainers.settings import RunSettings
 
 BATCH, COMPARED_STEPS, STEPS = 16, 200, 1300
-# Many processors only emulate bf16, which is many times slower.
-PRECISION = "bf16" if torch.cuda.is_available() else "fp32"
 
 
 def joined(rows: Dataset, count: int) -> Dataset:
@@ -46,12 +44,12 @@ def datasets_of(folder: Path | None) -> dict[str, DatasetDict]:
 
 def settings_for(steps: float, rows: int, learning_rate: float) -> RunSettings:
     stage = {"epochs": math.ceil(steps * BATCH / rows), "batch_size": BATCH, "learning_rate": learning_rate}
-    return RunSettings.checked({"precision": PRECISION, "generator": {**stage, "warmup": 0.1}})
+    return RunSettings.checked({"precision": "auto", "generator": {**stage, "warmup": 0.1}})
 
 
 def measure(data: DatasetDict, architecture: str, size: str, share: float) -> None:
     train = sample(data["train"], math.ceil(share * len(data["train"])), 0)
-    generator = sagkit.load_generator("scratch", train, architecture=architecture, size=size, precision=PRECISION)
+    generator = sagkit.load_generator("scratch", train, architecture=architecture, size=size, precision="auto")
     is_causal, rate = architecture == "llama", 2e-4
     if not is_causal or find_spec("trl"):
         training.compare(generator, train, data["validation"], settings_for(share * COMPARED_STEPS, len(train), rate))
