@@ -30,7 +30,7 @@ from measuring import arguments, timed
 
 import sagkit
 from sagkit.core.storage import MANIFEST
-from sagkit.runs.folder import RunFolder
+from sagkit.runs.run_folder import RunFolder
 from sagkit.trainers import train
 
 # Each step is followed by a checkpoint, so that many kills land in a write.

@@ -24,7 +24,7 @@ from measuring import arguments, real_data, timed
 
 import sagkit
 from sagkit.data.splits import sample, with_validation
-from sagkit.trainers.settings import RunSettings
+from sagkit.trainers.setup.settings import RunSettings
 
 BATCH, COMPARED_STEPS, STEPS = 16, 200, 1300
 

@@ -11,7 +11,7 @@ import statistics
 from measuring import arguments, real_data, timed
 
 import sagkit
-from sagkit.data.rows import column
+from sagkit.data.schema.rows import column
 from sagkit.languages.alignment import align
 from sagkit.languages.masks import mask_spans
 from sagkit.languages.tokens import lexical_tokens

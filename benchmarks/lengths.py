@@ -8,7 +8,7 @@ from pathlib import Path
 
 from measuring import arguments, real_data
 
-from sagkit.data.rows import column
+from sagkit.data.schema.rows import column
 from sagkit.metrics.protocols import text_metrics
 
 if __name__ == "__main__":

@@ -25,9 +25,9 @@ from measuring import arguments, real_data, timed
 from scipy import stats
 
 import sagkit
-from sagkit.data.download import download
-from sagkit.data.overlap import SplitComparison
-from sagkit.data.rows import column
+from sagkit.data.overlap.split_comparison import SplitComparison
+from sagkit.data.readers.download import download
+from sagkit.data.schema.rows import column
 from sagkit.languages.tokens import lexical_tokens
 from sagkit.metrics.protocols import text_metrics
 from sagkit.metrics.significance import bootstrap, interval

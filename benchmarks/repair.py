@@ -13,7 +13,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from sagkit.core.storage import read_json_lines, write_json_lines
-from sagkit.trainers.grid import name_of, read_grid
+from sagkit.trainers.experiments.grid import name_of, read_grid
 
 ROOT, BUDGETS = Path(__file__).parents[1], (1, 2, 4, 8)
 LINES = {"isagwr-8": ("repair", "#2563eb"), "resample-8": ("sampling again", "#d95f02")}

@@ -13,7 +13,7 @@ from datasets import Dataset
 from measuring import arguments, real_data
 
 import sagkit
-from sagkit.data.rows import column
+from sagkit.data.schema.rows import column
 from sagkit.models.checkpoint import read_checkpoint
 from sagkit.retrieval.dense import Dense
 from sagkit.retrieval.embedder import Embedder

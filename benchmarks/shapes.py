@@ -10,7 +10,7 @@ import torch
 import transformers
 
 import sagkit
-from sagkit.data.rows import column
+from sagkit.data.schema.rows import column
 from sagkit.models.device import get_device
 from sagkit.models.scratch import scratch_tokenizer
 

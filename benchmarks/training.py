@@ -27,8 +27,8 @@ import sagkit
 from sagkit.data.splits import sample, with_validation
 from sagkit.models.batches import IGNORE_INDEX, Example
 from sagkit.models.device import attention_kernels, compute_dtype, inference
-from sagkit.trainers.loop import TrainingLoop
-from sagkit.trainers.settings import RunSettings
+from sagkit.trainers.loop.training_loop import TrainingLoop
+from sagkit.trainers.setup.settings import RunSettings
 
 ORDERS = {"in random order": "random", "with length grouping": "group_by_length"}
 # Later releases of transformers have the first name, and warn of the second.

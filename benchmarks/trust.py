@@ -18,7 +18,7 @@ from measuring import arguments, real_data, timed
 
 import sagkit
 from sagkit.core.storage import read_json_lines, write_json_lines
-from sagkit.data.rows import column
+from sagkit.data.schema.rows import column
 
 RESULTS, TIMED_ROWS = Path(__file__).with_name("results"), 200
 

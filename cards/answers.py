@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sagkit.cards.examples import Marked, against, nearest_reference, shortened
 from sagkit.core.progress import printable
 from sagkit.metrics.protocols import text_metrics
-from sagkit.runs.folder import StoredPrediction
+from sagkit.runs.run_folder import StoredPrediction
 
 KINDS = ("wrong", "mended", "broken", "right")
 MAX_ROWS = 2000

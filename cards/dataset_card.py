@@ -11,9 +11,9 @@ from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import redact
 from sagkit.cards.provenance import credits_of, origin_of, rebuild_commands
 from sagkit.core.progress import note, warn
-from sagkit.data.folder import ONE_DATASET, SEVERAL_DATASETS, card_config
-from sagkit.data.record import record_of
-from sagkit.data.rows import table_of
+from sagkit.data.dataset_folder import ONE_DATASET, SEVERAL_DATASETS, card_config
+from sagkit.data.schema.record import record_of
+from sagkit.data.schema.rows import table_of
 from sagkit.languages.table import LANGUAGES
 from sagkit.models.audit import audit
 

@@ -11,7 +11,7 @@ from sagkit.inference.traces import Round
 from sagkit.languages.alignment import lcs_labels
 from sagkit.languages.masks import mask_spans, pieces
 from sagkit.languages.tokens import lexical_tokens
-from sagkit.runs.folder import StoredPrediction
+from sagkit.runs.run_folder import StoredPrediction
 
 OUTCOMES = ("closer", "further", "as close")
 MAX_CHARACTERS = 10_000

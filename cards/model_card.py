@@ -12,7 +12,7 @@ from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import redact
 from sagkit.cards.provenance import credits_of, origin_of
 from sagkit.core.settings import flatten
-from sagkit.data.record import template_of
+from sagkit.data.schema.record import template_of
 from sagkit.generators.prompts import DRAFT_HEADING
 from sagkit.languages.table import LANGUAGES
 from sagkit.metrics.results import METRIC_NAMES

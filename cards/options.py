@@ -6,9 +6,9 @@ from pydantic import Field, field_validator
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.settings import Settings
-from sagkit.data.catalogue import catalogue
-from sagkit.data.hub import HUB_ID
-from sagkit.data.synthetic import DEMO
+from sagkit.data.catalogue.entries import catalogue
+from sagkit.data.catalogue.synthetic import DEMO
+from sagkit.data.readers.hub import HUB_ID
 
 
 class PushOptions(Settings):

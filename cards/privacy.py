@@ -10,8 +10,8 @@ from datasets import DatasetDict
 
 from sagkit.cards.provenance import credits_of
 from sagkit.core.errors import SagkitError, reason
-from sagkit.data.record import record_of
-from sagkit.data.rows import column
+from sagkit.data.schema.record import record_of
+from sagkit.data.schema.rows import column
 
 _PATH = re.compile(r"(/|~\w*[/\\]|\.\.?[/\\]|[A-Za-z]:[/\\]|\\\\)[\w.].*")
 _TOKEN = re.compile(r"\bhf_[A-Za-z0-9]{30,}")

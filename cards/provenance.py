@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from sagkit.data.catalogue import catalogue
+from sagkit.data.catalogue.entries import catalogue
+from sagkit.data.catalogue.synthetic import DEMO
 from sagkit.data.splits import default_validation_size
-from sagkit.data.synthetic import DEMO
 
 Record = Mapping[str, Any]
 # Steps that leave the training pairs as they are, or that loading a pushed run does again.

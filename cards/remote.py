@@ -14,7 +14,7 @@ from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-d
 from sagkit.core.errors import SagkitError, reason
 from sagkit.core.progress import note
 from sagkit.core.storage import MANIFEST
-from sagkit.data.hub_errors import causes, is_over_quota, response_of, storage_refusal
+from sagkit.data.readers.hub_errors import causes, is_over_quota, response_of, storage_refusal
 
 R = TypeVar("R")
 _WAITS = (1, 2, 4, 8)

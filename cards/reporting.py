@@ -21,10 +21,10 @@ from sagkit.cards.upload import public_manifest
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import printable
 from sagkit.core.storage import COMPARISON, kind_of, new_file, read_json_lines, read_manifest, require_new_file
-from sagkit.data.record import language_of
+from sagkit.data.schema.record import language_of
 from sagkit.metrics.results import METRIC_NAMES, Comparison
-from sagkit.runs.folder import RunFolder, read_traces
 from sagkit.runs.published import RECORD_FILES, locate_run
+from sagkit.runs.run_folder import RunFolder, read_traces
 
 _MAX_EXAMPLES = 1000
 _START = '<!doctype html>\n<meta charset="utf-8">\n<meta name="generator" content="sagkit report">\n'

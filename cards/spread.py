@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from sagkit.cards.examples import similarity
-from sagkit.data.folder import open_folder
-from sagkit.data.rows import column
+from sagkit.data.dataset_folder import open_folder
+from sagkit.data.schema.rows import column
 from sagkit.retrieval.memory import RetrievalMemory
-from sagkit.runs.folder import RunFolder
+from sagkit.runs.run_folder import RunFolder
 
 _MAX_ROWS = 2000
 _BINS = 10

@@ -20,12 +20,12 @@ from sagkit.cards.privacy import last_name, redact, redact_config, restrictions_
 from sagkit.cards.provenance import loadable_name
 from sagkit.core.errors import SagkitError, reason
 from sagkit.core.storage import MANIFEST, kind_of, read_manifest, stamp
-from sagkit.data.folder import open_folder
-from sagkit.data.rows import CORE_COLUMNS, SPLITS, table_of
+from sagkit.data.dataset_folder import open_folder
+from sagkit.data.schema.rows import CORE_COLUMNS, SPLITS, table_of
 from sagkit.retrieval.loading import BM25
-from sagkit.runs.folder import RunFolder
 from sagkit.runs.manifest import ModelName, Published, RunManifest
 from sagkit.runs.published import CHECKPOINT_FILES, MEMORY_FILE, RUN_FILES, memory_digest
+from sagkit.runs.run_folder import RunFolder
 
 CARD = "README.md"
 MEMORY = "a run's training rows"

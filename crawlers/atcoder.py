@@ -13,6 +13,7 @@ from pydantic import Field, field_validator, model_validator
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, warn
 from sagkit.core.storage import MANIFEST
+from sagkit.core.store import cache_folder
 from sagkit.crawlers.base import Crawler
 from sagkit.crawlers.client import SITE, Client, checked_base, is_loopback
 from sagkit.crawlers.codenet import CodeNet
@@ -22,8 +23,7 @@ from sagkit.crawlers.programs import ProgramFilter, ProgramSettings
 from sagkit.crawlers.site import Site
 from sagkit.crawlers.store import Store
 from sagkit.crawlers.translations import RowSettings, Solved, splits_of, token_lengths, translation_set
-from sagkit.data.download import cache_folder
-from sagkit.data.record import with_record, with_step
+from sagkit.data.schema.record import with_record, with_step
 from sagkit.languages.table import checked_language
 
 _OF_THE_SITE = ("permission", "base_url", "delay", "cache", "offline")

@@ -7,7 +7,7 @@ from datasets import DatasetDict
 
 from sagkit.core.settings import Configured
 from sagkit.core.storage import require_free
-from sagkit.data.folder import save_data, save_several
+from sagkit.data.dataset_folder import save_data, save_several
 
 
 class Crawler(Configured):

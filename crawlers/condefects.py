@@ -10,8 +10,8 @@ from typing import Any
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, progress, warn
 from sagkit.crawlers.problems import Problem, Submission, decoded, in_ranges, lacking_contests
-from sagkit.data.archives import read_members, sha256_of_members
-from sagkit.data.download import download
+from sagkit.data.readers.archives import read_members, sha256_of_members
+from sagkit.data.readers.download import download
 
 LANGUAGES = ("java", "python")
 URL = "https://github.com/appmlk/ConDefects/archive/43f0834a82c5e3bc4516c079fe7765f63b1a15cd.tar.gz"

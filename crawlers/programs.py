@@ -9,11 +9,11 @@ from rapidfuzz.distance import Indel
 
 from sagkit.core.settings import Settings
 from sagkit.crawlers.problems import Problem, Submission, UnusableSubmission
-from sagkit.data.minhash import SIMILARITY, Similarity
-from sagkit.execution.judge import Judge
+from sagkit.data.overlap.minhash import SIMILARITY, Similarity
+from sagkit.execution.judging.judge import Judge
+from sagkit.execution.judging.tests import Tests
+from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
-from sagkit.execution.tests import Tests
-from sagkit.execution.toolchain import Toolchain
 from sagkit.languages.comments import without_comments
 from sagkit.languages.syntax import parses
 from sagkit.languages.tokens import lexical_tokens

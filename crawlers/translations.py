@@ -14,7 +14,7 @@ from sagkit.core.progress import warn
 from sagkit.core.settings import Settings
 from sagkit.crawlers.problems import Problem
 from sagkit.crawlers.programs import Program
-from sagkit.data.rows import CORE_COLUMNS, SPLITS, TYPES, dataset_of, quantiles
+from sagkit.data.schema.rows import CORE_COLUMNS, SPLITS, TYPES, dataset_of, quantiles
 
 _COLUMNS = {
     **{name: TYPES[name] for name in CORE_COLUMNS},

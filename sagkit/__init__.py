@@ -4,13 +4,9 @@ The names in `__all__`, here and in `sagkit.trainers`, `sagkit.crawlers` and `sa
 Those here are listed in `__init__.pyi` and imported on first use, so that importing sagkit does not load torch.
 """
 
-import sys
 from importlib import metadata
 
 import lazy_loader
 
-from sagkit.core.moved import MovedModules
-
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 __version__ = metadata.version("sagkit")
-sys.meta_path.append(MovedModules())

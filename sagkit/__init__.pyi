@@ -1,9 +1,10 @@
 from .core.errors import SagkitError as SagkitError
-from .data.catalogue import list_data as list_data
-from .data.folder import save_data as save_data
+from .data.catalogue.entries import list_data as list_data
+from .data.dataset_folder import save_data as save_data
 from .data.loading import load_data as load_data
-from .data.record import describe_data as describe_data
+from .data.schema.record import describe_data as describe_data
 from .data.splits import split_data as split_data
+from .execution.differential.verify import verify as verify
 from .execution.settings import Execution as Execution
 from .generators.base import Generator as Generator
 from .generators.loading import load_generator as load_generator
@@ -27,6 +28,5 @@ from .transforms.review import Review as Review
 from .transforms.sag import Sag as Sag
 from .transforms.tests import MakeTests as MakeTests
 from .translation.translating import translate as translate
-from .verification.verifier import verify as verify
 
 __version__: str

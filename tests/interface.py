@@ -129,9 +129,9 @@ def _command(name, command):
 
 
 def command_facts():
-    from sagkit.trainers.grid import Grid, shipped_experiments
-    from sagkit.trainers.recipe import shipped_recipes
-    from sagkit.trainers.settings import RunSettings
+    from sagkit.trainers.experiments.grid import Grid, shipped_experiments
+    from sagkit.trainers.setup.recipe import shipped_recipes
+    from sagkit.trainers.setup.settings import RunSettings
 
     yield from _command("sagkit", typer.main.get_command(app))
     yield from _settings("recipe", RunSettings)

@@ -1,9 +1,9 @@
 """One training loop, the methods on top of it, and their recipes."""
 
 from sagkit.core.settings import Settings
-from sagkit.trainers.base import Trainer
-from sagkit.trainers.experiment import run_experiment
-from sagkit.trainers.settings import RunSettings
-from sagkit.trainers.training import train
+from sagkit.trainers.experiments.runner import run_experiment
+from sagkit.trainers.setup.settings import RunSettings
+from sagkit.trainers.setup.train import train
+from sagkit.trainers.stages.generator import Trainer
 
 __all__ = ["RunSettings", "Settings", "Trainer", "run_experiment", "train"]

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sagkit.runs.folder import RunFolder
-from sagkit.trainers.held_out import hold_out
-from sagkit.trainers.repair import choose_repair, train_repair_reviewer
-from sagkit.trainers.reviewer import most_reviewer_steps, reviewer_rows, save_initial_reviewer, train_reviewer
+from sagkit.runs.run_folder import RunFolder
 from sagkit.trainers.sag import SagTrainer
-from sagkit.trainers.settings import RunSettings
+from sagkit.trainers.setup.settings import RunSettings
+from sagkit.trainers.stages.held_out import hold_out
+from sagkit.trainers.stages.repair_reviewer import choose_repair, train_repair_reviewer
+from sagkit.trainers.stages.reviewer import most_reviewer_steps, reviewer_rows, save_initial_reviewer, train_reviewer
 from sagkit.transforms.queue import SnapshotQueue
 
 

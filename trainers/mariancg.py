@@ -3,9 +3,9 @@
 from typing import Any
 
 from sagkit.core.errors import SagkitError
-from sagkit.runs.folder import RunFolder
+from sagkit.runs.run_folder import RunFolder
 from sagkit.trainers.seq2seq import Seq2SeqTrainer
-from sagkit.trainers.settings import RunSettings
+from sagkit.trainers.setup.settings import RunSettings
 
 
 class MarianCgTrainer(Seq2SeqTrainer):

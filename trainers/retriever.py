@@ -8,23 +8,23 @@ from datasets import Dataset
 
 from sagkit.core.processes import on_main_process
 from sagkit.core.progress import warn
-from sagkit.data.rows import column
+from sagkit.data.schema.rows import column
 from sagkit.models.checkpoint import read_checkpoint
 from sagkit.models.device import compute_dtype, get_device
 from sagkit.models.factory import SCRATCH, load_model, resolve_checkpoint
 from sagkit.retrieval.embedder import Embedder, own_pooling
 from sagkit.retrieval.loading import dense_retriever, embed_rows
 from sagkit.retrieval.memory import RetrievalMemory
-from sagkit.runs.folder import RunFolder
 from sagkit.runs.manifest import HistoryEntry
 from sagkit.runs.retrieval_memory import save_vectors
-from sagkit.trainers.best_epoch import BestEpoch
-from sagkit.trainers.loop import TrainingLoop, planned_epochs, planned_steps
-from sagkit.trainers.method import BaseTrainer
-from sagkit.trainers.moco import MoCoLoss
-from sagkit.trainers.ranking_loss import SET_SIZE, RankingLoss
-from sagkit.trainers.settings import RunSettings
-from sagkit.trainers.time_left import TimeLeft
+from sagkit.runs.run_folder import RunFolder
+from sagkit.trainers.loop.best_epoch import BestEpoch
+from sagkit.trainers.loop.time_left import TimeLeft
+from sagkit.trainers.loop.training_loop import TrainingLoop, planned_epochs, planned_steps
+from sagkit.trainers.setup.settings import RunSettings
+from sagkit.trainers.stages.base_trainer import BaseTrainer
+from sagkit.trainers.stages.moco import MoCoLoss
+from sagkit.trainers.stages.ranking_loss import SET_SIZE, RankingLoss
 
 
 class RetrieverTrainer(BaseTrainer):

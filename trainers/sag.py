@@ -9,8 +9,8 @@ from sagkit.core.processes import on_main_process
 from sagkit.core.progress import warn
 from sagkit.inference.predictor import Predictor
 from sagkit.reviewers.base import Reviewer
-from sagkit.trainers.base import Trainer
-from sagkit.trainers.selection import select_inference
+from sagkit.trainers.stages.generator import Trainer
+from sagkit.trainers.stages.selection import select_inference
 from sagkit.transforms.queue import SnapshotQueue
 
 

@@ -1,6 +1,6 @@
 """Plain fine-tuning: X -> Y."""
 
-from sagkit.trainers.base import Trainer
+from sagkit.trainers.stages.generator import Trainer
 
 
 class Seq2SeqTrainer(Trainer):

@@ -5,8 +5,8 @@ import math
 from typing import Any
 
 from sagkit.crawlers.cpp_python.functions import Pair
-from sagkit.execution.judge import Judge
-from sagkit.execution.test_maker import CallLimits, record_calls
+from sagkit.execution.differential.test_maker import CallLimits, record_calls
+from sagkit.execution.judging.judge import Judge
 
 _LIMITS = CallLimits(lines=2_500_000, seconds=20, characters=10**6, overruns=3)
 _LEAST_TESTS, _LONGEST_RESULT = 8, 200

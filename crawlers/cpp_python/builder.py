@@ -13,16 +13,17 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
 from sagkit.core.records import Json
 from sagkit.core.storage import new_file
+from sagkit.core.store import cache_folder
 from sagkit.crawlers.cpp_python.assertions import assertions_of
 from sagkit.crawlers.cpp_python.functions import Pair, paired, python_of_xlcost
 from sagkit.crawlers.cpp_python.resemblance import HeldOutIndex
-from sagkit.data.archives import read_members, sha256_of_members
-from sagkit.data.catalogue import catalogue, downloaded, found_file
-from sagkit.data.download import cache_folder, download, sha256_of
-from sagkit.execution.isolation import UNSANDBOXED_ADVICE
-from sagkit.execution.judge import Judge, in_parallel
+from sagkit.data.catalogue.entries import catalogue, downloaded, found_file
+from sagkit.data.readers.archives import read_members, sha256_of_members
+from sagkit.data.readers.download import download, sha256_of
+from sagkit.execution.judging.judge import Judge, in_parallel
+from sagkit.execution.sandbox.isolation import UNSANDBOXED_ADVICE
+from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
-from sagkit.execution.toolchain import Toolchain
 
 NAME = "cpp-python"
 _XLCOST, _SAMPLES, _UNITRANS = ("C++.train", "Python.train"), "testable_samples.jsonl", "UniTrans.tar.gz"

@@ -109,7 +109,7 @@ def audit(
     reading: options.Reading,
 ) -> dict[str, str]:
     """Report leaks between splits, duplicates, targets that do not parse, and lengths."""
-    from sagkit.data.minhash import SIMILARITY
+    from sagkit.data.overlap.minhash import SIMILARITY
 
     report = sagkit.audit.typed(
         sagkit.load_data(data, **reading),

@@ -41,7 +41,7 @@ def _languages(record: Mapping[str, Any]) -> str:
 
 
 def show_saved(data: "DatasetDict", folder: Path, as_json: bool) -> None:
-    from sagkit.data.record import record_of
+    from sagkit.data.schema.record import record_of
 
     sizes = {str(split): len(rows) for split, rows in data.items()}
     if as_json:

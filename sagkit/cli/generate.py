@@ -18,7 +18,7 @@ from sagkit.cli.allocator import keep_freed_memory
 from sagkit.cli.display import show_field, show_trace
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, printable, warn
-from sagkit.data.text import MAX_FILE_BYTES
+from sagkit.data.schema.text import MAX_FILE_BYTES
 
 if TYPE_CHECKING:
     from sagkit.inference.calibration import Assessment
@@ -96,8 +96,8 @@ def generate(
     reading: options.Reading,
 ) -> None:
     """Write code with a trained run, or a server."""
-    from sagkit.data.files import read_inputs
-    from sagkit.data.record import template_of
+    from sagkit.data.readers.formats import read_inputs
+    from sagkit.data.schema.record import template_of
     from sagkit.generators.drafter import Sampling
     from sagkit.inference.cache import Cache
     from sagkit.inference.served import served_traces

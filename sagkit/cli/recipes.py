@@ -19,7 +19,7 @@ def recipes(
     as_json: options.AsJson = False,
 ) -> None:
     """List the shipped recipes, or print or copy one."""
-    from sagkit.trainers.recipe import shipped_recipes
+    from sagkit.trainers.setup.recipe import shipped_recipes
 
     texts = {key: path.read_text("utf-8") for key, path in sorted(shipped_recipes().items())}
     if name is None and output:
@@ -42,7 +42,7 @@ def settings(
     as_json: options.AsJson = False,
 ) -> None:
     """List every setting of `train --set` and of a recipe, with its default and meaning."""
-    from sagkit.trainers.meanings import described_settings
+    from sagkit.trainers.setup.setting_help import described_settings
 
     every = described_settings()
     found = {key: one for key, one in every.items() if word.lower() in f"{key} {one.meaning}".lower()}

@@ -11,18 +11,18 @@ from datasets import Dataset, DatasetDict, load_from_disk
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
 from sagkit.core.storage import MANIFEST, parse_stamped
-from sagkit.data.catalogue import catalogue, load_entry
-from sagkit.data.columns import Columns, RawRow, folded
-from sagkit.data.databases import DATABASE_COLUMNS, with_schemas
-from sagkit.data.files import read_records
-from sagkit.data.folder import open_folder
-from sagkit.data.hub import HUB_ID, fetch_hub_dataset
-from sagkit.data.layout import split_files, split_named
-from sagkit.data.paired import find_pairs, read_pairs
-from sagkit.data.record import record_of, with_record
-from sagkit.data.rows import build_data, column, table_of
-from sagkit.data.synthetic import DEMO, demo_data
-from sagkit.data.text import SUFFIXES, format_of
+from sagkit.data.catalogue.entries import catalogue, load_entry
+from sagkit.data.catalogue.synthetic import DEMO, demo_data
+from sagkit.data.dataset_folder import open_folder
+from sagkit.data.readers.databases import DATABASE_COLUMNS, with_schemas
+from sagkit.data.readers.formats import read_records
+from sagkit.data.readers.hub import HUB_ID, fetch_hub_dataset
+from sagkit.data.readers.layout import split_files, split_named
+from sagkit.data.readers.paired import find_pairs, read_pairs
+from sagkit.data.schema.columns import Columns, RawRow, folded
+from sagkit.data.schema.record import record_of, with_record
+from sagkit.data.schema.rows import build_data, column, table_of
+from sagkit.data.schema.text import SUFFIXES, format_of
 from sagkit.languages.table import checked_languages
 
 Data: TypeAlias = str | Path | Dataset | DatasetDict

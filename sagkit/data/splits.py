@@ -8,8 +8,8 @@ from datasets import Dataset, DatasetDict
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, warn
-from sagkit.data.record import with_step
-from sagkit.data.rows import SPLITS, column
+from sagkit.data.schema.record import with_step
+from sagkit.data.schema.rows import SPLITS, column
 
 _SHARE = 0.1
 _MAX_VALIDATION_ROWS = 1000

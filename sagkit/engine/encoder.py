@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from sagkit.engine.families import describe_stack, has_fast_path
+from sagkit.engine.fast_path_check import probe_ids, verify_fast_path
 from sagkit.engine.forward import ForwardConfig, PackedBatch, encode
 from sagkit.engine.linear import trainable
-from sagkit.engine.verification import probe_ids, verify_fast_path
 from sagkit.models.batches import IGNORE_INDEX, inputs_from_padded
 from sagkit.models.checkpoint import is_causal
 

@@ -14,8 +14,8 @@ from torch.utils.checkpoint import checkpoint
 
 from sagkit.core.processes import sharded
 from sagkit.core.progress import warn
-from sagkit.data.chat import unwrapped
-from sagkit.data.rows import table_of
+from sagkit.data.schema.chat import unwrapped
+from sagkit.data.schema.rows import table_of
 from sagkit.engine.beam import beam_search
 from sagkit.engine.continuation import Continuation
 from sagkit.engine.families import has_fast_path

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from sagkit.engine.causal import CausalNetwork
+from sagkit.engine.fast_path_check import probe_ids, verify_fast_path
 from sagkit.engine.forward import TOKENS_A_SHAPE, ForwardConfig, PackedBatch
 from sagkit.engine.linear import trainable
-from sagkit.engine.verification import probe_ids, verify_fast_path
 from sagkit.generators.base import Forward, Generator, Rows
 from sagkit.generators.prompts import ChatFormat
 from sagkit.models.batches import (

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sagkit.engine.fast_path_check import probe_ids, verify_fast_path
 from sagkit.engine.forward import ForwardConfig, PackedBatch
 from sagkit.engine.linear import trainable
 from sagkit.engine.networks import Seq2SeqNetwork
-from sagkit.engine.verification import probe_ids, verify_fast_path
 from sagkit.generators.base import Forward, Generator, Rows
 from sagkit.generators.prompts import SeparatorFormat
 from sagkit.models.batches import IGNORE_INDEX, Example, bucketed_width, encoder_inputs, inputs_from_padded, padded

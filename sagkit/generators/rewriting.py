@@ -12,7 +12,7 @@ from sagkit.engine.continuation import Continuation
 from sagkit.engine.encoder import batch_tokens
 from sagkit.engine.forward import ForwardConfig
 from sagkit.engine.networks import decoding_network
-from sagkit.engine.reading import Reading, teacher_forced
+from sagkit.engine.teacher_forcing import Reading, teacher_forced
 from sagkit.generators.base import Forward, Generator
 from sagkit.generators.prompts import Prompt
 from sagkit.languages.edits import common_start

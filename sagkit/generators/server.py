@@ -20,8 +20,8 @@ from sagkit.core.progress import note, progress, warn
 from sagkit.core.records import Json
 from sagkit.core.settings import Configured
 from sagkit.core.storage import read_json_lines, write_json_lines
-from sagkit.data.chat import unwrapped
-from sagkit.data.download import cache_folder
+from sagkit.core.store import cache_folder
+from sagkit.data.schema.chat import unwrapped
 from sagkit.generators.drafter import Output, Sampling
 from sagkit.generators.prompts import Prompt
 

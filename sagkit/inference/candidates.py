@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sagkit.engine.reading import Reading
+from sagkit.engine.teacher_forcing import Reading
 from sagkit.generators.base import Generator
 from sagkit.generators.drafter import Drafter, Sampling
 from sagkit.generators.prompts import Prompt
@@ -13,7 +13,7 @@ from sagkit.inference.cache import Cache
 from sagkit.inference.feedback import Feedback
 from sagkit.inference.traces import Attempt, Round, Trace
 from sagkit.languages.masks import Span
-from sagkit.reviewers.repair import RepairReview
+from sagkit.reviewers.repair_reviewer import RepairReview
 
 # What one step of a test's progress is worth, against the reviewer's log-probability.
 _PROGRESS_WEIGHT = 1.0

@@ -6,7 +6,7 @@ from functools import partial
 
 from torch import Tensor
 
-from sagkit.engine.reading import Reading
+from sagkit.engine.teacher_forcing import Reading
 from sagkit.generators.base import Generator
 from sagkit.generators.rewriting import Written, read
 from sagkit.inference.cache import Cache
@@ -14,7 +14,7 @@ from sagkit.inference.calibration import Signals
 from sagkit.languages.faults import static_faults
 from sagkit.languages.masks import Span
 from sagkit.languages.tokens import token_spans
-from sagkit.reviewers.repair import RepairReviewer
+from sagkit.reviewers.repair_reviewer import RepairReviewer
 
 _LEAST_DOUBT, _MOST_SPANS = 0.2, 3
 

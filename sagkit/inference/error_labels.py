@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-from sagkit.engine.reading import Reading
+from sagkit.engine.teacher_forcing import Reading
 from sagkit.generators.base import Generator
 from sagkit.inference.cache import Cache
 from sagkit.inference.candidates import Candidate, Search
@@ -18,7 +18,7 @@ from sagkit.languages.lexers import same_tokens
 from sagkit.languages.syntax import same_python
 from sagkit.languages.table import own_tokens_of
 from sagkit.models.batches import IGNORE_INDEX
-from sagkit.reviewers.repair import ERROR
+from sagkit.reviewers.repair_reviewer import ERROR
 
 _MOST_ERRORS = 3
 

@@ -5,10 +5,10 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.processes import on_main_process
-from sagkit.execution.judge import Judge, in_parallel
+from sagkit.execution.judging.judge import Judge, in_parallel
+from sagkit.execution.judging.tests import Tests
+from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
-from sagkit.execution.tests import Tests
-from sagkit.execution.toolchain import Toolchain
 from sagkit.execution.verdicts import Verdict
 from sagkit.inference.cache import Cache
 from sagkit.languages.table import LANGUAGE_NAMES

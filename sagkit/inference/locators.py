@@ -11,7 +11,7 @@ from torch import Tensor
 
 from sagkit.inference.candidates import Candidate, Search
 from sagkit.inference.error_labels import ErrorLabeller
-from sagkit.reviewers.repair import ERROR
+from sagkit.reviewers.repair_reviewer import ERROR
 
 Pairs = Sequence[tuple[Search, Candidate]]
 _ORACLE_WEIGHT = 30.0

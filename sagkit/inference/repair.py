@@ -11,7 +11,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from sagkit.engine.prefill import cached_prompts
-from sagkit.engine.reading import ALTERNATIVES, Reading
+from sagkit.engine.teacher_forcing import ALTERNATIVES, Reading
 from sagkit.generators.base import Generator
 from sagkit.generators.drafter import Drafter, Sampling
 from sagkit.generators.prompts import Prompt
@@ -20,8 +20,8 @@ from sagkit.inference.cache import Cache
 from sagkit.inference.candidates import Candidate, Search, drafted
 from sagkit.inference.feedback import PublicTests
 from sagkit.languages.edits import common_start
-from sagkit.reviewers.evidence import Evidence
-from sagkit.reviewers.repair import RepairReviewer
+from sagkit.reviewers.repair_features import Evidence
+from sagkit.reviewers.repair_reviewer import RepairReviewer
 
 # For rows and their reviewed candidates, each token's log-probability that an error starts there.
 Locator = Callable[[Sequence[tuple[Search, Candidate]]], list[Tensor]]

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sagkit.core.errors import SagkitError
-from sagkit.data.columns import folded
-from sagkit.data.text import checked_text, label_of
-from sagkit.execution.python_tests import last_function
-from sagkit.execution.tests import Tests, query_tests, read_tests
+from sagkit.data.schema.columns import folded
+from sagkit.data.schema.text import checked_text, label_of
+from sagkit.execution.judging.python_tests import last_function
+from sagkit.execution.judging.tests import Tests, query_tests, read_tests
 
 # The last two are HumanEval's and EvalPlus's.
 PREDICTION_KEYS = ("prediction", "predictions", "completion", "solution")

@@ -8,11 +8,11 @@ from typing import Any
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
-from sagkit.execution import aixbench
-from sagkit.execution.judge import Judge, in_parallel
-from sagkit.execution.python_tests import are_plain, imported_libraries
+from sagkit.execution.judging import aixbench
+from sagkit.execution.judging.judge import Judge, in_parallel
+from sagkit.execution.judging.python_tests import are_plain, imported_libraries
+from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
-from sagkit.execution.toolchain import Toolchain
 from sagkit.execution.verdicts import VERDICTS, Verdict
 from sagkit.metrics.items import ScoredRow
 from sagkit.metrics.results import ExecutionReport, FailedReference, ReferenceCheck

@@ -9,10 +9,10 @@ from datasets import DatasetDict
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.records import Record, returns_dict
-from sagkit.data.audit import DataAudit, audit_rows
-from sagkit.data.minhash import MIN_SIMILARITY, SIMILARITY
-from sagkit.data.record import language_of, record_of, with_record
-from sagkit.data.rows import column, quantiles
+from sagkit.data.overlap.audit import DataAudit, audit_rows
+from sagkit.data.overlap.minhash import MIN_SIMILARITY, SIMILARITY
+from sagkit.data.schema.record import language_of, record_of, with_record
+from sagkit.data.schema.rows import column, quantiles
 from sagkit.languages.table import checked_language
 
 if TYPE_CHECKING:

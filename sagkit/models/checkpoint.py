@@ -15,7 +15,7 @@ from transformers.utils import logging
 
 from sagkit.core.errors import SagkitError, reason
 from sagkit.core.storage import MANIFEST, new_folder
-from sagkit.data.hub_errors import storage_refusal
+from sagkit.data.readers.hub_errors import storage_refusal
 from sagkit.models.device import get_device
 from sagkit.models.quantization import four_bit_options, prepare_quantized_layers
 

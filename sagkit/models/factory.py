@@ -13,7 +13,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
 from sagkit.core.settings import Settings
 from sagkit.core.storage import MANIFEST, read_manifest
-from sagkit.data.rows import column
+from sagkit.data.schema.rows import column
 from sagkit.models.chat_template import set_template, template_parts
 from sagkit.models.checkpoint import (
     Storage,
@@ -24,7 +24,7 @@ from sagkit.models.checkpoint import (
     read_config,
     read_tokenizer,
 )
-from sagkit.models.repair import fit_embeddings, repair_tokenizer
+from sagkit.models.lossless_tokenizer import fit_embeddings, repair_tokenizer
 from sagkit.models.scratch import scratch_model, scratch_tokenizer
 from sagkit.models.tokenizer import CodeTokenizer
 from sagkit.models.words import add_words

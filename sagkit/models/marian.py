@@ -11,7 +11,7 @@ from transformers import MarianConfig, MarianTokenizer
 
 from sagkit.core.errors import SagkitError, reason
 from sagkit.models.checkpoint import quiet_marian
-from sagkit.models.repair import repair_tokenizer
+from sagkit.models.lossless_tokenizer import repair_tokenizer
 
 
 def marian_tokenizer(texts: Sequence[str], size: int) -> Any:

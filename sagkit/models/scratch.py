@@ -8,8 +8,8 @@ from typing import Any
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, LlamaConfig, MBartConfig
 
+from sagkit.models.lossless_tokenizer import wrap_tokenizer
 from sagkit.models.marian import marian_config, marian_tokenizer
-from sagkit.models.repair import wrap_tokenizer
 
 _VOCABULARY_SIZE = 4096
 _SPECIALS = {"pad_token": "<pad>", "eos_token": "</s>", "mask_token": "<mask>"}

@@ -10,7 +10,7 @@ from tokenizers import models
 
 from sagkit.core.errors import SagkitError
 from sagkit.languages.tokens import spaced_tokens
-from sagkit.models.repair import fit_embeddings
+from sagkit.models.lossless_tokenizer import fit_embeddings
 from sagkit.models.tokenizer import CodeTokenizer
 
 # A rarer word would be seen too seldom to be learned.

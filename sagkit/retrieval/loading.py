@@ -7,7 +7,7 @@ from datasets import Dataset
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.storage import MANIFEST, read_manifest
-from sagkit.data.rows import column
+from sagkit.data.schema.rows import column
 from sagkit.retrieval.bm25 import Bm25
 from sagkit.retrieval.dense import Dense, Hybrid
 from sagkit.retrieval.ranking import Retriever

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from datasets import Dataset
 
 from sagkit.core.progress import progress
-from sagkit.data.rows import column
-from sagkit.data.text import source_key
+from sagkit.data.schema.rows import column
+from sagkit.data.schema.text import source_key
 from sagkit.retrieval.bm25 import Bm25
 from sagkit.retrieval.ranking import Retriever
 

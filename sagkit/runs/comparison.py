@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sagkit.core.errors import SagkitError, choices
 from sagkit.core.records import returns_dict
 from sagkit.core.storage import read_manifest
-from sagkit.data.columns import folded
-from sagkit.data.databases import DATABASE_COLUMNS, with_database
-from sagkit.data.record import language_of, protocol_for, record_of
-from sagkit.metrics.files import read_predictions, read_references
+from sagkit.data.readers.databases import DATABASE_COLUMNS, with_database
+from sagkit.data.schema.columns import folded
+from sagkit.data.schema.record import language_of, protocol_for, record_of
 from sagkit.metrics.items import CARRIED, ScoredRow, scored_row
 from sagkit.metrics.matching import match_rows, merge_samples
+from sagkit.metrics.prediction_files import read_predictions, read_references
 from sagkit.metrics.results import Comparison, Difference, Scores, SystemScores
 from sagkit.metrics.scoring import RESAMPLES, Scorer, require_references
 from sagkit.metrics.significance import bootstrap, interval, paired_p_value
@@ -42,7 +42,7 @@ def split_of(data: "DatasetDict", split: str | None) -> str:
 
 def carried_columns(data: "DatasetDict", split: str) -> list[dict[str, Any]]:
     """What scoring needs of each row."""
-    from sagkit.data.rows import table_of
+    from sagkit.data.schema.rows import table_of
 
     names = [name for name in data[split].column_names if name not in CARRIED and folded(name) in DATABASE_COLUMNS]
     names = [*(name for name in (*CARRIED, "references") if name in data[split].column_names), *names]
@@ -75,7 +75,7 @@ def _embedded_rows(systems: Sequence[_System], execute: "Execution | None") -> l
     """The rows that the predictions bring with them. Systems that bring different ones cannot be compared."""
     complete = [system for system in systems if any(item.references for item in system.items)]
     if not complete and execute and execute.aixbench and not systems[0].items[0].task_id:
-        from sagkit.execution.aixbench import TASKS_FILE
+        from sagkit.execution.judging.aixbench import TASKS_FILE
 
         return read_references([execute.aixbench.expanduser() / TASKS_FILE])
     first = (complete or systems)[0]

@@ -6,13 +6,13 @@ from datasets import DatasetDict
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
-from sagkit.data.folder import open_folder
+from sagkit.data.dataset_folder import open_folder
 from sagkit.data.loading import load_named
 from sagkit.retrieval.memory import RetrievalMemory
-from sagkit.runs.folder import RunFolder
 from sagkit.runs.manifest import RunManifest
 from sagkit.runs.published import as_trained
 from sagkit.runs.retrieval_memory import open_memory
+from sagkit.runs.run_folder import RunFolder
 
 
 class RunData:

@@ -9,9 +9,9 @@ from datasets import DatasetDict
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.records import Json, returns_dict
-from sagkit.data.overlap import SplitComparison
-from sagkit.data.record import language_of, protocol_for, record_of
-from sagkit.data.rows import column, has_answers
+from sagkit.data.overlap.split_comparison import SplitComparison
+from sagkit.data.schema.record import language_of, protocol_for, record_of
+from sagkit.data.schema.rows import column, has_answers
 from sagkit.execution.settings import Execution
 from sagkit.generators.drafter import Sampling
 from sagkit.generators.server import Server

@@ -1,7 +1,7 @@
 """What a run records in `sagkit.json` and `history.jsonl`. `docs/formats.md` explains the keys."""
 
 from sagkit.core.records import Json, Record
-from sagkit.data.overlap import Overlap
+from sagkit.data.overlap.split_comparison import Overlap
 from sagkit.inference.calibration import Calibration
 from sagkit.inference.config import InferenceConfig
 from sagkit.inference.traces import RoundScores

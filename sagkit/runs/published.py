@@ -11,9 +11,9 @@ from datasets import Dataset, DatasetDict
 
 from sagkit.core.errors import SagkitError, reason
 from sagkit.core.storage import MANIFEST
-from sagkit.data.hub import HUB_ID
-from sagkit.data.hub_errors import storage_refusal
-from sagkit.data.rows import column
+from sagkit.data.readers.hub import HUB_ID
+from sagkit.data.readers.hub_errors import storage_refusal
+from sagkit.data.schema.rows import column
 from sagkit.data.splits import with_validation
 from sagkit.runs.manifest import RunManifest
 

@@ -11,7 +11,7 @@ from sagkit.core.storage import new_file
 from sagkit.retrieval.embedder import Embedder, Vectors
 from sagkit.retrieval.loading import BM25, dense_retriever, embed_rows
 from sagkit.retrieval.memory import RetrievalMemory
-from sagkit.runs.folder import RunFolder
+from sagkit.runs.run_folder import RunFolder
 
 
 def _save(folder: RunFolder, keys: Vectors) -> None:

@@ -12,11 +12,11 @@ from datasets import DatasetDict
 from sagkit.core.errors import SagkitError
 from sagkit.core.records import Json
 from sagkit.core.storage import read_json_lines, read_manifest
-from sagkit.data.folder import open_folder
+from sagkit.data.dataset_folder import open_folder
 from sagkit.data.loading import Data, load_data
-from sagkit.data.record import language_of
-from sagkit.data.rows import continues_source
-from sagkit.data.text import checked_text
+from sagkit.data.schema.record import language_of
+from sagkit.data.schema.rows import continues_source
+from sagkit.data.schema.text import checked_text
 from sagkit.execution.settings import Execution
 from sagkit.generators.base import Generator
 from sagkit.generators.drafter import Sampling
@@ -33,12 +33,12 @@ from sagkit.inference.predictor import Predictor
 from sagkit.inference.traces import Trace
 from sagkit.languages.table import checked_language
 from sagkit.metrics.items import ScoredRow
-from sagkit.reviewers.network import TrainedReviewer
-from sagkit.reviewers.repair import RepairReviewer
+from sagkit.reviewers.mask_reviewer import TrainedReviewer
+from sagkit.reviewers.repair_reviewer import RepairReviewer
 from sagkit.runs.answering import Plan, answer
 from sagkit.runs.data import RunData
-from sagkit.runs.folder import RunFolder
 from sagkit.runs.published import locate_run
+from sagkit.runs.run_folder import RunFolder
 
 
 class Run:

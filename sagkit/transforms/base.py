@@ -11,8 +11,8 @@ from datasets import DatasetDict
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
 from sagkit.core.settings import Configured
-from sagkit.data.record import with_step
-from sagkit.data.rows import dataset_of, table_of
+from sagkit.data.schema.record import with_step
+from sagkit.data.schema.rows import dataset_of, table_of
 
 
 class Transform(Configured):

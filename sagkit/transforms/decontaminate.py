@@ -7,8 +7,8 @@ from datasets import DatasetDict
 from pydantic import Field, field_validator
 
 from sagkit.core.errors import SagkitError
-from sagkit.data.minhash import SIMILARITY, Similarity
-from sagkit.data.overlap import Part, SplitComparison, held_out
+from sagkit.data.overlap.minhash import SIMILARITY, Similarity
+from sagkit.data.overlap.split_comparison import Part, SplitComparison, held_out
 from sagkit.transforms.base import Transform, without_training_rows
 
 # A row that goes for several reasons is counted under the first.

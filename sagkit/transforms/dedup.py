@@ -4,8 +4,8 @@ from collections import Counter
 
 from datasets import DatasetDict
 
-from sagkit.data.minhash import SIMILARITY, Similarity
-from sagkit.data.overlap import SplitComparison
+from sagkit.data.overlap.minhash import SIMILARITY, Similarity
+from sagkit.data.overlap.split_comparison import SplitComparison
 from sagkit.transforms.base import Transform, without_training_rows
 
 

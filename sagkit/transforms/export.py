@@ -12,8 +12,8 @@ from sagkit.core.errors import SagkitError, choices
 from sagkit.core.progress import note
 from sagkit.core.records import Json
 from sagkit.core.storage import require_new_file, write_json_lines
-from sagkit.data.record import language_of, record_of
-from sagkit.data.rows import table_of
+from sagkit.data.schema.record import language_of, record_of
+from sagkit.data.schema.rows import table_of
 from sagkit.execution.settings import Execution
 from sagkit.generators.prompts import Prompt
 from sagkit.languages.lexers import same_tokens

@@ -13,10 +13,10 @@ from pydantic import Field
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, warn
 from sagkit.core.settings import Share
-from sagkit.data.catalogue import downloaded
-from sagkit.data.overlap import held_out
-from sagkit.data.rows import CORE_COLUMNS, column, dataset_of, table_of
-from sagkit.data.text import source_key
+from sagkit.data.catalogue.entries import downloaded
+from sagkit.data.overlap.split_comparison import held_out
+from sagkit.data.schema.rows import CORE_COLUMNS, column, dataset_of, table_of
+from sagkit.data.schema.text import source_key
 from sagkit.languages.syntax import parses
 from sagkit.transforms.base import Transform
 
@@ -32,7 +32,7 @@ class _MinedFilter:
     """Filters mined rows in order, and remembers those that it keeps."""
 
     def __init__(self, data: DatasetDict) -> None:
-        from sagkit.data.mined import question_id
+        from sagkit.data.catalogue.mined import question_id
 
         held = [data[split] for split in held_out(data)]
         self._questions = {question_id(group) for rows in held for group in column(rows, "group")}
@@ -82,7 +82,7 @@ class Mined(Transform):
             raise SagkitError("mined needs --set mined.top=N, or --set mined.min_probability=P, or both.")
 
     def _kept(self, data: DatasetDict, dropped: Counter[str]) -> Iterator[_Row]:
-        from sagkit.data.mined import MinedFile
+        from sagkit.data.catalogue.mined import MinedFile
 
         advice = "fetch conala-mined.json from the Hub dataset neulab/conala, and pass --set mined.file=FILE"
         file = MinedFile(
@@ -99,7 +99,7 @@ class Mined(Transform):
                     yield row
 
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
-        from sagkit.data.mined import mined_id, mined_table
+        from sagkit.data.catalogue.mined import mined_id, mined_table
 
         self.require_train(data)
         if "draft" in data["train"].column_names:

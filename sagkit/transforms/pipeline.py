@@ -12,7 +12,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.plugins import load_plugin
 from sagkit.core.settings import flatten, with_overrides
 from sagkit.core.storage import new_file, require_new_file
-from sagkit.data.text import read_toml
+from sagkit.data.schema.text import read_toml
 from sagkit.transforms.base import Transform, shared_columns
 
 # TOML has no null, so a file spells it as `--set` does.

@@ -15,8 +15,8 @@ from pydantic import BeforeValidator, PositiveInt, PrivateAttr, model_validator
 from sagkit.core.errors import SagkitError
 from sagkit.core.settings import Configured, Settings, Share
 from sagkit.core.storage import check_stamp, new_file, parse_stamped, stamp
-from sagkit.data.files import read_parquet
-from sagkit.data.rows import DRAFT_COLUMNS, REVIEW_COLUMNS, TYPES, column, dataset_of, table_of, with_columns
+from sagkit.data.readers.formats import read_parquet
+from sagkit.data.schema.rows import DRAFT_COLUMNS, REVIEW_COLUMNS, TYPES, column, dataset_of, table_of, with_columns
 from sagkit.data.splits import sample
 from sagkit.generators.drafter import Sampling
 from sagkit.generators.prompts import HINT_COLUMN

@@ -7,7 +7,7 @@ from datasets import DatasetDict
 from pydantic import PositiveInt
 
 from sagkit.core.progress import warn
-from sagkit.data.rows import column, with_drafts
+from sagkit.data.schema.rows import column, with_drafts
 from sagkit.retrieval.loading import BM25, dense_retriever, load_embedder, retriever_kind
 from sagkit.retrieval.memory import RetrievalMemory
 from sagkit.transforms.base import Transform

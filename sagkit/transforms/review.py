@@ -4,8 +4,8 @@ from collections import Counter
 
 from datasets import Dataset, DatasetDict
 
-from sagkit.data.record import language_of, record_of
-from sagkit.data.rows import REVIEW_COLUMNS, column, with_columns
+from sagkit.data.schema.record import language_of, record_of
+from sagkit.data.schema.rows import REVIEW_COLUMNS, column, with_columns
 from sagkit.languages.alignment import align
 from sagkit.languages.masks import masked_text
 from sagkit.transforms.base import Transform

@@ -10,7 +10,7 @@ from pydantic import field_validator, model_validator
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
-from sagkit.data.rows import DRAFT_COLUMNS, column, table_of, with_columns, with_drafts
+from sagkit.data.schema.rows import DRAFT_COLUMNS, column, table_of, with_columns, with_drafts
 from sagkit.generators.drafter import Output, Sampling
 from sagkit.generators.prompts import Prompt
 from sagkit.generators.server import Server

@@ -11,12 +11,12 @@ from pydantic import Field
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
-from sagkit.data.record import language_of, record_of
-from sagkit.data.rows import column, table_of, with_columns
-from sagkit.execution.judge import Judge, in_parallel
+from sagkit.data.schema.record import language_of, record_of
+from sagkit.data.schema.rows import column, table_of, with_columns
+from sagkit.execution.differential.test_maker import MadeTests, make_tests
+from sagkit.execution.judging.judge import Judge, in_parallel
+from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
-from sagkit.execution.test_maker import MadeTests, make_tests
-from sagkit.execution.toolchain import Toolchain
 from sagkit.metrics.items import ScoredRow, scored_row
 from sagkit.transforms.base import Transform, without_training_rows
 

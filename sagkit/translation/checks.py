@@ -6,21 +6,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sagkit.core.errors import SagkitError
-from sagkit.data.text import read_text
+from sagkit.data.schema.text import read_text
+from sagkit.execution.differential.behaviour import Behaviour, Original, observe
+from sagkit.execution.differential.comparison import Claim, compare
+from sagkit.execution.differential.findings import Finding, unverified
+from sagkit.execution.differential.pairing import is_callable
+from sagkit.execution.differential.units import as_file
+from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
-from sagkit.execution.toolchain import Toolchain
 from sagkit.inference.cache import Cache
 from sagkit.inference.feedback import Feedback
 from sagkit.languages.layout import readable
 from sagkit.languages.outline import Part, functions_of
 from sagkit.languages.table import LANGUAGES
-from sagkit.translation.files import FileWork
-from sagkit.translation.inputs import MAX_BYTES
-from sagkit.verification.behaviour import Behaviour, Original, observe
-from sagkit.verification.comparison import Claim, compare
-from sagkit.verification.findings import Finding, unverified
-from sagkit.verification.pairing import is_callable
-from sagkit.verification.units import as_file
+from sagkit.translation.discovery import MAX_BYTES
+from sagkit.translation.source_file import FileWork
 
 _LOCAL_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)
 _MOST_HEADERS = 100

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Literal
 
 from sagkit.core.records import Record
-from sagkit.verification.findings import Finding
+from sagkit.execution.differential.findings import Finding
 
 Status = Literal["does not compile", "differs", "unverified", "verified"]
 # The least trusted first.

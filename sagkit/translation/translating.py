@@ -7,20 +7,20 @@ from pathlib import Path
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
 from sagkit.core.records import returns_dict
-from sagkit.data.rows import column
+from sagkit.data.schema.rows import column
+from sagkit.execution.differential.verify import checked_pair
 from sagkit.execution.settings import Execution
 from sagkit.inference.budget import USUAL_BUDGET, check_budget
 from sagkit.languages.form import SourceForm
 from sagkit.languages.table import LANGUAGES
 from sagkit.runs.run import Run, load_run
 from sagkit.translation.checks import Checker, with_headers
-from sagkit.translation.files import FileWork, digest
-from sagkit.translation.folder import PAGE, OutputFolder
-from sagkit.translation.inputs import SourceFile, source_files
+from sagkit.translation.discovery import SourceFile, source_files
+from sagkit.translation.output_folder import PAGE, OutputFolder
 from sagkit.translation.page import write_page
 from sagkit.translation.results import TranslatedFile, Translation, Untranslated, counts_of
+from sagkit.translation.source_file import FileWork, digest
 from sagkit.translation.translator import Translator
-from sagkit.verification.verifier import checked_pair
 
 # Files are saved after about this many functions, so an interruption loses no more.
 _AT_ONCE = 512

@@ -11,8 +11,8 @@ from sagkit.languages.layout import moved_spans, readable
 from sagkit.runs.answering import Plan
 from sagkit.runs.run import Run
 from sagkit.translation.checks import Checker, Job, SourceTests
-from sagkit.translation.files import FileWork, digest
 from sagkit.translation.results import Answer
+from sagkit.translation.source_file import FileWork, digest
 
 
 class Translator:

@@ -13,8 +13,8 @@ import sagkit
 from sagkit.cards import push
 from sagkit.cards.markdown import _as_text
 from sagkit.cards.privacy import redact
-from sagkit.data.record import with_record
-from sagkit.data.rows import table_of
+from sagkit.data.schema.record import with_record
+from sagkit.data.schema.rows import table_of
 
 FORMATS = Path(__file__).parents[1] / "formats"
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])

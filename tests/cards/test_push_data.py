@@ -5,9 +5,9 @@ import pytest
 from loopback_hub import NARROW, READER, STRANGER, metadata_of
 
 import sagkit
-from sagkit.data.catalogue import catalogue
-from sagkit.data.folder import save_several
-from sagkit.data.record import with_record
+from sagkit.data.catalogue.entries import catalogue
+from sagkit.data.dataset_folder import save_several
+from sagkit.data.schema.record import with_record
 
 DATA = ("dataset", "me/pairs")
 DENIED = (403, b"<Error><Code>AccessDenied</Code></Error>", {"Content-Type": "application/xml"})

@@ -8,7 +8,7 @@ from bs4 import BeautifulSoup
 from sagkit import SagkitError
 from sagkit.cards import examples, report
 from sagkit.inference.traces import Trace
-from sagkit.runs.folder import StoredPrediction
+from sagkit.runs.run_folder import StoredPrediction
 
 OLD_RUN = Path(__file__).parents[1] / "formats" / "run-1"
 SPREAD = "The spread of draft quality"

@@ -7,8 +7,8 @@ import typer
 import sagkit
 from sagkit.cli.app import app
 from sagkit.cli.help import _guide
-from sagkit.trainers.recipe import read_recipe, shipped_recipes
-from sagkit.trainers.settings import RunSettings
+from sagkit.trainers.setup.recipe import read_recipe, shipped_recipes
+from sagkit.trainers.setup.settings import RunSettings
 
 TOP = typer.main.get_command(app).commands
 COMMANDS = {name: one for name, one in TOP.items() if name != "data"}

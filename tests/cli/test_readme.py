@@ -8,8 +8,8 @@ import pytest
 import typer
 
 from sagkit.cli.app import app
-from sagkit.data.catalogue import catalogue
-from sagkit.trainers.recipe import read_recipe
+from sagkit.data.catalogue.entries import catalogue
+from sagkit.trainers.setup.recipe import read_recipe
 
 ROOT = Path(__file__).parents[2]
 COMMANDS = typer.main.get_command(app).commands

@@ -7,8 +7,8 @@ import pytest
 import sagkit
 from sagkit.cards.provenance import rebuild_commands
 from sagkit.crawlers import AtCoder, condefects
-from sagkit.data.archives import read_members, sha256_of_members
-from sagkit.data.record import record_of
+from sagkit.data.readers.archives import read_members, sha256_of_members
+from sagkit.data.schema.record import record_of
 
 JAVA = "class Main {{ // by me\n  void f() {{ {} }}\n}}"
 PROGRAMS = {

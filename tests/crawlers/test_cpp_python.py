@@ -6,9 +6,9 @@ import pytest
 import sagkit
 from sagkit.crawlers.cpp_python import builder
 from sagkit.crawlers.cpp_python.functions import paired, python_of_xlcost
-from sagkit.data.archives import read_members, sha256_of_members
-from sagkit.data.catalogue import catalogue
-from sagkit.data.download import sha256_of
+from sagkit.data.catalogue.entries import catalogue
+from sagkit.data.readers.archives import read_members, sha256_of_members
+from sagkit.data.readers.download import sha256_of
 
 XLCOST = [
     ("int root ( int n ) { return sqrt ( n ) ; }", "def r ( n ) : NEW_LINE INDENT return sqrt ( n ) NEW_LINE DEDENT"),

@@ -5,7 +5,7 @@ import pytest
 from rapidfuzz.distance import Indel
 
 from sagkit import SagkitError, audit, list_data, load_data
-from sagkit.data.overlap import SplitComparison
+from sagkit.data.overlap.split_comparison import SplitComparison
 from sagkit.languages.syntax import parses
 
 LONG = " + ".join(f"v{number}" for number in range(30))

@@ -6,9 +6,9 @@ import types
 import pytest
 
 from sagkit import SagkitError, list_data, load_data
-from sagkit.data.catalogue import address_of, catalogue, downloaded
-from sagkit.data.download import download
-from sagkit.data.record import record_of
+from sagkit.data.catalogue.entries import address_of, catalogue, downloaded
+from sagkit.data.readers.download import download
+from sagkit.data.schema.record import record_of
 from sagkit.metrics.protocols import check_protocol
 from sagkit.trainers import train
 
@@ -21,7 +21,7 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture
 def waits(monkeypatch):
     seconds = []
-    monkeypatch.setattr("sagkit.data.download.time", types.SimpleNamespace(sleep=seconds.append))
+    monkeypatch.setattr("sagkit.data.readers.download.time", types.SimpleNamespace(sleep=seconds.append))
     return seconds
 
 

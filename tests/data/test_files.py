@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sagkit import SagkitError, load_data
-from sagkit.data import text as text_module
-from sagkit.data.files import read_inputs
+from sagkit.data.readers.formats import read_inputs
+from sagkit.data.schema import text as text_module
 
 PAIRS = [
     ("nothing", "None"),

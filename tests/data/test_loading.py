@@ -7,7 +7,7 @@ import datasets
 import pytest
 
 from sagkit import Rag, Review, SagkitError, load_data, save_data
-from sagkit.data.record import record_of
+from sagkit.data.schema.record import record_of
 from sagkit.data.splits import with_validation
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sagkit import SagkitError, load_data
-from sagkit.data.record import record_of
+from sagkit.data.schema.record import record_of
 
 PAIRS = [("nothing", "None"), ("  bond", "007"), ("not a number", "NaN"), ("page\x0cbreak", "    x = '\u2028' ")]
 SOURCES, TARGETS = ("".join(line + "\n" for line in side) for side in zip(*PAIRS, strict=True))

@@ -8,7 +8,7 @@ import pytest
 
 import sagkit
 from sagkit import SagkitError
-from sagkit.data.files import read_inputs
+from sagkit.data.readers.formats import read_inputs
 
 TEMPLATE = r"{schema}\n{question}"
 TOWN = 'people(name, "age in years")\nadults(name)'

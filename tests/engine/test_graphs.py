@@ -13,7 +13,7 @@ from sagkit.engine.forward import ForwardConfig
 from sagkit.engine.greedy import _Batch
 from sagkit.engine.linear import frozen
 from sagkit.engine.networks import Seq2SeqNetwork
-from sagkit.reviewers.network import TrainedReviewer
+from sagkit.reviewers.mask_reviewer import TrainedReviewer
 
 ROWS = [{"source": "add a and b", "target": "a + b"}, {"source": "b", "target": "sort(a, b) + a"}]
 

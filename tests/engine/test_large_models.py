@@ -9,9 +9,9 @@ import transformers
 from sagkit import load_generator
 from sagkit.engine import greedy, networks, sampling
 from sagkit.engine.forward import ForwardConfig
-from sagkit.reviewers.network import TrainedReviewer
-from sagkit.trainers.gradients import Gradients
-from sagkit.trainers.settings import StageSettings
+from sagkit.reviewers.mask_reviewer import TrainedReviewer
+from sagkit.trainers.loop.gradients import Gradients
+from sagkit.trainers.setup.settings import StageSettings
 
 ROWS = [{"source": "add a and b " * 12, "target": "r = a + b"}, {"source": "b", "target": "sort(a, b) + a"}]
 

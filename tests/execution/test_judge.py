@@ -4,7 +4,7 @@ from itertools import combinations
 import pytest
 
 from sagkit import Execution, SagkitError, score
-from sagkit.execution.judge import same_output
+from sagkit.execution.judging.judge import same_output
 from sagkit.metrics.passes import pass_at
 
 TESTS = [{"input": "1 2\r\n", "output": "0.5\r\n"}, {"input": "1 3\n", "output": "0.3333333333\n"}]

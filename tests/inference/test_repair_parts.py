@@ -19,7 +19,7 @@ from sagkit.inference.feedback import RowTests
 from sagkit.languages.edits import nearest_passing
 from sagkit.languages.faults import static_faults
 from sagkit.metrics.items import ScoredRow
-from sagkit.reviewers.repair import RepairReviewer
+from sagkit.reviewers.repair_reviewer import RepairReviewer
 from sagkit.reviewers.word_counts import WordCounts
 
 DRAFT = "def f(n):\n    s = 1\n    for i in range(n):\n        s += i\n    return s"

@@ -30,7 +30,7 @@ def test_exact_match_is_on_real_tokens_and_bleu_is_conalas(capsys, language, cod
 
 def test_new_runs_on_own_data_are_strict_and_benchmarks_are_not(trained, conala):
     assert "protocol:strict" in sagkit.evaluate(trained)["signature"]
-    assert sagkit.data.record.protocol_for(sagkit.data.record.record_of(conala)) == "conala"
+    assert sagkit.data.schema.record.protocol_for(sagkit.data.schema.record.record_of(conala)) == "conala"
 
 
 def test_many_references():

@@ -12,7 +12,7 @@ from sagkit import SagkitError, load_generator
 from sagkit.engine import networks
 from sagkit.engine.forward import ForwardConfig
 from sagkit.reviewers.base import Draft
-from sagkit.reviewers.network import TrainedReviewer
+from sagkit.reviewers.mask_reviewer import TrainedReviewer
 from sagkit.trainers import train
 
 ROWS = [

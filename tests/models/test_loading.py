@@ -6,7 +6,7 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from sagkit import SagkitError, load_data, load_generator
 from sagkit.reviewers.base import Draft
-from sagkit.reviewers.network import TrainedReviewer
+from sagkit.reviewers.mask_reviewer import TrainedReviewer
 from sagkit.trainers import train
 
 ROW = {"source": "add a and b", "draft": "r = {a}", "target": "r = a + b\n"}

@@ -5,7 +5,7 @@ from transformers import AutoTokenizer
 
 from sagkit import load_data, load_generator
 from sagkit.languages.tokens import lexical_tokens
-from sagkit.trainers.coverage import check_coverage
+from sagkit.trainers.stages.coverage import check_coverage
 
 AWKWARD = [
     "def f(x):\n\treturn {x: x < 2 ^ ~1}  # `\\`\r\n",

@@ -5,7 +5,7 @@ import pytest
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from sagkit import SagkitError, evaluate, load_data, load_run
-from sagkit.runs.folder import RunFolder
+from sagkit.runs.run_folder import RunFolder
 
 
 def test_a_moved_run_reproduces_its_recorded_scores_and_predictions(trained, tmp_path):

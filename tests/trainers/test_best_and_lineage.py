@@ -6,9 +6,9 @@ import torch
 import sagkit
 from sagkit.core.errors import SagkitError
 from sagkit.trainers import train
-from sagkit.trainers.base import Trainer
-from sagkit.trainers.recipe import read_recipe
-from sagkit.trainers.validation_loss import mean_loss
+from sagkit.trainers.loop.validation_loss import mean_loss
+from sagkit.trainers.setup.recipe import read_recipe
+from sagkit.trainers.stages.generator import Trainer
 
 SETTINGS = {"model.name": "scratch", "precision": "fp32", "model.dropout": 0, "generator.learning_rate": 3e-3}
 

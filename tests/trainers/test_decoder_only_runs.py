@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 import sagkit
 from sagkit.cards.upload import _checkpoint_files
 from sagkit.trainers import train
-from sagkit.trainers.loop import TrainingLoop
+from sagkit.trainers.loop.training_loop import TrainingLoop
 
 
 @pytest.mark.gpu

@@ -6,9 +6,9 @@ import pytest
 import sagkit
 from sagkit import SagkitError
 from sagkit.trainers import run_experiment
-from sagkit.trainers.experiment import _check
-from sagkit.trainers.grid import read_grid, shipped_experiments
-from sagkit.trainers.loop import TrainingLoop
+from sagkit.trainers.experiments.grid import read_grid, shipped_experiments
+from sagkit.trainers.experiments.runner import _check
+from sagkit.trainers.loop.training_loop import TrainingLoop
 
 GRID = """
 methods = ["seq2seq", "sag"]

@@ -6,9 +6,9 @@ from sagkit import load_generator
 from sagkit.engine import linear
 from sagkit.engine.forward import dropout
 from sagkit.models.device import get_device
-from sagkit.reviewers.network import TrainedReviewer
-from sagkit.trainers.gradients import Gradients
-from sagkit.trainers.settings import StageSettings
+from sagkit.reviewers.mask_reviewer import TrainedReviewer
+from sagkit.trainers.loop.gradients import Gradients
+from sagkit.trainers.setup.settings import StageSettings
 
 pytestmark = pytest.mark.gpu
 ROWS = [{"source": "add a and b " * (count % 4 + 1), "target": "a + b; " * (count % 3) + "b"} for count in range(7)]
@@ -142,9 +142,11 @@ def test_a_decoder_only_batch_is_split_to_fit_a_cpu_with_the_same_gradient(causa
     loss, _, whole = computed(generator, examples, seeds=[0])
     config, passes, tensors = generator.model.config, [], generator.tensors
     monkeypatch.setattr(generator, "tensors", lambda rows: passes.append(len(rows)) or tensors(rows))
-    monkeypatch.setattr("sagkit.trainers.gradients._BYTES_A_STATE", 1 / config.hidden_size / config.num_hidden_layers)
+    monkeypatch.setattr(
+        "sagkit.trainers.loop.gradients._BYTES_A_STATE", 1 / config.hidden_size / config.num_hidden_layers
+    )
     budget = 2 * max(len(example.inputs) + len(example.labels) for example in examples) + 1
-    monkeypatch.setattr("sagkit.trainers.gradients._CPU_ACTIVATION_BYTES", budget)
+    monkeypatch.setattr("sagkit.trainers.loop.gradients._CPU_ACTIVATION_BYTES", budget)
     split_loss, _, split = computed(generator, examples, seeds=[0])
     assert (passes[0], sum(passes)) == (2, len(ROWS))
     assert split_loss == pytest.approx(loss) and distance(split, whole) < 1e-5

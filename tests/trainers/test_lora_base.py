@@ -17,9 +17,9 @@ from sagkit.models.adapters import Adapters, LoraSettings
 from sagkit.models.checkpoint import read_checkpoint
 from sagkit.models.quantization import is_quantized
 from sagkit.reviewers.base import Draft
-from sagkit.reviewers.network import TrainedReviewer
+from sagkit.reviewers.mask_reviewer import TrainedReviewer
 from sagkit.trainers import train
-from sagkit.trainers.loop import TrainingLoop
+from sagkit.trainers.loop.training_loop import TrainingLoop
 
 ROOT = Path(__file__).parents[2]
 SETTINGS = {

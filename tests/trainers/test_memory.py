@@ -13,11 +13,11 @@ from simulated_card import FULL, Card
 from sagkit import SagkitError
 from sagkit.generators.encoder_decoder import EncoderDecoder
 from sagkit.models.batches import Example
-from sagkit.reviewers.network import TrainedReviewer
+from sagkit.reviewers.mask_reviewer import TrainedReviewer
 from sagkit.trainers import train
-from sagkit.trainers.loop import TrainingLoop
-from sagkit.trainers.recipe import read_recipe, shipped_recipes
-from sagkit.trainers.settings import RunSettings
+from sagkit.trainers.loop.training_loop import TrainingLoop
+from sagkit.trainers.setup.recipe import read_recipe, shipped_recipes
+from sagkit.trainers.setup.settings import RunSettings
 
 FORMATS = Path(__file__).parents[1] / "formats"
 
@@ -118,7 +118,7 @@ def test_the_papers_recipes_start_on_a_card_of_16_gb(settings, monkeypatch, tmp_
     for module in ("generators.base", "reviewers.network"):
         monkeypatch.setattr(f"sagkit.{module}.get_device", lambda: torch.device("meta"))
     monkeypatch.setattr("sagkit.generators.encoder_decoder.verify_fast_path", lambda *_: None)
-    monkeypatch.setattr("sagkit.trainers.gradients.autocast", lambda *_: contextlib.nullcontext())
+    monkeypatch.setattr("sagkit.trainers.loop.gradients.autocast", lambda *_: contextlib.nullcontext())
     monkeypatch.setattr(torch, "get_device_module", lambda _: types.SimpleNamespace(manual_seed=int))
     config = transformers.T5Config(vocab_size=32100, d_model=768, d_ff=3072, num_layers=12, num_heads=12)
     inputs, outputs = [1] * settings.model.max_input_tokens, [1] * 1024

@@ -10,12 +10,12 @@ from sagkit.cards import report
 from sagkit.languages.tokens import lexical_tokens
 from sagkit.retrieval.memory import RetrievalMemory
 from sagkit.reviewers.base import Draft
-from sagkit.reviewers.network import TrainedReviewer
+from sagkit.reviewers.mask_reviewer import TrainedReviewer
 from sagkit.trainers import train
-from sagkit.trainers.recipe import read_recipe, shipped_recipes
-from sagkit.trainers.reviewer import reviewer_rows
-from sagkit.trainers.selection import best_candidate, error_detection
-from sagkit.trainers.settings import RunSettings
+from sagkit.trainers.setup.recipe import read_recipe, shipped_recipes
+from sagkit.trainers.setup.settings import RunSettings
+from sagkit.trainers.stages.reviewer import reviewer_rows
+from sagkit.trainers.stages.selection import best_candidate, error_detection
 from sagkit.transforms.pipeline import Pipeline
 
 

@@ -56,8 +56,8 @@ import datetime, os, time
 import torch
 from sagkit import load_data, load_generator
 from sagkit.core.processes import on_main_process, sharded
-from sagkit.trainers.gradients import Gradients
-from sagkit.trainers.settings import StageSettings
+from sagkit.trainers.loop.gradients import Gradients
+from sagkit.trainers.setup.settings import StageSettings
 
 rows, rank = load_data("demo")["test"].select(range(8)), int(os.environ["RANK"])
 generator = load_generator("scratch", rows, dropout=0)
@@ -90,7 +90,7 @@ FSDP = """
 import json, os, sys
 from pathlib import Path
 from sagkit.trainers import train
-from sagkit.trainers.loop import TrainingLoop
+from sagkit.trainers.loop.training_loop import TrainingLoop
 
 os.environ["ACCELERATE_USE_FSDP"], step = "true", TrainingLoop._step
 

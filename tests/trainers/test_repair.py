@@ -8,15 +8,15 @@ from datasets import Dataset, DatasetDict
 from safetensors.torch import load_file
 
 import sagkit
-from sagkit.data.record import with_record
+from sagkit.data.schema.record import with_record
 from sagkit.inference.traces import Round, Trace
 from sagkit.runs.manifest import HistoryEntry
 from sagkit.trainers import train
-from sagkit.trainers.best_epoch import BestEpoch
-from sagkit.trainers.held_out import hold_out
-from sagkit.trainers.loop import TrainingLoop
-from sagkit.trainers.selection import Judging, choose_rounds
-from sagkit.trainers.settings import SelectionSettings
+from sagkit.trainers.loop.best_epoch import BestEpoch
+from sagkit.trainers.loop.training_loop import TrainingLoop
+from sagkit.trainers.setup.settings import SelectionSettings
+from sagkit.trainers.stages.held_out import hold_out
+from sagkit.trainers.stages.selection import Judging, choose_rounds
 
 SETTINGS = {
     "model.name": "scratch",

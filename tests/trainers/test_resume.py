@@ -8,10 +8,10 @@ import torch
 
 from sagkit import SagkitError, load_run
 from sagkit.generators.base import Generator
-from sagkit.reviewers.network import TrainedReviewer
-from sagkit.runs.folder import RunFolder
+from sagkit.reviewers.mask_reviewer import TrainedReviewer
+from sagkit.runs.run_folder import RunFolder
 from sagkit.trainers import train
-from sagkit.trainers.loop import TrainingLoop
+from sagkit.trainers.loop.training_loop import TrainingLoop
 
 RESULTS = ["generator/model.safetensors", "reviewer/model.safetensors", "queue.parquet", "predictions/test.jsonl"]
 
@@ -103,7 +103,7 @@ def test_a_full_disk_spares_the_last_checkpoint(
 
     with monkeypatch.context() as patch, pytest.raises((SagkitError, OSError), match=r"too large|Free some space"):
         patch.setattr(owner, method, failing)
-        patch.setattr("sagkit.trainers.loop._WORK_A_SAVE", 0)
+        patch.setattr("sagkit.trainers.loop.training_loop._WORK_A_SAVE", 0)
         train("isagwr", pairs, settings=quick, output=tmp_path / "run")
     assert before and checkpoints() == before
     assert not list(tmp_path.rglob(".sagkit-partial-*"))

@@ -12,10 +12,10 @@ from sagkit.cards import report
 from sagkit.engine.forward import ForwardConfig
 from sagkit.retrieval.embedder import Embedder
 from sagkit.trainers import train
-from sagkit.trainers.gradients import Gradients
-from sagkit.trainers.loop import TrainingLoop
-from sagkit.trainers.moco import MoCoLoss
-from sagkit.trainers.settings import RetrieverSettings
+from sagkit.trainers.loop.gradients import Gradients
+from sagkit.trainers.loop.training_loop import TrainingLoop
+from sagkit.trainers.setup.settings import RetrieverSettings
+from sagkit.trainers.stages.moco import MoCoLoss
 
 ROWS = [
     ("add a and b", "a + b", "sum"),

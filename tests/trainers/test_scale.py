@@ -9,10 +9,10 @@ from transformers import AutoModelForSeq2SeqLM
 
 from sagkit import SagkitError, evaluate, load_generator, load_run
 from sagkit.models.adapters import Adapters, LoraSettings
-from sagkit.runs.folder import RunFolder
+from sagkit.runs.run_folder import RunFolder
 from sagkit.trainers import train
-from sagkit.trainers.recipe import read_recipe, shipped_recipes
-from sagkit.trainers.settings import RunSettings
+from sagkit.trainers.setup.recipe import read_recipe, shipped_recipes
+from sagkit.trainers.setup.settings import RunSettings
 
 
 def stopped_at_epoch(number, monkeypatch, *arguments, **options):

@@ -14,7 +14,7 @@ from sagkit.trainers import train
 SCRIPT = """
 import json, sys
 import pytest, stand_in, torch
-from sagkit.runs.folder import RunFolder
+from sagkit.runs.run_folder import RunFolder
 from sagkit.trainers import train
 
 device = stand_in.install()

@@ -1,7 +1,7 @@
 import pytest
 
 from sagkit import Decontaminate, Dedup, Pipeline, SagkitError, audit, load_data
-from sagkit.data.record import record_of
+from sagkit.data.schema.record import record_of
 
 LONG = " + ".join(f"v{number}" for number in range(20))
 

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from sagkit import Mined, Rag, SagkitError, load_data, save_data
-from sagkit.data.catalogue import catalogue
-from sagkit.data.record import record_of
+from sagkit.data.catalogue.entries import catalogue
+from sagkit.data.schema.record import record_of
 
 ROWS = [
     (0.99, 7, "a test question", "x = 1"),

@@ -5,7 +5,7 @@ import pytest
 from datasets import Dataset, DatasetDict
 
 import sagkit
-from sagkit.execution.signatures import parameters
+from sagkit.execution.differential.signatures import parameters
 
 COVERED = {
     "def total(arr, n):\n    return sum(arr[i] for i in range(n))": "def total(arr, n):\n    return sum(arr[1:n])",

@@ -2,7 +2,7 @@ import pytest
 from datasets import Dataset, DatasetDict
 
 from sagkit import Pipeline, Rag, Review, Sag, SagkitError, Transform, load_data, score
-from sagkit.data.record import record_of
+from sagkit.data.schema.record import record_of
 
 
 def data_of(**splits):

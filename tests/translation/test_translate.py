@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sagkit
-from sagkit.data.record import with_record
+from sagkit.data.schema.record import with_record
 from sagkit.inference.calibration import Calibration, Signals
 from sagkit.languages.form import SourceForm
 from sagkit.languages.layout import moved_spans, readable

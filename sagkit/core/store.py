@@ -1,0 +1,133 @@
+"""The on-disk cache of drafts, verdicts and other costly results. It is one SQLite file."""
+
+import hashlib
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+from weakref import finalize
+
+from pydantic import TypeAdapter
+
+from sagkit.core.errors import SagkitError, reason
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+# A killed process loses at most this many results of a store that has a path.
+_SAVE_EVERY = 1024
+
+
+def cache_folder() -> Path:
+    """Where downloads and servers' answers are kept."""
+    return Path(os.environ.get("SAGKIT_CACHE") or Path.home() / ".cache" / "sagkit")
+
+
+class Store:
+    """Results by key. With no `path` the file is temporary, and goes with this object.
+
+    Use it from one thread at a time. Several processes may share a path.
+    """
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.path = path
+        self._database: sqlite3.Connection | None = None
+        self._seconds: dict[bytes, float] = {}
+
+    def table(self, kind: type[V], *scope: object) -> "Table[V]":
+        """The results of one `kind` that were computed under one `scope`.
+
+        Args:
+            kind: Their type: anything that pydantic turns into JSON, or a class with `to_bytes` and `from_bytes`.
+            scope: All that decides a result besides its key, such as a hash of the weights or a compiler's version.
+                Like keys, these must have a `repr` that is complete and the same in every process.
+        """
+        return Table(self, kind, scope)
+
+    def execute(self, statement: str, rows: Iterable[Sequence[object]]) -> list[Any]:
+        """Run `statement` for each of `rows` in one transaction, and return the first result of each."""
+        try:
+            if self._database is None:
+                if self.path:
+                    self.path.parent.mkdir(parents=True, exist_ok=True)
+                self._database = sqlite3.connect(self.path or "", timeout=60, check_same_thread=False)
+                finalize(self, self._database.close)
+            with self._database, closing(self._database.cursor()) as cursor:
+                cursor.execute("CREATE TABLE IF NOT EXISTS results (key BLOB PRIMARY KEY, value BLOB, seconds REAL)")
+                return [cursor.execute(statement, row).fetchone() for row in rows]
+        except sqlite3.Error as error:
+            raise SagkitError(f"The cache {self.path or ''} failed: {reason(error)}. It can be deleted.") from None
+
+    def count_seconds(self, digest: bytes, seconds: float) -> None:
+        self._seconds[digest] = seconds
+
+    def take_seconds(self) -> float:
+        """How long the results that were read since the last call took to compute, whenever that was."""
+        seconds, self._seconds = sum(self._seconds.values()), {}
+        return seconds
+
+
+def _codec(kind: Any) -> tuple[Callable[[Any], bytes], Callable[[bytes], Any]]:
+    """No pickle, since a store may come in someone else's run folder."""
+    if hasattr(kind, "from_bytes") and kind not in (int, bool):
+        return kind.to_bytes, kind.from_bytes
+    adapter = TypeAdapter(kind)
+    return (
+        lambda value: json.dumps(adapter.dump_python(value)).encode(),
+        lambda stored: adapter.validate_python(json.loads(stored)),
+    )
+
+
+_release = cache(lambda: version("sagkit"))
+
+
+class Table(Generic[V]):
+    """Get one from `Store.table`."""
+
+    def __init__(self, store: Store, kind: type[V], scope: tuple[object, ...]) -> None:
+        self._store, self._prefix = store, repr((_release(), kind, scope))
+        self._encode, self._decode = _codec(kind)
+
+    def _digest(self, key: object) -> bytes:
+        return hashlib.sha256((self._prefix + repr(key)).encode()).digest()
+
+    def missing(self, keys: Iterable[K]) -> list[K]:
+        """The keys that have no result, each once."""
+        distinct = {self._digest(key): key for key in keys}
+        found = self._store.execute("SELECT 1 FROM results WHERE key = ?", zip(distinct))
+        return [key for key, row in zip(distinct.values(), found, strict=True) if row is None]
+
+    def put(self, keys: Sequence[K], values: Sequence[V], seconds: float = 0) -> None:
+        """Save results, each of which took `seconds` to compute."""
+        rows = [(self._digest(key), self._encode(value), seconds) for key, value in zip(keys, values, strict=True)]
+        self._store.execute("REPLACE INTO results VALUES (?, ?, ?)", rows)
+
+    def forget(self, keys: Iterable[K]) -> None:
+        self._store.execute("DELETE FROM results WHERE key = ?", zip(map(self._digest, keys)))
+
+    def get(self, keys: Sequence[K], compute: Callable[[list[K]], Sequence[V]]) -> list[V]:
+        """The result for each key. `compute` is given the missing keys, each once."""
+        digests = list(map(self._digest, keys))
+        distinct, values, missing = dict(zip(digests, keys, strict=True)), dict[bytes, V](), []
+        found = self._store.execute("SELECT value, seconds FROM results WHERE key = ?", zip(distinct))
+        for digest, row in zip(distinct, found, strict=True):
+            if row is None:
+                missing.append(digest)
+            else:
+                values[digest] = self._decode(row[0])
+                self._store.count_seconds(digest, row[1])
+        size = _SAVE_EVERY if self._store.path else len(missing) or 1
+        for start in range(0, len(missing), size):
+            part, began = missing[start : start + size], time.perf_counter()
+            computed = compute(new := [distinct[digest] for digest in part])
+            self.put(new, computed, seconds := (time.perf_counter() - began) / len(part))
+            for digest, value in zip(part, computed, strict=True):
+                values[digest] = value
+                self._store.count_seconds(digest, seconds)
+        return [values[digest] for digest in digests]

@@ -1,0 +1,1 @@
+"""The benchmarks that sagkit knows by name."""

@@ -1,0 +1,153 @@
+"""The readers of the benchmarks' upstream formats."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from datasets import DatasetDict
+
+from sagkit.core.errors import SagkitError
+from sagkit.data.readers.formats import read_records
+from sagkit.data.readers.paired import read_aligned
+from sagkit.data.schema.columns import Columns, RawRow
+from sagkit.data.schema.rows import build_data, checked_rows, dataset_of
+from sagkit.data.schema.shapes import humaneval_rows
+from sagkit.data.schema.text import checked_text
+
+
+def _conala(path: Path) -> list[RawRow]:
+    return [
+        RawRow(
+            place,
+            {
+                "source": row.get("rewritten_intent") or row.get("intent"),
+                "target": row.get("snippet"),
+                "group": row.get("question_id"),
+            },
+        )
+        for place, row in read_records(path, Columns())
+    ]
+
+
+def _mariancg(path: Path) -> list[RawRow]:
+    columns = Columns("intent", "snippet")
+    records = read_records(path, columns)
+    rows = checked_rows(records, columns, str(path))
+    return [RawRow(record.place, row) for record, row in zip(records, rows, strict=True)]
+
+
+def _lines(sources: Path, targets: Path) -> list[RawRow]:
+    return read_aligned(sources, targets, never_blank=True)
+
+
+def _card2code(cards: Path, programs: Path) -> list[RawRow]:
+    return [
+        RawRow(place, {**row, "target": row["target"].replace("§", "\n")}) for place, row in _lines(cards, programs)
+    ]
+
+
+def _django(annotations: Path, code: Path) -> list[RawRow]:
+    # The spaces before a line are left over from tokenising, and are not its indentation.
+    return [RawRow(place, {key: text.strip() for key, text in row.items()}) for place, row in _lines(annotations, code)]
+
+
+def _aixbench(path: Path) -> list[RawRow]:
+    """AixBench's own tasks, which have no answers, or SkCoder's rows."""
+    records = []
+    for place, row in read_records(path, Columns()):
+        if "raw_nl" in row:
+            parts = [checked_text(row.get(key), repr(key), place) for key in ("raw_nl", "signature")]
+            records.append(RawRow(place, {**row, "source": "\n".join(parts), "target": ""}))
+        else:
+            source = checked_text(row.get("input"), "'input'", place)
+            records.append(RawRow(place, {"source": source, "target": row.get("output") or ""}))
+    return records
+
+
+def _rows(path: Path) -> list[RawRow]:
+    return read_records(path, Columns())
+
+
+def _mbpp(path: Path) -> list[RawRow]:
+    """The source shows the tests, as its authors' prompt does: only they give the function's name."""
+    records = []
+    for place, row in _rows(path):
+        text, code = (checked_text(row.get(key), repr(key), place) for key in ("text", "code"))
+        asserts = [checked_text(test, "a test", place) for test in row.get("test_list") or ()]
+        tests = [test.replace("\r\n", "\n") for test in (row.get("test_setup_code"), *asserts) if test]
+        source = "\n".join([f"{text} Your code should pass these tests:", *asserts])
+        values = {"id": row.get("task_id"), "source": source, "target": code.replace("\r\n", "\n")}
+        records.append(RawRow(place, values | {"task_id": row.get("task_id"), "tests": tests, "public_tests": tests}))
+    return records
+
+
+def _odex(path: Path) -> list[RawRow]:
+    """A `task_id` is a Stack Overflow question, which may have several rows."""
+    records, seen = [], Counter[str]()
+    for place, row in _rows(path):
+        intent, prompt, start = (
+            checked_text(row.get(key), repr(key), place) for key in ("intent", "prompt", "test_start")
+        )
+        seen[task := str(row.get("task_id"))] += 1
+        values = {
+            "id": f"{task}-{seen[task]}",
+            "source": f"{intent}\n{prompt}",
+            "target": row.get("canonical_solution"),
+        }
+        values |= {"group": task, "task_id": task, "entry_point": row.get("entry_point")}
+        tests = start + "".join(row.get("test", ()))
+        tests = f"import html5lib\n{tests}" if '"html5lib"' in tests else tests  # BeautifulSoup would, unseen.
+        program = {"code_prefix": prompt, "code_suffix": row.get("suffix"), "tests": [tests]}
+        records.append(RawRow(place, values | program))
+    return records
+
+
+def _by_task_id(records: Sequence[RawRow], ranges: Mapping[str, Sequence[int]]) -> dict[str, list[RawRow]]:
+    return {
+        split: [row for row in records if row.values["task_id"] in range(a, b + 1)] for split, (a, b) in ranges.items()
+    }
+
+
+_READERS: dict[str, Callable[..., list[RawRow]]] = {
+    "aixbench": _aixbench,
+    "card2code": _card2code,
+    "conala": _conala,
+    "django": _django,
+    "humaneval": lambda path: humaneval_rows(_rows(path)),
+    "lines": _lines,
+    "mariancg": _mariancg,
+    "mbpp": _mbpp,
+    "odex": _odex,
+    "rows": _rows,
+}
+
+
+def _by_position(records: list[RawRow], sizes: Mapping[str, int], name: str) -> dict[str, list[RawRow]]:
+    if len(records) != sum(sizes.values()):
+        raise SagkitError(
+            f"{name} is split by position, so it needs all {sum(sizes.values()):,} lines, and the files have "
+            f"{len(records):,}. Use the upstream files, or read these as your own with --targets."
+        )
+    remaining = iter(records)
+    return {split: list(islice(remaining, size)) for split, size in sizes.items()}
+
+
+def read_benchmark(name: str, entry: Mapping[str, Any], paths: Mapping[str, Sequence[Path]]) -> DatasetDict:
+    """The rows in each split's files. Files under the split `all` are divided by task id, or else by position."""
+    if entry["reader"] == "mined":
+        from sagkit.data.catalogue.mined import all_mined_rows
+
+        return DatasetDict(train=dataset_of(all_mined_rows(paths["train"][0])))
+    splits = {split: _READERS[entry["reader"]](*files) for split, files in paths.items()}
+    if "task_ids" in entry:
+        splits = _by_task_id(splits["all"], entry["task_ids"])
+    elif "all" in splits:
+        splits = _by_position(splits["all"], entry["rows"], name)
+    untestable = {row: why for why, rows in entry.get("untestable", {}).items() for row in rows}
+    for rows in splits.values() if untestable else ():
+        for at, (place, row) in enumerate(rows):
+            if why := untestable.get(str(row["id"])):
+                rows[at] = RawRow(place, {**row, "tests": None, "untestable": why})
+    return build_data(splits, Columns(), name)

@@ -1,0 +1,1 @@
+"""Exact and near duplicates within and between splits, and the audit that reports them."""

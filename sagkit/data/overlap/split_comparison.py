@@ -1,0 +1,160 @@
+"""Which rows of one split repeat those of another, or of their own."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from datasets import DatasetDict
+
+from sagkit.core.progress import warn
+from sagkit.core.records import Record
+from sagkit.data.overlap.minhash import MinHashedTexts, Numbers, class_ids, near_pairs, representatives
+from sagkit.data.schema.record import record_of
+from sagkit.data.schema.rows import column
+from sagkit.languages.own_tokens import program_key
+from sagkit.languages.table import own_tokens_of
+
+Part = Literal["pair", "target", "source", "group"]
+
+TEXT_PARTS: tuple[Part, ...] = ("source", "target", "pair")
+PARTS: tuple[Part, ...] = (*TEXT_PARTS, "group")
+
+
+class Shared(NamedTuple):
+    """The row numbers, in each of two splits, of rows that have a match in the other."""
+
+    seen: set[int]
+    held: set[int]
+
+
+class Overlap(Record):
+    """How many held-out rows have each part exactly in another split."""
+
+    source: int
+    target: int
+    pair: int
+    group: int
+
+
+def held_out(data: DatasetDict) -> list[str]:
+    return [split for split in ("validation", "test") if len(data.get(split, ()))]
+
+
+class SplitComparison:
+    """Compares the splits of a dataset. Exact texts are equal but for white space at their ends.
+
+    A held-out row takes part once for each of its references. Blank texts match nothing in another split.
+    """
+
+    def __init__(self, data: DatasetDict) -> None:
+        self._texts: dict[str, list[str]] = {"source": [], "target": [], "group": []}
+        self._owners: list[int] = []
+        self._languages = {side: own_tokens_of(record_of(data)[f"{side}_language"]) for side in ("source", "target")}
+        self._places: dict[str, range] = {}
+        for split, rows in data.items():
+            start = len(self._owners)
+            sources, targets, groups = (column(rows, name) for name in self._texts)
+            references = [()] * len(rows) if split == "train" else column(rows, "references")
+            for row, (source, target, group, others) in enumerate(
+                zip(sources, targets, groups, references, strict=True)
+            ):
+                for code in dict.fromkeys((target, *others)):
+                    self._owners.append(row)
+                    self._texts["source"].append(source.strip())
+                    self._texts["target"].append(code.strip())
+                    self._texts["group"].append(group)
+            self._places[str(split)] = range(start, len(self._owners))
+
+    @cached_property
+    def _source(self) -> MinHashedTexts:
+        return MinHashedTexts(self._texts["source"], self._languages["source"])
+
+    @cached_property
+    def _target(self) -> MinHashedTexts:
+        return MinHashedTexts(self._texts["target"], self._languages["target"])
+
+    def _sides(self, part: Part) -> list[MinHashedTexts]:
+        return [getattr(self, f"_{name}") for name in _columns(part)]
+
+    def _keys(self, part: Part, split: str) -> dict[int, tuple[str, ...]]:
+        places = self._places[split]
+        sides = []
+        for name in _columns(part):
+            texts, own = self._texts[name][places.start : places.stop], self._languages.get(name)
+            sides.append([text and "\0".join(program_key(text, own)) for text in texts] if own else texts)
+        return dict(zip(places, zip(*sides, strict=True), strict=True))
+
+    def _filled(self, part: Part, split: str) -> dict[int, tuple[str, ...]]:
+        return {place: key for place, key in self._keys(part, split).items() if all(key)}
+
+    def _rows(self, places: Iterable[int]) -> set[int]:
+        return {self._owners[place] for place in places}
+
+    def exact(self, part: Part, seen: str, held: str) -> Shared:
+        both = [self._filled(part, split) for split in (seen, held)]
+        common = set(both[0].values()) & set(both[1].values())
+        return Shared(*(self._rows(place for place, key in keys.items() if key in common) for keys in both))
+
+    def near(self, part: Part, seen: str, held: str, similarity: float) -> Shared:
+        """The near matches, exact ones among them. A pair is near when both of its texts are."""
+        sides = self._sides(part)
+        both = [np.fromiter(self._filled(part, split), np.int64) for split in (seen, held)]
+        classes = [class_ids(sides, places) for places in both]
+        matched = [np.isin(classes[0], classes[1]), np.isin(classes[1], classes[0])]
+        for found in near_pairs(sides, representatives(sides, both[0]), representatives(sides, both[1]), similarity):
+            for flags, split_classes, places in zip(matched, classes, found, strict=True):
+                flags |= np.isin(split_classes, class_ids(sides, places))
+        return Shared(*(self._rows(places[flags].tolist()) for places, flags in zip(both, matched, strict=True)))
+
+    def _target_places(self, split: str) -> list[int]:
+        """The place of each row's own target, without its other references."""
+        return list({self._owners[place]: place for place in reversed(self._places[split])}.values())[::-1]
+
+    def exact_repeats(self, split: str) -> set[int]:
+        """The rows whose pair an earlier row has."""
+        keys = self._keys("pair", split)
+        return _repeats([keys[place] for place in self._target_places(split)])
+
+    def near_repeats(self, split: str, similarity: float) -> set[int]:
+        """The rows whose pair is near that of an earlier row which is not itself a repeat."""
+        sides, places = self._sides("pair"), np.array(self._target_places(split), np.int64)
+        kept: Numbers = representatives(sides, places)
+        # Removing rows makes others candidates in a crowded bucket, so search until nothing more is found.
+        while True:
+            repeats: set[int] = set()
+            for rows, others in near_pairs(sides, kept, kept, similarity, earlier=True):
+                for row, other in zip(rows.tolist(), others.tolist(), strict=True):
+                    if other not in repeats:
+                        repeats.add(row)
+            if not repeats:
+                return self._rows(np.setdiff1d(places, kept).tolist())
+            kept = np.setdiff1d(kept, list(repeats))
+
+
+def _columns(part: Part) -> tuple[str, ...]:
+    return ("source", "target") if part == "pair" else (part,)
+
+
+def _repeats(keys: Sequence[Hashable]) -> set[int]:
+    first: dict[Hashable, int] = {}
+    return {number for number, key in enumerate(keys) if first.setdefault(key, number) != number}
+
+
+def exact_overlap(comparison: SplitComparison, seen: str, held: str) -> Overlap:
+    return Overlap.model_validate({part: len(comparison.exact(part, seen, held).held) for part in PARTS})
+
+
+def warn_of_leaks(data: DatasetDict) -> dict[str, Overlap]:
+    """The quick part of the audit: each held-out split's exact overlap with train."""
+    comparison = SplitComparison(data)
+    overlap = {split: exact_overlap(comparison, "train", split) for split in held_out(data)}
+    leaks = {split: counts for split, counts in overlap.items() if counts.source or counts.target or counts.group}
+    for split, counts in leaks.items():
+        warn(
+            f"Leak: of {len(data[split]):,} {split} rows, {counts.target:,} have their target in train, "
+            f"{counts.source:,} their source, {counts.pair:,} both, and {counts.group:,} their group."
+        )
+    if leaks:
+        warn("A leak flatters scores. See `sagkit data audit`, and `sagkit augment --mode decontaminate`.")
+    return overlap

@@ -1,0 +1,1 @@
+"""Readers of files, folders, archives, databases and Hub datasets."""

@@ -1,0 +1,87 @@
+"""Which files of a folder or Hub repository hold which split."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+import yaml
+
+from sagkit.core.errors import SagkitError, choices, reason
+from sagkit.core.progress import warn
+from sagkit.data.schema.text import SUFFIXES, format_of
+
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev", "eval"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_SHARD_NUMBER = re.compile(r"\d+(-of-\d+)?")
+
+
+def split_named(name: str) -> str | None:
+    """The split that a name such as `dev`, `conala-train.json` or `test/0001.parquet` stands for."""
+    for part in reversed(name.lower().split("/")):
+        splits = {SPLIT_WORDS[word] for word in re.findall("[a-z]+", part) if word in SPLIT_WORDS}
+        if len(splits) == 1:
+            return splits.pop()
+    return None
+
+
+def _declared(card: str, config: str | None, where: str) -> dict[str, list[str]]:
+    """The file patterns by split that a card's metadata gives, if it gives any."""
+    header = re.match(r"\s*---\r?\n(.*?)\n---", card, re.DOTALL)
+    try:
+        listed = (yaml.safe_load(header[1]) or {}).get("configs") if header else None
+        configs = {entry["config_name"]: entry for entry in listed or []}
+        if config is None and configs:
+            marked = [name for name, entry in configs.items() if name == "default" or entry.get("default")]
+            if not marked and len(configs) > 1:
+                raise SagkitError(f"{where} has several configurations. Add :NAME, one of {list(configs)}.")
+            config = (marked or list(configs))[0]
+        if config is None:
+            return {}
+        if config not in configs:
+            raise SagkitError(f"{where} has no configuration {config!r}. {choices(config, configs)}")
+        files = configs[config].get("data_files") or []
+        if isinstance(files, str) or all(isinstance(entry, str) for entry in files):
+            files = [{"split": "train", "path": files}] if files else []
+        return {entry["split"]: [entry["path"]] if isinstance(entry["path"], str) else entry["path"] for entry in files}
+    except (yaml.YAMLError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise SagkitError(f"{where}: cannot read `configs` in README.md ({reason(error)}).") from None
+
+
+def split_files(names: Sequence[str], card: str, config: str | None, where: str) -> dict[str, list[str]]:
+    """The files of each split: as the card declares them, or else by their names."""
+    tables = sorted(
+        name
+        for name in names
+        if format_of(PurePosixPath(name)) in SUFFIXES and not re.search(r"(^|/)(\.|__MACOSX)", name)
+    )
+    splits: dict[str, list[str]] = {}
+    if declared := _declared(card, config, where):
+        for theirs, patterns in declared.items():
+            if theirs.lower() not in SPLIT_WORDS:
+                warn(f"{where}: the split {theirs!r} is not train, validation or test, and is not read.")
+                continue
+            found = [name for name in tables if any(fnmatchcase(name, pattern) for pattern in patterns)]
+            if not found:
+                raise SagkitError(f"{where}: README.md puts {theirs} in {patterns}, but no such table is there.")
+            splits.setdefault(SPLIT_WORDS[theirs.lower()], []).extend(found)
+        return splits
+
+    for name in tables:
+        if split := split_named(name) or ("train" if len(tables) == 1 else None):
+            splits.setdefault(split, []).append(name)
+    if not splits:
+        raise SagkitError(
+            f"{where} has no split files. Name them train, validation and test, ending in one of "
+            f"{', '.join(SUFFIXES)}; or give one file. For aligned files or folders of programs, give the "
+            "sources as the data and add --targets, or name the sides with --source-column and --target-column."
+        )
+    for split, files in splits.items():
+        if len({_SHARD_NUMBER.sub("", name) for name in files}) > 1:
+            raise SagkitError(f"{where}: {files[:5]} could each be the {split} split. Keep one.")
+    if unused := [name for name in tables if not any(name in files for files in splits.values())]:
+        warn(f"{where}: not read, because no split is in the name: {', '.join(unused[:5])}.")
+    return splits

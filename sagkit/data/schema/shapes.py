@@ -1,0 +1,197 @@
+"""Chats, Alpaca rows, nested columns, lists and templates, brought to a plain source and target."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note, warn
+from sagkit.data.readers.databases import DATABASE_COLUMNS
+from sagkit.data.schema.chat import Turn, fenced_blocks, read_turns
+from sagkit.data.schema.columns import KNOWN_PAIRS, QUERY_COLUMNS, TEMPLATE_PART, Columns, RawRow, folded
+from sagkit.data.schema.text import checked_text, source_key
+
+_CHATS = ("messages", "conversations", "conversation")
+_ESCAPES = {"{{": "{", "}}": "}", "\\n": "\n", "\\t": "\t", "\\\\": "\\"}
+_MISSING = object()
+_GROUP_COPY = "copied group"
+_WITH_SCHEMA = r"'{schema}\n{question}'"
+
+
+def _names(rows: Sequence[RawRow]) -> dict[str, str]:
+    return {folded(name): name for row in rows for name in row.values}
+
+
+def _cell(values: Any, path: str) -> Any:
+    """A column's value. Dots reach inside objects and lists."""
+    if isinstance(values, list):
+        values = {str(place): value for place, value in enumerate(values)}
+    if not isinstance(values, Mapping):
+        return _MISSING
+    cells = {folded(name): value for name, value in values.items()} | dict(values)
+    first, dot, rest = path.partition(".")
+    whole = cells.get(path, cells.get(folded(path), _MISSING))
+    return _cell(cells.get(first, cells.get(folded(first))), rest) if whole is _MISSING and dot else whole
+
+
+def _with(row: RawRow, **values: Any) -> RawRow:
+    return RawRow(row.place, {**row.values, **values})
+
+
+def _filled(template: str, row: RawRow) -> str:
+    def part(match: re.Match[str]) -> str:
+        if (value := _cell(row.values, match[1]) if match[1] else _ESCAPES[match[0]]) is _MISSING:
+            raise SagkitError(f"{row.place} has no column {match[1]!r} for --source-template: {list(row.values)[:20]}.")
+        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+            return (" " if "token" in folded(match[1]) else "\n").join(value)
+        return value if isinstance(value, str) else "" if value is None else json.dumps(value, default=str)
+
+    return TEMPLATE_PART.sub(part, template)
+
+
+def _conversation(row: RawRow, names: Mapping[str, str]) -> list[Turn] | None:
+    """The row's turns, if it is a chat, or a prompt and completion, or Alpaca's."""
+    values = {key: row.values.get(name) for key, name in names.items()}
+    turns = [Turn("system", system)] if isinstance(system := values.get("system"), str) and system else []
+    if chat := next((key for key in _CHATS if key in names), None):
+        return turns + read_turns(values[chat], row.place)
+    if "instruction" not in names and "prompt" not in names:
+        return None
+    asked, answer = ("instruction", "output") if "instruction" in names else ("prompt", "completion")
+    if answer not in names and names.keys() - {asked, "input", "system", "id", "task_id", "group", "tests"}:
+        return None  # Its answers may be under another name.
+    for role, key in (("user", asked), ("user", "input" if asked == "instruction" else ""), ("assistant", answer)):
+        if isinstance(value := values.get(key), list):
+            turns += read_turns(value, row.place)
+        elif key == asked or (value if key == "input" else value is not None):
+            turns.append(Turn(role, checked_text(value, repr(key), row.place)))
+    return turns
+
+
+def _from_conversations(splits: Mapping[str, Sequence[RawRow]], where: str) -> Mapping[str, Sequence[RawRow]]:
+    """The source is all before the last answer. A system prompt that every row shares tells a model nothing."""
+    names = {split: _names(rows) for split, rows in splits.items()}
+    chats = {
+        split: [turns for row in rows if (turns := _conversation(row, names[split]))]
+        for split, rows in splits.items()
+        if "source" not in names[split]
+    }
+    systems = {tuple(text for role, text in turns if role == "system") for rows in chats.values() for turns in rows}
+    if len(systems) == 1 and any(systems):
+        note(f"{where}: every row has the same system prompt, so it is left out of the sources.")
+    result, several = dict(splits), []
+    for split, conversations in filter(lambda item: item[1], chats.items()):
+        rows = []
+        for row, turns in zip(splits[split], conversations, strict=True):
+            answer = turns.pop().text if turns[-1].role == "assistant" else None
+            source = "\n\n".join(text for role, text in turns if role != "system" or len(systems) > 1)
+            # A plain completion is code, in which a docstring may hold a fence.
+            is_code = isinstance(row.values.get(names[split].get("completion", "")), str)
+            blocks = fenced_blocks(answer) if answer and (not is_code or answer.lstrip().startswith("```")) else []
+            several += [row.place] * (len(blocks) > 1)
+            target = {} if answer is None else {"target": blocks[0] if len(blocks) == 1 else answer}
+            rows.append(_with(row, source=source, **target))
+        result[split] = rows
+    if several:
+        warn(f"{len(several)} answer(s) have several code blocks, and are kept whole. The first is {several[0]}.")
+    return result
+
+
+def _holds_tokens(name: str, lists: Sequence[list[str]], source_is_listed: bool, where: str) -> bool:
+    """Whether a target's lists are its tokens, and not its references."""
+    items = [item for texts in lists for item in texts]
+    if "token" in folded(name) or source_is_listed or any(re.fullmatch(r"[^\w\s]{1,2}", item) for item in items):
+        return not any(re.search(r"\S\s+\S", item) for item in items) or "token" in folded(name) or source_is_listed
+    if max(map(len, lists)) > 1 and all(re.fullmatch(r"\w+", item) for item in items):
+        raise SagkitError(
+            f"{where}: {name} could hold tokens or references. Rename it to code_tokens or to references."
+        )
+    return False
+
+
+def _flattened(rows: Sequence[RawRow], columns: Columns, where: str) -> Sequence[RawRow]:
+    """The rows with each wanted column at the top, and as text."""
+    names, source_is_listed = _names(rows), False
+    for ours, theirs in columns.required.items():
+        name = theirs if theirs in rows[0].values else names.get(folded(theirs), theirs)
+        if folded(theirs) not in names and "." in theirs:
+            rows = [row if (v := _cell(row.values, theirs)) is _MISSING else _with(row, **{name: v}) for row in rows]
+            inner = _cell(rows[0].values, outer := theirs.rpartition(".")[0])
+            if isinstance(inner, Mapping) and not any(name in row.values for row in rows):
+                raise SagkitError(f"{where} has no column {theirs!r}. {outer} holds {str(list(inner))[:300]}.")
+        lists = {at: v for at, row in enumerate(rows) if isinstance(v := row.values.get(name), list)}
+        lists = {at: texts for at, texts in lists.items() if texts and all(isinstance(item, str) for item in texts)}
+        if ours == "group" or not lists:
+            continue
+        joins = ours == "source" or _holds_tokens(name, list(lists.values()), source_is_listed, where)
+        source_is_listed, rows = ours == "source", list(rows)
+        for at, texts in lists.items():
+            more = {} if joins or "references" in names else {"references": texts}
+            rows[at] = _with(rows[at], **{name: " ".join(texts) if joins else texts[0]}, **more)
+    return rows
+
+
+def humaneval_rows(rows: Sequence[RawRow]) -> list[RawRow]:
+    """HumanEval's columns: an answer continues `prompt`, and `test` defines `check`."""
+    shaped = []
+    for place, values in rows:
+        rest = {key: value for key, value in values.items() if key not in ("prompt", "canonical_solution", "test")}
+        prompt, code = values.get("prompt"), {"target": values.get("canonical_solution"), "tests": [values.get("test")]}
+        if example := values.get("example_test"):  # HumanEval-X has it.
+            code["public_tests"] = [example]
+        shaped.append(
+            RawRow(place, {"id": values.get("task_id"), "source": prompt, "code_prefix": prompt, **code, **rest})
+        )
+    return shaped
+
+
+def _text_to_sql(columns: Columns, names: set[str], where: str) -> Columns:
+    """Spider's and BIRD's columns, for the sides that were not named."""
+    if "question" not in names or names.isdisjoint(DATABASE_COLUMNS):
+        return columns
+    if columns.template is None and not names.isdisjoint([*_CHATS, *(asked for asked, _ in KNOWN_PAIRS)]):
+        return columns  # Its maker has written a prompt round the question.
+    if columns.source == "source" and columns.template is None and "source" not in names:
+        note(f"{where}: the source is the question alone. For its tables too, add --source-template {_WITH_SCHEMA}.")
+        columns = replace(columns, source="question")
+    if columns.target == "target" and names.isdisjoint(("target", "references")):
+        columns = replace(columns, target=next((name for name in QUERY_COLUMNS if name in names), "target"))
+    return columns
+
+
+def _with_group(row: RawRow, name: str) -> RawRow:
+    """The row with a copy of a cell that has another job too. A source or target gives a hash, to keep it private."""
+    if (value := _cell(row.values, name)) is _MISSING or value is None:
+        return row
+    if folded(name) not in DATABASE_COLUMNS:
+        value = hashlib.sha256(source_key(str(value)).encode(errors="replace")).hexdigest()[:12]
+    return _with(row, **{_GROUP_COPY: value})
+
+
+def plain_rows(
+    splits: Mapping[str, Sequence[RawRow]], columns: Columns, where: str
+) -> tuple[dict[str, Sequence[RawRow]], Columns]:
+    """The splits with plain texts in the columns that are returned."""
+    splits = {split: rows for split, rows in splits.items() if rows}
+    names = {name for rows in splits.values() for name in _names(rows)}
+    columns = _text_to_sql(columns, names, where)
+    if (template := columns.template) is not None:
+        columns = replace(columns, source="templated source", template=None)
+        splits = {s: [_with(row, **{columns.source: _filled(template, row)}) for row in r] for s, r in splits.items()}
+    elif columns.source == "source" and columns.target in ("target", None) and "source" not in names:
+        if {"prompt", "canonical_solution", "test"} <= names:
+            splits = {split: humaneval_rows(rows) for split, rows in splits.items()}
+        elif KNOWN_PAIRS[-1][0] in names:
+            columns = replace(columns, source=KNOWN_PAIRS[-1][0], target=columns.target and KNOWN_PAIRS[-1][1])
+        elif "target" not in names:
+            splits = _from_conversations(splits, where)
+    elif folded(columns.source) == "instruction" and "input" in names:
+        warn(f"{where}: the column input is not in the source. For both, leave out the column options.")
+    taken = {folded(name) for name in (columns.source, columns.target or "", *DATABASE_COLUMNS)}
+    if (group := columns.group) and folded(group) in taken & names:
+        splits = {split: [_with_group(row, group) for row in rows] for split, rows in splits.items()}
+        columns = replace(columns, group=_GROUP_COPY)
+    return {split: _flattened(rows, columns, where) for split, rows in splits.items()}, columns

@@ -1,0 +1,1 @@
+"""Differential testing: recording a function's behaviour on generated inputs, and comparing another's with it."""

@@ -1,0 +1,1 @@
+"""Judging one program by its row's tests or database."""

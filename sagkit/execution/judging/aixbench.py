@@ -1,0 +1,98 @@
+"""Running AixBench's own tests, from a user's clone of it. The clone is never written to."""
+
+import re
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from sagkit.core.errors import SagkitError
+from sagkit.data.schema.text import read_text
+from sagkit.execution.judging.judge import compile_failure, new_nonce, reported_verdict
+from sagkit.execution.sandbox.isolation import MIB, SCRATCH_MIB
+from sagkit.execution.sandbox.java import as_answer_class, as_overrides, imports_and_methods
+from sagkit.execution.sandbox.toolchain import Program, Toolchain, build_folder
+from sagkit.execution.verdicts import Verdict
+
+TASKS_FILE = "src/main/resources/dataset_autotest_nl.jsonl"
+_BASE = "GenerateMethodBase"
+_SOURCES = "src/main/java/com/aixcode/autoTest"
+# Answers carry no imports. They get the base class's, and these packages.
+_PACKAGES = (
+    "io lang.reflect math net nio nio.channels nio.charset nio.file security text time time.format util "
+    "util.concurrent util.concurrent.atomic util.function util.regex util.stream util.zip"
+)
+# Some tests use files relative to the root, so each run starts in its own copy of the clone.
+_IN_A_COPY = ["sh", "-c", 'cp -R "$0"/. . && exec "$@"', "{shared}/clone"]
+
+
+def task_of(clone: Path, given: Any, place: str) -> str:
+    """The id of a row's task, once the clone is known to have its tests."""
+    if not (clone / _SOURCES / "GenerateMethodBase.java").is_file():
+        raise SagkitError(f"{clone} has no {_SOURCES}/GenerateMethodBase.java. Clone aixcoder-plugin/nl2code-dataset.")
+    if not re.fullmatch("[0-9]{1,9}", task := str(given)):
+        raise SagkitError(f"{place} needs a task_id that is a whole number, to find its AixBench tests by.")
+    if not (clone / _SOURCES / f"evaluation/Evaluation{task}.java").is_file():
+        raise SagkitError(f"{place}: {clone} has no tests for task {task}. Check out its commit 4c2003d0.")
+    return task
+
+
+def _copy(clone: Path, shared: Path) -> None:
+    parts = (
+        path for entry in clone.iterdir() if entry.name not in (".git", "lib") for path in (entry, *entry.rglob("*"))
+    )
+    if sum(path.lstat().st_size for path in parts) > SCRATCH_MIB * MIB // 2:
+        raise SagkitError(f"{clone} holds over {SCRATCH_MIB // 2} MiB besides .git and lib. Use a fresh clone.")
+    skipped = lambda folder, _: [".git", "lib"] if Path(folder) == clone else []  # noqa: E731
+    shutil.copytree(clone, shared / "clone", symlinks=True, ignore=skipped)
+    (shared / "lib").mkdir()
+    for number, jar in enumerate(sorted((clone / "lib").rglob("*.jar"))):
+        shutil.copyfile(jar, shared / "lib" / f"{number}.jar")
+    for path in shared.rglob("*"):
+        if not path.is_symlink():
+            path.chmod(0o755)
+
+
+class AixBench:
+    def __init__(self, toolchain: Toolchain, shared: Path, tasks: Collection[str]) -> None:
+        """Compile the `tasks`' tests from the copy of the clone in `shared`."""
+        self._toolchain, self._shared = toolchain, shared
+        base = shared / "clone" / _SOURCES / "GenerateMethodBase.java"
+        self._imports, self._inherited = imports_and_methods(read_text(base, base.name))
+        self._imports += [f"import java.{package}.*;" for package in _PACKAGES.split()]
+        runner = files("sagkit.execution.judging").joinpath("AixBenchRunner.java").read_text("utf-8")
+        runner = runner.replace("/* tasks */", ", ".join(f"Evaluation{task}.class" for task in sorted(tasks)))
+        with build_folder() as folder:
+            built = Program(toolchain, folder, runner, shared, classes="{shared}/clone/src/main/java:{shared}/lib/*")
+            if failure := compile_failure(built):
+                raise SagkitError(
+                    f"AixBench's own tests do not compile: {failure.detail}. Check the clone and its lib."
+                )
+            shutil.copytree(folder, shared / "classes")
+
+    def _wrapped(self, code: str, task: str) -> str:
+        imports, members = as_overrides(code, self._inherited, f"Answer{task}")
+        # An answer's own import of a name replaces the base class's.
+        names = {line.rsplit(".", 1)[-1] for line in imports} - {"*;"}
+        imports += [line for line in self._imports if line.rsplit(".", 1)[-1] not in names]
+        header = f"public class Answer{task} extends com.aixcode.autoTest.{_BASE} {{"
+        return "\n".join(["package sagkit;", *imports, header, members, "}"])
+
+    def judge(self, code: str, task: str) -> Verdict:
+        source = as_answer_class(code, "sagkit", f"Answer{task}", _BASE) or self._wrapped(code, task)
+        classes = "{build}:{shared}/classes:{shared}/lib/*"
+        with build_folder() as folder:
+            program = Program(self._toolchain, folder, source, self._shared, classes=classes, main="AixBenchRunner")
+            mark = new_nonce()
+            return compile_failure(program) or reported_verdict(
+                program.run(f"{mark} {task}\n", before=_IN_A_COPY), mark
+            )
+
+
+@contextmanager
+def prepared(toolchain: Toolchain, clone: Path, tasks: Collection[str]) -> Iterator[AixBench]:
+    with build_folder() as shared:
+        _copy(clone, shared)
+        yield AixBench(toolchain, shared, tasks)

@@ -1,0 +1,147 @@
+"""A verdict on one program: from stdin and stdout tests, from assertions, or from a query's results."""
+
+import json
+import math
+import re
+import secrets
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import Self, TypeVar
+
+from sagkit.core.cores import core_count
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import progress
+from sagkit.execution.judging.failures import error_line, line_in, run_failure
+from sagkit.execution.judging.queries import QueryJudge
+from sagkit.execution.judging.tests import NUMBER, Tests
+from sagkit.execution.sandbox.fork_server import ForkServer
+from sagkit.execution.sandbox.process import ProcessResult
+from sagkit.execution.sandbox.toolchain import Program, Toolchain, build_folder
+from sagkit.execution.verdicts import VERDICTS, Verdict
+
+J = TypeVar("J")
+R = TypeVar("R")
+
+
+def same_output(got: str, expected: str, tolerance: float, *, integers_too: bool = False) -> bool:
+    """Word by word. Where a decimal is expected, any number within the absolute or relative tolerance will do."""
+    words, wanted = got.split(), expected.split()
+
+    def close(word: str, right: str) -> bool:
+        if not (NUMBER.fullmatch(word) and NUMBER.fullmatch(right) and tolerance):
+            return False
+        is_decimal = integers_too or "." in right or "e-" in right.lower()
+        number = float(word)
+        return (
+            is_decimal
+            and math.isfinite(number)
+            and math.isclose(number, float(right), rel_tol=tolerance, abs_tol=tolerance)
+        )
+
+    return len(words) == len(wanted) and all(a == b or close(a, b) for a, b in zip(words, wanted, strict=True))
+
+
+def compile_failure(program: Program) -> Verdict | None:
+    ended = program.compiled
+    if not (ended.status or ended.over):
+        return None
+    detail = f"over the {ended.over} limit" if ended.over else error_line(ended.stderr)
+    return Verdict("compile_error", detail, at_line=line_in(detail))
+
+
+def new_nonce() -> str:
+    return secrets.token_hex(16)
+
+
+def reported_verdict(ended: ProcessResult, mark: str) -> Verdict:
+    """The verdict that a harness printed after `mark`."""
+    match = re.match(r"(\w+)(?:@(\d+):(\d+))? ?(.*)", ended.stdout.partition(f"\n{mark} ")[2])
+    if match is None or match[1] not in (*VERDICTS, "bad_test") or ended.over:
+        return run_failure(ended) or Verdict("runtime_error", "it exited before the tests ended")
+    detail = "" if match[1] == "passed" else match[4] or error_line(ended.stderr)
+    return Verdict(match[1], detail, int(match[2] or 0) or None, int(match[3] or 0) or None)
+
+
+def worker_count(toolchain: Toolchain) -> int:
+    return toolchain.settings.jobs or core_count()
+
+
+def in_parallel(toolchain: Toolchain, work: Callable[[J], R], jobs: Sequence[J], what: str = "running") -> list[R]:
+    """`work` on each job, on as many threads as the settings allow. An error or Ctrl-C ends every program."""
+    with ExitStack() as stack:
+        pool = ThreadPoolExecutor(worker_count(toolchain))
+        stack.callback(pool.shutdown, cancel_futures=True)
+        stack.push(lambda error, *_: toolchain.cancelled.set() if error else None)
+        advance, results = stack.enter_context(progress(what, len(jobs))), []
+        for result in pool.map(work, jobs):
+            results.append(result)
+            advance(1)
+        return results
+
+
+class Judge:
+    """Gives a program's first failure, if any. Threads may share one. Expected output never enters the sandbox."""
+
+    def __init__(self, toolchain: Toolchain) -> None:
+        self._toolchain = toolchain
+        self._queries = QueryJudge(toolchain)
+        self._idle: list[ForkServer] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def __call__(self, code: str, tests: Tests) -> Verdict:
+        nonce = new_nonce()
+        if tests.database:
+            return self._queries(code, tests)
+        if self._toolchain.language != "python":
+            with build_folder() as folder:
+                program = Program(self._toolchain, folder, code)
+                verdict = compile_failure(program) or self._compare(program.run, tests, nonce)
+                if verdict.verdict != "passed" or not tests.assertions:
+                    return verdict
+                return self._reported(program.run_assertions(json.dumps([nonce, tests.assertions])), nonce, tests)
+        verdict = self._compare(lambda stdin: self._fork(code, stdin, nonce), tests, nonce)
+        if verdict.verdict != "passed" or not tests.assertions:
+            return verdict
+        return self._reported(self._fork(code, "", nonce, tests.assertions), nonce, tests)
+
+    @staticmethod
+    def _reported(ended: ProcessResult, nonce: str, tests: Tests) -> Verdict:
+        verdict = reported_verdict(ended, nonce)
+        if verdict.verdict == "bad_test":
+            raise SagkitError(f"{tests.place}: one of its tests is not a test: {verdict.detail}")
+        return replace(verdict, at_test=verdict.at_test and len(tests.streams) + verdict.at_test)
+
+    def run_script(self, code: str, stdin: str) -> ProcessResult:
+        """Run a Python program that is not to be judged."""
+        return self._fork(code, stdin, new_nonce())
+
+    def _fork(self, code: str, stdin: str, nonce: str, tests: Sequence[str] = ()) -> ProcessResult:
+        server = None
+        with suppress(IndexError):
+            server = self._idle.pop()
+        server = server or ForkServer(self._toolchain)
+        try:
+            return server.run(code, stdin, nonce, tests)
+        finally:
+            self._idle.append(server) if server.is_clean else server.close()
+
+    def _compare(self, run: Callable[[str], ProcessResult], tests: Tests, nonce: str) -> Verdict:
+        has_tolerance = tests.tolerance is not None
+        tolerance = self._toolchain.settings.tolerance if tests.tolerance is None else tests.tolerance
+        for number, (given, expected) in enumerate(tests.streams, start=1):
+            ended = run(given)
+            if f"{nonce} compile_error" in ended.stdout:
+                return reported_verdict(ended, nonce)
+            if failure := run_failure(ended):
+                return replace(failure, at_test=number)
+            if not (tests.any_output or same_output(ended.stdout, expected, tolerance, integers_too=has_tolerance)):
+                return Verdict("wrong_answer", f"test {number} printed {ended.stdout[:80]!r}", number)
+        return Verdict("passed")

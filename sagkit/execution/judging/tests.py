@@ -1,0 +1,67 @@
+"""A row's tests, read and checked."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sagkit.core.errors import SagkitError
+from sagkit.data.schema.cells import listed_cell
+from sagkit.execution.judging.python_tests import InvalidTestsError, runnable
+from sagkit.languages.table import LANGUAGES
+
+NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+
+
+class Tests(NamedTuple):
+    """`streams` are pairs of an input and its output, and `assertions` are Python or JavaScript.
+
+    A query must give on the `database` what one of the `queries` does, or with none must only run on it.
+    """
+
+    streams: Sequence[tuple[str, str]]
+    assertions: Sequence[str]
+    tolerance: float | None
+    any_output: bool = False
+    place: str = ""
+    database: str = ""
+    queries: Sequence[str] = ()
+
+
+def query_tests(database: str, references: Sequence[str], place: str) -> Tests:
+    if not os.path.isfile(database):  # noqa: PTH113, since Path.is_file raises for a long text
+        raise SagkitError(f"{place}: there is no database {database!r:.200}. Give its path from the data's folder.")
+    return Tests((), (), None, place=place, database=str(Path(database).resolve()), queries=tuple(references))
+
+
+def read_tests(given: Any, tolerance: Any, language: str, place: str, entry_point: str = "") -> Tests | None:
+    """A row's `tests` and `tolerance`; None if it has no test."""
+    if isinstance(given, str):
+        given = listed_cell(given) if given.lstrip().startswith("[") else [given] if given.strip() else []
+        if given is None:
+            raise SagkitError(f"{place}: tests is not a valid JSON list.")
+    if not given:
+        return None
+    streams, assertions = [], []
+    for test in given if isinstance(given, list) else [given]:
+        if isinstance(test, dict) and all(isinstance(test.get(key), str) for key in ("input", "output")):
+            streams.append((test["input"].replace("\r\n", "\n"), test["output"]))
+        elif (
+            isinstance(test, str) and test.strip() and (language == "python" or LANGUAGES[language].toolchain.asserting)
+        ):
+            assertions.append(test.strip() if "\n" not in test.strip() else test)
+        else:
+            raise SagkitError(
+                f'{place}: {str(test)[:60]!r} is not a test. Write {{"input": "1 2", "output": "3"}} or, for '
+                'Python and JavaScript, statements such as "assert f(1) == 2".'
+            )
+    if not assertions and not any(output.strip() for _, output in streams):
+        raise SagkitError(f"{place}: an empty program passes its tests, which expect no output. Mend or remove them.")
+    if tolerance not in (None, "") and (not NUMBER.fullmatch(str(tolerance)) or float(tolerance) < 0):
+        raise SagkitError(f"{place}: tolerance must be a number such as 1e-6, not {tolerance!r:.40}.")
+    try:
+        sources = runnable(assertions, entry_point) if language == "python" else assertions
+    except InvalidTestsError as error:
+        raise SagkitError(f"{place}: {error}") from None
+    return Tests(streams, sources, None if tolerance in (None, "") else float(tolerance), place=place)

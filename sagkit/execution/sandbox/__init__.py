@@ -1,0 +1,1 @@
+"""Compiling and running untrusted programs in isolation, within limits."""

@@ -1,0 +1,188 @@
+"""A language's compiler and runtime, and a program built with them."""
+
+import re
+import shutil
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event
+
+from sagkit.core.errors import SagkitError
+from sagkit.execution.sandbox.isolation import UNSANDBOXED_ADVICE, isolated, require_sandbox
+from sagkit.execution.sandbox.java import entry_point
+from sagkit.execution.sandbox.libraries import library_paths
+from sagkit.execution.sandbox.process import Launch, Limits, ProcessResult, run
+from sagkit.execution.settings import Execution
+from sagkit.languages.table import LANGUAGES
+
+_COMPILING = Limits(seconds=60, memory=2048, processes=128, output=128, spare=256)
+_BUILD, _SHARED, _PACKAGES = Path("/build"), Path("/shared"), Path("/packages")
+
+
+def _tool_folders(tool: Path) -> list[Path]:
+    """Where a tool keeps its parts. Not its whole prefix, which may be a home folder."""
+    names = ("bin", "lib", "lib64", "libexec", "include", "conf", "etc/mono", "release")
+    prefix = tool.parent.parent
+    return [] if prefix == Path("/usr") else [prefix / name for name in names if (prefix / name).exists()]
+
+
+@contextmanager
+def build_folder() -> Iterator[Path]:
+    """A temporary folder that the sandbox's user can write to, inside one that nobody else can enter."""
+    with TemporaryDirectory(prefix="sagkit-") as name:
+        folder = Path(name, "build")
+        folder.mkdir()
+        folder.chmod(0o777)
+        yield folder
+
+
+class Toolchain:
+    """A language's tools. The constructor checks that the sandbox and the language's tools work."""
+
+    def __init__(self, language: str, settings: Execution) -> None:
+        self.language, self.settings = language, settings
+        self.cancelled = Event()  # Setting it ends every running program.
+        self.commands = LANGUAGES[language].toolchain
+        if sys.platform == "win32":
+            raise SagkitError("Programs cannot be run on Windows. Use WSL.")
+        if not settings.unsafe_no_sandbox:
+            require_sandbox()
+        self._tools = {"python": Path(sys.executable).resolve()} if not self.commands.tools else {}
+        for name, package in self.commands.tools.items():
+            if (path := shutil.which(name)) is None:
+                raise SagkitError(f"Running {language} needs {name}. On Debian or Ubuntu: apt install {package}")
+            self._tools[name] = Path(path).resolve()
+        self._readable = {folder: folder for tool in self._tools.values() for folder in _tool_folders(tool)}
+        self._hidden: list[Path] = []
+        self._packages = {path: _PACKAGES / path.name for path in library_paths(settings) if language == "python"}
+        if not self.commands.tools:
+            self._readable |= {folder: folder for folder in _tool_folders(Path(sys.base_prefix, "bin", "python"))}
+            installed = Path(sysconfig.get_path("purelib", vars={"base": sys.base_prefix}))
+            self._hidden = [installed] if installed.exists() and self._readable else []
+        self.version = self._checked_version()
+
+    def _checked_version(self) -> str:
+        with build_folder() as folder:
+            if not self.settings.unsafe_no_sandbox:
+                probe = self.call(["true"], folder, {}, "", _COMPILING)
+                if probe.status:
+                    raise SagkitError(
+                        f"The sandbox does not work here: {probe.stderr.strip()[:300]}. It needs bubblewrap 0.8 or "
+                        f"later, and permission to make namespaces. {UNSANDBOXED_ADVICE}"
+                    )
+            program = Program(self, folder, self.commands.hello)
+            ended = program.compiled if program.compiled.status else program.run("", seconds=_COMPILING.seconds)
+            if ended.status or ended.stdout.strip() != "1":
+                raise SagkitError(
+                    f"Even a correct {self.language} program fails here: {ended.over or ''} "
+                    f"{(ended.stderr + ended.stdout).strip()[:400]}. Check the toolchain and the memory limit."
+                )
+            told = self.call(self.commands.version, folder, {}, "", _COMPILING)
+        number = re.search(r"\d[\d.]*", told.stdout + told.stderr)
+        return f"{'sqlite' if self.language == 'sql' else next(iter(self._tools))}-{number[0] if number else 'unknown'}"
+
+    def has_library(self, name: str) -> bool:
+        """Whether a Python program can import `name`."""
+        if name in sys.stdlib_module_names or (self.settings.unsafe_no_sandbox and self._packages):
+            return find_spec(name) is not None
+        return any(path.name.partition(".")[0] == name for path in self._packages)
+
+    def limits(self, seconds: float | None = None) -> Limits:
+        settings, commands = self.settings, self.commands
+        sizes = settings.memory, settings.processes, settings.output, commands.spare, commands.stack
+        return Limits(seconds or settings.timeout, *sizes)
+
+    def call(
+        self,
+        template: Sequence[str],
+        build: Path,
+        names: Mapping[str, str],
+        stdin: str,
+        limits: Limits,
+        shared: Path | None = None,
+    ) -> ProcessResult:
+        with self.launch(template, build, names, limits, shared) as launch:
+            return run(launch, stdin, limits, self.cancelled)
+
+    def compile(
+        self, template: Sequence[str], build: Path, names: Mapping[str, str], shared: Path | None = None
+    ) -> ProcessResult:
+        return self.call(template, build, names, "", _COMPILING, shared)
+
+    @contextmanager
+    def launch(
+        self,
+        template: Sequence[str],
+        build: Path,
+        names: Mapping[str, str],
+        limits: Limits,
+        shared: Path | None = None,
+        *,
+        as_init: bool = False,
+    ) -> Iterator[Launch]:
+        """How to start one of the toolchain's commands. Only under the compiler's limits can it write to `build`."""
+        free = self.settings.unsafe_no_sandbox
+        places = {"build": build, "shared": shared or build} if free else {"build": _BUILD, "shared": _SHARED}
+        values = {**self._tools, **places, "memory": limits.memory}
+        values |= {name: value.format_map(places) for name, value in names.items()}
+        command = [part.format_map(values) for part in template]
+        environment = {
+            "PATH": ":".join([*(str(tool.parent) for tool in self._tools.values()), "/usr/bin", "/bin"]),
+            "LANG": "C.UTF-8",
+            "PYTHONHASHSEED": "0",
+            "PYTHONPATH": ":".join({str((path if free else place).parent) for path, place in self._packages.items()}),
+            "OPENBLAS_NUM_THREADS": "1",
+            "MALLOC_ARENA_MAX": "1",
+            "MONO_DISABLE_SHARED_AREA": "1",
+        }
+        if free:
+            with TemporaryDirectory(prefix="sagkit-") as scratch:
+                yield Launch(command, {**environment, "HOME": scratch}, Path(scratch))
+            return
+        readable = self._readable | self._packages | ({shared: _SHARED} if shared else {})
+        if limits is _COMPILING:
+            start = isolated(readable, self._hidden, {build: _BUILD})
+        else:
+            start = isolated(readable | {build: _BUILD}, self._hidden, {}, as_init=as_init)
+        yield Launch([*start, *limits.command(), *command], {**environment, "HOME": "/tmp"}, Path("/"))
+
+
+class Program:
+    """Source code in `folder`, compiled on creation. Only the compiler can write there.
+
+    `shared` is a second folder to read, `options` are the compiler's, and `names` fill in the toolchain's commands.
+    """
+
+    def __init__(
+        self,
+        toolchain: Toolchain,
+        folder: Path,
+        code: str,
+        shared: Path | None = None,
+        options: Sequence[str] = (),
+        **names: str,
+    ) -> None:
+        self._toolchain, self._folder, self._shared = toolchain, folder, shared
+        file, main = (toolchain.commands.file, "") if toolchain.commands.file else entry_point(code)
+        (folder / file).write_text(code, encoding="utf-8")
+        (folder / file).chmod(0o644)
+        if runner := toolchain.commands.runner:
+            shutil.copyfile(Path(__file__).with_name(runner), folder / runner)
+            (folder / runner).chmod(0o644)
+        self._names = {"file": "{build}/" + file, "main": main, "classes": "{build}", **names}
+        self.compiled = ProcessResult(0, "", "", None)
+        if toolchain.commands.compile:
+            self.compiled = toolchain.compile([*toolchain.commands.compile, *options], folder, self._names, shared)
+
+    def run_assertions(self, stdin: str) -> ProcessResult:
+        toolchain = self._toolchain
+        return toolchain.call(toolchain.commands.asserting, self._folder, self._names, stdin, toolchain.limits())
+
+    def run(self, stdin: str, *, before: Sequence[str] = (), seconds: float | None = None) -> ProcessResult:
+        """`before` goes in front of the command."""
+        template, limits = [*before, *self._toolchain.commands.run], self._toolchain.limits(seconds)
+        return self._toolchain.call(template, self._folder, self._names, stdin, limits, self._shared)

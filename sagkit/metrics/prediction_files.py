@@ -1,0 +1,136 @@
+"""Reading files of predictions and of references."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note
+from sagkit.data.readers.databases import with_database
+from sagkit.data.readers.json_text import json_values
+from sagkit.data.schema.cells import listed_cell, rows_of_columns
+from sagkit.data.schema.columns import Columns, RawRow, folded
+from sagkit.data.schema.text import SUFFIXES, format_of, read_text, split_lines
+from sagkit.metrics.items import PREDICTION_KEYS, REFERENCE_KEYS, ScoredRow, scored_row
+from sagkit.metrics.matching import without_last_blanks
+
+_NUMBERED = re.compile(r"(\d{1,9})\t(.*)")
+
+
+def _table(path: Path, keys: Sequence[str]) -> list[RawRow]:
+    from sagkit.data.readers.formats import read_records
+
+    errors = []
+    for key in keys:
+        try:
+            records = read_records(path, Columns(source=key, target=None))
+        except SagkitError as error:
+            errors.append(error)
+            continue
+        return [
+            RawRow(place, {name: _cell(name, value, place) for name, value in row.items()}) for place, row in records
+        ]
+    broken = [error for error in errors if "has no column" not in str(error)]
+    raise (
+        broken[0]
+        if broken
+        else SagkitError(f"{path} has none of the columns {', '.join(keys)}. Rename one, or name it with its flag.")
+    )
+
+
+def _cell(name: str, value: Any, place: str) -> Any:
+    """A CSV file holds several texts as a list. A single text, in a column named in the singular, may look like one."""
+    if folded(name) in ("references", "predictions", "public_tests") and isinstance(value, str):
+        texts = listed_cell(value) if re.match(r"\s*\[\s*[\"']", value) else None
+        if texts is None and value.startswith('["'):
+            raise SagkitError(f"{place}: {name} is not a valid JSON list. Mend it.")
+        return value if texts is None else texts
+    return value
+
+
+def _is_json_lines(text: str, keys: Sequence[str]) -> bool:
+    with suppress(SagkitError):
+        return text.startswith('{"') and any(key in json_values(text.partition("\n")[0], "")[0][1] for key in keys)
+    return False
+
+
+def _json_rows(text: str, path: Path) -> list[tuple[str, Any]]:
+    values = [(f"{path}, line {line}", value) for line, value in json_values(text, str(path))]
+    whole, is_one_value = values[0][1] if len(values) == 1 else None, format_of(path) == ".json"
+    if is_one_value and isinstance(whole, dict):
+        whole = rows_of_columns(whole)
+        sizes = {len(cells) for cells in values[0][1].values() if isinstance(cells, list)}
+        if whole is None and len(sizes) > 1 and all(isinstance(cells, list) for cells in values[0][1].values()):
+            raise SagkitError(f"{path} has columns of unequal lengths: {sorted(sizes)}. If it is one row, use .jsonl.")
+    # In JSON Lines, a list of texts is one row's samples or references. A list of objects can only be the rows.
+    if isinstance(whole, list) and (is_one_value or all(isinstance(row, dict) for row in whole)):
+        return [(f"{path}, row {number}", value) for number, value in enumerate(whole, start=1)]
+    return values
+
+
+def _text_rows(text: str, path: Path, key: str) -> list[tuple[str, Any]]:
+    """One text a line. CodeXGLUE's scripts put the row's number and a tab before each."""
+    lines = [(f"{path}, line {number}", line) for number, line in enumerate(split_lines(text), start=1) if text]
+    filled = [(place, _NUMBERED.fullmatch(line + "\t" * line.isdigit())) for place, line in lines if line.strip()]
+    numbered = sorted((int(match[1]), place, match[2]) for place, match in filled if match)
+    if not numbered or len(numbered) < len(filled) or "\t" not in text:
+        return lines
+    note(f"{path}: each line starts with a number and a tab, which are taken as its row and not as code.")
+    is_run = [number - numbered[0][0] for number, _, _ in numbered] == list(range(len(numbered)))
+    return [
+        (place, code if is_run and numbered[0][0] < 2 else {"id": number, key: code})
+        for number, place, code in numbered
+    ]
+
+
+def _records(path: Path, keys: Sequence[str]) -> list[RawRow]:
+    if not path.is_file():
+        raise SagkitError(f"There is no file {path}." + (" Give a dataset with --data." if path.is_dir() else ""))
+    if format_of(path) in (".csv", ".tsv", ".parquet"):
+        return _table(path, keys)
+    text = read_text(path, str(path), may_be_empty=True)
+    is_json = format_of(path) in SUFFIXES or _is_json_lines(text, keys)
+    if not (values := _json_rows(text, path) if is_json else _text_rows(text, path, keys[0])):
+        raise SagkitError(f"{path} is empty.")
+    return [RawRow(place, value if isinstance(value, dict) else {keys[0]: value}) for place, value in values]
+
+
+def read_predictions(path: Path, column: str | None = None, reference_column: str | None = None) -> list[ScoredRow]:
+    """One for each line or row of the file. Several may be samples of one task."""
+    keys, rows = (column,) if column else PREDICTION_KEYS, []
+    for place, row in _records(path, keys):
+        rows.append(
+            scored_row(
+                place,
+                with_database(row, path.parent),
+                (reference_column,) if reference_column else REFERENCE_KEYS,
+                keys,
+            )
+        )
+        if not rows[-1].samples:
+            raise SagkitError(
+                f"{place} has no prediction. Its keys are {str(list(row))[:200]}; name the right one with "
+                '--prediction-column, or write "" for none.'
+            )
+    return rows
+
+
+def read_references(paths: Sequence[Path], column: str | None = None) -> list[ScoredRow]:
+    """The rows of one or more aligned files. A blank line gives its row no reference from that file."""
+    keys = (column,) if column else REFERENCE_KEYS
+    files = [
+        [scored_row(place, with_database(row, path.parent), keys, ()) for place, row in _records(path, keys)]
+        for path in paths
+    ]
+    length = max(len(without_last_blanks(items, 1)) for items in files)
+    files = [without_last_blanks(items, length) for items in files]
+    for path, items in zip(paths, files, strict=True):
+        if len(items) != length:
+            raise SagkitError(f"{path} has {len(items):,} rows, and another file of references has {length:,}.")
+    return [
+        replace(same[0], samples=(), references=tuple(code for item in same for code in item.references))
+        for same in zip(*files, strict=True)
+    ]

@@ -1,0 +1,165 @@
+"""The repair reviewer: a small network that says, for each of a draft's tokens, whether an error starts there.
+
+It reads the generator's own pass over the draft, and so learns from a few hundred drafts in seconds.
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import torch
+from safetensors.torch import load_file, save_model
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from sagkit.core.storage import new_folder
+from sagkit.engine.forward import ForwardConfig
+from sagkit.engine.teacher_forcing import Reading
+from sagkit.execution.verdicts import Verdict
+from sagkit.models.batches import IGNORE_INDEX, Example, padded
+from sagkit.models.checkpoint import loading_errors
+from sagkit.models.encoder import WEIGHTS
+from sagkit.reviewers.repair_features import (
+    ALTERNATIVE_NUMBERS,
+    FEEDBACK_NUMBERS,
+    NUMBERS,
+    SYMBOLS,
+    Evidence,
+    evidence_of,
+)
+from sagkit.reviewers.word_counts import WordCounts
+
+# A right token's label is 0. Where an error starts it is `ERROR`, or `ERROR + n` if the n-th alternative mends it.
+ERROR = 1
+_WIDTH, _DROPOUT, _PRIOR_LOGIT, _ROWS_AT_ONCE = 32, 0.3, -5.0, 64
+# With so few drafts, the weights of plain features should grow faster than those that can learn a draft by heart.
+_FEATURE_GAIN, _SYMBOL_GAIN, _STATE_GAIN = 3.0, 0.3, 0.3
+
+
+class RepairReview(NamedTuple):
+    """`log_probability` is that of the whole draft being right, and never rests on a test."""
+
+    log_probability: float
+    errors: Tensor  # For each token, the log-probability that an error starts there.
+    choices: Tensor  # For each of its alternatives, the log-probability that it is then the right one.
+
+
+class RepairNetwork(nn.Module):
+    def __init__(self, state_width: int) -> None:
+        super().__init__()
+        self.numbers, self.feedback = nn.Linear(NUMBERS, _WIDTH), nn.Linear(FEEDBACK_NUMBERS, _WIDTH, bias=False)
+        self.symbols = nn.Embedding(SYMBOLS, _WIDTH, padding_idx=0)
+        self.states = nn.Linear(state_width, _WIDTH, bias=False)
+        self.neighbours = nn.Conv1d(_WIDTH, _WIDTH, 3, padding=1)
+        self.whole, self.dropout = nn.Linear(_WIDTH, _WIDTH), nn.Dropout(_DROPOUT)
+        self.verdict, self.direct = nn.Linear(_WIDTH, 1), nn.Linear(NUMBERS + FEEDBACK_NUMBERS, 1, bias=False)
+        self.chooser = nn.Linear(ALTERNATIVE_NUMBERS, 1, bias=False)
+        self.counts = WordCounts()
+        for layer in (self.symbols, self.states, self.direct, self.chooser):
+            nn.init.zeros_(layer.weight)
+
+    def choices(self, alternatives: Tensor) -> Tensor:
+        """It corrects the generator's own order."""
+        return torch.log_softmax(alternatives[..., 0] + _FEATURE_GAIN * self.chooser(alternatives)[..., 0], -1)
+
+    def forward(self, real: Tensor, evidence: Evidence) -> Tensor:
+        """The logits, (rows, tokens), for padded `evidence`. `real` is false at padding."""
+        numbers, symbols, states, _, feedback = evidence
+        drop, width = self.dropout, states.shape[-1]
+        learned = (
+            _SYMBOL_GAIN * self.symbols(symbols).sum(2)
+            + _STATE_GAIN * self.states(nn.functional.rms_norm(states.float(), [width])) / width**0.5
+        )
+        tokens = (self.numbers(numbers) + self.feedback(feedback) + drop(learned)).relu() * real[..., None]
+        context = self.neighbours(tokens.mT).mT + self.whole(tokens.amax(1, keepdim=True))
+        logits: Tensor = self.verdict(drop(tokens + context.relu())) + _FEATURE_GAIN * self.direct(
+            torch.cat([numbers, feedback], -1)
+        )
+        return (logits[..., 0] + _PRIOR_LOGIT).masked_fill(~real, -torch.inf)
+
+
+def _stacked(drafts: Sequence[Evidence]) -> list[Tensor]:
+    real = pad_sequence([torch.ones(len(draft.numbers), dtype=torch.bool) for draft in drafts], batch_first=True)
+    return [real, *(pad_sequence(list(field), batch_first=True) for field in zip(*drafts, strict=True))]
+
+
+def _with_word_counts(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """For a reviewer that was saved without them. Their features get no weight, so its reviews stay the same."""
+    numbers, direct = weights["numbers.weight"], weights["direct.weight"]
+    known, added = numbers.shape[1], (0, NUMBERS - numbers.shape[1])
+    return weights | {
+        "numbers.weight": nn.functional.pad(numbers, added),
+        "direct.weight": torch.cat([nn.functional.pad(direct[:, :known], added), direct[:, known:]], 1),
+        "chooser.weight": nn.functional.pad(weights["chooser.weight"], (0, 2)),
+        **WordCounts().state_dict(prefix="counts."),
+    }
+
+
+class RepairReviewer:
+    """It stays on the CPU. To train it, set `drafts`: an `Example`'s position is its draft's place there."""
+
+    has_fast_path = False
+
+    def __init__(self, state_width: int) -> None:
+        self.model = RepairNetwork(state_width)
+        self.drafts: Sequence[Evidence] = ()
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        with loading_errors(folder):
+            config = json.loads((folder / "config.json").read_bytes())
+            reviewer, weights = cls(config["state_width"]), load_file(folder / WEIGHTS)
+            reviewer.model.load_state_dict(weights if config.get("word_counts") else _with_word_counts(weights))
+        return reviewer
+
+    def save(self, folder: Path) -> None:
+        with new_folder(folder) as new:
+            (new / "config.json").write_text(
+                json.dumps({"state_width": self.model.states.in_features, "word_counts": True})
+            )
+            save_model(self.model, str(new / WEIGHTS))
+
+    def evidence(
+        self, source: str, code: str, reading: Reading, language: str | None, failure: Verdict | None = None
+    ) -> Evidence:
+        return evidence_of(source, code, reading, language, failure, self.model.counts.surplus(source, code))
+
+    def tensors(self, examples: Sequence[Example]) -> list[Tensor]:
+        labels = padded([example.labels for example in examples], IGNORE_INDEX)
+        return [labels, *_stacked([self.drafts[example.positions[0]] for example in examples])]
+
+    def _logits(self, real: Tensor, *fields: Tensor) -> tuple[Tensor, Tensor]:
+        """Without the tests' feedback, and with it."""
+        evidence = Evidence(*fields)
+        blind = self.model(real, evidence._replace(feedback=torch.zeros_like(evidence.feedback)))
+        return blind, self.model(real, evidence) if evidence.feedback.any() else blind
+
+    def loss(self, config: ForwardConfig, labels: Tensor, real: Tensor, *fields: Tensor) -> Tensor:
+        """On each token that has a label, on each mend, and on the whole draft, which is right if no error starts."""
+        evidence, (blind, informed) = Evidence(*fields), self._logits(real, *fields)
+        known, errors = labels != IGNORE_INDEX, labels >= ERROR
+        told = known & evidence.feedback.flatten(1).any(1, keepdim=True)
+        logits, targets = torch.cat([blind[known], informed[told]]), torch.cat([errors[known], errors[told]])
+        right = nn.functional.logsigmoid(-blind).sum(1).clamp(max=-1e-6)
+        whole = -torch.where(errors.any(1), (-right.expm1()).log(), right).sum()
+        choices, mends = self.model.choices(evidence.alternatives[labels > ERROR]), labels[labels > ERROR] - ERROR - 1
+        tokens = nn.functional.binary_cross_entropy_with_logits(logits, targets.float(), reduction="sum")
+        return tokens + whole + nn.functional.nll_loss(choices, mends, reduction="sum")
+
+    def review(self, drafts: Sequence[Evidence]) -> list[RepairReview]:
+        reviews = []
+        with torch.inference_mode():
+            self.model.eval()
+            for start in range(0, len(drafts), _ROWS_AT_ONCE):
+                chunk = drafts[start : start + _ROWS_AT_ONCE]
+                for draft, blind, informed in zip(chunk, *self._logits(*_stacked(chunk)), strict=True):
+                    errors = nn.functional.logsigmoid(informed[: len(draft.numbers)])
+                    reviews.append(
+                        RepairReview(
+                            float(nn.functional.logsigmoid(-blind).sum()),
+                            errors,
+                            self.model.choices(draft.alternatives),
+                        )
+                    )
+        return reviews

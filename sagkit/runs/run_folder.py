@@ -1,0 +1,149 @@
+"""The run folder: where each part of a run is kept. Every path is relative, so the folder can move."""
+
+import shlex
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count, takewhile
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from datasets import Dataset
+from filelock import FileLock, Timeout
+
+from sagkit.core.errors import SagkitError
+from sagkit.core.records import Json
+from sagkit.core.storage import (
+    new_file,
+    read_json_lines,
+    read_manifest,
+    remove_partial_writes,
+    write_json_lines,
+    write_manifest,
+)
+from sagkit.data.readers.formats import read_parquet
+from sagkit.data.schema.rows import dataset_of, table_of
+from sagkit.inference.traces import Trace
+from sagkit.runs.manifest import HistoryEntry, RunManifest
+
+
+class StoredPrediction(NamedTuple):
+    """If its tests were run, `passed` is the answer's verdict, and `first_passed` round 0's."""
+
+    id: str
+    references: list[str]
+    trace: Trace
+    passed: bool | None = None
+    first_passed: bool | None = None
+
+    @classmethod
+    def from_json(cls, row: Json) -> "StoredPrediction":
+        passed = row["verdict"] == "passed" if "verdict" in row else None
+        return cls(row["id"], row["references"], Trace.from_json(row), passed, row.get("first_passed", passed))
+
+
+def read_traces(path: Path) -> list[StoredPrediction]:
+    if not path.is_file():
+        raise SagkitError(f"There is no file {path}.")
+    try:
+        return list(map(StoredPrediction.from_json, read_json_lines(path)))
+    except (KeyError, TypeError, AttributeError):
+        raise SagkitError(f"{path} has no traces. Write them with `sagkit evaluate RUN -o FILE`.") from None
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.data = path / "data"
+        # A pushed run has its generator at the top.
+        self.generator = path if any(path.glob("model*.safetensors")) else path / "generator"
+        self.reviewer = path / "reviewer"
+        self.retriever = path / "retriever"
+        self.vectors = path / "vectors.npy"
+        self.queue = path / "queue.parquet"
+        self.given_drafts = path / "given-drafts.parquet"
+        self.ancestors = path / "ancestors.parquet"
+        self.logs = path / "logs"
+        self.checkpoints = path / "checkpoints"
+        self.initial_generator = self.checkpoints / "initial-generator"
+        self.initial_reviewer = self.checkpoints / "initial-reviewer"
+        self.initial_retriever = self.checkpoints / "initial-retriever"
+        self.starting_encoder = self.checkpoints / "starting-encoder"
+        self.history_file = path / "history.jsonl"
+
+    def predictions(self, split: str) -> Path:
+        return self.path / "predictions" / f"{split}.jsonl"
+
+    def manifest(self) -> RunManifest:
+        return RunManifest.read(read_manifest(self.path, "run"), self.path)
+
+    def finished_manifest(self, needs: Literal["inference", "scores"] = "scores") -> RunManifest:
+        if needs not in (manifest := self.manifest()).model_fields_set:
+            raise SagkitError(f"{self.path} has not finished training. Continue it: {self.resume_command()}")
+        return manifest
+
+    def save_manifest(self, manifest: RunManifest) -> None:
+        write_manifest(self.path, "run", manifest.as_dict())
+
+    def data_record(self) -> Json:
+        return dict(read_manifest(self.data, "dataset")["record"])
+
+    def resume_command(self) -> str:
+        return shlex.join(["sagkit", "train", self.manifest().method, "-o", str(self.path), "--resume"])
+
+    def history(self) -> list[HistoryEntry]:
+        return [HistoryEntry.read(line, self.history_file) for line in read_json_lines(self.history_file)]
+
+    def stored_predictions(self, split: str) -> list[StoredPrediction]:
+        return read_traces(path) if (path := self.predictions(split)).exists() else []
+
+    def log(self, entry: HistoryEntry) -> None:
+        """Add to the history, in place of what a killed attempt wrote for this epoch."""
+        others = [old for old in self.history() if (old.stage, old.epoch) != (entry.stage, entry.epoch)]
+        write_json_lines(self.history_file, (one.as_dict() for one in [*others, entry]))
+
+    def _snapshot(self, epoch: int) -> Path:
+        return self.path / "snapshots" / f"epoch-{epoch:04d}.parquet"
+
+    def save_snapshot(self, epoch: int, rows: Dataset) -> None:
+        with new_file(self._snapshot(epoch)) as partial:
+            pq.write_table(table_of(rows.select_columns(["id", "draft"])), partial)
+
+    def has_snapshot(self, epoch: int) -> bool:
+        return self._snapshot(epoch).is_file()
+
+    def snapshot(self, epoch: int) -> pa.Table:
+        """The `id` and `draft` of an epoch's snapshot, whether or not it is still in the queue."""
+        return read_parquet(self._snapshot(epoch), str(self._snapshot(epoch)))
+
+    def snapshots(self) -> Iterator[pa.Table]:
+        return map(self.snapshot, takewhile(self.has_snapshot, count(1)))
+
+    def read_given_drafts(self) -> pa.Table | None:
+        return read_parquet(self.given_drafts, str(self.given_drafts)) if self.given_drafts.exists() else None
+
+    def ancestors_rows(self) -> Dataset | None:
+        """The rows that the runs of its lineage trained on, as far as they are known."""
+        return dataset_of(read_parquet(self.ancestors, str(self.ancestors))) if self.ancestors.exists() else None
+
+    def more_command(self) -> str:
+        return shlex.join(["sagkit", "train", self.manifest().method, "--continue", str(self.path)])
+
+    def remove_checkpoints(self) -> None:
+        shutil.rmtree(self.checkpoints, ignore_errors=True)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep a second training process out. The lock dies with its process, so a kill leaves none."""
+        lock = FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise SagkitError(f"Another process is training in {self.path}. Wait for it, or stop it.") from None
+        try:
+            remove_partial_writes(self.path)
+            yield
+        finally:
+            lock.release()

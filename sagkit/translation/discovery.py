@@ -1,0 +1,90 @@
+"""Finding the files to translate, and where each goes."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from sagkit.core.errors import SagkitError
+from sagkit.data.schema.text import read_text
+from sagkit.languages.table import LANGUAGES
+
+STDIN, MAX_FILES, MAX_BYTES = "-", 20_000, 2**20
+
+
+class SourceFile(NamedTuple):
+    """`path` and `output` are relative to their trees. If it has no `text`, `fault` says why."""
+
+    path: str
+    output: str
+    text: str
+    fault: str = ""
+    location: Path | None = None
+
+
+def _read(path: Path, name: str) -> tuple[str, str]:
+    if path.stat().st_size > MAX_BYTES:
+        return "", f"{name} is over the limit of 1 MiB. Split it."
+    try:
+        return read_text(path, name, may_be_empty=True).replace("\r\n", "\n"), ""
+    except SagkitError as error:
+        return "", str(error)
+
+
+def _from_stdin() -> tuple[str, str]:
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, "stdin")).write_bytes(sys.stdin.buffer.read(MAX_BYTES + 1))
+        return _read(path, "Standard input")
+
+
+def _walked(folder: Path, output: Path) -> list[Path]:
+    """Hidden files and folders are left out, and so is the `output` folder."""
+    found: list[Path] = []
+    for top, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if name[0] != "." and Path(top, name).resolve() != output)
+        found += [Path(top, name) for name in sorted(names) if name[0] != "." and Path(top, name).is_file()]
+        if len(found) > MAX_FILES:
+            raise SagkitError(f"{folder} has over {MAX_FILES:,} files. Translate a part of it at a time.")
+    return found
+
+
+def _outputs(names: Sequence[Path], extension: str, headers: Sequence[str]) -> list[str]:
+    """A header keeps its extension in its stem, as does any file that would otherwise share its output."""
+    stems = Counter(name.with_suffix("").as_posix().lower() for name in names if name.suffix.lower() not in headers)
+    outputs = []
+    for name in names:
+        is_apart = name.suffix.lower() in headers or stems[name.with_suffix("").as_posix().lower()] > 1
+        outputs.append(name.with_name(name.stem + name.suffix.replace(".", "_") * is_apart + extension).as_posix())
+    if twice := [name for name, count in Counter(map(str.lower, outputs)).items() if count > 1]:
+        raise SagkitError(f"Two files would both be written to {twice[0]}. Rename one.")
+    return outputs
+
+
+def source_files(
+    paths: Sequence[str | Path], output: Path, source: str, target: str
+) -> tuple[list[SourceFile], list[str]]:
+    """Those in the `source` language, and the names of the folders' other files. A named file needs no extension."""
+    language, given = LANGUAGES[source], [Path(one).expanduser().absolute() for one in paths if str(one) != STDIN]
+    given = [Path(os.path.normpath(path)) for path in given]
+    if missing := [path for path in given if not (path.is_file() or path.is_dir())]:
+        raise SagkitError(f"There is no file or folder {missing[0]}.")
+    suffixes = (*language.extensions, *language.headers)
+    foreign = {suffix for one in LANGUAGES.values() for suffix in one.extensions} - set(suffixes)
+    if wrong := [path for path in given if path.is_file() and path.suffix.lower() in foreign]:
+        raise SagkitError(f"{wrong[0].name} is not {source}, which is what this run translates.")
+    found = dict.fromkeys(
+        file for path in given for file in ([path] if path.is_file() else _walked(path, output.resolve()))
+    )
+    top = os.path.commonpath([path if path.is_dir() else path.parent for path in given]) if given else ""
+    chosen = {file.relative_to(top): file for file in found if file in given or file.suffix.lower() in suffixes}
+    names = [*chosen, *[Path("stdin")] * (len(given) < len(paths))]
+    if not names:
+        raise SagkitError(f"There is nothing to translate: no file there ends in {', '.join(suffixes)}.")
+    files = []
+    for name, written in zip(names, _outputs(names, LANGUAGES[target].extensions[0], language.headers), strict=True):
+        text, fault = _read(chosen[name], name.as_posix()) if name in chosen else _from_stdin()
+        files.append(SourceFile(name.as_posix(), written, text, fault, chosen.get(name)))
+    return files, [file.relative_to(top).as_posix() for file in found if file.relative_to(top) not in chosen]

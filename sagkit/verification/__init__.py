@@ -1,1 +1,0 @@
-"""Checking a translation against its source, by running both on generated inputs."""

@@ -1,0 +1,1 @@
+"""Grids of runs, and the ones that sagkit ships."""

@@ -1,0 +1,154 @@
+"""An experiment's file: a grid of methods, settings and seeds, and of ways to evaluate each run."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BeforeValidator, Field
+
+from sagkit.core.errors import SagkitError, choices
+from sagkit.core.settings import Settings, flatten
+from sagkit.data.schema.text import read_toml
+from sagkit.execution.settings import Execution
+from sagkit.inference.config import MAX_HITS, MAX_ROUNDS
+from sagkit.reviewers.controls import Masks
+from sagkit.trainers.setup.settings import Threshold
+
+_SHIPPED = Path(__file__).parent
+_MOST_SYSTEMS = 1000
+
+
+def _several(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+_Several = BeforeValidator(_several), Field(min_length=1)
+
+
+class Evaluations(Settings):
+    """Keywords of `evaluate`, each with the values to try."""
+
+    rounds: Annotated[list[Annotated[int, Field(ge=0, le=MAX_ROUNDS)]], *_Several] | None = None
+    hits: Annotated[list[Annotated[int, Field(ge=1, le=MAX_HITS)]], *_Several] | None = None
+    oracle_rerank: Annotated[list[bool], *_Several] | None = None
+    retrieval_rank: Annotated[list[Annotated[int, Field(ge=1)]], *_Several] | None = None
+    threshold: Annotated[list[Threshold], *_Several] | None = None
+    masks: Annotated[list[Masks], *_Several] | None = None
+
+
+class System(Settings):
+    """One way to evaluate a run, as keywords of `evaluate`. It is tested `against` another, or else the first."""
+
+    rounds: int | None = Field(default=None, ge=0, le=MAX_ROUNDS)
+    threshold: Threshold | None = None
+    masks: Masks | None = None
+    budget: int | None = Field(default=None, ge=1, le=MAX_ROUNDS)
+    resample: bool | None = None
+    temperature: float | None = Field(default=None, gt=0, le=10)
+    against: str | None = None
+
+
+class Cell(NamedTuple):
+    """A run. Those of one `kind` differ only in their seeds."""
+
+    method: str
+    settings: dict[str, Any]
+    kind: str
+    name: str
+
+
+def _points(axes: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+
+
+def name_of(*parts: str, values: Mapping[str, Any]) -> str:
+    """A name that is a valid file name on any system."""
+    words = [*parts, *(f"{key}={value}".lower() for key, value in values.items())]
+    return ",".join(re.sub(r"[^\w.=-]+", "_", word) for word in words)
+
+
+def _as_set(value: Any) -> Any:
+    """TOML has no null, so a file spells it as `--set` does."""
+    return None if value == "none" else value
+
+
+_Dotted = BeforeValidator(lambda table: flatten(table) if isinstance(table, dict) else table)
+
+
+class Grid(Settings):
+    methods: Annotated[list[str], *_Several]
+    seeds: Annotated[list[int], *_Several] | None = None
+    recipe: str | None = None
+    equal_steps: bool = False
+    set: Annotated[dict[str, Any], _Dotted] = Field(default={})
+    vary: Annotated[dict[str, Annotated[list[Any], *_Several]], _Dotted] = Field(default={})
+    evaluate: Evaluations = Evaluations()
+    systems: dict[str, System] = Field(default={})
+    split: Literal["validation", "test"] | None = None
+    execute: Execution | None = None
+
+    def shared(self) -> dict[str, Any]:
+        return {key: _as_set(value) for key, value in self.set.items()}
+
+    def cells(self) -> list[Cell]:
+        return [
+            Cell(
+                method,
+                {key: _as_set(value) for key, value in (point | seed).items()},
+                name_of(method, values=point),
+                name_of(method, values=point | seed),
+            )
+            for method in self.methods
+            for point in _points(self.vary)
+            for seed in _points({"seed": self.seeds} if self.seeds else {})
+        ]
+
+    def evaluations(self) -> list[tuple[str, dict[str, Any]]]:
+        """Each way to evaluate a run, with what tells it from the others."""
+        if self.systems:
+            return [
+                (name, one.model_dump(exclude_none=True, exclude={"against"})) for name, one in self.systems.items()
+            ]
+        axes = self.evaluate.model_dump(exclude_none=True)
+        return [(name_of(values={key: one[key] for key in one if len(axes[key]) > 1}), one) for one in _points(axes)]
+
+
+def shipped_experiments() -> dict[str, Path]:
+    return {path.stem: path for path in _SHIPPED.glob("*.toml")}
+
+
+def read_grid(experiment: str | Path) -> Grid:
+    shipped = shipped_experiments()
+    path = shipped.get(experiment) if isinstance(experiment, str) else None
+    path = path or Path(experiment).expanduser()
+    if not path.is_file():
+        raise SagkitError(f"There is no experiment or TOML file {experiment}. {choices(str(experiment), shipped)}")
+    try:
+        grid = Grid.checked(read_toml(path))
+    except SagkitError as error:
+        raise SagkitError(f"In {experiment}: {error}") from None
+    axes: list[list[Any]] = [
+        grid.methods,
+        grid.seeds or [0],
+        *grid.vary.values(),
+        list(grid.systems) or [0],
+        *grid.evaluate.model_dump(exclude_none=True).values(),
+    ]
+    if not 2 <= (count := prod(map(len, axes))) <= _MOST_SYSTEMS:
+        raise SagkitError(f"{experiment} has {count:,} system(s) to compare, and may have from 2 to {_MOST_SYSTEMS:,}.")
+    if grid.systems and grid.evaluate != Evaluations():
+        raise SagkitError(f"{experiment} has both [systems] and [evaluate]. Keep one.")
+    for name, system in grid.systems.items():
+        if system.against and system.against not in grid.systems.keys() - {name}:
+            raise SagkitError(f"In {experiment}, {name} is against {system.against!r}, which is no other system.")
+    if "seed" in grid.vary:
+        raise SagkitError(f"{experiment} varies the seed. List the seeds at its top instead, as seeds = [0, 1].")
+    for names in ([cell.name for cell in grid.cells()], [name_of(values=one) for _, one in grid.evaluations()]):
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise SagkitError(f"{experiment} has {twice[0]} twice. List each value once.")
+    if grid.recipe and (beside := path.parent / grid.recipe).is_file():
+        return grid.model_copy(update={"recipe": str(beside)})
+    return grid

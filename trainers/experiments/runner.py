@@ -1,0 +1,159 @@
+"""Training and evaluating a grid, and comparing its systems. Run again, it goes on where it stopped."""
+
+import json
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sagkit.core.errors import SagkitError
+from sagkit.core.plugins import load_plugin
+from sagkit.core.processes import on_main_process
+from sagkit.core.progress import note
+from sagkit.core.records import returns_dict
+from sagkit.core.storage import (
+    COMPARISON,
+    MANIFEST,
+    new_folder,
+    read_json_lines,
+    read_manifest,
+    write_json_lines,
+    write_manifest,
+)
+from sagkit.data.loading import Data
+from sagkit.inference.cache import Cache
+from sagkit.metrics.results import Comparison, Cost, SeedMeans
+from sagkit.models.device import get_device
+from sagkit.runs.comparison import compare
+from sagkit.runs.controls import RERANKED_HITS
+from sagkit.runs.evaluation import evaluate
+from sagkit.runs.manifest import Evaluation
+from sagkit.runs.run import Run
+from sagkit.trainers.experiments.grid import Cell, Grid, name_of, read_grid
+from sagkit.trainers.setup.train import choose_recipe, resolve_settings, train, with_names
+from sagkit.trainers.stages.base_trainer import BaseTrainer
+
+
+def _check(grid: Grid, cell: Cell, recipe: str | Path | None, data: Data | None, settings: Mapping[str, Any]) -> None:
+    """Validate a run's settings, so that a mistake in the last run is found before the first starts."""
+    kind: type[BaseTrainer] = load_plugin("trainer", cell.method)
+    resolved = resolve_settings(kind, choose_recipe(kind, recipe, data, settings), settings)[0]
+    for _, asked in grid.evaluations():
+        if (asked.keys() & {"masks", "threshold"} or asked.get("hits", 1) > 1) and not kind.reviews:
+            raise SagkitError(f"{cell.method} has no reviewer, so it cannot be evaluated by masks, threshold or hits.")
+        rank, reranks = asked.get("retrieval_rank", 1), asked.get("oracle_rerank")
+        if (asked.get("rounds") and not kind.retrieves) or ((rank > 1 or reranks) and not kind.reads_drafts(resolved)):
+            raise SagkitError(f"{cell.method} reads no draft, so it cannot be evaluated by rounds or retrieval rank.")
+        if reranks and rank > RERANKED_HITS:
+            raise SagkitError(f"oracle_rerank orders {RERANKED_HITS} hits, so retrieval_rank cannot be {rank}.")
+
+
+def _claim(folder: Path, shared: Mapping[str, Any]) -> None:
+    """Start the folder, or check that the shared settings are unchanged. A run's own check misses a dropped one."""
+    shared = json.loads(json.dumps(shared, default=str))
+    if not (folder / MANIFEST).is_file():
+        with new_folder(folder) as new:
+            write_manifest(new, "experiment", shared)
+    elif (before := read_manifest(folder, "experiment")) != shared:
+        if not any(folder.glob(f"*/{MANIFEST}")):
+            return write_manifest(folder, "experiment", shared)
+        changes = "; ".join(f"{key} was {before[key]!r}" for key in shared if before[key] != shared[key])
+        raise SagkitError(f"Cannot go on with {folder}: {changes}. Give it as it began, or choose another -o.")
+    return None
+
+
+def _evaluated(run: Run, options: Mapping[str, Any], file: Path) -> Path:
+    """The file of predictions. Their scores by round, and their cost, go beside it as JSON."""
+    if not on_main_process(file.exists):
+        note(f"Evaluating {file.stem} with {file.parent.name}.")
+        # Like the later ranks, the first is to be one hit.
+        ranked: dict[str, Any] = {"hits": 1} if {"retrieval_rank", "oracle_rerank"} & set(options) else {}
+        result = evaluate.typed(run, resamples=0, **(ranked | dict(options)))
+        predictions = result.pop_predictions()
+        on_main_process(lambda: write_json_lines(file.with_suffix(".json"), [result.as_dict()]))
+        on_main_process(lambda: write_json_lines(file, predictions))
+    return file
+
+
+def _cost(file: Path) -> Cost | None:
+    scores = file.with_suffix(".json")
+    return Evaluation.read(read_json_lines(scores)[0], scores).cost if file.is_file() and scores.is_file() else None
+
+
+def _means(kinds: Sequence[str], result: Comparison) -> Iterator[SeedMeans]:
+    by_kind = defaultdict(list)
+    for kind, system in zip(kinds, result.systems, strict=True):
+        by_kind[kind].append(system)
+    for kind, systems in by_kind.items():
+        if len(systems) > 1:
+            scores = {metric: [system.metrics()[metric] for system in systems] for metric in result.metrics}
+            means = {key: {"mean": statistics.mean(row), "sd": statistics.stdev(row)} for key, row in scores.items()}
+            yield SeedMeans(name=kind, oracle=systems[0].oracle, seeds=len(systems), **means)
+
+
+@returns_dict
+def run_experiment(
+    experiment: str | Path,
+    output: str | Path,
+    data: Data | None = None,
+    *,
+    model: str | Path | None = None,
+    retriever: str | Path | None = None,
+    recipe: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    **reading: Any,
+) -> Comparison:
+    """Run a shipped experiment or a TOML file in the folder `output`, and give what `compare` does.
+
+    The other arguments are `train`'s, and go over the file's. With several seeds, `means` has their mean scores.
+    """
+    grid, folder, given = read_grid(experiment), Path(output).expanduser(), with_names(settings, model, retriever)
+    if varied := [key for key in given if key in grid.vary or (key == "seed" and grid.seeds)]:
+        raise SagkitError(f"{experiment} varies {varied[0]}, so it cannot also be set. Leave it out, or edit the file.")
+    cells, shared, recipe = grid.cells(), grid.shared() | given, recipe or grid.recipe
+    if grid.equal_steps and "generator.steps" in grid.vary:
+        raise SagkitError(f"{experiment} varies generator.steps, so it cannot also have equal_steps.")
+    for cell in cells:
+        _check(grid, cell, recipe, data, shared | cell.settings)
+    get_device()  # Joins the launcher's other processes.
+    begun = {"settings": shared, "recipe": recipe and Path(recipe).name, "equal_steps": grid.equal_steps}
+    on_main_process(lambda: _claim(folder, begun | {"data": "the recipe's" if data is None else "given"}))
+
+    files: dict[tuple[str, str], Path] = {}
+    steps: dict[str, int] = {}
+    for number, cell in enumerate(reversed(cells), 1):
+        note(f"Run {number} of {len(cells)}: {cell.name}")
+        cell_settings = shared | cell.settings | ({} if cell.kind == cells[-1].kind else steps)
+        run = train(
+            cell.method, data, recipe=recipe, settings=cell_settings, output=folder / cell.name, resume=True, **reading
+        )
+        if grid.equal_steps and number == 1:
+            steps = {"generator.steps": run.record.planned_steps}
+        if (split := grid.split or run.record.scored_split) is None:
+            raise SagkitError("The held-out rows have no reference answers, so there is nothing to compare on.")
+        run.cache = Cache(folder / "cache" / f"{cell.name}.sqlite") if grid.systems else None
+        for name, options in grid.evaluations():
+            chosen = options | ({"split": grid.split} if grid.split else {})
+            file = folder / "predictions" / (name_of(values=chosen) or "as-trained") / f"{cell.name}.jsonl"
+            asked = options | {"split": split, "execute": grid.execute}
+            files[name, cell.name] = _evaluated(run, asked, file) if options or grid.systems else run.path
+
+    compared = partial(compare.typed, data=run.data, split=split, execute=grid.execute)
+    arms = [(name, cell) for name, _ in grid.evaluations() for cell in cells]
+    result = compared([files[name, cell.name] for name, cell in arms])
+
+    def label(name: str, of_run: str) -> str:
+        return name if grid.systems and len(cells) == 1 else ",".join(filter(None, [of_run, name]))
+
+    for system, (name, cell) in zip(result.systems, arms, strict=True):
+        system.name = label(name, cell.name)
+        if cost := _cost(files[name, cell.name]):
+            system.cost = cost
+        if other := grid.systems and grid.systems[name].against:
+            pair = compared([files[other, cell.name], files[name, cell.name]])
+            system.against, system.against_baseline = label(other, cell.name), pair.systems[1].against_baseline
+    result.means = list(_means([label(name, cell.kind) for name, cell in arms], result))
+    on_main_process(lambda: write_json_lines(folder / COMPARISON, [result.as_dict()]))
+    return result

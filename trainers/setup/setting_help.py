@@ -1,0 +1,21 @@
+"""Every setting with its default and its meaning, which `setting_help.toml` has."""
+
+import tomllib
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from sagkit.core.settings import flatten
+from sagkit.trainers.setup.settings import RunSettings
+
+
+class Described(NamedTuple):
+    default: Any
+    meaning: str
+
+
+def described_settings() -> dict[str, Described]:
+    meanings = flatten(tomllib.loads(files("sagkit.trainers.setup").joinpath("setting_help.toml").read_text("utf-8")))
+    return {
+        key: Described(default, meanings.get(key) or meanings[f"stage.{key.partition('.')[2]}"])
+        for key, default in flatten(RunSettings().model_dump(mode="json")).items()
+    }

@@ -1,0 +1,171 @@
+"""From a method's name, data and settings to a finished run."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from accelerate.utils.memory import should_reduce_batch_size
+from datasets import DatasetDict
+
+from sagkit.core.errors import SagkitError, reason
+from sagkit.core.plugins import load_plugin
+from sagkit.core.processes import on_main_process
+from sagkit.core.progress import note
+from sagkit.core.settings import flatten, with_overrides
+from sagkit.core.storage import MANIFEST, is_free, require_free
+from sagkit.data.catalogue.synthetic import DEMO
+from sagkit.data.loading import Data, load_data
+from sagkit.models.device import get_device
+from sagkit.models.factory import SCRATCH
+from sagkit.runs.run import Run, load_run
+from sagkit.runs.run_folder import RunFolder
+from sagkit.trainers.loop.tracking import check_trackers
+from sagkit.trainers.setup.lineage import continued_recipe
+from sagkit.trainers.setup.recipe import Recipe, read_recipe
+from sagkit.trainers.setup.run_creation import advice_to_go_on, check_resumable, create_run
+from sagkit.trainers.setup.settings import RunSettings, as_begun, checked_settings
+from sagkit.trainers.stages.base_trainer import BaseTrainer
+from sagkit.transforms.pipeline import Pipeline
+
+
+def _default_output(method: str, resume: bool) -> Path:
+    """The first free one of runs/METHOD, runs/METHOD-2, ...; to resume, the one before it."""
+    paths = (Path("runs", method if number == 1 else f"{method}-{number}") for number in count(1))
+    last = None
+    while not is_free(path := next(paths)):
+        last = path
+    return last if resume and last else path
+
+
+def with_names(
+    settings: Mapping[str, Any] | None, model: str | Path | None, retriever: str | Path | None
+) -> dict[str, Any]:
+    names = {"model.name": model, "retriever.name": retriever}
+    return flatten(settings or {}) | {key: str(name) for key, name in names.items() if name is not None}
+
+
+def choose_recipe(
+    kind: type[BaseTrainer], recipe: str | Path | None, data: Data | None, overrides: Mapping[str, Any]
+) -> Recipe:
+    is_demo, model = data is None or (isinstance(data, str) and data == DEMO), overrides.get("model.name")
+    if recipe is not None:
+        plan = read_recipe(recipe)
+    elif is_demo and model in (None, SCRATCH):
+        plan = read_recipe(DEMO)
+    else:
+        plan = read_recipe(SCRATCH) if model == SCRATCH else Recipe(data=DEMO)
+    return plan.over(read_recipe(kind.base_recipe)) if kind.base_recipe else plan
+
+
+def resolve_settings(
+    kind: type[BaseTrainer], plan: Recipe, overrides: Mapping[str, Any]
+) -> tuple[RunSettings, Pipeline]:
+    """The recipe's settings and steps with `overrides` laid over them, and checked."""
+    modes = {step["mode"] for step in plan.steps or []}
+    for_steps = {key: value for key, value in overrides.items() if key.partition(".")[0] in modes}
+    steps = Pipeline.from_steps(plan.steps or [], for_steps)
+    others = {key: value for key, value in overrides.items() if key not in for_steps}
+    settings = checked_settings(kind.settings_class, with_overrides(plan.values, others))
+    check_trackers(settings.trackers)
+    return settings, steps
+
+
+def _has_run(path: Path, resume: bool) -> bool:
+    exists = (path / MANIFEST).is_file()
+    if exists and not resume:
+        RunFolder(path).manifest()
+        raise SagkitError(f"{path} already holds a run. Nothing was changed; add --resume, or choose another -o.")
+    if not exists:
+        require_free(path)
+        if resume:
+            note(f"There is nothing to resume in {path}, so a new run starts.")
+    return exists
+
+
+def train(
+    method: str = "isagwr",
+    data: Data | None = None,
+    *,
+    model: str | Path | None = None,
+    retriever: str | Path | None = None,
+    recipe: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    output: str | Path | None = None,
+    resume: bool = False,
+    continue_from: str | Path | None = None,
+    from_folder: str | Path | None = None,
+    targets: str | Path | None = None,
+    source_column: str = "source",
+    target_column: str = "target",
+    group_column: str | None = None,
+    source_template: str | None = None,
+    quoting: str | None = None,
+    language: str | None = None,
+) -> Run:
+    """Train `method` into the run folder `output`. With no arguments, this is the demo.
+
+    `settings`, such as `{"generator.epochs": 3}`, are laid over the recipe and its steps. `data` and the last
+    eight arguments go to `load_data`. To `resume`, `method` and `output` are enough; anything else that is
+    given must agree with the run. A new run may `continue_from` a finished one, with its generator, its settings and,
+    unless there is other `data`, its rows.
+    """
+    kind: type[BaseTrainer] = load_plugin("trainer", method)
+    get_device()  # Joins the launcher's other processes.
+    path = Path(output).expanduser() if output else on_main_process(lambda: _default_output(method, resume))
+    folder, resuming = RunFolder(path), on_main_process(lambda: _has_run(path, resume))
+
+    overrides = with_names(settings, model, retriever)
+    parent = None if continue_from is None else load_run(continue_from)
+    if parent and (recipe or "model.name" in overrides):
+        raise SagkitError("--continue takes its model and settings from that run. Leave out --model and --recipe.")
+    if resuming:
+        overrides = as_begun(folder.manifest().settings) | overrides
+    if resuming and recipe is None:
+        plan = Recipe(folder.manifest().settings)
+    elif parent:
+        plan = continued_recipe(parent, overrides, has_new_data=data is not None)
+    else:
+        plan = choose_recipe(kind, recipe, data, overrides)
+    resolved, steps = resolve_settings(kind, plan, overrides)
+
+    def loaded(given: Data | None) -> DatasetDict:
+        if given is None and parent:
+            return parent.rows.with_held_out()
+        if given is None:
+            raise SagkitError(f"The recipe {recipe} names no data. Add --data.")
+        columns: dict[str, Any] = {"source_column": source_column, "target_column": target_column}
+        columns |= {"source_template": source_template, "quoting": quoting, "language": language}
+        return load_data(given, from_folder=from_folder, targets=targets, group_column=group_column, **columns)
+
+    if resuming:
+        asked = None if recipe is None else steps
+        on_main_process(
+            lambda: check_resumable(folder, method, resolved, None if data is None else loaded(data), asked)
+        )
+    else:
+        given = plan.data if data is None else data
+        on_main_process(lambda: create_run(folder, method, resolved, loaded(given), steps, kind))
+
+    with ExitStack() as stack:
+        on_main_process(lambda: stack.enter_context(folder.locked()))
+        if "scores" in folder.manifest().model_fields_set:
+            note(f"{path} has already finished. {advice_to_go_on(folder)}".rstrip())
+        else:
+            try:
+                trainer = kind(folder, resolved)
+                trainer.fit()
+                trainer.finish()
+            except (KeyboardInterrupt, SystemExit):
+                note(f"Stopped. To continue from the last checkpoint: {folder.resume_command()}")
+                raise
+            except RuntimeError as error:
+                if not should_reduce_batch_size(error):
+                    raise
+                raise SagkitError(
+                    f"Memory ran out: {reason(error)}. The last checkpoint is whole. Free the device, or move to a "
+                    f"larger one, and continue: {folder.resume_command()}"
+                ) from None
+        on_main_process(folder.remove_checkpoints)
+    return Run(path)

@@ -1,0 +1,231 @@
+"""What every method needs: its settings and data, the history, and the final scores."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import ClassVar
+
+from datasets import Dataset, DatasetDict
+
+from sagkit.core.errors import SagkitError
+from sagkit.core.processes import on_main_process
+from sagkit.core.progress import note, warn
+from sagkit.core.storage import write_json_lines
+from sagkit.data.dataset_folder import open_folder
+from sagkit.data.readers.databases import DATABASE_COLUMNS
+from sagkit.data.schema.columns import folded
+from sagkit.data.schema.record import language_of, record_of
+from sagkit.data.schema.rows import column, continues_source, has_answers
+from sagkit.data.schema.text import source_key
+from sagkit.data.splits import sample
+from sagkit.execution.settings import Execution
+from sagkit.execution.verdicts import Verdict
+from sagkit.inference.cache import Cache
+from sagkit.inference.calibration import Calibration
+from sagkit.inference.config import InferenceConfig
+from sagkit.inference.feedback import RowTests
+from sagkit.inference.traces import Passes
+from sagkit.languages.form import SourceForm
+from sagkit.languages.table import LANGUAGES
+from sagkit.metrics.protocols import text_metrics
+from sagkit.metrics.scoring import text_scores
+from sagkit.retrieval.loading import BM25, retriever_kind
+from sagkit.retrieval.memory import RetrievalMemory
+from sagkit.runs.comparison import carried_columns, scored_rows
+from sagkit.runs.evaluation import evaluate, prediction_rows
+from sagkit.runs.manifest import Evaluation, HistoryEntry
+from sagkit.runs.retrieval_memory import open_memory, save_vectors
+from sagkit.runs.run import Run
+from sagkit.runs.run_folder import RunFolder
+from sagkit.trainers.loop.tracking import Trackers
+from sagkit.trainers.setup.settings import RunSettings
+from sagkit.trainers.stages.selection import Judging
+from sagkit.transforms.rag import with_hits
+
+
+class BaseTrainer(ABC):
+    """`train` holds the training rows, with retrieved drafts if the method `retrieves`."""
+
+    retrieves: ClassVar[bool] = False
+    reviews: ClassVar[bool] = False
+    settings_class: ClassVar[type[RunSettings]] = RunSettings
+    base_recipe: ClassVar[str | None] = None  # A shipped recipe that goes under all other settings.
+
+    def __init__(self, folder: RunFolder, settings: RunSettings) -> None:
+        self._started = time.monotonic() - max((entry.seconds for entry in folder.history()), default=0)
+        self.folder, self.settings = folder, settings
+        self._manifest, self._data = folder.manifest(), open_folder(folder.data)
+        self.protocol: str = record_of(self._data)["protocol"]
+        self.has_drafts = self.reads_drafts(settings)
+        kind = retriever_kind(settings.retriever.name, settings.retriever.hybrid) if self.has_drafts else None
+        self.language = language_of(record_of(self._data))
+        self.retrieval_memory = self._retrieve(kind) if kind else None
+        self.train: Dataset = self._data["train"]
+        self.validation = self._unseen(self._data["validation"])
+        self.inference = InferenceConfig(retriever=kind, hits=1, threshold=None, rounds=0, max_rounds=0)
+        self._trackers = Trackers(folder, settings)
+
+    @classmethod
+    def reads_drafts(cls, settings: RunSettings) -> bool:
+        """Whether the generator is shown a retrieved draft under these settings."""
+        return cls.retrieves
+
+    @classmethod
+    @abstractmethod
+    def save_initial_models(cls, folder: RunFolder, settings: RunSettings, train: Dataset) -> int:
+        """Put the models that training starts from in a new run's folder. Returns the main one's parameter count."""
+
+    @abstractmethod
+    def fit(self) -> None:
+        """Train the models. After a kill it is called again."""
+
+    def _retrieve(self, kind: str) -> RetrievalMemory:
+        if kind != BM25:
+            save_vectors(self.folder, self._data["train"])
+        memory = open_memory(self.folder, kind, self._data["train"])
+        self._data = with_hits(self._data, memory)
+        if kind != BM25:
+            # The report loads no model, and so could not find these drafts again.
+            on_main_process(partial(self.folder.save_snapshot, 0, self._data["train"]))
+        return memory
+
+    def _unseen(self, validation: Dataset) -> Dataset:
+        """The validation rows that choices may rest on: those whose source neither it nor an ancestor trained on."""
+        known = filter(None, [self.train, self.folder.ancestors_rows()])
+        seen = {source_key(source) for rows in known for source in column(rows, "source")}
+        unseen = [index for index, source in enumerate(column(validation, "source")) if source_key(source) not in seen]
+        if leaked := len(validation) - len(unseen):
+            warn(f"{leaked} of {len(validation)} validation rows are also in train, and choose nothing.")
+        return sample(validation.select(unseen), self.settings.selection.rows, self.settings.seed)
+
+    @cached_property
+    def cache(self) -> Cache:
+        """For the trained generator's drafts, and for verdicts. It is kept with the checkpoints."""
+        return Cache(self.folder.checkpoints / "cache.sqlite")
+
+    def tests_of(self, rows: Dataset) -> RowTests | None:
+        """The rows' tests, if they have any that can be run here."""
+        selection = self.settings.selection
+        judges = [
+            name
+            for name in rows.column_names
+            if (folded(name) in DATABASE_COLUMNS if self.language == "sql" else name == "tests")
+        ]
+        if selection.metric not in ("auto", "pass_rate") or not any(any(column(rows, name)) for name in judges):
+            return None
+        try:
+            items = scored_rows(DatasetDict(train=rows), "train")
+            tests = RowTests(items, self.language, Execution(timeout=selection.timeout))
+            if self.language == "sql":  # A reference that fails would else stop the run after its training.
+                tests.run(self.cache, [(at, item.references[0]) for at, item in enumerate(items) if item.references])
+        except SagkitError as error:
+            warn(f"The rows' tests are not run, so their references judge drafts. {error}")
+            return None
+        return tests if any(map(tests.has_tests, range(len(rows)))) else None
+
+    @cached_property
+    def _validation_passes(self) -> Passes | None:
+        if (tests := self.tests_of(self.validation)) is None:
+            return None
+        return lambda codes: [one.passed if one else None for one in tests.run(self.cache, list(enumerate(codes)))]
+
+    @property
+    def epoch_metric(self) -> str:
+        """What ranks the epochs."""
+        asked = self.settings.selection.metric
+        if asked == "pass_rate" and not self._validation_passes:
+            raise SagkitError("selection.metric is pass_rate, and no validation row has tests that can be run here.")
+        return self.judging().metric if asked == "auto" else asked
+
+    def judging(self, *, by_exact_match: bool = False) -> Judging:
+        metric = self.settings.selection.metric
+        text = "exact_match" if metric == "exact_match" or (by_exact_match and metric != "bleu") else "bleu"
+        passes = self._validation_passes
+        return Judging(
+            column(self.validation, "references"), self.protocol, passes, "pass_rate" if passes else text, self.language
+        )
+
+    def _score_training_drafts(self, entry: HistoryEntry, rows: Dataset) -> None:
+        drafts, references = column(rows, "draft"), column(rows, "references")
+        entry.train_bleu, entry.train_exact_match = text_scores(drafts, references, self.protocol, self.language)
+
+    def _score_validation(self, entry: HistoryEntry, code: Sequence[str]) -> None:
+        if code:
+            references = column(self.validation, "references")
+            entry.validation_bleu, entry.validation_exact_match = text_scores(
+                code, references, self.protocol, self.language
+            )
+
+    def _save_manifest(self) -> None:
+        on_main_process(partial(self.folder.save_manifest, self._manifest))
+
+    def log_entry(self, entry: HistoryEntry, *, quiet: bool = False, suffix: str = "") -> None:
+        """Send an entry to the trackers, the history and the terminal."""
+        self._trackers.log(entry)
+        entry.seconds = round(time.monotonic() - self._started, 1)
+        on_main_process(partial(self.folder.log, entry))
+        shown = [
+            f"{key.replace('_', ' ')} {value:.{3 if 'loss' in key else 1}f}"
+            for key, value in entry.as_dict().items()
+            if key.endswith(("loss", "bleu", "exact_match", "pass_rate"))
+        ]
+        if shown and not quiet:
+            minutes, seconds = divmod(int(entry.seconds), 60)
+            note(
+                f"[{minutes}:{seconds:02d}] {entry.stage} {entry.epoch or ''}".rstrip()
+                + f": {', '.join(shown)}{suffix}"
+            )
+
+    def _calibrate(self, run: Run) -> None:
+        """Learn from the stored validation answers how far to trust the run."""
+        stored = {row.trace.source: row.trace for row in self.folder.stored_predictions("validation")}
+        traces, passes = [stored[source] for source in column(self.validation, "source")], self._validation_passes
+        codes, references = [trace.prediction for trace in traces], column(self.validation, "references")
+        rows = text_metrics(codes, references, self.protocol, self.language)["exact_match"].statistics
+        right = passes(codes) if passes else [bool(row[0]) for row in rows]
+        known = [(trace, one) for trace, one in zip(traces, right, strict=True) if one is not None]
+        signals = run.signals([(trace, trace.prediction) for trace, _ in known])
+        self._manifest.calibration = Calibration.fitted(signals, [one for _, one in known], by_tests=bool(passes))
+
+    def _evaluate(self, run: Run, split: str) -> Evaluation:
+        """With pass@1, if the rows have tests. One that turns out to be faulty must not cost the run."""
+        if self._manifest.method != "retriever" and self.tests_of(self._data[split]):
+            try:
+                return evaluate.typed(run, split=split, execute=Execution(timeout=self.settings.selection.timeout))
+            except SagkitError as error:
+                warn(f"The {split} rows get no pass@1. {error}")
+        return evaluate.typed(run, split=split)
+
+    def finish(self) -> None:
+        """Score the run with its models reloaded from the folder, so that the recorded figures are those users get."""
+        self._manifest.inference = self.inference
+        self._save_manifest()
+        run, scores = Run(self.folder.path), {}
+        if self.inference.repairs:
+            run.cache = self.cache
+        if self.retrieval_memory:
+            run.rows.memory = self.retrieval_memory
+        for split in ("validation", "test"):
+            if split in self._data and not has_answers(self._data[split]):
+                note(f"The {split} rows have no reference answers, so their predictions are written and not scored.")
+                rows = prediction_rows(
+                    carried_columns(self._data, split), run.trace(column(self._data[split], "source"))
+                )
+                on_main_process(partial(write_json_lines, self.folder.predictions(split), rows))
+            elif split in self._data:
+                result = scores[split] = self._evaluate(run, split)
+                on_main_process(partial(write_json_lines, self.folder.predictions(split), result.pop_predictions()))
+                if result.execution:  # A manifest may be published, and an error's message may quote the data.
+                    result.execution.verdicts = [
+                        [Verdict(one.verdict) for one in row] for row in result.execution.verdicts
+                    ]
+                self._trackers.log(HistoryEntry(stage=split), bleu=result.bleu, exact_match=result.exact_match)
+        if "validation" in scores and len(self.validation) and self._manifest.method != "retriever":
+            self._calibrate(run)
+        if (language := record_of(self._data)["source_language"]) in LANGUAGES and LANGUAGES[language].nodes:
+            self._manifest.source_form = SourceForm.of(column(self._data["train"], "source"), language)
+        self._manifest.continues_source = continues_source(self._data["train"])
+        self._trackers.finish()
+        self._manifest.scores, self._manifest.seconds = scores, round(time.monotonic() - self._started, 1)
+        self._save_manifest()

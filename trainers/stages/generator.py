@@ -1,0 +1,194 @@
+"""The base of every method that trains a generator, and of plugins."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import torch
+from accelerate.utils.memory import clear_device_cache
+from datasets import Dataset
+
+from sagkit.core.errors import SagkitError
+from sagkit.core.processes import on_main_process
+from sagkit.core.progress import note, warn
+from sagkit.data.schema.rows import column
+from sagkit.generators.base import Generator
+from sagkit.generators.drafter import Sampling
+from sagkit.generators.loading import open_generator
+from sagkit.inference.config import InferenceConfig
+from sagkit.inference.predictor import Predictor
+from sagkit.inference.traces import pass_rate
+from sagkit.models.adapters import Adapters
+from sagkit.models.checkpoint import Storage, no_progress_bars, read_checkpoint, save_model
+from sagkit.models.device import compute_dtype, get_device
+from sagkit.models.factory import SCRATCH, load_model
+from sagkit.models.quantization import four_bit_options, is_quantized
+from sagkit.retrieval.loading import BM25, load_embedder, retriever_kind
+from sagkit.runs.manifest import HistoryEntry
+from sagkit.runs.run_folder import RunFolder
+from sagkit.trainers.loop.best_epoch import BestEpoch
+from sagkit.trainers.loop.fsdp import uses_fsdp
+from sagkit.trainers.loop.time_left import TimeLeft
+from sagkit.trainers.loop.training_loop import TrainingLoop, planned_epochs, planned_steps
+from sagkit.trainers.loop.validation_loss import mean_loss
+from sagkit.trainers.setup.settings import RunSettings
+from sagkit.trainers.stages.base_trainer import BaseTrainer
+from sagkit.trainers.stages.coverage import check_coverage
+from sagkit.trainers.stages.given_drafts import generator_rows
+from sagkit.transforms.queue import SnapshotQueue
+
+_LEAST_SCRATCH_RATE = 5e-5
+
+
+def _storage(settings: RunSettings) -> Storage:
+    if settings.lora.base == "4bit":
+        if uses_fsdp():
+            raise SagkitError("FSDP cannot shard weights in 4 bits. Leave out --use_fsdp, or lora.base.")
+        four_bit_options(get_device())
+        return "4bit"
+    is_bf16 = compute_dtype(settings.precision, get_device()) == torch.bfloat16
+    return "bf16" if settings.lora.rank and settings.lora.base == "auto" and is_bf16 else "fp32"
+
+
+class Trainer(BaseTrainer):
+    """A method of training. Register a subclass in the entry-point group `sagkit.trainers`.
+
+    `fit` goes through `generator_epochs` and calls `train_generator` once in each. After a kill it is called again, and
+    gets only the epochs that are left. For settings of your own, set `settings_class` to a subclass of `RunSettings`.
+    """
+
+    @classmethod
+    def save_initial_models(cls, folder: RunFolder, settings: RunSettings, train: Dataset) -> int:
+        if cls.reads_drafts(settings) and retriever_kind(settings.retriever.name, settings.retriever.hybrid) != BM25:
+            load_embedder(settings.retriever.name).save(folder.retriever)
+        model, tokenizer = load_model(settings.model, train, settings.seed, _storage(settings))
+        cls._on_new_run(folder, settings, model.config)
+        if settings.model.name == SCRATCH and settings.generator.learning_rate < _LEAST_SCRATCH_RATE:
+            warn("That learning rate suits a pretrained model. From scratch, try --set generator.learning_rate=1e-3.")
+        save_model(folder.initial_generator, model, tokenizer.pretrained)
+        return int(model.num_parameters())
+
+    @classmethod
+    def _on_new_run(cls, folder: RunFolder, settings: RunSettings, config: Any) -> None:
+        """Where a method checks the generator's `config`, or saves other models to start from."""
+
+    @cached_property
+    def generator(self) -> Generator:
+        if self.folder.generator.exists():
+            return open_generator(self.folder.generator, self.settings.inference_precision)
+        return open_generator(self.folder.initial_generator, self.settings.precision)
+
+    def _close_generator(self) -> None:
+        """Free its memory. It is opened again if it is asked for."""
+        vars(self).pop("generator", None)
+        clear_device_cache(garbage_collection=True)
+
+    def finish(self) -> None:
+        self._close_generator()
+        super().finish()
+
+    def generator_epochs(self, queue: SnapshotQueue | None = None) -> Iterator[int]:
+        """The epochs still to train, from 1. Each is scored and checkpointed when the next is asked for.
+
+        An epoch must have as many rows as `train`, or with a `queue`, as `queue.dataset(train)`.
+        """
+        if self.folder.generator.exists():
+            return
+        rows, saved_with = len(self.train), {} if queue is None else {"queue": queue}
+        drafts, masked = self.folder.read_given_drafts(), bool(queue is not None and queue.masked)
+        self._given = self.generator.examples(generator_rows(drafts, self.train, masked=masked) if drafts else [])
+
+        def epoch_sizes(epochs: int) -> list[int]:
+            own = [rows] * epochs if queue is None else queue.epoch_sizes(rows, epochs)
+            return [size + len(self._given[0]) for size in own]
+
+        sizes = planned_epochs(self.settings.generator, epoch_sizes)
+        # Retrieved drafts are targets too, so each epoch has only its new drafts to tokenize.
+        self.generator.tokenizer.cache(column(self.train, "source") + column(self.train, "target"))
+        self._announce(sizes)
+        yield from self._epochs(sizes, saved_with)
+        if queue is not None:
+            on_main_process(partial(queue.save, self.folder.queue))
+        on_main_process(self._save_generator)
+        # What is chosen and reported from here on must be what the reloaded run gives.
+        del self._adapters
+        self._close_generator()
+
+    def _epochs(self, sizes: Sequence[int], saved_with: Mapping[str, Any]) -> Iterator[int]:
+        """They leave the best epoch's weights in the generator."""
+        model, settings, checkpoints = self.generator.model, self.settings, self.folder.checkpoints
+        torch.manual_seed(settings.seed)
+        self._adapters = Adapters(model, settings.lora) if settings.lora.rank else None
+        if self._adapters:
+            storage, trained = model.config.sagkit.get("storage", "fp32"), model.num_parameters(only_trainable=True)
+            note(f"LoRA trains {trained / 1e6:.1f}M parameters. The frozen ones are in {storage}.")
+        self._loop = TrainingLoop("generator", self.generator, settings, sizes, checkpoints, saved_with)
+        self._loop.time_left = self._time_left = TimeLeft(
+            self._manifest.planned_steps, settings.generator.batch_size, *self._later_work(sizes)
+        )
+        best, epoch = BestEpoch(model, checkpoints / "best.pt", self.epoch_metric, settings.selection), len(sizes)
+        for epoch in self._loop:
+            self._entry = HistoryEntry(stage="generator", epoch=epoch)
+            yield epoch
+            self._validate_epoch()
+            best.offer(self._entry, is_last=epoch == len(sizes))
+            self.log_entry(self._entry, suffix=self._time_left.after(self._entry.step))
+            if epoch < len(sizes) and best.has_stalled(epoch):
+                self._loop.release()
+                break
+        self._manifest.kept_epoch = best.restore(epoch)
+        self._save_manifest()
+        del self._loop  # The optimizer's state is twice the size of the model.
+
+    def _save_generator(self) -> None:
+        """As a plain checkpoint, with any adapters merged."""
+        model = self.generator.model
+        if self._adapters and is_quantized(model):
+            with no_progress_bars():
+                model = read_checkpoint(self.folder.initial_generator, dtype=torch.bfloat16)[0]
+            self._adapters.merge_into(model)
+            save_model(self.folder.generator, model, self.generator.tokenizer.pretrained)
+            return
+        if self._adapters:
+            self._adapters.merge()
+        self.generator.save(self.folder.generator)
+
+    def train_generator(self, rows: Dataset) -> None:
+        """Train the generator on `rows`, and on any drafts that came with the data, for the current epoch."""
+        examples, truncated = self.generator.examples(rows)
+        self._entry = self._loop.train(examples + self._given[0])
+        self._entry.cut_inputs = truncated + self._given[1]
+
+    def _validate_epoch(self) -> None:
+        hits = [[draft] for draft in column(self.validation, "draft")] if self.has_drafts else None
+        predictor = Predictor(self.generator, sampling=Sampling(beams=1))
+        began = time.monotonic()
+        traces = predictor.predict(column(self.validation, "source"), hits, InferenceConfig())
+        if traces:
+            self._time_left.seconds_a_draft = (time.monotonic() - began) / len(traces)
+            self._entry.validation_loss = mean_loss(self.generator, self.generator.examples(self.validation)[0])
+        self._score_validation(self._entry, codes := [trace.prediction for trace in traces])
+        if passes := self._validation_passes:
+            self._entry.validation_pass_rate = pass_rate(passes(codes))
+        self._entry.validation_cut_outputs = sum(trace.rounds[0].output_cut for trace in traces)
+
+    def _later_work(self, sizes: Sequence[int]) -> tuple[float, float]:
+        """About how many drafts follow the generator's training, and how many steps as long as its own."""
+        return sum(len(rows) for split, rows in self._data.items() if split != "train") + len(self.validation), 0
+
+    def _plan_text(self, sizes: Sequence[int]) -> str:
+        steps, size = self._manifest.planned_steps, self.settings.generator.batch_size
+        rows = sum(sizes[:-1]) + min(sizes[-1], size * (steps - sum(-(-one // size) for one in sizes[:-1])))
+        return f"{steps:,} generator steps on {rows:,} rows in {len(sizes)} epoch(s)"
+
+    def _announce(self, sizes: Sequence[int]) -> None:
+        self._manifest.coverage = check_coverage(self.generator, self._data)
+        self._manifest.planned_steps = planned_steps(sizes, self.settings.generator)
+        self._save_manifest()
+        note(f"Plan: {self._plan_text(sizes)}.")
+        if self.has_drafts and not on_main_process(self.folder.history_file.exists):
+            entry = HistoryEntry(stage="retrieval", epoch=0)
+            self._score_training_drafts(entry, self.train)
+            self._score_validation(entry, column(self.validation, "draft"))
+            self.log_entry(entry)

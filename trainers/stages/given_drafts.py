@@ -1,0 +1,50 @@
+"""The drafts, masks and labels that came with the data. They are trained on beside those that a method makes."""
+
+import pyarrow as pa
+from datasets import Dataset, DatasetDict
+
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note
+from sagkit.data.schema.rows import TYPES, column, table_of, with_columns
+from sagkit.languages.masks import mask_spans
+from sagkit.languages.tokens import lexical_tokens
+
+_STORED = ("id", "draft", "mask_spans", "draft_labels")
+
+
+def given_drafts(given: Dataset, prepared: DatasetDict) -> pa.Table:
+    """Those of the rows that are still in train. One retrieved from a row now held out would leak its answer."""
+    kept = set(column(prepared["train"], "id"))
+    held = {code for split in prepared.keys() - {"train"} for code in column(prepared[split], "target")}
+    held -= set(column(prepared["train"], "target"))
+    rows, read = [], [name for name in (*_STORED, "draft_origin") if name in given.column_names]
+    for row in table_of(given.select_columns(read)).to_pylist():
+        draft, labels = row["draft"], row.get("draft_labels")
+        if row["id"] not in kept or not draft or (row.get("draft_origin") == "retrieval" and draft in held):
+            continue
+        if labels is not None and (len(labels) != len(lexical_tokens(draft)) or set(labels) - {0, 1}):
+            raise SagkitError(
+                f"The row {row['id']!r} needs a 0 or 1 in draft_labels for each of its draft's "
+                f"{len(lexical_tokens(draft))} tokens. `sagkit augment --mode review` makes them."
+            )
+        if row.get("mask_spans") is None:
+            row["mask_spans"] = mask_spans(draft, labels) if labels else []
+        rows.append(row)
+    return pa.Table.from_pylist(rows, pa.schema({name: TYPES[name] for name in _STORED}))
+
+
+def joined(drafts: pa.Table, train: Dataset) -> Dataset:
+    places = {name: place for place, name in enumerate(column(train, "id"))}
+    rows = train.select([places[name] for name in drafts["id"].to_pylist()])
+    return with_columns(rows, {name: drafts[name] for name in _STORED[1:]})
+
+
+def generator_rows(drafts: pa.Table, train: Dataset, *, masked: bool) -> Dataset:
+    """The rows that `train`, with its retrieved drafts, does not already have."""
+    rows, retrieved = joined(drafts, train), dict(zip(column(train, "id"), column(train, "draft"), strict=True))
+    if not masked:
+        rows = with_columns(rows, {"mask_spans": [[]] * len(rows)})
+    found = enumerate(zip(*(column(rows, name) for name in _STORED[:3]), strict=True))
+    new = [at for at, (name, draft, spans) in found if spans or draft != retrieved[name]]
+    note(f"{len(new):,} of the data's {len(rows):,} drafts differ from those retrieved, and join every epoch.")
+    return rows.select(new)
