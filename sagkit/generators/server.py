@@ -100,6 +100,10 @@ class Server(Configured):
             raise SagkitError(f"{self.url} lists {len(names)} models. Name one with --model: {', '.join(names[:20])}")
         return names[0]
 
+    def fingerprint(self) -> str:
+        """Everything about the server that decides its drafts, for use in cache keys. It never holds the API key."""
+        return json.dumps([self.url, self.model_name(), self.system, self.max_tokens])
+
     def _request(self, model: str, prompt: Prompt, sampling: Sampling) -> Json:
         turns = [("system", self.system)] * bool(self.system) + [("user", prompt.message)]
         body = {"model": model, "messages": [{"role": role, "content": text} for role, text in turns]}
