@@ -17,12 +17,17 @@ MAX_OPEN_ANGLES = 250
 _ANGLES = re.compile(rb"<<|<=|[<>;]")
 
 
-def _is_python(code: str) -> bool:
+def python_tree(code: str) -> ast.Module | None:
+    """The syntax tree of Python code, which may be indented as a whole, or None if it does not parse."""
     try:
-        ast.parse(textwrap.dedent(code) if code[:1].isspace() else code)
+        with warnings.catch_warnings(action="ignore"):  # Python warns of escapes such as "\d".
+            return ast.parse(textwrap.dedent(code) if code[:1].isspace() else code)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return True
+        return None
+
+
+def _is_python(code: str) -> bool:
+    return python_tree(code) is not None
 
 
 def parser_of(language: str) -> Any:
