@@ -9,6 +9,8 @@ RESULTS ?= gpu-results
 GPU_VENV := $(if $(wildcard kit/requirements.txt),.venv-kit,.venv)
 # The tests' models are too small to keep two threads busy, so each core gets a process.
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
+# pip compiles nothing, since most modules are never imported. Those that are must be compiled only once.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test slow floors offline-kit gpu lint wheels
 

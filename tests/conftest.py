@@ -1,3 +1,6 @@
+"""Fixtures for every test folder: small datasets, trained runs, the command line and a loopback server."""
+
+import gc
 import json
 import os
 import shutil
@@ -8,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
@@ -22,6 +26,46 @@ from sagkit.languages.table import LANGUAGES
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Training runs the garbage collector after each stage, which would otherwise walk every imported module."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def built_once(tmp_path_factory):
+    """`built_once(name, build)` returns a folder that `build(folder)` has filled, once for all xdist workers.
+
+    The name must be unique in the suite, and tests must leave the folder unchanged.
+    """
+    root = tmp_path_factory.getbasetemp()
+    root = (root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / "built"
+    root.mkdir(exist_ok=True)
+
+    def get(name, build):
+        folder, done = root / name, root / f"{name}.done"
+        with FileLock(root / f"{name}.lock"):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)  # A build that failed may have left files.
+                folder.mkdir()
+                build(folder)
+                done.touch()
+        return folder
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def trained_once(built_once):
+    """`trained_once(name, method, data, **options)` is `train`, done once for all xdist workers."""
+
+    def get(name, *arguments, **options):
+        from sagkit.trainers import train
+
+        return sagkit.load_run(built_once(name, lambda folder: train(*arguments, output=folder, **options)))
+
+    return get
 
 
 @pytest.fixture(scope="session")
@@ -58,7 +102,7 @@ def pretrained():
 
 
 @pytest.fixture(scope="session")
-def pairs(tmp_path_factory):
+def pairs(built_once):
     """A folder of split files for a task that a tiny model learns in seconds."""
     rows = [
         {"source": f"{verb} {left} and {right}", "target": f"if {left}:\n    r = {left} {sign} {right}"}
@@ -71,10 +115,12 @@ def pairs(tmp_path_factory):
         "validation": rows[::11],
         "test": rows[1::11],
     }
-    folder = tmp_path_factory.mktemp("pairs")
-    for split, own in splits.items():
-        (folder / f"{split}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in own))
-    return folder
+
+    def build(folder):
+        for split, own in splits.items():
+            (folder / f"{split}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in own))
+
+    return built_once("pairs", build)
 
 
 @pytest.fixture(scope="session")
@@ -93,39 +139,31 @@ def quick():
 
 
 @pytest.fixture(scope="session")
-def trained(pairs, tmp_path_factory):
+def trained(pairs, trained_once):
     """An ISAGWR run that has learned `pairs`. Tests must leave it unchanged."""
-    from sagkit.trainers import train
-
     settings = {"precision": "fp32", "model.dropout": 0, "generator.epochs": 12, "reviewer.epochs": 10}
-    return train("isagwr", pairs, model="scratch", settings=settings, output=tmp_path_factory.mktemp("runs") / "run")
+    return trained_once("run", "isagwr", pairs, model="scratch", settings=settings)
 
 
 @pytest.fixture(scope="session")
-def causal_run(pairs, quick, causal, tmp_path_factory):
+def causal_run(pairs, quick, causal, trained_once):
     """An ISAGWR run of a tiny Llama, with the plain template, that has learned the form of the answers."""
-    from sagkit.trainers import train
-
     settings = quick | {"generator.epochs": 6, "generator.learning_rate": 5e-3, "model.template": "Q: {prompt}\nA:"}
-    return train("isagwr", pairs, model=causal("llama"), settings=settings, output=tmp_path_factory.mktemp("causal"))
+    return trained_once("causal", "isagwr", pairs, model=causal("llama"), settings=settings)
 
 
 @pytest.fixture(scope="session")
-def retriever(pairs, tmp_path_factory):
-    from sagkit.trainers import train
-
+def retriever(pairs, trained_once):
+    """A dense retriever, trained by MoCo on `pairs`."""
     settings = {"precision": "fp32", "model.dropout": 0, "retriever.momentum": 0.5, "retriever.queue_size": 64}
-    output = tmp_path_factory.mktemp("runs") / "finder"
-    return train("retriever", pairs, model="scratch", settings=settings, output=output)
+    return trained_once("finder", "retriever", pairs, model="scratch", settings=settings)
 
 
 @pytest.fixture(scope="session")
-def hybrid_run(pairs, quick, retriever, tmp_path_factory):
+def hybrid_run(pairs, quick, retriever, trained_once):
     """A barely trained SAG run that retrieves by `retriever` and BM25."""
-    from sagkit.trainers import train
-
-    settings, output = quick | {"generator.epochs": 1, "retriever.hybrid": True}, tmp_path_factory.mktemp("hybrid")
-    return train("sag", pairs, retriever=retriever.path, settings=settings, output=output)
+    settings = quick | {"generator.epochs": 1, "retriever.hybrid": True}
+    return trained_once("hybrid", "sag", pairs, retriever=retriever.path, settings=settings)
 
 
 @pytest.fixture(params=["packed", "padded"])
