@@ -1,18 +1,42 @@
-"""The verdicts on a tested program."""
+"""The result of running a program against its tests."""
 
 from dataclasses import dataclass, field
 
 from sagkit.core.records import Record
 
+_STAGES = {"compile_error": 0, "runtime_error": 1, "timeout": 1, "wrong_answer": 2, "passed": 3}
+
 
 @dataclass(frozen=True)
 class Verdict:
-    """A failure may know the test that it came in, and the program's line. Both count from 1."""
+    """Whether a program passed its tests and, if not, its first failure.
+
+    Attributes:
+        verdict: One of `VERDICTS`.
+        detail: A line about the failure, such as the compiler's message.
+        at_test: The number of the failing test, counted from 1, if it is known.
+        at_line: The failing line of the answer, counted from 1, if it is known.
+        counterexample: The text or the input of the failing test.
+    """
 
     verdict: str
     detail: str = ""
     at_test: int | None = field(default=None, compare=False)
     at_line: int | None = field(default=None, compare=False)
+    counterexample: str = field(default="", compare=False)
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "passed"
+
+    @property
+    def progress(self) -> int:
+        """How far the program got. A wrong answer ranks above a crash, and failing a later test above the first."""
+        return _STAGES[self.verdict] + ((self.at_test or 1) > 1) + self.passed
+
+    def as_json(self) -> dict[str, str | int | None]:
+        """The keys that reports and prediction files hold. They leave out the counterexample, which quotes a test."""
+        return {"verdict": self.verdict, "detail": self.detail, "at_test": self.at_test, "at_line": self.at_line}
 
 
 class VerdictCounts(Record):

@@ -1,15 +1,13 @@
-"""What is scored: a row's predictions, references and tests."""
+"""Reading a `ScoredRow` from a dataset's row or a line of a predictions file, whatever its columns are called."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sagkit.core.errors import SagkitError
 from sagkit.data.schema.columns import folded
 from sagkit.data.schema.text import checked_text, label_of
-from sagkit.execution.judging.python_tests import last_function
-from sagkit.execution.judging.tests import Tests, query_tests, read_tests
+from sagkit.execution.rows import ScoredRow, WholeProgram, references_of, texts_of
+
+__all__ = ["CARRIED", "ORACLES", "PREDICTION_KEYS", "REFERENCE_KEYS", "ScoredRow", "scored_row"]
 
 # The last two are HumanEval's and EvalPlus's.
 PREDICTION_KEYS = ("prediction", "predictions", "completion", "solution")
@@ -20,72 +18,6 @@ _LABELS = ("id", "group", "task_id", "entry_point", "database")
 CARRIED = (*_LABELS, *_TEXTS, "tests", "public_tests", "tolerance", "several_answers")
 # What may have read the answers while a prediction was made.
 ORACLES = ("rerank", "masks", "rerank+masks")
-_INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
-
-
-class WholeProgram(str):
-    """A prediction that is run as it is, without its row's `code_prefix`."""
-
-
-@dataclass(frozen=True)
-class ScoredRow:
-    """A row to score. Text metrics take the first of the `samples`, and pass@k all of them."""
-
-    place: str
-    samples: tuple[str, ...] = ()
-    references: tuple[str, ...] = ()
-    id: str = ""
-    group: str = ""
-    tests: Any = None
-    tolerance: Any = None
-    several_answers: bool | None = None
-    task_id: str = ""
-    oracle: str = ""
-    source: str = ""
-    public_tests: Any = None
-    entry_point: str = ""
-    code_prefix: str = ""
-    code_suffix: str = ""
-    database: str = ""
-
-    def checked_tests(self, language: str) -> Tests | None:
-        """None if it has none that can judge an answer. SQL is judged by its references' results."""
-        if language == "sql":
-            return (
-                query_tests(self.database, self.references, self.place) if self.database and self.references else None
-            )
-        entry_point = self.entry_point or last_function(self.program("".join(self.references[:1])))
-        return read_tests(
-            None if self.several_answers else self.tests, self.tolerance, language, self.place, entry_point
-        )
-
-    def checked_public_tests(self, language: str) -> Tests | None:
-        """They come from neither its `tests` nor its answers. That of SQL is to run on a database."""
-        if language != "sql":
-            return replace(self, tests=self.public_tests, references=()).checked_tests(language)
-        databases = [self.database] if self.database else references_of(self.public_tests, self.place)
-        if len(databases) > 1:
-            raise SagkitError(f"{self.place}: the public test of SQL is the path of one database.")
-        return query_tests(databases[0], (), self.place) if databases else None
-
-    def program(self, answer: str) -> str:
-        """What is run. A prefix that stops in the middle of a line cannot go before a function that repeats it."""
-        repeats = self.code_prefix[-1:] != "\n" and f"\ndef {self.entry_point}(" in f"\n{answer}"
-        if isinstance(answer, WholeProgram) or repeats:
-            return answer
-        code = self.code_prefix + answer + self.code_suffix
-        # ODEX indents its prompts by tabs, and its harness takes one for four spaces.
-        return _INDENT.sub(lambda indent: indent[0].expandtabs(4), code) if "\n\t" in self.code_prefix else code
-
-
-def texts_of(value: Any, name: str, place: str) -> tuple[str, ...]:
-    many = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
-    return tuple(checked_text(text, name, place) for text in (value if many else [value]))
-
-
-def references_of(value: Any, place: str) -> tuple[str, ...]:
-    """Blank references are none, so that rows may have different numbers of them."""
-    return tuple(text for text in texts_of("" if value is None else value, "reference", place) if text.strip())
 
 
 def _samples(values: Mapping[str, Any], keys: Sequence[str], place: str) -> tuple[str, ...]:

@@ -1,5 +1,9 @@
 """The records of scores. `docs/scoring.md` explains their keys."""
 
+from typing import Annotated
+
+from pydantic import PlainSerializer
+
 from sagkit.core.records import Record
 from sagkit.execution.verdicts import Verdict, VerdictCounts
 
@@ -21,7 +25,7 @@ class ExecutionReport(VerdictCounts):
     missing_libraries: dict[str, list[str]] = {}
     untested_rows: int
     references: ReferenceCheck | None
-    verdicts: list[list[Verdict]]
+    verdicts: list[list[Annotated[Verdict, PlainSerializer(Verdict.as_json)]]]
 
 
 class CodeBleuRows(Record):

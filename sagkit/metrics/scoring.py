@@ -3,22 +3,19 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
 from sagkit.core.records import returns_dict
+from sagkit.execution.rows import ScoredRow, references_of, texts_of
+from sagkit.execution.settings import Execution
 from sagkit.languages.table import LANGUAGE_NAMES, LANGUAGES, checked_language
-from sagkit.metrics.items import ScoredRow, references_of, texts_of
+from sagkit.metrics.passes import execution_signature, pass_rates, scoring_verifier
 from sagkit.metrics.protocols import check_protocol, false_matches, text_metrics
 from sagkit.metrics.results import Scores
 from sagkit.metrics.significance import Metric, bootstrap, interval
-
-if TYPE_CHECKING:
-    from sagkit.execution.settings import Execution
 
 RESAMPLES = 1000
 _MAX_RESAMPLES = 1_000_000
@@ -54,7 +51,7 @@ class Scorer:
         resamples: int = 0,
         seed: int = 0,
         unadjusted: bool = False,
-        execute: "Execution | None" = None,
+        execute: Execution | None = None,
     ) -> None:
         check_protocol(protocol)
         if not (0 <= resamples <= _MAX_RESAMPLES and 0 <= seed < 2**32):
@@ -72,16 +69,14 @@ class Scorer:
                 "--reference-column. Rows that have only tests need --execute."
             )
         self._groups = [row.group or number for number, row in enumerate(rows)]
-        self._test_runner = None
-        if execute is not None and self.language:
-            from sagkit.metrics.passes import TestRunner
-
-            self._test_runner = TestRunner(execute, self.language, rows)
+        self._verifier = scoring_verifier(rows, self.language, execute) if execute and self.language else None
 
     @property
     def passes(self) -> Callable[[Sequence[str]], list[bool | None]] | None:
-        """If tests are run: whether each row's code passes them."""
-        return partial(self._test_runner.passes, self._rows) if self._test_runner else None
+        """If tests are run, a function that says whether each row's code passes, with None for an untested row."""
+        if (verifier := self._verifier) is None:
+            return None
+        return lambda codes: [verdict.passed if verdict else None for verdict in verifier.verify([*enumerate(codes)])]
 
     def signature(self) -> str:
         counts = {len(row.references) for row in self._rows}
@@ -97,8 +92,8 @@ class Scorer:
             from sagkit.metrics.codebleu import codebleu_signature
 
             fields |= codebleu_signature(self.language)
-        if self._test_runner:
-            fields |= self._test_runner.signature()
+        if self._verifier:
+            fields |= execution_signature(self._verifier)
             if any(
                 test in row.tests
                 for row in self._rows
@@ -131,9 +126,8 @@ class Scorer:
             metrics["codebleu"], details = codebleu(firsts, self._references, self.language)
             if self._unadjusted:
                 details.codebleu_unadjusted = unadjusted(firsts, self._references, self.language)
-        if self._test_runner:
-            items = [replace(row, samples=tuple(codes)) for row, codes in zip(self._rows, samples, strict=True)]
-            passes, details.execution = self._test_runner.run(items)
+        if self._verifier:
+            passes, details.execution = pass_rates(self._verifier, self._rows, samples)
             metrics |= passes
         return {name: measure.by_group(self._groups) for name, measure in metrics.items()}, details
 
@@ -168,7 +162,7 @@ def score(
     resamples: int = 0,
     seed: int = 0,
     unadjusted: bool = False,
-    execute: "Execution | None" = None,
+    execute: Execution | None = None,
     tests: Sequence[Any] | None = None,
 ) -> Scores:
     """`bleu` and `exact_match` from 0 to 100, and the `signature` of the recipe that gave them.

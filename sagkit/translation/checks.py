@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import astuple
 from pathlib import Path
 from typing import NamedTuple
 
 from sagkit.core.errors import SagkitError
 from sagkit.data.schema.text import read_text
-from sagkit.execution.differential.behaviour import Behaviour, Original, observe
-from sagkit.execution.differential.comparison import Claim, compare
+from sagkit.execution.differential.behaviour import Behaviour, Original
+from sagkit.execution.differential.comparison import Claim
 from sagkit.execution.differential.findings import Finding, unverified
 from sagkit.execution.differential.pairing import is_callable
+from sagkit.execution.differential.tester import DifferentialTester
 from sagkit.execution.differential.units import as_file
-from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
+from sagkit.execution.verdicts import Verdict
 from sagkit.inference.cache import Cache
 from sagkit.inference.feedback import Feedback
 from sagkit.languages.layout import readable
@@ -56,17 +58,16 @@ def _original(job: Job, code: str) -> Original | None:
     return Original(code, (scoped or same)[0]) if same else None
 
 
-def _feedback(finding: Finding, lines_before: int) -> Feedback | None:
+def _verdict(finding: Finding, lines_before: int) -> Verdict | None:
     if finding.failure is None:
-        return Feedback("passed", "", None, None, "") if finding.inputs else None
+        return Verdict("passed") if finding.inputs else None
     line = finding.line and finding.line > lines_before and finding.line - lines_before
-    return Feedback(finding.failure, finding.words, finding.agreed + 1, line or None, finding.input or "")
+    return Verdict(finding.failure, finding.words, finding.agreed + 1, line or None, finding.input or "")
 
 
 class Checker:
     def __init__(self, source: str, target: str, execute: Execution, seed: int) -> None:
-        self._ours, self._theirs, self._seed = Toolchain(source, execute), Toolchain(target, execute), seed
-        self._found: dict[tuple[Original, str], Finding] = {}
+        self._tester = DifferentialTester(source, target, execute, seed)
 
     def observe(self, works: Sequence[FileWork]) -> None:
         """Each function is run in its file; or, if that does not compile, with only the functions that it calls."""
@@ -78,18 +79,14 @@ class Checker:
                 needed = (one.text for one in work.prompts if one == part or one in work.helpers[part])
                 if original := _original(Job(work, part), "\n".join(needed) if is_alone else whole[work]):
                     originals[Job(work, part)] = original
-            for (work, part), one in zip(
-                originals, observe(self._ours, list(originals.values()), self._seed), strict=True
-            ):
+            for (work, part), one in zip(originals, self._tester.record(list(originals.values())), strict=True):
                 if one.cases or part not in work.behaviours:
                     work.behaviours[part] = one
             jobs = [job for job in originals if not job.work.behaviours[job.part].compiles]
 
     def findings(self, pairs: Sequence[tuple[Behaviour, str]]) -> list[Finding]:
         """Of each behaviour in its translated file. None is sought twice."""
-        new = {(one.original, code): Claim(one, code) for one, code in pairs if (one.original, code) not in self._found}
-        self._found.update(zip(new, compare(self._theirs, list(new.values())), strict=True))
-        return [self._found[one.original, code] for one, code in pairs]
+        return self._tester.compare([Claim(*pair) for pair in pairs])
 
     def alone(self, answers: Sequence[tuple[Job, str]]) -> list[tuple[Finding, str]]:
         """Each translation with only those of its helpers. It gives that file too."""
@@ -117,8 +114,8 @@ class Checker:
             work.findings |= {part: unverified(reason) for part in work.prompts if part not in work.findings}
 
 
-class SourceTests(NamedTuple):
-    """The `PublicTests` of `jobs`: what their sources do."""
+class SourceVerifier(NamedTuple):
+    """A `Verifier` whose rows are `jobs`, and whose tests are what their source functions do."""
 
     checker: Checker
     jobs: Sequence[Job]
@@ -127,12 +124,19 @@ class SourceTests(NamedTuple):
         work, part = self.jobs[row]
         return part in work.behaviours and bool(work.behaviours[part].cases)
 
-    def run(self, cache: Cache, answers: Sequence[tuple[int, str]]) -> list[Feedback | None]:
+    def verify(self, answers: Sequence[tuple[int, str]]) -> list[Verdict | None]:
         asked = [answer for answer in answers if self.has_tests(answer[0])]
         laid_out = [(self.jobs[row], readable(code, self.jobs[row].work.target)) for row, code in asked]
-        feedback = {}
+        verdicts = {}
         for (row, code), (finding, file) in zip(asked, self.checker.alone(laid_out), strict=True):
             last = code.rstrip().rpartition("\n")[2]
             before = file.count("\n", 0, file.rfind(last)) - code.rstrip().count("\n")
-            feedback[row, code] = _feedback(finding, before)
-        return list(map(feedback.get, answers))
+            verdicts[row, code] = _verdict(finding, before)
+        return list(map(verdicts.get, answers))
+
+
+class SourceTests(SourceVerifier):
+    """Only until the translator uses `SourceVerifier`."""
+
+    def run(self, cache: Cache, answers: Sequence[tuple[int, str]]) -> list[Feedback | None]:
+        return [Feedback(*astuple(verdict)) if verdict else None for verdict in self.verify(answers)]

@@ -1,10 +1,11 @@
 """Java has no option that traps overflow, so a source's arithmetic is rewritten as calls that do."""
 
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from sagkit.languages.syntax import parser_of, syntax_tree
 
+_EXACT_ARITHMETIC = Path(__file__).with_name("harnesses") / "SagkitExact.java"
 _METHODS = {"+": "add", "-": "subtract", "*": "multiply", "<<": "shift"}
 _CASTS = {b"int": "toInt", b"long": "toLong"}
 _EFFECTS = ("update_expression", "assignment_expression", "method_invocation")
@@ -43,4 +44,6 @@ def with_exact_arithmetic(code: str) -> str:
         exact = _exact(root) if root and not root.has_error else code
     except RecursionError:
         return code
-    return f"{exact}\n{files('sagkit.verification').joinpath('harnesses/SagkitExact.java').read_text('utf-8')}"
+    return (
+        f"{exact}\n{_EXACT_ARITHMETIC.read_text('utf-8')}"
+    )

@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from sagkit.core.errors import SagkitError
 from sagkit.data.schema.text import read_text
 from sagkit.execution.judging.judge import compile_failure, new_nonce, reported_verdict
+from sagkit.execution.judging.tests import Tests
+from sagkit.execution.rows import ScoredRow
 from sagkit.execution.sandbox.isolation import MIB, SCRATCH_MIB
 from sagkit.execution.sandbox.java import as_answer_class, as_overrides, imports_and_methods
 from sagkit.execution.sandbox.toolchain import Program, Toolchain, build_folder
@@ -28,15 +29,22 @@ _PACKAGES = (
 _IN_A_COPY = ["sh", "-c", 'cp -R "$0"/. . && exec "$@"', "{shared}/clone"]
 
 
-def task_of(clone: Path, given: Any, place: str) -> str:
-    """The id of a row's task, once the clone is known to have its tests."""
+def tests_of(clone: Path, row: ScoredRow) -> Tests:
+    """The tests of a row's task, once the clone is known to have them."""
+    task, place = row.task_id, row.place
     if not (clone / _SOURCES / "GenerateMethodBase.java").is_file():
         raise SagkitError(f"{clone} has no {_SOURCES}/GenerateMethodBase.java. Clone aixcoder-plugin/nl2code-dataset.")
-    if not re.fullmatch("[0-9]{1,9}", task := str(given)):
+    if not re.fullmatch("[0-9]{1,9}", task):
         raise SagkitError(f"{place} needs a task_id that is a whole number, to find its AixBench tests by.")
     if not (clone / _SOURCES / f"evaluation/Evaluation{task}.java").is_file():
         raise SagkitError(f"{place}: {clone} has no tests for task {task}. Check out its commit 4c2003d0.")
-    return task
+    return Tests((), (), None, place=place, task=task)
+
+
+def fingerprint(clone: Path) -> list[tuple[str, int, int]]:
+    """The name, size and time of each of the clone's sources and libraries."""
+    paths = sorted(path for name in ("src", "lib") for path in (clone / name).rglob("*"))
+    return [(str(path), path.lstat().st_size, path.lstat().st_mtime_ns) for path in paths]
 
 
 def _copy(clone: Path, shared: Path) -> None:
@@ -80,7 +88,8 @@ class AixBench:
         header = f"public class Answer{task} extends com.aixcode.autoTest.{_BASE} {{"
         return "\n".join(["package sagkit;", *imports, header, members, "}"])
 
-    def judge(self, code: str, task: str) -> Verdict:
+    def judge(self, code: str, tests: Tests) -> Verdict:
+        task = tests.task
         source = as_answer_class(code, "sagkit", f"Answer{task}", _BASE) or self._wrapped(code, task)
         classes = "{build}:{shared}/classes:{shared}/lib/*"
         with build_folder() as folder:

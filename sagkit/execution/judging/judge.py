@@ -14,7 +14,6 @@ from sagkit.core.cores import core_count
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import progress
 from sagkit.execution.judging.failures import error_line, line_in, run_failure
-from sagkit.execution.judging.queries import QueryJudge
 from sagkit.execution.judging.tests import NUMBER, Tests
 from sagkit.execution.sandbox.fork_server import ForkServer
 from sagkit.execution.sandbox.process import ProcessResult
@@ -86,7 +85,6 @@ class Judge:
 
     def __init__(self, toolchain: Toolchain) -> None:
         self._toolchain = toolchain
-        self._queries = QueryJudge(toolchain)
         self._idle: list[ForkServer] = []
 
     def __enter__(self) -> Self:
@@ -98,8 +96,6 @@ class Judge:
 
     def __call__(self, code: str, tests: Tests) -> Verdict:
         nonce = new_nonce()
-        if tests.database:
-            return self._queries(code, tests)
         if self._toolchain.language != "python":
             with build_folder() as folder:
                 program = Program(self._toolchain, folder, code)

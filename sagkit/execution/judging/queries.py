@@ -1,53 +1,68 @@
-"""Judging SQL by its results on a database that it can only read."""
+"""Execution accuracy for SQL: a query is judged by its results on a read-only SQLite database."""
 
 import json
 import math
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from sagkit.core.errors import SagkitError
+from sagkit.core.store import Store
 from sagkit.execution.judging.failures import run_failure
+from sagkit.execution.judging.judge import in_parallel
 from sagkit.execution.judging.tests import Tests
 from sagkit.execution.sandbox.toolchain import Program, Toolchain, build_folder
 from sagkit.execution.verdicts import Verdict
 from sagkit.languages.sql import is_ordered, sql_fault
 
-Rows = list[tuple[Any, ...]]
+
+class _Result(NamedTuple):
+    """What a query printed, with a line of JSON values for each row, or else its `failure`."""
+
+    output: str
+    failure: Verdict | None
 
 
 class QueryJudge:
-    """Rows may come in any order, unless the reference has an ORDER BY. Columns go by place, and not by name."""
+    """Rows may come in any order, unless the reference has an ORDER BY. Columns are matched by position, not name.
 
-    def __init__(self, toolchain: Toolchain) -> None:
-        self._toolchain, self._expected = toolchain, dict[tuple[str, str], Rows | Verdict]()
-        tolerance = toolchain.settings.tolerance
+    The constructor runs the reference queries of `tests`, or reads their results from the `store`.
+    """
+
+    def __init__(self, toolchain: Toolchain, store: Store, tests: Iterable[Tests]) -> None:
+        self._toolchain, tolerance = toolchain, toolchain.settings.tolerance
         self._digits = max(round(-math.log10(tolerance)), 1) if tolerance else 17
+        keys = [(query, row.database, row.database_state()) for row in tests for query in row.queries]
+        results = store.table(_Result, toolchain.fingerprint).get(
+            keys, lambda new: in_parallel(toolchain, lambda key: self._run(*key[:2]), new, "running references")
+        )
+        self._references = {key[:2]: result for key, result in zip(keys, results, strict=True)}
 
-    def _decimal(self, text: str) -> float:
-        return number if (number := float(text)).is_integer() else float(f"{number:.{self._digits}e}")
-
-    def _result(self, query: str, database: str) -> Rows | Verdict:
+    def _run(self, query: str, database: str) -> _Result:
         if fault := sql_fault(query):
-            return Verdict("compile_error", fault[1])
+            return _Result("", Verdict("compile_error", fault[1]))
         with build_folder() as folder:
             ended = Program(self._toolchain, folder, query, Path(database)).run("")
-        lines = ended.stdout.splitlines()
-        return run_failure(ended) or [tuple(json.loads(f"[{line}]", parse_float=self._decimal)) for line in lines]
+        return _Result("", failure) if (failure := run_failure(ended)) else _Result(ended.stdout, None)
+
+    def _rounded(self, text: str) -> float:
+        return number if (number := float(text)).is_integer() else float(f"{number:.{self._digits}e}")
+
+    def _rows(self, result: _Result) -> list[tuple[object, ...]]:
+        return [tuple(json.loads(f"[{line}]", parse_float=self._rounded)) for line in result.output.splitlines()]
 
     def __call__(self, code: str, tests: Tests) -> Verdict:
-        for query in tests.queries:
-            if (query, tests.database) not in self._expected:
-                self._expected[query, tests.database] = self._result(query, tests.database)
-        results = {query: self._expected[query, tests.database] for query in tests.queries}
-        right = {query: rows for query, rows in results.items() if isinstance(rows, list)}
-        if failures := [one for one in results.values() if isinstance(one, Verdict) and not right]:
+        references = {query: self._references[query, tests.database] for query in tests.queries}
+        expected = {query: self._rows(result) for query, result in references.items() if not result.failure}
+        if not expected and (failures := [result.failure for result in references.values() if result.failure]):
             raise SagkitError(
                 f"{tests.place}: its reference fails on its database: {failures[0].detail}. Mend the row."
             )
-        if isinstance(got := results[code] if code in results else self._result(code, tests.database), Verdict):
-            return got
-        same = (got == rows if is_ordered(query) else Counter(got) == Counter(rows) for query, rows in right.items())
-        if not tests.queries or any(same):
+        result = references.get(code) or self._run(code, tests.database)
+        if result.failure or not tests.queries:
+            return result.failure or Verdict("passed")
+        got = self._rows(result)
+        if any(got == rows if is_ordered(query) else Counter(got) == Counter(rows) for query, rows in expected.items()):
             return Verdict("passed")
         return Verdict("wrong_answer", f"it gives {len(got):,} row(s), which are not the reference's")

@@ -27,6 +27,18 @@ class Tests(NamedTuple):
     place: str = ""
     database: str = ""
     queries: Sequence[str] = ()
+    task: str = ""  # An AixBench task, whose tests are in a clone of that benchmark.
+
+    @property
+    def texts(self) -> list[str]:
+        """Each test's input or code, in the order that `Verdict.at_test` counts them."""
+        return [*(given for given, _ in self.streams), *self.assertions]
+
+    def database_state(self) -> list[tuple[int, ...]]:
+        """It changes whenever the database or its write-ahead log is written to or replaced."""
+        files = [Path(self.database), Path(f"{self.database}-wal")] if self.database else []
+        states = (file.stat() for file in files if file.exists())
+        return [(state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states]
 
 
 def query_tests(database: str, references: Sequence[str], place: str) -> Tests:

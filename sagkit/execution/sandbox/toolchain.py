@@ -65,6 +65,12 @@ class Toolchain:
             self._hidden = [installed] if installed.exists() and self._readable else []
         self.version = self._checked_version()
 
+    @property
+    def fingerprint(self) -> str:
+        """All that decides what a program does here, for cache keys. Libraries' folder names hold their versions."""
+        limits = self.settings.model_dump(exclude={"k", "jobs", "check_references", "aixbench"})
+        return repr((self.language, self.version, self.commands, limits, sorted(path.name for path in self._packages)))
+
     def _checked_version(self) -> str:
         with build_folder() as folder:
             if not self.settings.unsafe_no_sandbox:
