@@ -1,96 +1,95 @@
-"""The report's examples: which rows it shows, and what it highlights in each round."""
+"""The report's worked examples: which rows it shows, and what it highlights in each round."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, zip_longest
-from typing import Any
+from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
-from sagkit.core.progress import printable
 from sagkit.inference.traces import Round
-from sagkit.languages.alignment import lcs_labels
-from sagkit.languages.masks import mask_spans, pieces
+from sagkit.languages.edits import closest
 from sagkit.languages.tokens import lexical_tokens
+from sagkit.pages.highlighting import Highlighted, highlight, highlight_difference
 from sagkit.runs.run_folder import StoredPrediction
 
-OUTCOMES = ("closer", "further", "as close")
-MAX_CHARACTERS = 10_000
-# Pieces of code, each with the style that highlights it, or "".
-Marked = list[tuple[str, str]]
+_OUTCOMES = ("closer", "further", "as close")
+_MAX_CHARACTERS = 10_000
 
 
-def shortened(text: str) -> str:
-    return text if len(text) <= MAX_CHARACTERS else f"{text[:MAX_CHARACTERS]}\n[cut]"
+class Pane(NamedTuple):
+    label: str
+    code: Highlighted
 
 
-def _marked(code: str, spans: Sequence[Sequence[int]], style: str) -> Marked:
-    code = shortened(code)
-    spans = [span for span in spans if span[1] <= MAX_CHARACTERS]
-    return [(printable(text), style if is_marked else "") for text, is_marked in pieces(code, spans) if text]
+class Example(NamedTuple):
+    id: str
+    source: str
+    reference: str
+    outcome: str
+    rounds: list[list[Pane]]
+    answer_round: int
 
 
-def against(code: str, other: str | None, style: str) -> Marked:
-    """`code`, with the tokens that `other` lacks highlighted."""
-    code = shortened(code)
-    return _marked(code, [] if other is None else mask_spans(code, lcs_labels(code, [shortened(other)])), style)
+def truncated(text: str) -> str:
+    return text if len(text) <= _MAX_CHARACTERS else f"{text[:_MAX_CHARACTERS]}\n[cut]"
 
 
-def similarity(code: str, references: Sequence[str]) -> list[float]:
-    """For each reference, the share of both texts' tokens that lie on their longest common subsequence."""
-    tokens = lexical_tokens(shortened(code))
-    return [Indel.normalized_similarity(tokens, lexical_tokens(shortened(other))) for other in references]
+def difference_pane(label: str, code: str, other: str | None, style: str) -> Pane:
+    """A pane of `code`, in which the tokens that `other` lacks have `style`."""
+    return Pane(label, highlight_difference(truncated(code), other and truncated(other), style))
 
 
-def nearest_reference(row: StoredPrediction) -> str:
-    nearness = similarity(row.trace.prediction, row.references)
-    return row.references[nearness.index(max(nearness))]
+def similarity(code: str, references: Sequence[str]) -> float:
+    """The largest share of tokens that `code` and a reference have on their longest common subsequence."""
+    tokens = lexical_tokens(truncated(code))
+    return max(Indel.normalized_similarity(tokens, lexical_tokens(truncated(other))) for other in references)
 
 
-def outcome_of(row: StoredPrediction) -> str:
-    """Where rewriting took the row: how near its last round is to a reference, against its first."""
-    first, last = (max(similarity(row.trace.rounds[at].output, row.references)) for at in (0, -1))
-    return OUTCOMES[0 if last > first else 1 if last < first else 2]
+def shown_reference(row: StoredPrediction) -> str:
+    return closest(truncated(row.trace.prediction), list(map(truncated, row.references)))
 
 
-def _panes(number: int, one: Round) -> list[tuple[str, Marked]]:
-    draft, output, spans = one.draft, one.written, one.mask_spans
-    written = against(output, draft, "added")
+def _outcome(row: StoredPrediction) -> str:
+    """Whether the last round is closer to a reference than the first."""
+    first, last = (similarity(row.trace.rounds[number].output, row.references) for number in (0, -1))
+    return "closer" if last > first else "further" if last < first else "as close"
+
+
+def _code_panes(number: int, round_: Round) -> list[Pane]:
+    draft, output, spans = round_.draft, round_.written, round_.mask_spans
+    written = difference_pane("Written", output, draft, "added")
     if draft is None:
-        return [("Written", written)]
-    if number == 0 or (one.attempt and not spans):
-        return [("Retrieved", against(draft, output, "removed")), ("Written", written)]
-    rewrite = ("Rewrite, unchanged" if output == draft else "Rewrite", written)
+        return [written]
+    if number == 0 or (round_.attempt and not spans):
+        return [difference_pane("Retrieved", draft, output, "removed"), written]
+    rewrite = Pane("Rewrite, unchanged" if output == draft else "Rewrite", written.code)
     if not spans:
-        return [("Draft, nothing masked", against(draft, output, "removed")), rewrite]
-    doubted = _marked(draft, spans, "doubted")
+        return [difference_pane("Draft, nothing masked", draft, output, "removed"), rewrite]
+    doubted = highlight(truncated(draft), [span for span in spans if span[1] <= _MAX_CHARACTERS], "doubted")
     masked = [("<mask>", "mask") if style else (text, "") for text, style in doubted]
-    return [("Draft", doubted), ("Masked", masked), rewrite]
+    return [Pane("Draft", doubted), Pane("Masked", masked), rewrite]
 
 
-def _finding(one: Round) -> list[tuple[str, Marked]]:
-    if not (one.attempt and one.attempt.finding):
+def _feedback_panes(round_: Round) -> list[Pane]:
+    if not (round_.attempt and round_.attempt.finding):
         return []
-    label = ("Public tests" if one.attempt.verdict else "Review") + ": not kept" * (one.written != one.output)
-    return [(label, _marked(one.attempt.finding, (), ""))]
+    label = "Public tests" if round_.attempt.verdict else "Review"
+    is_kept = round_.written == round_.output
+    return [Pane(label if is_kept else f"{label}: not kept", [(truncated(round_.attempt.finding), "")])]
 
 
-def _example(row: StoredPrediction, outcome: str) -> dict[str, Any]:
-    rounds = [_panes(number, one) + _finding(one) for number, one in enumerate(row.trace.rounds)]
-    return {
-        "id": printable(row.id),
-        "source": printable(shortened(row.trace.source)),
-        "reference": printable(shortened(nearest_reference(row))),
-        "outcome": outcome,
-        "rounds": rounds,
-        "answer": min(row.trace.answer_round, len(rounds) - 1),
-        "first_shown": min(1, len(rounds) - 1),
-    }
+def _example(row: StoredPrediction, outcome: str) -> Example:
+    trace = row.trace
+    rounds = [_code_panes(number, round_) + _feedback_panes(round_) for number, round_ in enumerate(trace.rounds)]
+    answer_round = min(trace.answer_round, len(rounds) - 1)
+    return Example(row.id, truncated(trace.source), shown_reference(row), outcome, rounds, answer_round)
 
 
-def examples_of(rows: Sequence[StoredPrediction], count: int) -> tuple[list[dict[str, Any]], dict[str, int]]:
-    """Rows of each outcome in turn, so that failures show as well; and how many rows have each."""
-    by_outcome: dict[str, list[tuple[StoredPrediction, str]]] = {outcome: [] for outcome in OUTCOMES}
-    for row in sorted(rows, key=lambda row: not any(one.mask_spans for one in row.trace.rounds[:2])):
-        by_outcome[outcome := outcome_of(row)].append((row, outcome))
-    chosen = list(filter(None, chain.from_iterable(zip_longest(*by_outcome.values()))))[:count]
-    return [_example(*one) for one in chosen], {outcome: len(members) for outcome, members in by_outcome.items()}
+def examples_of(rows: Sequence[StoredPrediction], count: int) -> tuple[list[Example], Counter[str]]:
+    """Choose `count` rows, taking each outcome in turn so that failures show too, and count each outcome's rows."""
+    masked_first = sorted(rows, key=lambda row: not any(round_.mask_spans for round_ in row.trace.rounds[:2]))
+    outcomes = [(row, _outcome(row)) for row in masked_first]
+    groups = [[pair for pair in outcomes if pair[1] == outcome] for outcome in _OUTCOMES]
+    chosen = list(filter(None, chain.from_iterable(zip_longest(*groups))))[:count]
+    return [_example(row, outcome) for row, outcome in chosen], Counter(outcome for _, outcome in outcomes)

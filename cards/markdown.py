@@ -3,15 +3,14 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from functools import cache
 from typing import Any
 
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sagkit.cards.provenance import setting_text
 from sagkit.core.errors import SagkitError, reason
 from sagkit.core.progress import printable
+from sagkit.pages.rendering import FILTERS
 
 _HEADER = re.compile(r"\s*---\n(.*?\n)??---[ \t]*(\n|\Z)", re.DOTALL)
 _CHECKSUM_LINE = re.compile(r"<!-- sagkit wrote this card\. Its checksum is ([0-9a-f]{16})\. -->")
@@ -52,22 +51,14 @@ def _code(value: Any) -> _Markdown:
     return _Markdown(f"{ticks}{space}{text}{space}{ticks}")
 
 
-def figure(value: float | None, digits: int = 2) -> str:
-    return "n/a" if value is None else f"{value:.{digits}f}"
-
-
-@cache
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader("sagkit.cards"),
-        finalize=_as_text,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"block": _block, "code": _code, "figure": figure, "setting": setting_text}
-    templates.filters |= {"markdown": _Markdown, "number": "{:,}".format}
-    return templates
+_TEMPLATES = Environment(
+    loader=PackageLoader("sagkit.cards"),
+    finalize=_as_text,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= FILTERS | {"block": _block, "code": _code, "markdown": _Markdown}
 
 
 def licence_metadata(licence: str | None) -> dict[str, str]:
@@ -112,7 +103,7 @@ def _checksum(card: str) -> str:
 
 
 def render_card(template: str, metadata: Mapping[str, Any], **values: Any) -> str:
-    card = card_text(metadata, _templates().get_template(template).render(**values))
+    card = card_text(metadata, _TEMPLATES.get_template(template).render(**values))
     return f"{card}\n<!-- sagkit wrote this card. Its checksum is {_checksum(card)}. -->\n"
 
 

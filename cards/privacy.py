@@ -12,6 +12,8 @@ from sagkit.cards.provenance import credits_of
 from sagkit.core.errors import SagkitError, reason
 from sagkit.data.schema.record import record_of
 from sagkit.data.schema.rows import column
+from sagkit.retrieval.loading import BM25
+from sagkit.runs.manifest import ModelName, RunManifest
 
 _PATH = re.compile(r"(/|~\w*[/\\]|\.\.?[/\\]|[A-Za-z]:[/\\]|\\\\)[\w.].*")
 _TOKEN = re.compile(r"\bhf_[A-Za-z0-9]{30,}")
@@ -19,7 +21,7 @@ _TOKEN = re.compile(r"\bhf_[A-Za-z0-9]{30,}")
 _ORIGIN_KEY = re.compile(r"_?name_or_path|.*_file|(source|target)_spm|cache_dir")
 
 
-def last_name(path: str) -> str:
+def _last_name(path: str) -> str:
     return PureWindowsPath(path).name  # It splits at both kinds of slash.
 
 
@@ -30,7 +32,7 @@ def redact(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(redact, value))
     if isinstance(value, str):
-        return _TOKEN.sub("[token]", last_name(value) if _PATH.fullmatch(value) else value)
+        return _TOKEN.sub("[token]", _last_name(value) if _PATH.fullmatch(value) else value)
     return value
 
 
@@ -44,6 +46,18 @@ def redact_config(path: Path) -> bytes:
         return (json.dumps(json.loads(path.read_bytes(), object_hook=_without_origins), indent=2) + "\n").encode()
     except (ValueError, RecursionError) as error:
         raise SagkitError(f"{path} is damaged: {reason(error)}. Restore it from a copy.") from None
+
+
+def public_manifest(manifest: RunManifest) -> RunManifest:
+    """A copy of a run's manifest with no local path, not even in its models' names."""
+    public = RunManifest.model_validate(redact(manifest.as_dict()))
+    for group, setting in (("model", "name"), ("reviewer", "model"), ("retriever", "name")):
+        if (name := manifest.settings.get(group, {}).get(setting)) and name != BM25:
+            # A relative path looks like a Hub id, so only the run's record can vouch for one.
+            base = getattr(public, f"base_{group}") or ModelName(name=_last_name(name), hub=False)
+            setattr(public, f"base_{group}", base)
+            public.settings[group][setting] = base.name
+    return public
 
 
 def _is_crawled(data: DatasetDict) -> bool:

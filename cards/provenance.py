@@ -1,10 +1,10 @@
 """From a dataset's record to where it came from, whom it credits, and the commands that build it again."""
 
-import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from sagkit.core.settings import setting_text
 from sagkit.data.catalogue.entries import catalogue
 from sagkit.data.catalogue.synthetic import DEMO
 from sagkit.data.splits import default_validation_size
@@ -55,11 +55,6 @@ def credits_of(record: Record) -> list[Record]:
         sources.append(catalogue()["conala-mined"]["record"])
     pairs = dict.fromkeys((source.get("citation"), source.get("licence")) for source in sources)
     return [{"citation": citation, "licence": licence} for citation, licence in pairs]
-
-
-def setting_text(value: Any) -> str:
-    """A value as `--set` takes it."""
-    return value if isinstance(value, str) else "none" if value is None else json.dumps(value)
 
 
 def _assignments(settings: Record, prefix: str = "") -> list[str]:

@@ -1,78 +1,60 @@
-"""One self-contained page about one run or several, or about an experiment. It fetches nothing."""
+"""`sagkit report`: a self-contained HTML page of scores, charts and examples, for runs or for an experiment."""
 
-import base64
-import hashlib
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from sagkit.cards.answers import KINDS, answers_of
+from sagkit.cards.answers import answers_of
 from sagkit.cards.charts import COLOURS, ReportedRun, charts_of
 from sagkit.cards.examples import examples_of
-from sagkit.cards.markdown import figure
 from sagkit.cards.model_card import metric_names, used_settings
-from sagkit.cards.privacy import redact
-from sagkit.cards.provenance import setting_text
+from sagkit.cards.privacy import public_manifest, redact
 from sagkit.cards.spread import draft_spread
-from sagkit.cards.upload import public_manifest
 from sagkit.core.errors import SagkitError
-from sagkit.core.progress import printable
-from sagkit.core.storage import COMPARISON, kind_of, new_file, read_json_lines, read_manifest, require_new_file
+from sagkit.core.storage import COMPARISON, kind_of, read_json_lines, read_manifest, require_new_file
 from sagkit.data.schema.record import language_of
 from sagkit.metrics.results import METRIC_NAMES, Comparison
+from sagkit.pages.rendering import render_page
 from sagkit.runs.published import RECORD_FILES, locate_run
 from sagkit.runs.run_folder import RunFolder, read_traces
 
 _MAX_EXAMPLES = 1000
-_START = '<!doctype html>\n<meta charset="utf-8">\n<meta name="generator" content="sagkit report">\n'
+_REPORT_START = b'<!doctype html>\n<meta charset="utf-8">\n<meta name="generator" content="sagkit report">\n'
 
 
-def _rendered(template: str, **values: Any) -> str:
-    loader = PackageLoader("sagkit.cards")
-    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    templates.filters |= {"figure": figure, "setting": setting_text, "number": "{:,}".format}
-    return templates.get_template(template).render(**values)
-
-
-def _names(given: Sequence[str | Path], folders: Sequence[RunFolder]) -> list[str]:
-    """Hub ids, and folders' last names with as many parents as tell them apart."""
-    parts = [
-        folder.path.resolve().parts if Path(one).expanduser().exists() else (str(one),)
-        for one, folder in zip(given, folders, strict=True)
+def _display_names(runs: Sequence[str | Path], folders: Sequence[RunFolder]) -> list[str]:
+    """Name each run by its Hub id, or by the shortest end of its path that tells the runs apart."""
+    paths = [
+        folder.path.resolve().parts if Path(run).expanduser().exists() else (str(run),)
+        for run, folder in zip(runs, folders, strict=True)
     ]
-    if len(set(parts)) < len(parts):
+    if len(set(paths)) < len(paths):
         raise SagkitError("A run is named twice. Give each one once.")
     depth = 1
-    while len({path[-depth:] for path in parts}) < len(parts):
+    while len({path[-depth:] for path in paths}) < len(paths):
         depth += 1
-    return [printable("/".join(path[-depth:])) for path in parts]
+    return ["/".join(path[-depth:]) for path in paths]
 
 
-def _recorded(name: str, folder: RunFolder) -> ReportedRun:
+def _read_run(name: str, folder: RunFolder) -> ReportedRun:
     manifest, history = public_manifest(folder.finished_manifest()), folder.history()
-    epochs = [line.epoch for line in history if line.stage == "generator"]
+    epochs = [entry.epoch for entry in history if entry.stage == "generator"]
     return ReportedRun(name, manifest, history, draft_spread(folder, max(epochs)) if epochs else {})
 
 
-def _section(run: ReportedRun, folder: RunFolder, count: int, predictions: str | Path | None) -> dict[str, Any]:
-    split, stored = run.manifest.scored_split, run.manifest.as_dict()
-    rows = (
-        read_traces(Path(predictions).expanduser())
-        if predictions
-        else folder.stored_predictions(split)
-        if split
-        else []
-    )
-    (examples, outcomes), record = examples_of(rows, count), folder.data_record()
+def _section(run: ReportedRun, folder: RunFolder, count: int, predictions: str | Path | None) -> dict[str, object]:
+    """The template's values for one run: its manifest's keys, and its examples and answers."""
+    split, manifest, record = run.manifest.scored_split, run.manifest.as_dict(), folder.data_record()
+    if predictions:
+        rows = read_traces(Path(predictions).expanduser())
+    else:
+        rows = folder.stored_predictions(split) if split else []
+    examples, outcomes = examples_of(rows, count)
     return {
-        **stored,
+        **manifest,
         "name": run.name,
         "record": redact(record),
         "split": split,
-        "result": stored["scores"].get(split),
+        "result": manifest["scores"].get(split),
         "settings": used_settings(run.manifest, run.history),
         "examples": examples,
         "outcomes": outcomes,
@@ -81,38 +63,36 @@ def _section(run: ReportedRun, folder: RunFolder, count: int, predictions: str |
     }
 
 
-def _experiment_page(folder: Path) -> str:
+def _write_experiment_page(path: Path, folder: Path) -> None:
     read_manifest(folder, "experiment")
     if not (stored := read_json_lines(folder / COMPARISON)):
         raise SagkitError(f"{folder} has no comparison yet. Run its `sagkit experiment` command again.")
     result, scales = Comparison.read(stored[0], folder), []
     for metric in sorted(result.metrics, key=lambda name: "@" not in name):
-        edges = [edge for one in result.systems for edge in (*one.intervals[metric], one.metrics()[metric])]
+        edges = [edge for arm in result.systems for edge in (*arm.intervals[metric], arm.metrics()[metric])]
         scales.append((metric, METRIC_NAMES.get(metric, metric), min(edges) - 0.5, max(edges) + 0.5))
-    return _rendered("experiment.html.j2", name=printable(folder.resolve().name), result=result, scales=scales)
+    render_page("experiment", path, name=folder.resolve().name, result=result, scales=scales)
 
 
-def _runs_page(given: Sequence[str | Path], examples: int, predictions: str | Path | None) -> str:
-    folders = [RunFolder(locate_run(one, RECORD_FILES)) for one in given]
-    recorded = list(map(_recorded, _names(given, folders), folders))
-    sections = [_section(run, folder, examples, predictions) for run, folder in zip(recorded, folders, strict=True)]
-    script = files("sagkit.cards").joinpath("templates/filter.js").read_text("utf-8")
-    return _rendered(
-        "report.html.j2",
-        script=script,
-        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        kinds=KINDS,
-        runs=sections,
-        charts=charts_of(recorded),
+def _write_runs_page(path: Path, names: Sequence[str | Path], examples: int, predictions: str | Path | None) -> None:
+    folders = [RunFolder(locate_run(name, RECORD_FILES)) for name in names]
+    runs = list(map(_read_run, _display_names(names, folders), folders))
+    manifests = [run.manifest for run in runs]
+    signatures = [manifest.scores[split].signature for manifest in manifests if (split := manifest.scored_split)]
+    render_page(
+        "report",
+        path,
+        runs=[_section(run, folder, examples, predictions) for run, folder in zip(runs, folders, strict=True)],
+        charts=charts_of(runs),
         colours=COLOURS,
-        metrics=metric_names([run.manifest for run in recorded]),
-        comparable=len({one["result"]["signature"].split("|sagkit:")[0] for one in sections if one["result"]}) < 2,
+        metrics=metric_names(manifests),
+        comparable=len({signature.partition("|sagkit:")[0] for signature in signatures}) < 2,
     )
 
 
 def _is_report(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(len(_START)) == _START.encode()
+        return file.read(len(_REPORT_START)) == _REPORT_START
 
 
 def report(
@@ -122,22 +102,28 @@ def report(
     examples: int = 9,
     predictions: str | Path | None = None,
 ) -> Path:
-    """Write the page for run folders or Hub ids, or for an experiment's folder, and return its path.
+    """Write a self-contained HTML page about runs or an experiment, as `sagkit report` does. No model is loaded.
 
-    Only an earlier report is ever replaced. One run's examples may come from the `predictions`
-    that `sagkit evaluate -o` wrote.
+    Args:
+        runs: Up to eight run folders or Hub ids, or one experiment's folder.
+        output: The file to write. An existing file is replaced only if it is an earlier report.
+        examples: How many rows of each run to show round by round. 0 leaves out all rows of the data.
+        predictions: For a single run, a file from `sagkit evaluate -o` to show in place of its stored predictions.
+
+    Returns:
+        The path of the page.
     """
-    given, path = [runs] if isinstance(runs, str | Path) else list(runs), Path(output).expanduser()
-    if not 1 <= len(given) <= len(COLOURS):
-        raise SagkitError(f"A report takes from 1 to {len(COLOURS)} runs, not {len(given)}. For more, use compare.")
-    if predictions and len(given) > 1:
+    names, path = [runs] if isinstance(runs, str | Path) else list(runs), Path(output).expanduser()
+    if not 1 <= len(names) <= len(COLOURS):
+        raise SagkitError(f"A report takes from 1 to {len(COLOURS)} runs, not {len(names)}. For more, use compare.")
+    if predictions and len(names) > 1:
         raise SagkitError("--predictions goes with a single run. Name only the one that wrote them.")
     if not 0 <= examples <= _MAX_EXAMPLES:
         raise SagkitError(f"--examples must be from 0 to {_MAX_EXAMPLES:,}, not {examples}.")
     if not (path.is_file() and _is_report(path)):
         require_new_file(path)
-    is_experiment = len(given) == 1 and kind_of(folder := Path(given[0]).expanduser()) == "experiment"
-    page = _experiment_page(folder) if is_experiment else _runs_page(given, examples, predictions)
-    with new_file(path) as partial:
-        partial.write_text(_START + page, encoding="utf-8", newline="\n")
+    if len(names) == 1 and kind_of(folder := Path(names[0]).expanduser()) == "experiment":
+        _write_experiment_page(path, folder)
+    else:
+        _write_runs_page(path, names, examples, predictions)
     return path

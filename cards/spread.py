@@ -15,7 +15,7 @@ _BINS = 10
 
 def _shares(drafts: Sequence[str], references: Sequence[Sequence[str]]) -> list[tuple[float, float]]:
     """Each bin's middle and its share of the rows, both in percent."""
-    bins = Counter(min(int(_BINS * max(row)), _BINS - 1) for row in map(similarity, drafts, references))
+    bins = Counter(min(int(_BINS * share), _BINS - 1) for share in map(similarity, drafts, references))
     return [((2 * number + 1) * 50 // _BINS, 100 * bins[number] / len(drafts)) for number in range(_BINS)]
 
 

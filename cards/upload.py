@@ -16,14 +16,14 @@ from sagkit.cards.dataset_card import dataset_card, dataset_facts, read_user_car
 from sagkit.cards.markdown import split_card
 from sagkit.cards.model_card import model_card
 from sagkit.cards.options import PushOptions
-from sagkit.cards.privacy import last_name, redact, redact_config, restrictions_on
+from sagkit.cards.privacy import public_manifest, redact, redact_config, restrictions_on
 from sagkit.cards.provenance import loadable_name
 from sagkit.core.errors import SagkitError, reason
 from sagkit.core.storage import MANIFEST, kind_of, read_manifest, stamp
 from sagkit.data.dataset_folder import open_folder
 from sagkit.data.schema.rows import CORE_COLUMNS, SPLITS, table_of
 from sagkit.retrieval.loading import BM25
-from sagkit.runs.manifest import ModelName, Published, RunManifest
+from sagkit.runs.manifest import Published
 from sagkit.runs.published import CHECKPOINT_FILES, MEMORY_FILE, RUN_FILES, memory_digest
 from sagkit.runs.run_folder import RunFolder
 
@@ -100,18 +100,6 @@ def _checkpoint_files(folder: Path, inside: str, *, has_tokenizer: bool = True) 
     for path in paths:
         _check_whole(path)
     return {inside + path.name: redact_config(path) if path.name.endswith("config.json") else path for path in paths}
-
-
-def public_manifest(manifest: RunManifest) -> RunManifest:
-    """A run's manifest, with its models under names that tell nothing of this machine."""
-    public = RunManifest.model_validate(redact(manifest.as_dict()))
-    for group, setting in (("model", "name"), ("reviewer", "model"), ("retriever", "name")):
-        if (name := manifest.settings.get(group, {}).get(setting)) and name != BM25:
-            # A relative path looks like a Hub id, so only the run's record can vouch for one.
-            base = getattr(public, f"base_{group}") or ModelName(name=last_name(name), hub=False)
-            setattr(public, f"base_{group}", base)
-            public.settings[group][setting] = base.name
-    return public
 
 
 def _run_upload(folder: RunFolder, terms: PushOptions) -> Upload:

@@ -1,11 +1,10 @@
 """Results on the terminal. Users' text is never read as markup or as control codes."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from sagkit.cli.score_display import show_evaluation
-from sagkit.core.progress import printable
-from sagkit.languages.masks import pieces
+from sagkit.core.progress import format_score, printable
+from sagkit.pages.highlighting import highlight
 
 if TYPE_CHECKING:
     from sagkit.inference.traces import Round, Trace
@@ -24,10 +23,6 @@ def show_field(label: str, *parts: str | tuple[str, str]) -> None:
         text, style = (part, "") if isinstance(part, str) else part
         line.append(printable(text).replace("\n", "\n" + " " * _LABEL_WIDTH), style)
     Console(soft_wrap=True).print(line)
-
-
-def _highlighted(draft: str, spans: Sequence[Sequence[int]]) -> list[tuple[str, str]]:
-    return [(text, "red underline" if is_masked else "") for text, is_masked in pieces(draft, spans)]
 
 
 def _show_attempt(one: "Round") -> None:
@@ -50,7 +45,7 @@ def show_trace(trace: "Trace") -> None:
         if one.attempt and not one.mask_spans:
             show_field("  sampled", one.written)
         else:
-            show_field("  draft", *_highlighted(one.draft or "", one.mask_spans))
+            show_field("  draft", *highlight(one.draft or "", one.mask_spans, "red underline"))
             show_field("  masked", one.masked_draft or "" if one.mask_spans else ("(nothing)", "dim"))
             show_field("  rewrite", ("(unchanged)", "dim") if one.written == one.draft else one.written)
         _show_attempt(one)
@@ -77,7 +72,7 @@ def show_run(run: "Run") -> None:
         show_evaluation(result)
         print()
     for found in filter(None, (entry.chosen_detection for entry in run.folder.history())):
-        precision, recall = ("n/a" if value is None else f"{value:.1f}" for value in (found.precision, found.recall))
+        precision, recall = format_score(found.precision, 1), format_score(found.recall, 1)
         print(
             f"reviewer on validation: precision {precision}, recall {recall} "
             f"({found.wrong_tokens:,} of {found.tokens:,} tokens were wrong)\n"

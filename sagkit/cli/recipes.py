@@ -42,6 +42,7 @@ def settings(
     as_json: options.AsJson = False,
 ) -> None:
     """List every setting of `train --set` and of a recipe, with its default and meaning."""
+    from sagkit.core.settings import setting_text
     from sagkit.trainers.setup.setting_help import described_settings
 
     every = described_settings()
@@ -52,5 +53,4 @@ def settings(
         print(json.dumps({key: one._asdict() for key, one in found.items()}, indent=2))
         return
     for key, (default, meaning) in found.items():
-        shown = "none" if default is None else default if isinstance(default, str) else json.dumps(default)
-        print(f"{key} = {shown}\n    {meaning}")
+        print(f"{key} = {setting_text(default)}\n    {meaning}")

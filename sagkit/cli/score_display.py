@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from sagkit.core.progress import printable
+from sagkit.core.progress import format_score, printable
 
 if TYPE_CHECKING:
     from sagkit.execution.verdicts import VerdictCounts
@@ -12,10 +12,6 @@ if TYPE_CHECKING:
 LABELS = {"bleu": "BLEU", "exact_match": "exact match", "codebleu": "CodeBLEU"}
 
 
-def _figure(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.2f}"
-
-
 def _verdicts(counts: "VerdictCounts") -> str:
     from sagkit.execution.verdicts import VERDICTS
 
@@ -23,11 +19,14 @@ def _verdicts(counts: "VerdictCounts") -> str:
 
 
 def _show_codebleu(scores: "Scores") -> None:
-    print("  " + ", ".join(f"{name.replace('_', ' ')} {_figure(part)}" for name, part in scores.codebleu_parts.items()))
+    print(
+        "  "
+        + ", ".join(f"{name.replace('_', ' ')} {format_score(part)}" for name, part in scores.codebleu_parts.items())
+    )
     if scores.codebleu_rows and (flowless := scores.codebleu_rows.without_dataflow):
         print(f"  {flowless:,} reference(s) have no data flow, and are left out of that part")
     if "codebleu_unadjusted" in scores.model_fields_set:
-        print(f"  the codebleu package's unadjusted figure is {_figure(scores.codebleu_unadjusted)}")
+        print(f"  the codebleu package's unadjusted figure is {format_score(scores.codebleu_unadjusted)}")
 
 
 def _show_execution(execution: "ExecutionReport") -> None:
@@ -79,7 +78,9 @@ def show_evaluation(result: "Evaluation") -> None:
     print("  ".join(columns.values()))
     for line in result.rounds:
         values = {name: getattr(line, key) for key, name in columns.items()}
-        cells = [(str(one) if isinstance(one, int) else _figure(one)).rjust(len(name)) for name, one in values.items()]
+        cells = [
+            (str(one) if isinstance(one, int) else format_score(one)).rjust(len(name)) for name, one in values.items()
+        ]
         print("  ".join(cells) + "  <- answer" * (line.round == result.round))
     show_scores(result)
     if cost := result.cost:

@@ -39,6 +39,10 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s" if seconds < 90 else f"{minutes} min" if minutes < 90 else f"{minutes / 60:.1f} h"
 
 
+def format_score(value: float | None, digits: int = 2) -> str:
+    return "n/a" if value is None else f"{value:.{digits}f}"
+
+
 @contextmanager
 def progress(description: str, total: int, done: int = 0) -> Iterator[Advance]:
     """A bar on a terminal; in a log, a line every half minute."""

@@ -83,6 +83,11 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     return values
 
 
+def setting_text(value: object) -> str:
+    """Spell a value as `--set` takes it."""
+    return value if isinstance(value, str) else "none" if value is None else json.dumps(value)
+
+
 def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
     """Nested settings under dotted keys."""
     flat: dict[str, Any] = {}

@@ -6,9 +6,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from sagkit import SagkitError
-from sagkit.cards import examples, report
-from sagkit.inference.traces import Trace
-from sagkit.runs.run_folder import StoredPrediction
+from sagkit.cards import report
 
 OLD_RUN = Path(__file__).parents[1] / "formats" / "run-1"
 SPREAD = "The spread of draft quality"
@@ -19,8 +17,9 @@ def page_of(runs, folder, **options):
     return BeautifulSoup(report(runs, folder / "page.html", **options).read_text("utf-8"), "html.parser")
 
 
-def examples_of(rows, count):
-    return examples.examples_of([StoredPrediction(r["id"], r["references"], Trace.from_json(r)) for r in rows], count)
+def page_with(rows, folder, count):
+    (folder / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return page_of(OLD_RUN, folder, predictions=folder / "rows.jsonl", examples=count)
 
 
 def row(outputs, reference, spans=()):
@@ -73,20 +72,20 @@ def test_the_reviewers_chart_leaves_out_what_is_undefined(tmp_path):
     assert list(chart.table.stripped_strings)[1:] == ["precision", "0.5: 80.00", "recall", "0.1: 0.00", "0.5: 60.00"]
 
 
-def test_an_example_shows_the_mask_and_the_change():
-    [example], _ = examples_of([row(["f(a, c)", "f(a, b)"], "f(a, b)", [(5, 6)])], 1)
-    assert example["rounds"][1] == [
-        ("Draft", [("f(a, ", ""), ("c", "doubted"), (")", "")]),
-        ("Masked", [("f(a, ", ""), ("<mask>", "mask"), (")", "")]),
-        ("Rewrite", [("f(a, ", ""), ("b", "added"), (")", "")]),
+def test_an_example_shows_the_mask_and_the_change(tmp_path):
+    page = page_with([row(["f(a, c)", "f(a, b)"], "f(a, b)", [(5, 6)])], tmp_path, 1)
+    panes = page.article.select(".sides")[1].find_all("div")
+    assert [(pane.small.text, pane.pre.decode_contents().strip()) for pane in panes] == [
+        ("Draft", 'f(a, <mark class="doubted">c</mark>)'),
+        ("Masked", 'f(a, <mark class="mask">&lt;mask&gt;</mark>)'),
+        ("Rewrite", 'f(a, <mark class="added">b</mark>)'),
     ]
 
 
-def test_examples_include_the_failures():
-    rows = [row(["x", "y"], "y")] * 5 + [row(["x", "x"], "y"), row(["y", "x"], "y")]
-    shown, counts = examples_of(rows, 3)
-    assert counts == {"closer": 5, "further": 1, "as close": 1}
-    assert [example["outcome"] for example in shown] == ["closer", "further", "as close"]
+def test_examples_include_the_failures(tmp_path):
+    page = page_with([row(["x", "y"], "y")] * 5 + [row(["x", "x"], "y"), row(["y", "x"], "y")], tmp_path, 3)
+    assert "5 row(s) came closer to a reference, 1 went further, and 1 stayed as close" in page.text
+    assert [badge.text for badge in page.select("article .badge")] == ["1: closer", "1: further", "1: as close"]
 
 
 def test_code_and_names_stay_text(tmp_path):

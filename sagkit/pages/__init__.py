@@ -1,0 +1,1 @@
+"""Self-contained HTML pages (run report, experiment, translation): their templates, stylesheet and highlighting."""
