@@ -3,6 +3,8 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -11,6 +13,7 @@ def shape(line):
     return re.sub(r"\d[\d,.]*|\s+|bf16|fp32|cpu|\[\d+:\d+\]", "", line)
 
 
+@pytest.mark.slow
 def test_the_tutorials_commands_run_and_print_what_it_shows(user, hub, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     blocks = re.findall(r"```sh\n(.*?)```(?:\n```text\n(.*?)```)?", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
