@@ -1,1 +1,1 @@
-"""The table of programming languages; lexing, parsing, LCS labels and masks."""
+"""What sagkit knows about programming languages: tokens, syntax trees, program equivalence, LCS labels and masks."""

@@ -1,11 +1,14 @@
-"""Which differences between a draft and a right program matter."""
+"""Diffs between a draft and a correct program, reduced to the differences that make the draft fail."""
 
-import re
 from collections.abc import Callable, Sequence
 
 from rapidfuzz.distance import Indel, Levenshtein, Prefix
 
-_PIECES = re.compile(r"\s+|\w+|.")
+from sagkit.languages.tokens import gaps_and_tokens
+
+
+def _pieces(code: str) -> list[str]:
+    return list(filter(None, gaps_and_tokens(code)))
 
 
 def common_start(text: str, other: str) -> int:
@@ -14,12 +17,13 @@ def common_start(text: str, other: str) -> int:
 
 
 def closest(draft: str, programs: Sequence[str]) -> str:
-    pieces = _PIECES.findall(draft)
-    return max(programs, key=lambda program: Indel.normalized_similarity(pieces, _PIECES.findall(program)))
+    """The program that is most similar to `draft`, by their tokens and white space."""
+    pieces = _pieces(draft)
+    return max(programs, key=lambda program: Indel.normalized_similarity(pieces, _pieces(program)))
 
 
 def _hunks(draft: Sequence[str], program: Sequence[str], *, paired: bool) -> list[tuple[str, str]]:
-    """Both texts in aligned parts. If `paired`, a run of as many changed items on each side is taken item by item."""
+    """Both texts as aligned parts. If `paired`, changed runs of equal length are split into one part for each item."""
     runs: list[tuple[bool, list[str], list[str]]] = []
     for tag, start, end, first, last in Levenshtein.opcodes(draft, program).as_list():
         if not runs or runs[-1][0] != (tag == "equal"):
@@ -34,19 +38,19 @@ def _hunks(draft: Sequence[str], program: Sequence[str], *, paired: bool) -> lis
 
 
 def nearest_passing(draft: str, program: str, passes: Callable[[str], bool], trials: int = 32) -> str:
-    """`program`, with as much of `draft`'s wording as it can take and still pass: by lines, and then by tokens.
+    """Edit `program` towards `draft` for as long as it still passes, first by lines and then by tokens.
 
-    What still differs is then an error of the draft, and no matter of style. `passes` is called up to `trials` times.
+    What still differs is then an error of the draft, and not style. `passes` is called at most `trials` times.
     """
-    for paired, split in ((True, lambda code: f"{code}\n".splitlines(keepends=True)), (False, _PIECES.findall)):
+    for paired, split in ((True, lambda code: f"{code}\n".splitlines(keepends=True)), (False, _pieces)):
         hunks = _hunks(split(draft), split(program), paired=paired)
         parts = [theirs for _, theirs in hunks]
-        for at, (ours, theirs) in enumerate(hunks):
+        for index, (ours, theirs) in enumerate(hunks):
             if (
                 ours != theirs
                 and (trials := trials - 1) >= 0
-                and passes("".join([*parts[:at], ours, *parts[at + 1 :]]))
+                and passes("".join([*parts[:index], ours, *parts[index + 1 :]]))
             ):
-                parts[at] = ours
+                parts[index] = ours
         program = "".join(parts).removesuffix("\n" * paired)
     return program

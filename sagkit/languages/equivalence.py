@@ -1,22 +1,68 @@
-"""Program equivalence: whether two texts are one program, spelt in two ways. Nothing is run."""
+"""Program equivalence: whether two texts are the same program, spelt in two ways. Nothing is run.
+
+Two programs are the same if they have the same tokens. Python that parses is compared by its syntax tree, so that
+its quote marks, comments and redundant brackets do not count either.
+"""
 
 import ast
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 
-from sagkit.languages.lexers import lexer_of, real_tokens
-from sagkit.languages.own_tokens import program_key as _grammar_key
-from sagkit.languages.syntax import python_tree
-from sagkit.languages.table import own_tokens_of
+from sagkit.languages.syntax import parse_tree, python_tree
+from sagkit.languages.table import LANGUAGES
+from sagkit.languages.tokens import token_texts
+
+_C_LINE_END = re.compile(r"[;{}]\s*$", re.MULTILINE)
+_PYTHON_COMMENT = re.compile("#.*")
+_NOT_ALPHANUMERIC = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
 
 
-def _key(code: str, language: str | None) -> tuple[str, ...]:
-    if own := own_tokens_of(language):
-        return _grammar_key(code, own)
-    is_python = language == "python" or (language is None and not code.rstrip().endswith(";"))
-    if is_python and (tree := python_tree(code)) and tree.body:
-        return (ast.dump(tree),)
-    return tuple(real_tokens(code, lexer_of(language, code)))
+def _tree_shape(code: str, language: str) -> Iterator[tuple[str, int]]:
+    pending = list(filter(None, [parse_tree(code, language)]))
+    while pending:
+        node = pending.pop()
+        yield node.type, node.named_child_count
+        pending += node.named_children
+
+
+def _program_key(code: str, language: str | None) -> Hashable:
+    code = code.replace("\r\n", "\n")
+    tree = python_tree(code) if language in (None, "python") else None
+    # `c = 'a';` parses as Python, but with no language it may be Java, where the kind of quote mark matters.
+    if tree and tree.body and (language or not code.rstrip().endswith(";")):
+        with suppress(RecursionError, ValueError):  # A very deep tree, or a very long number.
+            return ast.dump(tree)
+    language = language or ("cpp" if not tree and _C_LINE_END.search(code) else "python")
+    if LANGUAGES[language].lexer == "tree":
+        # A line break is no token, but the tree shows where it ends a statement.
+        return *token_texts(code.strip(), language), *_tree_shape(code.strip(), language)
+    return tuple(token_texts(code, language))
 
 
 def same_program(code: str, other: str, language: str | None) -> bool:
-    """Whether the two have the same tokens in `language`, or in Python the same syntax tree."""
-    return code.strip() == other.strip() or _key(code, language) == _key(other, language)
+    """Whether the two are the same program. With no `language`, code is read as Python unless it has C's line ends."""
+    return is_reference(code, [other], language)
+
+
+def is_reference(code: str, references: Sequence[str], language: str | None) -> bool:
+    """Whether `code` is the same program as any of `references`."""
+    return code in references or _program_key(code, language) in (_program_key(other, language) for other in references)
+
+
+def first_spellings(codes: Iterable[str], language: str | None) -> dict[str, str]:
+    """Map each of `codes` to the first of them that is the same program.
+
+    Parsing a whole dataset is slow, so only texts with the same letters and digits outside comments are compared.
+    """
+    candidates = defaultdict(list)
+    first = {code: code for code in codes}
+    for code in first:
+        bare = _PYTHON_COMMENT.sub("", code) if language in (None, "python") else code
+        candidates[hash(bare.encode().lower().translate(None, _NOT_ALPHANUMERIC))].append(code)
+    for group in candidates.values():
+        if len(group) > 1:
+            by_key: dict[Hashable, str] = {}
+            first.update({code: by_key.setdefault(_program_key(code, language), code) for code in group})
+    return first

@@ -1,4 +1,4 @@
-"""Faults that show without running code: it does not parse, or it reads a name that nothing defines."""
+"""Static checks: syntax errors, and Python's undefined names. Nothing is run."""
 
 import ast
 import re
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from pyflakes import checker, messages
 
 from sagkit.languages.sql import sql_fault
-from sagkit.languages.syntax import parser_of, syntax_tree
+from sagkit.languages.syntax import parse_tree
 from sagkit.languages.table import LANGUAGES
 
 SYNTAX, UNDEFINED = "syntax", "undefined"
@@ -20,7 +20,7 @@ _defined = ContextVar("defined", default=frozenset[str]())
 
 
 class Fault(NamedTuple):
-    """`offset` is the character at which it shows. Its cause may be earlier."""
+    """A problem that a static check found. `offset` is the character at which it shows; its cause may be earlier."""
 
     kind: str
     offset: int
@@ -29,7 +29,7 @@ class Fault(NamedTuple):
 
 @contextmanager
 def names_defined(names: Iterable[str]) -> Iterator[None]:
-    """Meanwhile these are no fault, as the other functions of a file are not."""
+    """Treat `names` as defined inside the `with` block, as the other functions of a file are."""
     token = _defined.set(frozenset(names))
     try:
         yield
@@ -38,7 +38,7 @@ def names_defined(names: Iterable[str]) -> Iterator[None]:
 
 
 def line_start(code: str, line: int) -> int:
-    """The offset of a line, counted from 1. Past the last, it is the code's length."""
+    """The offset at which a line starts, counting lines from 1. Past the last line, it is the code's length."""
     return min(sum(len(text) + 1 for text in code.split("\n")[: max(line - 1, 0)]), len(code))
 
 
@@ -53,9 +53,9 @@ def _python_faults(code: str) -> list[Fault]:
     except (ValueError, RecursionError, MemoryError):
         return [Fault(SYNTAX, len(code), "SyntaxError: it cannot be parsed")]
     names: dict[str, int] = {}
-    for one in sorted(found, key=lambda one: (one.lineno, one.col)):
-        if isinstance(one, messages.UndefinedName | messages.UndefinedLocal):
-            names.setdefault(one.message_args[0], min(line_start(code, one.lineno) + one.col, len(code)))
+    for report in sorted(found, key=lambda report: (report.lineno, report.col)):
+        if isinstance(report, messages.UndefinedName | messages.UndefinedLocal):
+            names.setdefault(report.message_args[0], min(line_start(code, report.lineno) + report.col, len(code)))
     return [Fault(UNDEFINED, offset, f"undefined name {name!r}") for name, offset in names.items()]
 
 
@@ -69,10 +69,10 @@ def _error_offsets(node: Any) -> Iterator[int]:
 
 
 def _grammar_faults(code: str, language: str) -> list[Fault]:
-    """Code may be a whole file or a part of one. The reading that gets furthest places the fault."""
-    parser, offsets = parser_of(language), [0]
+    """Code may be a whole file or a fragment. The parse that gets furthest gives the error's offset."""
+    offsets = [0]
     for fragment in LANGUAGES[language].fragments:
-        if (root := syntax_tree((fragment % code).encode(), parser)) and not root.has_error:
+        if (root := parse_tree(fragment % code, language)) and not root.has_error:
             return []
         offsets += [offset - fragment.index("%s") for offset in (_error_offsets(root) if root else ())]
     offset = len(code.encode()[: max(offsets)].decode(errors="ignore"))
@@ -80,7 +80,7 @@ def _grammar_faults(code: str, language: str) -> list[Fault]:
 
 
 def static_faults(code: str, language: str | None) -> list[Fault]:
-    """In the order of the text. Only Python's names are checked, and with no `language` nothing is."""
+    """The faults of `code`, in order. Names are checked only in Python, and with no `language` nothing is checked."""
     if language is None:
         return []
     if language == "sql":

@@ -1,11 +1,11 @@
-"""Laying out for a reader code that a model wrote on one line. Only white space changes."""
+"""Pretty-printing of C-family code that a model wrote on one line. Only white space changes."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from sagkit.languages.lexers import c_token_spans
 from sagkit.languages.masks import Span
 from sagkit.languages.table import LANGUAGES
+from sagkit.languages.tokens import tokenize
 
 INDENT = "    "
 _BEFORE_VALUES = {"=", "]", ",", "(", "return"}
@@ -13,12 +13,13 @@ _AFTER_BLOCK = {";", ",", ")", "else", "catch", "finally"}
 
 
 def readable(code: str, language: str) -> str:
+    """`code` with a line for each statement and with indented blocks, if it was on one line."""
     if LANGUAGES[language].lexer != "c" or "\n" in code.strip():
         return code.strip("\n").rstrip()
     parts: list[str] = []
     # For each open bracket, whether it holds statements.
     brackets, before, done, breaks = list[bool](), "", 0, False
-    for start, end in c_token_spans(code):
+    for _, start, end in tokenize(code, language):
         token, gap = code[start:end], code[done:start] * bool(before)
         closes = token in (")", "}") and bool(brackets) and brackets.pop()
         opens = token == "{" and before not in _BEFORE_VALUES and not (before == "{" and not breaks)
@@ -34,7 +35,7 @@ def readable(code: str, language: str) -> str:
 
 
 def moved_spans(spans: Sequence[Span], code: str, laid_out: str) -> list[Span]:
-    """Where `code`'s spans are once only its white space has changed. A blank one moves to the next character."""
+    """Map spans of `code` to `laid_out`, which differs only in spacing. A blank span moves to the next character."""
     old, new = ([at for at, character in enumerate(text) if not character.isspace()] for text in (code, laid_out))
     places = (
         (min(bisect_left(old, start), len(new) - 1), bisect_left(old, end) - 1) for start, end in (spans if new else ())

@@ -1,66 +1,81 @@
-"""A language's real tokens. Literals stay whole, and Python's blocks are tokens. Broken code is lexed too."""
+"""Regular-expression lexers for Python, the C family and SQL. They accept broken code too.
+
+Call them through `sagkit.languages.tokens.tokenize`, which picks a language's lexer.
+"""
 
 import re
 from collections.abc import Iterator
-
-from sagkit.languages.own_tokens import program_key
-from sagkit.languages.syntax import parses
-from sagkit.languages.table import LANGUAGES, own_tokens_of
+from typing import NamedTuple
 
 _TRIPLE = r'"""(?:\\.|[^\\])*?(?:"""|\Z)'
 _QUOTED = r'"(?:\\.|[^"\\\n])*"?'
 _STRING = r"\w{0,3}(?:%s)" % "|".join(form.replace('"', mark) for form in (_TRIPLE, _QUOTED) for mark in "\"'")  # noqa: UP031
 _WORD = r"\.?\d(?:[eEpP][+-]|[\w.])*|\w+"
-_PYTHON = re.compile(rf"#[^\n]*|\\\n|\n[ \t]*|{_STRING}|{_WORD}|(?:\*\*|//|<<|>>)=?|[-+*/%&|^@<>=!:]=|->|\S", re.DOTALL)
+_PYTHON = re.compile(
+    rf"#[^\n]*|\\\r?\n|(?:\A|\n)[ \t]*|{_STRING}|{_WORD}|(?:\*\*|//|<<|>>)=?|[-+*/%&|^@<>=!:]=|->|\S", re.DOTALL
+)
 # `>>` is two tokens, as it is where it closes two generic types.
 _C = re.compile(
     rf'//[^\n]*|/\*.*?(?:\*/|\Z)|#[^\n]*|@"(?:""|[^"])*"?|{_STRING}|{_WORD}'
     r"|\+\+|--|&&|\|\||<<=?|[-+*/%&|^<>=!]=|->|=>|::|\?[?.]|\S",
     re.DOTALL,
 )
+_SQL = re.compile(
+    r"""--[^\n]*|/\*.*?(?:\*/|\Z)|'(?:''|[^'])*'?|"(?:""|[^"])*"?|`[^`]*`?|\[[^\]]*]|\.?\d[\w.]*|\w+|[<>!=]=|<>|\|\||\S""",
+    re.DOTALL,
+)
 
 
-def _python_tokens(code: str) -> Iterator[str]:
-    """A line break and its indentation become one token: a newline for each block that the line is in, and one more."""
+class Token(NamedTuple):
+    """A token and its character span. `text` is normalised: an SQL keyword, for example, is in lower case."""
+
+    text: str
+    start: int
+    end: int
+
+
+def python_tokens(code: str) -> Iterator[Token]:
+    """Python's tokens. Each statement but the first starts with an empty span, whose text gives its block depth."""
     widths: list[int] = []
     brackets, indent = 0, None
-    for token in _PYTHON.findall("\n" + code):
-        if token[0] == "\n":
-            indent = None if brackets > 0 else len(token[1:].expandtabs())
-        elif token != "\\\n":
-            if indent is not None and token[0] != "#":
-                is_known = indent in widths or not widths or indent > widths[-1]
+    for match in _PYTHON.finditer(code):
+        text, (start, end) = match[0], match.span()
+        if not text.strip():
+            indent = None if brackets > 0 else len(text.lstrip("\n").expandtabs())
+        elif text.startswith("#"):
+            yield Token(text.rstrip(), start, end)
+        elif not (text.startswith("\\") and text.endswith("\n")):
+            if indent is not None:
+                is_first, is_consistent = not widths, not widths or indent in widths or indent > widths[-1]
                 widths = [*(width for width in widths if width < indent), indent]
-                yield "\n" * len(widths) + ("" if is_known else "?")
-            indent, brackets = None, brackets + (token in "([{") - (token in ")]}")
-            yield token.rstrip() if token[0] == "#" else token
+                if not is_first:
+                    yield Token("\n" * len(widths) + ("" if is_consistent else "?"), start, start)
+            indent, brackets = None, brackets + (text in "([{") - (text in ")]}")
+            yield Token(text, start, end)
 
 
-def c_token_spans(code: str) -> list[tuple[int, int]]:
-    return [match.span() for match in _C.finditer(code)]
+def c_tokens(code: str) -> Iterator[Token]:
+    """The tokens of C++, Java or C#. A comment or a preprocessor line is one token, with its spacing normalised."""
+    for match in _C.finditer(code):
+        text = match[0]
+        yield Token(" ".join(text.split()) if text.startswith(("#", "//", "/*")) else text, *match.span())
+
+
+def sql_tokens(code: str) -> Iterator[Token]:
+    """SQLite's tokens, in lower case unless they are quoted. A final semicolon is left out."""
+    matches = list(_SQL.finditer(code))
+    for match in matches[:-1] if matches and matches[-1][0] == ";" else matches:
+        text = match[0]
+        # Labels slice the text by its span, and a few letters, such as İ, grow longer in lower case.
+        keeps_case = text[0] in "'\"" or len(text.lower()) != len(text)
+        yield Token(text if keeps_case else text.lower(), *match.span())
 
 
 def real_tokens(code: str, lexer: str) -> list[str]:
-    code = code.replace("\r\n", "\n")
-    if lexer == "python":
-        return list(_python_tokens(code))
-    return [" ".join(token.split()) if token.startswith(("#", "//", "/*")) else token for token in _C.findall(code)]
-
-
-def lexer_of(language: str | None, reference: str) -> str:
-    """With no language, lines and their indentation count unless the reference has C's kind of line ends."""
-    if language:
-        return LANGUAGES[language].lexer
-    is_like_c = re.search(r"[;{}]\s*$", reference, re.MULTILINE) and not parses([reference], "python")[0]
-    return "c" if is_like_c else "python"
+    return [token.text for token in c_tokens(code)]
 
 
 def same_tokens(code: str, reference: str, language: str | None) -> bool:
-    if code == reference:
-        return True
-    if own := own_tokens_of(language):
-        return program_key(code, own) == program_key(reference, own)
-    if "".join(code.replace("\\", "").split()) != "".join(reference.replace("\\", "").split()):
-        return False
-    lexer = lexer_of(language, reference)
-    return real_tokens(code, lexer) == real_tokens(reference, lexer)
+    from sagkit.languages.equivalence import same_program
+
+    return same_program(code, reference, language)

@@ -30,6 +30,6 @@ def masked_text(draft: str, spans: Sequence[Sequence[int]]) -> str:
 
 
 def pieces(code: str, spans: Sequence[Sequence[int]]) -> list[tuple[str, bool]]:
-    """All of `code` in order, each piece with whether it is one of the `spans`."""
+    """Split `code` at the edges of `spans`. Each piece comes with whether it is inside a span."""
     edges = [0, *sorted(edge for span in spans for edge in span), len(code)]
     return [(code[edges[at] : edges[at + 1]], bool(at % 2)) for at in range(len(edges) - 1)]

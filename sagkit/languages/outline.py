@@ -1,10 +1,10 @@
-"""A file's parts, by its syntax tree: functions, the classes and namespaces round them, and all else."""
+"""The outline of a source file: its functions, classes, namespaces, imports and declarations, from its syntax tree."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sagkit.languages.syntax import parser_of, syntax_tree
+from sagkit.languages.syntax import parse_tree
 from sagkit.languages.table import LANGUAGES
 
 FUNCTION, CLASS, NAMESPACE, IMPORT, COMMENT = "function", "class", "namespace", "import", "comment"
@@ -26,7 +26,7 @@ class Scope(NamedTuple):
 
 
 class Part(NamedTuple):
-    """Of a class or a namespace, `text` is only the heading, and the rest is in `members`."""
+    """One item of an outline. For a class or a namespace, `text` is only the heading, and `members` has the rest."""
 
     kind: str
     text: str
@@ -43,7 +43,7 @@ class Part(NamedTuple):
 
 
 def _innermost(node: Any, last: str = "") -> Any:
-    """Down C's declarators, to the name or to a node of the type `last`."""
+    """Follow C's nested declarators down to the name, or to a node of the type `last`."""
     while node.type != last:
         inner = node.child_by_field_name("declarator")
         if inner is None and node.type in ("reference_declarator", "parenthesized_declarator"):
@@ -72,7 +72,7 @@ class _Outliner:
         self._source = source
 
     def _text(self, node: Any, end: int | None = None) -> str:
-        """As if it began at the margin."""
+        """The node's text, without the indentation of its first line."""
         before = self._source[self._source.rfind(b"\n", 0, node.start_byte) + 1 : node.start_byte].decode()
         indent = before[: len(before) - len(before.lstrip())]
         return self._source[node.start_byte : end or node.end_byte].decode().replace(f"\n{indent}", "\n").rstrip()
@@ -85,8 +85,8 @@ class _Outliner:
             Scope(owner, not re.search(rb"namespace\s+%b\b" % re.escape(owner.encode()), self._source))
             for owner in owners
         )
-        nodes = [one for one in (listed.named_children if listed else ()) if self._kinds.get(one.type) != COMMENT]
-        parameters = tuple(_declared(one) for one in nodes if one.text not in (b"void", b"self", b"cls"))
+        nodes = [child for child in (listed.named_children if listed else ()) if self._kinds.get(child.type) != COMMENT]
+        parameters = tuple(_declared(child) for child in nodes if child.text not in (b"void", b"self", b"cls"))
         return part._replace(kind=FUNCTION, name=own, scopes=(*part.scopes, *qualified), parameters=parameters)
 
     def _container(self, outer: Any, node: Any, part: Part) -> Part:
@@ -95,16 +95,16 @@ class _Outliner:
         if body and self._kinds.get(body.type) != FUNCTION:
             inside = body.named_children
             # Python's comments at the top of a class come before its body.
-            inside = [one for one in node.named_children if self._kinds.get(one.type) == COMMENT] + inside
+            inside = [child for child in node.named_children if self._kinds.get(child.type) == COMMENT] + inside
         else:
             inside = [
-                one
-                for one in node.named_children
-                if one.start_byte >= heading.end_byte and one.type != "string_literal"
+                child
+                for child in node.named_children
+                if child.start_byte >= heading.end_byte and child.type != "string_literal"
             ]
         own = name.text.decode() if name and not node.type.startswith("preproc") else ""
         scopes = (*part.scopes, Scope(own, part.kind == CLASS)) if own else part.scopes
-        end = min([body.start_byte if body else node.end_byte, *(one.start_byte for one in inside[:1])])
+        end = min([body.start_byte if body else node.end_byte, *(child.start_byte for child in inside[:1])])
         return part._replace(text=self._text(outer, end), name=own, members=tuple(self.parts(inside, scopes)))
 
     def parts(self, nodes: Iterable[Any], scopes: tuple[Scope, ...]) -> Iterator[Part]:
@@ -126,8 +126,8 @@ def _is_too_deep(node: Any) -> bool:
 
 
 def outline(code: str, language: str) -> list[Part]:
-    """In the order of the text. Code with a fault outside any function or declaration is one unparsed part."""
-    root = syntax_tree(source := code.encode(), parser_of(language))
+    """The top-level parts of `code`. A syntax error outside any function or declaration makes it one unparsed part."""
+    root, source = parse_tree(code, language), code.encode()
     parts = list(_Outliner(language, source).parts(root.named_children, ())) if root and not root.is_error else None
     if parts is None or any(part.kind == UNPARSED for part in walk(parts)):
         return [Part(UNPARSED, code.strip("\n"), 1, parses=False)]
@@ -145,11 +145,11 @@ def functions_of(code: str, language: str) -> list[Part]:
 
 
 def callees(function: Part, functions: Sequence[Part]) -> list[Part]:
-    """The other `functions` that it names, at first hand or further, in their order."""
-    found, waiting = {function}, [function]
-    while waiting:
-        words = set(re.findall(r"\w+", waiting.pop().text))
-        new = [one for one in functions if one.name in words and one not in found]
+    """The other `functions` that `function` mentions, directly or through one another, in their order."""
+    found, pending = {function}, [function]
+    while pending:
+        words = set(re.findall(r"\w+", pending.pop().text))
+        new = [other for other in functions if other.name in words and other not in found]
         found.update(new)
-        waiting += new
-    return [one for one in functions if one in found and one != function]
+        pending += new
+    return [other for other in functions if other in found and other != function]

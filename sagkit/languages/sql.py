@@ -1,34 +1,27 @@
-"""SQL's tokens and syntax. The dialect is SQLite's."""
+"""SQL syntax checks, in SQLite's dialect and without a database's tables."""
 
 import re
 import sqlite3
+from collections.abc import Iterator
 from contextlib import closing
 
-_TOKEN = re.compile(
-    r"""--[^\n]*|/\*.*?(?:\*/|\Z)|'(?:''|[^'])*'?|"(?:""|[^"])*"?|`[^`]*`?|\[[^\]]*]|\.?\d[\w.]*|\w+|[<>!=]=|<>|\|\||\S""",
-    re.DOTALL,
-)
+from sagkit.languages.lexers import sql_tokens
+
 _SYNTAX = re.compile("syntax error|incomplete input|unrecognized token|null character")
 
 
-def sql_tokens(code: str) -> list[tuple[int, str]]:
-    """Each with its offset. What is not quoted is in lower case, and a last semicolon is left out."""
-    tokens = [(match.start(), match[0]) for match in _TOKEN.finditer(code)]
-    tokens = tokens[:-1] if tokens and tokens[-1][1] == ";" else tokens
-    return [(at, text if text[0] in "'\"" or len(text.lower()) != len(text) else text.lower()) for at, text in tokens]
-
-
-def _statements(code: str) -> list[tuple[int, str]]:
-    found, start = [], 0
-    for at in [*(at + 1 for at, token in sql_tokens(code) if token == ";"), len(code)]:
-        if at == len(code) or "\0" in code or sqlite3.complete_statement(code[start:at]):
-            found.append((start, code[start:at]))
-            start = at
-    return [one for one in found if any(not text.startswith(("--", "/*")) for _, text in sql_tokens(one[1]))]
+def _statements(code: str) -> Iterator[tuple[int, str]]:
+    """Each statement with its offset. One that holds only comments is left out."""
+    start = 0
+    for end in [*(token.end for token in sql_tokens(code) if token.text == ";"), len(code)]:
+        if end == len(code) or "\0" in code or sqlite3.complete_statement(code[start:end]):
+            if any(not token.text.startswith(("--", "/*")) for token in sql_tokens(code[start:end])):
+                yield start, code[start:end]
+            start = end
 
 
 def sql_fault(code: str) -> tuple[int, str] | None:
-    """The offset and message of the first syntax error. Statements are only prepared, and may do nothing."""
+    """The offset and message of the first syntax error. Statements are compiled, and never run."""
     with closing(sqlite3.connect(":memory:")) as database:
         database.set_authorizer(lambda action, *_: sqlite3.SQLITE_DENY * (action == sqlite3.SQLITE_PRAGMA))
         for start, statement in _statements(code):
@@ -44,7 +37,7 @@ def sql_fault(code: str) -> tuple[int, str] | None:
 def is_ordered(query: str) -> bool:
     """Whether the outermost query has an ORDER BY."""
     depth = 0
-    for _, token in sql_tokens(query):
+    for token, _, _ in sql_tokens(query):
         depth += (token == "(") - (token == ")")
         if token == "order" and not depth:
             return True

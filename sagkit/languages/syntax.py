@@ -1,13 +1,12 @@
-"""Parsing code."""
+"""Parsing: syntax trees from tree-sitter and from Python's `ast`, and whether code parses."""
 
 import ast
 import re
 import textwrap
 import warnings
 from collections.abc import Iterable
-from contextlib import suppress
-from functools import partial
 from importlib import import_module
+from threading import local
 from typing import Any
 
 from sagkit.languages.sql import sql_fault
@@ -15,26 +14,27 @@ from sagkit.languages.table import LANGUAGES
 
 MAX_OPEN_ANGLES = 250
 _ANGLES = re.compile(rb"<<|<=|[<>;]")
+_thread_parsers = local()
 
 
-def python_tree(code: str) -> ast.Module | None:
-    """The syntax tree of Python code, which may be indented as a whole, or None if it does not parse."""
+def _python_tree(code: str) -> ast.Module | None:
     try:
-        with warnings.catch_warnings(action="ignore"):  # Python warns of escapes such as "\d".
-            return ast.parse(textwrap.dedent(code) if code[:1].isspace() else code)
+        return ast.parse(textwrap.dedent(code) if code[:1].isspace() else code)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 
 
-def _is_python(code: str) -> bool:
-    return python_tree(code) is not None
+def python_tree(code: str) -> ast.Module | None:
+    """The syntax tree of Python code, which may be indented as a whole, or None if it does not parse."""
+    with warnings.catch_warnings(action="ignore"):  # Python warns of invalid escapes in strings.
+        return _python_tree(code)
 
 
 def parser_of(language: str) -> Any:
     """A new tree-sitter parser. Threads cannot share one."""
     from tree_sitter import Language, Parser
 
-    # From 0.24, tree-sitter warns of the way in which these grammars present themselves.
+    # From 0.24, tree-sitter warns that these grammars' bindings are deprecated.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         return Parser(Language(import_module(LANGUAGES[language].grammar).language()))
 
@@ -53,22 +53,28 @@ def syntax_tree(code: bytes, parser: Any) -> Any:
     return parser.parse(code).root_node
 
 
-def _has_tree(parser: Any, language: str, code: str) -> bool:
-    trees = (syntax_tree((fragment % code).encode(), parser) for fragment in LANGUAGES[language].fragments)
+def parse_tree(code: str, language: str) -> Any:
+    """The root node of `code`, as `syntax_tree` gives it, from this thread's parser for `language`."""
+    if language not in (parsers := vars(_thread_parsers)):
+        parsers[language] = parser_of(language)
+    return syntax_tree(code.encode(), parsers[language])
+
+
+def _parses(code: str, language: str) -> bool:
+    if language == "sql":
+        return sql_fault(code) is None
+    if language == "python":
+        return _python_tree(code) is not None
+    trees = (parse_tree(fragment % code, language) for fragment in LANGUAGES[language].fragments)
     return any(root and not root.has_error for root in trees)
 
 
 def parses(codes: Iterable[str], language: str) -> list[bool]:
-    """Whether each piece of code parses. Nothing is run. Python is the version that runs sagkit."""
-    with warnings.catch_warnings(action="ignore"):  # Python warns of escapes such as "\d".
-        if language == "sql":
-            return [sql_fault(code) is None for code in codes]
-        check = _is_python if language == "python" else partial(_has_tree, parser_of(language), language)
-        return list(map(check, codes))
+    """Whether each piece of code parses. Nothing is run. Python is parsed by the version that runs sagkit."""
+    with warnings.catch_warnings(action="ignore"):
+        return [_parses(code, language) for code in codes]
 
 
 def same_python(code: str, other: str) -> bool:
-    """Whether both are Python with the same syntax tree."""
-    with warnings.catch_warnings(action="ignore"), suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-        return ast.dump(ast.parse(code.strip())) == ast.dump(ast.parse(other.strip()))
-    return False
+    first, second = python_tree(code), python_tree(other)
+    return bool(first and second and ast.dump(first) == ast.dump(second))

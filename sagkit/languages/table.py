@@ -1,4 +1,4 @@
-"""The table of programming languages, which is read from `languages.toml`."""
+"""The supported programming languages, which are read from `languages.toml`."""
 
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,9 +10,12 @@ from sagkit.core.errors import SagkitError, choices
 
 
 class Commands(NamedTuple):
-    """A toolchain. A command may name a tool, the program's {build} folder, {file} and {main} class, and {memory}."""
+    """How a language is compiled and run.
 
-    tools: Mapping[str, str]  # Each with its Debian package. With none, it is sagkit's own {python}.
+    A command may name a tool, the program's {build} folder, its {file} and {main} class, and the {memory} limit.
+    """
+
+    tools: Mapping[str, str]  # Each program's Debian package. With no tools, sagkit's own {python} runs the code.
     compile: Sequence[str]
     run: Sequence[str]
     version: Sequence[str]
@@ -26,13 +29,15 @@ class Commands(NamedTuple):
 
 
 class Language(NamedTuple):
+    """One entry of `languages.toml`."""
+
     aliases: Sequence[str]
     extensions: Sequence[str]
-    lexer: str  # Which of `sagkit.languages.lexers` it has: python, c, sql, or tree for its grammar's leaves.
+    lexer: str  # How it is tokenized: python, c, sql, or tree for the leaves of its syntax tree.
     example: str  # A source program for a model card.
     toolchain: Commands
     grammar: str = ""  # A tree-sitter package. SQL has none, and SQLite parses it.
-    comments: Sequence[str] = ("comment",)  # The grammar's node types for them.
+    comments: Sequence[str] = ("comment",)  # The grammar's node types for comments.
     atoms: Sequence[str] = ()  # Its node types that are one token, whatever is inside.
     fragments: Sequence[str] = ("%s",)  # A row may be a whole file, or parse only inside one of these.
     data_flow: str = ""  # CodeBLEU's rules for it: python, java or braces. With none it has no CodeBLEU.
@@ -41,11 +46,6 @@ class Language(NamedTuple):
     headers: Sequence[str] = ()  # Further extensions, of files that may hold functions.
     nodes: Mapping[str, Sequence[str]] = {}  # The grammar's node types for each kind of `outline.Part`.
     prelude: str = ""  # The imports that a lone function may take for granted.
-
-    @property
-    def has_own_tokens(self) -> bool:
-        """Whether labels, repeats and BLEU go by its lexer. The papers' languages keep the papers' words and signs."""
-        return self.lexer not in ("python", "c")
 
 
 LANGUAGES = {
@@ -56,7 +56,7 @@ LANGUAGE_NAMES = " or ".join(", ".join(LANGUAGES).rsplit(", ", 1))
 
 
 def checked_language(name: str) -> str:
-    """sagkit's spelling of a language's name."""
+    """The canonical name of a language, given its name or an alias. An unknown one is an error."""
     for key, language in LANGUAGES.items():
         if name.lower() in (key, *language.aliases):
             return key
@@ -64,18 +64,17 @@ def checked_language(name: str) -> str:
 
 
 def checked_languages(given: str) -> dict[str, str]:
-    """What a dataset records for `python`, or for `cpp:python`."""
+    """The language keys of a dataset's record, from a target such as `python` or a pair such as `cpp:python`."""
     source, _, target = given.rpartition(":")
     names = {"source_language": source, "target_language": target}
     return {key: checked_language(name.strip()) for key, name in names.items() if name or key == "target_language"}
-
-
-def own_tokens_of(language: str | None) -> str | None:
-    """`language`, if it has its own tokens."""
-    return language if language in LANGUAGES and LANGUAGES[language or ""].has_own_tokens else None
 
 
 def language_of_files(paths: Iterable[Path]) -> str | None:
     """The language that all of the files' extensions show, if they agree."""
     extensions = {path.suffix.lower() for path in paths}
     return next((key for key, language in LANGUAGES.items() if extensions <= set(language.extensions)), None)
+
+
+def own_tokens_of(language: str | None) -> str | None:
+    return language if language and LANGUAGES[language].lexer not in ("python", "c") else None

@@ -1,4 +1,4 @@
-"""BLEU and exact match under a named protocol."""
+"""BLEU and exact match under a named protocol, which fixes the tokenizer, the smoothing and the averaging."""
 
 import re
 import string
@@ -11,10 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sagkit.core.errors import SagkitError, choices
-from sagkit.languages.lexers import same_tokens
-from sagkit.languages.own_tokens import own_tokens
-from sagkit.languages.syntax import same_python
-from sagkit.languages.table import own_tokens_of
+from sagkit.languages.equivalence import is_reference
+from sagkit.languages.tokens import comparison_language, token_texts
 from sagkit.metrics.significance import Floats, Metric, mean_of, ratio
 
 _ORDERS = 4
@@ -35,7 +33,7 @@ def _ngrams(tokens: Sequence[str]) -> Counter[tuple[str, ...]]:
 
 
 def _mariancg_tokens(code: str) -> list[str]:
-    """Code tokens, but for the empty ones and the line breaks that MarianCG's script leaves in."""
+    """Like `code_tokens`, but with the empty tokens and the line breaks that MarianCG's script leaves in."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r"[^A-Za-z0-9_]", r" \g<0> ", code.strip()))
     return re.sub("[\"']", "`", re.sub(r"\s+(?=\s)", "", spaced)).split(" ")
 
@@ -47,7 +45,7 @@ def _mariancg_key(code: str) -> str:
 
 class _Protocol(NamedTuple):
     tokens: Callable[[str], list[str]]
-    exact_key: Callable[[str], object] | None  # None compares the language's real tokens.
+    exact_key: Callable[[str], object] | None  # With None, `same_program` decides.
     by_sentence: bool
     smoothing: int
 
@@ -88,13 +86,14 @@ def check_protocol(protocol: str) -> None:
 def text_metrics(
     predictions: Sequence[str], references: Sequence[Sequence[str]], protocol: str, language: str | None = None
 ) -> dict[str, Metric]:
+    """Corpus `bleu` and `exact_match` under `protocol`, with the per-row statistics that resampling needs."""
     tokens, key, by_sentence, smoothing = _PROTOCOLS[protocol]
     rows = list(zip(predictions, references, strict=True))
-    if tokens is code_tokens and (own := own_tokens_of(language)):
-        tokens, key = partial(own_tokens, language=own), None
+    if tokens is code_tokens and comparison_language(language):
+        tokens, key = partial(token_texts, language=language), None
 
     def matches(code: str, answers: Sequence[str]) -> bool:
-        return key(code) in map(key, answers) if key else any(same_tokens(code, one, language) for one in answers)
+        return key(code) in map(key, answers) if key else is_reference(code, answers, language)
 
     # A blank prediction earns nothing, though MarianCG's script would give it an empty token and smooth that.
     counts = [_statistics(tokens(code) if code.strip() else [], list(map(tokens, row))) for code, row in rows]
@@ -108,13 +107,9 @@ def text_metrics(
 def false_matches(
     predictions: Sequence[str], references: Sequence[Sequence[str]], exact_match: Metric, language: str | None
 ) -> list[int]:
-    """The rows that count as exact matches, and are other programs than any of their references."""
+    """The rows that count as exact matches although they are not the same program as any reference."""
     return [
         row
         for row in np.flatnonzero(exact_match.statistics[:, 0]).tolist()
-        if not any(
-            same_tokens(predictions[row], code, language)
-            or (language in (None, "python") and same_python(predictions[row], code))
-            for code in references[row]
-        )
+        if not is_reference(predictions[row], references[row], language)
     ]

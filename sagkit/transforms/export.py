@@ -16,22 +16,13 @@ from sagkit.data.schema.record import language_of, record_of
 from sagkit.data.schema.rows import table_of
 from sagkit.execution.settings import Execution
 from sagkit.generators.prompts import Prompt
-from sagkit.languages.lexers import same_tokens
-from sagkit.languages.syntax import same_python
+from sagkit.languages.equivalence import is_reference
 from sagkit.languages.table import LANGUAGE_NAMES, checked_language
 from sagkit.metrics.items import scored_row
 from sagkit.metrics.passes import TestRunner
 from sagkit.models.chat_template import PLAIN_TEMPLATE, template_parts
 
 Format = Literal["prompt-completion", "messages", "preference"]
-
-
-def _is_reference(row: Json, language: str | None) -> bool:
-    draft = row["draft"]
-    return any(
-        same_tokens(draft, code, language) or (language in (None, "python") and same_python(draft, code))
-        for code in row["references"]
-    )
 
 
 def _fail_their_tests(rows: Sequence[Json], language: str | None, execute: Execution) -> list[bool | None]:
@@ -53,7 +44,9 @@ def _with_wrong_drafts(rows: Sequence[Json], language: str | None, execute: Exec
     if "draft" not in rows[0]:
         raise SagkitError("A preference needs a draft to reject. Make some with `sagkit augment --mode sag`.")
     causes = [
-        "have no draft" if not (row["draft"] or "").strip() else "equal a reference" * _is_reference(row, language)
+        "have no draft"
+        if not (row["draft"] or "").strip()
+        else "equal a reference" * is_reference(row["draft"], row["references"], language)
         for row in rows
     ]
     tested = [at for at, row in enumerate(rows) if not causes[at] and (row.get("tests") or row.get("public_tests"))]

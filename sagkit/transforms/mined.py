@@ -1,7 +1,7 @@
 """Mined: add the likeliest of CoNaLa's mined pairs to train, without leaking held-out questions."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,15 +17,12 @@ from sagkit.data.catalogue.entries import downloaded
 from sagkit.data.overlap.split_comparison import held_out
 from sagkit.data.schema.rows import CORE_COLUMNS, column, dataset_of, table_of
 from sagkit.data.schema.text import source_key
+from sagkit.languages.equivalence import first_spellings
 from sagkit.languages.syntax import parses
 from sagkit.transforms.base import Transform
 
 _REASONS = ("held_out_question", "held_out_snippet", "duplicate", "unparsable", "blank")
 _Row = tuple[str, str, str, float]
-
-
-def _snippet_key(snippet: str) -> str:
-    return "".join(snippet.split()).replace('"', "'")
 
 
 class _MinedFilter:
@@ -37,7 +34,7 @@ class _MinedFilter:
         held = [data[split] for split in held_out(data)]
         self._questions = {question_id(group) for rows in held for group in column(rows, "group")}
         self._intents = {source_key(source) for rows in held for source in column(rows, "source")}
-        self._snippets = {_snippet_key(code) for rows in held for row in column(rows, "references") for code in row}
+        self._snippets = {code.strip() for rows in held for row in column(rows, "references") for code in row}
         pairs = zip(column(data["train"], "source"), column(data["train"], "target"), strict=True)
         self._pairs = {f"{source_key(source)} {target.strip()}" for source, target in pairs}
         if not held:
@@ -45,13 +42,23 @@ class _MinedFilter:
         elif not any(map(str.isdigit, self._questions)):
             warn("The held-out groups are not question ids, so mined can match questions only by their wording.")
 
-    def reason_to_drop(self, row: _Row, is_python: bool) -> str | None:
+    def kept(self, rows: Sequence[_Row], dropped: Counter[str]) -> Iterator[_Row]:
+        snippets = list({row[1] for row in rows})
+        is_python = dict(zip(snippets, parses(snippets, "python"), strict=True))
+        first = first_spellings([*self._snippets, *snippets], "python")
+        for row in rows:
+            if reason := self._reason_to_drop(row, first[row[1]] in self._snippets, is_python[row[1]]):
+                dropped[reason] += 1
+            else:
+                yield row
+
+    def _reason_to_drop(self, row: _Row, is_held_out: bool, is_python: bool) -> str | None:
         intent, snippet, question = source_key(row[0]), row[1].strip(), row[2]
         if not (intent and snippet):
             return "blank"
         if question in self._questions or intent in self._intents:
             return "held_out_question"
-        if _snippet_key(snippet) in self._snippets:
+        if is_held_out:
             return "held_out_snippet"
         if not is_python:
             return "unparsable"
@@ -90,13 +97,7 @@ class Mined(Transform):
         )
         row_filter = _MinedFilter(data)
         for block in file.blocks(self.min_probability or 0.0, self.top and 2 * self.top + 1000):
-            snippets = list({row[1] for row in block})
-            is_python = dict(zip(snippets, parses(snippets, "python"), strict=True))
-            for row in block:
-                if cause := row_filter.reason_to_drop(row, is_python[row[1]]):
-                    dropped[cause] += 1
-                else:
-                    yield row
+            yield from row_filter.kept(block, dropped)
 
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
         from sagkit.data.catalogue.mined import mined_id, mined_table

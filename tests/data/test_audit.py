@@ -15,11 +15,11 @@ LONG = " + ".join(f"v{number}" for number in range(30))
     ("name", "targets", "pairs"),
     [
         ("mariancg-26k", 494, 39),
-        ("mariancg-13k", 11, 0),
+        ("mariancg-13k", 13, 0),
         ("conala", 5, 0),
         ("django", 287, 255),
-        ("codexglue-java-cs", 59, 0),
-        ("codexglue-cs-java", 43, 0),
+        ("codexglue-java-cs", 60, 2),
+        ("codexglue-cs-java", 43, 2),
     ],
 )
 def test_the_known_leaks(shared, name, targets, pairs):
@@ -42,9 +42,9 @@ def test_each_kind_of_overlap_is_counted(splits):
     ]
     report = audit(splits(train=[*train, ("z", "", "8")], validation=[("e", "", "9")], test=test), language="Python")
     assert report["overlap"]["test"] == {
-        **{"rows": 5, "source": 3, "target": 1, "pair": 1, "group": 1},
+        **{"rows": 5, "source": 3, "target": 2, "pair": 1, "group": 1},
         "near": {"source": 3, "target": 3, "pair": 2},
-        "examples": ["test-0"],
+        "examples": ["test-0", "test-2"],
     }
     assert report["overlap"]["validation"]["near"] == {"source": 0, "target": 0, "pair": 0}
     assert report["test_in_validation"]["source"] == 1

@@ -16,9 +16,8 @@ from sagkit.generators.drafter import Output
 from sagkit.inference.cache import Cache
 from sagkit.inference.feedback import RowTests
 from sagkit.languages.alignment import lcs_labels
-from sagkit.languages.own_tokens import lexical_keys, own_tokens
 from sagkit.languages.syntax import parses
-from sagkit.languages.tokens import lexical_tokens
+from sagkit.languages.tokens import lexical_tokens, token_texts
 from sagkit.metrics.items import ScoredRow
 
 PAIRS = [
@@ -54,9 +53,9 @@ def test_a_line_break_counts_where_it_ends_a_statement():
 
 
 @given(st.text("aB é-$'\"`/\\\n{(;İ"), st.sampled_from(["sql", "bash", "javascript", "ruby"]))
-def test_broken_code_has_a_key_for_each_token(code, language):
-    assert len(lexical_keys(code, language)) == len(lexical_tokens(code))
-    assert set("".join(own_tokens(code, language)).lower()) >= set(code.lower()) - set(" \n\\;")
+def test_broken_code_has_a_label_for_each_token(code, language):
+    assert lcs_labels(code, [code], language) == [1] * len(lexical_tokens(code))
+    assert set("".join(token_texts(code, language)).lower()) >= set(code.lower()) - set(" \n\\;")
 
 
 def test_sql_parses_without_its_tables_and_does_nothing(tmp_path):

@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 import sagkit
-from sagkit.languages.lexers import real_tokens
 from sagkit.languages.syntax import parses
 from sagkit.languages.table import LANGUAGES, checked_language, language_of_files
+from sagkit.languages.tokens import comparison_language, token_texts
 
 
 @pytest.mark.parametrize("name", LANGUAGES)
@@ -14,10 +14,10 @@ def test_an_entry_is_whole(name):
     assert {checked_language(alias.upper()) for alias in (name, *language.aliases)} == {name}
     assert language_of_files(Path(f"a{extension.upper()}") for extension in language.extensions) == name
     assert parses([language.example, language.toolchain.hello, "( } ]"], name) == [True, True, False]
-    if language.has_own_tokens:
+    if comparison_language(name):
         assert sagkit.score([language.example], [language.example], language=name)["bleu"] == 100
         return
-    assert "".join(real_tokens(language.example, language.lexer)).strip() == language.example.replace(" ", "")
+    assert "".join(token_texts(language.example, name)) == language.example.replace(" ", "")
     assert sagkit.score([language.example], [language.example], language=name)["codebleu"] == pytest.approx(100)
 
 

@@ -1,4 +1,4 @@
-"""Finding rows whose texts are nearly equal, without comparing all pairs.
+"""Near-duplicate search with MinHash and locality-sensitive hashing, which avoids comparing all pairs of rows.
 
 Two texts are near when `similarity` of their tokens lie on their longest common subsequence. MinHash over
 token bigrams proposes a bounded number of candidates for each row, and each candidate is then compared in
@@ -17,22 +17,21 @@ from pydantic import Field
 from rapidfuzz.distance import Indel
 from rapidfuzz.process import cpdist
 
-from sagkit.languages.own_tokens import own_tokens
-from sagkit.languages.tokens import lexical_tokens
+from sagkit.languages.tokens import comparison_language, token_texts
 
-Numbers = NDArray[np.int64]
+Indices = NDArray[np.int64]
 
 SIMILARITY = 0.95
 MIN_SIMILARITY = 0.8
 Similarity = Annotated[float, Field(ge=MIN_SIMILARITY, le=1)]
 
-_HASHES = 96
+_NUM_HASHES = 96
 _RECALL = 0.99
 # Boilerplate puts thousands of rows in one bucket. Comparing only the first few keeps the work linear.
 _CANDIDATES_PER_BUCKET = 8
-_TEXTS_A_BLOCK = 512
-_ROWS_A_BLOCK = 16384
-_ODD = np.uint64(0x9E3779B97F4A7C15)
+_TEXTS_PER_BLOCK = 512
+_ROWS_PER_BLOCK = 16384
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def _stable_hash(text: str) -> int:
@@ -48,14 +47,16 @@ class _Numbering(dict[Any, int]):
 # Not datasketch: it takes over twice as long, before verifying any candidate (benchmarks/libraries.py).
 def _signatures(sequences: Sequence["array[int]"], token_hashes: NDArray[np.uint64]) -> NDArray[np.uint32]:
     """MinHash values, shaped (texts, hashes). They depend on each text alone, not on the others."""
-    factors = [np.uint32(_stable_hash(str(number)) >> 32 | 1) for number in range(_HASHES)]
-    signatures = np.empty((len(sequences), _HASHES), np.uint32)
-    for first in range(0, len(sequences), _TEXTS_A_BLOCK):
-        block = sequences[first : first + _TEXTS_A_BLOCK]
+    factors = [np.uint32(_stable_hash(str(number)) >> 32 | 1) for number in range(_NUM_HASHES)]
+    signatures = np.empty((len(sequences), _NUM_HASHES), np.uint32)
+    for first in range(0, len(sequences), _TEXTS_PER_BLOCK):
+        block = sequences[first : first + _TEXTS_PER_BLOCK]
         # Token 0 marks both ends, so that even a text of one token has bigrams.
         edge = array("I", [0]).tobytes()
         hashes = token_hashes[np.frombuffer(edge.join([b"", *map(bytes, block), b""]), np.uintc)]
-        bigrams = (((hashes[:-1] * _ODD) ^ hashes[1:]) * _ODD >> np.uint64(32)).astype(np.uint32)
+        bigrams = (((hashes[:-1] * _HASH_MULTIPLIER) ^ hashes[1:]) * _HASH_MULTIPLIER >> np.uint64(32)).astype(
+            np.uint32
+        )
         starts = np.cumsum([0, *(len(tokens) + 1 for tokens in block[:-1])])
         for number, factor in enumerate(factors):
             signatures[first : first + len(block), number] = np.minimum.reduceat(bigrams * factor, starts)
@@ -63,16 +64,17 @@ def _signatures(sequences: Sequence["array[int]"], token_hashes: NDArray[np.uint
 
 
 class MinHashedTexts:
-    """One text for each row, such as all the targets. Case, spacing and the kind of quote mark are ignored.
+    """The tokens and MinHash signature of one text for each row, such as all the targets.
 
-    In a `language` that has its own tokens, those are compared.
+    Lexical tokens ignore case, spacing and the kind of quote mark. A language such as SQL is compared by its lexer.
     """
 
     def __init__(self, texts: Sequence[str], language: str | None = None) -> None:
+        language = comparison_language(language)
         vocabulary, distinct = _Numbering({"": 0}), _Numbering()
         classes = {}
         for text in dict.fromkeys(texts):
-            tokens = own_tokens(text, language) if language else lexical_tokens(text.casefold().replace('"', "'"))
+            tokens = token_texts(text if language else text.casefold().replace('"', "'"), language)
             classes[text] = distinct[array("I", map(vocabulary.__getitem__, tokens)).tobytes()]
         # Rows of one class have the same tokens.
         self.classes = np.array([classes[text] for text in texts], np.int64)
@@ -80,17 +82,19 @@ class MinHashedTexts:
         self.lengths = np.array(list(map(len, self._tokens)), np.int64)
         self.signatures = _signatures(self._tokens, np.array(list(map(_stable_hash, vocabulary)), np.uint64))
 
-    def are_near(self, rows: Numbers, others: Numbers, similarity: float) -> NDArray[np.bool_]:
+    def are_near(self, rows: Indices, others: Indices, similarity: float) -> NDArray[np.bool_]:
         left, right = self.classes[rows], self.classes[others]
         allowed = np.floor((1 - similarity) * (self.lengths[left] + self.lengths[right]) + 1e-9)
         near: NDArray[np.bool_] = left == right
-        open_ = np.flatnonzero(~near & (np.maximum(1, abs(self.lengths[left] - self.lengths[right])) <= allowed))
-        if len(open_):
-            one, other = (
-                [self._tokens[text_class] for text_class in classes[open_].tolist()] for classes in (left, right)
+        undecided = np.flatnonzero(~near & (np.maximum(1, abs(self.lengths[left] - self.lengths[right])) <= allowed))
+        if len(undecided):
+            texts, other_texts = (
+                [self._tokens[text_class] for text_class in classes[undecided].tolist()] for classes in (left, right)
             )
-            cutoff = int(allowed[open_].max())
-            near[open_] = cpdist(one, other, scorer=Indel.distance, score_cutoff=cutoff) <= allowed[open_]
+            cutoff = int(allowed[undecided].max())
+            near[undecided] = (
+                cpdist(texts, other_texts, scorer=Indel.distance, score_cutoff=cutoff) <= allowed[undecided]
+            )
         return near
 
 
@@ -98,21 +102,21 @@ def _band_width(similarity: float) -> int:
     """The most hashes in a band that still find `_RECALL` of the pairs at the threshold."""
     shared = 1 - 2 * (1 - similarity)  # A changed token spoils two bigrams.
     jaccard = shared / (2 - shared)
-    widths = (width for width in range(1, 17) if math.pow(1 - jaccard**width, _HASHES // width) <= 1 - _RECALL)
+    widths = (width for width in range(1, 17) if math.pow(1 - jaccard**width, _NUM_HASHES // width) <= 1 - _RECALL)
     return max(widths)
 
 
-def _band_keys(sides: Sequence[MinHashedTexts], rows: Numbers, width: int) -> NDArray[np.uint64]:
+def _band_keys(sides: Sequence[MinHashedTexts], rows: Indices, width: int) -> NDArray[np.uint64]:
     """Shaped (bands, rows). The signature of several texts together is the least of theirs."""
     signatures = np.minimum.reduce([side.signatures[side.classes[rows]] for side in sides])
-    bands = _HASHES // width
+    bands = _NUM_HASHES // width
     keys = np.zeros((bands, len(rows)), np.uint64)
     for place in range(width):
-        keys = (keys + signatures[:, place * bands : (place + 1) * bands].T) * _ODD
+        keys = (keys + signatures[:, place * bands : (place + 1) * bands].T) * _HASH_MULTIPLIER
     return keys
 
 
-def class_ids(sides: Sequence[MinHashedTexts], rows: Numbers) -> Numbers:
+def class_ids(sides: Sequence[MinHashedTexts], rows: Indices) -> Indices:
     """A number for each row, equal where all sides have the same tokens."""
     classes = np.zeros(len(rows), np.int64)
     for side in sides:
@@ -120,25 +124,25 @@ def class_ids(sides: Sequence[MinHashedTexts], rows: Numbers) -> Numbers:
     return classes
 
 
-def representatives(sides: Sequence[MinHashedTexts], rows: Numbers) -> Numbers:
+def representatives(sides: Sequence[MinHashedTexts], rows: Indices) -> Indices:
     """The first row of each class."""
     return np.sort(rows[np.unique(class_ids(sides, rows), return_index=True)[1]])
 
 
 def near_pairs(
-    sides: Sequence[MinHashedTexts], rows: Numbers, others: Numbers, similarity: float, *, earlier: bool = False
-) -> Iterator[tuple[Numbers, Numbers]]:
-    """Blocks of rows, in order, with the `others` that they are near on every side; or only the `earlier` others.
+    sides: Sequence[MinHashedTexts], rows: Indices, others: Indices, similarity: float, *, earlier: bool = False
+) -> Iterator[tuple[Indices, Indices]]:
+    """Yield blocks of `rows`, in order, paired with the `others` that they are near on every side.
 
-    What is found for a row does not depend on the rest of `rows`.
+    With `earlier`, only earlier others count. What is found for a row does not depend on the rest of `rows`.
     """
     width = _band_width(similarity)
     buckets = _band_keys(sides, others, width)
     orders = np.argsort(buckets, axis=1, kind="stable")
     buckets = np.take_along_axis(buckets, orders, axis=1)
     count = len(sides[0].classes)
-    for first in range(0, len(rows), _ROWS_A_BLOCK):
-        block, candidates = rows[first : first + _ROWS_A_BLOCK], []
+    for first in range(0, len(rows), _ROWS_PER_BLOCK):
+        block, candidates = rows[first : first + _ROWS_PER_BLOCK], []
         for keys, bucket, order in zip(_band_keys(sides, block, width), buckets, orders, strict=True):
             starts, ends = (np.searchsorted(bucket, keys, edge) for edge in ("left", "right"))
             places, offsets = np.nonzero(np.arange(_CANDIDATES_PER_BUCKET) < (ends - starts)[:, None])

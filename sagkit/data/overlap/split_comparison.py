@@ -1,4 +1,4 @@
-"""Which rows of one split repeat those of another, or of their own."""
+"""Exact and near duplicates within a split, and leaks from one split into another."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
@@ -9,11 +9,11 @@ from datasets import DatasetDict
 
 from sagkit.core.progress import warn
 from sagkit.core.records import Record
-from sagkit.data.overlap.minhash import MinHashedTexts, Numbers, class_ids, near_pairs, representatives
-from sagkit.data.schema.record import record_of
+from sagkit.data.overlap.minhash import Indices, MinHashedTexts, class_ids, near_pairs, representatives
+from sagkit.data.schema.record import language_of, record_of
 from sagkit.data.schema.rows import column
-from sagkit.languages.own_tokens import program_key
-from sagkit.languages.table import own_tokens_of
+from sagkit.languages.equivalence import first_spellings
+from sagkit.languages.table import LANGUAGES
 
 Part = Literal["pair", "target", "source", "group"]
 
@@ -38,33 +38,44 @@ class Overlap(Record):
 
 
 def held_out(data: DatasetDict) -> list[str]:
+    """The names of the validation and test splits that have rows."""
     return [split for split in ("validation", "test") if len(data.get(split, ()))]
 
 
 class SplitComparison:
-    """Compares the splits of a dataset. Exact texts are equal but for white space at their ends.
+    """Finds the rows that a dataset's splits share. Code matches exactly if it is the same program.
 
-    A held-out row takes part once for each of its references. Blank texts match nothing in another split.
+    A held-out row is compared once for each of its references. Blank texts match nothing in another split.
     """
 
     def __init__(self, data: DatasetDict) -> None:
         self._texts: dict[str, list[str]] = {"source": [], "target": [], "group": []}
-        self._owners: list[int] = []
-        self._languages = {side: own_tokens_of(record_of(data)[f"{side}_language"]) for side in ("source", "target")}
-        self._places: dict[str, range] = {}
+        self._row_numbers: list[int] = []
+        record = record_of(data)
+        self._languages = {"source": record["source_language"], "target": language_of(record)}
+        self._ranges: dict[str, range] = {}
         for split, rows in data.items():
-            start = len(self._owners)
+            start = len(self._row_numbers)
             sources, targets, groups = (column(rows, name) for name in self._texts)
             references = [()] * len(rows) if split == "train" else column(rows, "references")
             for row, (source, target, group, others) in enumerate(
                 zip(sources, targets, groups, references, strict=True)
             ):
                 for code in dict.fromkeys((target, *others)):
-                    self._owners.append(row)
-                    self._texts["source"].append(source.strip())
-                    self._texts["target"].append(code.strip())
+                    self._row_numbers.append(row)
+                    self._texts["source"].append(source)
+                    self._texts["target"].append(code)
                     self._texts["group"].append(group)
-            self._places[str(split)] = range(start, len(self._owners))
+            self._ranges[str(split)] = range(start, len(self._row_numbers))
+
+    @cached_property
+    def _canonical_texts(self) -> dict[str, list[str]]:
+        """The texts, with one spelling for each program. A source is prose, unless it has a programming language."""
+        texts = dict(self._texts)
+        for side, language in self._languages.items():
+            first = first_spellings(texts[side], language) if side == "target" or language in LANGUAGES else {}
+            texts[side] = [text.strip() and first.get(text, text).strip() for text in texts[side]]
+        return texts
 
     @cached_property
     def _source(self) -> MinHashedTexts:
@@ -78,48 +89,46 @@ class SplitComparison:
         return [getattr(self, f"_{name}") for name in _columns(part)]
 
     def _keys(self, part: Part, split: str) -> dict[int, tuple[str, ...]]:
-        places = self._places[split]
-        sides = []
-        for name in _columns(part):
-            texts, own = self._texts[name][places.start : places.stop], self._languages.get(name)
-            sides.append([text and "\0".join(program_key(text, own)) for text in texts] if own else texts)
-        return dict(zip(places, zip(*sides, strict=True), strict=True))
+        indices = self._ranges[split]
+        sides = [self._canonical_texts[name][indices.start : indices.stop] for name in _columns(part)]
+        return dict(zip(indices, zip(*sides, strict=True), strict=True))
 
-    def _filled(self, part: Part, split: str) -> dict[int, tuple[str, ...]]:
-        return {place: key for place, key in self._keys(part, split).items() if all(key)}
+    def _nonblank_keys(self, part: Part, split: str) -> dict[int, tuple[str, ...]]:
+        return {index: key for index, key in self._keys(part, split).items() if all(key)}
 
-    def _rows(self, places: Iterable[int]) -> set[int]:
-        return {self._owners[place] for place in places}
+    def _rows(self, indices: Iterable[int]) -> set[int]:
+        return {self._row_numbers[index] for index in indices}
 
     def exact(self, part: Part, seen: str, held: str) -> Shared:
-        both = [self._filled(part, split) for split in (seen, held)]
+        both = [self._nonblank_keys(part, split) for split in (seen, held)]
         common = set(both[0].values()) & set(both[1].values())
-        return Shared(*(self._rows(place for place, key in keys.items() if key in common) for keys in both))
+        return Shared(*(self._rows(index for index, key in keys.items() if key in common) for keys in both))
 
     def near(self, part: Part, seen: str, held: str, similarity: float) -> Shared:
         """The near matches, exact ones among them. A pair is near when both of its texts are."""
         sides = self._sides(part)
-        both = [np.fromiter(self._filled(part, split), np.int64) for split in (seen, held)]
-        classes = [class_ids(sides, places) for places in both]
+        both = [np.fromiter(self._nonblank_keys(part, split), np.int64) for split in (seen, held)]
+        classes = [class_ids(sides, indices) for indices in both]
         matched = [np.isin(classes[0], classes[1]), np.isin(classes[1], classes[0])]
         for found in near_pairs(sides, representatives(sides, both[0]), representatives(sides, both[1]), similarity):
-            for flags, split_classes, places in zip(matched, classes, found, strict=True):
-                flags |= np.isin(split_classes, class_ids(sides, places))
-        return Shared(*(self._rows(places[flags].tolist()) for places, flags in zip(both, matched, strict=True)))
+            for flags, split_classes, indices in zip(matched, classes, found, strict=True):
+                flags |= np.isin(split_classes, class_ids(sides, indices))
+        near = (self._rows(indices[flags].tolist()) for indices, flags in zip(both, matched, strict=True))
+        return Shared(*map(set.union, near, self.exact(part, seen, held)))
 
-    def _target_places(self, split: str) -> list[int]:
-        """The place of each row's own target, without its other references."""
-        return list({self._owners[place]: place for place in reversed(self._places[split])}.values())[::-1]
+    def _target_indices(self, split: str) -> list[int]:
+        """The index of each row's own target, without its other references."""
+        return list({self._row_numbers[index]: index for index in reversed(self._ranges[split])}.values())[::-1]
 
     def exact_repeats(self, split: str) -> set[int]:
         """The rows whose pair an earlier row has."""
         keys = self._keys("pair", split)
-        return _repeats([keys[place] for place in self._target_places(split)])
+        return _repeats([keys[index] for index in self._target_indices(split)])
 
     def near_repeats(self, split: str, similarity: float) -> set[int]:
         """The rows whose pair is near that of an earlier row which is not itself a repeat."""
-        sides, places = self._sides("pair"), np.array(self._target_places(split), np.int64)
-        kept: Numbers = representatives(sides, places)
+        sides, indices = self._sides("pair"), np.array(self._target_indices(split), np.int64)
+        kept: Indices = representatives(sides, indices)
         # Removing rows makes others candidates in a crowded bucket, so search until nothing more is found.
         while True:
             repeats: set[int] = set()
@@ -128,7 +137,7 @@ class SplitComparison:
                     if other not in repeats:
                         repeats.add(row)
             if not repeats:
-                return self._rows(np.setdiff1d(places, kept).tolist())
+                return self._rows(np.setdiff1d(indices, kept).tolist()) | self.exact_repeats(split)
             kept = np.setdiff1d(kept, list(repeats))
 
 
@@ -146,7 +155,7 @@ def exact_overlap(comparison: SplitComparison, seen: str, held: str) -> Overlap:
 
 
 def warn_of_leaks(data: DatasetDict) -> dict[str, Overlap]:
-    """The quick part of the audit: each held-out split's exact overlap with train."""
+    """Count each held-out split's exact overlap with train, and warn of any. This is the fast part of the audit."""
     comparison = SplitComparison(data)
     overlap = {split: exact_overlap(comparison, "train", split) for split in held_out(data)}
     leaks = {split: counts for split, counts in overlap.items() if counts.source or counts.target or counts.group}

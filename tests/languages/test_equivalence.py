@@ -1,0 +1,60 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import sagkit
+from sagkit.languages.equivalence import same_program
+from sagkit.languages.table import LANGUAGES
+from sagkit.languages.tokens import tokenize
+
+PAIRS = [
+    ("java", "int a=1;", "int a = 1;", True),
+    (None, "int a=1;", "int a = 1;", True),
+    (None, "a();\n  b();", "a(); b();", True),
+    (None, "c = 'a';", 'c = "a";', False),
+    (None, "f('a')", 'f("a")', True),
+    ("cpp", "f(); // a  b\r\ng();", "f(); // a b\ng();", True),
+    ("python", "f('a')", 'f( "a" )', True),
+    ("python", "return (a, b)  # both", "return a, b", True),
+    ("python", "    a = 1\n    b = 2", "a = 1\nb = 2", True),
+    ("python", "print  'a'", "print 'a'", True),
+    ("python", "# one", "# two", False),
+    ("python", "f('a b')", "f('ab')", False),
+    ("python", "f(1)", "f(1.0)", False),
+    ("python", "if a:\n  b\n  c", "if a:\n  b\nc", False),
+    ("sql", "SELECT a FROM t;", "select A from T", True),
+    ("bash", "cd a\nls", "cd a ls", False),
+]
+
+
+@pytest.mark.parametrize(("language", "code", "other", "is_same"), PAIRS)
+def test_every_feature_agrees_on_which_programs_are_the_same(splits, tmp_path, language, code, other, is_same):
+    assert same_program(code, other, language) == same_program(other, code, language) == is_same
+    assert sagkit.score([other], [code], language=language, protocol="strict")["exact_match"] == 100 * is_same
+
+    rows = [{"source": "do it", "target": code, "draft": other}, {"source": "no", "target": "x", "draft": "y"}]
+    (file := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert (
+        sagkit.export(sagkit.load_data(file, language=language), tmp_path / "out", format="preference") == 2 - is_same
+    )
+
+    data = sagkit.load_data(splits(train=[("s", code), ("s", other)]), language=language)
+    assert len(sagkit.Dedup(similarity=None)(data)["train"]) == 2 - is_same
+    report = sagkit.audit(splits(train=[("s", code)], test=[("t", other)]), language=language)["overlap"]["test"]
+    assert report["near"]["target"] >= report["target"] == is_same
+
+
+def test_python_that_is_too_deep_to_print_is_compared_by_its_tokens():
+    assert same_program("+".join("a" * 900), " + ".join("a" * 900), "python")
+    assert not same_program("x = 0x" + "f" * 9000, "x = 1", "python")
+
+
+@given(st.text("aB é-$#'\"`/*\\\n{(;"), st.sampled_from([None, *LANGUAGES]))
+def test_spans_are_in_order_and_hold_their_tokens(code, language):
+    tokens = tokenize(code, language)
+    edges = [0, *(edge for token in tokens for edge in (token.start, token.end)), len(code)]
+    assert edges == sorted(edges)
+    for text, start, end in tokens:
+        assert start == end or code[start:end].lower().split() == text.lower().split()
