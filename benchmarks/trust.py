@@ -42,8 +42,8 @@ def verify(data: DatasetDict) -> None:
             print("  {id}: {reason}: {input} gave {got}, and not {expected}".format(**row))
     for name, some in (
         ("references", found[: len(rows)]),
-        ("drafts that pass", [row for row, one in zip(of_drafts, passed, strict=True) if one]),
-        ("drafts that fail", [row for row, one in zip(of_drafts, passed, strict=True) if not one]),
+        ("drafts that pass", [row for row, ok in zip(of_drafts, passed, strict=True) if ok]),
+        ("drafts that fail", [row for row, ok in zip(of_drafts, passed, strict=True) if not ok]),
     ):
         counts = Counter(row["verdict"] for row in some)
         print(f"{len(some)} {name}: {dict(counts)}; {counts['agrees'] / len(some):.1%} agree")
@@ -51,25 +51,25 @@ def verify(data: DatasetDict) -> None:
 
 
 def separation(name: str, scores: Sequence[float], passed: Sequence[bool]) -> None:
-    right, wrong = ([score for score, one in zip(scores, passed, strict=True) if one == kind] for kind in (True, False))
+    right, wrong = ([score for score, ok in zip(scores, passed, strict=True) if ok == kind] for kind in (True, False))
     auroc = fmean((high > low) + (high == low) / 2 for high in right for low in wrong)
     surest = sorted(zip(scores, passed, strict=True), key=lambda pair: -pair[0])[: len(scores) // 2]
-    print(f"{name:<32} AUROC {auroc:.3f}; the most confident half passes {fmean(one for _, one in surest):.1%}")
+    print(f"{name:<32} AUROC {auroc:.3f}; the most confident half passes {fmean(ok for _, ok in surest):.1%}")
 
 
 def confidence(run: sagkit.Run) -> None:
     traces = [row.trace for row in run.folder.stored_predictions("test")]
-    assessed = [one for [one] in run.assess(traces)]
+    assessed = [answer for [answer] in run.assess(traces)]
     passed, lengths = (
-        passing(run.data, [one.code for one in assessed]),
-        run.generator.labels([one.code for one in assessed]),
+        passing(run.data, [answer.code for answer in assessed]),
+        run.generator.labels([answer.code for answer in assessed]),
     )
-    print(f"{fmean(passed):.1%} pass, and the mean confidence is {fmean(one.confidence for one in assessed):.1%}")
-    separation("confidence", [one.confidence for one in assessed], passed)
-    separation("log-probability", [one.log_probability for one in assessed], passed)
+    print(f"{fmean(passed):.1%} pass, and the mean confidence is {fmean(answer.confidence for answer in assessed):.1%}")
+    separation("confidence", [answer.confidence for answer in assessed], passed)
+    separation("log-probability", [answer.log_probability for answer in assessed], passed)
     separation(
         "log-probability for each token",
-        [one.log_probability / len(ids) for one, ids in zip(assessed, lengths, strict=True)],
+        [answer.log_probability / len(ids) for answer, ids in zip(assessed, lengths, strict=True)],
         passed,
     )
 
@@ -82,10 +82,10 @@ def translate(run: sagkit.Run) -> None:
         seconds, result = timed(lambda: sagkit.translate(run, f"{folder}/in", f"{folder}/out", verify=True))
     missing = {"translation": "", "status": "not translated"}
     functions = [(file["functions"] or [missing])[-1] for file in result["files"]]
-    passed = passing(run.data, codes := [one["translation"] for one in functions])
+    passed = passing(run.data, codes := [function["translation"] for function in functions])
     print(f"pass@1 {100 * fmean(passed):.1f}, in {seconds:.0f} s")
-    for status, count in Counter(one["status"] for one in functions).items():
-        right = sum(ok for one, ok in zip(functions, passed, strict=True) if one["status"] == status)
+    for status, count in Counter(function["status"] for function in functions).items():
+        right = sum(ok for function, ok in zip(functions, passed, strict=True) if function["status"] == status)
         print(f"  {status}: {right} of {count} pass")
     answers = (
         {"id": name, "prediction": code} for name, code in zip(column(run.data["test"], "id"), codes, strict=True)

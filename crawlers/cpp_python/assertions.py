@@ -1,19 +1,22 @@
-"""A row's tests: the inputs of TransCoder's test script, with the results that its reference gives in the sandbox."""
+"""Test generation for `cpp-python`: the inputs of TransCoder's test scripts, with the reference's results on them."""
 
 import ast
 import math
-from typing import Any
+from collections.abc import Sequence
 
 from sagkit.crawlers.cpp_python.functions import Pair
-from sagkit.execution.differential.test_maker import CallLimits, record_calls
-from sagkit.execution.judging.judge import Judge
+from sagkit.execution.differential.calling import CallSettings
+from sagkit.execution.differential.recording import Behaviour, Original, record
+from sagkit.execution.differential.values import Arguments
+from sagkit.execution.sandbox.toolchain import Toolchain
+from sagkit.languages.outline import FUNCTION, Part
 
-_LIMITS = CallLimits(lines=2_500_000, seconds=20, characters=10**6, overruns=3)
-_LEAST_TESTS, _LONGEST_RESULT = 8, 200
+_SETTINGS = CallSettings(runs=2, seconds=20, max_overruns=3, max_lines=2_500_000, max_reply=10**6, for_assertions=True)
+_MIN_TESTS, _MAX_RESULT_CHARACTERS = 8, 200
 _RELATIVE_TOLERANCE, _ABSOLUTE_TOLERANCE = 1e-3, 1e-6
 
 
-def _inputs(script: str) -> list[Any]:
+def _inputs(script: str) -> list[Arguments]:
     """The literal that the script calls `param`. A script that checks changed arguments, and no result, gives none."""
     if "filled_function_param" in script:
         return []
@@ -27,7 +30,7 @@ def _inputs(script: str) -> list[Any]:
     return []
 
 
-def _assertion(name: str, arguments: Any, result: Any) -> str:
+def _assertion(name: str, arguments: Arguments, result: object) -> str:
     call = f"{name}({', '.join(map(repr, arguments))})"
     if not isinstance(result, float):
         return f"assert {call} == {result!r}"
@@ -35,12 +38,18 @@ def _assertion(name: str, arguments: Any, result: Any) -> str:
     return f"assert abs({call} - {result!r}) <= {tolerance!r}"
 
 
-def assertions_of(judge: Judge, pair: Pair, script: str) -> list[str]:
-    """Distinct assertions, shortest first. There are none unless they are enough, and their results differ."""
-    calls, results = _inputs(script), {}
-    for call, outcome in record_calls(judge, pair.target, pair.name, calls, _LIMITS) if calls else ():
-        result = ast.literal_eval(outcome.result)
-        is_plain = isinstance(result, int | str) or (isinstance(result, float) and math.isfinite(result))
-        if is_plain and len(outcome.result) <= _LONGEST_RESULT:
-            results[_assertion(pair.name, call, result)] = outcome.result
-    return sorted(results, key=len) if len(results) >= _LEAST_TESTS and len(set(results.values())) > 1 else []
+def _assertions(behaviour: Behaviour) -> list[str]:
+    results = {}
+    for arguments, outcome in behaviour.cases:
+        result = ast.literal_eval(outcome.literals[0]) if outcome.literals else None
+        is_scalar = isinstance(result, int | str) or (isinstance(result, float) and math.isfinite(result))
+        if is_scalar and len(outcome.literals[0]) <= _MAX_RESULT_CHARACTERS:
+            results[_assertion(behaviour.original.function.name, arguments, result)] = outcome.literals[0]
+    return sorted(results, key=len) if len(results) >= _MIN_TESTS and len(set(results.values())) > 1 else []
+
+
+def assertions_of(toolchain: Toolchain, samples: Sequence[tuple[Pair, str]]) -> list[list[str]]:
+    """Distinct assertions for each pair and its script, shortest first. There are none if they are few or alike."""
+    originals = [Original(pair.target, Part(FUNCTION, pair.target, 1, pair.name)) for pair, _ in samples]
+    inputs = [_inputs(script) for _, script in samples]
+    return list(map(_assertions, record(toolchain, originals, lambda number, _: inputs[number], _SETTINGS)))

@@ -1,4 +1,4 @@
-"""The three files of `cpp-python`, from its two upstream repositories. Neither has a licence to republish under."""
+"""Building `cpp-python`'s three files from its two upstream repositories, neither of which allows republishing."""
 
 import hashlib
 import json
@@ -11,7 +11,6 @@ from filelock import FileLock
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
-from sagkit.core.records import Json
 from sagkit.core.storage import new_file
 from sagkit.core.store import cache_folder
 from sagkit.crawlers.cpp_python.assertions import assertions_of
@@ -20,7 +19,7 @@ from sagkit.crawlers.cpp_python.resemblance import HeldOutIndex
 from sagkit.data.catalogue.entries import catalogue, downloaded, found_file
 from sagkit.data.readers.archives import read_members, sha256_of_members
 from sagkit.data.readers.download import download, sha256_of
-from sagkit.execution.judging.judge import Judge, in_parallel
+from sagkit.data.schema.rows import Row
 from sagkit.execution.sandbox.isolation import UNSANDBOXED_ADVICE
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
@@ -29,7 +28,7 @@ NAME = "cpp-python"
 _XLCOST, _SAMPLES, _UNITRANS = ("C++.train", "Python.train"), "testable_samples.jsonl", "UniTrans.tar.gz"
 _SCRIPT = "transcoder_evaluation_gfg/python/{}.py"
 _OF_UNITRANS = re.compile(r"(?<![^/])(?:testable_samples\.jsonl|transcoder_evaluation_gfg/python/[^/]+\.py)$")
-_LONGEST_SOURCE = 600
+_MAX_SOURCE_CHARACTERS = 600
 # By their places among a row's assertions, shortest first.
 _PUBLIC_TESTS = (1, 3)
 _VALIDATION_TENTHS = 3
@@ -51,42 +50,41 @@ def _toolchain() -> Toolchain:
         ) from None
 
 
-def _held_out(files: Mapping[str, bytes]) -> list[tuple[Json, Pair]]:
+def _held_out(files: Mapping[str, bytes]) -> list[tuple[Row, Pair]]:
     """UniTrans's samples that get enough tests."""
     samples = [
         (sample["id"], pair, files[script].decode())
         for sample in map(json.loads, files[_SAMPLES].splitlines())
         if (script := _SCRIPT.format(sample["id"])) in files
         and (pair := paired(sample["cpp"], sample["python"]))
-        and len(pair.source) <= _LONGEST_SOURCE
+        and len(pair.source) <= _MAX_SOURCE_CHARACTERS
     ]
-    with Judge(toolchain := _toolchain()) as judge:
-        made = in_parallel(toolchain, lambda sample: assertions_of(judge, *sample[1:]), samples, "making tests")
+    made = assertions_of(_toolchain(), [(pair, script) for _, pair, script in samples])
     rows = []
     for (name, pair, _), tests in zip(samples, made, strict=True):
         if tests:
             # NAME_1 is another solution of NAME's problem.
-            row: Json = {"id": name, "source": pair.source, "target": pair.target, "group": re.sub(r"_\d+$", "", name)}
+            row: Row = {"id": name, "source": pair.source, "target": pair.target, "group": re.sub(r"_\d+$", "", name)}
             row["public_tests"] = [tests[place] for place in _PUBLIC_TESTS]
             row["tests"] = [test for place, test in enumerate(tests) if place not in _PUBLIC_TESTS]
             rows.append((row, pair))
     return rows
 
 
-def _training_rows(files: Mapping[str, bytes], held_out: HeldOutIndex) -> list[Json]:
+def _training_rows(files: Mapping[str, bytes], held_out: HeldOutIndex) -> list[Row]:
     """XLCoST's pairs, shuffled by their ids' digests, less those that are long, repeat or resemble a held-out row."""
-    rows, seen = [], set()
+    rows, seen = list[Row](), set()
     sides = (files[name].decode().removesuffix("\n").split("\n") for name in _XLCOST)
     for number, (cpp, python) in enumerate(zip(*sides, strict=True)):
         if (pair := paired(cpp, python_of_xlcost(python))) and pair.source not in seen:
             seen.add(pair.source)
-            if len(pair.source) <= _LONGEST_SOURCE and not held_out.resembles(pair):
+            if len(pair.source) <= _MAX_SOURCE_CHARACTERS and not held_out.resembles(pair):
                 name = f"xlcost-{number}"
                 rows.append({"id": name, "source": pair.source, "target": pair.target, "group": name})
     return sorted(rows, key=lambda row: _digest(row["id"]))
 
 
-def _splits(files: Mapping[str, bytes]) -> dict[str, list[Json]]:
+def _splits(files: Mapping[str, bytes]) -> dict[str, list[Row]]:
     with warnings.catch_warnings(action="ignore"):  # Parsing warns of upstream's odd escapes.
         held_out = _held_out(files)
         splits = {"train": _training_rows(files, HeldOutIndex(pair for _, pair in held_out))}

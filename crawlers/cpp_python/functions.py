@@ -1,4 +1,4 @@
-"""From upstream's tokenized functions to a C++ source and a Python target as people would write them."""
+"""Detokenizing upstream's functions into C++ sources and Python targets as people would write them."""
 
 import ast
 import builtins

@@ -1,4 +1,4 @@
-"""Finding training rows that resemble a held-out one. Both upstream sets come from one site."""
+"""Decontamination by trigram Jaccard similarity. It is needed because both upstream sets come from one site."""
 
 import builtins
 import keyword

@@ -19,7 +19,11 @@ class WholeProgram(str):
 
 @dataclass(frozen=True)
 class ScoredRow:
-    """A row to score. Text metrics take the first of the `samples`, and pass@k all of them."""
+    """A row's predictions, with all that is needed to run and score them.
+
+    `place` names the row in error messages. Text metrics use the first of the `samples`, and pass@k uses all of them.
+    The other fields are the dataset's columns of the same names, which `docs/data.md` describes.
+    """
 
     place: str
     samples: tuple[str, ...] = ()
@@ -39,7 +43,7 @@ class ScoredRow:
     database: str = ""
 
     def checked_tests(self, language: str) -> Tests | None:
-        """None if it has none that can judge an answer. SQL is judged by its references' results."""
+        """The row's hidden tests, or None if it has none that can judge an answer. For SQL, the references' results."""
         if language == "sql":
             return (
                 query_tests(self.database, self.references, self.place) if self.database and self.references else None
@@ -50,7 +54,7 @@ class ScoredRow:
         )
 
     def checked_public_tests(self, language: str) -> Tests | None:
-        """They come from neither its `tests` nor its answers. That of SQL is to run on a database."""
+        """The tests that a system may run, which never use `tests` or the answers. An SQL query only has to run."""
         if language != "sql":
             return replace(self, tests=self.public_tests, references=()).checked_tests(language)
         databases = [self.database] if self.database else references_of(self.public_tests, self.place)
@@ -59,7 +63,7 @@ class ScoredRow:
         return query_tests(databases[0], (), self.place) if databases else None
 
     def program(self, answer: str) -> str:
-        """What is run. A prefix that stops in the middle of a line cannot go before a function that repeats it."""
+        """The answer between its prefix and suffix. A mid-line prefix is left out if the answer repeats its `def`."""
         repeats = self.code_prefix[-1:] != "\n" and f"\ndef {self.entry_point}(" in f"\n{answer}"
         if isinstance(answer, WholeProgram) or repeats:
             return answer
@@ -68,11 +72,12 @@ class ScoredRow:
         return _INDENT.sub(lambda indent: indent[0].expandtabs(4), code) if "\n\t" in self.code_prefix else code
 
 
-def texts_of(value: Any, name: str, place: str) -> tuple[str, ...]:
-    many = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
-    return tuple(checked_text(text, name, place) for text in (value if many else [value]))
+def texts_of(value: object, name: str, place: str) -> tuple[str, ...]:
+    """A cell that holds one text or several, as a tuple."""
+    texts = value if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping) else [value]
+    return tuple(checked_text(text, name, place) for text in texts)
 
 
-def references_of(value: Any, place: str) -> tuple[str, ...]:
-    """Blank references are none, so that rows may have different numbers of them."""
+def references_of(value: object, place: str) -> tuple[str, ...]:
+    """Blank references are dropped, so that rows may have different numbers of them."""
     return tuple(text for text in texts_of("" if value is None else value, "reference", place) if text.strip())

@@ -1,4 +1,4 @@
-"""What may be run, and within which limits."""
+"""Settings for executing generated code: the sandbox's resource limits, and which pass@k to report."""
 
 from pathlib import Path
 
@@ -8,11 +8,20 @@ from sagkit.core.settings import Configured
 
 
 class Execution(Configured):
-    """Asks for predictions to be run against their rows' tests.
+    """How programs are run against their tests. Pass one as `execute=` to have predictions run.
 
-    `timeout` is in seconds for each test, and `memory` and `output` are in MiB. `aixbench` is a clone of that
-    benchmark, whose tests then serve. Python programs may import the installed `libraries`.
-    With `unsafe_no_sandbox`, programs can do whatever you can.
+    Args:
+        k: Report pass@k for each of these.
+        timeout: The wall-clock limit for each test, in seconds.
+        memory: The limit on resident memory over all of a program's processes, in MiB.
+        processes: The limit on a program's processes and threads.
+        output: The limit on its output and on any one file, in MiB.
+        tolerance: The absolute or relative error that is allowed in a decimal result.
+        jobs: How many programs run at once. The default is one for each core.
+        check_references: Also run the reference answers, to find faulty tests.
+        libraries: Installed libraries that Python programs may import, besides numpy and scipy.
+        aixbench: A clone of the AixBench repository, whose tests are then used.
+        unsafe_no_sandbox: Run programs without the sandbox, with full access to your files and network.
     """
 
     name = "execution"

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 from sagkit.core.records import Record
 
+# Differential testing gives this verdict where the evidence is too weak for a pass and shows no failure.
+UNVERIFIED = "unverified"
+MAX_QUOTED_CHARACTERS = 300
 _STAGES = {"compile_error": 0, "runtime_error": 1, "timeout": 1, "wrong_answer": 2, "passed": 3}
 
 
@@ -12,11 +15,14 @@ class Verdict:
     """Whether a program passed its tests and, if not, its first failure.
 
     Attributes:
-        verdict: One of `VERDICTS`.
+        verdict: One of `VERDICTS`. A `Verifier` never gives `UNVERIFIED`.
         detail: A line about the failure, such as the compiler's message.
         at_test: The number of the failing test, counted from 1, if it is known.
         at_line: The failing line of the answer, counted from 1, if it is known.
         counterexample: The text or the input of the failing test.
+        expected: In differential testing, what the source did on that input.
+        got: In differential testing, what the translation did.
+        compared: In differential testing, on how many inputs the two were compared.
     """
 
     verdict: str
@@ -24,6 +30,9 @@ class Verdict:
     at_test: int | None = field(default=None, compare=False)
     at_line: int | None = field(default=None, compare=False)
     counterexample: str = field(default="", compare=False)
+    expected: str = field(default="", compare=False)
+    got: str = field(default="", compare=False)
+    compared: int = field(default=0, compare=False)
 
     @property
     def passed(self) -> bool:
@@ -35,8 +44,12 @@ class Verdict:
         return _STAGES[self.verdict] + ((self.at_test or 1) > 1) + self.passed
 
     def as_json(self) -> dict[str, str | int | None]:
-        """The keys that reports and prediction files hold. They leave out the counterexample, which quotes a test."""
+        """The keys that reports and prediction files hold. They leave out the fields that quote a test."""
         return {"verdict": self.verdict, "detail": self.detail, "at_test": self.at_test, "at_line": self.at_line}
+
+
+def unverified(reason: str, compared: int = 0) -> Verdict:
+    return Verdict(UNVERIFIED, reason, compared=compared)
 
 
 class VerdictCounts(Record):

@@ -18,12 +18,11 @@ from sagkit.execution.judging.tests import Tests
 from sagkit.execution.rows import ScoredRow
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
-from sagkit.execution.verdicts import Verdict
+from sagkit.execution.verdicts import MAX_QUOTED_CHARACTERS, Verdict
 from sagkit.languages.table import LANGUAGE_NAMES
 
 J = TypeVar("J")
 R = TypeVar("R")
-_COUNTEREXAMPLE_CHARACTERS = 300
 # Tests may import the answer under these names.
 _ANSWER_MODULES = {"answer", "solution", "main", "__main__"}
 
@@ -80,6 +79,7 @@ class TestVerifier:
         read = ScoredRow.checked_public_tests if public else ScoredRow.checked_tests
         found = (aixbench.tests_of(self._clone, row) if self._clone else read(row, language) for row in rows)
         self.tests = {number: tests for number, tests in enumerate(found) if tests}
+        self.rows_without_tests = len(rows) - len(self.tests)
         self.toolchain = Toolchain(language, settings)
         self.missing_libraries = self._drop_rows_missing_libraries() if language == "python" else {}
         scope = self.toolchain.fingerprint, self._clone and aixbench.fingerprint(self._clone)
@@ -143,7 +143,7 @@ class TestVerifier:
     def _located(self, verdict: Verdict, row: int, code: str) -> Verdict:
         """Add the failing test's text, and count lines from the start of the answer, not of its `code_prefix`."""
         if verdict.at_test and (texts := self.tests[row].texts):
-            verdict = replace(verdict, counterexample=texts[verdict.at_test - 1][:_COUNTEREXAMPLE_CHARACTERS])
+            verdict = replace(verdict, counterexample=texts[verdict.at_test - 1][:MAX_QUOTED_CHARACTERS])
         if verdict.at_line and self._rows[row].program(code) != code:
             verdict = replace(verdict, at_line=max(verdict.at_line - self._rows[row].code_prefix.count("\n"), 1))
         return verdict

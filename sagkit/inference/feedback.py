@@ -45,6 +45,6 @@ class RowTests(TestVerifier):
     """Only until the search uses `TestVerifier`."""
 
     def run(self, cache: Cache, answers: Sequence[tuple[int, str]]) -> list[Feedback | None]:
-        return [Feedback(*astuple(verdict)) if verdict else None for verdict in self.verify(answers)]
+        return [Feedback(*astuple(verdict)[:5]) if verdict else None for verdict in self.verify(answers)]
 
     search = TestVerifier.map_with_checker

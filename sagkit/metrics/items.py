@@ -16,7 +16,7 @@ _TEXTS = ("source", "code_prefix", "code_suffix")
 _LABELS = ("id", "group", "task_id", "entry_point", "database")
 # What a row carries into a file of predictions, so that the file can be scored alone.
 CARRIED = (*_LABELS, *_TEXTS, "tests", "public_tests", "tolerance", "several_answers")
-# What may have read the answers while a prediction was made.
+# The oracles, which see the answers while a prediction is made.
 ORACLES = ("rerank", "masks", "rerank+masks")
 
 
@@ -38,7 +38,7 @@ def scored_row(
 ) -> ScoredRow:
     values = {folded(key): value for key, value in row.items()}
     reference = next((key for key in map(folded, reference_keys) if key in values), None)
-    texts: dict[str, Any] = {key: values[key] for key in _TEXTS if isinstance(values.get(key), str)}
+    texts = {key: values[key] for key in _TEXTS if isinstance(values.get(key), str)}
     return ScoredRow(
         place,
         _samples(values, prediction_keys, place),

@@ -1,4 +1,4 @@
-"""Which prediction belongs to which row. Where that is not certain, it is an error."""
+"""Aligning predictions with their rows by id, source or position. An ambiguous alignment is an error."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from sagkit.metrics.items import CARRIED, ScoredRow
 
 
 def without_last_blanks(rows: Sequence[ScoredRow], length: int) -> list[ScoredRow]:
-    """Without the blank lines that an editor left after the first `length` rows."""
+    """Drop the blank lines that an editor left after the first `length` rows."""
     kept = list(rows)
     while len(kept) > length:
         last = kept[-1]

@@ -28,8 +28,7 @@ def scoring_verifier(rows: Sequence[ScoredRow], language: str, settings: Executi
             "for SQL, a `database`; or for AixBench, add --aixbench CLONE. "
             "An AtCoder set has tests if it was crawled from --codenet or the live site, and not from ConDefects."
         )
-    lacking_libraries = {name for names in verifier.missing_libraries.values() for name in names}
-    if untested := len(rows) - len(verifier.tests) - len(lacking_libraries):
+    if untested := verifier.rows_without_tests:
         warn(f"{untested} of {len(rows)} rows have no usable tests or several valid outputs, and pass@k omits them.")
     if settings.check_references and not any(row.references for row in rows):
         raise SagkitError("There are no references to run. Leave out --check-references.")

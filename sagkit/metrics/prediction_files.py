@@ -1,4 +1,4 @@
-"""Reading files of predictions and of references."""
+"""Reading prediction and reference files: plain text, JSON Lines, CSV or Parquet."""
 
 import re
 from collections.abc import Sequence
@@ -99,7 +99,7 @@ def _records(path: Path, keys: Sequence[str]) -> list[RawRow]:
 
 
 def read_predictions(path: Path, column: str | None = None, reference_column: str | None = None) -> list[ScoredRow]:
-    """One for each line or row of the file. Several may be samples of one task."""
+    """A `ScoredRow` for each line or row of the file. Several may be samples of one task."""
     keys, rows = (column,) if column else PREDICTION_KEYS, []
     for place, row in _records(path, keys):
         rows.append(

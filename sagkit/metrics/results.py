@@ -1,4 +1,4 @@
-"""The records of scores. `docs/scoring.md` explains their keys."""
+"""Typed records of scores and comparisons, which are what `--json` prints."""
 
 from typing import Annotated
 
@@ -42,7 +42,7 @@ class Cost(Record):
 
 
 class Scores(Record):
-    """Each `pass@k` is a further key."""
+    """The scores of one set of predictions. Each `pass@k` is an extra key."""
 
     rows: int = 0
     protocol: str = ""
@@ -62,7 +62,7 @@ class Scores(Record):
         return {key: value for key, value in self if (key in METRIC_NAMES or "@" in key) and value is not None}
 
     def mark_oracle(self, oracle: str) -> None:
-        """Record what read the answers on the way to these scores, if anything did."""
+        """Record that an oracle, which sees the answers, helped to make these predictions."""
         if oracle:
             self.oracle, self.signature = oracle, self.signature.replace("|sagkit:", f"|oracle:{oracle}|sagkit:")
 
@@ -74,7 +74,7 @@ class Difference(Record):
 
 
 class SystemScores(Scores):
-    """Its baseline is the first system, unless it is `against` another."""
+    """One system's scores in a comparison. Its baseline is the first system, unless `against` names another."""
 
     name: str
     against_baseline: dict[str, Difference] | None
@@ -83,7 +83,7 @@ class SystemScores(Scores):
 
 
 class SeedMeans(Record):
-    """Each metric is a further key, with its `mean` and `sd`."""
+    """A system's scores over several seeds. Each metric is an extra key, with its `mean` and `sd`."""
 
     name: str
     oracle: str | None

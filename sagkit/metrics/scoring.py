@@ -1,4 +1,4 @@
-"""Every metric of a set of predictions, with intervals and the signature that repeats them."""
+"""Scoring predictions: BLEU, exact match, CodeBLEU and pass@k, with bootstrap intervals and a signature."""
 
 import hashlib
 import json
@@ -27,7 +27,7 @@ def require_references(rows: Sequence[ScoredRow]) -> None:
         raise SagkitError(f"{gaps[0]} has no reference. Fill it in, or remove the row and its prediction.")
 
 
-def _digest(value: Any) -> str:
+def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:8]
 
 
@@ -80,7 +80,7 @@ class Scorer:
 
     def signature(self) -> str:
         counts = {len(row.references) for row in self._rows}
-        fields: dict[str, Any] = {
+        fields: dict[str, object] = {
             "protocol": self.protocol,
             "rows": len(self._rows),
             "refs": counts.pop() if len(counts) == 1 else "var",
@@ -165,10 +165,22 @@ def score(
     execute: Execution | None = None,
     tests: Sequence[Any] | None = None,
 ) -> Scores:
-    """`bleu` and `exact_match` from 0 to 100, and the `signature` of the recipe that gave them.
+    """Score predictions against references, tests or both.
 
-    Each row has one reference or a list of any length. A `language` adds `codebleu`, and `resamples` adds
-    `intervals`. With `execute`, each row's `tests` give `pass@1`, and a row may have a list of predictions.
+    Args:
+        predictions: One for each row. For pass@k, a row may have a list of samples; other metrics use the first.
+        references: One reference or a list of them for each row, or None if the rows have only tests.
+        protocol: How code is tokenized and compared for BLEU and exact match, such as `conala` or `strict`.
+        language: The code's programming language. It adds CodeBLEU, and `execute` needs it.
+        resamples: The number of bootstrap resamples for 95% intervals, or 0 for no intervals.
+        seed: The seed of the bootstrap.
+        unadjusted: Also report `codebleu_unadjusted`, which is CodeBLEU as the `codebleu` package computes it.
+        execute: Run the predictions against `tests` with these settings, and report pass@k.
+        tests: A list for each row, of assertions or of `{"input": ..., "output": ...}` pairs.
+
+    Returns:
+        `bleu`, `exact_match`, and where they apply `codebleu` and `pass@1`, each from 0 to 100. `signature` records
+        the settings that gave them, and `execution` has each program's verdict.
     """
     if isinstance(predictions, str) or isinstance(references, str):
         raise SagkitError("Give the predictions and the references as lists, with one entry for each row.")
@@ -181,5 +193,13 @@ def score(
         rows.append(ScoredRow(f"Row {number}", references=references_of(answers, f"Row {number}"), tests=row_tests))
         samples.append(texts_of(prediction, "prediction", f"Row {number}") or ("",))
     require_references(rows)
-    options: dict[str, Any] = {"resamples": resamples, "seed": seed, "unadjusted": unadjusted, "execute": execute}
-    return Scorer(rows, protocol=protocol, language=language, **options)(samples)
+    scorer = Scorer(
+        rows,
+        protocol=protocol,
+        language=language,
+        resamples=resamples,
+        seed=seed,
+        unadjusted=unadjusted,
+        execute=execute,
+    )
+    return scorer(samples)

@@ -1,9 +1,8 @@
-"""Tests: give rows that have none tests that their answer passes."""
+"""Test generation: rows without tests get assertions that record what their Python answer does."""
 
 import json
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import pyarrow as pa
 from datasets import Dataset, DatasetDict
@@ -13,21 +12,20 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
 from sagkit.data.schema.record import language_of, record_of
 from sagkit.data.schema.rows import column, table_of, with_columns
-from sagkit.execution.differential.test_maker import MadeTests, make_tests
-from sagkit.execution.judging.judge import Judge, in_parallel
+from sagkit.execution.differential.assertions import generate_tests
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
-from sagkit.metrics.items import ScoredRow, scored_row
+from sagkit.metrics.items import scored_row
 from sagkit.transforms.base import Transform, without_training_rows
 
 _READ = ("source", "target", "tests", "public_tests", "entry_point", "code_prefix", "code_suffix")
 
 
-def _has_tests(cell: Any) -> bool:
+def _has_tests(cell: object) -> bool:
     return bool(cell.strip() not in ("", "[]", "null") if isinstance(cell, str) else cell)
 
 
-def _with_tests(rows: Dataset, name: str, made: Sequence[list[str]]) -> Dataset:
+def _with_tests(rows: Dataset, name: str, made: Sequence[Sequence[str]]) -> Dataset:
     """A column keeps its type. Text, as a spreadsheet has it, gets a JSON list."""
     given = column(rows, name) if name in rows.column_names else [None] * len(rows)
     kind = table_of(rows).schema.field(name).type if name in rows.column_names else pa.null()
@@ -42,8 +40,12 @@ def _with_tests(rows: Dataset, name: str, made: Sequence[list[str]]) -> Dataset:
 class MakeTests(Transform):
     """Adds `tests` to rows that have none, by running their Python `target` on generated inputs in the sandbox.
 
-    A row gets up to `count`, and `public` more as its `public_tests`. With `drop_untested`, training rows that are
-    left with no test are removed.
+    Args:
+        count: The most tests that a row gets.
+        public: How many more it gets as its `public_tests`.
+        seed: The seed of the generated inputs.
+        drop_untested: Remove the training rows that are left with no test.
+        execution: The sandbox's limits.
     """
 
     name = "tests"
@@ -56,26 +58,21 @@ class MakeTests(Transform):
     drop_untested: bool = False
     execution: Execution = Execution()
 
-    def _made(self, judge: Judge, item: ScoredRow) -> MadeTests:
-        program = item.program("".join(item.references[:1]))
-        return make_tests(judge, program, item.source, self.count + self.public, self.seed, item.entry_point)
-
     def _tested(self, toolchain: Toolchain, split: str, rows: Dataset) -> Dataset:
         read = table_of(rows.select_columns([name for name in _READ if name in rows.column_names])).to_pylist()
         items = [scored_row(f"{split} row {number}", row) for number, row in enumerate(read, 1)]
         lacking = [at for at, item in enumerate(items) if not _has_tests(item.tests)]
-        with Judge(toolchain) as judge:
-            results = in_parallel(toolchain, lambda at: self._made(judge, items[at]), lacking, "making tests")
-        hidden: list[list[str]] = [[] for _ in items]
-        public: list[list[str]] = [[] for _ in items]
+        results = generate_tests(toolchain, [items[at] for at in lacking], self.count + self.public, self.seed)
+        hidden: list[Sequence[str]] = [[] for _ in items]
+        public: list[Sequence[str]] = [[] for _ in items]
         for at, (tests, _) in zip(lacking, results, strict=True):
             shown = 0 if _has_tests(items[at].public_tests) else min(self.public, len(tests) // 2)
             public[at], hidden[at] = tests[:shown], tests[shown:]
         if lacking:
-            obstacles = Counter(one.obstacle for one in results if one.obstacle)
-            causes = "; ".join(f"in {count:,} it {obstacle}" for obstacle, count in obstacles.most_common())
+            reasons = Counter(result.skip_reason for result in results if result.skip_reason)
+            causes = "; ".join(f"in {count:,} it {reason}" for reason, count in reasons.most_common())
             note(
-                f"{split}: made tests for {len(lacking) - obstacles.total():,} of the {len(lacking):,} rows that had "
+                f"{split}: made tests for {len(lacking) - reasons.total():,} of the {len(lacking):,} rows that had "
                 f"none.{causes and f' The answer gives none for the rest: {causes}.'}"
             )
         rows = _with_tests(rows, "tests", hidden)

@@ -1,1 +1,1 @@
-"""Translating a user's files with a run, and saying which parts to trust."""
+"""Code translation of whole source trees with a trained model, with a status for each function."""

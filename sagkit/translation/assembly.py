@@ -1,4 +1,4 @@
-"""A translated file's text: its functions, and a marked comment for all that is not translated."""
+"""Assembling a translated file from its functions, with a marked comment for each part that is not translated."""
 
 import re
 import textwrap
@@ -16,7 +16,7 @@ _COMMENT_SIGNS = re.compile(r"^\s*(?:/\*+!?|\*+(?!/)|//+!?|#+) ?|\s*\*+/\s*$", r
 
 
 class Filling(NamedTuple):
-    """What stands for a function: a `note`, and its `code`. Code that is not `live` is only a comment."""
+    """What replaces a source function: a `note` and its `code`. Code that is not `live` is commented out."""
 
     note: str
     code: str
@@ -24,12 +24,12 @@ class Filling(NamedTuple):
 
 
 def reason_left(part: Part) -> str:
-    """Why a part that is no function is not translated."""
+    """Why a part other than a function is not translated."""
     return _REASONS.get(part.kind, "a declaration or a statement")
 
 
 def commented(text: str, language: str) -> str:
-    """Nothing in `text` can end the comment or prolong it."""
+    """Comment out `text`, so that nothing in it can end the comment early or extend it."""
     sign = "#" if LANGUAGES[language].lexer == "python" else "//"
     # Java reads \u000a as a line break even here, and C++ joins a line that ends in a backslash to the next.
     text = re.sub(r"\\(?=u)", r"\\ ", text) if language == "java" else text.replace("\0", " ")
@@ -62,7 +62,7 @@ class _Writer:
 
     def _is_kept(self, part: Part) -> bool:
         """In Python, a class stays one only if a translation takes `self`."""
-        codes = [one.code for member in part.members if (one := self._fillings.get(member)) and one.live]
+        codes = [filling.code for filling in map(self._fillings.get, part.members) if filling and filling.live]
         has_self = any(re.search(r"\bdef \w+\(\s*self\b", code) for code in codes)
         return part.kind == CLASS and part.name.isidentifier() and (has_self or self._language != "python")
 
@@ -78,7 +78,7 @@ class _Writer:
             for part in (
                 same
                 if kind in (FUNCTION, CLASS, NAMESPACE)
-                else [same[0]._replace(text="\n".join(one.text for one in same))]
+                else [same[0]._replace(text="\n".join(other.text for other in same))]
             ):
                 filling, inner = self._fillings.get(part), list(self.blocks(part.members))
                 lines = (
@@ -94,10 +94,10 @@ class _Writer:
 
 
 def assembled(parts: Sequence[Part], fillings: Mapping[Part, Filling], language: str, *, is_bare: bool = False) -> str:
-    """If it `is_bare` it has no comments, and no function that lacks a filling."""
+    """The translated file's text. With `is_bare`, it has only the functions that have fillings, and no comments."""
     writer = _Writer(language, fillings, is_bare)
     blocks = list(writer.blocks(parts))
-    is_loose = any(part.kind == FUNCTION and not any(one.is_class for one in part.scopes) for part in walk(parts))
+    is_loose = any(part.kind == FUNCTION and not any(scope.is_class for scope in part.scopes) for part in walk(parts))
     if language in ("java", "csharp") and is_loose:
         blocks = [writer.enclosed("Functions", blocks)]
     gap = "\n\n\n" if language == "python" else "\n\n"

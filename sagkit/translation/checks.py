@@ -1,21 +1,21 @@
-"""A file's functions as the tests of their own translations."""
+"""Differential testing of a file's translated functions against their sources, for `translate --verify`."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from sagkit.core.errors import SagkitError
 from sagkit.data.schema.text import read_text
-from sagkit.execution.differential.behaviour import Behaviour, Original
-from sagkit.execution.differential.comparison import Claim
-from sagkit.execution.differential.findings import Finding, unverified
+from sagkit.execution.differential.batch_sources import as_file
+from sagkit.execution.differential.comparison import Comparand
 from sagkit.execution.differential.pairing import is_callable
+from sagkit.execution.differential.recording import Original
+from sagkit.execution.differential.report import ReportedVerdict
 from sagkit.execution.differential.tester import DifferentialTester
-from sagkit.execution.differential.units import as_file
 from sagkit.execution.settings import Execution
-from sagkit.execution.verdicts import Verdict
+from sagkit.execution.verdicts import UNVERIFIED, Verdict, unverified
 from sagkit.inference.cache import Cache
 from sagkit.inference.feedback import Feedback
 from sagkit.languages.layout import readable
@@ -25,21 +25,27 @@ from sagkit.translation.discovery import MAX_BYTES
 from sagkit.translation.source_file import FileWork
 
 _LOCAL_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)
-_MOST_HEADERS = 100
+_MAX_HEADERS = 100
 
 
 class Job(NamedTuple):
+    """One function of one file."""
+
     work: FileWork
     part: Part
 
+    def with_helpers(self, code: str) -> str:
+        """A file that has `code` as this function's translation, and the translations of the functions it calls."""
+        return self.work.runnable(self.work.helpers[self.part], {self.part: code})
+
 
 def with_headers(text: str, location: Path | None, seen: set[Path]) -> str:
-    """C++ with the text of its own headers, each once. One that cannot be read is left for the compiler to miss."""
+    """Inline a C++ file's local headers, each once. One that cannot be read is dropped."""
 
     def header(match: re.Match[str]) -> str:
         path = (location.parent / match[1]).resolve() if location else Path()
         is_header = path.suffix.lower() in LANGUAGES["cpp"].headers and path.is_file()
-        if not is_header or path in seen or len(seen) >= _MOST_HEADERS or path.stat().st_size > MAX_BYTES:
+        if not is_header or path in seen or len(seen) >= _MAX_HEADERS or path.stat().st_size > MAX_BYTES:
             return ""
         seen.add(path)
         try:
@@ -51,67 +57,65 @@ def with_headers(text: str, location: Path | None, seen: set[Path]) -> str:
 
 
 def _original(job: Job, code: str) -> Original | None:
-    """The job's function as `code` has it."""
+    """Find the job's function in `code`."""
     code = as_file(code, job.work.source)
-    same = [one for one in functions_of(code, job.work.source) if one.text.split() == job.part.text.split()]
-    scoped = [one for one in same if one.scopes == job.part.scopes]
+    same = [part for part in functions_of(code, job.work.source) if part.text.split() == job.part.text.split()]
+    scoped = [part for part in same if part.scopes == job.part.scopes]
     return Original(code, (scoped or same)[0]) if same else None
 
 
-def _verdict(finding: Finding, lines_before: int) -> Verdict | None:
-    if finding.failure is None:
-        return Verdict("passed") if finding.inputs else None
-    line = finding.line and finding.line > lines_before and finding.line - lines_before
-    return Verdict(finding.failure, finding.words, finding.agreed + 1, line or None, finding.input or "")
-
-
 class Checker:
+    """Records what files' functions do, and gives their translations verdicts. Both are kept in each `FileWork`."""
+
     def __init__(self, source: str, target: str, execute: Execution, seed: int) -> None:
         self._tester = DifferentialTester(source, target, execute, seed)
 
     def observe(self, works: Sequence[FileWork]) -> None:
-        """Each function is run in its file; or, if that does not compile, with only the functions that it calls."""
+        """Run each source function in its file or, if that does not compile, with only the functions that it calls."""
         jobs = [Job(work, part) for work in works for part in work.prompts if not work.is_whole and is_callable(part)]
         whole = {work: with_headers(work.file.text, work.file.location, set()) for work in works}
         for is_alone in (False, True):
             originals = {}
             for work, part in jobs:
-                needed = (one.text for one in work.prompts if one == part or one in work.helpers[part])
+                needed = (other.text for other in work.prompts if other == part or other in work.helpers[part])
                 if original := _original(Job(work, part), "\n".join(needed) if is_alone else whole[work]):
                     originals[Job(work, part)] = original
-            for (work, part), one in zip(originals, self._tester.record(list(originals.values())), strict=True):
-                if one.cases or part not in work.behaviours:
-                    work.behaviours[part] = one
+            for (work, part), behaviour in zip(originals, self._tester.record([*originals.values()]), strict=True):
+                if behaviour.cases or part not in work.behaviours:
+                    work.behaviours[part] = behaviour
             jobs = [job for job in originals if not job.work.behaviours[job.part].compiles]
 
-    def findings(self, pairs: Sequence[tuple[Behaviour, str]]) -> list[Finding]:
-        """Of each behaviour in its translated file. None is sought twice."""
-        return self._tester.compare([Claim(*pair) for pair in pairs])
-
-    def alone(self, answers: Sequence[tuple[Job, str]]) -> list[tuple[Finding, str]]:
-        """Each translation with only those of its helpers. It gives that file too."""
-        codes = [work.runnable(work.helpers[part], {part: code}) for (work, part), code in answers]
-        behaviours = (work.behaviours[part] for (work, part), _ in answers)
-        return list(zip(self.findings(list(zip(behaviours, codes, strict=True))), codes, strict=True))
+    def check(self, files: Sequence[tuple[Job, str]]) -> list[Verdict]:
+        """The verdict on each job's function, as the translated file beside it has it."""
+        return self._tester.compare([Comparand(work.behaviours[part], code) for (work, part), code in files])
 
     def finish(self, works: Sequence[FileWork]) -> None:
-        """The verdicts that stand are those on the file as it is written, less what does not compile."""
+        """Give the final verdicts, which are on the file as it will be written, less what does not compile."""
         jobs = [Job(work, part) for work in works for part in work.prompts if part in work.behaviours]
-        answers = [(job, job.work.answers[job.part].translation) for job in jobs]
         # The second time, a function is no longer blamed for a helper that does not compile.
         for _ in range(2):
-            for (work, part), (finding, _) in zip(jobs, self.alone(answers), strict=True):
-                work.findings[part], work.answers[part].compiles = finding, finding.failure != "compile_error"
-        files = {work: work.runnable([one for one in work.prompts if one in work.behaviours], {}) for work in works}
-        jobs = [job for job in jobs if job.work.findings[job.part].verdict == "agrees"]
-        found = self.findings([(work.behaviours[part], files[work]) for work, part in jobs])
-        for (work, part), finding in zip(jobs, found, strict=True):
-            # Then the fault is another function's, which could not be run.
-            if finding.failure != "compile_error":
-                work.findings[part] = finding
+            alone = [(job, job.with_helpers(job.work.answers[job.part].translation)) for job in jobs]
+            for (work, part), verdict in zip(jobs, self.check(alone), strict=True):
+                work.verdicts[part], work.answers[part].compiles = verdict, verdict.verdict != "compile_error"
+        files = {work: work.runnable([part for part in work.prompts if part in work.behaviours], {}) for work in works}
+        jobs = [job for job in jobs if job.work.verdicts[job.part].passed]
+        for (work, part), verdict in zip(jobs, self.check([(job, files[job.work]) for job in jobs]), strict=True):
+            # A compile error here is the fault of another function, which could not be run.
+            if verdict.verdict != "compile_error":
+                work.verdicts[part] = verdict
         for work in works:
             reason = "a whole program has no inputs to run on" if work.is_whole else "it cannot be called alone"
-            work.findings |= {part: unverified(reason) for part in work.prompts if part not in work.findings}
+            work.verdicts |= {part: unverified(reason) for part in work.prompts if part not in work.verdicts}
+
+
+def _for_search(verdict: Verdict, job: Job, code: str, file: str) -> Verdict | None:
+    """Weak evidence ends a search as a pass would, unless an empty function would pass too."""
+    if verdict.passed or verdict.verdict == UNVERIFIED:
+        return Verdict("passed") if verdict.compared and job.work.behaviours[job.part].has_effect else None
+    last_line = code.rstrip().rpartition("\n")[2]
+    lines_before = file.count("\n", 0, file.rfind(last_line)) - code.rstrip().count("\n")
+    line = verdict.at_line - lines_before if verdict.at_line and verdict.at_line > lines_before else None
+    return replace(verdict, detail=ReportedVerdict.of(verdict).words, at_test=verdict.at_test or 1, at_line=line)
 
 
 class SourceVerifier(NamedTuple):
@@ -125,13 +129,12 @@ class SourceVerifier(NamedTuple):
         return part in work.behaviours and bool(work.behaviours[part].cases)
 
     def verify(self, answers: Sequence[tuple[int, str]]) -> list[Verdict | None]:
-        asked = [answer for answer in answers if self.has_tests(answer[0])]
-        laid_out = [(self.jobs[row], readable(code, self.jobs[row].work.target)) for row, code in asked]
-        verdicts = {}
-        for (row, code), (finding, file) in zip(asked, self.checker.alone(laid_out), strict=True):
-            last = code.rstrip().rpartition("\n")[2]
-            before = file.count("\n", 0, file.rfind(last)) - code.rstrip().count("\n")
-            verdicts[row, code] = _verdict(finding, before)
+        tested = {(row, code): self.jobs[row] for row, code in answers if self.has_tests(row)}
+        files = [(job, job.with_helpers(readable(code, job.work.target))) for (_, code), job in tested.items()]
+        verdicts = {
+            (row, code): _for_search(verdict, job, code, file)
+            for (row, code), (job, file), verdict in zip(tested, files, self.checker.check(files), strict=True)
+        }
         return list(map(verdicts.get, answers))
 
 
@@ -139,4 +142,4 @@ class SourceTests(SourceVerifier):
     """Only until the translator uses `SourceVerifier`."""
 
     def run(self, cache: Cache, answers: Sequence[tuple[int, str]]) -> list[Feedback | None]:
-        return [Feedback(*astuple(verdict)) if verdict else None for verdict in self.verify(answers)]
+        return [Feedback(*astuple(verdict)[:5]) if verdict else None for verdict in self.verify(answers)]

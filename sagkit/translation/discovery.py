@@ -1,4 +1,4 @@
-"""Finding the files to translate, and where each goes."""
+"""Finding the source files to translate, and choosing each one's output path."""
 
 import os
 import sys
@@ -66,13 +66,13 @@ def _outputs(names: Sequence[Path], extension: str, headers: Sequence[str]) -> l
 def source_files(
     paths: Sequence[str | Path], output: Path, source: str, target: str
 ) -> tuple[list[SourceFile], list[str]]:
-    """Those in the `source` language, and the names of the folders' other files. A named file needs no extension."""
-    language, given = LANGUAGES[source], [Path(one).expanduser().absolute() for one in paths if str(one) != STDIN]
+    """The files in the `source` language, and the names of those skipped. A file given by name needs no extension."""
+    language, given = LANGUAGES[source], [Path(path).expanduser().absolute() for path in paths if str(path) != STDIN]
     given = [Path(os.path.normpath(path)) for path in given]
     if missing := [path for path in given if not (path.is_file() or path.is_dir())]:
         raise SagkitError(f"There is no file or folder {missing[0]}.")
     suffixes = (*language.extensions, *language.headers)
-    foreign = {suffix for one in LANGUAGES.values() for suffix in one.extensions} - set(suffixes)
+    foreign = {suffix for other in LANGUAGES.values() for suffix in other.extensions} - set(suffixes)
     if wrong := [path for path in given if path.is_file() and path.suffix.lower() in foreign]:
         raise SagkitError(f"{wrong[0].name} is not {source}, which is what this run translates.")
     found = dict.fromkeys(

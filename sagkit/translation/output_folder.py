@@ -1,4 +1,4 @@
-"""The output folder. It records what it wrote, so that it redoes only what changed and replaces nothing else."""
+"""Incremental output for `translate`: only changed files are redone, and a user's edits are never overwritten."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ PAGE = "sagkit.html"
 
 
 class _Entry(Record):
-    """`made_from` is a digest of all that the file rests on, and `written` has digests of what it may hold."""
+    """`made_from` is a hash of the file's inputs, and `written` has hashes of the contents that sagkit wrote."""
 
     made_from: str
     written: list[str]
@@ -29,7 +29,7 @@ class _Stored(Record):
 
 
 class OutputFolder:
-    """`options` is a digest of the run and the choices. With other ones, all is redone."""
+    """`options` is a hash of the run and the settings. If it changes, every file is translated again."""
 
     def __init__(self, path: Path, options: str) -> None:
         if path.exists() and not path.is_dir():
@@ -41,7 +41,7 @@ class OutputFolder:
         self.path, self._options, self._files = path, options, stored.files
         self.answers = stored.answers if stored.options == options else {}
 
-    def _held(self, name: str) -> str | None:
+    def _hash_on_disk(self, name: str) -> str | None:
         path = self.path / name
         return digest(path.read_bytes().hex()) if path.is_file() else "" if path.exists() or path.is_symlink() else None
 
@@ -49,14 +49,14 @@ class OutputFolder:
         """What was recorded, if neither the source nor the options have changed and the output is still there."""
         entry = self._files.get(file.output)
         is_same = entry and entry.made_from == digest(self._options, file.path, context)
-        return entry.result if entry and is_same and self._held(file.output) is not None else None
+        return entry.result if entry and is_same and self._hash_on_disk(file.output) is not None else None
 
     def is_edited(self, file: SourceFile) -> bool:
         entry = self._files.get(file.output)
-        return self._held(file.output) not in (None, *(entry.written if entry else ()))
+        return self._hash_on_disk(file.output) not in (None, *(entry.written if entry else ()))
 
     def check(self, files: Sequence[SourceFile], changed: Sequence[SourceFile]) -> None:
-        """Before any work: no input is written over, nor a file that the user wrote or edited."""
+        """Refuse to overwrite an input, or a file that the user wrote or edited."""
         inputs = {file.location.resolve() for file in files if file.location}
         for file in changed:
             if (path := self.path / file.output).resolve() in inputs:
@@ -73,10 +73,10 @@ class OutputFolder:
         )
 
     def write(self, done: Sequence[tuple[SourceFile, str, Sequence[str], TranslatedFile, str]]) -> None:
-        """Each is a file, its context, its answers' keys, its record and its text. A kill at any point loses none."""
+        """Write (file, context, answer keys, record, text) tuples. A kill leaves the manifest valid."""
         self.check([], [file for file, *_ in done])
         for file, _, keys, result, text in done:
-            written = [digest(text.encode().hex()), *filter(None, [self._held(file.output)])]
+            written = [digest(text.encode().hex()), *filter(None, [self._hash_on_disk(file.output)])]
             self._files[file.output] = _Entry(made_from="", written=written, answers=list(keys), result=result)
         self._save()
         for file, context, _, _, text in done:

@@ -1,10 +1,10 @@
-"""What translating gives, and what its folder records."""
+"""The result of `translate`, which its output folder also records."""
 
 from collections import Counter
 from typing import Literal
 
 from sagkit.core.records import Record
-from sagkit.execution.differential.findings import Finding
+from sagkit.execution.differential.report import ReportedVerdict
 
 Status = Literal["does not compile", "differs", "unverified", "verified"]
 # The least trusted first.
@@ -12,7 +12,7 @@ STATUSES: tuple[Status, ...] = ("does not compile", "differs", "unverified", "ve
 
 
 class Answer(Record):
-    """A model's translation. `doubtful_spans` are characters of it, and it is the best of so many `candidates`."""
+    """A model's translation, which is the best of several `candidates`. `doubtful_spans` are character offsets."""
 
     translation: str
     confidence: float
@@ -33,7 +33,7 @@ class TranslatedFunction(Record):
     translation: str
     doubtful_spans: list[tuple[int, int]]
     candidates: int
-    finding: Finding | None
+    finding: ReportedVerdict | None
 
     @property
     def trust(self) -> tuple[int, float]:
@@ -72,12 +72,14 @@ class Translation(Record):
 
     @property
     def ranked(self) -> list[tuple[TranslatedFile, TranslatedFunction]]:
-        return sorted(((file, one) for file in self.files for one in file.functions), key=lambda pair: pair[1].trust)
+        return sorted(
+            ((file, function) for file in self.files for function in file.functions), key=lambda pair: pair[1].trust
+        )
 
 
 def counts_of(files: list[TranslatedFile]) -> dict[str, int]:
-    found = Counter(one.status for file in files for one in file.functions)
-    left = Counter(one.is_code for file in files for one in file.untranslated)
+    found = Counter(function.status for file in files for function in file.functions)
+    left = Counter(part.is_code for file in files for part in file.untranslated)
     return {
         **{status: found[status] for status in STATUSES[::-1]},
         "not translated": left[True],

@@ -1,4 +1,4 @@
-"""One file on its way through translation."""
+"""The state of one source file as it is translated: its functions, their translations and their verdicts."""
 
 import hashlib
 import json
@@ -6,11 +6,11 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
-from sagkit.execution.differential.behaviour import Behaviour
-from sagkit.execution.differential.findings import Finding
 from sagkit.execution.differential.pairing import counterpart
+from sagkit.execution.differential.recording import Behaviour
+from sagkit.execution.differential.report import ReportedVerdict
+from sagkit.execution.verdicts import Verdict
 from sagkit.languages.faults import SYNTAX, static_faults
 from sagkit.languages.form import SourceForm
 from sagkit.languages.outline import COMMENT, FUNCTION, UNPARSED, Part, callees, functions_of, outline, walk
@@ -21,12 +21,12 @@ from sagkit.translation.results import Answer, Status, TranslatedFile, Translate
 _STATUSES: Mapping[str, Status] = {"agrees": "verified", "differs": "differs", "unverified": "unverified"}
 
 
-def digest(*values: Any) -> str:
+def digest(*values: object) -> str:
     return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:32]
 
 
 class FileWork:
-    """`prompts` has each function that is to be translated, in the model's form, and `left` says why another is not."""
+    """`prompts` has each function to translate, laid out as in training. `left` says why any other is skipped."""
 
     def __init__(self, file: SourceFile, form: SourceForm, source: str, target: str) -> None:
         self.file, self.source, self.target, self.is_whole = file, source, target, form.whole_files
@@ -38,7 +38,7 @@ class FileWork:
         self.prompts = {part: form.applied(part.text, source) for part in functions if part.parses}
         self.answers: dict[Part, Answer] = {}
         self.behaviours: dict[Part, Behaviour] = {}
-        self.findings: dict[Part, Finding] = {}
+        self.verdicts: dict[Part, Verdict] = {}
 
     def leave(self, part: Part, reason: str) -> None:
         self.left[part] = reason
@@ -50,7 +50,7 @@ class FileWork:
         return {part: callees(part, functions) for part in functions}
 
     def fault(self, code: str) -> str:
-        """Why a translation cannot stand in a file, if it cannot."""
+        """Why a translation cannot be put in a file, if it cannot."""
         if faults := [fault.message for fault in static_faults(code, self.target) if fault.kind == SYNTAX]:
             return faults[0]
         has_function = (
@@ -62,13 +62,16 @@ class FileWork:
         """The translations of `parts` that compile, and any that are `replaced`, laid out as in the file."""
         answers = ((part, self.answers.get(part)) for part in parts)
         codes = {
-            part: one.translation for part, one in answers if one and one.compiles and not self.fault(one.translation)
+            part: answer.translation
+            for part, answer in answers
+            if answer and answer.compiles and not self.fault(answer.translation)
         }
         fillings = {part: Filling("", code) for part, code in {**codes, **replaced}.items()}
         return assembled(self.parts, fillings, self.target, is_bare=True)
 
     def _function(self, part: Part, answer: Answer, is_shadowed: bool) -> TranslatedFunction:
-        finding, fault = self.findings.get(part), self.fault(answer.translation)
+        finding = ReportedVerdict.of(self.verdicts[part]) if part in self.verdicts else None
+        fault = self.fault(answer.translation)
         status, reason = (_STATUSES[finding.verdict], finding.words) if finding else ("unverified", "it was not run")
         if fault or (finding and finding.failure == "compile_error"):
             status, reason = "does not compile", fault or reason.removeprefix("the translation does not compile: ")
@@ -86,16 +89,18 @@ class FileWork:
         return part.full_name if is_method else other.name if other else f"{part.full_name} {part.line}"
 
     def finished(self) -> tuple[TranslatedFile, str]:
-        """Its record and its text."""
+        """The file's record and its translated text."""
         names = {part: self._python_name(part) for part in self.prompts}
         taken = Counter(names.values())
         done = {part: self._function(part, self.answers[part], taken[names[part]] > 1) for part in self.prompts}
         fillings = {part: Filling(f"not translated: {reason}", part.text, False) for part, reason in self.left.items()}
-        for part, one in done.items():
+        for part, function in done.items():
             # A Python file is lost whole to one function that does not load.
-            is_live = not self.fault(one.translation) and (self.target != "python" or one.status != "does not compile")
-            note = f"{one.status}, confidence {one.confidence:.0%}: {one.reason}"
-            fillings[part] = Filling(note, one.translation, is_live)
+            is_live = not self.fault(function.translation) and (
+                self.target != "python" or function.status != "does not compile"
+            )
+            note = f"{function.status}, confidence {function.confidence:.0%}: {function.reason}"
+            fillings[part] = Filling(note, function.translation, is_live)
         left = [
             Untranslated(
                 line=part.line,

@@ -1,4 +1,4 @@
-"""`translate`: files in, and a tree of translated files out."""
+"""`sagkit.translate`: translating a tree of source files, one function at a time."""
 
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
@@ -23,7 +23,7 @@ from sagkit.translation.source_file import FileWork, digest
 from sagkit.translation.translator import Translator
 
 # Files are saved after about this many functions, so an interruption loses no more.
-_AT_ONCE = 512
+_FUNCTIONS_PER_SAVE = 512
 
 
 def _languages(run: Run, pair: str | None) -> tuple[str, str]:
@@ -50,7 +50,7 @@ def _batches(works: Iterator[FileWork]) -> Iterator[list[FileWork]]:
     batch: list[FileWork] = []
     for work in works:
         batch.append(work)
-        if sum(len(one.prompts) for one in batch) >= _AT_ONCE:
+        if sum(len(member.prompts) for member in batch) >= _FUNCTIONS_PER_SAVE:
             yield batch
             batch = []
     yield from filter(None, [batch])
@@ -73,10 +73,21 @@ def translate(
     seed: int = 0,
     execute: Execution | None = None,
 ) -> Translation:
-    """Translate files and folders, or `-` for standard input, into a tree under `output`, with a page beside it.
+    """Translate source files into a tree under `output`, with an HTML page that shows each function's status.
 
-    `pair`, as `java:csharp`, is for a run whose data names no languages. To `verify`, both sides are run on generated
-    inputs within the limits of `execute`, and a function that differs gets up to `budget` candidates.
+    Args:
+        run: A trained run, or its folder or Hub name.
+        paths: Files and folders to translate, or `-` for standard input.
+        output: The folder to write to. Files that have not changed since it was last written are reused.
+        pair: The two languages, such as `java:csharp`. It is needed only if the run's data does not name them.
+        verify: Run each function and its translation on generated inputs, and compare them.
+        budget: With `verify`, the most candidates that are tried for a function.
+        seed: The seed of the generated inputs and of sampling.
+        execute: The sandbox's limits. The default is `Execution()`.
+
+    Returns:
+        What `sagkit translate --json` prints: the `counts` by status, and `files`, with each function's `status`,
+        `confidence` and `translation`.
     """
     check_budget(budget)
     run, path, execute = (
@@ -100,7 +111,9 @@ def translate(
         translator = Translator(run, checker, budget, seed, folder.answers)
         for works in _batches(FileWork(file, form, source, target) for file in changed):
             keys = translator.translate(works)
-            rows = [(one.file, contexts[one.file], own, *one.finished()) for one, own in zip(works, keys, strict=True)]
+            rows = [
+                (work.file, contexts[work.file], own, *work.finished()) for work, own in zip(works, keys, strict=True)
+            ]
             folder.write(rows)
             done |= {file: record for file, _, _, record, _ in rows}
     else:

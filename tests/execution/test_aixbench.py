@@ -85,7 +85,7 @@ def test_answers_run_against_the_clones_tests_and_leave_it_as_it_was(clone, tmp_
     before = sorted(clone.rglob("*"))
     (tmp_path / "p.jsonl").write_text("".join(json.dumps({"prediction": list(own)}) + "\n" for own in ANSWERS.values()))
     result = score_file(tmp_path / "p.jsonl", execute=Execution(aixbench=clone))
-    verdicts = [[one["verdict"] for one in row] for row in result["execution"]["verdicts"]]
+    verdicts = [[found["verdict"] for found in row] for row in result["execution"]["verdicts"]]
     assert verdicts == [list(own.values()) for own in ANSWERS.values()]
     assert (result["pass@1"], result["bleu"]) == (pytest.approx(100 * (3 / 7 + 2 / 3) / 2), None)
     assert sorted(clone.rglob("*")) == before

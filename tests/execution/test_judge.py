@@ -35,7 +35,7 @@ PROGRAMS = {
 
 
 def verdicts(result):
-    return [one["verdict"] for row in result["execution"]["verdicts"] for one in row]
+    return [found["verdict"] for row in result["execution"]["verdicts"] for found in row]
 
 
 @pytest.mark.parametrize("language", PROGRAMS)
@@ -71,7 +71,10 @@ def test_references_check_the_harness_and_untested_rows_do_not_count(needs):
     result = score(["x = 1", "x = 0"], [["x = 1", "x = 2"], "x = 3"], language="python", **options)
     assert (result["pass@1"], result["execution"]["untested_rows"], result["exact_match"]) == (100, 1, 50)
     check = result["execution"]["references"]
-    assert (check["passed"], [(one["row"], one["verdict"]) for one in check["failures"]]) == (1, [(1, "wrong_answer")])
+    assert (check["passed"], [(found["row"], found["verdict"]) for found in check["failures"]]) == (
+        1,
+        [(1, "wrong_answer")],
+    )
 
 
 @pytest.mark.parametrize(

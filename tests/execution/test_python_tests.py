@@ -35,7 +35,7 @@ def sandbox(needs):
 def verdicts(samples, tests, **settings):
     rows = len(tests)
     result = score([samples] * rows, [RIGHT] * rows, language="python", tests=tests, execute=Execution(**settings))
-    return [[one["verdict"] for one in row] for row in result["execution"]["verdicts"]]
+    return [[found["verdict"] for found in row] for row in result["execution"]["verdicts"]]
 
 
 def test_every_style_of_test_runs():

@@ -158,7 +158,7 @@ try:
 except BlockingIOError:
     print("ok")"""
     assert judged(code, processes=32) == "passed: "
-    left = [one for one in psutil.process_iter(["cmdline"]) if one.info["cmdline"] == ["sleep", "27.1828"]]
+    left = [found for found in psutil.process_iter(["cmdline"]) if found.info["cmdline"] == ["sleep", "27.1828"]]
     assert psutil.wait_procs(left, timeout=5)[1] == []
 
 

@@ -1,11 +1,10 @@
-import ast
 import json
 
 import pytest
 from datasets import Dataset, DatasetDict
 
 import sagkit
-from sagkit.execution.differential.signatures import parameters
+from sagkit.execution.differential.parameters import declared_types, python_parameters
 
 COVERED = {
     "def total(arr, n):\n    return sum(arr[i] for i in range(n))": "def total(arr, n):\n    return sum(arr[1:n])",
@@ -14,6 +13,7 @@ COVERED = {
     "def third(n):\n    return n / 3": "def third(n):\n    return n // 3",
     "def shout(s):\n    return s.upper() + '!'": "def shout(s):\n    return s.upper()",
     "def share(a, b):\n    return a // b": "def share(a, b):\n    return a % b",
+    "def ends(xs):\n    return xs[0], {'last': xs[-1]}": "def ends(xs):\n    return [xs[0], {'last': xs[-1]}]",
 }
 UNCOVERED = [
     "def f(n):\n    return helper(n)",
@@ -22,6 +22,7 @@ UNCOVERED = [
     "def f(n):\n    return 7",
     "import random\ndef f(n):\n    return random.random()",
     "calls = []\ndef f(n):\n    calls.append(n)\n    return len(calls)",
+    "seen = []\ndef f(n):\n    seen.append(n)\n    return sum(seen) + 7 * len(seen)",
     "def f(n):\n    while True:\n        n += 1",
     "def f(n):\n    return object()",
 ]
@@ -36,7 +37,7 @@ def test_made_tests_pass_the_answer_and_fail_a_wrong_one(needs, capsys):
     needs("bwrap")
     data = rows_of([*COVERED, *UNCOVERED])
     tested = sagkit.MakeTests()(data)["train"]
-    assert "made tests for 6 of the 14 rows" in capsys.readouterr().err
+    assert "made tests for 7 of the 16 rows" in capsys.readouterr().err
     assert [bool(tests) for tests in tested["tests"]] == [True] * len(COVERED) + [False] * len(UNCOVERED)
     assert tested["tests"] == sagkit.MakeTests()(data)["train"]["tests"]
     options = {"tests": tested["tests"][: len(COVERED)], "language": "python", "execute": sagkit.Execution()}
@@ -62,12 +63,14 @@ def test_given_tests_stay_and_public_ones_are_others(cli, needs, tmp_path):
 @pytest.mark.parametrize(
     ("source", "code", "expected"),
     [
-        ("int f(int a[][MAX], vector < string > & b, char * c) { }", "def f(a, b, c): pass", "integer2 text1 text0"),
-        ("static int f(double[] a, char b, List<Boolean> c) { }", "def f(a, b, c): pass", "decimal1 character0 truth1"),
-        ("int F(map<int, int> m, char s[]) {", "def f(a, b): pass", "integer0 text0"),
-        ("", "def f(a: list[list[float]], b: str, c: list): pass", "decimal2 text0 integer1"),
-        ("", "def f(a, b, c, d):\n return a[0][1], len(b), c.lower(), d + 1", "integer2 integer1 text0 integer0"),
+        ("int f(int a[][MAX], vector < string > & b, char * c) { }", "def f(a, b, c): pass", "INT2 STRING1 STRING0"),
+        ("static int f(double[] a, char b, List<Boolean> c) { }", "def f(a, b, c): pass", "FLOAT1 CHAR0 BOOL1"),
+        ("int F(map<int, int> m, char s[]) {", "def f(a, b): pass", "INT0 STRING0"),
+        ("", "def f(a: list[list[float]], b: str, c: list): pass", "FLOAT2 STRING0 INT1"),
+        ("", "def f(a, b, c, d):\n return a[0][1], len(b), c.lower(), d + 1", "INT2 INT1 STRING0 INT0"),
     ],
 )
 def test_parameters_come_from_the_source_the_annotations_or_the_use(source, code, expected):
-    assert [f"{one.kind}{one.depth}" for one in parameters(ast.parse(code).body[0], source)] == expected.split()
+    names = "abcd"[: len(expected.split())]
+    found = python_parameters(code, names, dict(zip(names, declared_types(source, "f"), strict=False)))
+    assert [f"{parameter.kind.name}{parameter.depth}" for parameter in found] == expected.split()

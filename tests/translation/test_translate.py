@@ -14,6 +14,9 @@ from sagkit.languages.layout import moved_spans, readable
 from sagkit.languages.lexers import real_tokens
 from sagkit.languages.outline import FUNCTION, functions_of, outline, walk
 from sagkit.translation.assembly import Filling, assembled, commented
+from sagkit.translation.checks import Checker, Job, SourceVerifier
+from sagkit.translation.discovery import SourceFile
+from sagkit.translation.source_file import FileWork
 
 # The run learns these by heart. `less` has a wrong answer twice and the right one once.
 LEARNT = [
@@ -45,15 +48,13 @@ MIXED = "struct Node { int v; };\n" + "\n".join(source for source, _ in [*LEARNT
 
 
 @pytest.fixture(scope="session")
-def translator(splits, tmp_path_factory):
-    from sagkit.trainers import train
-
+def translator(splits, trained_once):
     rows = [(source, target, str(number)) for number, (source, target) in enumerate(LEARNT)]
     data = splits(train=rows * 8, validation=[("int one() { return 1; }", "def one():\n    return 1", "v")])
     data = with_record(data, {"source_language": "cpp", "target_language": "python"})
     settings = {"precision": "fp32", "model.dropout": 0, "generator.epochs": 25, "model.max_input_tokens": 64}
     settings["selection.keep_best"] = False
-    return train("seq2seq", data, model="scratch", settings=settings, output=tmp_path_factory.mktemp("cpp") / "run")
+    return trained_once("cpp-translator", "seq2seq", data, model="scratch", settings=settings)
 
 
 def tree(folder, files):
@@ -64,7 +65,7 @@ def tree(folder, files):
 
 
 def statuses(result):
-    return {one["name"]: one["status"] for file in result["files"] for one in file["functions"]}
+    return {function["name"]: function["status"] for file in result["files"] for function in file["functions"]}
 
 
 def test_a_tree_is_mirrored_and_nothing_is_dropped(translator, cli, tmp_path):
@@ -107,11 +108,16 @@ def test_only_what_changed_is_redone_and_nothing_is_written_over(translator, tmp
 
 
 @pytest.fixture(scope="module")
-def checked(translator, needs, tmp_path_factory):
+def checked(translator, needs, built_once):
     needs("bwrap", "g++")
-    folder = tmp_path_factory.mktemp("checked")
-    tree(folder / "src", {"a.cpp": f"{MIXED}\nnamespace my {{ {LEARNT[-1][0]} }}\nint x = 1; // </pre><script>\n"})
-    return sagkit.translate(translator, folder / "src", folder / "out", verify=True), folder / "out"
+
+    def build(folder):
+        tree(folder / "src", {"a.cpp": f"{MIXED}\nnamespace my {{ {LEARNT[-1][0]} }}\nint x = 1; // </pre><script>\n"})
+        result = sagkit.translate(translator, folder / "src", folder / "out", verify=True)
+        (folder / "result.json").write_text(json.dumps(result))
+
+    folder = built_once("verified-translation", build)
+    return json.loads((folder / "result.json").read_text()), folder / "out"
 
 
 def test_verifying_gives_each_status_and_mends(checked):
@@ -120,12 +126,30 @@ def test_verifying_gives_each_status_and_mends(checked):
         ["bad", "old"], "does not compile"
     )
     assert statuses(result) == expected | {"next": "differs", "top": "unverified"}
-    functions = {one["name"]: one for one in result["files"][0]["functions"]}
+    functions = {function["name"]: function for function in result["files"][0]["functions"]}
     assert functions["my.less"]["candidates"] == 2 and functions["next"]["finding"]["input"] == "next(0)"
     assert functions["next"]["confidence"] == 0 and functions["next"]["doubtful_spans"]
     assert functions["four"]["confidence"] > functions["twice"]["confidence"] / 2  # Its helper is no undefined name.
     module = runpy.run_path(out / "a.py")
     assert (module["four"](2), module["less"](2), "bad" in module) == (8, 1, False)
+
+
+def test_a_source_that_an_empty_function_matches_passes_no_candidate(needs):
+    needs("bwrap")
+    text = "def idle(n):\n    n += 1\ndef show(n):\n    print(n)\n"
+    work = FileWork(SourceFile("a.py", "a.py", text), SourceForm(), "python", "python")
+    checker = Checker("python", "python", sagkit.Execution(), 0)
+    checker.observe([work])
+    verifier = SourceVerifier(checker, [Job(work, part) for part in work.prompts])
+    answers = [
+        (0, "def idle(n): pass"),
+        (0, "def idle(n): 1 / n"),
+        (1, "def show(n): pass"),
+        (1, "def show(n): print(n)"),
+    ]
+    empty, crash, silent, right = verifier.verify(answers)
+    assert (empty, crash.verdict, crash.counterexample, crash.at_line) == (None, "runtime_error", "idle(0)", 1)
+    assert (silent.verdict, right.verdict) == ("wrong_answer", "passed")
 
 
 @pytest.mark.parametrize("width", [1280, 380])
@@ -190,7 +214,7 @@ def test_a_class_keeps_its_shape_from_java_to_csharp():
     parts = outline(JAVA, "java")
     grow, inner = (part for part in walk(parts) if part.kind == FUNCTION)
     assert (grow.full_name, grow.line, inner.full_name) == ("Box.grow", 5, "Box.Inner.Inner")
-    assert [one.name for one in grow.parameters] == ["by", "names"]
+    assert [parameter.name for parameter in grow.parameters] == ["by", "names"]
     form = SourceForm.of(["public int f(int a) {if (a > 0) {return a;}return g(a);}"] * 3, "java")
     assert form.applied(grow.text, "java").endswith(') {if (size > 0) {return size >> 1;}return "a  b".length();}')
     code = readable("int Grow(){int[] a = {1, 2};for (;;){if (x){y();}else{break;}}return 1;}", "csharp")
@@ -202,7 +226,7 @@ def test_a_class_keeps_its_shape_from_java_to_csharp():
         "        } else {",
     ]
     text = assembled(parts, {grow: Filling("verified", code), inner: Filling("left", inner.text, False)}, "csharp")
-    assert [one.full_name for one in functions_of(text, "csharp")] == ["Box.Grow"]
+    assert [part.full_name for part in functions_of(text, "csharp")] == ["Box.Grow"]
     assert "    // private int size;" in text and "// public class Box<T> extends Base" in text
 
 

@@ -1,6 +1,6 @@
-"""Calling functions in the sandbox, through their language's harness.
+"""Calling functions in the sandbox, through their language's test harness.
 
-A request is a line: an address, the number of the run, a limit in seconds, and the arguments. Run 0 asks for a
+A request is a line with an address, the number of the run, a limit in seconds, and the arguments. Run 0 asks for a
 `Signature`, and any other for an `Outcome`. A reply is a line of `sagkit` and JSON. After an overrun, the harness ends.
 """
 
@@ -8,36 +8,53 @@ import json
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sagkit.execution.differential.building import Built, Refusal, builds
-from sagkit.execution.differential.units import Subject, Unit
-from sagkit.execution.differential.values import Arguments, UnfitError, encoded
+from sagkit.execution.differential.batch_compilation import BuildError, Executable, compile_batch
+from sagkit.execution.differential.batch_sources import Callee, Unit
+from sagkit.execution.differential.values import Arguments, TypeMismatchError, encoded
 from sagkit.execution.judging.judge import Judge, in_parallel, worker_count
 from sagkit.execution.sandbox.process import ProcessResult
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.languages.faults import SYNTAX, static_faults
 
 _PYTHON_HARNESS = Path(__file__).with_name("python_harness.py")
-_MOST_UNITS, _LEAST_UNITS = 50, 8
+_MIN_BATCH, _MAX_BATCH = 8, 50
+# The fields of a `Signature` or an `Outcome`.
+_Reply = Mapping[str, object]
 
 
 class Signature(NamedTuple):
-    """A kind is i, d, b, c or s, after a `[` and any fixed size for each level of lists; or has a `?`.
+    """A function's types, as a compiled harness reports them. Python has none.
 
-    Python has none. `bounds` are those of a C++ function's integer result.
+    Attributes:
+        types: A code for each parameter: a `[` and any fixed size for each level of arrays, then the initial of int,
+            double, bool, char or string. `[[3i` is `int a[][3]`, and `?` is a type that has no inputs.
+        bounds: The range of a C++ function's integer result.
     """
 
-    kinds: Sequence[str] | None = None
+    types: Sequence[str] | None = None
     bounds: Sequence[int] | None = None
 
 
 class Outcome(NamedTuple):
-    """`after` is the arguments afterwards. An `error` may know its `line`, and come `on_loading` the code."""
+    """What one call did.
+
+    Attributes:
+        result: The returned value, as JSON.
+        after: The arguments after the call.
+        printed: Its standard output.
+        seconds: The time that it took.
+        error: The exception or crash that ended it.
+        line: The line of that error, if it is known.
+        on_loading: Whether the error came as the code was loaded, before the call.
+        overrun: Whether it was stopped at a limit.
+        literals: With `for_assertions`, `result` and `after` as Python source, if they can be written so.
+    """
 
     result: Any = None
     after: Sequence[Any] = ()
@@ -47,36 +64,47 @@ class Outcome(NamedTuple):
     line: int | None = None
     on_loading: bool = False
     overrun: bool = False
+    literals: Sequence[str] = ()
 
 
-class Role(NamedTuple):
-    """Each call has so many `runs`, unless it fails. A function is given up after so many `overruns`."""
+class CallSettings(NamedTuple):
+    """How functions are called. Only Python's harness reads the last three.
 
-    is_source: bool
+    Attributes:
+        runs: How often each call is made, unless it fails.
+        seconds: The time limit of a call.
+        max_overruns: After this many calls pass a limit, the function's other calls are not tried.
+        is_source: Whether the code is the reference, and is so built to trap overflow.
+        max_lines: The limit on the lines that a call executes, or 0 for none.
+        max_reply: The limit on a reply's characters.
+        for_assertions: Run the code as a test would, and record Python literals.
+    """
+
     runs: int
     seconds: float
-    overruns: int
-
-
-SOURCE, TRANSLATION = Role(True, 2, 0.04, 8), Role(False, 1, 1.0, 1)
+    max_overruns: int
+    is_source: bool = True
+    max_lines: int = 0
+    max_reply: int = 2**16
+    for_assertions: bool = False
 
 
 @dataclass
-class Called:
-    """Each call's outcomes, up to where the function was given up. With no calls, `obstacle` says why."""
+class CallResults:
+    """Each call's outcomes, up to where the function was given up. If it was not called, `skip_reason` says why."""
 
-    obstacle: str = ""
+    skip_reason: str = ""
     compiles: bool = True
-    signature: Signature = Signature()  # noqa: RUF009
+    signature: Signature = field(default_factory=Signature)
     calls: Sequence[Arguments] = ()
     outcomes: list[list[Outcome]] = field(default_factory=list)
 
 
-# The calls to make of a subject, from its number and signature.
+# Gives the inputs for a function, from its number and signature.
 Planner = Callable[[int, Signature], Sequence[Arguments]]
 
 
-def _parsed(stdout: str) -> Iterator[dict[str, Any]]:
+def _parsed(stdout: str) -> Iterator[_Reply]:
     for text in re.findall(r"^sagkit(\{.*})\n", stdout, re.MULTILINE):
         try:
             yield json.loads(text)
@@ -84,13 +112,11 @@ def _parsed(stdout: str) -> Iterator[dict[str, Any]]:
             yield {"error": "its result cannot be read"}
 
 
-def _replies(
-    run: Callable[[str], ProcessResult], requests: Sequence[tuple[int, str]], most_overruns: int
-) -> dict[int, list[dict[str, Any]]]:
-    """By subject. A harness that ends early is started again on the rest."""
+def _replies(executable: Executable, requests: Sequence[tuple[int, str]], max_overruns: int) -> dict[int, list[_Reply]]:
+    """The replies for each callee. A harness that ends early is started again on the remaining requests."""
     replies, overruns = defaultdict(list), Counter[int]()
     while requests:
-        ended = run("".join(f"{line}\n" for _, line in requests))
+        ended = executable.run("".join(f"{executable.addresses[number]} {line}\n" for number, line in requests))
         got = list(_parsed(ended.stdout))[: len(requests)]
         is_cut_short = len(got) < len(requests) and not (got and (got[-1].get("overrun") or ended.over == "time"))
         if is_cut_short:
@@ -98,80 +124,85 @@ def _replies(
         for (number, _), reply in zip(requests, got, strict=False):
             replies[number].append(reply)
         overruns[requests[len(got) - 1][0]] += is_cut_short or bool(got[-1].get("overrun"))
-        requests = [one for one in requests[len(got) :] if overruns[one[0]] < most_overruns]
+        requests = [(number, line) for number, line in requests[len(got) :] if overruns[number] < max_overruns]
     return replies
 
 
-def _fields(kind: Any, reply: dict[str, Any]) -> Any:
+def _from_reply(kind: Any, reply: _Reply) -> Any:
     return kind(**{key: reply[key] for key in kind._fields if key in reply})
 
 
-def _call(built: Built, is_typed: bool, plan: Planner, role: Role) -> dict[int, Called]:
-    called, waiting = {number: Called() for number in built.addresses}, {}
-    asked = [(number, f"{address} 0 10") for number, address in built.addresses.items()]
-    described = _replies(built.run, asked, 1) if is_typed else {number: [{}] for number in called}
-    for number, one in called.items():
-        one.signature = signature = _fields(Signature, described[number][0])
-        if is_typed and (signature.kinds is None or "?" in "".join(signature.kinds)):
-            one.obstacle = (
-                "takes a type that inputs cannot be made for" if signature.kinds else "cannot be called alone"
-            )
+def _call(executable: Executable, is_typed: bool, plan: Planner, settings: CallSettings) -> dict[int, CallResults]:
+    by_callee, waiting = {number: CallResults() for number in executable.addresses}, {}
+    signatures = _replies(executable, [(number, "0 10") for number in by_callee], 1) if is_typed else {}
+    for number, results in by_callee.items():
+        if is_typed:
+            results.signature = _from_reply(Signature, signatures[number][0])
+        types = results.signature.types
+        if is_typed and (types is None or "?" in "".join(types)):
+            results.skip_reason = "takes a type that inputs cannot be made for" if types else "cannot be called alone"
             continue
         try:
-            calls = plan(number, signature)
-            texts = [encoded(arguments, signature.kinds) for arguments in calls]
-        except UnfitError:
-            one.obstacle = "takes other types"
+            calls = plan(number, results.signature)
+            texts = [encoded(arguments, types) for arguments in calls]
+        except TypeMismatchError:
+            results.skip_reason = "takes other types"
             continue
-        one.calls, one.outcomes = calls, [[] for _ in calls]
-        waiting[number] = list(zip(texts, one.outcomes, strict=True))
-    for run in range(1, role.runs + 1):
-        requests = [
-            (at, f"{built.addresses[at]} {run} {role.seconds} {text}") for at in waiting for text, _ in waiting[at]
-        ]
-        for number, replies in _replies(built.run, requests, role.overruns).items():
-            answered = list(zip(waiting[number], (_fields(Outcome, reply) for reply in replies), strict=False))
+        results.calls, results.outcomes = calls, [[] for _ in calls]
+        waiting[number] = list(zip(texts, results.outcomes, strict=True))
+    for run in range(1, settings.runs + 1):
+        requests = [(number, f"{run} {settings.seconds} {text}") for number in waiting for text, _ in waiting[number]]
+        for number, replies in _replies(executable, requests, settings.max_overruns).items():
+            answered = list(zip(waiting[number], (_from_reply(Outcome, reply) for reply in replies), strict=False))
             for (_, outcomes), outcome in answered:
                 outcomes.append(outcome)
             waiting[number] = [call for call, outcome in answered if not (outcome.error or outcome.overrun)]
-    for one in called.values():
-        one.outcomes = list(filter(None, one.outcomes))
-    return called
+    for results in by_callee.values():
+        results.outcomes = list(filter(None, results.outcomes))
+    return by_callee
 
 
-def _python_builds(judge: Judge, units: Sequence[Unit]) -> Iterator[Built | Refusal]:
+def _load_python(judge: Judge, units: Sequence[Unit], settings: CallSettings) -> Iterator[Executable | BuildError]:
     script = _PYTHON_HARNESS.read_text("utf-8")
 
     def run(code: str, requests: str) -> ProcessResult:
-        return judge.run_script(script, f"{json.dumps(code)}\n{requests}")
+        return judge.run_script(script, f"{json.dumps([code, settings._asdict()])}\n{requests}")
 
     for unit in units:
         if faults := [fault for fault in static_faults(unit.code, "python") if fault.kind == SYNTAX]:
-            yield from (Refusal(number, faults[0].message) for number in unit.subjects)
+            yield from (BuildError(number, faults[0].message) for number in unit.callees)
         else:
-            yield Built(partial(run, unit.code), {at: one.function.full_name for at, one in unit.subjects.items()})
+            addresses = {number: callee.function.full_name for number, callee in unit.callees.items()}
+            yield Executable(partial(run, unit.code), addresses)
 
 
-def call_all(toolchain: Toolchain, subjects: Sequence[Subject], plan: Planner, role: Role) -> list[Called]:
-    """Subjects that have the same code are compiled once."""
-    by_code: dict[str, dict[int, Subject]] = defaultdict(dict)
-    for number, subject in enumerate(subjects):
-        by_code[subject.code][number] = subject
-    units, is_typed = [Unit(*one) for one in by_code.items()], toolchain.language != "python"
-    size = min(max(math.ceil(len(units) / worker_count(toolchain)), _LEAST_UNITS), _MOST_UNITS) if is_typed else 1
+def call_all(
+    toolchain: Toolchain, callees: Sequence[Callee], plan: Planner, settings: CallSettings
+) -> list[CallResults]:
+    """Call each function on the inputs that `plan` gives it. Functions that share their code are compiled once."""
+    by_code: dict[str, dict[int, Callee]] = defaultdict(dict)
+    for number, callee in enumerate(callees):
+        by_code[callee.code][number] = callee
+    units, is_typed = [Unit(*pair) for pair in by_code.items()], toolchain.language != "python"
+    size = min(max(math.ceil(len(units) / worker_count(toolchain)), _MIN_BATCH), _MAX_BATCH) if is_typed else 1
 
-    def work(batch: Sequence[Unit]) -> dict[int, Called]:
-        called: dict[int, Called] = {}
-        for one in builds(toolchain, batch, role.is_source) if is_typed else _python_builds(judge, batch):
-            if isinstance(one, Built):
-                called |= _call(one, is_typed, plan, role)
+    def work(batch: Sequence[Unit]) -> dict[int, CallResults]:
+        results: dict[int, CallResults] = {}
+        builds = (
+            compile_batch(toolchain, batch, settings.is_source) if is_typed else _load_python(judge, batch, settings)
+        )
+        for build in builds:
+            if isinstance(build, Executable):
+                results |= _call(build, is_typed, plan, settings)
             else:
-                obstacle = "cannot be called alone" if one.compiles else f"does not compile: {one.message}"
-                called[one.subject] = Called(obstacle, one.compiles)
-        return called
+                reason = "cannot be called alone" if build.compiles else f"does not compile: {build.message}"
+                results[build.callee] = CallResults(reason, build.compiles)
+        return results
 
     with Judge(toolchain) as judge:
         batches = [units[start : start + size] for start in range(0, len(units), size)]
-        found = in_parallel(toolchain, work, batches, "running sources" if role.is_source else "running translations")
-    merged = {number: one for called in found for number, one in called.items()}
-    return [merged[number] for number in range(len(subjects))]
+        done = in_parallel(
+            toolchain, work, batches, "running functions" if settings.is_source else "running translations"
+        )
+    merged = {number: results for batch in done for number, results in batch.items()}
+    return [merged[number] for number in range(len(callees))]

@@ -1,4 +1,4 @@
-"""Java has no option that traps overflow, so a source's arithmetic is rewritten as calls that do."""
+"""Integer overflow detection for Java, which has no such option: arithmetic is rewritten as checked calls."""
 
 from pathlib import Path
 from typing import Any
@@ -38,12 +38,10 @@ def _exact(node: Any) -> str:
 
 
 def with_exact_arithmetic(code: str) -> str:
-    """A whole Java file. It may no longer compile, as where a constant must stay one."""
+    """Rewrite a whole Java file. The result may not compile, as where an expression must be a constant."""
     root = syntax_tree(code.encode(), parser_of("java"))
     try:
         exact = _exact(root) if root and not root.has_error else code
     except RecursionError:
         return code
-    return (
-        f"{exact}\n{_EXACT_ARITHMETIC.read_text('utf-8')}"
-    )
+    return f"{exact}\n{_EXACT_ARITHMETIC.read_text('utf-8')}"

@@ -1,20 +1,20 @@
-"""Which function of a translation answers to one of the source, and which of its parameters to which."""
+"""Matching a source function with its translation, and their parameters with each other."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sagkit.execution.differential.arguments import length_names
+from sagkit.execution.differential.parameters import length_names
 from sagkit.languages.outline import Part, callees
 
 
 class Slot(NamedTuple):
-    """A translation's argument: the source's at `place`; or, along an `axis`, its length or its rows' length."""
+    """A translation's argument: the source's argument at `position`, or with an `axis`, its length along that axis."""
 
-    place: int
+    position: int
     axis: int | None = None
 
     def of(self, arguments: Sequence[Any]) -> Any:
-        value = arguments[self.place]
+        value = arguments[self.position]
         if self.axis is None:
             return value
         return len(value[0] if self.axis and value and isinstance(value[0], list) else value)
@@ -32,17 +32,21 @@ def is_callable(function: Part) -> bool:
 
 
 def outermost(functions: Sequence[Part]) -> list[Part]:
-    """Those that are no other's helper."""
+    """The callable functions that no other one calls, mutual recursion aside."""
     candidates = list(filter(is_callable, functions))
-    called = {one: callees(one, candidates) for one in candidates}
-    return [one for one in candidates if all(other in called[one] for other in candidates if one in called[other])]
+    called = {function: callees(function, candidates) for function in candidates}
+    return [
+        function
+        for function in candidates
+        if all(other in called[function] for other in candidates if function in called[other])
+    ]
 
 
-def counterpart(function: Part, functions: Sequence[Part], *, is_only: bool = True) -> Part | None:
-    """The one of its name, in any style. If it `is_only` one asked for, else the only one that is no helper."""
-    named = [one for one in functions if _folded(one.name) == _folded(function.name)]
+def counterpart(function: Part, functions: Sequence[Part], *, any_name: bool = True) -> Part | None:
+    """The function of the same name, in any naming style. Failing that, with `any_name`, the only outermost one."""
+    named = [other for other in functions if _folded(other.name) == _folded(function.name)]
     if not named:
-        return tops[0] if is_only and len(tops := outermost(functions)) == 1 else None
+        return tops[0] if any_name and len(tops := outermost(functions)) == 1 else None
 
     def likeness(other: Part) -> tuple[bool, bool, int]:
         pairs = zip(function.parameters, other.parameters, strict=False)
@@ -53,14 +57,14 @@ def counterpart(function: Part, functions: Sequence[Part], *, is_only: bool = Tr
 
 
 def slots(names: Sequence[str], is_sequence: Sequence[bool], other: Part) -> list[Slot] | None:
-    """In order, but that either side may leave out the lengths of sequences. None if they do not match."""
-    needed = [one.name for one in other.parameters if not one.is_optional]
+    """Match parameters in order, though either side may leave out sequences' lengths. None if they do not match."""
+    needed = [parameter.name for parameter in other.parameters if not parameter.is_optional]
     if len(needed) <= len(names) <= len(other.parameters):
         return list(map(Slot, range(len(names))))
     more, fewer = (names, needed) if len(names) > len(needed) else (needed, names)
     spare = length_names(more) - {name.lower() for name in fewer}
     kept = [at for at, name in enumerate(more) if name.lower() not in spare]
-    sequences = [at for at, is_one in enumerate(is_sequence) if is_one]
+    sequences = [at for at, flag in enumerate(is_sequence) if flag]
     if len(kept) != len(fewer) or not sequences:
         return None
     if more is names:

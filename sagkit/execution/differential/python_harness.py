@@ -1,8 +1,9 @@
-"""The script that calls Python functions in the sandbox. It imports nothing of sagkit.
+"""The test harness that calls Python functions inside the sandbox. It imports nothing of sagkit.
 
-The first line of stdin is the code, as JSON. `calling.py` describes the other lines and the replies.
+The first line of stdin is JSON: the code and its `CallSettings`. `calling.py` describes the requests and the replies.
 """
 
+import ast
 import contextlib
 import io
 import json
@@ -11,12 +12,12 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from functools import reduce
-from types import CodeType
+from types import CodeType, SimpleNamespace
 from typing import Any
 
-_MOST_PRINTED, _MOST_DEPTH, _LOADING_SECONDS, _FILE = 2**16, 20000, 3, "<answer>"
+_RECURSION_LIMIT, _LOADING_SECONDS, _FILE = 20000, 3, "<answer>"
 
 
 def _reply(fields: str) -> None:
@@ -28,32 +29,63 @@ def _overrun(*_: object) -> None:
     os._exit(0)
 
 
-def _plain(value: Any) -> Any:
+def _line_counter(limit: int) -> Callable[..., Any]:
+    """A trace function that ends the harness after `limit` events."""
+    remaining = iter(range(limit))
+
+    def count(*_: object) -> Any:
+        if next(remaining, None) is None:
+            _overrun()
+        return count
+
+    return count
+
+
+def _as_json(value: Any) -> Any:
+    """The value in the form that every language's harness gives."""
     if isinstance(value, Mapping | Set):
-        return {"unordered": [_plain(one) for one in (value.items() if isinstance(value, Mapping) else value)]}
+        return {"unordered": [_as_json(item) for item in (value.items() if isinstance(value, Mapping) else value)]}
     if isinstance(value, list | tuple | range | Iterator) or type(value).__name__ == "deque":
-        return [_plain(one) for one in value]
+        return [_as_json(item) for item in value]
     if isinstance(value, int | float | str | None):
         return value
-    return _plain(value.tolist()) if hasattr(value, "tolist") else {"opaque": True}
+    return _as_json(value.tolist()) if hasattr(value, "tolist") else {"opaque": True}
+
+
+def _literals(*values: object) -> list[str]:
+    """Each value as Python source, or nothing unless all can be read back."""
+    with contextlib.suppress(Exception):
+        if tuple(map(ast.literal_eval, texts := list(map(repr, values)))) == values:
+            return texts
+    return []
 
 
 def _member(owner: Any, name: str) -> Any:
     return getattr(owner() if isinstance(owner, type) else owner, name)
 
 
-def _called(code: CodeType, address: str, arguments: list[Any], limit: float) -> str:
-    """The module is loaded anew, so that no call sees what another left."""
+def _load(code: CodeType) -> dict[str, Any]:
+    signal.setitimer(signal.ITIMER_PROF, _LOADING_SECONDS)
     module: dict[str, Any] = {"__name__": "answer"}
     with contextlib.redirect_stdout(io.StringIO()):
         exec(code, module)
-    signal.setitimer(signal.ITIMER_PROF, limit)
+    return module
+
+
+def _call(module: dict[str, Any], address: str, arguments: list[Any], seconds: float, settings: SimpleNamespace) -> str:
+    signal.setitimer(signal.ITIMER_PROF, seconds)
     first, *others = address.split(".")
     with contextlib.redirect_stdout(printed := io.StringIO()):
-        began = time.perf_counter()
-        result = _plain(reduce(_member, others, module[first])(*arguments))
-        seconds = time.perf_counter() - began
-    return json.dumps({"result": result, "after": _plain(arguments), "printed": printed.getvalue(), "seconds": seconds})
+        began, function = time.perf_counter(), reduce(_member, others, module[first])
+        sys.settrace(_line_counter(settings.max_lines) if settings.max_lines else None)
+        try:
+            result = function(*arguments)
+        finally:
+            sys.settrace(None)
+        reply = {"result": _as_json(result), "seconds": time.perf_counter() - began}
+    if settings.for_assertions:
+        reply["literals"] = _literals(result, arguments)
+    return json.dumps(reply | {"after": _as_json(arguments), "printed": printed.getvalue()})
 
 
 def _failure(error: BaseException) -> str:
@@ -63,19 +95,24 @@ def _failure(error: BaseException) -> str:
     return json.dumps(fields | {"on_loading": bool(frames) and frames[0][0].co_name == "<module>"})
 
 
-def _serve(source: str, *requests: str) -> None:
-    code = compile(json.loads(source), _FILE, "exec")
+def _serve(header: str, *requests: str) -> None:
+    source, fields = json.loads(header)
+    code, settings, module = compile(source, _FILE, "exec"), SimpleNamespace(**fields), None
     signal.signal(signal.SIGPROF, _overrun)
     for request in requests:
-        address, _, seconds, arguments = request.split(" ", 3)
-        sys.setrecursionlimit(_MOST_DEPTH)
-        signal.setitimer(signal.ITIMER_PROF, _LOADING_SECONDS)
+        address, run, seconds, arguments = request.split(" ", 3)
+        if not settings.for_assertions:  # Assertions will be run under the default limit.
+            sys.setrecursionlimit(_RECURSION_LIMIT)
         try:
-            fields = _called(code, address, json.loads(arguments), float(seconds))
+            # Reloading keeps a call from seeing what another left. Assertions will share one module, so their second
+            # run does too, and a call that depends on earlier ones is found to vary.
+            if not (module and settings.for_assertions and run != "1"):
+                module = _load(code)
+            reply = _call(module, address, json.loads(arguments), float(seconds), settings)
         except BaseException as error:
-            fields = _failure(error)
+            reply = _failure(error)
         signal.setitimer(signal.ITIMER_PROF, 0)
-        _reply(fields if len(fields) < _MOST_PRINTED else '{"error": "its output is too long"}')
+        _reply(reply if len(reply) < settings.max_reply else '{"error": "its output is too long"}')
 
 
 if __name__ == "__main__":

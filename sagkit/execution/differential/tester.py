@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 
 from sagkit.core.store import Store
-from sagkit.execution.differential.behaviour import Behaviour, Original, observe
-from sagkit.execution.differential.comparison import Claim, compare
-from sagkit.execution.differential.findings import Finding
+from sagkit.execution.differential.calling import CallSettings
+from sagkit.execution.differential.comparison import Comparand, compare
+from sagkit.execution.differential.recording import Behaviour, Original, generated_inputs, record
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
+from sagkit.execution.verdicts import Verdict
+
+_INPUTS = 100
+# The second run shows which results vary.
+_SETTINGS = CallSettings(runs=2, seconds=0.04, max_overruns=8)
 
 
 class DifferentialTester:
@@ -25,10 +30,14 @@ class DifferentialTester:
         self.source, self.target, self._seed = Toolchain(source, settings), Toolchain(target, settings), seed
         self.target.cancelled, store = self.source.cancelled, store or Store()
         self._behaviours = store.table(Behaviour, self.source.fingerprint, seed)
-        self._verdicts = store.table(Finding, self.target.fingerprint)
+        self._verdicts = store.table(Verdict, self.target.fingerprint)
 
     def record(self, originals: Sequence[Original]) -> list[Behaviour]:
-        return self._behaviours.get(originals, lambda new: observe(self.source, new, self._seed))
+        """What each source function does."""
+        return self._behaviours.get(
+            originals, lambda new: record(self.source, new, generated_inputs(new, _INPUTS, self._seed), _SETTINGS)
+        )
 
-    def compare(self, claims: Sequence[Claim]) -> list[Finding]:
-        return self._verdicts.get(claims, lambda new: compare(self.target, new))
+    def compare(self, comparands: Sequence[Comparand]) -> list[Verdict]:
+        """The verdict on each translation. It is `UNVERIFIED` if the source's cases are too few or all alike."""
+        return self._verdicts.get(comparands, lambda new: compare(self.target, new))

@@ -1,4 +1,4 @@
-"""Values between languages: how a harness is given them, and when two are the same."""
+"""Serializing arguments for a test harness, and comparing values across languages."""
 
 import json
 import math
@@ -14,30 +14,32 @@ Arguments = Sequence[Any]
 _PRINTED_TOLERANCE = 2e-5
 
 
-class UnfitError(Exception):
-    """A value is not of the kind that a parameter takes."""
+class TypeMismatchError(Exception):
+    """A value is not of the type that a parameter takes."""
 
 
-def _words(value: Any, kind: str) -> Iterator[str]:
-    if kind[0] in "[s" and isinstance(value, str | list):
+def _words(value: Any, type_code: str) -> Iterator[str]:
+    if type_code[0] in "[s" and isinstance(value, str | list):
         yield str(len(value))
         for item in value:
-            yield from _words(item, re.sub(r"^\[\d*", "", kind) if kind[0] == "[" else "c")
-    elif kind in "ci" and isinstance(value, str) and len(value) == 1:
+            yield from _words(item, re.sub(r"^\[\d*", "", type_code) if type_code[0] == "[" else "c")
+    elif type_code in "ci" and isinstance(value, str) and len(value) == 1:
         yield str(ord(value))
-    elif (kind in "idb" and isinstance(value, int)) or (kind == "d" and isinstance(value, float)):
+    elif (type_code in "idb" and isinstance(value, int)) or (type_code == "d" and isinstance(value, float)):
         yield str(+value)
     else:
-        raise UnfitError
+        raise TypeMismatchError
 
 
-def encoded(arguments: Arguments, kinds: Sequence[str] | None) -> str:
-    """For Python, JSON. For the others, numbers: a character is its code, and a list or text starts with its length."""
-    if kinds is None:
+def encoded(arguments: Arguments, type_codes: Sequence[str] | None) -> str:
+    """Python gets JSON. The others get numbers: a character is its code, and a sequence starts with its length."""
+    if type_codes is None:
         return json.dumps(arguments)
-    if len(kinds) != len(arguments):
-        raise UnfitError
-    return " ".join(word for value, kind in zip(arguments, kinds, strict=True) for word in _words(value, kind))
+    if len(type_codes) != len(arguments):
+        raise TypeMismatchError
+    return " ".join(
+        word for value, type_code in zip(arguments, type_codes, strict=True) for word in _words(value, type_code)
+    )
 
 
 def is_comparable(value: Any) -> bool:
@@ -55,19 +57,19 @@ def _items(value: Any, is_unordered: bool) -> Any:
 
 
 def same_value(expected: Any, got: Any, tolerance: float) -> bool:
-    """True is 1, and a text is a list of its characters. Only an `expected` decimal has a tolerance."""
+    """True is 1, and a string is a list of its characters. Only an `expected` decimal has a tolerance."""
     if isinstance(expected, float) and isinstance(got, int | float):
         return abs(got) < 1e308 and math.isclose(expected, got, rel_tol=tolerance, abs_tol=tolerance)
     if not (isinstance(expected, list | dict) or isinstance(got, list | dict)):
         return bool(expected == got)
-    ours, theirs = (_items(one, dict in (type(expected), type(got))) for one in (expected, got))
+    ours, theirs = (_items(side, dict in (type(expected), type(got))) for side in (expected, got))
     if not (isinstance(ours, list) and isinstance(theirs, list)):
         return False
     return len(ours) == len(theirs) and all(same_value(a, b, tolerance) for a, b in zip(ours, theirs, strict=True))
 
 
 def same_printed(expected: str, got: str) -> bool:
-    """Word by word, on the same lines. Two numbers may be near each other, unless both are integers."""
+    """Compare word by word and line by line. Two numbers need only be close, unless both are integers."""
 
     def same_word(word: str, other: str) -> bool:
         are_decimals = NUMBER.fullmatch(word) and NUMBER.fullmatch(other) and re.search("[.eE]", word + other)

@@ -1,9 +1,11 @@
-"""`verify`: rows of sources and translations in, a verdict for each out."""
+"""`sagkit.verify`: differential testing of a table of sources and their translations."""
 
 import textwrap
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,16 +17,17 @@ from sagkit.data.schema.cells import listed_cell
 from sagkit.data.schema.chat import unwrapped
 from sagkit.data.schema.columns import Columns, RawRow, folded
 from sagkit.data.schema.text import checked_text, label_of
-from sagkit.execution.differential.behaviour import Original, observe
-from sagkit.execution.differential.comparison import Claim, compare
-from sagkit.execution.differential.findings import Finding, Verification, combined, unverified
+from sagkit.execution.differential.batch_sources import as_file
+from sagkit.execution.differential.comparison import Comparand
 from sagkit.execution.differential.pairing import counterpart, outermost
 from sagkit.execution.differential.programs import compare_programs, reads_input
-from sagkit.execution.differential.units import as_file
+from sagkit.execution.differential.recording import Original
+from sagkit.execution.differential.report import ReportedVerdict, Verification
+from sagkit.execution.differential.tester import DifferentialTester
 from sagkit.execution.judging.judge import in_parallel
-from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
-from sagkit.languages.outline import functions_of
+from sagkit.execution.verdicts import UNVERIFIED, Verdict, unverified
+from sagkit.languages.outline import Part, functions_of
 from sagkit.languages.table import checked_language
 
 MAX_CHARACTERS = 1_000_000
@@ -37,6 +40,10 @@ class _Row(NamedTuple):
     prediction: str
     samples: Sequence[str]
     several_answers: bool
+
+    @property
+    def is_program(self) -> bool:
+        return bool(self.samples) or reads_input(self.source)
 
 
 def checked_pair(pair: str) -> tuple[str, str]:
@@ -56,8 +63,8 @@ def _samples(values: Mapping[str, Any]) -> list[str]:
     samples = []
     for name in ("samples", "public_tests", "tests"):
         cell = listed_cell(values[name]) if isinstance(values.get(name), str) else values.get(name)
-        for one in cell if isinstance(cell, list) else ():
-            given = one.get("input") if isinstance(one, dict) else one if name == "samples" else None
+        for test in cell if isinstance(cell, list) else ():
+            given = test.get("input") if isinstance(test, dict) else test if name == "samples" else None
             samples += [given.replace("\r\n", "\n")] if isinstance(given, str) else []
     return samples
 
@@ -77,36 +84,54 @@ def _row(number: int, record: RawRow, source_column: str, prediction_column: str
     return _Row(label_of(values.get("id")) or str(number), texts[0], texts[1], _samples(values), has_several)
 
 
-def _of_functions(ours: Toolchain, theirs: Toolchain, rows: Sequence[_Row], seed: int) -> list[Finding]:
-    """Each function of a source that is no other's helper is compared."""
-    by_row = []
-    for row in rows:
-        code, others = (
-            as_file(row.source, ours.language),
-            functions_of(as_file(row.prediction, theirs.language), theirs.language),
+def _type_hints(function: Part, translation: Part | None) -> tuple[tuple[str, str], ...]:
+    """The translation's types for the Python parameters that have no annotation: by position, or else by name."""
+    theirs = translation.parameters if translation else ()
+    named = function.parameters if len(theirs) == len(function.parameters) else theirs
+    types = {name: parameter.type for (name, *_), parameter in zip(named, theirs, strict=True)}
+    return tuple(
+        (name, types[name]) for name, annotation, *_ in function.parameters if types.get(name) and not annotation
+    )
+
+
+def _originals(row: _Row, source: str, target: str) -> list[Original]:
+    """The source's functions that are compared: those that no other one calls."""
+    code = as_file(row.source, source)
+    functions = outermost(functions_of(code, source))
+    translations = functions_of(as_file(row.prediction, target), target) if source == "python" else []
+    return [
+        Original(
+            code, function, _type_hints(function, counterpart(function, translations, any_name=len(functions) == 1))
         )
-        tops = outermost(functions_of(code, ours.language))
-        hints = (
-            counterpart(one, others, is_only=len(tops) == 1) if ours.language == "python" else None for one in tops
-        )
-        by_row.append([Original(code, *pair) for pair in zip(tops, hints, strict=True)])
-    distinct = list(dict.fromkeys(original for originals in by_row for original in originals))
-    behaviours = dict(zip(distinct, observe(ours, distinct, seed), strict=True))
-    claims = [
-        Claim(behaviours[original], row.prediction, len(originals) == 1)
-        for row, originals in zip(rows, by_row, strict=True)
-        for original in originals
+        for function in functions
     ]
-    findings, lacking = iter(compare(theirs, claims)), unverified("the source has no function that can be called")
-    return [combined(list(islice(findings, len(originals))) or [lacking]) for originals in by_row]
 
 
-def _of_program(ours: Toolchain, theirs: Toolchain, row: _Row) -> Finding:
+def _worst(verdicts: Sequence[Verdict]) -> Verdict:
+    if not verdicts:
+        return unverified("the source has no function that can be called")
+    worst = min(verdicts, key=lambda verdict: (verdict.passed, verdict.verdict == UNVERIFIED))
+    return replace(worst, compared=sum(verdict.compared for verdict in verdicts))
+
+
+def _verify_functions(tester: DifferentialTester, rows: Sequence[_Row]) -> list[Verdict]:
+    by_row = [_originals(row, tester.source.language, tester.target.language) for row in rows]
+    behaviours = iter(tester.record([original for originals in by_row for original in originals]))
+    comparands = [
+        Comparand(next(behaviours), row.prediction, any_name=len(originals) == 1)
+        for row, originals in zip(rows, by_row, strict=True)
+        for _ in originals
+    ]
+    verdicts = iter(tester.compare(comparands))
+    return [_worst(list(islice(verdicts, len(originals)))) for originals in by_row]
+
+
+def _verify_program(tester: DifferentialTester, row: _Row) -> Verdict:
     if row.several_answers:
         return unverified("the problem has several right answers")
     if not row.samples:
         return unverified("the source reads standard input, and the row has no samples")
-    return compare_programs(ours, theirs, row.source, row.prediction, row.samples)
+    return compare_programs(tester.source, tester.target, row.source, row.prediction, row.samples)
 
 
 @returns_dict
@@ -119,9 +144,19 @@ def verify(
     seed: int = 0,
     execute: Execution | None = None,
 ) -> Verification:
-    """Whether each row's `prediction` does what its `source` does. `rows` may be a file, and `pair` is as `cpp:python`.
+    """Check translations by running them and their sources on generated inputs. No test or reference is needed.
 
-    Both are run in the sandbox, within the limits of `execute`. No test or reference is needed.
+    Args:
+        rows: A table's path, or its rows as dictionaries. Each has a source and a translation, and may have an `id`.
+        pair: The two languages, such as `cpp:python`. Each is cpp, java, csharp or python.
+        source_column: The column that holds the sources.
+        prediction_column: The column that holds the translations.
+        seed: The seed of the generated inputs.
+        execute: The sandbox's limits. The default is `Execution()`.
+
+    Returns:
+        What `sagkit verify --json` prints: the counts `agrees`, `differs` and `unverified`, and `rows`. Each row has
+        its `verdict` and, if it differs, the smallest `input` that shows it, with what was `expected` and `got`.
     """
     began, (source_language, target_language) = time.monotonic(), checked_pair(pair)
     if isinstance(rows, str | Path):
@@ -131,17 +166,16 @@ def verify(
     else:
         records = [RawRow(f"Row {number}", dict(row)) for number, row in enumerate(rows, 1)]
     read = [_row(number, record, source_column, prediction_column) for number, record in enumerate(records, 1)]
-    ours, theirs = (Toolchain(language, execute or Execution()) for language in (source_language, target_language))
-    theirs.cancelled = ours.cancelled
-    are_programs = [bool(row.samples) or reads_input(row.source) for row in read]
-    programs, functions = ([row for row, one in zip(read, are_programs, strict=True) if one == kind] for kind in (1, 0))
-    of_programs = iter(in_parallel(ours, lambda row: _of_program(ours, theirs, row), programs))
-    of_functions = iter(_of_functions(ours, theirs, functions, seed))
-    findings = [
-        next(of_programs if is_program else of_functions).model_copy(update={"id": row.id})
-        for row, is_program in zip(read, are_programs, strict=True)
+    tester = DifferentialTester(source_language, target_language, execute or Execution(), seed)
+    programs = iter(
+        in_parallel(tester.source, partial(_verify_program, tester), [row for row in read if row.is_program])
+    )
+    functions = iter(_verify_functions(tester, [row for row in read if not row.is_program]))
+    reported = [
+        ReportedVerdict.of(next(programs if row.is_program else functions)).model_copy(update={"id": row.id})
+        for row in read
     ]
-    counts = Counter(one.verdict for one in findings)
+    counts = Counter(row.verdict for row in reported)
     return Verification(
         source_language=source_language,
         target_language=target_language,
@@ -149,5 +183,5 @@ def verify(
         differs=counts["differs"],
         unverified=counts["unverified"],
         seconds=round(time.monotonic() - began, 1),
-        rows=findings,
+        rows=reported,
     )

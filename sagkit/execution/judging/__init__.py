@@ -1,1 +1,1 @@
-"""Judging one program by its row's tests or database."""
+"""Judges that run one program against its row's assertions, stdin tests or database."""

@@ -1,4 +1,4 @@
-"""Running AixBench's own tests, from a user's clone of it. The clone is never written to."""
+"""Running the AixBench Java benchnonce's own tests, from a user's clone of it. The clone is never written to."""
 
 import re
 import shutil
@@ -94,9 +94,9 @@ class AixBench:
         classes = "{build}:{shared}/classes:{shared}/lib/*"
         with build_folder() as folder:
             program = Program(self._toolchain, folder, source, self._shared, classes=classes, main="AixBenchRunner")
-            mark = new_nonce()
+            nonce = new_nonce()
             return compile_failure(program) or reported_verdict(
-                program.run(f"{mark} {task}\n", before=_IN_A_COPY), mark
+                program.run(f"{nonce} {task}\n", before=_IN_A_COPY), nonce
             )
 
 

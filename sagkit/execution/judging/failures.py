@@ -1,4 +1,4 @@
-"""From a program that ended badly to its verdict."""
+"""Turning a crash or an exceeded limit into a verdict, with its error message and line."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""A verdict on one program: from stdin and stdout tests, from assertions, or from a query's results."""
+"""A judge in the style of programming contests: it runs a program on stdin tests and assertions, in the sandbox."""
 
 import json
 import math
@@ -25,7 +25,7 @@ R = TypeVar("R")
 
 
 def same_output(got: str, expected: str, tolerance: float, *, integers_too: bool = False) -> bool:
-    """Word by word. Where a decimal is expected, any number within the absolute or relative tolerance will do."""
+    """Compare word by word. An expected decimal matches any number within the absolute or relative tolerance."""
     words, wanted = got.split(), expected.split()
 
     def close(word: str, right: str) -> bool:
@@ -54,9 +54,9 @@ def new_nonce() -> str:
     return secrets.token_hex(16)
 
 
-def reported_verdict(ended: ProcessResult, mark: str) -> Verdict:
-    """The verdict that a harness printed after `mark`."""
-    match = re.match(r"(\w+)(?:@(\d+):(\d+))? ?(.*)", ended.stdout.partition(f"\n{mark} ")[2])
+def reported_verdict(ended: ProcessResult, nonce: str) -> Verdict:
+    """The verdict that a harness printed after `nonce`."""
+    match = re.match(r"(\w+)(?:@(\d+):(\d+))? ?(.*)", ended.stdout.partition(f"\n{nonce} ")[2])
     if match is None or match[1] not in (*VERDICTS, "bad_test") or ended.over:
         return run_failure(ended) or Verdict("runtime_error", "it exited before the tests ended")
     detail = "" if match[1] == "passed" else match[4] or error_line(ended.stderr)
@@ -68,7 +68,7 @@ def worker_count(toolchain: Toolchain) -> int:
 
 
 def in_parallel(toolchain: Toolchain, work: Callable[[J], R], jobs: Sequence[J], what: str = "running") -> list[R]:
-    """`work` on each job, on as many threads as the settings allow. An error or Ctrl-C ends every program."""
+    """Map `work` over `jobs` in a thread pool, with a progress bar. An error or Ctrl-C kills every running program."""
     with ExitStack() as stack:
         pool = ThreadPoolExecutor(worker_count(toolchain))
         stack.callback(pool.shutdown, cancel_futures=True)
@@ -81,7 +81,7 @@ def in_parallel(toolchain: Toolchain, work: Callable[[J], R], jobs: Sequence[J],
 
 
 class Judge:
-    """Gives a program's first failure, if any. Threads may share one. Expected output never enters the sandbox."""
+    """Call it to get a program's verdict. It is thread-safe, and expected output never enters the sandbox."""
 
     def __init__(self, toolchain: Toolchain) -> None:
         self._toolchain = toolchain
@@ -116,7 +116,7 @@ class Judge:
         return replace(verdict, at_test=verdict.at_test and len(tests.streams) + verdict.at_test)
 
     def run_script(self, code: str, stdin: str) -> ProcessResult:
-        """Run a Python program that is not to be judged."""
+        """Run a Python script in the sandbox, without judging it."""
         return self._fork(code, stdin, new_nonce())
 
     def _fork(self, code: str, stdin: str, nonce: str, tests: Sequence[str] = ()) -> ProcessResult:

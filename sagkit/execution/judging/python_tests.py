@@ -1,4 +1,4 @@
-"""Python tests as people write them, rewritten so that all of their checks run."""
+"""Normalizing Python tests (bare comparisons, pytest, unittest, HumanEval's `check`) so that all their checks run."""
 
 import ast
 import builtins
@@ -14,11 +14,11 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class InvalidTestsError(Exception):
-    """The message goes after the row's name."""
+    """A row's tests cannot be run. The caller puts the row's name before the message."""
 
 
 def are_plain(tests: Sequence[str]) -> bool:
-    """Whether they are bare assertions on a function that an empty program lacks."""
+    """Whether the tests are bare assertions on a function that an empty program lacks."""
     names = [match and match[1] for match in map(_PLAIN.fullmatch, tests)]
     return all(name and not hasattr(builtins, name) for name in names)
 
@@ -85,7 +85,7 @@ def _call_of(function: _Function, entry_point: str) -> str | None:
 
 
 def runnable(tests: Sequence[str], entry_point: str) -> list[str]:
-    """The tests, with bare comparisons asserted, and with uncalled functions and all classes handed to the harness."""
+    """Rewrite tests so that bare comparisons are asserted, and the harness runs uncalled functions and classes."""
     if are_plain(tests):
         return list(tests)
     bodies = list(map(_parse, tests))

@@ -1,4 +1,4 @@
-"""A row's tests, read and checked."""
+"""Parsing and validating a row's `tests` column."""
 
 import os
 import re
@@ -15,9 +15,17 @@ NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
 class Tests(NamedTuple):
-    """`streams` are pairs of an input and its output, and `assertions` are Python or JavaScript.
+    """One row's tests.
 
-    A query must give on the `database` what one of the `queries` does, or with none must only run on it.
+    Attributes:
+        streams: Pairs of a standard input and the expected output.
+        assertions: Python or JavaScript statements, which are run after the program.
+        tolerance: The row's own tolerance for numbers in the output, if it has one.
+        any_output: Accept any output, for a problem that has several right answers.
+        place: The row's name in error messages.
+        database: For SQL, the path of an SQLite file.
+        queries: Reference queries, one of whose results the answer must give. With none, it only has to run.
+        task: For AixBench, the id of the task whose tests are in the benchmark's clone.
     """
 
     streams: Sequence[tuple[str, str]]
@@ -27,7 +35,7 @@ class Tests(NamedTuple):
     place: str = ""
     database: str = ""
     queries: Sequence[str] = ()
-    task: str = ""  # An AixBench task, whose tests are in a clone of that benchmark.
+    task: str = ""
 
     @property
     def texts(self) -> list[str]:
@@ -35,7 +43,7 @@ class Tests(NamedTuple):
         return [*(given for given, _ in self.streams), *self.assertions]
 
     def database_state(self) -> list[tuple[int, ...]]:
-        """It changes whenever the database or its write-ahead log is written to or replaced."""
+        """A value that changes whenever the database or its write-ahead log is written to or replaced."""
         files = [Path(self.database), Path(f"{self.database}-wal")] if self.database else []
         states = (file.stat() for file in files if file.exists())
         return [(state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states]
@@ -48,7 +56,7 @@ def query_tests(database: str, references: Sequence[str], place: str) -> Tests:
 
 
 def read_tests(given: Any, tolerance: Any, language: str, place: str, entry_point: str = "") -> Tests | None:
-    """A row's `tests` and `tolerance`; None if it has no test."""
+    """Parse a row's `tests` and `tolerance` cells. Returns None if there is no test."""
     if isinstance(given, str):
         given = listed_cell(given) if given.lstrip().startswith("[") else [given] if given.strip() else []
         if given is None:

@@ -1,4 +1,4 @@
-"""Running Python programs as forks of one sandboxed interpreter, which saves starting a sandbox for each."""
+"""A fork server: Python programs run as forks of one sandboxed interpreter, which saves starting a sandbox for each."""
 
 import marshal
 import select
@@ -9,24 +9,32 @@ from pathlib import Path
 
 from sagkit.core.errors import SagkitError
 from sagkit.execution.sandbox.isolation import MIB
-from sagkit.execution.sandbox.process import POLL_SECONDS, ProcessResult, kill, nameless_file, read_output, start, watch
+from sagkit.execution.sandbox.process import (
+    POLL_SECONDS,
+    ProcessResult,
+    anonymous_file,
+    kill,
+    read_output,
+    start,
+    watch,
+)
 from sagkit.execution.sandbox.toolchain import Toolchain, build_folder
 
 _HARNESS = Path(__file__).with_name("harness.py")
 # The server's own CPU time counts against its limit too.
-_MOST_PROGRAMS = 1000
+_MAX_PROGRAMS = 1000
 _START_SECONDS = 60
 
 
 class ForkServer:
-    """It runs one program at a time. Once one leaves any trace or breaks a limit, it `is_clean` no more: close it."""
+    """Runs one program at a time. Close it once `is_clean` is false, which means that a program left state behind."""
 
     def __init__(self, toolchain: Toolchain) -> None:
-        self._cancelled, self._limits, self._left = toolchain.cancelled, toolchain.limits(), _MOST_PROGRAMS
+        self._cancelled, self._limits, self._left = toolchain.cancelled, toolchain.limits(), _MAX_PROGRAMS
         with ExitStack() as stack:
             self._file = stack.enter_context(build_folder()) / "main.py"
             self._channel, theirs = map(stack.enter_context, socket.socketpair())
-            log, script = stack.enter_context(nameless_file()), _HARNESS.read_text("utf-8")
+            log, script = stack.enter_context(anonymous_file()), _HARNESS.read_text("utf-8")
             template = ["{python}", "-s", "-B", "-P", "-c", script.replace("{", "{{").replace("}", "}}"), "{build}"]
             launch = stack.enter_context(toolchain.launch(template, self._file.parent, {}, self._limits, as_init=True))
             self._path, self._process = f"{launch.command[-1]}/main.py", start(launch, [theirs, log, log])
@@ -37,13 +45,13 @@ class ForkServer:
             self.close, self.is_clean = stack.pop_all().close, True
 
     def run(self, code: str, stdin: str, nonce: str, tests: Sequence[str] = ()) -> ProcessResult:
-        """Run `code` as a script; or load it, and then run the `tests`."""
+        """Run `code` as a script or, if there are `tests`, import it and run those."""
         self.is_clean, self._left = False, self._left - 1
         self._file.write_text(code, encoding="utf-8")
         self._file.chmod(0o644)
         with ExitStack() as stack:
             contents = (stdin.encode(), b"", b"", marshal.dumps((nonce, self._path, list(tests))))
-            files = [stack.enter_context(nameless_file(content)) for content in contents]
+            files = [stack.enter_context(anonymous_file(content)) for content in contents]
             socket.send_fds(self._channel, [b"."], [file.fileno() for file in files])
             over = watch(self._has_replied, self._process.pid, files[1:3], self._limits, self._cancelled)
             status, peak, is_clean = (

@@ -1,4 +1,4 @@
-"""The script that runs inside the sandbox: a fork server for Python programs. It imports nothing of sagkit.
+"""The fork server and test harness for Python programs, which runs inside the sandbox. It imports nothing of sagkit.
 
 Stdin is a socket, on which each job arrives as four descriptors. The server never reads them, so no child inherits
 anything of an earlier job. A verdict line starts with the job's nonce, so a program that exits early has not passed.
@@ -26,7 +26,7 @@ _IS_INIT = os.getpid() == 1
 
 
 def _traces() -> list[object]:
-    """All that a program can leave behind once its processes are dead."""
+    """The state that a program could leave behind after its processes are killed."""
     found: list[object] = [os.getpriority(os.PRIO_PROCESS, 0), os.sched_getaffinity(0), os.sched_getscheduler(0)]
     for folder in _SCRATCH:
         found += [os.listdir(folder), (status := os.stat(folder)).st_mode, status.st_ctime_ns]  # noqa: PTH116, PTH208
@@ -37,7 +37,7 @@ def _traces() -> list[object]:
 
 
 def _serve() -> list[int]:
-    """Returns only in a child, with its job."""
+    """Fork for each job. This returns only in a child, with the job's file descriptors."""
     channel, prctl = socket.socket(fileno=0), ctypes.CDLL(None).prctl if _IS_INIT else lambda *_: 0
     prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # Now no program can trace the server, or open its descriptors.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -79,13 +79,13 @@ def _call(test: Any) -> None:
 
 
 def _run_class(kind: Any) -> None:
-    """A `unittest.TestCase`, or a class as pytest has them."""
+    """Run a `unittest.TestCase` or a pytest-style class."""
     unittest = sys.modules.get("unittest")
     if unittest and issubclass(kind, unittest.TestCase):
         unittest.defaultTestLoader.loadTestsFromTestCase(kind).run(result := unittest.TestResult())
         # Only a decorator may skip a test. A program that raises SkipTest has not passed it.
         marks = ((why, case, getattr(case, case.id().rpartition(".")[2], None)) for case, why in result.skipped)
-        skipped = [why for why, *marked in marks if not any(hasattr(one, "__unittest_skip_why__") for one in marked)]
+        skipped = [why for why, *marked in marks if not any(hasattr(obj, "__unittest_skip_why__") for obj in marked)]
         for kind_of_error, reports in ((RuntimeError, result.errors), (AssertionError, result.failures)):
             if reports:
                 raise kind_of_error(reports[0][1].strip().rpartition("\n")[2])

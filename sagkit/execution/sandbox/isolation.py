@@ -1,4 +1,4 @@
-"""The sandbox: bubblewrap's arguments for a program's mounts, namespaces and user."""
+"""The bubblewrap command line that isolates a program's files, namespaces and user."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""What must be known of Java source to compile and start it."""
+"""Parsing Java to find its entry point, and to wrap bare methods in a class that can be compiled."""
 
 import re
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""The installed Python libraries that the sandbox shows to programs."""
+"""Finding the installed Python libraries that are mounted in the sandbox."""
 
 from importlib import metadata
 from pathlib import Path
@@ -12,7 +12,7 @@ _IF_INSTALLED = ("numpy", "scipy")
 
 
 def library_paths(settings: Execution) -> set[Path]:
-    """The top-level files and folders of those libraries, and of all that they require."""
+    """The top-level files and folders of the allowed libraries, and of their dependencies."""
     paths, seen, pending = set(), set(), [*_IF_INSTALLED, *settings.libraries]
     while pending:
         if (name := pending.pop()) in seen:

@@ -1,4 +1,4 @@
-"""Running one command within limits on time, memory, processes and output."""
+"""Running a subprocess within resource limits on time, memory, processes and output."""
 
 import math
 import os
@@ -32,7 +32,7 @@ class Limits(NamedTuple):
     stack: int = 8
 
     def command(self) -> list[str]:
-        """The kernel's limits, which hold for each process. `watch` keeps the totals, and memory."""
+        """A `prlimit` prefix for the per-process limits. `watch` enforces the totals, and memory."""
         sizes = {"fsize": self.output + 1, "stack": self.stack, "core": 0}
         counts = {"nproc": self.processes, "nofile": 256, "cpu": math.ceil(self.seconds * self.processes)}
         values = {name: size * MIB for name, size in sizes.items()} | counts
@@ -89,8 +89,10 @@ def watch(
 
 def start(launch: Launch, streams: Sequence[Any]) -> subprocess.Popen[bytes]:
     stdin, stdout, stderr = streams
-    options: dict[str, Any] = {"env": launch.environment, "cwd": launch.folder, "start_new_session": True}
-    return subprocess.Popen(launch.command, stdin=stdin, stdout=stdout, stderr=stderr, **options)
+    command, env, cwd = launch
+    return subprocess.Popen(
+        command, stdin=stdin, stdout=stdout, stderr=stderr, env=env, cwd=cwd, start_new_session=True
+    )
 
 
 def kill(process: subprocess.Popen[bytes]) -> None:
@@ -103,8 +105,8 @@ def kill(process: subprocess.Popen[bytes]) -> None:
     process.wait()
 
 
-def nameless_file(content: bytes = b"") -> IO[bytes]:
-    """For a program's streams, so that it can neither block on a pipe nor fill our memory."""
+def anonymous_file(content: bytes = b"") -> IO[bytes]:
+    """An in-memory file for a program's stream, so that it can neither block on a pipe nor fill our memory."""
     file = open(os.memfd_create("stream"), "r+b") if sys.platform == "linux" else TemporaryFile()  # noqa: PTH123, SIM115
     os.fchmod(file.fileno(), 0o666)  # The program may be another user, and open /dev/stdin.
     file.write(content)
@@ -118,7 +120,7 @@ def read_output(file: IO[bytes], limits: Limits) -> str:
 
 
 def run(launch: Launch, stdin: str, limits: Limits, cancelled: Event) -> ProcessResult:
-    with nameless_file(stdin.encode()) as given, nameless_file() as stdout, nameless_file() as stderr:
+    with anonymous_file(stdin.encode()) as given, anonymous_file() as stdout, anonymous_file() as stderr:
         process = start(launch, [given, stdout, stderr])
 
         def has_ended() -> bool:

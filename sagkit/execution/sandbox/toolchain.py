@@ -130,9 +130,9 @@ class Toolchain:
         *,
         as_init: bool = False,
     ) -> Iterator[Launch]:
-        """How to start one of the toolchain's commands. Only under the compiler's limits can it write to `build`."""
-        free = self.settings.unsafe_no_sandbox
-        places = {"build": build, "shared": shared or build} if free else {"build": _BUILD, "shared": _SHARED}
+        """Fill in one of the toolchain's commands, and wrap it in the sandbox. Only a compiler can write to `build`."""
+        unsandboxed = self.settings.unsafe_no_sandbox
+        places = {"build": build, "shared": shared or build} if unsandboxed else {"build": _BUILD, "shared": _SHARED}
         values = {**self._tools, **places, "memory": limits.memory}
         values |= {name: value.format_map(places) for name, value in names.items()}
         command = [part.format_map(values) for part in template]
@@ -140,12 +140,14 @@ class Toolchain:
             "PATH": ":".join([*(str(tool.parent) for tool in self._tools.values()), "/usr/bin", "/bin"]),
             "LANG": "C.UTF-8",
             "PYTHONHASHSEED": "0",
-            "PYTHONPATH": ":".join({str((path if free else place).parent) for path, place in self._packages.items()}),
+            "PYTHONPATH": ":".join(
+                {str((path if unsandboxed else place).parent) for path, place in self._packages.items()}
+            ),
             "OPENBLAS_NUM_THREADS": "1",
             "MALLOC_ARENA_MAX": "1",
             "MONO_DISABLE_SHARED_AREA": "1",
         }
-        if free:
+        if unsandboxed:
             with TemporaryDirectory(prefix="sagkit-") as scratch:
                 yield Launch(command, {**environment, "HOME": scratch}, Path(scratch))
             return

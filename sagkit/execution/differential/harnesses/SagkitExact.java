@@ -1,4 +1,4 @@
-// Java's arithmetic, but it throws on overflow. `sagkit.verification.overflow` puts these in place of the operators.
+// Java's arithmetic, but it throws on overflow. `sagkit.execution.differential.overflow` puts these in place of the operators.
 final class SagkitExact {
     static int add(int a, int b) { return Math.addExact(a, b); }
     static long add(long a, long b) { return Math.addExact(a, b); }

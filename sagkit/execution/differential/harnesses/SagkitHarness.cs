@@ -1,4 +1,4 @@
-// Calls C# methods for sagkit. `sagkit.verification.calling` describes the requests and the replies.
+// Calls C# methods for sagkit. `sagkit.execution.differential.calling` describes the requests and the replies.
 using System;
 using System.Collections;
 using System.Collections.Generic;
@@ -88,7 +88,7 @@ static class SagkitHarness {
         int given = int.Parse(address[3]);
         ParameterInfo[] parameters = method.GetParameters();
         object instance = method.IsStatic ? null : Activator.CreateInstance(owner, true);
-        if (words[1] == "0") return "\"kinds\":" + Json(parameters.Take(given).Select(one => Kind(one.ParameterType)));
+        if (words[1] == "0") return "\"types\":" + Json(parameters.Take(given).Select(one => Kind(one.ParameterType)));
         var rest = new Queue<string>(words.Skip(3));
         object[] arguments = parameters.Select((one, at) => at < given ? Read(rest, one.ParameterType) : one.DefaultValue).ToArray();
         ResetStatics(owner);

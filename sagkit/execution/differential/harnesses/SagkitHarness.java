@@ -1,4 +1,4 @@
-// Calls Java methods for sagkit. `sagkit.verification.calling` describes the requests and the replies.
+// Calls Java methods for sagkit. `sagkit.execution.differential.calling` describes the requests and the replies.
 import java.io.*;
 import java.lang.management.ManagementFactory;
 import java.lang.reflect.*;
@@ -113,7 +113,7 @@ public class SagkitHarness {
         Constructor<?> maker = Modifier.isStatic(method.getModifiers()) ? null : method.getDeclaringClass().getDeclaredConstructor();
         Iterator<String> in = Arrays.asList(words).listIterator(3);
         for (int at = 0; at < types.length; at++) arguments[at] = words[1].equals("0") ? kind(types[at]) : read(in, types[at]);
-        if (words[1].equals("0")) return "\"kinds\":" + json(arguments);
+        if (words[1].equals("0")) return "\"types\":" + json(arguments);
         ByteArrayOutputStream printed = new ByteArrayOutputStream();
         System.setOut(new PrintStream(printed, false, "UTF-8"));
         method.setAccessible(true);

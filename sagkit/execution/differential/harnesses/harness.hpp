@@ -1,4 +1,4 @@
-// Calls C++ functions for sagkit. `sagkit.verification.calling` describes the requests and the replies.
+// Calls C++ functions for sagkit. `sagkit.execution.differential.calling` describes the requests and the replies.
 #include <bits/stdc++.h>
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
@@ -134,7 +134,7 @@ template <class Call, class... A> string called(istream& in) {
 template <class Call, class... A> bool add(const char* address, bool has_state, void (*)(A...), Call) {
     Callee& callee = callees[address];
     callee.has_state = has_state;
-    callee.description = "\"kinds\":" + listed({as_text(kind<remove_cvref_t<A>>())...});
+    callee.description = "\"types\":" + listed({as_text(kind<remove_cvref_t<A>>())...});
     if constexpr ((readable<remove_cvref_t<A>>() && ...)) {
         using R = remove_cvref_t<invoke_result_t<Call, remove_cvref_t<A>&...>>;
         if constexpr (is_integral_v<R> && sizeof(R) <= 8)

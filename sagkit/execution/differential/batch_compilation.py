@@ -1,4 +1,4 @@
-"""Compiling many units at once. Those that the compiler refuses are taken out, and the rest are compiled again."""
+"""Batch compilation of many functions as one program. Units with errors are removed, and the rest compiled again."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -7,30 +7,33 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sagkit.core.errors import SagkitError
-from sagkit.execution.differential.units import SOURCES, Sources, Unit
+from sagkit.execution.differential.batch_sources import SOURCES, Sources, Unit
 from sagkit.execution.sandbox.process import ProcessResult
 from sagkit.execution.sandbox.toolchain import Toolchain, build_folder
 from sagkit.languages.lexers import real_tokens
 
-_OPTIONS = {"cpp": ["-fno-access-control"], "java": ["-XDstringConcat=inline", "-Xmaxerrs", "5000"]}
-_OPTIONS["csharp"] = ["-main:SagkitHarness"]
-_FAULT = re.compile(r"\berror\b|required from here|undefined reference")
+_OPTIONS = {
+    "cpp": ["-fno-access-control"],
+    "java": ["-XDstringConcat=inline", "-Xmaxerrs", "5000"],
+    "csharp": ["-main:SagkitHarness"],
+}
+_ERROR_LINE = re.compile(r"\berror\b|required from here|undefined reference")
 # No other arrangement of the code mends these.
-_FINAL = re.compile(r"not declared in this scope|does not name a type|expected|cannot find symbol")
+_UNFIXABLE = re.compile(r"not declared in this scope|does not name a type|expected|cannot find symbol")
 _STACK_MIB, _RUN_SECONDS = 16, 30
 
 
-class Built(NamedTuple):
-    """A program that can be `run` on stdin, and its subjects' addresses."""
+class Executable(NamedTuple):
+    """A program that can be `run` on stdin, and its callees' addresses."""
 
     run: Callable[[str], ProcessResult]
     addresses: dict[int, str]
 
 
-class Refusal(NamedTuple):
-    """The subject's code `compiles` if only the call of it does not."""
+class BuildError(NamedTuple):
+    """Why a callee cannot be run. `compiles` is true if its code does, and only the call to it does not."""
 
-    subject: int
+    callee: int
     message: str
     compiles: bool = False
 
@@ -57,14 +60,14 @@ def _run(toolchain: Toolchain, folder: Path, stdin: str) -> ProcessResult:
     )
 
 
-def _faults(ended: ProcessResult) -> dict[str, str]:
+def _errors(ended: ProcessResult) -> dict[str, str]:
     """The first message about each unit or call."""
-    faults: dict[str, str] = {}
-    for line in filter(_FAULT.search, (ended.stderr + ended.stdout).splitlines()):
+    errors: dict[str, str] = {}
+    for line in filter(_ERROR_LINE.search, (ended.stderr + ended.stdout).splitlines()):
         if name := re.search(r"\b(unit|call)_\d+", line):
             message = re.sub(r".*\berror\b[ \w]*: |.*: +|unit_\d+(::|\.)", "", line, count=1)
-            faults.setdefault(name[0], re.sub(r"unit_\d+(::|\.)", "", message)[:200])
-    return faults
+            errors.setdefault(name[0], re.sub(r"unit_\d+(::|\.)", "", message)[:200])
+    return errors
 
 
 def _is_balanced(code: str) -> bool:
@@ -73,12 +76,12 @@ def _is_balanced(code: str) -> bool:
     return not has_open_comment and all(tokens.count(a) == tokens.count(b) for a, b in ("()", "[]", "{}"))
 
 
-def builds(toolchain: Toolchain, units: Sequence[Unit], is_source: bool) -> Iterator[Built | Refusal]:
-    """Each program is there until the next is asked for."""
+def compile_batch(toolchain: Toolchain, units: Sequence[Unit], is_source: bool) -> Iterator[Executable | BuildError]:
+    """Yields executables, and an error for each callee that is in none. Each executable lasts until the next yield."""
     language = toolchain.language
     # C++'s units share a file, where an open bracket would spoil the next one.
     alone = [unit for unit in units if language == "cpp" and not _is_balanced(unit.code)]
-    waiting = [[unit for unit in units if unit not in alone], *([unit._replace(is_plain=True)] for unit in alone)]
+    waiting = [[unit for unit in units if unit not in alone], *([unit._replace(unmodified=True)] for unit in alone)]
     while waiting:
         if not (batch := waiting.pop()):
             continue
@@ -86,29 +89,31 @@ def builds(toolchain: Toolchain, units: Sequence[Unit], is_source: bool) -> Iter
             sources = SOURCES[language](batch, is_source)
             ended = _compiled(toolchain, folder, sources, is_source)
             if not (ended.status or ended.over):
-                yield Built(partial(_run, toolchain, folder), sources.addresses)
+                yield Executable(partial(_run, toolchain, folder), sources.addresses)
                 continue
         if re.search(r"(cannot find|error:) \S*asan", ended.stderr):
             raise SagkitError("Verifying C++ needs the address sanitizer of g++. Install the package libasan.")
-        faults, rest = _faults(ended), []
-        if not faults.keys() & {name for unit in batch for name in (unit.name, *map("call_{}".format, unit.subjects))}:
+        errors, rest = _errors(ended), []
+        if not errors.keys() & {name for unit in batch for name in (unit.name, *map("call_{}".format, unit.callees))}:
             if len(batch) > 1:
                 waiting += [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
                 continue
             last = ended.stderr.strip().rpartition("\n")[2][:200]
-            faults = {batch[0].name: f"over the {ended.over} limit" if ended.over else last or "it fails as it starts"}
+            errors = {batch[0].name: f"over the {ended.over} limit" if ended.over else last or "it fails as it starts"}
         for unit in batch:
-            if (message := faults.get(unit.name)) is None:
-                uncallable = {at: faults[name] for at in unit.subjects if (name := f"call_{at}") in faults}
-                yield from (Refusal(at, text, compiles=True) for at, text in uncallable.items())
-                if subjects := {at: one for at, one in unit.subjects.items() if at not in uncallable}:
-                    rest.append(unit._replace(subjects=subjects))
+            if (message := errors.get(unit.name)) is None:
+                uncallable = {at: errors[name] for at in unit.callees if (name := f"call_{at}") in errors}
+                yield from (BuildError(at, text, compiles=True) for at, text in uncallable.items())
+                if callees := {at: callee for at, callee in unit.callees.items() if at not in uncallable}:
+                    rest.append(unit._replace(callees=callees))
             elif (
-                unit.is_plain or _FINAL.search(message) or not (language == "cpp" or (language == "java" and is_source))
+                unit.unmodified
+                or _UNFIXABLE.search(message)
+                or not (language == "cpp" or (language == "java" and is_source))
             ):
-                yield from (Refusal(at, message) for at in unit.subjects)
+                yield from (BuildError(at, message) for at in unit.callees)
             elif language == "cpp":
-                waiting.append([unit._replace(is_plain=True)])
+                waiting.append([unit._replace(unmodified=True)])
             else:
-                rest.append(unit._replace(is_plain=True))
+                rest.append(unit._replace(unmodified=True))
         waiting.append(rest)

@@ -1,4 +1,4 @@
-"""Many people's functions as one program: each piece of code gets a namespace, and each function an address."""
+"""Source files for batch compilation: each unit of code gets its own namespace, and each function an address."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -10,11 +10,11 @@ from sagkit.execution.sandbox.java import entry_point
 from sagkit.languages.outline import CLASS, DECLARATION, FUNCTION, IMPORT, NAMESPACE, Part, functions_of, outline, walk
 from sagkit.languages.table import LANGUAGES
 
-_WRAPPER, _ROOM = "SagkitUnit", 100
+_WRAPPER, _DEFAULT_CAPACITY = "SagkitUnit", 100
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"][^\n>"]*[>"])', re.MULTILINE)
 
 
-class Subject(NamedTuple):
+class Callee(NamedTuple):
     """A `function` of `code`, to be called with its first `arity` parameters."""
 
     code: str
@@ -23,19 +23,19 @@ class Subject(NamedTuple):
 
 
 class Unit(NamedTuple):
-    """Code, and its subjects by their numbers. If it `is_plain`, it is changed as little as can be."""
+    """A piece of code, and its callees by number. It is left `unmodified` once its usual rewriting fails to compile."""
 
     code: str
-    subjects: Mapping[int, Subject]
-    is_plain: bool = False
+    callees: Mapping[int, Callee]
+    unmodified: bool = False
 
     @property
     def name(self) -> str:
-        return f"unit_{min(self.subjects)}"
+        return f"unit_{min(self.callees)}"
 
 
 class Sources(NamedTuple):
-    """Files to compile, and each subject's address. A compiler's message names a unit, or `call_` and a subject."""
+    """Files to compile, and each callee's address. A compiler's message names a unit, or `call_` and a callee."""
 
     files: dict[str, str]
     addresses: dict[int, str]
@@ -46,7 +46,7 @@ def _harness(name: str) -> str:
 
 
 def as_file(code: str, language: str) -> str:
-    """Java's and C#'s lone methods go into a class. Lines keep their numbers."""
+    """Wrap bare Java or C# methods in a class, without changing their line numbers."""
     if language not in ("java", "csharp"):
         return code
     # Mono's compiler has no namespace without braces.
@@ -61,10 +61,10 @@ def as_file(code: str, language: str) -> str:
 
 def _capacities(unit: Unit) -> set[str]:
     """Names such as the MAX of `int a[][MAX]`, which only size a parameter and were declared elsewhere."""
-    parameters = [one for subject in unit.subjects.values() for one in subject.function.parameters]
-    names = set(re.findall(r"\[\s*([A-Z][A-Z_\d]*)\s*]", " ".join(one.type for one in parameters)))
+    parameters = [parameter for callee in unit.callees.values() for parameter in callee.function.parameters]
+    names = set(re.findall(r"\[\s*([A-Z][A-Z_\d]*)\s*]", " ".join(parameter.type for parameter in parameters)))
     others = re.findall(r"\w+", re.sub(r"\[\s*\w+\s*]", "", unit.code))
-    return names - (set(others) - {one.name for one in parameters})
+    return names - (set(others) - {parameter.name for parameter in parameters})
 
 
 def _has_state(code: str) -> bool:
@@ -76,11 +76,11 @@ def _has_state(code: str) -> bool:
     )
 
 
-def _cpp_call(number: int, subject: Subject, has_state: bool) -> str:
-    function, scopes = subject.function, subject.function.scopes
+def _cpp_call(number: int, callee: Callee, has_state: bool) -> str:
+    function, scopes = callee.function, callee.function.scopes
     owner = "::".join(scope.name for scope in scopes)
     name = f"{owner}{'().' if scopes[-1].is_class else '::'}{function.name}" if scopes else function.name
-    types = ", ".join(one.type for one in function.parameters[: subject.arity])
+    types = ", ".join(parameter.type for parameter in function.parameters[: callee.arity])
     return (
         f'#line 1 "call_{number}"\nstatic auto sagkit_{number} = '
         f'::sagkit::add("{number}", {has_state:d}, (void (*)({types})) 0, '
@@ -89,19 +89,19 @@ def _cpp_call(number: int, subject: Subject, has_state: bool) -> str:
 
 
 def _cpp(units: Sequence[Unit], is_source: bool) -> Sources:
-    """A plain unit is alone and in no namespace, where its functions overload the library's."""
+    """An unmodified unit is compiled alone and in no namespace, so that its functions overload the library's."""
     includes = dict.fromkeys(name for unit in units for name in _INCLUDE.findall(unit.code) if name[0] == "<")
     lines = [_harness("harness.hpp"), *(f"#if __has_include({name})\n#include {name}\n#endif" for name in includes)]
     for unit in units:
         macros = {"main", *re.findall(r"#\s*(?:define|undef)\s+(\w+)", unit.code)}
         lines += [f'#pragma push_macro("{name}")' for name in sorted(macros)]
-        lines += ["#define main sagkit_main", "" if unit.is_plain else f"namespace {unit.name} {{"]
-        lines += [f"const int {name} = {_ROOM};" for name in sorted(_capacities(unit))]
+        lines += ["#define main sagkit_main", "" if unit.unmodified else f"namespace {unit.name} {{"]
+        lines += [f"const int {name} = {_DEFAULT_CAPACITY};" for name in sorted(_capacities(unit))]
         lines += [f'#line 1 "{unit.name}"', _INCLUDE.sub("", unit.code), ""]
         has_state = _has_state(unit.code)
-        lines += [*(_cpp_call(*one, has_state) for one in unit.subjects.items()), "" if unit.is_plain else "}"]
+        lines += [*(_cpp_call(*pair, has_state) for pair in unit.callees.items()), "" if unit.unmodified else "}"]
         lines += [f'#pragma pop_macro("{name}")' for name in sorted(macros)]
-    return Sources({"main.cpp": "\n".join(lines)}, {at: str(at) for unit in units for at in unit.subjects})
+    return Sources({"main.cpp": "\n".join(lines)}, {at: str(at) for unit in units for at in unit.callees})
 
 
 def _erased(declaration: str) -> str:
@@ -110,16 +110,17 @@ def _erased(declaration: str) -> str:
 
 
 def _java(units: Sequence[Unit], is_source: bool) -> Sources:
-    """A source traps overflow, unless it is plain."""
+    """A source is rewritten to trap overflow, unless it is to stay unmodified."""
     sources = Sources({"SagkitHarness.java": _harness("SagkitHarness.java")}, {})
     for unit in units:
         code = re.sub(r"^[ \t]*package\s+[\w.]+\s*;", "", unit.code, count=1, flags=re.MULTILINE)
         code = f"package {unit.name}; {' '.join(LANGUAGES['java'].prelude.split())} {code}"
-        exact = with_exact_arithmetic(code) if is_source and not unit.is_plain else code
+        exact = with_exact_arithmetic(code) if is_source and not unit.unmodified else code
         sources.files[f"{unit.name}/{entry_point(code)[0]}"] = exact
-        for number, (_, function, _) in unit.subjects.items():
-            owner, types = "$".join(one.name for one in function.scopes), (one.type for one in function.parameters)
-            sources.addresses[number] = f"{unit.name}.{owner}#{function.name}#{','.join(map(_erased, types))}"
+        for number, (_, function, _) in unit.callees.items():
+            owner = "$".join(scope.name for scope in function.scopes)
+            types = ",".join(_erased(parameter.type) for parameter in function.parameters)
+            sources.addresses[number] = f"{unit.name}.{owner}#{function.name}#{types}"
     return sources
 
 
@@ -129,9 +130,9 @@ def _csharp(units: Sequence[Unit], is_source: bool) -> Sources:
         prelude = " ".join(LANGUAGES["csharp"].prelude.split())
         sources.files[f"{unit.name}.cs"] = f"{prelude} namespace {unit.name} {{ {unit.code}\n}}"
         parts = functions_of(unit.code, "csharp")
-        for number, (_, function, arity) in unit.subjects.items():
+        for number, (_, function, arity) in unit.callees.items():
             spaces = [scope.name for scope in function.scopes if not scope.is_class]
-            owner = ".".join([unit.name, *spaces, "+".join(one.name for one in function.scopes if one.is_class)])
+            owner = ".".join([unit.name, *spaces, "+".join(scope.name for scope in function.scopes if scope.is_class)])
             place = [part for part in parts if part.full_name == function.full_name].index(function)
             sources.addresses[number] = f"{owner}#{function.name}#{place}#{arity}"
     return sources

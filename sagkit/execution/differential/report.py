@@ -1,0 +1,53 @@
+"""The JSON report of `verify`. `translate` stores the same row for each function."""
+
+from typing import Literal, Self
+
+from sagkit.core.records import Record
+from sagkit.execution.verdicts import UNVERIFIED, Verdict
+
+# What a translation `got` if it could not be run at all.
+NOTHING = "nothing"
+
+
+class ReportedVerdict(Record):
+    """A `Verdict` of differential testing, under the keys that `docs/translate.md` describes."""
+
+    id: str = ""
+    verdict: Literal["agrees", "differs", "unverified"]
+    inputs: int = 0
+    reason: str = ""
+    input: str | None = None
+    expected: str | None = None
+    got: str | None = None
+    failure: str | None = None
+    line: int | None = None
+    agreed: int = 0
+
+    @classmethod
+    def of(cls, verdict: Verdict) -> Self:
+        if verdict.passed:
+            return cls(verdict="agrees", inputs=verdict.compared)
+        if verdict.verdict == UNVERIFIED:
+            return cls(verdict="unverified", inputs=verdict.compared, reason=verdict.detail)
+        row = cls(verdict="differs", inputs=verdict.compared, reason=verdict.detail, failure=verdict.verdict)
+        row.input, row.expected, row.got = verdict.counterexample, verdict.expected, verdict.got
+        if verdict.at_test:
+            row.agreed, row.line = verdict.at_test - 1, verdict.at_line
+        return row
+
+    @property
+    def words(self) -> str:
+        """The verdict as a phrase for people."""
+        if self.input is None or self.got == NOTHING:
+            return self.reason or f"the same on {self.inputs} inputs"
+        return f"{self.reason}: for {self.input}, expected {self.expected} but got {self.got}"
+
+
+class Verification(Record):
+    source_language: str
+    target_language: str
+    agrees: int
+    differs: int
+    unverified: int
+    seconds: float
+    rows: list[ReportedVerdict]
