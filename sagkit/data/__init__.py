@@ -1,1 +1,1 @@
-"""Rows, file readers, the dataset folder and the catalogue."""
+"""Datasets: the row schema, readers of users' files, the benchmark catalogue, splitting, and duplicate detection."""

@@ -40,7 +40,12 @@ def _write_card(folder: Path, configs: list[dict[str, Any]], text: str) -> None:
 
 
 def save_data(data: DatasetDict, folder: str | Path) -> None:
-    """Write `data` as a new dataset folder, whole or not at all. Empty splits are left out."""
+    """Write a new dataset folder, atomically. `load_data` and `datasets.load_dataset` both read it.
+
+    Args:
+        data: A dataset from `load_data` or from a transform. Empty splits are left out.
+        folder: Where to write it. It must not exist yet, or be empty.
+    """
     sizes = {str(split): len(rows) for split, rows in data.items() if len(rows)}
     if not sizes:
         raise SagkitError(f"There are no rows to save in {folder}.")

@@ -1,4 +1,4 @@
-"""One way in for every kind of DATA."""
+"""`load_data`, which reads a benchmark, a file, a folder, a Hub dataset or a `datasets` object into the row schema."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
@@ -11,18 +11,20 @@ from datasets import Dataset, DatasetDict, load_from_disk
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
 from sagkit.core.storage import MANIFEST, parse_stamped
-from sagkit.data.catalogue.entries import catalogue, load_entry
+from sagkit.data.catalogue.entries import catalogue
+from sagkit.data.catalogue.load_entry import load_entry
 from sagkit.data.catalogue.synthetic import DEMO, demo_data
 from sagkit.data.dataset_folder import open_folder
-from sagkit.data.readers.databases import DATABASE_COLUMNS, with_schemas
+from sagkit.data.readers.databases import with_schemas
 from sagkit.data.readers.formats import read_records
 from sagkit.data.readers.hub import HUB_ID, fetch_hub_dataset
-from sagkit.data.readers.layout import split_files, split_named
 from sagkit.data.readers.paired import find_pairs, read_pairs
-from sagkit.data.schema.columns import Columns, RawRow, folded
+from sagkit.data.readers.split_files import split_files, split_named
+from sagkit.data.schema.columns import DATABASE_COLUMNS, Columns, RawRow, folded
 from sagkit.data.schema.record import record_of, with_record
-from sagkit.data.schema.rows import build_data, column, table_of
+from sagkit.data.schema.rows import column, rows_of
 from sagkit.data.schema.text import SUFFIXES, format_of
+from sagkit.data.schema.validation import build_data
 from sagkit.languages.table import checked_languages
 
 Data: TypeAlias = str | Path | Dataset | DatasetDict
@@ -55,7 +57,7 @@ def _from_memory(data: Dataset | DatasetDict, columns: Columns) -> DatasetDict:
         split = split_named(str(theirs))
         if split is None or split in records:
             raise SagkitError(f"The splits are {list(given)}. Rename them to train, validation and test.")
-        numbered = enumerate(table_of(rows).to_pylist(), start=1)
+        numbered = enumerate(rows_of(rows), start=1)
         listed = [RawRow(f"{theirs}, row {number}", row) for number, row in numbered]
         records[split] = with_schemas(listed, columns, Path(record_of(given).get("database_folder", "")))
     return with_record(build_data(records, columns, "The dataset"), record_of(given))
@@ -91,7 +93,7 @@ def _from_path(path: Path, columns: Columns) -> DatasetDict:
         # Split files at the top win over anything in subfolders, such as an earlier run's copies.
         top = [name for name in names if "/" not in name and format_of(Path(name)) in SUFFIXES]
         inner = [str((path / name).parent) for name in names if name.count("/") == 1 and name.endswith(f"/{MANIFEST}")]
-        if inner and not top and "README.md" in names and len(inner) == sum(one.is_dir() for one in path.iterdir()):
+        if inner and not top and "README.md" in names and len(inner) == sum(entry.is_dir() for entry in path.iterdir()):
             raise SagkitError(f"{path} holds datasets in its folders. Give one of {', '.join(sorted(inner)[:12])}.")
         if not top and (pairs := find_pairs(path, columns)):
             return _from_pairs(pairs, columns, path)
@@ -120,7 +122,7 @@ def _from_hub(name: str, columns: Columns) -> DatasetDict:
 
 
 def load_named(name: str) -> DatasetDict:
-    """A catalogue entry or Hub dataset. The name may be a stranger's, so it never opens a local path."""
+    """Load a benchmark or a Hub dataset. The name may come from a downloaded run, so it never opens a local path."""
     if name not in (*catalogue(), DEMO) and not HUB_ID.fullmatch(name):
         raise SagkitError(f"{name} is not a catalogue name or a Hub id.")
     return _from_hub(name, Columns()) if "/" in name else load_data(name)
@@ -138,13 +140,24 @@ def load_data(
     quoting: str | None = None,
     language: str | None = None,
 ) -> DatasetDict:
-    """Rows in sagkit's schema, from a catalogue name, a file, a folder, a Hub id or a `datasets` object.
+    """Read data into sagkit's row schema.
 
-    One file alone is the `train` split. `from_folder` holds a catalogue entry's upstream files, in place
-    of a download. A catalogue name wins over a folder of that name: write `./conala` for the folder.
-    With `targets`, `data` holds only the sources: they are two aligned text files, or two folders of programs.
-    `source_template` makes the source from several columns, as in "{title}: {body}". `quoting` is "csv" or "none".
-    `language` is the answers', or a pair such as "java:csharp", and is recorded with the data.
+    Args:
+        data: A benchmark's name, a file, a folder, a Hub id, or a `datasets` object. One file alone is the `train`
+            split. A benchmark's name wins over a folder of that name, so write `./conala` for the folder.
+        from_folder: A folder that holds a benchmark's upstream files, which are then not downloaded.
+        targets: The answers, if `data` holds only the sources. The two are line-aligned text files, or folders of
+            programs that pair by name.
+        source_column: The column that holds the model's input. Dots reach into nested objects.
+        target_column: The column that holds the answer.
+        group_column: The column that marks the rows of one problem, which a split keeps together.
+        source_template: Builds the source from several columns, as in "{title}: {body}".
+        quoting: How quote marks in a TSV file are read: "csv" or "none". By default it is detected.
+        language: The answers' language, or a pair such as "java:csharp". It is recorded with the data.
+
+    Returns:
+        A `DatasetDict` whose splits have the columns `id`, `source`, `target`, `references` and `group`, and any
+        others of the input.
     """
     languages = checked_languages(language) if language else {}
     columns = Columns(source_column, target_column, group_column, source_template, quoting)
@@ -182,7 +195,7 @@ def _loaded(data: Data, columns: Columns, from_folder: str | Path | None, target
     else:
         loaded = _from_hub(data, columns)
     groups = {split: set(column(rows, "group")) for split, rows in loaded.items()}
-    for one, other in combinations(groups, 2):
-        if shared := groups[one] & groups[other]:
-            warn(f"{len(shared)} group(s), such as {min(shared)!r}, are in both {one} and {other}: a leak.")
+    for split, other in combinations(groups, 2):
+        if shared := groups[split] & groups[other]:
+            warn(f"{len(shared)} group(s), such as {min(shared)!r}, are in both {split} and {other}: a leak.")
     return loaded

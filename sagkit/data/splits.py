@@ -1,4 +1,4 @@
-"""Seeded selections of rows."""
+"""Seeded train, validation and test splits that keep each group of rows together, and seeded samples."""
 
 import random
 from collections import Counter
@@ -73,9 +73,16 @@ def with_validation(data: DatasetDict) -> DatasetDict:
 def split_data(
     data: DatasetDict, *, validation: float | None = None, test: float | None = None, seed: int = 0
 ) -> DatasetDict:
-    """`data`, with the splits that it lacks made from whole groups of train. Splits that it has stay as they are.
+    """Make the held-out splits that `data` lacks, from whole groups of its training rows.
 
-    A size is a share of train if below 1, or else a number of rows. It defaults to 0.1, and 0 makes no split.
+    Args:
+        data: A dataset with a train split. Its existing validation and test splits do not change.
+        validation: A share of train if below 1, or else a number of rows. The default is 0.1, and 0 makes no split.
+        test: The size of the test split, in the same way.
+        seed: The seed that chooses the groups.
+
+    Returns:
+        A new dataset with the added splits.
     """
     if "train" not in data:
         raise SagkitError(f"The data has no train split to take rows from, only {list(data)}.")

@@ -1,4 +1,4 @@
-"""CodeBLEU, as the `codebleu` package 0.7.0 defines it but with its faults closed, and row by row for resampling.
+"""CodeBLEU, as the `codebleu` package 0.7.0 defines it but with its bugs fixed, and by row for resampling.
 
 The package is no dependency, because it requires a tree-sitter that has no wheels after Python 3.12.
 """
@@ -14,8 +14,8 @@ import numpy as np
 from sagkit.core.progress import warn
 from sagkit.languages.syntax import parser_of, syntax_tree
 from sagkit.languages.table import LANGUAGES
-from sagkit.metrics.code_parts import anonymous, ngrams, subtrees, weighted_total, without_comments
-from sagkit.metrics.dataflow import OverBudgetError, data_flow, tokens_of
+from sagkit.metrics.codebleu_dataflow import OverBudgetError, data_flow, tokens_of
+from sagkit.metrics.codebleu_features import ngrams, normalised_edges, subtrees, weighted_total, without_comments
 from sagkit.metrics.results import CodeBleuRows, Scores
 from sagkit.metrics.significance import Floats, Metric, ratio
 
@@ -25,7 +25,7 @@ MAX_DEPTH = 250
 ORDERS = range(1, 5)
 _SMOOTHING = 0.1
 # The data-flow walk's budget is in steps and not in seconds, so that the score is the same on every machine.
-_STEPS, _STEPS_A_TOKEN = 20_000, 32
+_STEPS, _STEPS_PER_TOKEN = 20_000, 32
 
 
 class _Analysis(NamedTuple):
@@ -43,13 +43,13 @@ def _analysed(code: str, language: str, parser: Any) -> _Analysis:
         return _Analysis(Counter(), Counter(), True)
     tokens = tokens_of(code, root)
     try:
-        edges = data_flow(root, tokens, language, _STEPS + _STEPS_A_TOKEN * len(tokens))
+        edges = data_flow(root, tokens, language, _STEPS + _STEPS_PER_TOKEN * len(tokens))
     except OverBudgetError:
         return _Analysis(trees, Counter(), True)
     # The order of a set varies with the hash seed, and that of first use does not.
     first = {text: place for place, text in sorted(tokens.values(), reverse=True)}
     ordered = (edge._replace(sources=sorted(edge.sources, key=first.__getitem__)) for edge in edges)
-    return _Analysis(trees, anonymous(ordered), False)
+    return _Analysis(trees, normalised_edges(ordered), False)
 
 
 def _ngram_counts(words: list[str], answer: list[str], language: str) -> list[float]:
@@ -70,7 +70,7 @@ def geometric_mean(matches: Floats, totals: Floats) -> Floats:
 
 
 def parts_of(sums: Floats) -> Floats:
-    """The four parts from 0 to 100, on a new last axis. One that the references give no ground for is NaN."""
+    """The four parts from 0 to 100, on a new last axis. A part that no reference has is NaN."""
     brevity = np.exp(np.minimum(0, 1 - ratio(sums[..., 17], sums[..., 16])))
     parts = [
         brevity * geometric_mean(sums[..., 0:4], sums[..., 4:8]),
@@ -91,15 +91,22 @@ def codebleu(predictions: Sequence[str], references: Sequence[Sequence[str]], la
     analysed = lru_cache(1024)(partial(_analysed, language=language, parser=parser_of(language)))
     rows, over_limit = [], 0
     for prediction, answers in zip(map(str.strip, predictions), references, strict=True):
-        ours, candidates, over = analysed(prediction), [], False
+        predicted, candidates, over = analysed(prediction), [], False
         for answer in sorted(set(map(str.strip, answers)), key=lambda answer: (answer != prediction, answer)):
-            theirs = analysed(answer)
-            shared = sum(count for tree, count in theirs.subtrees.items() if prediction and tree in ours.subtrees)
-            trees = [shared, theirs.subtrees.total(), (ours.flows & theirs.flows).total(), theirs.flows.total()]
+            expected = analysed(answer)
+            shared = sum(
+                count for tree, count in expected.subtrees.items() if prediction and tree in predicted.subtrees
+            )
+            trees = [
+                shared,
+                expected.subtrees.total(),
+                (predicted.flows & expected.flows).total(),
+                expected.flows.total(),
+            ]
             candidates.append(_ngram_counts(prediction.split(), answer.split(), language) + trees)
-            over |= theirs.over_limit
+            over |= expected.over_limit
         rows.append(candidates[_value(np.array(candidates)).argmax() if len(candidates) > 1 else 0])
-        over_limit += over or ours.over_limit
+        over_limit += over or predicted.over_limit
     if over_limit:
         warn(f"{over_limit} row(s) have code too long or too deeply nested for CodeBLEU's syntax or data flow.")
     measure = Metric(np.array(rows, np.float64), _value)

@@ -1,4 +1,4 @@
-"""Confidence intervals and the paired test, from per-row statistics that add up."""
+"""Bootstrap confidence intervals and the paired randomisation test, from per-row sufficient statistics."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-_CELLS_A_BLOCK = 2_000_000
-_EDGES = (2.5, 97.5)
+_CELLS_PER_BLOCK = 2_000_000
+_PERCENTILES = (2.5, 97.5)
 
 
 class Metric(NamedTuple):
@@ -29,8 +29,8 @@ class Metric(NamedTuple):
         return Metric(sums, self.value)
 
 
-def ratio(above: Floats, below: Floats, otherwise: float = 0.0) -> Floats:
-    return np.where(below > 0, above / np.where(below > 0, below, 1), otherwise)
+def ratio(numerator: Floats, denominator: Floats, otherwise: float = 0.0) -> Floats:
+    return np.where(denominator > 0, numerator / np.where(denominator > 0, denominator, 1), otherwise)
 
 
 def _mean(sums: Floats) -> Floats:
@@ -43,7 +43,7 @@ def mean_of(shares: Sequence[float | None]) -> Metric:
 
 
 def _blocks(rows: int, total: int) -> Iterator[int]:
-    size = max(1, _CELLS_A_BLOCK // rows)
+    size = max(1, _CELLS_PER_BLOCK // rows)
     return (min(size, total - done) for done in range(0, total, size))
 
 
@@ -63,18 +63,18 @@ def bootstrap(metrics: Mapping[str, Metric], resamples: int, seed: int) -> dict[
 
 def interval(scores: Floats) -> list[float]:
     """The 95% percentile interval."""
-    edges: list[float] = np.percentile(scores, _EDGES).tolist()
+    edges: list[float] = np.percentile(scores, _PERCENTILES).tolist()
     return edges
 
 
-def paired_p_value(one: Metric, other: Metric, trials: int, seed: int) -> float:
+def paired_p_value(first: Metric, other: Metric, trials: int, seed: int) -> float:
     """Two-sided approximate randomisation: how often swapping rows between the systems gives as large a gap."""
-    changes = other.statistics - one.statistics
-    totals = one.statistics.sum(0), other.statistics.sum(0)
-    observed, rng, as_large = abs(other.score() - one.score()), np.random.RandomState(seed), 0
+    changes = other.statistics - first.statistics
+    totals = first.statistics.sum(0), other.statistics.sum(0)
+    observed, rng, as_large = abs(other.score() - first.score()), np.random.RandomState(seed), 0
     for size in _blocks(len(changes), trials):
         moved = rng.randint(2, size=(size, len(changes)), dtype=np.int64).astype(np.float64) @ changes
-        # Rounding keeps a sum that should be 0 from being a hair above it.
-        gaps = one.value(np.round(totals[0] + moved, 9)) - other.value(np.round(totals[1] - moved, 9))
+        # Rounding keeps a sum that should be 0 from being slightly above it.
+        gaps = first.value(np.round(totals[0] + moved, 9)) - other.value(np.round(totals[1] - moved, 9))
         as_large += int((abs(gaps) >= observed - 1e-6).sum())
     return (as_large + 1) / (trials + 1)

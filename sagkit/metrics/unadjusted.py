@@ -1,6 +1,6 @@
-"""CodeBLEU with the faults of the `codebleu` package 0.7.0, to compare with papers that used it.
+"""CodeBLEU with the bugs of the `codebleu` package 0.7.0, to compare with papers that used it.
 
-One fault is that it varies with the hash seed, so it is computed in a process of its own, under seed 0.
+One bug is that it varies with the hash seed, so it is computed in a process of its own, under seed 0.
 """
 
 import json
@@ -18,9 +18,9 @@ import numpy as np
 
 from sagkit.core.progress import warn
 from sagkit.languages.syntax import parser_of
-from sagkit.metrics.code_parts import anonymous, ngrams, subtrees, weighted_total, without_comments
 from sagkit.metrics.codebleu import ORDERS, geometric_mean
-from sagkit.metrics.dataflow import data_flow, tokens_of
+from sagkit.metrics.codebleu_dataflow import data_flow, tokens_of
+from sagkit.metrics.codebleu_features import ngrams, normalised_edges, subtrees, weighted_total, without_comments
 
 # For the weighted part's brevity penalty, the package measures the pair of a reference and its weights.
 _WEIGHTED_LENGTH = 2
@@ -52,7 +52,7 @@ def _tree_parts(predictions: Sequence[str], references: Sequence[Sequence[str]],
     def analysed(code: str) -> tuple[Counter[str], Counter[Any]]:
         code = without_comments(code.strip(), language)
         root = parser.parse(code.encode()).root_node
-        flows = anonymous(data_flow(root, tokens_of(code, root), language, math.inf))
+        flows = normalised_edges(data_flow(root, tokens_of(code, root), language, math.inf))
         return subtrees(root, math.inf) or Counter(), flows
 
     syntax, flow = np.zeros((2, 2))

@@ -1,1 +1,1 @@
-"""Dataset transforms, one a file, and the pipeline that composes them."""
+"""Dataset transforms, which `sagkit augment` calls modes, and the pipeline that composes them."""

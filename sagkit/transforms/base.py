@@ -1,4 +1,4 @@
-"""What every transform shares: its settings, its column contract and its count of dropped rows."""
+"""The base class of dataset transforms, which checks their columns and records their settings and dropped rows."""
 
 from abc import abstractmethod
 from collections import Counter
@@ -11,15 +11,21 @@ from datasets import DatasetDict
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
 from sagkit.core.settings import Configured
-from sagkit.data.schema.record import with_step
+from sagkit.data.schema.record import Step, with_step
 from sagkit.data.schema.rows import dataset_of, table_of
 
 
 class Transform(Configured):
-    """A configured step from one `DatasetDict` to another. Its settings are pydantic fields.
+    """The base class of a step from one `DatasetDict` to another. Call an instance on a dataset to apply it.
 
-    A subclass gives its `name` and the columns that it `needs` and `adds`, and implements `apply`. Settings
-    that may name a file or folder go in `paths`: a pipeline file keeps them relative, and a record only their names.
+    A subclass implements `apply`, and declares its settings as pydantic fields, which become keyword arguments.
+
+    Attributes:
+        name: What `sagkit augment --mode` and the dataset's record call it.
+        needs: The columns that it reads.
+        adds: The columns that it adds.
+        paths: The settings that may name a file or folder. A pipeline file keeps them relative, and the dataset's
+            record keeps only their last part.
     """
 
     needs: ClassVar[tuple[str, ...]] = ()
@@ -28,7 +34,15 @@ class Transform(Configured):
 
     @abstractmethod
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
-        """Return new data, leaving `data` as it is. Count each removed row in `dropped`, by reason."""
+        """Do the transform's work.
+
+        Args:
+            data: The input, which must be left as it is.
+            dropped: A counter to which each removed row is added, under its reason.
+
+        Returns:
+            The new dataset.
+        """
 
     def recorded_settings(self) -> dict[str, Any]:
         """The settings as the dataset's record keeps them."""
@@ -58,8 +72,7 @@ class Transform(Configured):
         if dropped:
             causes = ", ".join(f"{count:,} {cause}" for cause, count in dropped.items() if count)
             note(f"{self.name} dropped {dropped.total():,} row(s){causes and ': '}{causes}.")
-        step = {"name": self.name, "settings": self.recorded_settings(), "dropped": dict(dropped)}
-        return with_step(result, data, step)
+        return with_step(result, data, Step(name=self.name, settings=self.recorded_settings(), dropped=dict(dropped)))
 
 
 def without_training_rows(data: DatasetDict, causes: Mapping[str, set[int]], dropped: Counter[str]) -> DatasetDict:

@@ -1,4 +1,4 @@
-"""Decontaminate: remove the training rows that give validation or test away."""
+"""The `decontaminate` transform, which removes training rows that leak validation or test rows."""
 
 from collections import Counter
 from typing import Any
@@ -16,9 +16,12 @@ _PARTS: list[Part] = ["pair", "target", "source", "group"]
 
 
 class Decontaminate(Transform):
-    """Removes each training row that shares one of the parts in `by` with a validation or test row.
+    """Removes each training row that matches a validation or test row, exactly or nearly. Held-out rows never change.
 
-    Texts may match exactly or nearly; with `similarity=None`, only exactly. Held-out rows never change.
+    Args:
+        by: The parts of a row that are compared: any of "pair", "target", "source" and "group". The default is all.
+        similarity: The share of two texts' tokens, from 0.8 to 1, that must lie on their longest common subsequence
+            for them to be near duplicates. With None, only exact matches count.
     """
 
     name = "decontaminate"

@@ -1,4 +1,4 @@
-"""Dedup: keep one training row of each pair."""
+"""The `dedup` transform, which removes exact and near duplicates from the training split."""
 
 from collections import Counter
 
@@ -12,7 +12,9 @@ from sagkit.transforms.base import Transform, without_training_rows
 class Dedup(Transform):
     """Removes each training row whose source and target both repeat an earlier row's, exactly or nearly.
 
-    With `similarity=None`, only exact repeats go.
+    Args:
+        similarity: The share of two texts' tokens, from 0.8 to 1, that must lie on their longest common subsequence
+            for them to be near duplicates. With None, only exact matches count.
     """
 
     name = "dedup"

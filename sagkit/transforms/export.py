@@ -1,4 +1,4 @@
-"""Writing a dataset for other trainers, with the prompts that sagkit's own training gives a decoder-only model."""
+"""Export to JSON Lines for supervised fine-tuning or DPO in other trainers, with sagkit's own prompts."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,55 +10,54 @@ from datasets import DatasetDict
 
 from sagkit.core.errors import SagkitError, choices
 from sagkit.core.progress import note
-from sagkit.core.records import Json
 from sagkit.core.storage import require_new_file, write_json_lines
 from sagkit.data.schema.record import language_of, record_of
-from sagkit.data.schema.rows import table_of
+from sagkit.data.schema.rows import Row, rows_of
 from sagkit.execution.settings import Execution
+from sagkit.execution.verdicts import Verdict
+from sagkit.execution.verifier import TestVerifier
 from sagkit.generators.prompts import Prompt
 from sagkit.languages.equivalence import is_reference
-from sagkit.languages.table import LANGUAGE_NAMES, checked_language
+from sagkit.languages.table import checked_language
 from sagkit.metrics.items import scored_row
-from sagkit.metrics.passes import TestRunner
 from sagkit.models.chat_template import PLAIN_TEMPLATE, template_parts
 
 Format = Literal["prompt-completion", "messages", "preference"]
 
 
-def _fail_their_tests(rows: Sequence[Json], language: str | None, execute: Execution) -> list[bool | None]:
-    """None where the tests cannot judge."""
-    items = [scored_row(f"The row {row['id']!r}", row) for row in rows]
-    items = [
-        replace(item, samples=(row["draft"],), tests=item.tests or item.public_tests)
-        for item, row in zip(items, rows, strict=True)
-    ]
-    if all(item.several_answers for item in items):
+def _verdicts(rows: Sequence[Row], language: str | None, execute: Execution) -> list[Verdict | None]:
+    """The verdict on each row's draft, by its tests or else its public tests."""
+    scored = [scored_row(f"The row {row['id']!r}", row) for row in rows]
+    scored = [replace(row, tests=row.tests or row.public_tests) for row in scored]
+    if all(row.several_answers for row in scored):
         return [None] * len(rows)
-    if not (language or all(isinstance(test, str) for item in items for test in item.tests)):
-        raise SagkitError(f"The drafts are run against their rows' tests. Add --language: {LANGUAGE_NAMES}.")
-    verdicts = TestRunner(execute, language or "python", items).run(items)[1].verdicts
-    return [row[0].verdict != "passed" if row else None for row in verdicts]
+    if all(isinstance(test, str) for row in scored for test in row.tests):
+        language = language or "python"  # Assertions are Python's unless the data says otherwise.
+    drafts = [row["draft"] or "" for row in rows]
+    return TestVerifier(scored, language, execute).verify(list(enumerate(drafts)))
 
 
-def _with_wrong_drafts(rows: Sequence[Json], language: str | None, execute: Execution) -> list[Json]:
+def _with_wrong_drafts(rows: Sequence[Row], language: str | None, execute: Execution) -> list[Row]:
     if "draft" not in rows[0]:
         raise SagkitError("A preference needs a draft to reject. Make some with `sagkit augment --mode sag`.")
-    causes = [
-        "have no draft"
-        if not (row["draft"] or "").strip()
-        else "equal a reference" * is_reference(row["draft"], row["references"], language)
-        for row in rows
-    ]
-    tested = [at for at, row in enumerate(rows) if not causes[at] and (row.get("tests") or row.get("public_tests"))]
-    failures = _fail_their_tests([rows[at] for at in tested], language, execute) if tested else []
-    for at, fails in zip(tested, failures, strict=True):
-        causes[at] = "have tests that cannot judge" if fails is None else "" if fails else "pass their tests"
-    left_out = ", ".join(f"{count:,} {cause}" for cause, count in Counter(filter(None, causes)).items())
-    if all(causes):
+    reasons: dict[int, str] = {}  # Why a row is left out.
+    tested: dict[int, Row] = {}
+    for index, row in enumerate(rows):
+        if not (draft := row["draft"] or "").strip():
+            reasons[index] = "have no draft"
+        elif is_reference(draft, row["references"], language):
+            reasons[index] = "equal a reference"
+        elif row.get("tests") or row.get("public_tests"):
+            tested[index] = row
+    for index, verdict in zip(tested, _verdicts(list(tested.values()), language, execute), strict=True):
+        if verdict is None or verdict.passed:
+            reasons[index] = "pass their tests" if verdict else "have tests that cannot judge"
+    left_out = ", ".join(f"{count:,} {reason}" for reason, count in Counter(reasons.values()).items())
+    if len(reasons) == len(rows):
         raise SagkitError(f"No draft is wrong, so there is nothing to reject: {left_out}.")
     if left_out:
         note(f"Rows left out: {left_out}.")
-    return [row for row, cause in zip(rows, causes, strict=True) if not cause]
+    return [row for index, row in enumerate(rows) if index not in reasons]
 
 
 def export(
@@ -71,10 +70,20 @@ def export(
     language: str | None = None,
     execute: Execution | None = None,
 ) -> int:
-    """Write a `split` as JSON Lines for trl, Axolotl or LLaMA-Factory, and return the number of lines.
+    """Write one split as JSON Lines for trl, Axolotl or LLaMA-Factory.
 
-    `template` goes round each prompt but for `messages`. For `preference`, drafts are run against any tests, in the
-    sandbox and by the settings of `execute`.
+    Args:
+        data: A dataset from `load_data` or from a transform. Rows with no answer are left out.
+        output: The new file.
+        format: "prompt-completion" or "messages" for supervised fine-tuning. "preference" has the answer as `chosen`
+            and the draft as `rejected`, and leaves out drafts that equal a reference or pass their tests.
+        split: The split to write.
+        template: The text around each prompt, with `{prompt}` in it. "messages" takes none.
+        language: The answers' language, for "preference". The default is the one that `data` records.
+        execute: The sandbox's settings, for running the drafts' tests.
+
+    Returns:
+        The number of lines written.
     """
     if format not in get_args(Format):
         raise SagkitError(f"There is no format {format!r}. {choices(format, get_args(Format))}")
@@ -84,11 +93,11 @@ def export(
         raise SagkitError("Messages take their model's chat template. Leave out --template.")
     require_new_file(path := Path(output).expanduser())
     head, tail = template_parts(PLAIN_TEMPLATE if template is None else template)
-    if not (rows := [row for row in table_of(data[split]).to_pylist() if row["target"].strip()]):
+    if not (rows := [row for row in rows_of(data[split]) if row["target"].strip()]):
         raise SagkitError(f"The {split} rows have no answers to learn from.")
     if blank := len(data[split]) - len(rows):
         note(f"{blank:,} row(s) have no answer, and are left out.")
-    lines: list[Json]
+    lines: list[dict[str, object]]
     if format == "preference":
         language = checked_language(language) if language else language_of(record_of(data))
         wrong = _with_wrong_drafts(rows, language, execute or Execution())

@@ -1,10 +1,10 @@
-"""Mined: add the likeliest of CoNaLa's mined pairs to train, without leaking held-out questions."""
+"""The `mined` transform, which adds CoNaLa's likeliest mined pairs to train without leaking held-out questions."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from datasets import DatasetDict
@@ -21,8 +21,10 @@ from sagkit.languages.equivalence import first_spellings
 from sagkit.languages.syntax import parses
 from sagkit.transforms.base import Transform
 
+if TYPE_CHECKING:  # It imports polars, which is slow to load.
+    from sagkit.data.catalogue.mined import MinedRow
+
 _REASONS = ("held_out_question", "held_out_snippet", "duplicate", "unparsable", "blank")
-_Row = tuple[str, str, str, float]
 
 
 class _MinedFilter:
@@ -42,18 +44,18 @@ class _MinedFilter:
         elif not any(map(str.isdigit, self._questions)):
             warn("The held-out groups are not question ids, so mined can match questions only by their wording.")
 
-    def kept(self, rows: Sequence[_Row], dropped: Counter[str]) -> Iterator[_Row]:
-        snippets = list({row[1] for row in rows})
+    def kept(self, rows: Sequence["MinedRow"], dropped: Counter[str]) -> Iterator["MinedRow"]:
+        snippets = list({row.snippet for row in rows})
         is_python = dict(zip(snippets, parses(snippets, "python"), strict=True))
         first = first_spellings([*self._snippets, *snippets], "python")
         for row in rows:
-            if reason := self._reason_to_drop(row, first[row[1]] in self._snippets, is_python[row[1]]):
+            if reason := self._reason_to_drop(row, first[row.snippet] in self._snippets, is_python[row.snippet]):
                 dropped[reason] += 1
             else:
                 yield row
 
-    def _reason_to_drop(self, row: _Row, is_held_out: bool, is_python: bool) -> str | None:
-        intent, snippet, question = source_key(row[0]), row[1].strip(), row[2]
+    def _reason_to_drop(self, row: "MinedRow", is_held_out: bool, is_python: bool) -> str | None:
+        intent, snippet, question = source_key(row.intent), row.snippet.strip(), row.question
         if not (intent and snippet):
             return "blank"
         if question in self._questions or intent in self._intents:
@@ -69,10 +71,12 @@ class _MinedFilter:
 
 
 class Mined(Transform):
-    """Adds to train the `top` likeliest rows of `file`, or all of `min_probability` or more, or both.
+    """Adds CoNaLa's mined pairs to train, likeliest first, leaving out those that leak, repeat or do not parse.
 
-    `top` counts rows kept. Drops are counted among the rows examined on the way. Without `file`, CoNaLa's
-    own is downloaded.
+    Args:
+        file: JSON Lines with `question_id`, `intent`, `snippet` and `prob`. By default CoNaLa's file is downloaded.
+        top: The number of rows to keep. Dropped rows do not count towards it.
+        min_probability: The lowest `prob` to keep. Give this, or `top`, or both.
     """
 
     name = "mined"
@@ -88,7 +92,7 @@ class Mined(Transform):
         if self.top is None and self.min_probability is None:
             raise SagkitError("mined needs --set mined.top=N, or --set mined.min_probability=P, or both.")
 
-    def _kept(self, data: DatasetDict, dropped: Counter[str]) -> Iterator[_Row]:
+    def _kept(self, data: DatasetDict, dropped: Counter[str]) -> Iterator["MinedRow"]:
         from sagkit.data.catalogue.mined import MinedFile
 
         advice = "fetch conala-mined.json from the Hub dataset neulab/conala, and pass --set mined.file=FILE"
@@ -108,7 +112,7 @@ class Mined(Transform):
         dropped.update(dict.fromkeys(_REASONS, 0))
         kept, parts = islice(self._kept(data, dropped), self.top), []
         while block := list(islice(kept, 20_000)):
-            parts.append(mined_table([mined_id(*row[:2]) for row in block], *zip(*block, strict=True)))
+            parts.append(mined_table([mined_id(row.intent, row.snippet) for row in block], *zip(*block, strict=True)))
         added = sum(map(len, parts))
         if added < (self.top or 1):
             warn(f"Only {added:,} mined rows pass the filter.")

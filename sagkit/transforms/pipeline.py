@@ -1,4 +1,4 @@
-"""Transforms in a row, and the TOML file that holds them."""
+"""A sequence of dataset transforms, which can be saved to and loaded from a TOML file."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ _NONE = "none"
 
 
 def read_steps(steps: Any, folder: Path, where: str) -> list[dict[str, Any]]:
-    """A file's `[[steps]]`, with the paths in them that lie beside the file made usable from anywhere."""
+    """Validate a file's `[[steps]]`, and resolve the paths in them against the file's `folder`."""
     if not (isinstance(steps, list) and all(isinstance(step, dict) and "mode" in step for step in steps)):
         raise SagkitError(f'{where}: each step must be a [[steps]] table with a mode, such as mode = "dedup".')
     read = []
@@ -51,19 +51,39 @@ def _written(transform: Transform, folder: Path) -> dict[str, Any]:
 
 
 class Pipeline:
-    """Applies transforms in order, after checking that each will find the columns that it needs."""
+    """Applies transforms in order, after checking that each will find its columns. Call it on a dataset.
+
+    Args:
+        transforms: The `Transform` objects to apply.
+    """
 
     def __init__(self, transforms: Iterable[Transform]) -> None:
         self.transforms = tuple(transforms)
 
     @classmethod
     def from_names(cls, names: Sequence[str], settings: Mapping[str, Any] | None = None) -> Self:
-        """Registered transforms by name, with settings such as `{"rag.rank": 2}`."""
+        """Build a pipeline from the names of transforms.
+
+        Args:
+            names: Built-in or plugin transforms, such as `["rag", "review"]`.
+            settings: Values such as `{"rag.rank": 2}`, which override those of every step of that mode.
+
+        Returns:
+            The pipeline.
+        """
         return cls.from_steps([{"mode": name} for name in names], settings)
 
     @classmethod
     def from_steps(cls, steps: Sequence[Mapping[str, Any]], settings: Mapping[str, Any] | None = None) -> Self:
-        """Steps such as `{"mode": "rag", "rank": 2}`. `settings` go over those of every step of their mode."""
+        """Build a pipeline from a mapping for each step.
+
+        Args:
+            steps: Each step's mode and settings, such as `{"mode": "rag", "rank": 2}`.
+            settings: Values such as `{"rag.rank": 2}`, which override those of every step of that mode.
+
+        Returns:
+            The pipeline.
+        """
         names = [step["mode"] for step in steps]
         kinds = [load_plugin("transform", name) for name in names]
         for key in flatten(settings or {}):
@@ -78,11 +98,23 @@ class Pipeline:
 
     @classmethod
     def load(cls, path: str | Path, settings: Mapping[str, Any] | None = None) -> Self:
-        """The pipeline in a TOML file, with `settings` laid over it."""
+        """Read a pipeline file.
+
+        Args:
+            path: A TOML file of `[[steps]]` tables, as `save` writes.
+            settings: Values such as `{"rag.rank": 2}`, which override those of every step of that mode.
+
+        Returns:
+            The pipeline.
+        """
         return cls.from_steps(read_pipeline(Path(path).expanduser()), settings)
 
     def save(self, path: str | Path) -> None:
-        """Write a new TOML file for `load` and `sagkit augment --pipeline`. Paths in it are relative to it."""
+        """Write a pipeline file, for `load` and `sagkit augment --pipeline`.
+
+        Args:
+            path: The new TOML file. Paths inside it are written relative to it.
+        """
         file = Path(path).expanduser()
         require_new_file(file)
         text = tomli_w.dumps({"steps": [_written(transform, file.resolve().parent) for transform in self.transforms]})

@@ -1,4 +1,4 @@
-"""RAG: offer each row the code of the most similar training row."""
+"""The `rag` transform: retrieval augmentation, which gives each row the most similar training row's code as a draft."""
 
 from collections import Counter
 from pathlib import Path
@@ -14,9 +14,12 @@ from sagkit.transforms.base import Transform
 
 
 class Rag(Transform):
-    """Sets `draft` in every split to the code of the hit at `rank` in the training split.
+    """Sets `draft` in every split to the code of a similar training row. A training row never gets its own group's.
 
-    `retriever` is "bm25", a run that has a dense retriever, or a sentence encoder. `hybrid` adds BM25 to those two.
+    Args:
+        rank: Which hit to take, where 1 is the most similar.
+        retriever: "bm25", a run that has a dense retriever, or a sentence encoder's name or folder.
+        hybrid: Whether to combine a dense retriever with BM25.
     """
 
     name = "rag"

@@ -1,4 +1,4 @@
-"""Review: label each draft against its answer, and mask what is wrong."""
+"""The `review` transform, which labels each token of a draft against the reference and masks the wrong ones."""
 
 from collections import Counter
 
@@ -12,7 +12,10 @@ from sagkit.transforms.base import Transform
 
 
 class Review(Transform):
-    """Adds LCS labels and masks to any data that has a `draft` column. It reads the answers."""
+    """Compares each `draft` with its closest reference, and masks the tokens outside their longest common subsequence.
+
+    It adds `draft_tokens`, `draft_labels`, `mask_spans` and `masked_draft`, and has no settings. It reads the answers.
+    """
 
     name = "review"
     needs = ("draft", "target")

@@ -1,1 +1,1 @@
-"""The benchmarks that sagkit knows by name."""
+"""The catalogue of benchmarks that can be loaded by name, such as `conala` and `humaneval`."""

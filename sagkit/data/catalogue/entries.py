@@ -1,27 +1,42 @@
-"""The benchmarks that sagkit knows by name, and where their files are."""
+"""The benchmark catalogue: its entries, read from `catalogue.toml`, and finding or downloading their files."""
 
 import tomllib
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
-
-from datasets import DatasetDict
+from typing import Any, NotRequired, TypedDict
 
 from sagkit.core.errors import SagkitError
-from sagkit.core.plugins import load_plugin
-from sagkit.core.progress import warn
-from sagkit.data.catalogue.benchmarks import read_benchmark
 from sagkit.data.readers.download import download, sha256_of
-from sagkit.data.schema.record import with_record
 
 # Deep enough to find an entry's files from the root of its upstream repository.
 _SEARCH_DEPTH = 4
 _MERGED = ("record", "sha256")
 
 
+class Entry(TypedDict):
+    """One benchmark. The top of `catalogue.toml` explains the keys."""
+
+    about: str
+    reader: str
+    url: str
+    urls: dict[str, str]
+    splits: dict[str, list[str]]
+    rows: dict[str, int]
+    sha256: dict[str, str]
+    lines: dict[str, int]
+    also: dict[str, list[str]]
+    optional: list[str]
+    record: dict[str, str]
+    manual: NotRequired[str]
+    built: NotRequired[str]
+    task_ids: NotRequired[dict[str, list[int]]]
+    untestable: NotRequired[dict[str, list[str]]]
+
+
 @cache
-def catalogue() -> dict[str, Any]:
+def catalogue() -> dict[str, Entry]:
+    """The entries by name, each merged with its `base`."""
     entries: dict[str, Any] = {}
     for name, entry in tomllib.loads(
         files("sagkit.data.catalogue").joinpath("catalogue.toml").read_text("utf-8")
@@ -31,25 +46,22 @@ def catalogue() -> dict[str, Any]:
     return entries
 
 
-def describe_entry(name: str) -> dict[str, Any]:
-    """What is known of an entry without fetching it."""
-    entry = catalogue()[name]
-    return {"name": name, "about": entry["about"], "splits": entry["rows"], "caution": None, **entry["record"]}
-
-
 def list_data() -> list[dict[str, Any]]:
-    """The catalogue: each entry's name, split sizes, languages, protocol, licence, citation and caution."""
-    return list(map(describe_entry, catalogue()))
+    """List the benchmarks in the catalogue, as `sagkit data list` does. Nothing is downloaded.
 
-
-def _file_names(entry: dict[str, Any]) -> list[str]:
-    return [file for names in entry["splits"].values() for file in names]
+    Returns:
+        For each benchmark its `name`, `about`, `splits` with their sizes, `source_language`, `target_language`,
+        `protocol`, `licence`, `citation` and `caution`.
+    """
+    return [
+        {"name": name, "about": entry["about"], "splits": entry["rows"], "caution": None, **entry["record"]}
+        for name, entry in catalogue().items()
+    ]
 
 
 def address_of(name: str, file: str) -> str:
     entry = catalogue()[name]
-    address: str = entry["urls"].get(file, entry["url"] + file)
-    return address
+    return entry["urls"].get(file, entry["url"] + file)
 
 
 def downloaded(name: str, file: str, advice: str) -> Path:
@@ -73,65 +85,3 @@ def found_file(name: str, file: str, folder: Path) -> Path | None:
             if paths:
                 raise SagkitError(f"{paths[0]} and {paths[1]} could each be {name}'s {file}. Give --from one folder.")
     return None
-
-
-def _is_modified(name: str, file: str, path: Path) -> bool:
-    expected = catalogue()[name]["sha256"].get(file)
-    if expected is None or (found := sha256_of(path)) == expected:
-        return False
-    for other, entry in catalogue().items():
-        if entry["sha256"].get(file) == found:
-            raise SagkitError(f"{path} belongs to {other}, not {name}. Use that name, or give --from another folder.")
-    return True
-
-
-def _missing(name: str, file: str, folder: Path) -> SagkitError:
-    entry = catalogue()[name]
-    message = f"--from {folder} has no {file}. {name} needs {', '.join(_file_names(entry))}."
-    if "manual" in entry:
-        message += f" {entry['manual']}."
-    if entry.get("built"):
-        message += f" Leave out --from to download and build them, or give a folder with clones of {entry['built']}."
-    if others := [
-        other for other, other_entry in catalogue().items() if (folder / _file_names(other_entry)[0]).is_file()
-    ]:
-        message += f" The folder looks like {' or '.join(others)}."
-    return SagkitError(message)
-
-
-def _from_folder(name: str, folder: Path) -> tuple[dict[str, list[Path]], list[str]]:
-    """The files of each split, and the names of those that differ from upstream's."""
-    if not folder.is_dir():
-        raise SagkitError(f"--from {folder} is not a folder. Give the folder that holds {name}'s files.")
-    entry = catalogue()[name]
-    found = {file: path for file in _file_names(entry) if (path := found_file(name, file, folder))}
-    modified = [file for file, path in found.items() if _is_modified(name, file, path)]
-    paths = {}
-    for split, names in entry["splits"].items():
-        lacking = [file for file in names if file not in found]
-        if not lacking:
-            paths[split] = [found[file] for file in names]
-        elif lacking != names or split not in entry["optional"]:
-            raise _missing(name, lacking[0], folder)
-    for split in [split for split in entry["splits"] if split not in paths]:
-        warn(f"--from {folder} has no {' or '.join(entry['splits'][split])}, so {name} has no {split} split.")
-    if modified:
-        warn(f"Not the upstream bytes, so scores may not compare with others': {', '.join(modified)}.")
-    return paths, modified
-
-
-def load_entry(name: str, from_folder: Path | None) -> DatasetDict:
-    """A catalogue entry, from upstream files in `from_folder` or else downloaded."""
-    entry = catalogue()[name]
-    modified: list[str] = []
-    if entry.get("built"):
-        from_folder = load_plugin("builder", name)(from_folder)
-    if from_folder is None:
-        advice = "put the upstream files in a folder and pass --from FOLDER"
-        paths = {split: [downloaded(name, file, advice) for file in names] for split, names in entry["splits"].items()}
-    else:
-        paths, modified = _from_folder(name, from_folder)
-    data = read_benchmark(name, entry, paths)
-    if "caution" in entry["record"]:
-        warn(f"{name}: {entry['record']['caution']}")
-    return with_record(data, {"name": name, **entry["record"], "modified_files": modified})

@@ -1,4 +1,4 @@
-"""CoNaLa's mined file: its rows, from the likeliest down, scanned with polars."""
+"""The reader of CoNaLa's mined pairs, which scans the file with polars and yields the likeliest rows first."""
 
 import hashlib
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -19,11 +19,18 @@ from sagkit.data.schema.rows import TYPES
 from sagkit.data.schema.text import MAX_TEXT_CHARACTERS, checked_text, format_of, label_of
 
 _SCHEMA = pl.Schema({"intent": pl.String, "snippet": pl.String, "question_id": pl.String, "prob": pl.Float64})
-_ROWS_A_BLOCK = 20_000
+_ROWS_PER_BLOCK = 20_000
 _GROWTH = 8
 
 
-def _is_sound() -> pl.Expr:
+class MinedRow(NamedTuple):
+    intent: str
+    snippet: str
+    question: str
+    probability: float
+
+
+def _is_valid() -> pl.Expr:
     fits = pl.col("intent", "snippet").str.len_chars() <= MAX_TEXT_CHARACTERS
     return pl.all_horizontal(
         fits, pl.col("question_id").str.contains(r"^\w+$"), pl.col("prob").is_between(0, 1)
@@ -31,24 +38,26 @@ def _is_sound() -> pl.Expr:
 
 
 def question_id(value: Any) -> str:
-    """A spreadsheet saves question 7 as `7.0`, which must still be known for a held-out one."""
+    """A question's id as text. A spreadsheet saves 7 as `7.0`, which must still match a held-out question 7."""
     return re.sub(r"^(\d+)\.0+$", r"\1", label_of(value))
 
 
-def _checked_row(place: str, given: dict[str, Any]) -> tuple[str, str, str, float]:
+def _checked_row(place: str, given: dict[str, Any]) -> MinedRow:
     values = {folded(key): value for key, value in given.items()}
     if not (question := question_id(values.get("question_id"))):
         raise SagkitError(f"{place} has no 'question_id'. A mined file has the columns {', '.join(_SCHEMA)}.")
     intent, snippet = (checked_text(values.get(name), repr(name), place) for name in ("intent", "snippet"))
     with suppress(ValueError, TypeError, OverflowError):
         if 0 <= (probability := float(values.get("prob", ""))) <= 1:
-            return intent, snippet, question, probability
+            return MinedRow(intent, snippet, question, probability)
     raise SagkitError(f"{place}: 'prob' must be a number from 0 to 1, such as 0.5, not {values.get('prob')!r:.40}.")
 
 
 class MinedFile:
-    """polars scans JSON Lines as upstream wrote them. Any other file goes through sagkit's slower readers,
-    which take every format and name the line of a mistake.
+    """A file of mined pairs.
+
+    polars scans upstream's JSON Lines. Any other file goes through sagkit's slower readers, which accept every format
+    and name the line of a mistake.
     """
 
     def __init__(self, path: Path) -> None:
@@ -61,8 +70,8 @@ class MinedFile:
         self._whole: pl.DataFrame | None = None
 
     def _query(self, rows: pl.LazyFrame, least: float, limit: int | None) -> pl.DataFrame:
-        # Unsound rows sort first, so that one pass finds them wherever they are.
-        rank = pl.when(_is_sound()).then("prob").otherwise(2.0)
+        # Invalid rows sort first, so that one pass finds them wherever they are.
+        rank = pl.when(_is_valid()).then("prob").otherwise(2.0)
         ranked = rows.with_row_index("line").with_columns(rank=rank).filter(pl.col("rank") >= least)
         ranked = ranked.sort("rank", "line", descending=[True, False])
         return (ranked if limit is None else ranked.head(limit)).collect(engine="streaming")
@@ -82,21 +91,21 @@ class MinedFile:
             )
         return self._query(self._whole.lazy(), least, limit)
 
-    def blocks(self, least: float, expected: int | None) -> Iterator[list[tuple[str, str, str, float]]]:
-        """Intent, snippet, question and probability, likeliest first. Only about `expected` rows are held at first."""
+    def blocks(self, least: float, expected: int | None) -> Iterator[list[MinedRow]]:
+        """Yield the rows in blocks, likeliest first. At first, only about `expected` rows are held in memory."""
         done = 0
         for attempt in count():
             limit = expected and expected * _GROWTH**attempt
             rows = self.likeliest(least, limit).select(list(_SCHEMA))
-            for block in rows[done:].iter_slices(_ROWS_A_BLOCK):
-                yield block.rows()
+            for block in rows[done:].iter_slices(_ROWS_PER_BLOCK):
+                yield list(map(MinedRow._make, block.rows()))
             done = len(rows)
             if limit is None or done < limit:
                 return
 
 
 def mined_id(intent: str, snippet: str) -> str:
-    """The same for a pair wherever it stands in a file."""
+    """An id that depends on the pair alone, and not on its position in a file."""
     return "mined-" + hashlib.blake2b(f"{len(intent)}:{intent}{snippet}".encode(), digest_size=10).hexdigest()
 
 

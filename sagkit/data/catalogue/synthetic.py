@@ -1,4 +1,4 @@
-"""The demo task. It is synthetic: templates turn a request about a list into a Python function.
+"""The synthetic demo dataset, in which templates turn a request about a list into a Python function.
 
 The vocabulary is small enough for a tiny model to learn in minutes. Scores on it say that the pipeline
 works, and nothing about real code.
@@ -13,7 +13,7 @@ from datasets import DatasetDict
 
 from sagkit.data.schema.columns import Columns, RawRow
 from sagkit.data.schema.record import with_record
-from sagkit.data.schema.rows import build_data
+from sagkit.data.schema.validation import build_data
 
 DEMO = "demo"
 

@@ -1,4 +1,4 @@
-"""The audit: what is wrong with a dataset, found before training on it. `docs/audit.md` explains its keys."""
+"""The dataset audit: leaks between splits, duplicates, targets that do not parse, and text lengths."""
 
 from collections.abc import Collection
 

@@ -1,4 +1,4 @@
-"""Files of an upstream repository, from a clone or from its archive, which is read in place."""
+"""Reading files from a repository's clone, or from its tar or zip archive without unpacking it."""
 
 import hashlib
 import re

@@ -1,4 +1,4 @@
-"""Finding the SQLite database that a row names, and describing it to a model."""
+"""Text-to-SQL databases: finding the SQLite file that a row names, and describing its schema for a prompt."""
 
 import os
 import re
@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from sagkit.core.errors import SagkitError
+from sagkit.data.schema.columns import DATABASE_COLUMNS as DATABASE_COLUMNS
 from sagkit.data.schema.columns import Columns, RawRow, folded
 
-# The second is Spider's and BIRD's. The first wins, since files of predictions have both, and a whole path in it.
-DATABASE_COLUMNS = ("database", "db_id")
 _COLUMNS = """
     SELECT tables.name, columns.name FROM sqlite_master AS tables, pragma_table_info(tables.name) AS columns
     WHERE tables.type IN ('table', 'view') AND tables.name NOT GLOB 'sqlite_*' ORDER BY tables.rowid, columns.cid

@@ -1,4 +1,4 @@
-"""CSV as people and spreadsheets save it. Every cell stays text, exactly as written."""
+"""The CSV and TSV reader, which detects the header, separator and quoting. Every cell stays text, as written."""
 
 import csv
 import io
@@ -29,13 +29,13 @@ def _find_header(text: str, columns: Columns) -> tuple[int, str]:
     wanted = _wanted(columns)
     lines = list(islice(io.StringIO(text, newline=""), _HEADER_WITHIN_LINES))
 
-    def merit(candidate: tuple[int, str]) -> tuple[int, int, int]:
+    def score(candidate: tuple[int, str]) -> tuple[int, int, int]:
         number, separator = candidate
         cells = next(csv.reader([lines[number]], delimiter=separator, skipinitialspace=True), [])
         found = len(wanted & set(map(folded, cells)))
         return found, -number if any(cells) and (found or len(cells) > 1) else -len(lines), len(cells)
 
-    return max(((number, mark) for number in range(len(lines)) for mark in _SEPARATORS), key=merit)
+    return max(((number, mark) for number in range(len(lines)) for mark in _SEPARATORS), key=score)
 
 
 def _rows(
@@ -64,7 +64,7 @@ def _rows(
             yield place, cells
 
 
-def _is_typed(text: str, skipped: int, name: str) -> bool:
+def _has_literal_quotes(text: str, skipped: int, name: str) -> bool:
     """Whether the quotes of a TSV file are the code's own. Spreadsheets quote cells, and most other programs do not."""
     if not ('\t"' in text or '\n"' in text):
         return False
@@ -95,10 +95,10 @@ def _is_typed(text: str, skipped: int, name: str) -> bool:
 def read_delimited(text: str, name: str, columns: Columns) -> list[RawRow]:
     csv.field_size_limit(MAX_FILE_BYTES - 1)
     skipped, separator = _find_header(text, columns)
-    is_typed = columns.quoting == "none" or (
-        not columns.quoting and separator == "\t" and _is_typed(text, skipped, name)
+    has_literal_quotes = columns.quoting == "none" or (
+        not columns.quoting and separator == "\t" and _has_literal_quotes(text, skipped, name)
     )
-    rows = _rows(text, skipped, separator, name, csv.QUOTE_NONE if is_typed else csv.QUOTE_MINIMAL)
+    rows = _rows(text, skipped, separator, name, csv.QUOTE_NONE if has_literal_quotes else csv.QUOTE_MINIMAL)
     _, first = next(rows, ("", []))
     header = [cell.strip() for cell in first]
     named = [cell for cell in header if cell]

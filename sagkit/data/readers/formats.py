@@ -12,9 +12,9 @@ from sagkit.data.readers.delimited import read_delimited
 from sagkit.data.readers.json_text import json_values
 from sagkit.data.schema.cells import rows_of_columns
 from sagkit.data.schema.columns import Columns, RawRow, folded
-from sagkit.data.schema.rows import checked_rows
-from sagkit.data.schema.shapes import plain_rows
+from sagkit.data.schema.row_formats import plain_rows
 from sagkit.data.schema.text import SUFFIXES, format_of, read_text, split_lines
+from sagkit.data.schema.validation import checked_rows
 
 # Lists of objects that are part of one row.
 _ROW_LISTS = ("messages", "conversations", "conversation", "prompt", "completion")
@@ -47,7 +47,7 @@ def _read_json(text: str, name: str, columns: Columns, is_one_value: bool) -> li
 
 
 def read_records(path: Path, columns: Columns, name: str | None = None) -> list[RawRow]:
-    """The rows of one file; never none. `name` is what messages call it, by default its path."""
+    """The raw rows of one file, which must have some. `name` is what messages call the file, by default its path."""
     name = name or str(path)
     suffix = format_of(path)
     if suffix == ".parquet":

@@ -1,4 +1,4 @@
-"""Fetching a Hub dataset's files.
+"""Downloading the files of a Hugging Face Hub dataset.
 
 They go through sagkit's own readers, because `datasets.load_dataset` would retype code such as `None` and
 `007` in a CSV file.
@@ -12,7 +12,7 @@ from huggingface_hub import HfApi
 from sagkit.core.errors import SagkitError, reason
 from sagkit.core.storage import MANIFEST
 from sagkit.data.readers.hub_errors import storage_refusal
-from sagkit.data.readers.layout import split_files
+from sagkit.data.readers.split_files import split_files
 
 HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(:(?P<config>[^@]+))?(@(?P<revision>.+))?")
 

@@ -1,4 +1,4 @@
-"""Finding the cause of an error from the Hub's client."""
+"""Diagnosis of `huggingface_hub` errors, which tells a blocked storage host from a full quota or a bad token."""
 
 import re
 from typing import Any

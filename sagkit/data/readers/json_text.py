@@ -1,4 +1,4 @@
-"""JSON and JSON Lines as values, with messages that name the line."""
+"""The JSON and JSON Lines parser, whose errors name the line."""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""Sources and targets that are kept apart: two aligned text files, or two folders of programs."""
+"""The reader of parallel corpora: two line-aligned text files, or two folders of programs paired by name."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
-from sagkit.data.readers.layout import SPLIT_WORDS, split_named
+from sagkit.data.readers.split_files import SPLIT_WORDS, split_named
 from sagkit.data.schema.columns import Columns, RawRow
 from sagkit.data.schema.text import SUFFIXES, format_of, read_text, split_lines
 from sagkit.languages.table import language_of_files
@@ -21,7 +21,7 @@ _USUAL_NAMES = (
     ("anno", "code"),
     ("nl", "code"),
 )
-_LITTER = re.compile(r"\..*|__MACOSX|__pycache__|thumbs\.db|desktop\.ini", re.IGNORECASE)
+_IGNORED_NAMES = re.compile(r"\..*|__MACOSX|__pycache__|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
 
 def read_aligned(sources: Path, targets: Path, *, never_blank: bool = False) -> list[RawRow]:
@@ -55,7 +55,7 @@ def _programs(folder: Path) -> dict[str, Path]:
     programs: dict[str, Path] = {}
     for path in sorted(folder.rglob("*")):
         inside = path.relative_to(folder)
-        if path.is_file() and not any(map(_LITTER.fullmatch, inside.parts)):
+        if path.is_file() and not any(map(_IGNORED_NAMES.fullmatch, inside.parts)):
             key = inside.with_suffix("").as_posix().casefold()
             if programs.setdefault(key, path) != path:
                 raise SagkitError(f"{programs[key]} and {path} have one name, and files pair by name. Keep one.")
@@ -123,7 +123,7 @@ def find_pairs(folder: Path, columns: Columns) -> list[tuple[str, Path, Path]]:
         path.relative_to(folder).as_posix()
         for place in (folder, *inner)
         for path in place.iterdir()
-        if format_of(path) not in SUFFIXES and not _LITTER.fullmatch(path.name)
+        if format_of(path) not in SUFFIXES and not _IGNORED_NAMES.fullmatch(path.name)
     )
     words = _USUAL_NAMES if columns == Columns() else [(columns.source, str(columns.target))]
     pairs = [pair for source, target in words for pair in _partners(names, source, target, folder)]

@@ -1,4 +1,4 @@
-"""Lists and tables as spreadsheets and pandas write them into text."""
+"""Parsers for the lists and column-oriented tables that spreadsheets and pandas write as text or JSON."""
 
 import ast
 import json

@@ -1,4 +1,4 @@
-"""Conversations and Markdown answers, as a source and its code."""
+"""Parsers for chat messages in OpenAI's and ShareGPT's formats, and for Markdown code fences."""
 
 import re
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""Finding sagkit's columns among a user's."""
+"""The mapping from a user's column names to sagkit's."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -10,20 +10,23 @@ from sagkit.core.errors import SagkitError
 _OPTIONAL = ("id", "references", "group", "draft", "draft_origin")
 
 TEMPLATE_PART = re.compile(r"\{\{|\}\}|\\[nt\\]|\{([^{}]+)\}")
-# Pairs of columns that need no flag. `sagkit.data.schema.shapes` reads them.
+# Pairs of columns that need no flag. `sagkit.data.schema.row_formats` reads them.
 KNOWN_PAIRS = (("prompt", "completion"), ("instruction", "output"), ("docstring_tokens", "code_tokens"))
 # Spider's names for the query, and BIRD's. They go with `question` and a database.
 QUERY_COLUMNS = ("query", "sql")
+# `db_id` is Spider's and BIRD's. `database` comes first, since a file of predictions has both, and the full path in it.
+DATABASE_COLUMNS = ("database", "db_id")
 
 
 class RawRow(NamedTuple):
-    """A row as a file gave it, with its place for messages."""
+    """A row as it was read, before validation. `place` names its file and line, for error messages."""
 
     place: str
     values: Mapping[str, Any]
 
 
 def folded(name: str) -> str:
+    """A column name in the form in which names are compared: lower case, with underscores for spaces."""
     return name.strip().casefold().replace(" ", "_")
 
 

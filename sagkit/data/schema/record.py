@@ -1,4 +1,4 @@
-"""What a dataset records about itself: its origin, languages, default protocol and transforms.
+"""A dataset's record, which is its provenance: origin, languages, default protocol and the transforms applied.
 
 The record travels as JSON in each split's `info.description`, which `datasets` carries through `map`,
 `filter` and `select`.
@@ -6,7 +6,7 @@ The record travels as JSON in each split's `info.description`, which `datasets` 
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 from sagkit.languages.table import LANGUAGES
 
@@ -15,9 +15,42 @@ if TYPE_CHECKING:
 
 _PREFIX = "sagkit record: "
 
+# How a user's data was read: its name, the options of `load_data`, and how many steps it had by then.
+ReadOptions = TypedDict("ReadOptions", {"from": str | None, "hub": bool, "options": dict[str, str], "after_steps": int})
 
-def record_of(data: "DatasetDict") -> dict[str, Any]:
-    record: dict[str, Any] = {
+
+class Step(TypedDict):
+    """One transform that was applied: its settings, its dropped rows by reason, and the split sizes after it."""
+
+    name: str
+    settings: dict[str, Any]
+    dropped: dict[str, int]
+    rows: NotRequired[dict[str, int]]
+
+
+class DatasetRecord(TypedDict):
+    """The first five keys are always there. A crawler or a plugin may add keys of its own."""
+
+    name: str | None
+    source_language: str | None
+    target_language: str | None
+    protocol: str
+    steps: list[Step]
+    read: NotRequired[ReadOptions]
+    database_folder: NotRequired[str]
+    licence: NotRequired[str]
+    citation: NotRequired[str]
+    caution: NotRequired[str]
+    synthetic: NotRequired[bool]
+    modified_files: NotRequired[list[str]]  # Of a catalogue entry: its files that differ from upstream's.
+    revision: NotRequired[str]  # Of a Hub dataset: its commit.
+    first_name: NotRequired[str | None]  # Of a Hub dataset: its name before it was pushed.
+    origin: NotRequired[str]  # Of a crawled dataset: the site or archive.
+
+
+def record_of(data: "DatasetDict") -> DatasetRecord:
+    """The record of `data`, with defaults for what it lacks."""
+    record: DatasetRecord = {
         "name": None,
         "source_language": None,
         "target_language": None,
@@ -33,6 +66,7 @@ def record_of(data: "DatasetDict") -> dict[str, Any]:
 
 
 def with_record(data: "DatasetDict", changes: Mapping[str, Any]) -> "DatasetDict":
+    """A copy of `data` whose record has these `changes`."""
     description = _PREFIX + json.dumps({**record_of(data), **changes})
     copies = type(data)({str(split): rows.with_format(None) for split, rows in data.items()})
     for rows in copies.values():
@@ -40,7 +74,7 @@ def with_record(data: "DatasetDict", changes: Mapping[str, Any]) -> "DatasetDict
     return copies
 
 
-def with_step(result: "DatasetDict", before: "DatasetDict", step: Mapping[str, Any]) -> "DatasetDict":
+def with_step(result: "DatasetDict", before: "DatasetDict", step: Step) -> "DatasetDict":
     """`result`, with the record of `before` and the step that led from one to the other."""
     record = record_of(before)
     sizes = {str(split): len(rows) for split, rows in result.items()}
@@ -48,7 +82,15 @@ def with_step(result: "DatasetDict", before: "DatasetDict", step: Mapping[str, A
 
 
 def describe_data(data: "DatasetDict", rows: int = 2) -> dict[str, Any]:
-    """What `data` records of its origin and steps, with its split sizes, columns and each split's first `rows`."""
+    """Summarise a dataset, as `sagkit data show` does.
+
+    Args:
+        data: A dataset from `load_data`.
+        rows: How many example rows to include from each split.
+
+    Returns:
+        The dataset's record of its origin and steps, with its `splits` and their sizes, `columns` and `examples`.
+    """
     return {
         **record_of(data),
         "splits": {split: len(table) for split, table in data.items()},
@@ -60,11 +102,12 @@ def describe_data(data: "DatasetDict", rows: int = 2) -> dict[str, Any]:
 
 
 def language_of(record: Mapping[str, Any]) -> str | None:
+    """The answers' language, if it is a programming language that sagkit supports."""
     return record["target_language"] if record.get("target_language") in LANGUAGES else None
 
 
 def protocol_for(record: Mapping[str, Any], run_protocol: str = "strict") -> str:
-    """A benchmark's published protocol. Other data takes `strict`, unless it is for a run that had another."""
+    """The scoring protocol: a benchmark's published one, or else `strict`, unless the run being scored had another."""
     if record["protocol"] not in ("strict", "conala") or "modified_files" in record:
         return str(record["protocol"])
     return "strict" if run_protocol == "strict" else "conala"

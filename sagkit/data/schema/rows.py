@@ -1,4 +1,4 @@
-"""The row schema, and the checks that turn a user's records into it."""
+"""The row schema: sagkit's columns and their Arrow types, with helpers to read and replace the columns of a split."""
 
 import hashlib
 import json
@@ -9,13 +9,6 @@ from uuid import uuid4
 import numpy as np
 import pyarrow as pa
 from datasets import Dataset, DatasetDict, DatasetInfo
-
-from sagkit.core.errors import SagkitError
-from sagkit.core.progress import note, warn
-from sagkit.data.schema.cells import listed_cell
-from sagkit.data.schema.columns import Columns, RawRow, folded
-from sagkit.data.schema.shapes import plain_rows
-from sagkit.data.schema.text import check_storable, checked_text, label_of, source_key
 
 SPLITS = ("train", "validation", "test")
 CORE_COLUMNS = ("id", "source", "target", "references", "group")
@@ -62,9 +55,13 @@ class Row(TypedDict, total=False):
     code_suffix: str
     task_id: str
     database: str
+    # Why a catalogue row's tests were removed, and a mined row's probability of being right.
+    untestable: str | None
+    prob: float | None
 
 
 def rows_of(rows: Dataset) -> list[Row]:
+    """The rows of a split, as dicts."""
     listed: list[Row] = table_of(rows).to_pylist()
     return listed
 
@@ -75,11 +72,13 @@ def table_of(rows: Dataset) -> pa.Table:
 
 
 def dataset_of(table: pa.Table, description: str = "") -> Dataset:
+    """An in-memory `Dataset` over an Arrow table."""
     # Without a fingerprint, `datasets` hashes the whole table. Data in memory has no cache for one to name.
     return Dataset(table, info=DatasetInfo(description=description), fingerprint=uuid4().hex)
 
 
 def column(rows: Dataset, name: str) -> list[Any]:
+    """One column as a list. It goes through Arrow, which is faster than indexing the `Dataset`."""
     values: list[Any] = rows.select_columns(name).with_format("arrow")[:][name].to_pylist()
     return values
 
@@ -123,113 +122,3 @@ def fingerprint(data: DatasetDict) -> str:
         for name in CORE_COLUMNS:
             digest.update(json.dumps([split, column(data[split], name)]).encode())
     return digest.hexdigest()
-
-
-def _references(value: Any, target: str | None, place: str) -> list[str]:
-    if isinstance(value, str) and value:
-        value = [None] if (listed := listed_cell(value)) is None else listed
-    if value and not (isinstance(value, list) and all(isinstance(item, str) for item in value)):
-        raise SagkitError(f'{place}: references must be a list of texts, such as ["a = 1", "a=1"].')
-    references = [checked_text(item, "a reference", place) for item in value or []]
-    return references if target is None or target in references else [target, *references]
-
-
-def _check_masks(row: Mapping[str, Any], place: str) -> None:
-    """A file may bring the columns that `review` adds, but only in their own types."""
-    for name in ("draft_tokens", "draft_labels", "mask_spans"):
-        if not isinstance(row.get(name), list | None):
-            raise SagkitError(f"{place}: {name} must be a list. Remove the column; --mode review makes it again.")
-    spans = row.get("mask_spans") or []
-    edges = [edge for span in spans if isinstance(span, list) and len(span) == 2 for edge in span if type(edge) is int]
-    bounded = [0, *edges, len(row.get("draft", ""))]
-    if len(edges) != 2 * len(spans) or bounded != sorted(bounded):
-        raise SagkitError(f"{place}: mask_spans must be [start, end] pairs inside the draft, in order.")
-
-
-def checked_rows(records: Sequence[RawRow], columns: Columns, where: str) -> list[dict[str, Any]]:
-    """The records under sagkit's column names, with their texts checked."""
-    present = dict.fromkeys(key for record in records for key in record.values)
-    check_storable(list(present), "a column name", where)
-    renaming = columns.renaming(present, where)
-    rows = []
-    for place, values in records:
-        row = {renaming[key]: value for key, value in values.items()}
-        for ours, theirs in columns.required.items():
-            if ours != "group":
-                checked_text(row.get(ours), repr(theirs), place)
-        for name, value in row.items():
-            if name not in ("source", "target"):
-                check_storable(value, repr(name), place)
-        rows.append(row)
-    return rows
-
-
-def _array(values: list[Any], name: str, where: str) -> pa.Array:
-    try:
-        array = pa.array(values, TYPES.get(name))
-        # Parquet cannot store a struct that has no fields.
-        if "struct<>" not in str(array.type):
-            return array
-    except (pa.ArrowException, OverflowError, TypeError):
-        if name in TYPES:
-            raise SagkitError(f"{where}: the column {name!r} is not of type {TYPES[name]}. Rename it.") from None
-    note(f"{where}: the column {name!r} has no single type, so it is kept as JSON text.")
-    return pa.array([json.dumps(value, default=str) for value in values])
-
-
-def _with_targets(records: Sequence[RawRow], target: str) -> Sequence[RawRow]:
-    """Where there are only `references`, the first is the target."""
-    if any(folded(name) == target for name in records[0].values) or "references" not in records[0].values:
-        return records
-    firsts = (next(iter(_references(row.get("references"), None, place)), None) for place, row in records)
-    return [RawRow(place, {**row, target: first}) for (place, row), first in zip(records, firsts, strict=True)]
-
-
-def _split_rows(
-    records: Sequence[RawRow], columns: Columns, split: str, where: str, may_lack_answers: bool
-) -> list[dict[str, Any]]:
-    target = folded(columns.target or "")
-    answers = (value for row in records for name, value in row.values.items() if folded(name) in (target, "references"))
-    if is_unlabelled := split == "test" and may_lack_answers and not any(answers):
-        records = [
-            RawRow(at, {k: v for k, v in row.items() if folded(k) != target} | {target: ""}) for at, row in records
-        ]
-    rows = checked_rows(_with_targets(records, target), columns, where)
-    has_draft = any("draft" in row for row in rows)
-    places: dict[str, str] = {}
-    for index, (row, (place, _)) in enumerate(zip(rows, records, strict=True)):
-        row["id"] = label_of(row.get("id")) or f"{split}-{index}"
-        if row["id"] in places:
-            raise SagkitError(
-                f"{place} repeats the id {row['id']!r} of {places[row['id']]}. Make the ids unique, or "
-                "rename the column; if it marks rows of one problem, name it with --group-column."
-            )
-        places[row["id"]] = place
-        row["group"] = label_of(row.get("group"))
-        if not row["group"]:
-            row["group"] = f"{split}-{hashlib.sha256(source_key(row['source']).encode()).hexdigest()[:12]}"
-        row["references"] = _references(row.get("references"), row["target"], place)
-        if has_draft:
-            row["draft"] = "" if row.get("draft") is None else checked_text(row["draft"], "'draft'", place)
-        _check_masks(row, place)
-    blank = [row for row in rows if not (row["source"].strip() and (row["target"].strip() or is_unlabelled))]
-    if blank:
-        warn(f"{len(blank)} row(s) with a blank source or target are kept; the first is {places[blank[0]['id']]}.")
-    return rows
-
-
-def build_data(splits: Mapping[str, Sequence[RawRow]], columns: Columns, where: str) -> DatasetDict:
-    """Checked rows in the schema. All splits get the same columns and types, as `datasets` needs."""
-    splits, columns = plain_rows(splits, columns, where)
-    present = [split for split in SPLITS if splits.get(split)]
-    if not present:
-        raise SagkitError(f"{where} is empty: it has no rows.")
-    rows: list[dict[str, Any]] = []
-    bounds = {}
-    for split in present:
-        bounds[split] = (len(rows), len(splits[split]))
-        place = where if len(present) == 1 else f"{where} ({split})"
-        rows += _split_rows(splits[split], columns, split, place, may_lack_answers=len(present) > 1)
-    names = dict.fromkeys([*CORE_COLUMNS, *(name for row in rows for name in row)])
-    table = pa.table({name: _array([row.get(name) for row in rows], name, where) for name in names})
-    return DatasetDict({split: dataset_of(table.slice(*bounds[split])) for split in present})

@@ -1,4 +1,4 @@
-"""A data file as text, the checks on text, and the limits on what is read."""
+"""Reading UTF-8 text files, and validating the texts in a row, within size limits."""
 
 import gzip
 import math

@@ -1,4 +1,4 @@
-"""Chats, Alpaca rows, nested columns, lists and templates, brought to a plain source and target."""
+"""Conversion of other row formats to a source and a target: chats, Alpaca, HumanEval, Spider and templates."""
 
 import hashlib
 import json
@@ -9,9 +9,16 @@ from typing import Any
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, warn
-from sagkit.data.readers.databases import DATABASE_COLUMNS
 from sagkit.data.schema.chat import Turn, fenced_blocks, read_turns
-from sagkit.data.schema.columns import KNOWN_PAIRS, QUERY_COLUMNS, TEMPLATE_PART, Columns, RawRow, folded
+from sagkit.data.schema.columns import (
+    DATABASE_COLUMNS,
+    KNOWN_PAIRS,
+    QUERY_COLUMNS,
+    TEMPLATE_PART,
+    Columns,
+    RawRow,
+    folded,
+)
 from sagkit.data.schema.text import checked_text, source_key
 
 _CHATS = ("messages", "conversations", "conversation")
@@ -37,11 +44,11 @@ def _cell(values: Any, path: str) -> Any:
     return _cell(cells.get(first, cells.get(folded(first))), rest) if whole is _MISSING and dot else whole
 
 
-def _with(row: RawRow, **values: Any) -> RawRow:
+def _with_values(row: RawRow, **values: Any) -> RawRow:
     return RawRow(row.place, {**row.values, **values})
 
 
-def _filled(template: str, row: RawRow) -> str:
+def _fill_template(template: str, row: RawRow) -> str:
     def part(match: re.Match[str]) -> str:
         if (value := _cell(row.values, match[1]) if match[1] else _ESCAPES[match[0]]) is _MISSING:
             raise SagkitError(f"{row.place} has no column {match[1]!r} for --source-template: {list(row.values)[:20]}.")
@@ -72,7 +79,7 @@ def _conversation(row: RawRow, names: Mapping[str, str]) -> list[Turn] | None:
 
 
 def _from_conversations(splits: Mapping[str, Sequence[RawRow]], where: str) -> Mapping[str, Sequence[RawRow]]:
-    """The source is all before the last answer. A system prompt that every row shares tells a model nothing."""
+    """The source is everything before the last answer. A system prompt that all rows share is left out."""
     names = {split: _names(rows) for split, rows in splits.items()}
     chats = {
         split: [turns for row in rows if (turns := _conversation(row, names[split]))]
@@ -93,7 +100,7 @@ def _from_conversations(splits: Mapping[str, Sequence[RawRow]], where: str) -> M
             blocks = fenced_blocks(answer) if answer and (not is_code or answer.lstrip().startswith("```")) else []
             several += [row.place] * (len(blocks) > 1)
             target = {} if answer is None else {"target": blocks[0] if len(blocks) == 1 else answer}
-            rows.append(_with(row, source=source, **target))
+            rows.append(_with_values(row, source=source, **target))
         result[split] = rows
     if several:
         warn(f"{len(several)} answer(s) have several code blocks, and are kept whole. The first is {several[0]}.")
@@ -118,7 +125,9 @@ def _flattened(rows: Sequence[RawRow], columns: Columns, where: str) -> Sequence
     for ours, theirs in columns.required.items():
         name = theirs if theirs in rows[0].values else names.get(folded(theirs), theirs)
         if folded(theirs) not in names and "." in theirs:
-            rows = [row if (v := _cell(row.values, theirs)) is _MISSING else _with(row, **{name: v}) for row in rows]
+            rows = [
+                row if (v := _cell(row.values, theirs)) is _MISSING else _with_values(row, **{name: v}) for row in rows
+            ]
             inner = _cell(rows[0].values, outer := theirs.rpartition(".")[0])
             if isinstance(inner, Mapping) and not any(name in row.values for row in rows):
                 raise SagkitError(f"{where} has no column {theirs!r}. {outer} holds {str(list(inner))[:300]}.")
@@ -130,7 +139,7 @@ def _flattened(rows: Sequence[RawRow], columns: Columns, where: str) -> Sequence
         source_is_listed, rows = ours == "source", list(rows)
         for at, texts in lists.items():
             more = {} if joins or "references" in names else {"references": texts}
-            rows[at] = _with(rows[at], **{name: " ".join(texts) if joins else texts[0]}, **more)
+            rows[at] = _with_values(rows[at], **{name: " ".join(texts) if joins else texts[0]}, **more)
     return rows
 
 
@@ -153,7 +162,7 @@ def _text_to_sql(columns: Columns, names: set[str], where: str) -> Columns:
     if "question" not in names or names.isdisjoint(DATABASE_COLUMNS):
         return columns
     if columns.template is None and not names.isdisjoint([*_CHATS, *(asked for asked, _ in KNOWN_PAIRS)]):
-        return columns  # Its maker has written a prompt round the question.
+        return columns  # The dataset already wraps the question in a prompt.
     if columns.source == "source" and columns.template is None and "source" not in names:
         note(f"{where}: the source is the question alone. For its tables too, add --source-template {_WITH_SCHEMA}.")
         columns = replace(columns, source="question")
@@ -168,19 +177,22 @@ def _with_group(row: RawRow, name: str) -> RawRow:
         return row
     if folded(name) not in DATABASE_COLUMNS:
         value = hashlib.sha256(source_key(str(value)).encode(errors="replace")).hexdigest()[:12]
-    return _with(row, **{_GROUP_COPY: value})
+    return _with_values(row, **{_GROUP_COPY: value})
 
 
 def plain_rows(
     splits: Mapping[str, Sequence[RawRow]], columns: Columns, where: str
 ) -> tuple[dict[str, Sequence[RawRow]], Columns]:
-    """The splits with plain texts in the columns that are returned."""
+    """Convert the rows to plain source and target texts. Returns them with the `Columns` that now name those texts."""
     splits = {split: rows for split, rows in splits.items() if rows}
     names = {name for rows in splits.values() for name in _names(rows)}
     columns = _text_to_sql(columns, names, where)
     if (template := columns.template) is not None:
         columns = replace(columns, source="templated source", template=None)
-        splits = {s: [_with(row, **{columns.source: _filled(template, row)}) for row in r] for s, r in splits.items()}
+        splits = {
+            split: [_with_values(row, **{columns.source: _fill_template(template, row)}) for row in rows]
+            for split, rows in splits.items()
+        }
     elif columns.source == "source" and columns.target in ("target", None) and "source" not in names:
         if {"prompt", "canonical_solution", "test"} <= names:
             splits = {split: humaneval_rows(rows) for split, rows in splits.items()}

@@ -1,4 +1,4 @@
-"""What CodeBLEU compares of one program: its n-grams, its subtrees and its data flow."""
+"""The features of one program that CodeBLEU compares: n-grams, subtrees and data-flow edges."""
 
 import io
 import re
@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from sagkit.languages.table import LANGUAGES
-from sagkit.metrics.dataflow import TWO_WORD_OPERATORS, Edge
+from sagkit.metrics.codebleu_dataflow import TWO_WORD_OPERATORS, Edge
 
 _PLAIN_WEIGHT = 0.2
 _LITERAL_OR_COMMENT = re.compile(r"""(?P<literal>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|//[^\n]*|/\*.*?\*/""", re.DOTALL)
@@ -71,7 +71,7 @@ def subtrees(root: Any, most_levels: float) -> Counter[str] | None:
     return Counter(map(str, nodes))
 
 
-def anonymous(edges: Iterable[Edge]) -> Counter[tuple[int | str, ...]]:
+def normalised_edges(edges: Iterable[Edge]) -> Counter[tuple[int | str, ...]]:
     """The edges with each name as a number, in the order of first mention, so that renaming changes nothing."""
     numbers: dict[str, int] = {}
     return Counter(

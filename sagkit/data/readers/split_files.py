@@ -1,4 +1,4 @@
-"""Which files of a folder or Hub repository hold which split."""
+"""Detection of the files that hold each split in a folder or Hub repository, from its card or their names."""
 
 import re
 from collections.abc import Sequence

@@ -1,20 +1,21 @@
-"""The readers of the benchmarks' upstream formats."""
+"""Readers of each benchmark's upstream file format, such as CoNaLa's JSON and MBPP's JSON Lines."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from datasets import DatasetDict
 
 from sagkit.core.errors import SagkitError
+from sagkit.data.catalogue.entries import Entry
 from sagkit.data.readers.formats import read_records
 from sagkit.data.readers.paired import read_aligned
 from sagkit.data.schema.columns import Columns, RawRow
-from sagkit.data.schema.rows import build_data, checked_rows, dataset_of
-from sagkit.data.schema.shapes import humaneval_rows
+from sagkit.data.schema.row_formats import humaneval_rows
+from sagkit.data.schema.rows import dataset_of
 from sagkit.data.schema.text import checked_text
+from sagkit.data.schema.validation import build_data, checked_rows
 
 
 def _conala(path: Path) -> list[RawRow]:
@@ -98,7 +99,7 @@ def _odex(path: Path) -> list[RawRow]:
         }
         values |= {"group": task, "task_id": task, "entry_point": row.get("entry_point")}
         tests = start + "".join(row.get("test", ()))
-        tests = f"import html5lib\n{tests}" if '"html5lib"' in tests else tests  # BeautifulSoup would, unseen.
+        tests = f"import html5lib\n{tests}" if '"html5lib"' in tests else tests  # BeautifulSoup imports it itself.
         program = {"code_prefix": prompt, "code_suffix": row.get("suffix"), "tests": [tests]}
         records.append(RawRow(place, values | program))
     return records
@@ -134,10 +135,10 @@ def _by_position(records: list[RawRow], sizes: Mapping[str, int], name: str) -> 
     return {split: list(islice(remaining, size)) for split, size in sizes.items()}
 
 
-def read_benchmark(name: str, entry: Mapping[str, Any], paths: Mapping[str, Sequence[Path]]) -> DatasetDict:
+def read_benchmark(name: str, entry: Entry, paths: Mapping[str, Sequence[Path]]) -> DatasetDict:
     """The rows in each split's files. Files under the split `all` are divided by task id, or else by position."""
     if entry["reader"] == "mined":
-        from sagkit.data.catalogue.mined import all_mined_rows
+        from sagkit.data.catalogue.mined import all_mined_rows  # It imports polars, which is slow.
 
         return DatasetDict(train=dataset_of(all_mined_rows(paths["train"][0])))
     splits = {split: _READERS[entry["reader"]](*files) for split, files in paths.items()}

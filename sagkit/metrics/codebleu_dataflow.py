@@ -116,7 +116,9 @@ class _FlowWalker:
     def _write(self, token: Token, relation: str, groups: Iterable[Sequence[Token]]) -> None:
         """Set a name, with an edge from each group of tokens."""
         for group in groups:
-            self.edges.append(Edge(token, relation, [one.text for one in group], frozenset(one.place for one in group)))
+            self.edges.append(
+                Edge(token, relation, [source.text for source in group], frozenset(source.place for source in group))
+            )
         self._reaching[token.text] = frozenset([token.place])
 
     def _assign(self, target: Any, value: Any, relation: str) -> None:
