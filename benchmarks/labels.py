@@ -16,7 +16,7 @@ from sagkit.languages.alignment import align
 from sagkit.languages.masks import mask_spans
 from sagkit.languages.tokens import lexical_tokens
 
-TARGET, ROUNDS = 100, 5
+ROUNDS = 5
 
 
 def algorithm_2(draft: str, answer: str) -> tuple[list[int], list[tuple[int, int]]]:
@@ -68,7 +68,7 @@ def compare(name: str, drafts: list[str], answers: list[str]) -> None:
     printed, tuned = map(statistics.median, ratios.values())
     print(
         f"{name}: {len(drafts):,} rows at {1e6 * statistics.median(seconds) / len(drafts):.0f} microseconds each, "
-        f"{printed:.0f} times Algorithm 2 as printed (target {TARGET} on Magic) and {tuned:.0f} times it tuned"
+        f"{printed:.0f} times Algorithm 2 as printed and {tuned:.0f} times it tuned"
     )
 
 

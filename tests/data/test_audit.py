@@ -14,12 +14,12 @@ LONG = " + ".join(f"v{number}" for number in range(30))
 @pytest.mark.parametrize(
     ("name", "targets", "pairs"),
     [
-        ("mariancg-26k", 494, 39),
-        ("mariancg-13k", 13, 0),
+        pytest.param("mariancg-26k", 494, 39, marks=pytest.mark.slow),
+        pytest.param("mariancg-13k", 13, 0, marks=pytest.mark.slow),
         ("conala", 5, 0),
-        ("django", 287, 255),
-        ("codexglue-java-cs", 60, 2),
-        ("codexglue-cs-java", 43, 2),
+        pytest.param("django", 287, 255, marks=pytest.mark.slow),
+        pytest.param("codexglue-java-cs", 60, 2, marks=pytest.mark.slow),
+        pytest.param("codexglue-cs-java", 43, 2, marks=pytest.mark.slow),
     ],
 )
 def test_the_known_leaks(shared, name, targets, pairs):
@@ -91,6 +91,7 @@ def test_parsing(language, whole, broken):
     assert parses(whole + broken, language) == [True] * len(whole) + [False] * len(broken)
 
 
+@pytest.mark.slow
 def test_what_t5s_tokenizer_loses(conala, pretrained):
     pretrained("google-t5/t5-small")
     report = audit(conala, tokenizer="google-t5/t5-small", max_output_tokens=128)["tokenizer"]["splits"]["test"]

@@ -1,10 +1,9 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sagkit import SagkitError
-from sagkit.languages import alignment
-from sagkit.languages.alignment import lcs_labels
+from sagkit.languages.alignment import align, lcs_labels
 from sagkit.languages.masks import mask_spans, masked_text, unmasked_parts
 from sagkit.languages.tokens import lexical_tokens
 
@@ -40,11 +39,10 @@ def test_masks_cover_the_zeros_and_nothing_else_changes(draft, answer):
 WIDE = st.text(st.sampled_from("ab_1( \n\x1c\x85é²—\u3000😀\u0301字") | st.characters(codec="utf-8"), max_size=12)
 
 
-@given(st.lists(st.tuples(WIDE, st.lists(WIDE, min_size=1, max_size=3)), max_size=6), st.sampled_from([1, 4, 1000]))
-def test_many_drafts_at_once_get_what_each_gets_alone(rows, block):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(alignment, "_BATCH_SIZE", block)
-        found = alignment.align([draft for draft, _ in rows], [references for _, references in rows])
+@given(st.lists(st.tuples(WIDE, st.lists(WIDE, min_size=1, max_size=3)), max_size=6))
+@example([(f"f({number}, é)", [f"f({number % 7}, e)"]) for number in range(1000)])
+def test_many_drafts_at_once_get_what_each_gets_alone(rows):
+    found = align([draft for draft, _ in rows], [references for _, references in rows])
     labels = [lcs_labels(*row) for row in rows]
     assert found.tokens.to_pylist() == [lexical_tokens(draft) for draft, _ in rows]
     assert found.labels.to_pylist() == labels

@@ -10,15 +10,14 @@ from hypothesis import strategies as st
 import sagkit
 import sagkit.cards
 from sagkit.core.errors import SagkitError
+from sagkit.execution.rows import ScoredRow
 from sagkit.execution.settings import Execution
+from sagkit.execution.verifier import TestVerifier
 from sagkit.generators.base import Generator
 from sagkit.generators.drafter import Output
-from sagkit.inference.cache import Cache
-from sagkit.inference.feedback import RowTests
 from sagkit.languages.alignment import lcs_labels
 from sagkit.languages.syntax import parses
 from sagkit.languages.tokens import lexical_tokens, token_texts
-from sagkit.metrics.items import ScoredRow
 
 PAIRS = [
     ("sql", "SELECT Name FROM t WHERE a = 1;", "select name\nfrom T where a=1", True),
@@ -108,7 +107,7 @@ def test_sql_is_judged_by_its_results_on_the_rows_database(needs, cli, tmp_path)
 
 def verdicts(language, codes, tests):
     result = sagkit.score([codes], None, language=language, tests=[tests], execute=sagkit.Execution(timeout=2))
-    return [one["verdict"] for one in result["execution"]["verdicts"][0]]
+    return [verdict["verdict"] for verdict in result["execution"]["verdicts"][0]]
 
 
 @pytest.mark.parametrize(
@@ -116,9 +115,9 @@ def verdicts(language, codes, tests):
     [
         "console.assert(f(2) === 4)",
         "const assert = require('assert');\nassert.equal(f(2), 4)",
-        "const testF = () => { console.assert(f(2) === 4) }",
+        pytest.param("const testF = () => { console.assert(f(2) === 4) }", marks=pytest.mark.slow),
         "f(2) === 4",
-        "Promise.resolve(f(2)).then((got) => assert.equal(got, 4))",
+        pytest.param("Promise.resolve(f(2)).then((got) => assert.equal(got, 4))", marks=pytest.mark.slow),
     ],
 )
 def test_a_failed_javascript_assertion_fails_the_row(needs, test):
@@ -138,12 +137,12 @@ def test_javascript_tests_that_check_nothing_are_refused(needs):
         verdicts("javascript", ["1"], ["const helper = (a) => console.assert(f(a))"])
 
 
-def test_humaneval_in_javascript(needs, shared):
+@pytest.mark.parametrize("number", [0, *(pytest.param(number, marks=pytest.mark.slow) for number in (32, 119, 151))])
+def test_humaneval_in_javascript(needs, shared, number):
     needs("bwrap", "node")
-    rows = sagkit.load_data(shared / "humaneval/humaneval_js.jsonl.gz")["train"].select([0, 32, 119, 151])
-    for row in rows:
-        codes = [row["code_prefix"] + code for code in (row["target"], "return 0 }")]
-        assert [one == "passed" for one in verdicts("javascript", codes, row["tests"])] == [True, False]
+    row = sagkit.load_data(shared / "humaneval/humaneval_js.jsonl.gz")["train"][number]
+    codes = [row["code_prefix"] + code for code in (row["target"], "return 0 }")]
+    assert [verdict == "passed" for verdict in verdicts("javascript", codes, row["tests"])] == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -175,6 +174,7 @@ def always_writes(code, monkeypatch):
     monkeypatch.setattr(Generator, "draft", lambda _, prompts, *__: [Output(code, False, False)] * len(prompts))
 
 
+@pytest.mark.slow
 def test_text_to_sql_from_training_to_the_card(cli, queries, monkeypatch):
     template = "--source-template={schema} {question}"
     log, scores = trained_on(cli, queries, "sql", template)
@@ -197,18 +197,22 @@ def test_text_to_sql_from_training_to_the_card(cli, queries, monkeypatch):
 def test_the_public_test_of_sql_is_to_run_and_never_the_reference(queries):
     row = ScoredRow("row", references=("SELECT 1",), database=str(queries.with_name("a.db")))
     codes = ["SELECT 1", "SELECT a FROM t", "SELECT b FROM t", "SELECT FROM", "DROP TABLE t", ""]
-    found = RowTests([row], "sql", Execution(), public=True).run(Cache(), [(0, code) for code in codes])
-    assert [one.passed for one in found] == [True, True, False, False, False, False]
+    found = TestVerifier([row], "sql", Execution(), public=True).verify([(0, code) for code in codes])
+    assert [verdict.passed for verdict in found] == [True, True, False, False, False, False]
     assert "no such column: b" in found[2].detail
 
 
+@pytest.mark.slow
 def test_a_reference_that_fails_does_not_cost_the_run(cli, queries):
     queries.write_text(queries.read_text().replace("SELECT ", "SELECT missing + "))
     log, scores = trained_on(cli, queries, "sql")
     assert "its reference fails" in log and "pass@1" not in scores["validation"]
 
 
-@pytest.mark.parametrize(("last_test", "is_scored"), [("console.assert(f() == 1)", True), ("console.assert(", False)])
+@pytest.mark.parametrize(
+    ("last_test", "is_scored"),
+    [("console.assert(f() == 1)", True), pytest.param("console.assert(", False, marks=pytest.mark.slow)],
+)
 def test_a_run_whose_rows_have_tests_is_scored_by_them(needs, cli, tmp_path, last_test, is_scored):
     needs("bwrap", "javascript")
     for split, test in {"train": "f() == 1", "validation": "f() == 1", "test": last_test}.items():
@@ -218,6 +222,7 @@ def test_a_run_whose_rows_have_tests_is_scored_by_them(needs, cli, tmp_path, las
     assert "pass@1" in scores["validation"] and ("pass@1" in scores["test"]) == is_scored
 
 
+@pytest.mark.slow
 def test_an_answer_that_continues_its_source_is_tested_after_it(needs, cli, tmp_path, monkeypatch):
     needs("bwrap", "javascript")
     row = {"canonical_solution": "return 1 }", "test": "f() == 1", "example_test": "f() > 0"}

@@ -63,6 +63,7 @@ def test_degenerate_code_ends_and_is_counted(language, code):
     assert (scores["codebleu_rows"]["over_limit"], scores["codebleu_parts"]["dataflow"]) == (1, 50)
 
 
+@pytest.mark.slow
 def test_the_published_predictions_score_alike_under_every_hash_seed(shared):
     files = ["--predictions", shared / "predictions/roberta-java-cs.txt"]
     files += ["--references", shared / "codexglue-trans/test.java-cs.txt.cs"]
@@ -94,15 +95,17 @@ def _real_code(shared, language):
     ("language", "adjusted", "unadjusted"),
     [
         ("python", 63.8012175, 44.3138882),
-        ("java", 63.8710296, 39.0234122),
-        ("csharp", 64.6973395, 43.5773276),
-        ("cpp", 67.6153339, 48.9984107),
+        pytest.param("java", 63.8710296, 39.0234122, marks=pytest.mark.slow),
+        pytest.param("csharp", 64.6973395, 43.5773276, marks=pytest.mark.slow),
+        pytest.param("cpp", 67.6153339, 48.9984107, marks=pytest.mark.slow),
     ],
 )
 def test_real_code_whole_and_broken_scores_as_it_did_on_the_package(shared, language, adjusted, unadjusted):
     """The figures are those of sagkit at 91436a9, which ran the package's own code on tree-sitter 0.22."""
     code = _real_code(shared, language)
-    predictions = [one if row % 3 else one[: len(one) // 2] + one[len(one) // 2 + 4 :] for row, one in enumerate(code)]
+    predictions = [
+        text if row % 3 else text[: len(text) // 2] + text[len(text) // 2 + 4 :] for row, text in enumerate(code)
+    ]
     references = [[code[row - row % 2], code[row - 3]] for row in range(len(code))]
     scores = score(predictions, references, language=language, unadjusted=True, resamples=0)
     error = 0.05 if "|parser:" in scores["signature"] else 1e-6

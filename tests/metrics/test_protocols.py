@@ -9,7 +9,7 @@ from sagkit.metrics.protocols import code_tokens
 
 def test_skcoder_is_the_mean_of_each_rows_bleu():
     predictions, references = ["f(a, b, c)", "x = y + 1", ""], ["f(a, b, d)", "x = y + 1", "x"]
-    alone = [score([one], [other])["bleu"] for one, other in zip(predictions, references, strict=True)]
+    alone = [score([code], [answer])["bleu"] for code, answer in zip(predictions, references, strict=True)]
     assert score(predictions, references, protocol="skcoder")["bleu"] == pytest.approx(sum(alone) / 3)
 
 

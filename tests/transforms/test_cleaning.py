@@ -44,6 +44,7 @@ def test_decontaminate_removes_training_rows_only_and_says_why(splits):
     assert dropped(Decontaminate(by="pair, group", similarity=None)(data)) == {"same_pair": 1, "same_group": 1}
 
 
+@pytest.mark.slow
 def test_the_audit_of_mariancgs_large_set_is_clean_afterwards(shared):
     data = Pipeline([Dedup(), Decontaminate()])(load_data("mariancg-26k", from_folder=shared))
     report = audit(data)

@@ -62,6 +62,13 @@ def test_top_counts_rows_kept_and_each_drop_has_its_reason(data, file, tmp_path)
     assert step["settings"] == {"file": file.name, "top": 3, "min_probability": None}
 
 
+def test_a_held_out_answer_is_known_in_any_spelling(data, file):
+    snippets = ["print(('secret'))", "print('secret')  # the answer", "print('Secret')"]
+    rows = [{"prob": 0.5, "question_id": 99, "intent": "q", "snippet": snippet} for snippet in snippets]
+    file.write_text("\n".join(map(json.dumps, rows)))
+    assert list(Mined(file=file, top=1)(data)["train"]["target"]) == ["pass", "print('Secret')"]
+
+
 @pytest.mark.parametrize(
     ("settings", "count"),
     [
