@@ -16,13 +16,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import pyarrow.parquet as pq
 import torch
 from measuring import arguments, timed, verdict
 
 import sagkit
 from sagkit.data.splits import sample
-from sagkit.generators.prompts import HINT_COLUMN
 from sagkit.models.device import attention_kernels, compute_dtype
 
 Rows = Sequence[Mapping[str, Any]]
@@ -88,10 +86,9 @@ def warm_peer(generator: sagkit.Generator, rows: Rows) -> Any:
     return model
 
 
-def compare(generator: sagkit.Generator, rows: Rows, hints: Mapping[str, str], sizes: Mapping[str, list[int]]) -> None:
-    """`hints` has the drafts of the epoch before, by id."""
+def compare(generator: sagkit.Generator, rows: Rows, sizes: Mapping[str, list[int]]) -> None:
     device, ours, model = generator.model.device, partial(with_sagkit, generator, rows), warm_peer(generator, rows)
-    tokens = sum(map(len, generator.labels(drafts := ours()))) / len(rows)
+    tokens = sum(map(len, generator.labels(ours()))) / len(rows)
     print(f"Drafting {len(rows):,} rows of {tokens:.0f} tokens on {device} in {model.dtype}")
     peers = {
         "generate": (partial(with_generate, generator, model, rows), 5),
@@ -100,14 +97,6 @@ def compare(generator: sagkit.Generator, rows: Rows, hints: Mapping[str, str], s
     for name, (peer, target) in peers.items():
         if sizes.get(name):
             print(f"  Against {name} at its best: {verdict(against(name, peer, sizes[name], ours), target)}")
-    if hints:
-        hinted = partial(with_sagkit, generator, [{**row, HINT_COLUMN: hints.get(row["id"])} for row in rows])
-        (before, _), (seconds, texts), (after, _) = map(timed, (ours, hinted, ours))
-        unchanged = sum(hints.get(row["id"]) == draft for row, draft in zip(rows, drafts, strict=True))
-        print(
-            f"  With last epoch's drafts, of which {unchanged} are unchanged: {seconds:.2f} s, a further "
-            f"{(before + after) / 2 / seconds:.2f} times; {sum(map(str.__eq__, texts, drafts))} outputs identical"
-        )
 
 
 def main() -> None:
@@ -120,10 +109,7 @@ def main() -> None:
 
     run = sagkit.load_run(given.run)
     rows = sample(sagkit.Rag()(run.data)["train"], given.rows, 0).to_list()
-    # The last snapshot is these weights' own, and would be too good a hint.
-    snapshots = sorted(run.path.glob("snapshots/*.parquet"))[:-1][-(run.manifest["settings"]["queue"]["size"] or 0) :]
-    hints = {row["id"]: row["draft"] for file in snapshots for row in pq.read_table(file).to_pylist()}
-    compare(run.generator, rows, hints, {"generate": given.generate, "CTranslate2": given.ctranslate2})
+    compare(run.generator, rows, {"generate": given.generate, "CTranslate2": given.ctranslate2})
 
 
 if __name__ == "__main__":

@@ -54,12 +54,10 @@ def measure(data: DatasetDict, architecture: str, size: str, share: float) -> No
     if not is_causal or find_spec("trl"):
         training.compare(generator, train, data["validation"], settings_for(share * COMPARED_STEPS, len(train), rate))
 
-    settings, rows, hints = settings_for(share * STEPS, len(train), rate), train.to_list(), {}
+    settings, rows = settings_for(share * STEPS, len(train), rate), train.to_list()
     examples, loop = generator.examples(train)[0], training.loop_of(generator, len(train), settings)
     seconds = 0.0
-    for epoch in loop:
-        if epoch == settings.generator.epochs and not is_causal:
-            hints = dict(zip(train["id"], drafting.with_sagkit(generator, rows), strict=True))
+    for _ in loop:
         seconds += timed(loop.train, examples)[0]
     print(f"sagkit trains on {settings.generator.epochs * len(examples) / seconds:.1f} rows a second")
     del loop
@@ -70,7 +68,7 @@ def measure(data: DatasetDict, architecture: str, size: str, share: float) -> No
         decoder_only.greedy(generator, rows, sizes)
         decoder_only.samples(generator, rows[::8], [math.ceil(size / 8) for size in sizes])
     else:
-        drafting.compare(generator, rows, hints, {"generate": sizes})
+        drafting.compare(generator, rows, {"generate": sizes})
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
-"""What a generator makes of a text that it is led through, token by token."""
+"""Teacher-forced log-probabilities and hidden states, for each token of a given completion."""
 
+import io
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +16,7 @@ from sagkit.models.batches import IGNORE_INDEX, Example, padded
 ALTERNATIVES = 12
 
 
-class Reading(NamedTuple):
+class TokenScores(NamedTuple):
     """Every field has a row for each token. The end token counts, so that stopping early is a choice like any other."""
 
     ids: list[int]
@@ -35,6 +36,14 @@ class Reading(NamedTuple):
         others, tokens = logs.scatter_(1, ids[:, None], -torch.inf).topk(ALTERNATIVES)
         kept = states.to("cpu", torch.bfloat16, copy=True)
         return cls(ids.tolist(), [], own.cpu(), entropies.cpu(), tokens.tolist(), [], others.cpu(), kept)
+
+    def to_bytes(self) -> bytes:
+        torch.save(tuple(self), stored := io.BytesIO())
+        return stored.getvalue()
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self:
+        return cls(*torch.load(io.BytesIO(stored), weights_only=True))
 
     def span(self, position: int) -> tuple[int, int]:
         return self.ends[position - 1] if position else 0, self.ends[position]

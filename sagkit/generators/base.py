@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
+import xxhash
 from datasets import Dataset
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
@@ -23,7 +24,7 @@ from sagkit.engine.forward import ForwardConfig
 from sagkit.engine.greedy import greedy
 from sagkit.engine.sampling import Sampler
 from sagkit.generators.drafter import Drafter, Output, Sampling
-from sagkit.generators.prompts import HINT_COLUMN, Prompt, PromptFormat
+from sagkit.generators.prompts import Prompt, PromptFormat
 from sagkit.models.batches import Example
 from sagkit.models.checkpoint import save_model
 from sagkit.models.device import Precision, compute_dtype, get_device
@@ -36,7 +37,7 @@ _ROWS_AT_ONCE, _LOGITS_AT_ONCE = 8192, 2**27
 def _as_dicts(rows: Rows) -> Sequence[Mapping[str, Any]]:
     if not isinstance(rows, Dataset):
         return list(rows)
-    read = [name for name in ("source", "target", "draft", "mask_spans", HINT_COLUMN) if name in rows.column_names]
+    read = [name for name in ("source", "target", "draft", "mask_spans") if name in rows.column_names]
     return list(table_of(rows.select_columns(read)).to_pylist())
 
 
@@ -113,6 +114,15 @@ class Generator(Drafter, ABC):
     def draft(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Output]:
         return sharded(lambda shard: self._draft(shard, sampling) if shard else [], prompts)
 
+    def fingerprint(self) -> str:
+        model, tokenizer = self.model, self.tokenizer.pretrained
+        settings = [model.config.to_json_string(), model.generation_config.to_json_string(), tokenizer.chat_template]
+        settings += [compute_dtype(self.precision, model.device), self.max_input_tokens, self.max_output_tokens]
+        digest = xxhash.xxh3_128(repr([settings, sorted(tokenizer.get_vocab().items())]).encode())
+        for weights in model.state_dict().values():
+            digest.update(weights.reshape(-1).view(torch.uint8).cpu().numpy().data)
+        return digest.hexdigest()
+
     @property
     def end_tokens(self) -> list[int]:
         ends = self.model.generation_config.eos_token_id
@@ -121,24 +131,24 @@ class Generator(Drafter, ABC):
     def decode(
         self,
         inputs: Sequence[EncodedPrompt],
-        hints: Sequence[str],
         beams: int = 1,
         sampler: Sampler | None = None,
         continuations: Sequence[Continuation] = (),
+        hints: Sequence[str] = (),
     ) -> list[list[int]]:
-        """The output ids for each input, by sagkit's engine if it can."""
+        """The output ids for each input, by sagkit's engine if it can. `hints` are likely outputs to speculate from."""
         rows, dtype = [prompt.ids for prompt in inputs], compute_dtype(self.precision, self.model.device)
         if beams > 1 or not self.has_fast_path:
             return beam_search(self.model, rows, beams, dtype, sampler, continuations)
-        hinted = [ids if text else [] for text, ids in zip(hints, self.labels(hints), strict=True)]
-        return greedy(self.model, rows, hinted, dtype, sampler, continuations)
+        hinted = [ids if text else [] for text, ids in zip(hints, self.labels(hints), strict=True)] if hints else []
+        return greedy(self.model, rows, hinted or [[]] * len(rows), dtype, sampler, continuations)
 
     def _draft(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Output]:
         inputs, ends = self.prompt_format.encode(prompts, self.max_input_tokens), self.end_tokens
         sampler, beams = None, sampling.beams or self.model.generation_config.num_beams or 1
         if sampling.temperature:
             sampler, beams = Sampler(sampling.temperature, sampling.top_p, list(map(sampling.seed_of, prompts))), 1
-        outputs = self.decode(inputs, [prompt.hint for prompt in prompts], beams, sampler)
+        outputs = self.decode(inputs, beams, sampler)
         texts = self.tokenizer.decode_all([ids[:-1] if ids[-1] in ends else ids for ids in outputs])
         return [
             Output(

@@ -1,8 +1,9 @@
-"""The seam for anything that writes code."""
+"""The interface of anything that writes code, and its decoding settings."""
 
 import hashlib
 import json
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple, Protocol, Self
 
 from pydantic import Field
@@ -72,4 +73,13 @@ class Drafter(Protocol):
     def draft(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Output]:
         """One output for each prompt, in order. Under a launcher, call it in every process."""
 
-    def warn_truncated(self, outputs: Sequence[Output], what: str) -> None: ...
+    def fingerprint(self) -> str:
+        """A text that changes with anything, besides the prompt and the sampling, that decides a draft."""
+
+    def job(self) -> AbstractContextManager[None]:
+        """A block of calls that belong together. A server keeps its answers until the block has succeeded."""
+        return nullcontext()
+
+    def warn_truncated(self, outputs: Sequence[Output], what: str) -> None:
+        """Warn of the `outputs` that a length limit cut. `what` names them."""
+        return

@@ -1,4 +1,4 @@
-"""What a generator is asked, and how that becomes token ids."""
+"""Prompts, and their layout as token ids for each kind of model."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,26 +9,20 @@ from sagkit.languages.masks import Span, masked_text
 from sagkit.models.chat_template import chat_parts, chat_text
 from sagkit.models.tokenizer import CodeTokenizer, EncodedPrompt
 
-# A row's column for `Prompt.hint`.
-HINT_COLUMN = "_last_output"
 DRAFT_HEADING = "\n\n### Draft\n"
 
 
 class Prompt(NamedTuple):
-    """`hint` is what an earlier model wrote for this prompt. It only feeds speculative decoding.
-
-    `sample` numbers the candidates of one prompt.
-    """
+    """What a drafter is asked: a source, and any draft with its masks. `sample` numbers one prompt's samples."""
 
     source: str
     draft: str | None = None
     mask_spans: Sequence[Span] = ()
-    hint: str = ""
     sample: int = 0
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Self:
-        return cls(row["source"], row.get("draft"), row.get("mask_spans") or (), row.get(HINT_COLUMN) or "")
+        return cls(row["source"], row.get("draft"), row.get("mask_spans") or ())
 
     @property
     def message(self) -> str:

@@ -1,4 +1,4 @@
-"""Reading a draft back, and rewriting it from one token on. Neither needs any training for it."""
+"""Scoring a draft's tokens by teacher forcing, and decoding again from one of them. Neither needs training."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -12,7 +12,7 @@ from sagkit.engine.continuation import Continuation
 from sagkit.engine.encoder import batch_tokens
 from sagkit.engine.forward import ForwardConfig
 from sagkit.engine.networks import decoding_network
-from sagkit.engine.teacher_forcing import Reading, teacher_forced
+from sagkit.engine.teacher_forcing import TokenScores, teacher_forced
 from sagkit.generators.base import Forward, Generator
 from sagkit.generators.prompts import Prompt
 from sagkit.languages.edits import common_start
@@ -20,9 +20,7 @@ from sagkit.models.batches import IGNORE_INDEX, Example, run_in_batches
 from sagkit.models.device import compute_dtype, inference
 
 
-class Written(NamedTuple):
-    """`code`, as an answer to `prompt`."""
-
+class PromptCompletion(NamedTuple):
     prompt: Prompt
     code: str
 
@@ -44,16 +42,16 @@ class Rewrite(NamedTuple):
     output_cut: bool
 
 
-def _with_texts(generator: Generator, reading: Reading, code: str) -> Reading:
-    decode, ids = generator.tokenizer.decode_all, reading.ids
+def _with_texts(generator: Generator, scores: TokenScores, code: str) -> TokenScores:
+    decode, ids = generator.tokenizer.decode_all, scores.ids
     ends = [min(len(text), len(code)) for text in decode([ids[: at + 1] for at in range(len(ids))])]
     # After another token, since alone a SentencePiece token loses its space.
-    others, [lead] = list({token for row in reading.alternatives for token in row}), generator.tokenizer.encode(["x"])
+    others, [lead] = list({token for row in scores.alternatives for token in row}), generator.tokenizer.encode(["x"])
     texts = {token: text[1:] for token, text in zip(others, decode([[*lead, token] for token in others]), strict=True)}
-    return reading._replace(ends=ends, alternative_texts=[[texts[one] for one in row] for row in reading.alternatives])
+    return scores._replace(ends=ends, alternative_texts=[[texts[one] for one in row] for row in scores.alternatives])
 
 
-def _read(generator: Generator, drafts: Sequence[Written]) -> list[Reading]:
+def _score_tokens(generator: Generator, drafts: Sequence[PromptCompletion]) -> list[TokenScores]:
     model, config = generator.model, ForwardConfig(compute_dtype(generator.precision, generator.model.device))
     inputs = generator.prompt_format.encode([draft.prompt for draft in drafts], generator.max_input_tokens)
     labels = generator.labels([draft.code for draft in drafts])
@@ -61,7 +59,7 @@ def _read(generator: Generator, drafts: Sequence[Written]) -> list[Reading]:
     with inference(model), progress("reviewing", len(drafts)) as advance:
         network = decoding_network(model, config.dtype, keep=True) if generator.has_fast_path else None
 
-        def work(numbers: list[int]) -> list[Reading]:
+        def work(numbers: list[int]) -> list[TokenScores]:
             batch = [examples[at] for at in numbers]
             if network:
                 states, ids = teacher_forced(model, network, config, batch)
@@ -70,15 +68,15 @@ def _read(generator: Generator, drafts: Sequence[Written]) -> list[Reading]:
                 forward = generator.forward(config, *(one.to(model.device) for one in generator.tensors(batch)))
             places = torch.split((forward.labels != IGNORE_INDEX).nonzero()[:, 0], [len(labels[at]) for at in numbers])
             advance(len(numbers))
-            return [Reading.of(forward.labels[row], forward.logits(row), forward.states[row]) for row in places]
+            return [TokenScores.of(forward.labels[row], forward.logits(row), forward.states[row]) for row in places]
 
         rows = [range(len(example.inputs) + len(example.labels)) for example in examples]
-        readings = run_in_batches(work, rows, batch_tokens(model))
-    return [_with_texts(generator, reading, draft.code) for reading, draft in zip(readings, drafts, strict=True)]
+        scored = run_in_batches(work, rows, batch_tokens(model))
+    return [_with_texts(generator, scores, draft.code) for scores, draft in zip(scored, drafts, strict=True)]
 
 
-def read(generator: Generator, drafts: Sequence[Written]) -> list[Reading]:
-    return sharded(lambda shard: _read(generator, shard) if shard else [], drafts)
+def score_tokens(generator: Generator, drafts: Sequence[PromptCompletion]) -> list[TokenScores]:
+    return sharded(lambda shard: _score_tokens(generator, shard) if shard else [], drafts)
 
 
 def rejoined(written: str, draft: str) -> tuple[str, str] | None:
@@ -107,7 +105,7 @@ def _rewrite(generator: Generator, edits: Sequence[Edit]) -> list[Rewrite]:
     going = [at for at, ids in enumerate(prefixes) if ids[-1] not in ends and len(ids) < generator.max_output_tokens]
     inputs = generator.prompt_format.encode([edits[at].prompt for at in going], generator.max_input_tokens)
     continuations = [Continuation(prefixes[at], partial(has_rejoined, rests[at])) for at in going]
-    decoded = generator.decode(inputs, [rests[at] for at in going], continuations=continuations) if going else []
+    decoded = generator.decode(inputs, continuations=continuations, hints=[rests[at] for at in going]) if going else []
     outputs, rewrites = dict(zip(going, decoded, strict=True)), []
     for at, (edit, draft) in enumerate(zip(edits, rests, strict=True)):
         ids = outputs.get(at, prefixes[at])

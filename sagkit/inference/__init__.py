@@ -1,1 +1,1 @@
-"""Retrieve, draft, review, rewrite and select. Nothing here knows a folder or the Hub."""
+"""Inference: retrieve examples, draft, and search for a better candidate. Nothing here knows a run folder."""

@@ -1,14 +1,15 @@
-"""What a system may run, and how often."""
+"""The test-time budget: how many candidates a row may run against its public tests."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
+from sagkit.core.store import Store
+from sagkit.execution.rows import ScoredRow
 from sagkit.execution.settings import Execution
+from sagkit.execution.verifier import TestVerifier, Verifier
 from sagkit.inference.config import MAX_ROUNDS
-from sagkit.inference.feedback import PublicTests, RowTests
-from sagkit.metrics.items import ScoredRow
 
 USUAL_BUDGET = 8
 
@@ -19,11 +20,11 @@ def check_budget(candidates: int) -> None:
 
 
 class Budget(NamedTuple):
-    """Up to `candidates` for each row, each run against its public `tests`. They are repairs, unless it `resamples`."""
+    """Up to `candidates` for each row, each run by the `verifier`. With `resample`, none of them is a repair."""
 
     candidates: int
-    tests: PublicTests
-    resamples: bool
+    verifier: Verifier
+    resample: bool = False
 
     @classmethod
     def asked(
@@ -33,20 +34,18 @@ class Budget(NamedTuple):
         rows: Sequence[ScoredRow],
         language: str | None,
         execute: Execution | None,
+        store: Store,
     ) -> Self | None:
+        """From a user's options, with the rows' public tests as the verifier."""
         if candidates is None:
             if resample:
                 raise SagkitError("--resample goes with --budget. Add it, or leave this out.")
             return None
         check_budget(candidates)
-        tests = RowTests(rows, language, execute or Execution(), public=True)
+        verifier = TestVerifier(rows, language, execute or Execution(), store, public=True)
         needed = "databases" if language == "sql" else "public tests"
-        if (lacking := sum(not tests.has_tests(row) for row in range(len(rows)))) == len(rows):
+        if (lacking := sum(not verifier.has_tests(row) for row in range(len(rows)))) == len(rows):
             raise SagkitError(f"A budget needs {needed}, and no row has any. Add them, or leave --budget out.")
         if lacking:
             warn(f"{lacking} of {len(rows)} rows have no {needed}, and are answered as if there were no budget.")
-        return cls(candidates, tests, resample)
-
-    @property
-    def signature(self) -> str:
-        return f"|ran:public_tests|budget:{self.candidates}|search:{'resample' if self.resamples else 'repair'}"
+        return cls(candidates, verifier, resample)

@@ -1,4 +1,4 @@
-"""From what the models make of an answer to the probability that it is right."""
+"""Calibrated confidence: a logistic regression from an answer's features to the probability that it is right."""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ class Signals(NamedTuple):
     def features(self) -> list[float]:
         """The complementary log-log of a probability is near its logit where it is high, and far tamer where low."""
         logs = [self.log_probability, -1.0 if self.reviewed is None else self.reviewed]
-        return [1, *(-math.log(1e-3 - one) for one in logs), self.has_fault]
+        return [1, *(-math.log(1e-3 - value) for value in logs), self.has_fault]
 
 
 class Calibration(Record):
@@ -37,17 +37,17 @@ class Calibration(Record):
     @classmethod
     def fitted(cls, signals: Sequence[Signals], right: Sequence[bool], *, by_tests: bool) -> Self:
         """The prior's pull keeps it finite where all rows are right, or all wrong."""
-        features, labels = np.array([one.features for one in signals], float), np.array(right, float)
+        features, labels = np.array([answer.features for answer in signals], float), np.array(right, float)
         weights = prior = np.array(cls().weights, float)
         for _ in range(_NEWTON_STEPS):
             chances = (1 + np.tanh(features @ weights / 2)) / 2
             curvature = features.T @ (features * (chances * (1 - chances))[:, None]) + np.eye(len(prior))
             step = np.linalg.solve(curvature, features.T @ (chances - labels) + weights - prior)
             weights = weights - step / max(1, float(np.linalg.norm(step)))
-        return cls(weights=[round(one, 4) for one in weights.tolist()], rows=len(right), by_tests=by_tests)
+        return cls(weights=[round(value, 4) for value in weights.tolist()], rows=len(right), by_tests=by_tests)
 
     def confidence(self, signals: Signals) -> float:
-        logit = sum(weight * one for weight, one in zip(self.weights, signals.features, strict=True))
+        logit = sum(weight * value for weight, value in zip(self.weights, signals.features, strict=True))
         return round((1 + math.tanh(logit / 2)) / 2, 4)
 
 

@@ -1,49 +1,47 @@
-"""What the generator and the reviewer make of an answer, and where they doubt it."""
+"""The features that an answer's confidence is computed from, and the spans that the models doubt."""
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 from torch import Tensor
 
-from sagkit.engine.teacher_forcing import Reading
-from sagkit.generators.base import Generator
-from sagkit.generators.rewriting import Written, read
-from sagkit.inference.cache import Cache
+from sagkit.engine.teacher_forcing import TokenScores
+from sagkit.generators.rewriting import PromptCompletion
+from sagkit.inference.cached_models import CachedDrafter
 from sagkit.inference.calibration import Signals
 from sagkit.languages.faults import static_faults
 from sagkit.languages.masks import Span
 from sagkit.languages.tokens import token_spans
 from sagkit.reviewers.repair_reviewer import RepairReviewer
 
-_LEAST_DOUBT, _MOST_SPANS = 0.2, 3
+_MIN_ERROR_PROBABILITY, _MAX_SPANS = 0.2, 3
 
 
-def _doubtful(code: str, reading: Reading, doubts: Tensor, is_doubted: bool) -> list[Span]:
-    """Whole words. An answer that `is_doubted` as a whole has at least one."""
-    values, positions = doubts.topk(min(_MOST_SPANS, len(doubts)))
+def _doubtful_spans(code: str, scores: TokenScores, error_probabilities: Tensor, is_doubted: bool) -> list[Span]:
+    """Each span is a whole word. An answer that `is_doubted` as a whole has at least one."""
+    values, positions = error_probabilities.topk(min(_MAX_SPANS, len(error_probabilities)))
     words, spans = token_spans(code), set()
     for rank, position in enumerate(positions.tolist()):
-        if words and (values[rank] >= _LEAST_DOUBT or (is_doubted and not rank)):
-            spans.add(next((word for word in words if word[1] > reading.span(position)[0]), words[-1]))
+        if words and (values[rank] >= _MIN_ERROR_PROBABILITY or (is_doubted and not rank)):
+            spans.add(next((word for word in words if word[1] > scores.span(position)[0]), words[-1]))
     return sorted(spans)
 
 
 def signals_of(
-    generator: Generator,
+    generator: CachedDrafter,
     reviewer: RepairReviewer | None,
     language: str | None,
-    cache: Cache,
-    answers: Sequence[Written],
+    answers: Sequence[PromptCompletion],
     failed: Sequence[bool],
 ) -> list[Signals]:
     """`failed` says of each answer whether it is known to be wrong."""
-    signals, readings = [], cache.get(Reading, answers, partial(read, generator))
-    for (prompt, code), reading, is_wrong in zip(answers, readings, failed, strict=True):
-        own, reviewed, doubts = float(reading.log_probabilities.sum()), None, -reading.log_probabilities.expm1()
+    signals = []
+    for (prompt, code), scores, is_wrong in zip(answers, generator.score_tokens(answers), failed, strict=True):
+        own, reviewed, errors = float(scores.log_probabilities.sum()), None, -scores.log_probabilities.expm1()
         if reviewer:
-            [(reviewed, errors, _)] = reviewer.review([reviewer.evidence(prompt.source, code, reading, language)])
-            doubts = errors.exp()
-        spans = _doubtful(code, reading, doubts, is_wrong or (own if reviewed is None else reviewed) < math.log(0.5))
+            [review] = reviewer.review([reviewer.features(prompt.source, code, scores, language)])
+            reviewed, errors = review.log_probability, review.errors.exp()
+        is_doubted = is_wrong or (own if reviewed is None else reviewed) < math.log(0.5)
+        spans = _doubtful_spans(code, scores, errors, is_doubted)
         signals.append(Signals(own, reviewed, bool(static_faults(code, language)), spans))
     return signals

@@ -1,4 +1,4 @@
-"""How a run answers."""
+"""The inference settings that a run's manifest records."""
 
 from sagkit.core.records import Record
 

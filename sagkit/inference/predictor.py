@@ -1,110 +1,77 @@
-"""Inference: retrieve, draft, select, and then review and rewrite."""
+"""From sources to traces: choose each source's retrieved example, and search from the draft that it gives."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from itertools import islice
-from typing import TypeVar
 
+from sagkit.core.store import Store
+from sagkit.execution.verifier import Verifier
 from sagkit.generators.drafter import Drafter, Output, Sampling
 from sagkit.generators.prompts import Prompt
-from sagkit.inference.config import InferenceConfig
+from sagkit.inference.cached_models import CachedDrafter, CachedReviewer
 from sagkit.inference.mbr import mbr_utilities
-from sagkit.inference.traces import Round, Trace
-from sagkit.languages.masks import mask_spans
-from sagkit.retrieval.memory import RetrievalMemory
-from sagkit.reviewers.base import Draft, DraftReview, Reviewer
+from sagkit.inference.proposers.masking import Masking
+from sagkit.inference.search import Proposer, run_search
+from sagkit.inference.traces import Trace
+from sagkit.reviewers.base import Draft, Reviewer
 
-K = TypeVar("K")
-V = TypeVar("V")
+# For each source, the code of its retrieved rows, best first.
 Hits = Sequence[Sequence[str]]
 
 
-def _cached(cache: dict[K, V], keys: Iterable[K], compute: Callable[[list[K]], list[V]]) -> list[V]:
-    wanted = list(keys)
-    if new := [key for key in dict.fromkeys(wanted) if key not in cache]:
-        cache.update(zip(new, compute(new), strict=True))
-    return [cache[key] for key in wanted]
+class TopHit(Drafter):
+    """The drafter of a run that has no generator: it copies the retrieved code."""
+
+    def draft(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Output]:
+        return [Output(prompt.draft or "", False, False) for prompt in prompts]
+
+    def fingerprint(self) -> str:
+        return "top hit"
 
 
 class Predictor:
-    """Turns sources into traces. With no `drafter` it answers with the top hit.
-
-    It caches every draft and review, so trying many thresholds costs little. Make a new one when weights change.
-    """
+    """It keeps every draft and review, so trying many thresholds costs little. Make a new one when weights change."""
 
     def __init__(
         self,
-        drafter: Drafter | None,
-        memory: RetrievalMemory | None = None,
+        drafter: Drafter,
         reviewer: Reviewer | None = None,
         sampling: Sampling | None = None,
+        store: Store | None = None,
     ) -> None:
-        self._drafter, self._memory, self._reviewer, self._sampling = drafter, memory, reviewer, sampling or Sampling()
-        self._outputs: dict[Sampling, dict[Prompt, Output]] = {}
-        self._reviews: dict[Draft, DraftReview] = {}
-
-    def retrieve(
-        self, sources: Sequence[str], groups: Sequence[str], count: int, *, training: bool = False, rank: int = 1
-    ) -> Hits | None:
-        """`RetrievalMemory.hits`, or None for a method that reads no draft."""
-        return self._memory.hits(sources, groups, count, training=training, rank=rank) if self._memory else None
-
-    def draft(self, prompts: Sequence[Prompt], sampling: Sampling | None = None) -> list[Output]:
-        if (drafter := self._drafter) is None:
-            return [Output(prompt.draft or "", False, False) for prompt in prompts]
-        used = sampling or self._sampling
-        return _cached(self._outputs.setdefault(used, {}), prompts, lambda new: drafter.draft(new, used))
-
-    def review(self, drafts: Sequence[Draft]) -> list[DraftReview]:
-        if self._reviewer is None:
-            return [DraftReview([])] * len(drafts)
-        return _cached(self._reviews, (Draft(draft.source, draft.code) for draft in drafts), self._reviewer.review)
+        self.drafter, self.reviewer = CachedDrafter(drafter, store), CachedReviewer(reviewer)
+        self.sampling = sampling or Sampling()
 
     def select(self, sources: Sequence[str], hits: Hits) -> list[str]:
-        """For each source, the hit whose unsampled draft has the highest MBR utility. The earliest wins a tie."""
+        """For each source, the hit whose greedy draft has the highest MBR utility. The earliest wins a tie."""
         selected = [row[0] for row in hits]
         choices = {number: [row[0], *filter(None, row[1:])] for number, row in enumerate(hits) if any(row[1:])}
         prompts = [Prompt(sources[number], hit) for number, row in choices.items() for hit in row]
-        outputs = self.draft(prompts, Sampling() if self._sampling.temperature else None)
-        drafts = [Draft(prompt.source, output.text) for prompt, output in zip(prompts, outputs, strict=True)]
-        reviewed = zip((draft.code for draft in drafts), self.review(drafts), strict=True)
+        outputs = self.drafter.draft(prompts, Sampling() if self.sampling.temperature else self.sampling)
+        drafts = [Draft(prompt.source, output.code) for prompt, output in zip(prompts, outputs, strict=True)]
+        reviewed = zip((draft.code for draft in drafts), self.reviewer.review(drafts), strict=True)
         for number, row in choices.items():
             codes, reviews = zip(*islice(reviewed, len(row)), strict=True)
             utilities = mbr_utilities(codes, reviews, row)
             selected[number] = row[utilities.index(max(utilities))]
         return selected
 
-    def prompts(self, sources: Sequence[str], hits: Hits | None) -> list[Prompt]:
-        """Each source with the best of its `hits`."""
-        drafts: Sequence[str | None] = [None] * len(sources) if hits is None else self.select(sources, hits)
-        return list(map(Prompt, sources, drafts))
+    def masking(self, threshold: float | None, rounds: int) -> Masking:
+        return Masking(self.drafter, self.reviewer, self.sampling, threshold, rounds)
 
     def predict(
-        self, sources: Sequence[str], hits: Hits | None, config: InferenceConfig, masker: Reviewer | None = None
+        self,
+        sources: Sequence[str],
+        hits: Hits | None = None,
+        proposer: Proposer | None = None,
+        verifier: Verifier | None = None,
+        answer_round: int = 0,
     ) -> list[Trace]:
-        """Round 0 from the best of each source's `hits`, then the rewrites. A `masker` stands in for the reviewer.
-
-        Each candidate of a source has its own trace, and they come in turn.
-        """
-        firsts = self._sampling.repeated(self.prompts(sources, hits))
-        rounds = [[Round(first.draft, (), *output)] for first, output in zip(firsts, self.draft(firsts), strict=True)]
-        count = self._sampling.candidates
-        changing = {at: Draft(first.source, rounds[at][0].output, at // count) for at, first in enumerate(firsts)}
-        for _ in range(config.max_rounds):
-            reviews = dict(zip(changing, (masker or self).review(list(changing.values())), strict=True))
-            prompts = [_masked(changing[at], review, config.threshold, at % count) for at, review in reviews.items()]
-            for at, prompt, (text, input_cut, output_cut) in zip(reviews, prompts, self.draft(prompts), strict=True):
-                draft, spans = changing.pop(at), tuple(prompt.mask_spans)
-                rounds[at].append(Round(draft.code, spans, text, input_cut or reviews[at].truncated, output_cut))
-                if text != draft.code:
-                    changing[at] = draft._replace(code=text)
-        return [Trace(first.source, tuple(row), config.rounds) for first, row in zip(firsts, rounds, strict=True)]
+        """A trace for each source, or for each of its samples in turn. With no `proposer` it has only round 0."""
+        drafts: Sequence[str | None] = [None] * len(sources) if hits is None else self.select(sources, hits)
+        searches = run_search(self.drafter, list(map(Prompt, sources, drafts)), self.sampling, proposer, verifier)
+        return [search.trace(answer_round) for search in searches]
 
     def warn_truncated(self, traces: Sequence[Trace]) -> None:
         answers = (trace.after(trace.answer_round) for trace in traces)
-        if self._drafter:
-            self._drafter.warn_truncated([Output(a.output, a.input_cut, a.output_cut) for a in answers], "answers")
-
-
-def _masked(draft: Draft, review: DraftReview, threshold: float | None, sample: int) -> Prompt:
-    labels = [probability >= threshold for probability in review.probabilities] if threshold else []
-    return Prompt(draft.source, draft.code, tuple(mask_spans(draft.code, labels)) if labels else (), sample=sample)
+        outputs = [Output(answer.output, answer.input_cut, answer.output_cut) for answer in answers]
+        self.drafter.model.warn_truncated(outputs, "answers")

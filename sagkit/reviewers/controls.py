@@ -17,6 +17,7 @@ class MaskControl(NamedTuple):
     reviewer: Reviewer
     references: Sequence[Sequence[str]]
     seed: int
+    language: str | None = None
 
     def review(self, drafts: Sequence[Draft]) -> list[DraftReview]:
         pairs = zip(drafts, self.reviewer.review(drafts), strict=True)
@@ -24,7 +25,7 @@ class MaskControl(NamedTuple):
 
     def _control(self, draft: Draft, probabilities: list[float]) -> list[float]:
         if self.masks == "oracle":
-            return list(map(float, lcs_labels(draft.code, self.references[draft.row])))
+            return list(map(float, lcs_labels(draft.code, self.references[draft.row], self.language)))
         if self.masks == "random":
             # Rotated round the draft, the masks keep their number and lengths, and lose only their places.
             shift = random.Random(f"{self.seed}:{draft.code}").randrange(len(probabilities) or 1)

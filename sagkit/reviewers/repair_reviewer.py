@@ -15,18 +15,18 @@ from torch.nn.utils.rnn import pad_sequence
 
 from sagkit.core.storage import new_folder
 from sagkit.engine.forward import ForwardConfig
-from sagkit.engine.teacher_forcing import Reading
+from sagkit.engine.teacher_forcing import TokenScores
 from sagkit.execution.verdicts import Verdict
 from sagkit.models.batches import IGNORE_INDEX, Example, padded
 from sagkit.models.checkpoint import loading_errors
 from sagkit.models.encoder import WEIGHTS
 from sagkit.reviewers.repair_features import (
-    ALTERNATIVE_NUMBERS,
-    FEEDBACK_NUMBERS,
-    NUMBERS,
-    SYMBOLS,
-    Evidence,
-    evidence_of,
+    NUM_ALTERNATIVE_FEATURES,
+    NUM_DENSE_FEATURES,
+    NUM_HASH_BUCKETS,
+    NUM_VERDICT_FEATURES,
+    RepairFeatures,
+    features_of,
 )
 from sagkit.reviewers.word_counts import WordCounts
 
@@ -48,13 +48,20 @@ class RepairReview(NamedTuple):
 class RepairNetwork(nn.Module):
     def __init__(self, state_width: int) -> None:
         super().__init__()
-        self.numbers, self.feedback = nn.Linear(NUMBERS, _WIDTH), nn.Linear(FEEDBACK_NUMBERS, _WIDTH, bias=False)
-        self.symbols = nn.Embedding(SYMBOLS, _WIDTH, padding_idx=0)
+        # These names are the keys of stored weights: `numbers` reads dense features, and `symbols` hashed ones.
+        self.numbers, self.feedback = (
+            nn.Linear(NUM_DENSE_FEATURES, _WIDTH),
+            nn.Linear(NUM_VERDICT_FEATURES, _WIDTH, bias=False),
+        )
+        self.symbols = nn.Embedding(NUM_HASH_BUCKETS, _WIDTH, padding_idx=0)
         self.states = nn.Linear(state_width, _WIDTH, bias=False)
         self.neighbours = nn.Conv1d(_WIDTH, _WIDTH, 3, padding=1)
         self.whole, self.dropout = nn.Linear(_WIDTH, _WIDTH), nn.Dropout(_DROPOUT)
-        self.verdict, self.direct = nn.Linear(_WIDTH, 1), nn.Linear(NUMBERS + FEEDBACK_NUMBERS, 1, bias=False)
-        self.chooser = nn.Linear(ALTERNATIVE_NUMBERS, 1, bias=False)
+        self.verdict, self.direct = (
+            nn.Linear(_WIDTH, 1),
+            nn.Linear(NUM_DENSE_FEATURES + NUM_VERDICT_FEATURES, 1, bias=False),
+        )
+        self.chooser = nn.Linear(NUM_ALTERNATIVE_FEATURES, 1, bias=False)
         self.counts = WordCounts()
         for layer in (self.symbols, self.states, self.direct, self.chooser):
             nn.init.zeros_(layer.weight)
@@ -63,31 +70,31 @@ class RepairNetwork(nn.Module):
         """It corrects the generator's own order."""
         return torch.log_softmax(alternatives[..., 0] + _FEATURE_GAIN * self.chooser(alternatives)[..., 0], -1)
 
-    def forward(self, real: Tensor, evidence: Evidence) -> Tensor:
-        """The logits, (rows, tokens), for padded `evidence`. `real` is false at padding."""
-        numbers, symbols, states, _, feedback = evidence
+    def forward(self, real: Tensor, features: RepairFeatures) -> Tensor:
+        """The logits, (rows, tokens), for padded `features`. `real` is false at padding."""
+        dense, hashed, states, _, feedback = features
         drop, width = self.dropout, states.shape[-1]
         learned = (
-            _SYMBOL_GAIN * self.symbols(symbols).sum(2)
+            _SYMBOL_GAIN * self.symbols(hashed).sum(2)
             + _STATE_GAIN * self.states(nn.functional.rms_norm(states.float(), [width])) / width**0.5
         )
-        tokens = (self.numbers(numbers) + self.feedback(feedback) + drop(learned)).relu() * real[..., None]
+        tokens = (self.numbers(dense) + self.feedback(feedback) + drop(learned)).relu() * real[..., None]
         context = self.neighbours(tokens.mT).mT + self.whole(tokens.amax(1, keepdim=True))
         logits: Tensor = self.verdict(drop(tokens + context.relu())) + _FEATURE_GAIN * self.direct(
-            torch.cat([numbers, feedback], -1)
+            torch.cat([dense, feedback], -1)
         )
         return (logits[..., 0] + _PRIOR_LOGIT).masked_fill(~real, -torch.inf)
 
 
-def _stacked(drafts: Sequence[Evidence]) -> list[Tensor]:
-    real = pad_sequence([torch.ones(len(draft.numbers), dtype=torch.bool) for draft in drafts], batch_first=True)
+def _stacked(drafts: Sequence[RepairFeatures]) -> list[Tensor]:
+    real = pad_sequence([torch.ones(len(draft.dense), dtype=torch.bool) for draft in drafts], batch_first=True)
     return [real, *(pad_sequence(list(field), batch_first=True) for field in zip(*drafts, strict=True))]
 
 
 def _with_word_counts(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """For a reviewer that was saved without them. Their features get no weight, so its reviews stay the same."""
     numbers, direct = weights["numbers.weight"], weights["direct.weight"]
-    known, added = numbers.shape[1], (0, NUMBERS - numbers.shape[1])
+    known, added = numbers.shape[1], (0, NUM_DENSE_FEATURES - numbers.shape[1])
     return weights | {
         "numbers.weight": nn.functional.pad(numbers, added),
         "direct.weight": torch.cat([nn.functional.pad(direct[:, :known], added), direct[:, known:]], 1),
@@ -103,7 +110,7 @@ class RepairReviewer:
 
     def __init__(self, state_width: int) -> None:
         self.model = RepairNetwork(state_width)
-        self.drafts: Sequence[Evidence] = ()
+        self.drafts: Sequence[RepairFeatures] = ()
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -120,10 +127,10 @@ class RepairReviewer:
             )
             save_model(self.model, str(new / WEIGHTS))
 
-    def evidence(
-        self, source: str, code: str, reading: Reading, language: str | None, failure: Verdict | None = None
-    ) -> Evidence:
-        return evidence_of(source, code, reading, language, failure, self.model.counts.surplus(source, code))
+    def features(
+        self, source: str, code: str, scores: TokenScores, language: str | None, failure: Verdict | None = None
+    ) -> RepairFeatures:
+        return features_of(source, code, scores, language, failure, self.model.counts.surplus(source, code))
 
     def tensors(self, examples: Sequence[Example]) -> list[Tensor]:
         labels = padded([example.labels for example in examples], IGNORE_INDEX)
@@ -131,30 +138,30 @@ class RepairReviewer:
 
     def _logits(self, real: Tensor, *fields: Tensor) -> tuple[Tensor, Tensor]:
         """Without the tests' feedback, and with it."""
-        evidence = Evidence(*fields)
-        blind = self.model(real, evidence._replace(feedback=torch.zeros_like(evidence.feedback)))
-        return blind, self.model(real, evidence) if evidence.feedback.any() else blind
+        features = RepairFeatures(*fields)
+        blind = self.model(real, features._replace(feedback=torch.zeros_like(features.feedback)))
+        return blind, self.model(real, features) if features.feedback.any() else blind
 
     def loss(self, config: ForwardConfig, labels: Tensor, real: Tensor, *fields: Tensor) -> Tensor:
         """On each token that has a label, on each mend, and on the whole draft, which is right if no error starts."""
-        evidence, (blind, informed) = Evidence(*fields), self._logits(real, *fields)
+        features, (blind, informed) = RepairFeatures(*fields), self._logits(real, *fields)
         known, errors = labels != IGNORE_INDEX, labels >= ERROR
-        told = known & evidence.feedback.flatten(1).any(1, keepdim=True)
+        told = known & features.feedback.flatten(1).any(1, keepdim=True)
         logits, targets = torch.cat([blind[known], informed[told]]), torch.cat([errors[known], errors[told]])
         right = nn.functional.logsigmoid(-blind).sum(1).clamp(max=-1e-6)
         whole = -torch.where(errors.any(1), (-right.expm1()).log(), right).sum()
-        choices, mends = self.model.choices(evidence.alternatives[labels > ERROR]), labels[labels > ERROR] - ERROR - 1
+        choices, mends = self.model.choices(features.alternatives[labels > ERROR]), labels[labels > ERROR] - ERROR - 1
         tokens = nn.functional.binary_cross_entropy_with_logits(logits, targets.float(), reduction="sum")
         return tokens + whole + nn.functional.nll_loss(choices, mends, reduction="sum")
 
-    def review(self, drafts: Sequence[Evidence]) -> list[RepairReview]:
+    def review(self, drafts: Sequence[RepairFeatures]) -> list[RepairReview]:
         reviews = []
         with torch.inference_mode():
             self.model.eval()
             for start in range(0, len(drafts), _ROWS_AT_ONCE):
                 chunk = drafts[start : start + _ROWS_AT_ONCE]
                 for draft, blind, informed in zip(chunk, *self._logits(*_stacked(chunk)), strict=True):
-                    errors = nn.functional.logsigmoid(informed[: len(draft.numbers)])
+                    errors = nn.functional.logsigmoid(informed[: len(draft.dense)])
                     reviews.append(
                         RepairReview(
                             float(nn.functional.logsigmoid(-blind).sum()),

@@ -1,4 +1,4 @@
-"""The controls that `evaluate` takes, to measure what the retriever's order and the reviewer's masks are worth.
+"""The ablations that `evaluate` takes, to measure what the retriever's order and the reviewer's masks are worth.
 
 An oracle reads the answers. Its scores are ceilings, and are marked wherever they appear.
 """
@@ -10,15 +10,16 @@ from pydantic import Field
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.settings import Settings
+from sagkit.execution.rows import ScoredRow
 from sagkit.execution.settings import Execution
-from sagkit.inference.cache import Cache
+from sagkit.execution.verifier import TestVerifier
 from sagkit.inference.error_labels import ErrorLabeller
-from sagkit.inference.feedback import RowTests
-from sagkit.inference.locators import at_random, by_confidence, by_oracle, nowhere
-from sagkit.inference.repair import Locator
-from sagkit.metrics.items import ScoredRow
-from sagkit.reviewers.controls import Masks
-from sagkit.runs.answering import Plan
+from sagkit.inference.proposers.locators import at_random, by_confidence, by_oracle, nowhere
+from sagkit.inference.proposers.masking import Masking
+from sagkit.inference.proposers.resampling import Resampling
+from sagkit.inference.proposers.token_repair import Locator, Repair
+from sagkit.inference.search import Proposer
+from sagkit.reviewers.controls import MaskControl, Masks
 from sagkit.runs.run import Run
 
 RERANKED_HITS = 32
@@ -37,28 +38,23 @@ class Controls(Settings):
         if self.oracle_rerank and rank > RERANKED_HITS:
             raise SagkitError(f"--oracle-rerank orders {RERANKED_HITS} hits, so --retrieval-rank cannot be {rank}.")
 
-    def check_plan(self, plan: Plan) -> None:
-        if self.masks == "confidence" and not plan.config.repairs:
-            raise SagkitError("--masks confidence is for a run that was trained with repair.enabled.")
-        if self.masks != "reviewer" and plan.budget and plan.budget.resamples:
+    def replace_masks(
+        self, proposer: Proposer, rows: Sequence[ScoredRow], language: str | None, execute: Execution | None, seed: int
+    ) -> None:
+        """Have `proposer` take its masks from this ablation, and not from its reviewer."""
+        references = [row.references or ("",) for row in rows]
+        if isinstance(proposer, Repair) and self.masks == "oracle":
+            verifier = TestVerifier(rows, language, execute, proposer.generator.store) if execute else None
+            proposer.locator = partial(by_oracle, ErrorLabeller(proposer.generator, references, language, verifier))
+        elif isinstance(proposer, Repair):
+            locators: dict[str, Locator] = {"confidence": by_confidence, "random": partial(at_random, seed)}
+            proposer.locator = nowhere if self.masks == "none" else locators.get(self.masks)
+        elif isinstance(proposer, Resampling) and self.masks != "reviewer":
             raise SagkitError("Resampling masks nothing. Leave out --masks.")
-
-    def locator(
-        self, run: Run, plan: Plan, rows: Sequence[ScoredRow], cache: Cache, execute: Execution | None, seed: int
-    ) -> Locator | None:
-        """What stands in for the repair reviewer's masks."""
-        if self.masks == "oracle":
-            tests = RowTests(rows, plan.language, execute) if execute else None
-            labeller = ErrorLabeller(
-                run.generator, cache, [row.references or ("",) for row in rows], plan.language, tests
-            )
-            return partial(by_oracle, labeller)
-        locators: dict[str, Locator] = {
-            "confidence": by_confidence,
-            "random": partial(at_random, seed),
-            "none": nowhere,
-        }
-        return locators.get(self.masks)
+        elif self.masks == "confidence":
+            raise SagkitError("--masks confidence is for a run that was trained with repair.enabled.")
+        elif isinstance(proposer, Masking):
+            proposer.reviewer = MaskControl(self.masks, proposer.reviewer, references, seed, language)
 
     @property
     def oracle(self) -> str:

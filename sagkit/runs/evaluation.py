@@ -1,7 +1,6 @@
 """Scoring a run, round by round."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -9,23 +8,23 @@ from datasets import DatasetDict
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.records import Json, returns_dict
+from sagkit.core.store import Store
 from sagkit.data.overlap.split_comparison import SplitComparison
 from sagkit.data.schema.record import language_of, protocol_for, record_of
 from sagkit.data.schema.rows import column, has_answers
+from sagkit.execution.rows import ScoredRow
 from sagkit.execution.settings import Execution
 from sagkit.generators.drafter import Sampling
 from sagkit.generators.server import Server
 from sagkit.inference.budget import Budget
-from sagkit.inference.cache import Cache
 from sagkit.inference.config import InferenceConfig
-from sagkit.inference.predictor import Hits
-from sagkit.inference.served import served_traces
-from sagkit.inference.traces import Trace, score_rounds
-from sagkit.metrics.items import ScoredRow
+from sagkit.inference.plan import Plan
+from sagkit.inference.predictor import Hits, Predictor
+from sagkit.inference.round_scores import score_rounds
+from sagkit.inference.traces import Trace
 from sagkit.metrics.results import Cost, Scores
 from sagkit.metrics.scoring import RESAMPLES, Scorer
-from sagkit.reviewers.controls import MaskControl, Masks
-from sagkit.runs.answering import Plan, answer
+from sagkit.reviewers.controls import Masks
 from sagkit.runs.comparison import carried_columns, scored_rows, split_of
 from sagkit.runs.controls import RERANKED_HITS, Controls, reranked
 from sagkit.runs.manifest import Evaluation
@@ -50,7 +49,13 @@ def prediction_rows(columns: Sequence[Json], traces: Sequence[Trace], scores: Sc
     for at, trace in enumerate(traces):
         row, verdicts = columns[at // count], scores.execution.verdicts[at // count] if scores.execution else ()
         lines.append(
-            {"id": row["id"], **trace.as_json(), **row, **oracle, **(vars(verdicts[at % count]) if verdicts else {})}
+            {
+                "id": row["id"],
+                **trace.as_json(),
+                **row,
+                **oracle,
+                **(verdicts[at % count].as_json() if verdicts else {}),
+            }
         )
     return lines
 
@@ -81,7 +86,7 @@ def _scored(
     oracle: str = "",
 ) -> Evaluation:
     """Text metrics take each row's first candidate, and pass@k all of them."""
-    (answer_round, last), config = plan.rounds, plan.config
+    answer_round, last, config = plan.answer_round, plan.last_round, plan.config
     count, answers = plan.sampling.candidates, [trace.prediction for trace in traces]
     scores = scorer([answers[start : start + count] for start in range(0, len(answers), count)])
     scores.signature = scores.signature.replace("|sagkit:", f"{plan.signature}|sagkit:")
@@ -89,7 +94,7 @@ def _scored(
     known = [row or ("",) for row in column(data[split], "references")] if has_answers(data[split]) else None
     predictions = prediction_rows(carried_columns(data, split), traces, scores)
     if scorer.passes and count == 1 and answer_round:
-        for line, passed in zip(predictions, scorer.passes([one.rounds[0].output for one in traces]), strict=True):
+        for line, passed in zip(predictions, scorer.passes([trace.rounds[0].output for trace in traces]), strict=True):
             line["first_passed"] = passed
     return Evaluation(
         **scores.as_dict(),
@@ -116,10 +121,10 @@ def _evaluate_server(
         "protocol": options["protocol"] or protocol_for(record),
         "language": options["language"] or language_of(record),
     }
-    scorer = _scorer(data, split, **options)[1]
+    scorer, predictor = _scorer(data, split, **options)[1], Predictor(server, sampling=sampling)
     with server.job():
-        traces = served_traces(server, column(data[split], "source"), sampling)
-        return _scored(data, split, scorer, traces, Plan(InferenceConfig(), sampling, None, None))
+        predictor.warn_truncated(traces := predictor.predict(column(data[split], "source")))
+        return _scored(data, split, scorer, traces, Plan(InferenceConfig(), sampling))
 
 
 def _cost(traces: Sequence[Trace], rows: int, last: int, seconds: float) -> Cost:
@@ -164,15 +169,36 @@ def evaluate(
     budget: int | None = None,
     resample: bool = False,
 ) -> Evaluation:
-    """The scores of a run or a `Server`, on its own data or on `data` from `load_data`.
+    """Have a run or a server answer one split, and score its answers.
 
-    The top level has what `score` gives for the round that validation chose, or for round `rounds`. Beside it
-    are all `rounds`, the retrieval baseline as `floor`, the scores on `unseen` rows, and each row's record
-    in `predictions`. `split` defaults to the first of test, validation and train that is there.
+    Args:
+        run: A `Run`, its folder or Hub id, or a `Server`.
+        data: Rows from `load_data`. The default is the run's own data.
+        split: The split to answer. The default is the first of test, validation and train that the data has.
+        protocol: How BLEU and exact match are computed. The default is the data's own.
+        rounds: How many times to rewrite. The default is what validation chose.
+        hits: How many retrieved rows to draft from. The default is what validation chose.
+        retrieval_rank: The rank of the first retrieved row to use, from 1.
+        oracle_rerank: Whether to order the retrieved rows by their CodeBLEU against the answer. The scores are then
+            marked as an oracle's.
+        masks: What chooses the tokens to rewrite: "reviewer", "none", "random", "confidence" or "oracle".
+        threshold: The reviewer's probability under which code is rewritten. The default is what validation chose.
+        language: The language of the answers, for CodeBLEU and tests. The default is the data's.
+        resamples: How many bootstrap samples the confidence intervals take. With 0 there are no intervals.
+        seed: The seed of the sampled answers and of the bootstrap.
+        unadjusted: Whether to add CodeBLEU exactly as the `codebleu` package computes it.
+        execute: An `Execution`, to run the answers against the rows' `tests` and report pass@k.
+        temperature: The sampling temperature. The default is greedy decoding, or 0.8 if you ask for several
+            `candidates` or a `top_p`.
+        top_p: The share of the probability that nucleus sampling keeps.
+        candidates: How many answers to sample for each row.
+        budget: The most candidates that the run may try on each row's `public_tests`.
+        resample: Whether to spend the budget on new samples even though the run can repair.
 
-    `hits`, `oracle_rerank`, `masks` and `threshold` are for experiments, and stand in for the run's own choices.
-    `seed` serves both sampling and resampling. With a `budget`, the run may try that many candidates on each row's
-    `public_tests`: repairs if it can make them and is not asked to `resample`, and else samples.
+    Returns:
+        What `score` returns, for the round that answers. It also has the scores of all `rounds`, those of copying
+        the top BM25 hit as `floor`, those on rows that training never saw as `unseen`, and each row's record in
+        `predictions`.
     """
     controls = Controls.checked({"masks": masks, "oracle_rerank": oracle_rerank, "threshold": threshold})
     sampling = Sampling.asked(temperature, top_p, seed, candidates)
@@ -207,26 +233,24 @@ def evaluate(
     if oracle_rerank and not scorer.has_codebleu:
         raise SagkitError("--oracle-rerank orders the hits by CodeBLEU. Add --language, with one that has it.")
 
-    plan = Plan.checked(
-        config, sampling, Budget.asked(budget, resample, items, scorer.language, execute), scorer.language
-    )
-    controls.check_plan(plan)
-    predictor, cache = run.predictor(config, sampling), run.cache or Cache()
-    cache.take_seconds()
+    store = run.store or Store()
+    asked = Budget.asked(budget, resample, items, scorer.language, execute, store)
+    plan = Plan.checked(config, sampling, asked, scorer.language)
+    predictor = run.predictor(plan, store)
+    controls.replace_masks(proposer := run.proposer(plan, predictor), items, scorer.language, execute, seed)
+    store.take_seconds()
     if oracle_rerank and scorer.language:
         found = run.rows.memory.hits(sources, groups, RERANKED_HITS, training=training)
         ordered = map(reranked, map(tuple, found), references, [scorer.language] * len(found))
         offered: Hits | None = [row[retrieval_rank - 1 :][: config.hits] for row in ordered]
     else:
-        offered = predictor.retrieve(sources, groups, config.hits, training=training, rank=retrieval_rank)
-    with run.server.job() if run.server else nullcontext():
-        masker = MaskControl(masks, predictor, references, seed)
-        locator = controls.locator(run, plan, items, cache, execute, seed) if config.repairs else None
-        traces = answer(run, predictor, sources, offered, plan, cache, masker, locator)
+        offered = run.retrieve(sources, groups, config.hits, training=training, rank=retrieval_rank)
+    with predictor.drafter.model.job():
+        traces = predictor.predict(sources, offered, proposer, plan.verifier, plan.answer_round)
         predictor.warn_truncated(traces)
         result = _scored(data, split, scorer, traces, plan, controls.oracle)
-    if traces[0].rounds[0].attempt:
-        result.cost = _cost(traces, len(sources), result.rounds[-1].round, cache.take_seconds())
+    if proposer.keeps_best:
+        result.cost = _cost(traces, len(sources), result.rounds[-1].round, store.take_seconds())
     if answered and run.rows.is_available:
         top_hits = run.rows.baseline_memory.drafts(sources, groups, training=training)
         answers = [trace.prediction for trace in traces[::candidates]]

@@ -4,7 +4,7 @@ from sagkit.core.records import Json, Record
 from sagkit.data.overlap.split_comparison import Overlap
 from sagkit.inference.calibration import Calibration
 from sagkit.inference.config import InferenceConfig
-from sagkit.inference.traces import RoundScores
+from sagkit.inference.round_scores import RoundScores
 from sagkit.languages.form import SourceForm
 from sagkit.metrics.results import Cost, Scores
 
@@ -142,4 +142,4 @@ class HistoryEntry(Record):
 
     @property
     def chosen_detection(self) -> ErrorDetection | None:
-        return next((one for one in self.reviewer if one.threshold == self.threshold), None)
+        return next((found for found in self.reviewer if found.threshold == self.threshold), None)

@@ -1,7 +1,6 @@
 """A finished run, ready to write code."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,30 +11,34 @@ from datasets import DatasetDict
 from sagkit.core.errors import SagkitError
 from sagkit.core.records import Json
 from sagkit.core.storage import read_json_lines, read_manifest
+from sagkit.core.store import Store
 from sagkit.data.dataset_folder import open_folder
 from sagkit.data.loading import Data, load_data
 from sagkit.data.schema.record import language_of
 from sagkit.data.schema.rows import continues_source
 from sagkit.data.schema.text import checked_text
+from sagkit.execution.rows import ScoredRow
 from sagkit.execution.settings import Execution
 from sagkit.generators.base import Generator
 from sagkit.generators.drafter import Sampling
 from sagkit.generators.loading import open_generator
 from sagkit.generators.prompts import Prompt
-from sagkit.generators.rewriting import Written
+from sagkit.generators.rewriting import PromptCompletion
 from sagkit.generators.server import Server
 from sagkit.inference.budget import USUAL_BUDGET, Budget
-from sagkit.inference.cache import Cache
+from sagkit.inference.cached_models import CachedDrafter
 from sagkit.inference.calibration import Assessment, Signals
 from sagkit.inference.confidence import signals_of
 from sagkit.inference.config import MAX_HITS, MAX_ROUNDS, InferenceConfig
-from sagkit.inference.predictor import Predictor
+from sagkit.inference.plan import Plan
+from sagkit.inference.predictor import Hits, Predictor, TopHit
+from sagkit.inference.proposers.resampling import Resampling
+from sagkit.inference.proposers.token_repair import Repair
+from sagkit.inference.search import Proposer
 from sagkit.inference.traces import Trace
 from sagkit.languages.table import checked_language
-from sagkit.metrics.items import ScoredRow
 from sagkit.reviewers.mask_reviewer import TrainedReviewer
 from sagkit.reviewers.repair_reviewer import RepairReviewer
-from sagkit.runs.answering import Plan, answer
 from sagkit.runs.data import RunData
 from sagkit.runs.published import locate_run
 from sagkit.runs.run_folder import RunFolder
@@ -55,8 +58,8 @@ class Run:
         self.rows = RunData(self.folder, self.record, memory)
         chosen, self._only_retrieves = self.record.inference, self.record.method == "retriever"
         self.hits, self.rounds, self.threshold = chosen.hits, chosen.rounds, chosen.threshold
-        # A caller that knows the weights will not change may set one, to share work among its calls.
-        self.cache: Cache | None = None
+        # Calls share their drafts and verdicts if a caller sets this. Otherwise each has a temporary store.
+        self.store: Store | None = None
 
     @property
     def history(self) -> list[Json]:
@@ -75,17 +78,27 @@ class Run:
         return open_generator(self.folder.generator, self.record.settings.get("inference_precision"))
 
     @cached_property
-    def repair_reviewer(self) -> RepairReviewer:
-        return RepairReviewer.open(self.folder.reviewer)
-
-    @cached_property
     def _reviewer(self) -> TrainedReviewer:
         return TrainedReviewer.open(self.folder.reviewer, lambda: self.generator.model)
+
+    @cached_property
+    def _repair_reviewer(self) -> RepairReviewer | None:
+        return RepairReviewer.open(self.folder.reviewer) if self.record.inference.repairs else None
 
     def generate(
         self, sources: str | Sequence[str], *, rounds: int | None = None, hits: int | None = None, **options: Any
     ) -> list[str]:
-        """The code for each source. `rounds` and `hits` replace the numbers that validation chose. See `trace`."""
+        """Write code for each source.
+
+        Args:
+            sources: One requirement or source program, or several.
+            rounds: How many times to rewrite. The default is what validation chose.
+            hits: How many retrieved rows to draft from. The default is what validation chose.
+            options: The other keywords of `trace`, for sampling and for public tests.
+
+        Returns:
+            The code for each source, or for each of its `candidates` in turn.
+        """
         traces = self.trace(sources, rounds=self.rounds if rounds is None else rounds, hits=hits, **options)
         return [trace.prediction for trace in traces]
 
@@ -105,13 +118,27 @@ class Run:
         language: str | None = None,
         execute: Execution | None = None,
     ) -> list[Trace]:
-        """Every round for each source, or for each of its `candidates` in turn.
+        """Write code for each source, and keep every round that led to it.
 
-        By default all rounds that validation tried are run, and `prediction` is that of the one it chose.
+        Args:
+            sources: One requirement or source program, or several.
+            rounds: How many times to rewrite. By default every round that validation tried is run, and the
+                prediction is that of the round that it chose.
+            hits: How many retrieved rows to draft from. The default is what validation chose.
+            temperature: The sampling temperature. The default is greedy decoding, or 0.8 if you ask for several
+                `candidates` or a `top_p`.
+            top_p: The share of the probability that nucleus sampling keeps.
+            seed: The seed of the samples.
+            candidates: How many answers to sample for each source.
+            public_tests: The tests of each source, or of the only one. For SQL, a test is the path of a database on
+                which the query must run.
+            budget: The most candidates to run against a source's public tests. The default is 8.
+            resample: Whether to spend the budget on new samples even though the run can repair.
+            language: The language of the answers. The default is that of the run's data.
+            execute: The limits under which tests run.
 
-        `public_tests` has the tests of each source, or of the only one. Up to `budget` candidates are then run against
-        them, within the limits of `execute`, until one passes. A run that repairs does so, unless asked to `resample`.
-        The public test of SQL is the path of a database, on which it must run.
+        Returns:
+            A `Trace` for each source, or for each of its `candidates` in turn.
         """
         listed = [sources] if isinstance(sources, str) else list(sources)
         given = [public_tests] if isinstance(sources, str) else public_tests
@@ -143,7 +170,8 @@ class Run:
             budget = USUAL_BUDGET if budget is None else budget
             if self._continues_source:
                 rows = [replace(row, code_prefix=row.code_prefix or row.source) for row in rows]
-        return Plan.checked(config, sampling, Budget.asked(budget, resample, rows, language, execute), language)
+        asked = Budget.asked(budget, resample, rows, language, execute, self.store or Store())
+        return Plan.checked(config, sampling, asked, language)
 
     @cached_property
     def _continues_source(self) -> bool:
@@ -151,33 +179,65 @@ class Run:
             return bool(self.record.continues_source)
         return continues_source(open_folder(self.folder.data)["train"])
 
+    def predictor(self, plan: Plan, store: Store | None) -> Predictor:
+        """One with the models that `plan` needs, and no others."""
+        config = plan.config
+        is_reviewed = config.threshold is not None and (config.max_rounds or config.hits > 1)
+        drafter = self.server or (
+            TopHit() if self._only_retrieves and not plan.sampling.temperature else self.generator
+        )
+        reviewer = self._reviewer if is_reviewed and not self._repair_reviewer else None
+        return Predictor(drafter, reviewer, plan.first_sampling, store)
+
+    def proposer(self, plan: Plan, predictor: Predictor) -> Proposer:
+        config, last = plan.config, plan.last_round
+        if plan.budget and plan.proposer == "resample":
+            return Resampling(predictor.drafter, plan.budget.verifier, plan.sampling, last)
+        if self._repair_reviewer is None:
+            return predictor.masking(config.threshold, last)
+        generator = CachedDrafter(self.generator, predictor.drafter.store)
+        rounds = (min(config.rounds, last), last) if plan.budget else (last, 0)
+        return Repair(generator, self._repair_reviewer, plan.language, config.threshold or 1, *rounds)
+
+    def retrieve(
+        self, sources: Sequence[str], groups: Sequence[str], count: int, *, training: bool = False, rank: int = 1
+    ) -> Hits | None:
+        """`RetrievalMemory.hits`, or None if the run's generator reads no draft."""
+        if not self.record.inference.retriever:
+            return None
+        return self.rows.memory.hits(sources, groups, count, training=training, rank=rank)
+
     def answer(self, sources: Sequence[str], plan: Plan) -> list[Trace]:
-        predictor = self.predictor(plan.config, plan.sampling)
-        with self.server.job() if self.server else nullcontext():
-            found = predictor.retrieve(sources, (), plan.config.hits)
-            traces = answer(self, predictor, sources, found, plan, self.cache or Cache())
+        hits, predictor = self.retrieve(sources, (), plan.config.hits), self.predictor(plan, self.store)
+        with predictor.drafter.model.job():
+            traces = predictor.predict(sources, hits, self.proposer(plan, predictor), plan.verifier, plan.answer_round)
         predictor.warn_truncated(traces)
         return traces
 
     def signals(self, answers: Sequence[tuple[Trace, str]]) -> list[Signals]:
         """For each code, as an answer to its trace's first prompt."""
-        written = [Written(Prompt(trace.source, trace.rounds[0].draft), code) for trace, code in answers]
-        reviewer = self.repair_reviewer if self.record.inference.repairs else None
-        language = language_of(self.folder.data_record())
+        completions = [PromptCompletion(Prompt(trace.source, trace.rounds[0].draft), code) for trace, code in answers]
+        generator, language = CachedDrafter(self.generator, self.store), language_of(self.folder.data_record())
         failed = [trace.has_failed(code) for trace, code in answers]
-        return signals_of(self.generator, reviewer, language, self.cache or Cache(), written, failed)
+        return signals_of(generator, self._repair_reviewer, language, completions, failed)
 
     def assess(self, traces: Sequence[Trace], *, candidates: bool = False) -> list[list[Assessment]]:
-        """For each trace, the confidence and doubtful spans of its prediction, and then of its other `candidates`.
+        """Say how far to trust some answers.
 
-        Code that was seen to fail a public test has a confidence of 0.
+        Args:
+            traces: What `trace` returned.
+            candidates: Whether to assess every program that a trace holds, and not only its prediction.
+
+        Returns:
+            For each trace, a list that starts with its prediction. Each entry has the `code`, its `confidence`, the
+            generator's `log_probability` and the `doubtful_spans`. Code that failed a public test has confidence 0.
         """
         rows = [[(trace, code) for code in trace.candidates[: None if candidates else 1]] for trace in traces]
         signals = iter(self.signals([answer for row in rows for answer in row]))
 
-        def assessed(trace: Trace, code: str, one: Signals) -> Assessment:
-            confidence = 0.0 if trace.has_failed(code) else self.record.calibration.confidence(one)
-            return Assessment(code, confidence, one.log_probability, one.doubtful_spans)
+        def assessed(trace: Trace, code: str, own: Signals) -> Assessment:
+            confidence = 0.0 if trace.has_failed(code) else self.record.calibration.confidence(own)
+            return Assessment(code, confidence, own.log_probability, own.doubtful_spans)
 
         return [[assessed(*answer, next(signals)) for answer in row] for row in rows]
 
@@ -192,29 +252,26 @@ class Run:
             raise SagkitError(f"--rounds must be from 0 to {MAX_ROUNDS}, not {rounds}.")
         if rank < 1:
             raise SagkitError(f"--retrieval-rank counts from 1, so it cannot be {rank}.")
-        if ((rounds and not chosen.repairs) or rank > 1) and not chosen.retriever:
+        if ((rounds and not self._repair_reviewer) or rank > 1) and not chosen.retriever:
             raise SagkitError(f"{self.path} never read a draft. Leave out --rounds and --retrieval-rank.")
         if rounds and self._only_retrieves:
             raise SagkitError(f"{self.path} is a retriever, and rewrites nothing. Leave out --rounds.")
         answered, last = (self.rounds, chosen.max_rounds) if rounds is None else (rounds, rounds)
-        return InferenceConfig(
-            hits=hits or self.hits, threshold=self.threshold, rounds=answered, max_rounds=last, repairs=chosen.repairs
+        return chosen.model_copy(
+            update={"hits": hits or self.hits, "threshold": self.threshold, "rounds": answered, "max_rounds": last}
         )
-
-    def predictor(self, config: InferenceConfig, sampling: Sampling | None = None) -> Predictor:
-        """One with the parts that `config` needs."""
-        memory = self.rows.memory if self.record.inference.retriever else None
-        reviews = self.threshold is not None and not config.repairs and (config.max_rounds or config.hits > 1)
-        is_copy = self._only_retrieves and not (sampling and sampling.temperature)
-        drafter = self.server or (None if is_copy else self.generator)
-        return Predictor(drafter, memory, self._reviewer if reviews else None, sampling)
 
 
 def load_run(path: str | Path, *, retrieve_from: Data | None = None, server: Server | None = None) -> Run:
-    """Open a run folder, or a pushed run by its Hub id, `owner/name[@revision]`.
+    """Open a finished run. Its models are loaded on first use.
 
-    Retrieval searches the train split of `retrieve_from`, if it is given, in place of the run's own.
-    A `server` drafts in place of its generator.
+    Args:
+        path: A run folder, or the Hub id of a pushed run, as `owner/name[@revision]`.
+        retrieve_from: Data whose train split retrieval searches, in place of the run's own.
+        server: A server that drafts in place of the run's generator.
+
+    Returns:
+        The `Run`.
     """
     memory = retrieve_from if isinstance(retrieve_from, DatasetDict | None) else load_data(retrieve_from)
     return Run(locate_run(path), memory, server)

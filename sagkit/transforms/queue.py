@@ -16,10 +16,9 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.settings import Configured, Settings, Share
 from sagkit.core.storage import check_stamp, new_file, parse_stamped, stamp
 from sagkit.data.readers.formats import read_parquet
-from sagkit.data.schema.rows import DRAFT_COLUMNS, REVIEW_COLUMNS, TYPES, column, dataset_of, table_of, with_columns
+from sagkit.data.schema.rows import DRAFT_COLUMNS, REVIEW_COLUMNS, TYPES, column, with_columns
 from sagkit.data.splits import sample
 from sagkit.generators.drafter import Sampling
-from sagkit.generators.prompts import HINT_COLUMN
 from sagkit.languages.masks import mask_spans
 from sagkit.transforms.review import Review
 from sagkit.transforms.sag import Sag, repeated
@@ -121,10 +120,8 @@ class SnapshotQueue(QueueSettings, Configured):
         chosen = sample(rows, self.rows, f"{self.seed}:{epoch}")
         sampling = self.model_dump(include={"temperature", "top_p", "candidates"})
         drafting = Sag(model=generator, seed=random.Random(f"{self.seed}:{epoch}").getrandbits(32), **sampling)
-        data, chosen = (
-            drafting(DatasetDict(train=self._hinted(self._prompts(chosen)))),
-            repeated(chosen, self.candidates),
-        )
+        data = drafting(DatasetDict(train=self._prompts(chosen)))
+        chosen = repeated(chosen, self.candidates)
         ids, drafts = column(chosen, "id"), column(data["train"], "draft")
         spans: list[Any] = [[] for _ in ids]
         if self.masked:
@@ -145,12 +142,6 @@ class SnapshotQueue(QueueSettings, Configured):
             last = dict(zip(self._snapshots[-1]["id"], self._snapshots[-1]["draft"], strict=True))
             given = list(map(last.get, column(rows, "id"), given))
         return with_columns(rows, {"draft": given}, drop=REVIEW_COLUMNS)
-
-    def _hinted(self, rows: Dataset) -> Dataset:
-        """The rows with their latest drafts in the queue, which the generator will largely write again."""
-        last = {name: draft for one in self._snapshots for name, draft in zip(one["id"], one["draft"], strict=True)}
-        hints = pa.array(list(map(last.get, column(rows, "id"))), pa.string())
-        return dataset_of(table_of(rows).append_column(HINT_COLUMN, hints))
 
     def _noisy_spans(self, epoch: int, row_id: str, draft: str, labels: Sequence[int]) -> list[list[int]]:
         """Masks with label noise like a learned reviewer's, so that the generator does not trust them blindly."""

@@ -1,7 +1,6 @@
 """SAG: offer each row a generator's own attempt at it."""
 
 from collections import Counter
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -10,8 +9,8 @@ from pydantic import field_validator, model_validator
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
-from sagkit.data.schema.rows import DRAFT_COLUMNS, column, table_of, with_columns, with_drafts
-from sagkit.generators.drafter import Output, Sampling
+from sagkit.data.schema.rows import column, rows_of, with_columns, with_drafts
+from sagkit.generators.drafter import Drafter, Output, Sampling
 from sagkit.generators.prompts import Prompt
 from sagkit.generators.server import Server
 from sagkit.transforms.base import Transform
@@ -68,7 +67,7 @@ class Sag(Transform):
     @field_validator("model")
     @classmethod
     def _is_model(cls, model: Any) -> Any:
-        if not (isinstance(model, str | Path | None) or (hasattr(model, "generate") and hasattr(model, "collate"))):
+        if not (isinstance(model, str | Path | None) or hasattr(model, "draft")):
             raise ValueError("give a Generator, a run folder, or a checkpoint's folder or Hub id")
         return model
 
@@ -83,19 +82,15 @@ class Sag(Transform):
             warn("A scratch model is untrained, so its drafts are noise. Name a run to draft with.")
         return load_drafter(self.model, data.get("train"), self.precision)
 
-    def _outputs(self, drafter: "Generator | Server", rows: Dataset, count: int) -> list[Output]:
-        inputs = with_columns(rows, {}, drop=DRAFT_COLUMNS) if self.draft_from == "source" else rows
-        sampling = Sampling.asked(self.temperature, self.top_p, self.seed, self.candidates)
-        sampling = sampling.model_copy(update={"candidates": count})
-        if isinstance(drafter, Server):
-            return drafter.draft(sampling.repeated(list(map(Prompt.from_row, table_of(inputs).to_pylist()))), sampling)
-        return drafter.generate(
-            inputs, beams=1, **sampling.model_dump(include=set(_SAMPLING) if sampling.temperature else set())
-        )
+    def _outputs(self, drafter: Drafter, rows: Dataset, count: int) -> list[Output]:
+        read = ["source"] if self.draft_from == "source" else {"source", "draft", "mask_spans"} & {*rows.column_names}
+        prompts = list(map(Prompt.from_row, rows_of(rows.select_columns(list(read)))))
+        sampling = Sampling.asked(self.temperature, self.top_p, self.seed, self.candidates, beams=1)
+        return drafter.draft(sampling.model_copy(update={"candidates": count}).repeated(prompts), sampling)
 
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
         drafter, result = self.server or self._generator(data), DatasetDict()
-        with self.server.job() if self.server else nullcontext():
+        with drafter.job():
             for split, rows in data.items():
                 count = self.candidates if split == "train" else 1
                 outputs = self._outputs(drafter, rows, count)

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
+from sagkit.core.store import Store
 from sagkit.generators.drafter import Sampling
 from sagkit.generators.prompts import Prompt
 from sagkit.inference.budget import Budget
-from sagkit.inference.cache import Cache
+from sagkit.inference.plan import Plan
 from sagkit.languages.faults import names_defined
 from sagkit.languages.layout import moved_spans, readable
-from sagkit.runs.answering import Plan
 from sagkit.runs.run import Run
-from sagkit.translation.checks import Checker, Job, SourceTests
+from sagkit.translation.checks import Checker, Job, SourceVerifier
 from sagkit.translation.results import Answer
 from sagkit.translation.source_file import FileWork, digest
 
@@ -38,7 +38,7 @@ class Translator:
 
     def _answer(self, jobs: Sequence[Job]) -> list[Answer]:
         run, target = self._run, jobs[0].work.target
-        budget = Budget(self._budget, SourceTests(self._checker, jobs), False) if self._checker else None
+        budget = Budget(self._budget, SourceVerifier(self._checker, jobs)) if self._checker else None
         plan = Plan.checked(run.inference_config(run.rounds, None), Sampling(seed=self._seed), budget, target)
         traces, answers = run.answer([work.prompts[part] for work, part in jobs], plan), []
         for trace, [one] in zip(traces, run.assess(traces), strict=True):
@@ -61,7 +61,7 @@ class Translator:
 
     def translate(self, works: Sequence[FileWork]) -> list[list[str]]:
         """It gives each file the keys of its answers."""
-        held, self._run.cache = self._run.cache, self._run.cache or Cache()
+        held, self._run.store = self._run.store, self._run.store or Store()
         self._leave_long(works)
         if self._checker:
             self._checker.observe(works)
@@ -73,7 +73,7 @@ class Translator:
                     self._answers.update(zip(new, self._answer(list(new.values())), strict=True))
             for job in ready:
                 job.work.answers[job.part] = self._answers[keys[job]].model_copy()
-        self._run.cache = held
+        self._run.store = held
         for work, part in keys:
             if work.answers[part].is_cut:
                 del work.answers[part]

@@ -1,24 +1,22 @@
 from itertools import product
-from typing import NamedTuple
 
 import pytest
 import torch
 from datasets import Dataset
 from safetensors.torch import save_file
 
-from sagkit import Execution, SagkitError, load_generator
+from sagkit import Execution, load_generator
 from sagkit.engine.families import set_fast_path
 from sagkit.engine.networks import CausalNetwork, Seq2SeqNetwork
 from sagkit.engine.prefill import cached_prompts
+from sagkit.execution.rows import ScoredRow
+from sagkit.execution.verifier import TestVerifier
 from sagkit.generators.drafter import Sampling
 from sagkit.generators.prompts import Prompt
-from sagkit.generators.rewriting import Edit, Written, read, rejoined, rewrite
-from sagkit.inference.cache import Cache
+from sagkit.generators.rewriting import Edit, PromptCompletion, rejoined, rewrite, score_tokens
 from sagkit.inference.error_labels import token_labels
-from sagkit.inference.feedback import RowTests
 from sagkit.languages.edits import nearest_passing
 from sagkit.languages.faults import static_faults
-from sagkit.metrics.items import ScoredRow
 from sagkit.reviewers.repair_reviewer import RepairReviewer
 from sagkit.reviewers.word_counts import WordCounts
 
@@ -52,13 +50,15 @@ def logits_after(generator, source, ids):
 
 @pytest.mark.gpu
 def test_a_reading_has_the_probabilities_of_transformers(generator, either_layout):
-    for row, reading in zip(
-        ROWS, read(generator, [Written(Prompt(row["source"]), row["target"]) for row in ROWS]), strict=True
+    for row, scores in zip(
+        ROWS,
+        score_tokens(generator, [PromptCompletion(Prompt(row["source"]), row["target"]) for row in ROWS]),
+        strict=True,
     ):
-        logs = logits_after(generator, row["source"], reading.ids)[:-1].log_softmax(-1)
-        torch.testing.assert_close(reading.log_probabilities, logs[range(len(logs)), reading.ids], atol=1e-3, rtol=0)
-        assert not any(own in others for own, others in zip(reading.ids, reading.alternatives, strict=True))
-        assert "".join(row["target"][slice(*reading.span(at))] for at in range(len(logs))) == row["target"]
+        logs = logits_after(generator, row["source"], scores.ids)[:-1].log_softmax(-1)
+        torch.testing.assert_close(scores.log_probabilities, logs[range(len(logs)), scores.ids], atol=1e-3, rtol=0)
+        assert not any(own in others for own, others in zip(scores.ids, scores.alternatives, strict=True))
+        assert "".join(row["target"][slice(*scores.span(at))] for at in range(len(logs))) == row["target"]
 
 
 @pytest.mark.gpu
@@ -110,8 +110,8 @@ def test_labels_mark_a_changed_token_an_omission_and_an_early_end():
     generator = load_generator("scratch", Dataset.from_list(ROWS), max_output_tokens=64)
 
     def errors(code, right):
-        [reading], [ids] = read(generator, [Written(Prompt("x"), code)]), generator.labels([right])
-        return [reading.span(at)[0] for at, label in enumerate(token_labels(code, reading, ids)) if label > 0]
+        [scores], [ids] = score_tokens(generator, [PromptCompletion(Prompt("x"), code)]), generator.labels([right])
+        return [scores.span(at)[0] for at, label in enumerate(token_labels(code, scores, ids)) if label > 0]
 
     assert errors(DRAFT, DRAFT) == []
     assert [DRAFT[at:].split()[0] for at in errors(DRAFT, DRAFT.replace("1", "0").replace("+= i", "+= n"))] == [
@@ -149,8 +149,8 @@ def test_feedback_names_the_test_and_the_line_and_comes_from_public_tests_alone(
         "\ndef f(n",
     ]
     answers = [*((0, code) for code in codes), (1, codes[0]), (2, "n = int(input())\nprint(1 // n)")]
-    results = RowTests(rows, "python", Execution(), public=True).run(Cache(), answers)
-    assert [one and (one.verdict, one.test, one.at_line) for one in results] == [
+    results = TestVerifier(rows, "python", Execution(), public=True).verify(answers)
+    assert [one and (one.verdict, one.counterexample, one.at_line) for one in results] == [
         ("passed", "", None),
         ("runtime_error", public[1], 3),
         ("wrong_answer", public[0], None),
@@ -158,26 +158,6 @@ def test_feedback_names_the_test_and_the_line_and_comes_from_public_tests_alone(
         None,
         ("runtime_error", "0", 2),
     ]
-
-
-class Square(NamedTuple):
-    value: int
-
-
-def test_the_cache_outlives_its_process_and_says_when_it_is_damaged(tmp_path):
-    asked, path = [], tmp_path / "cache.sqlite"
-
-    def squares(keys):
-        asked.append(keys)
-        return [Square(key * key) for key in keys]
-
-    assert Cache(path).get(Square, [2, 3, 2], squares) == [(4,), (9,), (4,)]
-    assert (again := Cache(path)).get(Square, [3, 4], squares) == [(9,), (16,)]
-    assert asked == [[2, 3], [4]]
-    assert again.take_seconds() > 0 == again.take_seconds()
-    path.write_bytes(b"no database" * 100)
-    with pytest.raises(SagkitError, match="can be deleted"):
-        Cache(path).get(Square, [2], squares)
 
 
 @pytest.mark.gpu

@@ -16,7 +16,7 @@ from sagkit.trainers.loop.best_epoch import BestEpoch
 from sagkit.trainers.loop.training_loop import TrainingLoop
 from sagkit.trainers.setup.settings import SelectionSettings
 from sagkit.trainers.stages.held_out import hold_out
-from sagkit.trainers.stages.selection import Judging, choose_rounds
+from sagkit.trainers.stages.selection import ValidationMetric, choose_rounds
 
 SETTINGS = {
     "model.name": "scratch",
@@ -87,6 +87,7 @@ def test_hidden_tests_and_answers_change_no_prediction(run, data, options):
     assert ours["pass@1"] > theirs["pass@1"] == 0
 
 
+@pytest.mark.slow
 def test_an_oracles_masks_beat_random_ones_and_are_marked(run):
     results = {masks: evaluated(run, budget=3, masks=masks) for masks in ("none", "random", "confidence", "oracle")}
     assert results["oracle"]["pass@1"] > results["random"]["pass@1"] >= results["none"]["pass@1"]
@@ -115,6 +116,7 @@ def test_the_commands_show_the_failing_test(cli, run, tmp_path):
     assert "reviewer/model.safetensors" in card
 
 
+@pytest.mark.slow
 def test_an_experiment_names_its_systems_and_gives_their_costs(cli, run, tmp_path):
     settings = "".join(
         f'"{key}" = {json.dumps(value)}\n' for key, value in (SETTINGS | {"generator.epochs": 4}).items()
@@ -132,6 +134,7 @@ def test_an_experiment_names_its_systems_and_gives_their_costs(cli, run, tmp_pat
 
 
 @pytest.mark.gpu
+@pytest.mark.slow
 def test_a_decoder_only_run_with_no_tests_resumes_to_the_same_reviewer(pairs, quick, causal, tmp_path, monkeypatch):
     settings = quick | {"generator.epochs": 1, "model.max_output_tokens": 16, "checkpoint_minutes": 0}
     settings |= {"repair.enabled": True, "repair.held_out": 8, "repair.drafts": 2, "repair.epochs": 2, "queue.rows": 4}
@@ -163,8 +166,8 @@ def test_rewriting_stays_off_unless_it_mends_more_than_it_breaks(metric, rounds)
     right, long = "a = 1", "b = c + d + e + f + g + h"
     steps = [(right, "a = 2"), ("b", long[:-1])]
     traces = [Trace("", tuple(Round(None, (), code) for code in row), 0) for row in steps]
-    judging = Judging([[right], [long]], "strict", None, "bleu")
-    chosen = choose_rounds({0.5: traces}, judging, SelectionSettings(metric=metric, max_rounds=1))
+    validation_metric = ValidationMetric([[right], [long]], "strict", None, "bleu")
+    chosen = choose_rounds({0.5: traces}, validation_metric, SelectionSettings(metric=metric, max_rounds=1))
     assert (chosen.rounds, chosen.candidates[1].mended, chosen.candidates[1].broken) == (rounds, 0, 1)
 
 

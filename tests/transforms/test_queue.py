@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 import torch
+from datasets import DatasetDict
 
 from sagkit import Rag, Review, SagkitError, SnapshotQueue, load_data, load_generator, score
+from sagkit.generators.drafter import Drafter, Output
 from sagkit.languages.alignment import lcs_labels
 from sagkit.languages.masks import mask_spans
 
@@ -70,12 +72,12 @@ def test_masks_come_from_lcs_labels_with_the_noise_asked_for(rows, trained):
 def test_what_snapshots_are_drafted_from(data, untrained, monkeypatch, draft_from):
     rows, queue, seen = Review()(data)["test"], SnapshotQueue(draft_from=draft_from), []
     first = queue.snapshot(untrained, rows)
-    generate = untrained.generate
-    monkeypatch.setattr(untrained, "generate", lambda given, beams: seen.append(given[:]) or generate(given))
+    draft = untrained.draft
+    monkeypatch.setattr(untrained, "draft", lambda prompts, sampling: seen.extend(prompts) or draft(prompts, sampling))
     queue.snapshot(untrained, rows)
-    expected = {"retrieval": list(rows["draft"]), "source": None, "previous": list(first["draft"])}
-    assert seen[0].get("draft") == expected[draft_from]
-    assert "mask_spans" not in seen[0]
+    expected = {"retrieval": list(rows["draft"]), "source": [None] * len(rows), "previous": list(first["draft"])}
+    assert [prompt.draft for prompt in seen] == expected[draft_from]
+    assert not any(prompt.mask_spans for prompt in seen)
 
 
 def test_it_saves_and_restores_itself(rows, untrained, tmp_path):
@@ -97,9 +99,23 @@ def test_a_bad_setting_is_named():
         SnapshotQueue(size=0)
 
 
+@pytest.mark.slow
 def test_the_example_of_a_users_own_loop_learns(data):
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples/own_loop.py"))
     generator, queue = example["train_with_sag"](data, epochs=12)
     assert queue.epochs == [11, 12]
     predictions = [output.text for output in generator.generate(data["test"])]
     assert score(predictions, data["test"]["references"])["exact_match"] > 50
+
+
+def test_the_queue_masks_what_review_does_in_a_language_that_ignores_case(tmp_path):
+    class Shouting(Drafter):
+        def draft(self, prompts, sampling):
+            return [Output("SELECT b FROM t", False, False)] * len(prompts)
+
+    (tmp_path / "rows.jsonl").write_text('{"source": "list a", "target": "select a from t"}')
+    rows = load_data(tmp_path / "rows.jsonl", language="sql")["train"]
+    snapshot = SnapshotQueue(whole_rate=0, miss_rate=0, false_mask_rate=0).snapshot(Shouting(), rows)
+    assert (
+        list(snapshot["mask_spans"]) == list(Review()(DatasetDict(train=snapshot))["train"]["mask_spans"]) == [[[7, 8]]]
+    )

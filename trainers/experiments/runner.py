@@ -23,7 +23,6 @@ from sagkit.core.storage import (
     write_manifest,
 )
 from sagkit.data.loading import Data
-from sagkit.inference.cache import Cache
 from sagkit.metrics.results import Comparison, Cost, SeedMeans
 from sagkit.models.device import get_device
 from sagkit.runs.comparison import compare
@@ -33,13 +32,14 @@ from sagkit.runs.manifest import Evaluation
 from sagkit.runs.run import Run
 from sagkit.trainers.experiments.grid import Cell, Grid, name_of, read_grid
 from sagkit.trainers.setup.train import choose_recipe, resolve_settings, train, with_names
-from sagkit.trainers.stages.base_trainer import BaseTrainer
+from sagkit.trainers.stages.base_trainer import BaseTrainer, open_store
 
 
 def _check(grid: Grid, cell: Cell, recipe: str | Path | None, data: Data | None, settings: Mapping[str, Any]) -> None:
     """Validate a run's settings, so that a mistake in the last run is found before the first starts."""
     kind: type[BaseTrainer] = load_plugin("trainer", cell.method)
     resolved = resolve_settings(kind, choose_recipe(kind, recipe, data, settings), settings)[0]
+    kind = kind.for_settings(resolved)
     for _, asked in grid.evaluations():
         if (asked.keys() & {"masks", "threshold"} or asked.get("hits", 1) > 1) and not kind.reviews:
             raise SagkitError(f"{cell.method} has no reviewer, so it cannot be evaluated by masks, threshold or hits.")
@@ -133,7 +133,7 @@ def run_experiment(
             steps = {"generator.steps": run.record.planned_steps}
         if (split := grid.split or run.record.scored_split) is None:
             raise SagkitError("The held-out rows have no reference answers, so there is nothing to compare on.")
-        run.cache = Cache(folder / "cache" / f"{cell.name}.sqlite") if grid.systems else None
+        run.store = open_store(folder / "cache.sqlite") if grid.systems else None
         for name, options in grid.evaluations():
             chosen = options | ({"split": grid.split} if grid.split else {})
             file = folder / "predictions" / (name_of(values=chosen) or "as-trained") / f"{cell.name}.jsonl"

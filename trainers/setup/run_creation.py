@@ -25,7 +25,7 @@ from sagkit.models.factory import SCRATCH
 from sagkit.runs.manifest import DataSummary, ModelName, RunManifest
 from sagkit.runs.run_folder import RunFolder
 from sagkit.trainers.setup.lineage import inheritance
-from sagkit.trainers.setup.settings import RunSettings, as_begun, checked_settings
+from sagkit.trainers.setup.settings import RunSettings, checked_settings, legacy_defaults
 from sagkit.trainers.stages.base_trainer import BaseTrainer
 from sagkit.trainers.stages.generator import Trainer
 from sagkit.trainers.stages.given_drafts import given_drafts
@@ -133,7 +133,7 @@ def check_resumable(
 ) -> None:
     """Refuse to continue a run with another method, other settings or other data."""
     manifest = folder.manifest()
-    stored = checked_settings(type(settings), with_overrides(manifest.settings, as_begun(manifest.settings)))
+    stored = checked_settings(type(settings), with_overrides(manifest.settings, legacy_defaults(manifest.settings)))
     before = flatten(stored.model_dump(mode="json")) | {"the method": manifest.method}
     now = flatten(settings.model_dump(mode="json")) | {"the method": method}
     changes = [

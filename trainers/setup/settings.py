@@ -134,7 +134,7 @@ class RunSettings(Settings):
         return self
 
 
-def as_begun(stored: Mapping[str, Any]) -> dict[str, Any]:
+def legacy_defaults(stored: Mapping[str, Any]) -> dict[str, Any]:
     """For settings that a run's release did not have, the values with which it goes on as it began."""
     earlier = {"selection.metric": "bleu", "selection.keep_best": False, "retriever.objective": "moco"}
     values = {key: value for key, value in earlier.items() if key not in flatten(stored)}

@@ -25,7 +25,7 @@ from sagkit.trainers.loop.tracking import check_trackers
 from sagkit.trainers.setup.lineage import continued_recipe
 from sagkit.trainers.setup.recipe import Recipe, read_recipe
 from sagkit.trainers.setup.run_creation import advice_to_go_on, check_resumable, create_run
-from sagkit.trainers.setup.settings import RunSettings, as_begun, checked_settings
+from sagkit.trainers.setup.settings import RunSettings, checked_settings, legacy_defaults
 from sagkit.trainers.stages.base_trainer import BaseTrainer
 from sagkit.transforms.pipeline import Pipeline
 
@@ -104,12 +104,29 @@ def train(
     quoting: str | None = None,
     language: str | None = None,
 ) -> Run:
-    """Train `method` into the run folder `output`. With no arguments, this is the demo.
+    """Train a model into a run folder, and score it. With no arguments, this is the demo.
 
-    `settings`, such as `{"generator.epochs": 3}`, are laid over the recipe and its steps. `data` and the last
-    eight arguments go to `load_data`. To `resume`, `method` and `output` are enough; anything else that is
-    given must agree with the run. A new run may `continue_from` a finished one, with its generator, its settings and,
-    unless there is other `data`, its rows.
+    Args:
+        method: "seq2seq", "rag", "sag", "isagwr", "mariancg", "retriever", or a plugin's name.
+        data: Anything that `load_data` reads. The default is the recipe's data.
+        model: The checkpoint to start from: a Hub id, a folder, a run, or "scratch".
+        retriever: What finds examples: "bm25", a run that has a dense retriever, or a sentence encoder.
+        recipe: A shipped recipe's name, or a TOML file of settings.
+        settings: Settings that go over the recipe's, such as `{"generator.epochs": 3}`.
+        output: The run folder. The default is the first free one of runs/METHOD, runs/METHOD-2 and so on.
+        resume: Whether to go on from the last checkpoint in `output`. Any other argument must agree with that run.
+        continue_from: A finished run to start from, with its generator, its settings and, by default, its data.
+        from_folder: As in `load_data`.
+        targets: As in `load_data`.
+        source_column: As in `load_data`.
+        target_column: As in `load_data`.
+        group_column: As in `load_data`.
+        source_template: As in `load_data`.
+        quoting: As in `load_data`.
+        language: As in `load_data`.
+
+    Returns:
+        The finished `Run`.
     """
     kind: type[BaseTrainer] = load_plugin("trainer", method)
     get_device()  # Joins the launcher's other processes.
@@ -121,7 +138,7 @@ def train(
     if parent and (recipe or "model.name" in overrides):
         raise SagkitError("--continue takes its model and settings from that run. Leave out --model and --recipe.")
     if resuming:
-        overrides = as_begun(folder.manifest().settings) | overrides
+        overrides = legacy_defaults(folder.manifest().settings) | overrides
     if resuming and recipe is None:
         plan = Recipe(folder.manifest().settings)
     elif parent:
@@ -129,6 +146,7 @@ def train(
     else:
         plan = choose_recipe(kind, recipe, data, overrides)
     resolved, steps = resolve_settings(kind, plan, overrides)
+    kind = kind.for_settings(resolved)
 
     def loaded(given: Data | None) -> DatasetDict:
         if given is None and parent:

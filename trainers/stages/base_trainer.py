@@ -1,17 +1,19 @@
-"""What every method needs: its settings and data, the history, and the final scores."""
+"""The base class of every method: its data, its history, its validation metric and its final scores."""
 
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property, partial
+from pathlib import Path
 from typing import ClassVar
 
 from datasets import Dataset, DatasetDict
 
 from sagkit.core.errors import SagkitError
-from sagkit.core.processes import on_main_process
+from sagkit.core.processes import on_main_process, rank_and_world_size
 from sagkit.core.progress import note, warn
 from sagkit.core.storage import write_json_lines
+from sagkit.core.store import Store
 from sagkit.data.dataset_folder import open_folder
 from sagkit.data.readers.databases import DATABASE_COLUMNS
 from sagkit.data.schema.columns import folded
@@ -21,11 +23,10 @@ from sagkit.data.schema.text import source_key
 from sagkit.data.splits import sample
 from sagkit.execution.settings import Execution
 from sagkit.execution.verdicts import Verdict
-from sagkit.inference.cache import Cache
+from sagkit.execution.verifier import TestVerifier
 from sagkit.inference.calibration import Calibration
 from sagkit.inference.config import InferenceConfig
-from sagkit.inference.feedback import RowTests
-from sagkit.inference.traces import Passes
+from sagkit.inference.round_scores import Passes
 from sagkit.languages.form import SourceForm
 from sagkit.languages.table import LANGUAGES
 from sagkit.metrics.protocols import text_metrics
@@ -40,8 +41,13 @@ from sagkit.runs.run import Run
 from sagkit.runs.run_folder import RunFolder
 from sagkit.trainers.loop.tracking import Trackers
 from sagkit.trainers.setup.settings import RunSettings
-from sagkit.trainers.stages.selection import Judging
+from sagkit.trainers.stages.selection import ValidationMetric
 from sagkit.transforms.rag import with_hits
+
+
+def open_store(path: Path) -> Store:
+    """Under a launcher the store is temporary, since every process must miss the same keys."""
+    return Store(path if rank_and_world_size()[1] == 1 else None)
 
 
 class BaseTrainer(ABC):
@@ -65,6 +71,11 @@ class BaseTrainer(ABC):
         self.validation = self._unseen(self._data["validation"])
         self.inference = InferenceConfig(retriever=kind, hits=1, threshold=None, rounds=0, max_rounds=0)
         self._trackers = Trackers(folder, settings)
+
+    @classmethod
+    def for_settings(cls, settings: RunSettings) -> type["BaseTrainer"]:
+        """The trainer that runs this method under these settings."""
+        return cls
 
     @classmethod
     def reads_drafts(cls, settings: RunSettings) -> bool:
@@ -100,11 +111,11 @@ class BaseTrainer(ABC):
         return sample(validation.select(unseen), self.settings.selection.rows, self.settings.seed)
 
     @cached_property
-    def cache(self) -> Cache:
+    def store(self) -> Store:
         """For the trained generator's drafts, and for verdicts. It is kept with the checkpoints."""
-        return Cache(self.folder.checkpoints / "cache.sqlite")
+        return open_store(self.folder.checkpoints / "cache.sqlite")
 
-    def tests_of(self, rows: Dataset) -> RowTests | None:
+    def verifier_of(self, rows: Dataset) -> TestVerifier | None:
         """The rows' tests, if they have any that can be run here."""
         selection = self.settings.selection
         judges = [
@@ -116,9 +127,9 @@ class BaseTrainer(ABC):
             return None
         try:
             items = scored_rows(DatasetDict(train=rows), "train")
-            tests = RowTests(items, self.language, Execution(timeout=selection.timeout))
+            tests = TestVerifier(items, self.language, Execution(timeout=selection.timeout), self.store)
             if self.language == "sql":  # A reference that fails would else stop the run after its training.
-                tests.run(self.cache, [(at, item.references[0]) for at, item in enumerate(items) if item.references])
+                tests.verify([(at, item.references[0]) for at, item in enumerate(items) if item.references])
         except SagkitError as error:
             warn(f"The rows' tests are not run, so their references judge drafts. {error}")
             return None
@@ -126,9 +137,9 @@ class BaseTrainer(ABC):
 
     @cached_property
     def _validation_passes(self) -> Passes | None:
-        if (tests := self.tests_of(self.validation)) is None:
+        if (tests := self.verifier_of(self.validation)) is None:
             return None
-        return lambda codes: [one.passed if one else None for one in tests.run(self.cache, list(enumerate(codes)))]
+        return lambda codes: [verdict.passed if verdict else None for verdict in tests.verify(list(enumerate(codes)))]
 
     @property
     def epoch_metric(self) -> str:
@@ -136,13 +147,13 @@ class BaseTrainer(ABC):
         asked = self.settings.selection.metric
         if asked == "pass_rate" and not self._validation_passes:
             raise SagkitError("selection.metric is pass_rate, and no validation row has tests that can be run here.")
-        return self.judging().metric if asked == "auto" else asked
+        return self.validation_metric().name if asked == "auto" else asked
 
-    def judging(self, *, by_exact_match: bool = False) -> Judging:
+    def validation_metric(self, *, by_exact_match: bool = False) -> ValidationMetric:
         metric = self.settings.selection.metric
         text = "exact_match" if metric == "exact_match" or (by_exact_match and metric != "bleu") else "bleu"
         passes = self._validation_passes
-        return Judging(
+        return ValidationMetric(
             column(self.validation, "references"), self.protocol, passes, "pass_rate" if passes else text, self.language
         )
 
@@ -184,13 +195,13 @@ class BaseTrainer(ABC):
         codes, references = [trace.prediction for trace in traces], column(self.validation, "references")
         rows = text_metrics(codes, references, self.protocol, self.language)["exact_match"].statistics
         right = passes(codes) if passes else [bool(row[0]) for row in rows]
-        known = [(trace, one) for trace, one in zip(traces, right, strict=True) if one is not None]
+        known = [(trace, label) for trace, label in zip(traces, right, strict=True) if label is not None]
         signals = run.signals([(trace, trace.prediction) for trace, _ in known])
-        self._manifest.calibration = Calibration.fitted(signals, [one for _, one in known], by_tests=bool(passes))
+        self._manifest.calibration = Calibration.fitted(signals, [label for _, label in known], by_tests=bool(passes))
 
     def _evaluate(self, run: Run, split: str) -> Evaluation:
         """With pass@1, if the rows have tests. One that turns out to be faulty must not cost the run."""
-        if self._manifest.method != "retriever" and self.tests_of(self._data[split]):
+        if self._manifest.method != "retriever" and self.verifier_of(self._data[split]):
             try:
                 return evaluate.typed(run, split=split, execute=Execution(timeout=self.settings.selection.timeout))
             except SagkitError as error:
@@ -202,8 +213,7 @@ class BaseTrainer(ABC):
         self._manifest.inference = self.inference
         self._save_manifest()
         run, scores = Run(self.folder.path), {}
-        if self.inference.repairs:
-            run.cache = self.cache
+        run.store = self.store
         if self.retrieval_memory:
             run.rows.memory = self.retrieval_memory
         for split in ("validation", "test"):
@@ -218,7 +228,7 @@ class BaseTrainer(ABC):
                 on_main_process(partial(write_json_lines, self.folder.predictions(split), result.pop_predictions()))
                 if result.execution:  # A manifest may be published, and an error's message may quote the data.
                     result.execution.verdicts = [
-                        [Verdict(one.verdict) for one in row] for row in result.execution.verdicts
+                        [Verdict(sample.verdict) for sample in row] for row in result.execution.verdicts
                     ]
                 self._trackers.log(HistoryEntry(stage=split), bleu=result.bleu, exact_match=result.exact_match)
         if "validation" in scores and len(self.validation) and self._manifest.method != "retriever":

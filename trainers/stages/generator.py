@@ -16,9 +16,8 @@ from sagkit.data.schema.rows import column
 from sagkit.generators.base import Generator
 from sagkit.generators.drafter import Sampling
 from sagkit.generators.loading import open_generator
-from sagkit.inference.config import InferenceConfig
 from sagkit.inference.predictor import Predictor
-from sagkit.inference.traces import pass_rate
+from sagkit.inference.round_scores import pass_rate
 from sagkit.models.adapters import Adapters
 from sagkit.models.checkpoint import Storage, no_progress_bars, read_checkpoint, save_model
 from sagkit.models.device import compute_dtype, get_device
@@ -164,7 +163,7 @@ class Trainer(BaseTrainer):
         hits = [[draft] for draft in column(self.validation, "draft")] if self.has_drafts else None
         predictor = Predictor(self.generator, sampling=Sampling(beams=1))
         began = time.monotonic()
-        traces = predictor.predict(column(self.validation, "source"), hits, InferenceConfig())
+        traces = predictor.predict(column(self.validation, "source"), hits)
         if traces:
             self._time_left.seconds_a_draft = (time.monotonic() - began) / len(traces)
             self._entry.validation_loss = mean_loss(self.generator, self.generator.examples(self.validation)[0])
@@ -179,7 +178,7 @@ class Trainer(BaseTrainer):
 
     def _plan_text(self, sizes: Sequence[int]) -> str:
         steps, size = self._manifest.planned_steps, self.settings.generator.batch_size
-        rows = sum(sizes[:-1]) + min(sizes[-1], size * (steps - sum(-(-one // size) for one in sizes[:-1])))
+        rows = sum(sizes[:-1]) + min(sizes[-1], size * (steps - sum(-(-rows // size) for rows in sizes[:-1])))
         return f"{steps:,} generator steps on {rows:,} rows in {len(sizes)} epoch(s)"
 
     def _announce(self, sizes: Sequence[int]) -> None:

@@ -58,10 +58,11 @@ def save_initial_reviewer(folder: RunFolder, settings: RunSettings, max_input_to
         TrainedReviewer.from_checkpoint(settings.reviewer.model, max_input_tokens).save(folder.initial_reviewer)
 
 
-def most_reviewer_steps(settings: RunSettings, rows: int, snapshots: int, given: int) -> int:
-    drafts, stage = (
-        min(rows, settings.queue.rows or rows) * snapshots * settings.queue.candidates + given,
-        settings.reviewer,
+def max_reviewer_steps(trainer: Trainer, snapshots: int) -> int:
+    """An upper bound, since repeated drafts count once."""
+    queue, stage, rows = trainer.settings.queue, trainer.settings.reviewer, len(trainer.train)
+    drafts = min(rows, queue.rows or rows) * snapshots * queue.candidates + len(
+        trainer.folder.read_given_drafts() or ()
     )
     return planned_steps([min(drafts, stage.rows or drafts)] * stage.epochs, stage)
 

@@ -7,11 +7,12 @@ from datasets import Dataset
 
 from sagkit.core.progress import note
 from sagkit.data.schema.rows import column
-from sagkit.inference.config import InferenceConfig
 from sagkit.inference.predictor import Hits, Predictor
-from sagkit.inference.traces import Passes, RoundScores, Trace, pass_rate, score_rounds
+from sagkit.inference.round_scores import Passes, RoundScores, pass_rate, score_rounds
+from sagkit.inference.traces import Trace
 from sagkit.languages.alignment import align
 from sagkit.metrics.scoring import text_scores
+from sagkit.retrieval.memory import RetrievalMemory
 from sagkit.reviewers.base import Draft
 from sagkit.runs.manifest import ErrorDetection, HistoryEntry, HitScores
 from sagkit.trainers.setup.settings import SelectionSettings
@@ -30,82 +31,88 @@ def error_detection(probabilities: Sequence[float], labels: Sequence[int], thres
     )
 
 
-class Judging(NamedTuple):
-    """How validation rows judge a choice: by `passes` if they have tests, and else by a text metric."""
+class ValidationMetric(NamedTuple):
+    """What ranks choices on validation: the pass rate if the rows have tests, and otherwise a text metric."""
 
     references: Sequence[Sequence[str]]
     protocol: str
     passes: Passes | None
-    metric: str
+    name: str
     language: str | None = None
 
 
 def best_candidate(candidates: Sequence[RoundScores], metric: str = "bleu") -> RoundScores:
     """The highest score; on a tie, the fewest rounds, then the threshold nearest to a half."""
-    return max(candidates, key=lambda one: (getattr(one, metric), -one.round, -abs((one.threshold or 0.5) - 0.5)))
+    return max(
+        candidates, key=lambda scores: (getattr(scores, metric), -scores.round, -abs((scores.threshold or 0.5) - 0.5))
+    )
 
 
 def choose_rounds(
     traces: Mapping[float, Sequence[Trace]] | Mapping[float | None, Sequence[Trace]],
-    judging: Judging,
+    metric: ValidationMetric,
     settings: SelectionSettings,
 ) -> HistoryEntry:
     """From each threshold's traces. Unless BLEU alone is to choose, rewriting must mend more rows than it breaks."""
     candidates, allowed = [], []
     for threshold, traced in traces.items():
         balance = 0
-        for one in score_rounds(
-            traced, judging.references, settings.max_rounds, judging.protocol, judging.passes, judging.language
+        for scores in score_rounds(
+            traced, metric.references, settings.max_rounds, metric.protocol, metric.passes, metric.language
         ):
-            one.threshold, balance = threshold, balance + (one.mended or 0) - (one.broken or 0)
-            candidates.append(one)
-            allowed += [one] * (balance > 0 or not one.round or settings.metric == "bleu")
+            scores.threshold, balance = threshold, balance + (scores.mended or 0) - (scores.broken or 0)
+            candidates.append(scores)
+            allowed += [scores] * (balance > 0 or not scores.round or settings.metric == "bleu")
     # The threshold is the best for rewriting even where round 0 wins, since `--rounds` can still ask for more.
-    rounds = best_candidate(allowed, judging.metric).round
+    rounds = best_candidate(allowed, metric.name).round
     threshold = best_candidate(
-        [one for one in (allowed if rounds else candidates) if one.round], judging.metric
+        [scores for scores in (allowed if rounds else candidates) if scores.round], metric.name
     ).threshold
     note(f"Validation chose round {rounds}" + (f" and threshold {threshold}." if threshold else "."))
-    rows = len(judging.references)
+    rows = len(metric.references)
     return HistoryEntry(
         stage="selection", epoch=0, rows=rows, hits=1, threshold=threshold, rounds=rounds, candidates=candidates
     )
 
 
 def select_inference(
-    predictor: Predictor, validation: Dataset, settings: SelectionSettings, judging: Judging, *, reviews: bool
+    predictor: Predictor,
+    memory: RetrievalMemory | None,
+    validation: Dataset,
+    settings: SelectionSettings,
+    metric: ValidationMetric,
+    *,
+    reviews: bool,
 ) -> HistoryEntry:
     """The choices, with the scores of all that was tried and the reviewer's precision and recall."""
     sources, groups, references = (column(validation, name) for name in ("source", "group", "references"))
     hits: Hits = [[draft] for draft in column(validation, "draft")]
     picks, count = [], 1
-    if reviews and (most := settings.max_hits) > 1:
-        hits = predictor.retrieve(sources, groups, most) or hits
+    if reviews and memory and (most := settings.max_hits) > 1:
+        hits = memory.hits(sources, groups, most)
         for count in sorted({most, *(2**power for power in range(most.bit_length()))}):
-            traces = predictor.predict(sources, [row[:count] for row in hits], InferenceConfig())
+            traces = predictor.predict(sources, [row[:count] for row in hits])
             codes = [trace.prediction for trace in traces]
-            bleu, exact_match = text_scores(codes, references, judging.protocol, judging.language)
+            bleu, exact_match = text_scores(codes, references, metric.protocol, metric.language)
             picks.append(HitScores(hits=count, bleu=bleu, exact_match=exact_match))
-            if judging.passes:
-                picks[-1].pass_rate = pass_rate(judging.passes(codes))
-        count = max(picks, key=lambda pick: getattr(pick, judging.metric)).hits
+            if metric.passes:
+                picks[-1].pass_rate = pass_rate(metric.passes(codes))
+        count = max(picks, key=lambda pick: getattr(pick, metric.name)).hits
         hits = [[hit] for hit in predictor.select(sources, [row[:count] for row in hits])]
     if count > 1:
         note(f"Validation chose to pick among the drafts from {count} hits.")
 
     thresholds: Sequence[float | None] = settings.thresholds if reviews else [None]
     by_threshold = {
-        threshold: predictor.predict(
-            sources, hits, InferenceConfig(threshold=threshold, max_rounds=settings.max_rounds)
-        )
+        threshold: predictor.predict(sources, hits, predictor.masking(threshold, settings.max_rounds))
         for threshold in thresholds
     }
-    entry = choose_rounds(by_threshold, judging, settings)
+    entry = choose_rounds(by_threshold, metric, settings)
     entry.hits, entry.picks, entry.reviewer = count, picks, []
     if reviews:
         outputs = [trace.rounds[0].output for trace in by_threshold[thresholds[0]]]
-        labels = [label for row in align(outputs, references, judging.language).labels.to_pylist() for label in row]
-        reviewed = predictor.review(list(map(Draft, sources, outputs)))
+        labels = [label for row in align(outputs, references, metric.language).labels.to_pylist() for label in row]
+        reviewed = predictor.reviewer.review(list(map(Draft, sources, outputs)))
         probabilities = [probability for review in reviewed for probability in review.probabilities]
         entry.reviewer = [error_detection(probabilities, labels, threshold) for threshold in settings.thresholds]
     return entry

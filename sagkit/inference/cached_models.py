@@ -1,0 +1,68 @@
+"""A drafter and a reviewer whose results go through the store, so that none is computed twice."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from sagkit.core.store import Store
+from sagkit.engine.teacher_forcing import TokenScores
+from sagkit.generators.base import Generator
+from sagkit.generators.drafter import Drafter, Sampling
+from sagkit.generators.prompts import Prompt
+from sagkit.generators.rewriting import Edit, PromptCompletion, Rewrite, rewrite, score_tokens
+from sagkit.reviewers.base import Draft, DraftReview, Reviewer
+
+
+class Completion(NamedTuple):
+    """A drafter's output, with the number of tokens that it generated. A server's are not counted."""
+
+    code: str
+    tokens: int
+    input_cut: bool
+    output_cut: bool
+
+
+class CachedDrafter:
+    """A store with a path is keyed by the model's fingerprint. A temporary one must not outlive the weights."""
+
+    def __init__(self, model: Drafter, store: Store | None = None) -> None:
+        self.model, self.store = model, store or Store()
+
+    @cached_property
+    def _scope(self) -> str:
+        # Hashing a large model takes seconds.
+        return self.model.fingerprint() if self.store.path else type(self.model).__name__
+
+    @property
+    def generator(self) -> Generator:
+        assert isinstance(self.model, Generator)
+        return self.model
+
+    def draft(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Completion]:
+        def compute(new: list[Prompt]) -> list[Completion]:
+            outputs = self.model.draft(new, sampling)
+            texts = [output.text for output in outputs]
+            counts = map(len, self.model.labels(texts)) if isinstance(self.model, Generator) else [0] * len(texts)
+            return [Completion(text, count, *cuts) for (text, *cuts), count in zip(outputs, counts, strict=True)]
+
+        # A prompt's samples do not depend on how many there are, nor its greedy draft on the seed.
+        decisive = sampling.model_copy(update={"candidates": 1, "seed": sampling.seed if sampling.temperature else 0})
+        return self.store.table(Completion, self._scope, decisive).get(prompts, compute)
+
+    def score_tokens(self, completions: Sequence[PromptCompletion]) -> list[TokenScores]:
+        return self.store.table(TokenScores, self._scope).get(completions, partial(score_tokens, self.generator))
+
+    def rewrite(self, edits: Sequence[Edit]) -> list[Rewrite]:
+        return self.store.table(Rewrite, self._scope).get(edits, partial(rewrite, self.generator))
+
+
+class CachedReviewer:
+    """Its store is temporary. With no `model` it has no opinion, so nothing is masked."""
+
+    def __init__(self, model: Reviewer | None) -> None:
+        self._model, self._reviews = model, Store().table(DraftReview)
+
+    def review(self, drafts: Sequence[Draft]) -> list[DraftReview]:
+        if self._model is None:
+            return [DraftReview([])] * len(drafts)
+        return self._reviews.get([Draft(draft.source, draft.code) for draft in drafts], self._model.review)

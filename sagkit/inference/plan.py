@@ -1,0 +1,51 @@
+"""How one call is to answer: its sampling, its test-time budget, and which proposer searches."""
+
+from typing import Literal, NamedTuple, Self
+
+from sagkit.core.errors import SagkitError
+from sagkit.execution.verifier import Verifier
+from sagkit.generators.drafter import USUAL_TEMPERATURE, Sampling
+from sagkit.inference.budget import Budget
+from sagkit.inference.config import InferenceConfig
+
+
+class Plan(NamedTuple):
+    """Under a `budget`, the `config`'s rounds are for the rows that have no public tests."""
+
+    config: InferenceConfig
+    sampling: Sampling
+    budget: Budget | None = None
+    language: str | None = None
+    proposer: Literal["mask", "repair", "resample"] = "mask"
+
+    @classmethod
+    def checked(cls, config: InferenceConfig, sampling: Sampling, budget: Budget | None, language: str | None) -> Self:
+        if budget and sampling.candidates > 1:
+            raise SagkitError("A budget gives one answer for each row. Leave out either --budget or --candidates.")
+        if config.repairs and not (budget and budget.resample):
+            return cls(config, sampling, budget, language, "repair")
+        if budget:
+            sampling = sampling.model_copy(update={"temperature": sampling.temperature or USUAL_TEMPERATURE})
+        return cls(config, sampling, budget, language, "resample" if budget else "mask")
+
+    @property
+    def first_sampling(self) -> Sampling:
+        """That of round 0. Resampling starts from the greedy draft."""
+        return Sampling() if self.proposer == "resample" else self.sampling
+
+    @property
+    def verifier(self) -> Verifier | None:
+        return self.budget.verifier if self.budget else None
+
+    @property
+    def answer_round(self) -> int:
+        return self.budget.candidates - 1 if self.budget else self.config.rounds
+
+    @property
+    def last_round(self) -> int:
+        return self.budget.candidates - 1 if self.budget else self.config.max_rounds
+
+    @property
+    def signature(self) -> str:
+        searched = f"|ran:public_tests|budget:{self.budget.candidates}|search:{self.proposer}" if self.budget else ""
+        return self.sampling.signature + searched

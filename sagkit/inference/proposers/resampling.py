@@ -1,0 +1,31 @@
+"""Resampling: sample whole programs again until one passes the public tests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sagkit.execution.verifier import Verifier
+from sagkit.generators.drafter import Sampling
+from sagkit.inference.cached_models import CachedDrafter
+from sagkit.inference.search import Candidate, Proposals, Search
+
+
+@dataclass
+class Resampling:
+    """Draws up to `rounds` samples after the first draft, for each row that has tests and has not passed them."""
+
+    drafter: CachedDrafter
+    verifier: Verifier
+    sampling: Sampling
+    rounds: int
+    keeps_best = True
+
+    def propose(self, searches: Sequence[Search]) -> Proposals:
+        failing = [
+            search
+            for search in searches
+            if search.rounds < self.rounds and self.verifier.has_tests(search.row) and not search.best().passed
+        ]
+        samples = self.drafter.draft(
+            [search.prompt._replace(sample=search.rounds) for search in failing], self.sampling
+        )
+        return [(search, Candidate(*sample)) for search, sample in zip(failing, samples, strict=True)]

@@ -1,0 +1,120 @@
+"""The test-time search: draft, verify, and ask a proposer for the next candidate, until it has none."""
+
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import ClassVar, Protocol
+
+from sagkit.engine.prefill import cached_prompts
+from sagkit.engine.teacher_forcing import TokenScores
+from sagkit.execution.verdicts import Verdict
+from sagkit.execution.verifier import Verifier
+from sagkit.generators.drafter import Sampling
+from sagkit.generators.prompts import Prompt
+from sagkit.inference.cached_models import CachedDrafter
+from sagkit.inference.traces import Attempt, Round, Trace
+from sagkit.languages.masks import Span
+from sagkit.reviewers.repair_reviewer import RepairReview
+
+
+@dataclass
+class Candidate:
+    """One program for a row. A rewrite has a `parent`, and `masks` are the spans of the parent that it replaced."""
+
+    code: str
+    tokens: int
+    input_cut: bool = False
+    output_cut: bool = False
+    parent: "Candidate | None" = None
+    masks: tuple[Span, ...] = ()
+    verdict: Verdict | None = None
+    token_scores: TokenScores | None = None
+    review: RepairReview | None = None
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.verdict and self.verdict.passed)
+
+    @property
+    def score(self) -> float:
+        """Its progress through the tests, plus the reviewer's log-probability. An unreviewed rewrite ranks last."""
+        if self.passed:
+            return math.inf
+        reviewed = self.review.log_probability if self.review else -math.inf if self.parent else 0
+        return (self.verdict.progress if self.verdict else 0) + reviewed
+
+    def attempt(self) -> Attempt:
+        tested = (self.verdict.verdict, self.verdict.detail, self.verdict.counterexample) if self.verdict else ()
+        probability = self.review and round(math.exp(self.review.log_probability), 6)
+        return Attempt(self.code, self.tokens, probability, *tested)
+
+
+@dataclass(eq=False)
+class Search:
+    """The candidates for one `sample` of one `row`. Unless it `keeps_best`, the latest candidate is the answer."""
+
+    row: int
+    prompt: Prompt
+    sample: int
+    keeps_best: bool
+    candidates: list[Candidate] = field(default_factory=list)
+
+    @property
+    def rounds(self) -> int:
+        """How many candidates have followed the first draft."""
+        return len(self.candidates) - 1
+
+    def best(self, count: int | None = None) -> Candidate:
+        """The answer among the first `count` candidates. The earliest wins a tie."""
+        candidates = self.candidates[:count]
+        return max(candidates, key=lambda candidate: candidate.score) if self.keeps_best else candidates[-1]
+
+    def trace(self, answer_round: int) -> Trace:
+        rounds = []
+        for count, candidate in enumerate(self.candidates, 1):
+            best, shown = self.best(count), candidate.parent.code if candidate.parent else self.prompt.draft
+            attempt = candidate.attempt() if self.keeps_best else None
+            rounds.append(Round(shown, candidate.masks, best.code, best.input_cut, best.output_cut, attempt))
+        return Trace(self.prompt.source, tuple(rounds), answer_round)
+
+
+Proposals = Sequence[tuple[Search, Candidate]]
+
+
+class Proposer(Protocol):
+    """One that `keeps_best` tries alternatives for one prompt. Any other replaces each candidate with the next."""
+
+    keeps_best: ClassVar[bool]
+
+    def propose(self, searches: Sequence[Search]) -> Proposals:
+        """The next candidate for each search that should go on. Each has just gained a candidate."""
+
+
+def verify(verifier: Verifier, proposals: Proposals) -> None:
+    """Give each candidate its verdict, if its row has tests."""
+    verdicts = verifier.verify([(search.row, candidate.code) for search, candidate in proposals])
+    for (_, candidate), verdict in zip(proposals, verdicts, strict=True):
+        candidate.verdict = verdict
+
+
+def run_search(
+    drafter: CachedDrafter,
+    prompts: Sequence[Prompt],
+    sampling: Sampling,
+    proposer: Proposer | None = None,
+    verifier: Verifier | None = None,
+) -> list[Search]:
+    """A finished search for each prompt, or for each of its `sampling.candidates` in turn."""
+    keeps_best, samples = bool(proposer and proposer.keeps_best), range(sampling.candidates)
+    searches = [Search(row, prompt, sample, keeps_best) for row, prompt in enumerate(prompts) for sample in samples]
+    with cached_prompts() if keeps_best else nullcontext():
+        drafts = drafter.draft(sampling.repeated(prompts), sampling)
+        proposals: Proposals = [(search, Candidate(*draft)) for search, draft in zip(searches, drafts, strict=True)]
+        while proposals:
+            if verifier:
+                verify(verifier, proposals)
+            for search, candidate in proposals:
+                search.candidates.append(candidate)
+            proposals = proposer.propose([search for search, _ in proposals]) if proposer else ()
+    return searches
