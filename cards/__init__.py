@@ -1,4 +1,4 @@
-"""Publishing to the Hugging Face Hub, with cards; and the HTML report."""
+"""Publishing to the Hugging Face Hub with generated model and dataset cards, and the HTML report."""
 
 from sagkit.cards.publishing import check_push, push
 from sagkit.cards.reporting import report

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sagkit.cards.examples import Pane, difference_pane, shown_reference, truncated
+from sagkit.cards.examples import Pane, difference_pane, shown_reference
+from sagkit.core.progress import truncated
 from sagkit.metrics.protocols import text_metrics
 from sagkit.runs.run_folder import StoredPrediction
 

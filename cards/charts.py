@@ -1,9 +1,9 @@
-"""The report's charts, from what runs recorded."""
+"""The report's entry charts as SVG: scores by round and epoch, the reviewer's precision and recall, and losses."""
 
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sagkit.core.records import Record
 from sagkit.metrics.results import METRIC_NAMES
@@ -14,7 +14,7 @@ _DASHES = {"solid": "-", "dashed": (0, (4, 2)), "dotted": (0, (1, 2))}
 
 
 class ReportedRun(NamedTuple):
-    """A run's name, manifest and history, and its `draft_spread`."""
+    """What the charts need from one run. `spread` is the result of `draft_spread`."""
 
     name: str
     manifest: RunManifest
@@ -22,15 +22,15 @@ class ReportedRun(NamedTuple):
     spread: Mapping[str, list[tuple[float, float]]]
 
     def stage(self, name: str) -> list[HistoryEntry]:
-        return [line for line in self.history if line.stage == name]
+        return [entry for entry in self.history if entry.stage == name]
 
 
 class Series(NamedTuple):
-    """`shade` is its colour where the page has only one run. A `dotted` series is a level to compare with."""
+    """One line of a chart. A dotted one is a baseline. With several runs, the colour is the run's instead."""
 
     label: str
     dash: str
-    shade: int
+    colour_index: int
     points: list[tuple[float, float]]
 
 
@@ -43,7 +43,7 @@ class Chart:
     series: list[tuple[str, Series, str]]  # Each with its run's name and its colour.
 
     def svg(self) -> str:
-        """It holds only numbers and our own words. Runs' names are in the page's legend."""
+        """The SVG holds no user text, so it is safe to embed unescaped. Runs' names go in the page's legend."""
         from matplotlib import rc_context
         from matplotlib.figure import Figure
         from matplotlib.ticker import MaxNLocator
@@ -52,9 +52,11 @@ class Chart:
             figure = Figure(figsize=(3.4, 2.3), layout="constrained")
             axes = figure.subplots()
             for _, series, colour in self.series:
-                marker = "" if series.dash == "dotted" else "o" if len(series.points) < 30 else ""
-                style: dict[str, Any] = {"linestyle": _DASHES[series.dash], "marker": marker, "markersize": 4}
-                axes.plot(*zip(*series.points, strict=True), color=colour, linewidth=1.8, **style)
+                marker = "o" if series.dash != "dotted" and len(series.points) < 30 else ""
+                x, y = zip(*series.points, strict=True)
+                axes.plot(
+                    x, y, color=colour, linewidth=1.8, linestyle=_DASHES[series.dash], marker=marker, markersize=4
+                )
             axes.set(xlabel=self.x, ylabel=self.y)
             if self.x != "threshold":
                 axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
@@ -67,28 +69,28 @@ class Chart:
         return "<svg" + text.getvalue().partition("<svg")[2]
 
 
-def _points(lines: Sequence[Record], x: str, y: str) -> list[tuple[float, float]]:
-    return sorted((getattr(line, x), getattr(line, y)) for line in lines if getattr(line, y) is not None)
+def _points(entries: Sequence[Record], x: str, y: str) -> list[tuple[float, float]]:
+    return sorted((getattr(entry, x), getattr(entry, y)) for entry in entries if getattr(entry, y) is not None)
 
 
-def _level(value: float | None, under: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
-    if value is None or not under:
+def _horizontal_line(value: float | None, beside: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+    if value is None or not beside:
         return []
-    margin = 0.2 * (len(under) == 1)
-    return [(under[0][0] - margin, value), (under[-1][0] + margin, value)]
+    margin = 0.2 * (len(beside) == 1)
+    return [(beside[0][0] - margin, value), (beside[-1][0] + margin, value)]
 
 
 def _by_round(run: ReportedRun, metric: str) -> Iterator[Series]:
-    for shade, (split, dash) in enumerate((("test", "solid"), ("validation", "dashed"))):
+    for colour_index, (split, dash) in enumerate((("test", "solid"), ("validation", "dashed"))):
         if (scores := run.manifest.scores.get(split)) and len(scores.rounds) > 1:
-            yield Series(split, dash, shade, _points(scores.rounds, "round", metric))
+            yield Series(split, dash, colour_index, _points(scores.rounds, "round", metric))
 
 
-def _drafts(run: ReportedRun, score: str) -> Iterator[Series]:
+def _by_epoch(run: ReportedRun, score: str) -> Iterator[Series]:
     points = _points(run.stage("generator"), "epoch", score)
     yield Series("the generator", "solid", 0, points)
-    for line in run.stage("retrieval"):
-        yield Series("retrieval", "dotted", 1, _level(getattr(line, score), points))
+    for entry in run.stage("retrieval"):
+        yield Series("retrieval", "dotted", 1, _horizontal_line(getattr(entry, score), points))
 
 
 def _spread(run: ReportedRun) -> Iterator[Series]:
@@ -97,13 +99,13 @@ def _spread(run: ReportedRun) -> Iterator[Series]:
 
 
 def _detection(run: ReportedRun) -> Iterator[Series]:
-    for line in run.stage("selection"):
-        yield Series("precision", "solid", 0, _points(line.reviewer, "threshold", "precision"))
-        yield Series("recall", "dashed", 1, _points(line.reviewer, "threshold", "recall"))
+    for entry in run.stage("selection"):
+        yield Series("precision", "solid", 0, _points(entry.reviewer, "threshold", "precision"))
+        yield Series("recall", "dashed", 1, _points(entry.reviewer, "threshold", "recall"))
 
 
 def _loss(run: ReportedRun, stage: str) -> Iterator[Series]:
-    curves = (line.curve or [(line.step, line.loss)] for line in run.stage(stage))
+    curves = (entry.curve or [(entry.step, entry.loss)] for entry in run.stage(stage))
     yield Series("training loss", "solid", 0, [(step, loss) for curve in curves for step, loss in curve])
     yield Series("validation loss", "dashed", 1, _points(run.stage(stage), "step", "validation_loss"))
 
@@ -114,27 +116,25 @@ def charts_of(runs: Sequence[ReportedRun]) -> list[Chart]:
 
     def add(title: str, caption: str, x: str, y: str, series_of: Callable[..., Iterator[Series]], *key: str) -> None:
         series = [
-            (run.name, one, COLOURS[number if len(runs) > 1 else one.shade])
+            (run.name, curve, COLOURS[number if len(runs) > 1 else curve.colour_index])
             for number, run in enumerate(runs)
-            for one in series_of(run, *key)
-            if one.points
+            for curve in series_of(run, *key)
+            if curve.points
         ]
         if series:
             charts.append(Chart(title, caption, x, y, series))
 
+    caption = "Round 0 is the first draft, and each later round rewrites it."
     for metric in ("pass_rate", "bleu", "exact_match"):
-        caption, name = (
-            "Round 0 is the first draft, and each later round rewrites it.",
-            METRIC_NAMES.get(metric, "pass@1"),
-        )
+        name = METRIC_NAMES.get(metric, "pass@1")
         add(f"{name} by round", caption, "round", name, _by_round, metric)
     caption = "How well masking below the threshold finds the wrong tokens of round 0, on validation."
     add("The reviewer by threshold", caption, "threshold", "percent", _detection)
-    caption = "Greedy drafts of rows that it never trained on."
-    add("Validation rows that pass", caption, "epoch", "pass@1", _drafts, "validation_pass_rate")
-    add("Drafts of validation rows", caption, "epoch", "BLEU", _drafts, "validation_bleu")
-    caption = "The snapshots. Where they far outscore validation, the generator has learned them by heart."
-    add("Drafts of train rows", caption, "epoch", "BLEU", _drafts, "train_bleu")
+    caption = "The generator's greedy drafts of rows that it never trained on."
+    add("Validation rows that pass", caption, "epoch", "pass@1", _by_epoch, "validation_pass_rate")
+    add("Drafts of validation rows", caption, "epoch", "BLEU", _by_epoch, "validation_bleu")
+    caption = "A score far above validation's means that the generator has memorised the training rows."
+    add("Drafts of train rows", caption, "epoch", "BLEU", _by_epoch, "train_bleu")
     caption = "Training drafts, by the share of tokens that they have in common with the answer."
     add("The spread of draft quality", caption, "percent in common", "percent of rows", _spread)
     for stage in ("generator", "reviewer", "retriever"):

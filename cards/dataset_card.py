@@ -1,28 +1,42 @@
-"""A dataset's card."""
+"""The dataset card (README.md) of a pushed dataset."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from datasets import DatasetDict
 
-from sagkit.cards.markdown import is_unedited, licence_metadata, relicensed, render_card, split_card, was_generated
+from sagkit.cards.markdown import is_unedited, licence_metadata, relicensed, render_card, was_generated
 from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import redact
-from sagkit.cards.provenance import credits_of, origin_of, rebuild_commands
-from sagkit.core.progress import note, warn
+from sagkit.cards.provenance import Credit, DataRecord, credits_of, origin_of, rebuild_commands, task_of
+from sagkit.core.front_matter import Metadata, split_card
+from sagkit.core.progress import note, truncated, warn
 from sagkit.data.dataset_folder import ONE_DATASET, SEVERAL_DATASETS, card_config
 from sagkit.data.schema.record import record_of
 from sagkit.data.schema.rows import table_of
-from sagkit.languages.table import LANGUAGES
-from sagkit.models.audit import audit
+from sagkit.models.audit import Audit, audit
 
 _EXAMPLE_CHARACTERS = 1500
 _SLOW_AUDIT_ROWS = 20_000
 _SIZES = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M")
 
 
-def read_user_card(path: Path) -> tuple[dict[str, Any], str]:
+class Configuration(NamedTuple):
+    """What the card says about one `datasets` configuration. `config` is its entry in the front matter."""
+
+    name: str
+    config: Metadata
+    record: DataRecord
+    origin: str
+    credits: list[Credit]
+    audit: Audit
+    columns: dict[str, str]
+    example: dict[str, str]
+    rebuild: str | None
+
+
+def read_user_card(path: Path) -> tuple[Metadata, str]:
     """The metadata and text that the user has added to a dataset folder's card."""
     card = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
     if was_generated(card):
@@ -33,59 +47,53 @@ def read_user_card(path: Path) -> tuple[dict[str, Any], str]:
     return redact(metadata), text.replace(ONE_DATASET, "").replace(SEVERAL_DATASETS, "").strip()
 
 
-def dataset_facts(name: str, inside: str, data: DatasetDict) -> dict[str, Any]:
-    """What the card says of one configuration, whose files' names start with `inside`."""
-    record, first = redact(record_of(data)), table_of(next(iter(data.values())))
+def describe_configuration(name: str, prefix: str, data: DatasetDict) -> Configuration:
+    """Audit and describe `data`, whose files' names in the repository start with `prefix`."""
+    record, table = redact(record_of(data)), table_of(next(iter(data.values())))
     if (rows := sum(map(len, data.values()))) > _SLOW_AUDIT_ROWS:
         note(f"Auditing {rows:,} rows for the card.")
-    example = {side: first[side][0].as_py() for side in ("source", "target")}
-    return {
-        "name": name,
-        "config": card_config(name, map(str, data), inside),
-        "record": record,
-        "origin": origin_of(record),
-        "credits": credits_of(record),
-        "audit": audit(data),
-        "columns": {
-            field.name: str(field.type).replace("element: ", "").replace("item: ", "") for field in first.schema
-        },
-        "example": {
-            side: text if len(text) <= _EXAMPLE_CHARACTERS else f"{text[:_EXAMPLE_CHARACTERS]}\n[cut]"
-            for side, text in example.items()
-        },
-        "rebuild": rebuild_commands(record),
-    }
+    return Configuration(
+        name=name,
+        config=dict(card_config(name, map(str, data), prefix)),
+        record=record,
+        origin=origin_of(record),
+        credits=credits_of(record),
+        audit=audit.typed(data),
+        columns={field.name: str(field.type).replace("element: ", "").replace("item: ", "") for field in table.schema},
+        example={side: truncated(table[side][0].as_py(), _EXAMPLE_CHARACTERS) for side in ("source", "target")},
+        rebuild=rebuild_commands(record),
+    )
 
 
 def dataset_card(
-    parts: Sequence[Mapping[str, Any]], user_card: tuple[Mapping[str, Any], str], repo_id: str, terms: PushOptions
+    parts: Sequence[Configuration], user_card: tuple[Metadata, str], repo_id: str, options: PushOptions
 ) -> str:
-    configs = [dict(part["config"]) for part in parts]
+    user_metadata, user_text = user_card
+    configs = [dict(part.config) for part in parts]
     if len(configs) > 1:
         configs[0]["default"] = True
-    records = [part["record"] for part in parts]
-    licences = {credit["licence"] for part in parts for credit in part["credits"]}
-    stated = terms.licence or (user_card[0].get("license") if isinstance(user_card[0].get("license"), str) else None)
+    licences = {credit.licence for part in parts for credit in part.credits}
+    user_licence = user_metadata.get("license")
+    stated = options.licence or (user_licence if isinstance(user_licence, str) else None)
     licence = stated or (licences.pop() if len(licences) == 1 else "mixed" if licences else None)
-    rows = sum(sum(part["audit"]["splits"].values()) for part in parts)
-    translates = records[0]["source_language"] in LANGUAGES
-    values: dict[str, Any] = {
+    rows = sum(sum(part.audit.splits.values()) for part in parts)
+    generated: Metadata = {
         "pretty_name": repo_id.partition("/")[2],
-        "tags": ["code", "sagkit", *(["synthetic"] if records[0].get("synthetic") else [])],
-        "task_categories": ["translation" if translates else "text-generation"],
+        "tags": ["code", "sagkit", *(["synthetic"] if parts[0].record.get("synthetic") else [])],
+        "task_categories": [task_of(parts[0].record)],
         "size_categories": [_SIZES[min(max(len(str(rows)) - 3, 0), len(_SIZES) - 1)]],
-        **({} if "license" in user_card[0] else licence_metadata(licence)),
+        **({} if user_licence else licence_metadata(licence)),
     }
-    metadata = relicensed(values | dict(user_card[0]), terms.licence) | {"configs": configs}
+    metadata = relicensed(generated | user_metadata, options.licence) | {"configs": configs}
     metadata.pop("dataset_info", None)  # A schema that was true of other files would stop the load.
-    arguments = ", ".join(f'"{word}"' for word in [repo_id, *([parts[0]["name"]] if len(parts) > 1 else [])])
+    arguments = f'"{repo_id}", "{parts[0].name}"' if len(parts) > 1 else f'"{repo_id}"'
     return render_card(
         "dataset.md.j2",
         metadata,
         repo_id=repo_id,
         parts=parts,
         licence=stated,
-        rights=redact(terms.rights),
-        own_text=user_card[1],
+        rights=redact(options.rights),
+        own_text=user_text,
         usage=f"from datasets import load_dataset\n\ndata = load_dataset({arguments})",
     )

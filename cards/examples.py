@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
+from sagkit.core.progress import MAX_SHOWN_CHARACTERS, truncated
 from sagkit.inference.traces import Round
 from sagkit.languages.edits import closest
 from sagkit.languages.tokens import lexical_tokens
@@ -14,7 +15,6 @@ from sagkit.pages.highlighting import Highlighted, highlight, highlight_differen
 from sagkit.runs.run_folder import StoredPrediction
 
 _OUTCOMES = ("closer", "further", "as close")
-_MAX_CHARACTERS = 10_000
 
 
 class Pane(NamedTuple):
@@ -29,10 +29,6 @@ class Example(NamedTuple):
     outcome: str
     rounds: list[list[Pane]]
     answer_round: int
-
-
-def truncated(text: str) -> str:
-    return text if len(text) <= _MAX_CHARACTERS else f"{text[:_MAX_CHARACTERS]}\n[cut]"
 
 
 def difference_pane(label: str, code: str, other: str | None, style: str) -> Pane:
@@ -66,7 +62,7 @@ def _code_panes(number: int, round_: Round) -> list[Pane]:
     rewrite = Pane("Rewrite, unchanged" if output == draft else "Rewrite", written.code)
     if not spans:
         return [difference_pane("Draft, nothing masked", draft, output, "removed"), rewrite]
-    doubted = highlight(truncated(draft), [span for span in spans if span[1] <= _MAX_CHARACTERS], "doubted")
+    doubted = highlight(truncated(draft), [span for span in spans if span[1] <= MAX_SHOWN_CHARACTERS], "doubted")
     masked = [("<mask>", "mask") if style else (text, "") for text, style in doubted]
     return [Pane("Draft", doubted), Pane("Masked", masked), rewrite]
 

@@ -1,18 +1,14 @@
-"""Cards as text: their templates, their metadata, and the checksum that shows whether someone has edited one."""
+"""Rendering Markdown cards: escaping, licence metadata, and the checksum that shows whether a card was edited."""
 
 import hashlib
 import re
-from collections.abc import Mapping
-from typing import Any
 
-import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sagkit.core.errors import SagkitError, reason
+from sagkit.core.front_matter import Metadata, card_text
 from sagkit.core.progress import printable
 from sagkit.pages.rendering import FILTERS
 
-_HEADER = re.compile(r"\s*---\n(.*?\n)??---[ \t]*(\n|\Z)", re.DOTALL)
 _CHECKSUM_LINE = re.compile(r"<!-- sagkit wrote this card\. Its checksum is ([0-9a-f]{16})\. -->")
 _SPECIAL = re.compile(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 # The Hub refuses a `license` that it does not list, so any but these common ones goes up as `other`.
@@ -24,30 +20,30 @@ _LONGEST_NAME = 60
 
 
 class _Markdown(str):
-    """Markdown, which must not be escaped again."""
+    """Text that is already Markdown, and must not be escaped again."""
 
 
-def _as_text(value: Any) -> str:
-    """Every value that a template shows goes through here, so that it stays text. None may start a line."""
+def _as_text(value: object) -> str:
+    """Escape a value that a template shows. This is only safe inside a line, so no template starts a line with one."""
     if isinstance(value, _Markdown):
         return value
     text = _SPECIAL.sub(r"\\\g<0>", printable(re.sub(r"\s+", " ", str(value))))
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def _backticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+def _fence(text: str, min_length: int) -> str:
+    return "`" * max([min_length, *(len(backticks) + 1 for backticks in re.findall("`+", text))])
 
 
 def _block(code: str, language: str = "") -> _Markdown:
-    fence = _backticks(code, 3)
+    fence = _fence(code, 3)
     return _Markdown(f"{fence}{language}\n{printable(code)}\n{fence}")
 
 
-def _code(value: Any) -> _Markdown:
+def _code(value: object) -> _Markdown:
     """A code span, for outside tables: inside one, a `|` would end the cell."""
     text = printable(" ".join(str(value).split()))
-    ticks, space = _backticks(text, 1), " " if "`" in text else ""
+    ticks, space = _fence(text, 1), " " if "`" in text else ""
     return _Markdown(f"{ticks}{space}{text}{space}{ticks}")
 
 
@@ -62,7 +58,7 @@ _TEMPLATES.filters |= FILTERS | {"block": _block, "code": _code, "markdown": _Ma
 
 
 def licence_metadata(licence: str | None) -> dict[str, str]:
-    """`other` comes with a `license_name`, in which the Hub allows only small letters, digits, dots and hyphens."""
+    """The front matter for a licence. The Hub allows only small letters, digits, dots and hyphens in `license_name`."""
     if licence is None:
         return {}
     if _LICENCES.fullmatch(licence.lower()):
@@ -71,8 +67,8 @@ def licence_metadata(licence: str | None) -> dict[str, str]:
     return {"license": "other", "license_name": "custom" if name in ("", "other") else name}
 
 
-def relicensed(metadata: Mapping[str, Any], licence: str | None) -> dict[str, Any]:
-    """A card's metadata with any `licence` in place of all that it says of another. A bare `other` gets a name."""
+def relicensed(metadata: Metadata, licence: str | None) -> Metadata:
+    """Replace the metadata's licence keys if `licence` is a different one, and give an unnamed `other` a name."""
     stated = licence_metadata(licence)
     # `other` alone says nothing against a name that the card already has.
     is_same = licence in (None, "other") and metadata.get("license") == "other"
@@ -82,27 +78,11 @@ def relicensed(metadata: Mapping[str, Any], licence: str | None) -> dict[str, An
     return {key: value for key, value in metadata.items() if not key.startswith("license_")} | stated
 
 
-def card_text(metadata: Mapping[str, Any], body: str) -> str:
-    # The safe dumper indents or quotes a value's own `---`, so that none can end the header.
-    return f"---\n{yaml.safe_dump(dict(metadata), sort_keys=False, width=2**16)}---\n\n{body.strip()}\n"
-
-
-def split_card(card: str, where: str) -> tuple[dict[str, Any], str]:
-    """A card's metadata and its text."""
-    card = card.replace("\r\n", "\n")
-    header = _HEADER.match(card)
-    try:
-        metadata = dict(yaml.safe_load(header[1] or "") or {}) if header else {}
-    except (yaml.YAMLError, TypeError, ValueError, RecursionError) as error:
-        raise SagkitError(f"{where}: cannot read the card's metadata ({reason(error)}). Mend it.") from None
-    return metadata, card[header.end() if header else 0 :].strip()
-
-
 def _checksum(card: str) -> str:
     return hashlib.sha256(_CHECKSUM_LINE.sub("", card.replace("\r\n", "\n")).strip().encode()).hexdigest()[:16]
 
 
-def render_card(template: str, metadata: Mapping[str, Any], **values: Any) -> str:
+def render_card(template: str, metadata: Metadata, **values: object) -> str:
     card = card_text(metadata, _TEMPLATES.get_template(template).render(**values))
     return f"{card}\n<!-- sagkit wrote this card. Its checksum is {_checksum(card)}. -->\n"
 

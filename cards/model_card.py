@@ -1,16 +1,16 @@
-"""A run's card. It shows no row of the data."""
+"""The model card (README.md) of a pushed run. It shows no row of the data."""
 
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
 
 from sagkit.cards.markdown import licence_metadata, render_card
 from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import redact
-from sagkit.cards.provenance import credits_of, origin_of
+from sagkit.cards.provenance import DataRecord, credits_of, origin_of, task_of
+from sagkit.core.front_matter import Metadata
 from sagkit.core.settings import flatten
 from sagkit.data.schema.record import template_of
 from sagkit.generators.prompts import DRAFT_HEADING
@@ -18,12 +18,12 @@ from sagkit.languages.table import LANGUAGES
 from sagkit.metrics.results import METRIC_NAMES
 from sagkit.runs.manifest import HistoryEntry, RunManifest
 
-_REQUEST = "sort the list xs"
+_EXAMPLE_SOURCE = "sort the list xs"
 
 
-def used_settings(manifest: RunManifest, history: Sequence[HistoryEntry]) -> dict[str, Any]:
-    """The settings that bore on this run: methods share one schema, and ignore some of it."""
-    stages, settings = {line.stage for line in history}, manifest.settings
+def used_settings(manifest: RunManifest, history: Sequence[HistoryEntry]) -> dict[str, object]:
+    """The settings that affected this run, by dotted key. All methods share one schema, and each ignores some of it."""
+    stages, settings = {entry.stage for entry in history}, manifest.settings
     unused = ["checkpoint_minutes", "precision", "trackers", "given_drafts", "selection.timeout"]
     unused += [f"{stage}.epochs" for stage in stages if settings.get(stage, {}).get("steps")]
     unused += [] if settings.get("lora", {}).get("rank") else ["lora."]
@@ -37,7 +37,8 @@ def used_settings(manifest: RunManifest, history: Sequence[HistoryEntry]) -> dic
         unused += ["queue.masked", "queue.whole", "queue.miss", "queue.false"]
     unused += [] if settings["model"]["name"] == "scratch" else ["model.size", "model.architecture"]
     unused += ["generator.", "retriever.name"] if "retriever" in stages else ["retriever."]
-    unused += ["retriever.queue", "retriever.momentum"] * (settings.get("retriever", {}).get("objective") == "ranking")
+    if settings.get("retriever", {}).get("objective") == "ranking":
+        unused += ["retriever.queue", "retriever.momentum"]
     is_dense = "retriever" not in stages and manifest.inference.retriever in ("dense", "hybrid")
     kept = ("retriever.name", "retriever.hybrid") if is_dense else ()
     used = {key: value for key, value in flatten(settings).items() if key in kept or not key.startswith(tuple(unused))}
@@ -49,14 +50,14 @@ def metric_names(manifests: Sequence[RunManifest]) -> dict[str, str]:
     return ({"pass@1": "pass@1"} if is_tested else {}) | METRIC_NAMES
 
 
-def _results(manifest: RunManifest, dataset: str | None, record: Mapping[str, Any]) -> Iterator[EvalResult]:
+def _eval_results(manifest: RunManifest, dataset: str | None, record: DataRecord) -> Iterator[EvalResult]:
     name = " ".join(str(record["name"] or "unnamed").split())
     identifier = dataset or re.sub(r"[^\w./-]+", "-", name)
     for split, scores in manifest.scores.items():
         for metric, value in scores.metrics().items():
             if label := METRIC_NAMES.get(metric, metric if metric == "pass@1" else None):
                 yield EvalResult(
-                    task_type="translation" if record["source_language"] in LANGUAGES else "text-generation",
+                    task_type=task_of(record),
                     dataset_type=re.split("[:@]", identifier)[0],
                     dataset_name=name,
                     dataset_split=split,
@@ -70,24 +71,24 @@ def _results(manifest: RunManifest, dataset: str | None, record: Mapping[str, An
 
 def model_card(
     manifest: RunManifest,
-    record: Mapping[str, Any],
+    record: DataRecord,
     history: Sequence[HistoryEntry],
     limits: Mapping[str, int],
     repo_id: str,
-    terms: PushOptions,
+    options: PushOptions,
 ) -> str:
     published, base, origin = manifest.published, manifest.base_model, origin_of(record)
     assert published and base
-    results = list(_results(manifest, published.dataset, record))
+    results = list(_eval_results(manifest, published.dataset, record))
     named = published.dataset or (record["name"] if origin == "hub" else "")
-    values: dict[str, Any] = {
+    values: Metadata = {
         "library_name": "transformers",
         "tags": ["code", "sagkit", manifest.method],
         "base_model": base.name if base.hub else None,
         "datasets": [re.split("[:@]", named)[0]] if "/" in named else None,
         "eval_results": results or None,
         "model_name": repo_id.partition("/")[2] if results else None,
-        **licence_metadata(terms.licence),
+        **licence_metadata(options.licence),
     }
     retrieves = bool(manifest.inference.retriever)
     return render_card(
@@ -98,8 +99,8 @@ def model_card(
         record=record,
         origin=origin,
         credits=credits_of(record),
-        licence=terms.licence,
-        rights=redact(terms.rights),
+        licence=options.licence,
+        rights=redact(options.rights),
         limits=limits,
         is_causal="unwraps" in limits,
         draft_heading=json.dumps(DRAFT_HEADING),
@@ -109,5 +110,5 @@ def model_card(
         retrieves=retrieves,
         source_template=template_of(record),
         needs_data=retrieves and not (published.memory or published.dataset),
-        request=language.example if (language := LANGUAGES.get(record["source_language"])) else _REQUEST,
+        request=language.example if (language := LANGUAGES.get(record["source_language"])) else _EXAMPLE_SOURCE,
     )

@@ -1,4 +1,4 @@
-"""The options of a push."""
+"""The validated options of a push to the Hub."""
 
 from typing import Any
 
@@ -12,6 +12,8 @@ from sagkit.data.readers.hub import HUB_ID
 
 
 class PushOptions(Settings):
+    """`push` documents each option."""
+
     public: bool = False
     licence: str | None = Field(default=None, max_length=200)
     rights: str | None = Field(default=None, max_length=10_000)
@@ -22,7 +24,7 @@ class PushOptions(Settings):
 
     @field_validator("licence", "rights")
     @classmethod
-    def _stated(cls, text: str | None) -> str | None:
+    def _blank_is_none(cls, text: str | None) -> str | None:
         return (text or "").strip() or None
 
     def model_post_init(self, context: Any, /) -> None:

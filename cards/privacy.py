@@ -1,4 +1,4 @@
-"""Keeping local paths and tokens out of what is published, and knowing which rows need a statement of rights."""
+"""Redacting local paths and tokens before publishing, and finding rows that need a statement of rights."""
 
 import json
 import re
@@ -26,7 +26,7 @@ def _last_name(path: str) -> str:
 
 
 def redact(value: Any) -> Any:
-    """A record with each path cut to its last name, and without Hub tokens. Plugins may record anything."""
+    """Copy a JSON value, cutting each path to its last name and removing Hub tokens. Plugins may record anything."""
     if isinstance(value, Mapping):
         return {redact(key): redact(inner) for key, inner in value.items()}
     if isinstance(value, list):
@@ -36,12 +36,12 @@ def redact(value: Any) -> Any:
     return value
 
 
-def _without_origins(values: dict[str, Any]) -> dict[str, Any]:
+def _without_origins(values: Mapping[str, object]) -> dict[str, object]:
     return {key: value for key, value in values.items() if not (_ORIGIN_KEY.fullmatch(key) and isinstance(value, str))}
 
 
 def redact_config(path: Path) -> bytes:
-    """A model's or tokenizer's configuration. Its other texts stay, since a token may look like a path."""
+    """Read a model's or tokenizer's config without its path keys. Other values stay: a token may look like a path."""
     try:
         return (json.dumps(json.loads(path.read_bytes(), object_hook=_without_origins), indent=2) + "\n").encode()
     except (ValueError, RecursionError) as error:
@@ -71,9 +71,9 @@ def _is_crawled(data: DatasetDict) -> bool:
 
 
 def restrictions_on(data: DatasetDict, licence: str | None) -> frozenset[str]:
-    """What `data` holds that may not simply go public under `licence`. Pushed manifests store these words."""
+    """Describe what in `data` may not simply go public under `licence`. Pushed manifests store these exact words."""
     found = {"code crawled from atcoder.jp"} if _is_crawled(data) else set()
-    for terms in (credit["licence"] or "" for credit in credits_of(record_of(data))):
+    for terms in (credit.licence or "" for credit in credits_of(record_of(data))):
         if "do not republish" in terms:
             found.add("code that its source gives no leave to republish")
         elif "-SA-" in terms and licence and licence.lower() != terms.lower():

@@ -1,17 +1,19 @@
-"""From a dataset's record to where it came from, whom it credits, and the commands that build it again."""
+"""Dataset provenance for cards: where the rows came from, whom to credit, and the commands that rebuild them."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sagkit.core.settings import setting_text
 from sagkit.data.catalogue.entries import catalogue
 from sagkit.data.catalogue.synthetic import DEMO
 from sagkit.data.splits import default_validation_size
+from sagkit.languages.table import LANGUAGES
 
-Record = Mapping[str, Any]
+# What a dataset records about itself; see `record_of`. Crawlers and plugins may add any key.
+DataRecord = Mapping[str, Any]
 # Steps that leave the training pairs as they are, or that loading a pushed run does again.
-_HARMLESS = ("hold_out", "rag", "sag", "review")
+_REPEATABLE_STEPS = ("hold_out", "rag", "sag", "review")
 _FOLDER = "rebuilt"
 # The crawler's sources, and the options that name each.
 _CRAWLED = {
@@ -21,8 +23,18 @@ _CRAWLED = {
 }
 
 
-def origin_of(record: Record) -> str:
-    """One of hub, own, catalogue, demo, unknown and the crawler's sources."""
+class Credit(NamedTuple):
+    citation: str | None
+    licence: str | None
+
+
+def task_of(record: DataRecord) -> str:
+    """The Hub's name for the task."""
+    return "translation" if record["source_language"] in LANGUAGES else "text-generation"
+
+
+def origin_of(record: DataRecord) -> str:
+    """Where the rows came from: "hub", "own", "catalogue", "demo", "unknown", or one of the crawler's sources."""
     if read := record.get("read"):
         return "hub" if read["hub"] else "own" if read["from"] else "unknown"
     if "revision" in record:
@@ -34,34 +46,33 @@ def origin_of(record: Record) -> str:
     return "demo" if record.get("synthetic") else "own" if record["name"] else "unknown"
 
 
-def _reading(record: Record) -> Record:
+def _how_read(record: DataRecord) -> DataRecord:
     return record.get("read") or {"from": record["name"], "options": {}, "after_steps": 0}
 
 
-def loadable_name(record: Record) -> str | None:
+def loadable_name(record: DataRecord) -> str | None:
     """The name under which anyone with access gets a run's training rows, if there is one."""
-    read = _reading(record)
-    changed = any(step["name"] not in _HARMLESS for step in record["steps"][read["after_steps"] :])
+    read = _how_read(record)
+    changed = any(step["name"] not in _REPEATABLE_STEPS for step in record["steps"][read["after_steps"] :])
     origin = origin_of(record)
     if origin not in ("hub", "catalogue", "demo") or changed or read["options"]:
         return None
     return None if origin == "catalogue" and record["modified_files"] else read["from"]
 
 
-def credits_of(record: Record) -> list[Record]:
-    """The `citation` and `licence` of each source of rows."""
+def credits_of(record: DataRecord) -> list[Credit]:
+    """One credit for each distinct source of rows."""
     sources = [record] if record.get("citation") or record.get("licence") else []
     if any(step["name"] == "mined" for step in record["steps"]):
         sources.append(catalogue()["conala-mined"]["record"])
-    pairs = dict.fromkeys((source.get("citation"), source.get("licence")) for source in sources)
-    return [{"citation": citation, "licence": licence} for citation, licence in pairs]
+    return list(dict.fromkeys(Credit(source.get("citation"), source.get("licence")) for source in sources))
 
 
-def _assignments(settings: Record, prefix: str = "") -> list[str]:
+def _assignments(settings: DataRecord, prefix: str = "") -> list[str]:
     return [word for key, value in settings.items() for word in ("--set", f"{prefix}{key}={setting_text(value)}")]
 
 
-def _split_sizes(step: Record) -> list[str]:
+def _split_sizes(step: DataRecord) -> list[str]:
     sizes: dict[str, float] = {"validation": 0, "test": 0, "seed": 0}
     if step["name"] == "split":
         sizes |= step["settings"]
@@ -70,8 +81,8 @@ def _split_sizes(step: Record) -> list[str]:
     return [word for key, size in sizes.items() for word in (f"--{key}", str(size))]
 
 
-def _stages(steps: Sequence[Record]) -> Iterator[tuple[list[str], list[str]]]:
-    """Each command's name and its options. Transforms share a command until a mode would repeat."""
+def _commands(steps: Sequence[DataRecord]) -> Iterator[tuple[list[str], list[str]]]:
+    """Yield each command's name and options. Consecutive transforms share one `augment` until a mode would repeat."""
     modes: dict[str, list[str]] = {}
     for step in steps:
         splits = step["name"] in ("split", "hold_out")
@@ -86,14 +97,14 @@ def _stages(steps: Sequence[Record]) -> Iterator[tuple[list[str], list[str]]]:
         yield ["augment"], [word for words in modes.values() for word in words]
 
 
-def rebuild_commands(record: Record) -> str | None:
+def rebuild_commands(record: DataRecord) -> str | None:
     """Shell commands that leave the same rows in the folder `rebuilt`, given the files that they name."""
-    origin, read = origin_of(record), _reading(record)
+    origin, read = origin_of(record), _how_read(record)
     if origin == "unknown":
         return None
     steps, commands = record["steps"][read["after_steps"] :], []
-    is_misread = origin == "own" and (read["from"].startswith(("-", "~")) or read["from"] in (DEMO, *catalogue()))
-    data = [f"./{read['from']}" if is_misread else read["from"]]
+    is_ambiguous = origin == "own" and (read["from"].startswith(("-", "~")) or read["from"] in (DEMO, *catalogue()))
+    data = [f"./{read['from']}" if is_ambiguous else read["from"]]
     data += [f"--{option}={value}" for option, value in read["options"].items()]
     if origin in _CRAWLED:
         settings, steps = steps[0]["settings"], steps[1:]
@@ -102,9 +113,9 @@ def rebuild_commands(record: Record) -> str | None:
         output = "crawled" if steps or several else _FOLDER
         commands.append(["crawl", "atcoder", *source, *_assignments(settings), "-o", output])
         data = [f"{output}/{record['source_language']}-{record['target_language']}" if several else output]
-    stages = list(_stages(steps)) or ([] if data == [_FOLDER] and commands else [(["data", "get"], [])])
-    for number, (command, options) in enumerate(stages, start=1):
-        output = _FOLDER if number == len(stages) else f"step-{number}"
+    step_commands = list(_commands(steps)) or ([] if data == [_FOLDER] and commands else [(["data", "get"], [])])
+    for number, (command, options) in enumerate(step_commands, start=1):
+        output = _FOLDER if number == len(step_commands) else f"step-{number}"
         commands.append([*command, *data, *options, "-o", output])
         data = [output]
     return "\n".join(shlex.join(["sagkit", *words]) for words in commands)

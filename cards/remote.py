@@ -1,88 +1,88 @@
-"""Talking to the Hub: whose token this is, what a repository holds, and trying again."""
+"""Reading from the Hugging Face Hub: the token's owner and a repository's state, with retries and readable errors."""
 
 import json
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar, cast
 
 from huggingface_hub import HfApi, get_token
 from huggingface_hub.errors import OfflineModeIsEnabled, RepositoryNotFoundError
 from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
 
 from sagkit.core.errors import SagkitError, reason
-from sagkit.core.progress import note
+from sagkit.core.retries import TransientError, is_transient, with_retries
 from sagkit.core.storage import MANIFEST
 from sagkit.data.readers.hub_errors import causes, is_over_quota, response_of, storage_refusal
 
-R = TypeVar("R")
-_WAITS = (1, 2, 4, 8)
-_LONGEST_WAIT = 330  # The Hub counts requests over five minutes.
+T = TypeVar("T")
+_RETRIES, _LONGEST_WAIT = 4, 330  # The Hub counts requests over five minutes.
 _NEW_TOKEN = "Run `hf auth login` with a token that may write, or set HF_TOKEN, which goes before it."
 
 
-def _said(error: Exception) -> str:
-    """The LFS routes put their message in the reply's body, which the client adds to the end of its own."""
+def _hub_message(error: Exception) -> str:
+    """The LFS routes put their message in the reply's body, which the client appends to its own message."""
     lines = str(error).strip().splitlines()
     return next((line for line in lines if is_over_quota(line)), reason(error))[:300]
 
 
-def _wait_after(error: Exception, usual: int, repo_id: str) -> int:
-    """The seconds until another try can help. If none can, the error that says why is raised."""
-    response = response_of(error)
+def _classified(error: Exception, repo_id: str) -> TransientError | SagkitError:
+    """Turn an error of the Hub's client into one that is retried, or into one that tells the user what to do."""
+    response, failure = response_of(error), f"The Hub failed ({reason(error)})"
     if response is None:
         if any(isinstance(cause, OfflineModeIsEnabled) for cause in causes(error)):
-            raise SagkitError("HF_HUB_OFFLINE is set, so nothing can be pushed. Unset it, or add --dry-run.")
+            return SagkitError("HF_HUB_OFFLINE is set, so nothing can be pushed. Unset it, or add --dry-run.")
         names = {kind.__name__ for cause in causes(error) for kind in type(cause).__mro__}
         # In places the client reads a reply as JSON before it looks at the status, and a gateway's error is HTML.
-        if not names & {"TransportError", "ConnectionError", "TimeoutError", "JSONDecodeError"}:
-            raise SagkitError(f"The push to {repo_id} failed: {' '.join(str(error).split())[:500]}")
-        return usual
-    status, said = response.status_code, response.headers.get("X-Error-Message") or _said(error)
+        if names & {"TransportError", "ConnectionError", "TimeoutError", "JSONDecodeError"}:
+            return TransientError(failure)
+        return SagkitError(f"The push to {repo_id} failed: {' '.join(str(error).split())[:500]}")
+    status, message = response.status_code, response.headers.get("X-Error-Message") or _hub_message(error)
     if status == 401:
-        raise SagkitError(f"The Hub does not accept your token. {_NEW_TOKEN}")
-    # A signed address may have expired, and another try gets a new one.
-    if storage_refusal(error):
-        return usual
-    if status == 403 and is_over_quota(said):
-        raise SagkitError(f"The Hub has no room for {repo_id}: {said.rstrip('.')}. Free some storage, and push again.")
-    if status == 403:
-        raise SagkitError(f"Your token may not write to {repo_id} ({said}). Choose another name or token.")
+        return SagkitError(f"The Hub does not accept your token. {_NEW_TOKEN}")
     if status == 429:
-        limit, asked = parse_ratelimit_headers(response.headers), response.headers.get("Retry-After", "")
-        wait = max(usual, int(asked) if asked.isdecimal() else limit.reset_in_seconds if limit else 0)
-        if wait > _LONGEST_WAIT:
-            raise SagkitError(f"The Hub's rate limit lasts {wait // 60} more minutes. Push again then.")
-        return wait
-    # 412 says that another commit came between our look and ours, so we look again.
-    if status < 500 and status not in (408, 412):
-        raise SagkitError(f"The Hub refused the push to {repo_id}: {said}.")
-    return usual
+        limit = parse_ratelimit_headers(response.headers)
+        limited = TransientError(
+            failure, response.headers.get("Retry-After") or str(limit.reset_in_seconds if limit else 0)
+        )
+        if limited.wait > _LONGEST_WAIT:
+            return SagkitError(f"The Hub's rate limit lasts {limited.wait // 60:.0f} more minutes. Push again then.")
+        return limited
+    # After a 412 we read the commit that came before ours. After a refusal by the storage we get a new signed address.
+    if is_transient(status) or status == 412 or storage_refusal(error):
+        return TransientError(failure)
+    if status == 403 and is_over_quota(message):
+        return SagkitError(
+            f"The Hub has no room for {repo_id}: {message.rstrip('.')}. Free some storage, and push again."
+        )
+    if status == 403:
+        return SagkitError(f"Your token may not write to {repo_id} ({message}). Choose another name or token.")
+    return SagkitError(f"The Hub refused the push to {repo_id}: {message}.")
 
 
-def with_retries(work: Callable[[], R], repo_id: str) -> R:
-    """Do `work`, which must be safe to repeat, through rate limits, server errors and dropped connections."""
-    waits = iter(_WAITS)
-    while True:
+def call_hub(work: Callable[[], T], repo_id: str) -> T:
+    """Call `work`, which must be safe to repeat, through rate limits, server errors and dropped connections."""
+
+    def attempt() -> T:
         try:
             return work()
         except SagkitError:
             raise
         except Exception as error:  # The client's and its transport's errors share no base class.
-            usual = next(waits, None)
-            wait = _wait_after(error, usual or 0, repo_id)
-            if usual is None:
-                raise SagkitError(
-                    storage_refusal(error)
-                    or f"The Hub failed {len(_WAITS) + 1} times: {reason(error)}. Check the connection, and try later."
-                ) from None
-            note(f"The Hub failed ({reason(error)}). Trying again in {wait} s.")
-            time.sleep(wait)
+            raise _classified(error, repo_id) from error
+
+    try:
+        return with_retries(attempt, _RETRIES, longest_wait=_LONGEST_WAIT)
+    except TransientError as error:
+        cause = reason(error.__cause__ or error)
+        raise SagkitError(
+            storage_refusal(error)
+            or f"The Hub failed {_RETRIES + 1} times: {cause}. Check the connection, and try later."
+        ) from None
 
 
 def writable_id(api: HfApi, repo_id: str) -> str:
-    """`repo_id` with its owner, once the token is known to be one that may write there."""
+    """Check that the token may write to `repo_id`, and return that id with its owner."""
     if get_token() is None:
         raise SagkitError(f"There is no Hub token. {_NEW_TOKEN}")
     account = api.whoami()
@@ -93,19 +93,28 @@ def writable_id(api: HfApi, repo_id: str) -> str:
     owner, _, name = repo_id.rpartition("/")
     owners = [account["name"], *(org["name"] for org in account.get("orgs", []) if org.get("roleInOrg") != "read")]
     if owner and owner.lower() not in map(str.lower, owners):
-        raise SagkitError(f"Your token may not write under {owner}. Use {' or '.join(f'{o}/{name}' for o in owners)}.")
+        allowed = " or ".join(f"{other}/{name}" for other in owners)
+        raise SagkitError(f"Your token may not write under {owner}. Use {allowed}.")
     return f"{owner or account['name']}/{name}"
+
+
+class PublishedTerms(TypedDict, total=False):
+    """What a push adds to `published` in its manifests. `held` lists the restricted content of all pushes so far."""
+
+    licence: str | None
+    rights: str | None
+    held: list[str]
 
 
 @dataclass(frozen=True)
 class RemoteRepo:
-    """A repository at one commit. `published` is what the last push stated, or None if sagkit made none."""
+    """A repository at one commit. `published` is None if sagkit never pushed to it."""
 
     commit: str | None
     private: bool
     files: list[str]
     card: str = ""
-    published: dict[str, Any] | None = None
+    published: PublishedTerms | None = None
 
 
 def fetch_remote(api: HfApi, repo_id: str, kind: str) -> RemoteRepo | None:
@@ -121,7 +130,7 @@ def fetch_remote(api: HfApi, repo_id: str, kind: str) -> RemoteRepo | None:
     files, published = [sibling.rfilename for sibling in info.siblings or []], None
     if manifest := min((name for name in files if name.rpartition("/")[2] == MANIFEST), key=len, default=None):
         try:
-            published = dict(json.loads(read(manifest))["published"])
+            published = cast(PublishedTerms, dict(json.loads(read(manifest))["published"]))
         except (ValueError, KeyError, TypeError):
             published = None
     return RemoteRepo(

@@ -1,4 +1,4 @@
-"""How the quality of a run's training drafts is spread, beside retrieval's: Figure 7 of the ISAGWR paper."""
+"""A histogram of how close a run's training drafts are to their references: Figure 7 of the ISAGWR paper."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,26 +13,26 @@ _MAX_ROWS = 2000
 _BINS = 10
 
 
-def _shares(drafts: Sequence[str], references: Sequence[Sequence[str]]) -> list[tuple[float, float]]:
+def _histogram(drafts: Sequence[str], references: Sequence[Sequence[str]]) -> list[tuple[float, float]]:
     """Each bin's middle and its share of the rows, both in percent."""
     bins = Counter(min(int(_BINS * share), _BINS - 1) for share in map(similarity, drafts, references))
     return [((2 * number + 1) * 50 // _BINS, 100 * bins[number] / len(drafts)) for number in range(_BINS)]
 
 
 def draft_spread(folder: RunFolder, epoch: int) -> dict[str, list[tuple[float, float]]]:
-    """For rows spaced evenly through an epoch's snapshot. A run with no snapshot has nothing."""
+    """Histograms of an epoch's snapshot and of the retrieved drafts, over evenly spaced rows. It may be empty."""
     if not folder.has_snapshot(epoch):
         return {}
     snapshot, train = folder.snapshot(epoch).to_pylist(), open_folder(folder.data)["train"]
     snapshot = snapshot[:: -(-len(snapshot) // _MAX_ROWS)]
-    places = {name: place for place, name in enumerate(column(train, "id"))}
-    rows = train.select([places[row["id"]] for row in snapshot])
+    indices = {name: index for index, name in enumerate(column(train, "id"))}
+    rows = train.select([indices[row["id"]] for row in snapshot])
     if folder.has_snapshot(0):
-        retrieved = folder.snapshot(0)["draft"].take([places[row["id"]] for row in snapshot]).to_pylist()
+        retrieved = folder.snapshot(0)["draft"].take([indices[row["id"]] for row in snapshot]).to_pylist()
     else:
         retrieved = RetrievalMemory(train).drafts(column(rows, "source"), column(rows, "group"), training=True)
     references = column(rows, "references")
     return {
-        "snapshot": _shares([row["draft"] for row in snapshot], references),
-        "retrieval": _shares(retrieved, references),
+        "snapshot": _histogram([row["draft"] for row in snapshot], references),
+        "retrieval": _histogram(retrieved, references),
     }

@@ -1,4 +1,4 @@
-"""What a push sends. A file that is not listed here is never sent."""
+"""The files that a push uploads. It works from an allowlist, so a file that is not named here is never sent."""
 
 import io
 import json
@@ -12,13 +12,14 @@ from typing import Any
 import pyarrow.parquet as pq
 from safetensors import SafetensorError, safe_open
 
-from sagkit.cards.dataset_card import dataset_card, dataset_facts, read_user_card
-from sagkit.cards.markdown import split_card
+from sagkit.cards.dataset_card import dataset_card, describe_configuration, read_user_card
 from sagkit.cards.model_card import model_card
 from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import public_manifest, redact, redact_config, restrictions_on
 from sagkit.cards.provenance import loadable_name
+from sagkit.cards.remote import PublishedTerms
 from sagkit.core.errors import SagkitError, reason
+from sagkit.core.front_matter import split_card
 from sagkit.core.storage import MANIFEST, kind_of, read_manifest, stamp
 from sagkit.data.dataset_folder import open_folder
 from sagkit.data.schema.rows import CORE_COLUMNS, SPLITS, table_of
@@ -28,58 +29,63 @@ from sagkit.runs.published import CHECKPOINT_FILES, MEMORY_FILE, RUN_FILES, memo
 from sagkit.runs.run_folder import RunFolder
 
 CARD = "README.md"
-MEMORY = "a run's training rows"
+_TRAINING_ROWS = "a run's training rows"
 _DATASET_FILES = (MANIFEST, *(f"{split}.parquet" for split in SPLITS))
-_OURS = {"model": RUN_FILES, "dataset": (*_DATASET_FILES, *(f"*/{name}" for name in _DATASET_FILES))}
+_SAGKIT_FILES = {"model": RUN_FILES, "dataset": (*_DATASET_FILES, *(f"*/{name}" for name in _DATASET_FILES))}
 _CREDIT_COLUMNS = ("source_origin", "reference_origins")
+
+# Each file's name in the repository, with its local path or its content.
+Files = dict[str, Path | bytes]
 
 
 def is_sagkit_file(kind: str, name: str) -> bool:
     """Whether some push of this kind could have written the file, so that a later one may remove it."""
-    return any(fnmatchcase(name, pattern) for pattern in _OURS[kind])
+    return any(fnmatchcase(name, pattern) for pattern in _SAGKIT_FILES[kind])
 
 
 @dataclass(frozen=True)
 class Upload:
-    """`manifests` are files too, which get the terms of the push. `holds` names what needs care in going public."""
+    """What one push sends. `restrictions` describes any content that must not go public by accident."""
 
     kind: str
-    files: Mapping[str, Path | bytes]
-    manifests: Mapping[str, dict[str, Any]]
-    holds: frozenset[str]
+    files: Files
+    manifests: Mapping[str, Mapping[str, Any]]
+    restrictions: frozenset[str]
     card: Callable[[str, PushOptions], str]
 
-    def contents(
-        self, card: str, terms: PushOptions, held_before: frozenset[str] = frozenset()
-    ) -> dict[str, Path | bytes]:
-        stated = redact({"licence": terms.licence, "rights": terms.rights, "held": sorted(self.holds | held_before)})
+    def contents(self, card: str, options: PushOptions, held_before: frozenset[str] = frozenset()) -> Files:
+        """All files, with the card, and with the push's licence and rights in each manifest."""
+        held = sorted(self.restrictions | held_before)
+        terms = redact(PublishedTerms(licence=options.licence, rights=options.rights, held=held))
         manifests = {
-            name: _as_json({**manifest, "published": manifest.get("published", {}) | stated})
+            name: _as_json({**manifest, "published": manifest.get("published", {}) | terms})
             for name, manifest in self.manifests.items()
         }
         return dict(sorted({CARD: card.encode(), **manifests, **self.files}.items()))
 
 
-def _as_json(value: Any) -> bytes:
+def _as_json(value: object) -> bytes:
     return (json.dumps(value, indent=2) + "\n").encode()
 
 
-def _dataset_upload(top: Path, folders: Mapping[str, Path], terms: PushOptions) -> Upload:
+def _dataset_upload(root: Path, folders: Mapping[str, Path], options: PushOptions) -> Upload:
     """`folders` has each configuration's folder, by its name."""
     datasets = {name: open_folder(folder) for name, folder in folders.items()}
-    holds = frozenset(one for data in datasets.values() for one in restrictions_on(data, terms.licence))
-    terms.check_rights(holds)
-    files: dict[str, Path | bytes] = {}
-    manifests, facts = {}, []
+    restrictions = frozenset[str]().union(*(restrictions_on(data, options.licence) for data in datasets.values()))
+    options.check_rights(restrictions)
+    files: Files = {}
+    manifests, configurations = {}, []
     for name, folder in folders.items():
-        inside = "" if folder == top else f"{name}/"
-        files |= {f"{inside}{split}.parquet": folder / f"{split}.parquet" for split in datasets[name]}
-        manifests[inside + MANIFEST] = {**stamp("dataset"), **redact(read_manifest(folder, "dataset"))}
-        facts.append(dataset_facts(name, inside, datasets[name]))
-    return Upload("dataset", files, manifests, holds, partial(dataset_card, facts, read_user_card(top / CARD)))
+        prefix = "" if folder == root else f"{name}/"
+        files |= {f"{prefix}{split}.parquet": folder / f"{split}.parquet" for split in datasets[name]}
+        manifests[prefix + MANIFEST] = {**stamp("dataset"), **redact(read_manifest(folder, "dataset"))}
+        configurations.append(describe_configuration(name, prefix, datasets[name]))
+    return Upload(
+        "dataset", files, manifests, restrictions, partial(dataset_card, configurations, read_user_card(root / CARD))
+    )
 
 
-def _check_whole(path: Path) -> None:
+def _check_intact(path: Path) -> None:
     """A file that was cut short would be published, and fail for everyone."""
     try:
         if path.suffix == ".safetensors":
@@ -92,68 +98,77 @@ def _check_whole(path: Path) -> None:
         raise SagkitError(f"{path} is cut short or damaged: {reason(error)}. Restore it from a copy.") from None
 
 
-def _checkpoint_files(folder: Path, inside: str, *, has_tokenizer: bool = True) -> dict[str, Path | bytes]:
+def _checkpoint_files(folder: Path, prefix: str) -> Files:
+    def require(pattern: str) -> None:
+        if not any(path.match(pattern) for path in paths):
+            raise SagkitError(f"{folder} has no {pattern}. The run is damaged; restore it from a copy.")
+
     paths = [path for pattern in CHECKPOINT_FILES for path in folder.glob(pattern)]
-    for needed in ("config.json", "model*.safetensors", *["tokenizer_config.json"] * has_tokenizer):
-        if not any(path.match(needed) for path in paths):
-            raise SagkitError(f"{folder} has no {needed}. The run is damaged; restore it from a copy.")
+    require("config.json")
+    require("model*.safetensors")
     for path in paths:
-        _check_whole(path)
-    return {inside + path.name: redact_config(path) if path.name.endswith("config.json") else path for path in paths}
+        _check_intact(path)
+    # Only a transformers checkpoint has a tokenizer. A reviewer that reads the generator's hidden states has none.
+    if "model_type" in json.loads((folder / "config.json").read_bytes()):
+        require("tokenizer_config.json")
+    return {prefix + path.name: redact_config(path) if path.name.endswith("config.json") else path for path in paths}
 
 
-def _run_upload(folder: RunFolder, terms: PushOptions) -> Upload:
+def _run_upload(folder: RunFolder, options: PushOptions) -> Upload:
     manifest = public_manifest(folder.finished_manifest())
     if manifest.published:
         raise SagkitError(f"{folder.path} is a copy of a pushed run. Push the folder that `sagkit train` wrote.")
     if manifest.method == "retriever":
-        raise SagkitError(f"{folder.path} is a retriever, which goes up inside a run that uses it. Push such a run.")
+        raise SagkitError(f"{folder.path} is a retriever, which goes up prefix a run that uses it. Push such a run.")
     data, record, history = open_folder(folder.data), redact(folder.data_record()), folder.history()
-    holds = restrictions_on(data, terms.licence) | {MEMORY} if terms.include_memory else frozenset()
-    terms.check_rights(holds - {MEMORY})
+    restrictions = restrictions_on(data, options.licence) | {_TRAINING_ROWS} if options.include_memory else frozenset()
+    options.check_rights(restrictions - {_TRAINING_ROWS})
     train = data["train"]
-    dataset = terms.dataset or loadable_name(record)
-    manifest.published = Published(memory=terms.include_memory, dataset=dataset, memory_digest=memory_digest(train))
+    dataset = options.dataset or loadable_name(record)
+    manifest.published = Published(memory=options.include_memory, dataset=dataset, memory_digest=memory_digest(train))
     files = _checkpoint_files(folder.generator, "")
     if manifest.inference.threshold is not None:
-        files |= _checkpoint_files(folder.reviewer, "reviewer/", has_tokenizer=not manifest.inference.repairs)
+        files |= _checkpoint_files(folder.reviewer, "reviewer/")
     if manifest.inference.retriever not in (None, BM25):
         files |= _checkpoint_files(folder.retriever, "retriever/")
     files["history.jsonl"] = "".join(json.dumps(redact(line.as_dict())) + "\n" for line in history).encode()
-    splits = {"train": len(train)} if terms.include_memory else {}
+    splits = {"train": len(train)} if options.include_memory else {}
     files[f"data/{MANIFEST}"] = _as_json({**stamp("dataset"), "splits": splits, "record": record})
-    if terms.include_memory:
+    if options.include_memory:
         kept = [name for name in (*CORE_COLUMNS, *_CREDIT_COLUMNS) if name in train.column_names]
         pq.write_table(table_of(train).select(kept), memory := io.BytesIO())
         files[MEMORY_FILE] = memory.getvalue()
     limits = json.loads((folder.generator / "config.json").read_bytes())["sagkit"]
     card = partial(model_card, manifest, record, history, limits)
-    return Upload("model", files, {MANIFEST: {**stamp("run"), **manifest.as_dict()}}, holds, card)
+    return Upload("model", files, {MANIFEST: {**stamp("run"), **manifest.as_dict()}}, restrictions, card)
 
 
-def _configurations(folder: Path) -> dict[str, Path]:
-    """The datasets inside a folder of several. Only those that its card lists count, in that order."""
+def _dataset_folders(folder: Path) -> dict[str, Path]:
+    """The datasets prefix a folder of several. Only those that its card lists count, in that order."""
     if (folder / MANIFEST).is_file() or not (folder / CARD).is_file():
         return {}
     listed = split_card((folder / CARD).read_text("utf-8-sig", "replace"), str(folder / CARD))[0].get("configs")
     inner = {path.name: path for path in folder.iterdir() if path.is_dir()}
-    names = [str(one.get("config_name")) for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
+    configs = listed if isinstance(listed, list) else []
+    names = [str(config.get("config_name")) for config in configs if isinstance(config, dict)]
     return {name: inner[name] for name in names if name in inner and kind_of(inner[name]) == "dataset"}
 
 
 def repository_kind(folder: Path) -> str:
     """Whether `folder` goes to a dataset repository or a model repository."""
-    if _configurations(folder):
+    if _dataset_folders(folder):
         return "dataset"
     if (kind := kind_of(folder)) not in ("dataset", "run"):
-        cause = f"it holds a {kind}" if kind else f"it has no {MANIFEST}" if folder.is_dir() else "it is no folder"
+        cause = (
+            f"it restrictions a {kind}" if kind else f"it has no {MANIFEST}" if folder.is_dir() else "it is no folder"
+        )
         raise SagkitError(
             f"{folder} is not a dataset folder or a run: {cause}. Save data as one with `sagkit data get DATA -o DIR`."
         )
     return "model" if kind == "run" else "dataset"
 
 
-def build_upload(folder: Path, terms: PushOptions) -> Upload:
+def build_upload(folder: Path, options: PushOptions) -> Upload:
     if repository_kind(folder) == "model":
-        return _run_upload(RunFolder(folder), terms)
-    return _dataset_upload(folder, _configurations(folder) or {"default": folder}, terms)
+        return _run_upload(RunFolder(folder), options)
+    return _dataset_upload(folder, _dataset_folders(folder) or {"default": folder}, options)

@@ -1,4 +1,4 @@
-"""Crawlers, which build datasets from judges' submissions."""
+"""Crawlers that build code translation datasets from accepted submissions to online judges."""
 
 from sagkit.crawlers.atcoder import AtCoder
 from sagkit.crawlers.base import Crawler

@@ -1,4 +1,4 @@
-"""The AtCoder translation sets of the ISAGWR paper's Appendix C."""
+"""The AtCoder crawler, which builds the multi-reference translation datasets of the ISAGWR paper's Appendix C."""
 
 import re
 from collections import Counter
@@ -18,33 +18,56 @@ from sagkit.crawlers.base import Crawler
 from sagkit.crawlers.client import SITE, Client, checked_base, is_loopback
 from sagkit.crawlers.codenet import CodeNet
 from sagkit.crawlers.condefects import LANGUAGES, ConDefects
+from sagkit.crawlers.crawl_folder import CrawlFolder
 from sagkit.crawlers.problems import Source, contests_in
 from sagkit.crawlers.programs import ProgramFilter, ProgramSettings
 from sagkit.crawlers.site import Site
-from sagkit.crawlers.store import Store
 from sagkit.crawlers.translations import RowSettings, Solved, splits_of, token_lengths, translation_set
 from sagkit.data.schema.record import with_record, with_step
 from sagkit.languages.table import checked_language
 
-_OF_THE_SITE = ("permission", "base_url", "delay", "cache", "offline")
+_SITE_SETTINGS = ("permission", "base_url", "delay", "cache", "offline")
 _OTHER_SOURCES = "Project CodeNet, with --codenet PATH, and the live site, with --permission TEXT"
 
 
-def _source_named(given: Mapping[str, Any]) -> str:
+def _source_named(given: Mapping[str, object]) -> str:
     """The source that the given settings name. ConDefects needs nothing, so it is the default."""
-    named = [name for name in ("codenet", "condefects", *_OF_THE_SITE) if given.get(name) not in (None, False)]
-    if not named or named[0] in _OF_THE_SITE:
+    named = [name for name in ("codenet", "condefects", *_SITE_SETTINGS) if given.get(name) not in (None, False)]
+    if not named or named[0] in _SITE_SETTINGS:
         return "site" if named else "condefects"
     if len(named) > 1 and named[1] in ("condefects", "permission", "base_url"):
-        kind = "the live site" if named[1] in _OF_THE_SITE else "ConDefects"
+        kind = "the live site" if named[1] in _SITE_SETTINGS else "ConDefects"
         raise SagkitError(f"--{named[1].replace('_', '-')} is for {kind}, and --{named[0]} is not. Leave one out.")
     return named[0]
 
 
 class AtCoder(Crawler, ProgramSettings, RowSettings):
-    """One translation set for each of `pairs`, from `codenet`, `condefects` or the live site.
+    """Build translation datasets from accepted AtCoder submissions, as `sagkit crawl atcoder` does.
 
-    With none of them named, ConDefects is downloaded.
+    The programs come from ConDefects, which is downloaded, unless `codenet` or a setting of the live site is given.
+
+    Args:
+        contests: Contest ids and ranges, such as "abc150-abc233,arc100". For ConDefects the default is all.
+        pairs: One "SOURCE:TARGET" pair of languages for each dataset. For ConDefects the default is "java:python".
+        codenet: Project CodeNet's folder or archive.
+        condefects: A clone or archive of ConDefects, to use in place of a download.
+        permission: A statement that you have AtCoder's consent to crawl the live site. The dataset records it.
+        base_url: The live site's address.
+        delay: The seconds between requests to the live site.
+        cache: The folder for fetched pages. By default it is under `$SAGKIT_CACHE`.
+        offline: Build from the pages in `cache`, and fetch nothing.
+        programs: How many programs to keep for each problem and language.
+        candidates: How many authors' submissions to examine, at most, to find those programs.
+        max_tokens: Drop programs that have more lexical tokens than this.
+        similarity: Drop a program that shares this fraction of its tokens with one that is already kept.
+        verify: Keep only programs that pass the problem's sample tests in the sandbox.
+        unsafe_no_sandbox: With `verify`, run the programs outside the sandbox.
+        sources: The most rows for each problem. Each has a different source program.
+        references: The most reference translations for each row.
+        validation: The fraction of problems for the validation split.
+        test: The fraction of problems for the test split.
+        seed: The seed for the split, and for choosing sources and references.
+        keep_handles: Add columns with each program's author.
     """
 
     name = "atcoder"
@@ -61,7 +84,7 @@ class AtCoder(Crawler, ProgramSettings, RowSettings):
 
     @model_validator(mode="before")
     @classmethod
-    def _defaults_of_the_source(cls, given: Any) -> Any:
+    def _source_defaults(cls, given: Any) -> Any:
         return {"contests": None, "pairs": ["java:python"], **given} if _source_named(given) == "condefects" else given
 
     @property
@@ -70,14 +93,14 @@ class AtCoder(Crawler, ProgramSettings, RowSettings):
 
     @field_validator("pairs", mode="before")
     @classmethod
-    def _spelt_alike(cls, pairs: Any) -> list[str]:
-        spelt = []
+    def _normalised_pairs(cls, pairs: Any) -> list[str]:
+        normalised = []
         for pair in ",".join([pairs] if isinstance(pairs, str) else map(str, pairs)).split(","):
             sides = [checked_language(side.strip()) for side in pair.split(":")] if pair.count(":") == 1 else []
             if len(set(sides)) != 2:
                 raise SagkitError(f"--pair takes two different languages, such as cpp:python, and not {pair!r}.")
-            spelt.append(":".join(sides))
-        return list(dict.fromkeys(spelt))
+            normalised.append(":".join(sides))
+        return list(dict.fromkeys(normalised))
 
     def model_post_init(self, context: Any, /) -> None:
         self._contests()
@@ -91,7 +114,7 @@ class AtCoder(Crawler, ProgramSettings, RowSettings):
             raise SagkitError(f"programs is {self.programs}, so candidates must be at least that. Raise it with --set.")
 
     def _contests(self) -> list[str]:
-        """None stands for all, which only ConDefects can give."""
+        """The contests' ids. An empty list means all, which only ConDefects can give."""
         return [] if self.contests is None and self._origin == "condefects" else contests_in(self.contests or "")
 
     def _refuse_what_condefects_lacks(self) -> None:
@@ -112,13 +135,13 @@ class AtCoder(Crawler, ProgramSettings, RowSettings):
             yield CodeNet(self.codenet.expanduser(), contests, languages, self.candidates, dropped)
             return
         base = checked_base(self.base_url)
-        usual = cache_folder() / "crawls" / re.sub(r"[^\w.]+", "-", base)
-        folder = self.cache.expanduser() if self.cache else usual
+        default_folder = cache_folder() / "crawls" / re.sub(r"[^\w.]+", "-", base)
+        folder = self.cache.expanduser() if self.cache else default_folder
         if self.offline and not (folder / MANIFEST).is_file():
             raise SagkitError(f"There is no crawl in {folder}. Name its folder with --cache, or leave out --offline.")
-        store = Store(folder, None if self.offline and "base_url" not in self.model_fields_set else base)
-        with store.locked():
-            site = Site(store, None if self.offline else Client(base, self.delay), contests, self.permission)
+        crawl = CrawlFolder(folder, None if self.offline and "base_url" not in self.model_fields_set else base)
+        with crawl.locked():
+            site = Site(crawl, None if self.offline else Client(base, self.delay), contests, self.permission)
             site.announce(len(languages), self.programs, self.candidates)
             yield site
 
@@ -141,16 +164,19 @@ class AtCoder(Crawler, ProgramSettings, RowSettings):
         dropped: Counter[str] = Counter()
         program_filter = ProgramFilter(self, languages, dropped)
         with self._source(languages, dropped) as source:
-            solved, origin = self._solved(source, program_filter, languages), source.record()
+            solved, provenance = self._solved(source, program_filter, languages), source.provenance()
         if causes := ", ".join(f"{count:,} {cause}" for cause, count in dropped.most_common()):
             note(f"{dropped.total():,} program(s) were dropped: {causes}.")
 
-        usable = {pair: [one for one in solved if all(one[1][side] for side in pair)] for pair in pairs}
+        usable = {
+            pair: [(problem, programs) for problem, programs in solved if all(map(programs.get, pair))]
+            for pair in pairs
+        }
         if empty := [":".join(pair) for pair, problems in usable.items() if not problems]:
             raise SagkitError(f"None of the {len(solved)} problem(s) has programs on both sides of {empty[0]}.")
         # One split for all pairs, so that no pair's test problem is another's training problem.
         split_of = splits_of({problem.id for problems in usable.values() for problem, _ in problems}, self)
-        settings = self.model_dump(mode="json", exclude={"codenet", "condefects", *_OF_THE_SITE})
+        settings = self.model_dump(mode="json", exclude={"codenet", "condefects", *_SITE_SETTINGS})
         built = {}
         for pair, problems in usable.items():
             note(f"{len(problems):,} of {len(solved):,} problem(s) have programs in both {' and '.join(pair)}.")
@@ -158,7 +184,7 @@ class AtCoder(Crawler, ProgramSettings, RowSettings):
                 "name": f"atcoder-{'-'.join(pair)}",
                 "source_language": pair[0],
                 "target_language": pair[1],
-                **origin,
+                **provenance,
                 "problems": len(problems),
                 "token_lengths": {language: token_lengths(problems, language) for language in pair},
             }

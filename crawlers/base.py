@@ -1,4 +1,4 @@
-"""What every crawler shares: its settings, and saving what it builds."""
+"""The base class of crawlers, including third-party ones."""
 
 from abc import abstractmethod
 from pathlib import Path
@@ -11,14 +11,32 @@ from sagkit.data.dataset_folder import save_data, save_several
 
 
 class Crawler(Configured):
-    """A configured source of datasets. Register a subclass in the entry-point group `sagkit.crawlers`."""
+    """The base class of a source of datasets for `sagkit crawl`.
+
+    A subclass sets `name`, declares its settings as annotated fields, and implements `datasets`. Register it in the
+    entry-point group `sagkit.crawlers`.
+
+    Args:
+        **settings: The subclass's fields. An unknown or invalid one raises `SagkitError`.
+    """
 
     @abstractmethod
     def datasets(self) -> dict[str, DatasetDict]:
-        """Fetch and build: one dataset or more, by name."""
+        """Fetch the data and build the datasets.
+
+        Returns:
+            One dataset or more, by name.
+        """
 
     def save(self, folder: str | Path) -> dict[Path, DatasetDict]:
-        """Build into a new `folder`: one dataset as the folder itself, and several as folders inside it."""
+        """Build the datasets and save them.
+
+        Args:
+            folder: A new folder. A single dataset is saved as this folder, and several as folders inside it.
+
+        Returns:
+            Each dataset, by the folder that holds it.
+        """
         path = Path(folder).expanduser()
         require_free(path)
         built = self.datasets()

@@ -1,4 +1,4 @@
-"""IBM's Project CodeNet as a source of submissions: its folder, or its archive read in place."""
+"""IBM's Project CodeNet as a source of submissions. It reads the folder, or the archive without unpacking it."""
 
 import csv
 import heapq
@@ -11,12 +11,13 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from sagkit.core.errors import SagkitError, reason
 from sagkit.core.progress import note, progress, warn
 from sagkit.crawlers.problems import (
     Problem,
+    Provenance,
     Submission,
     UnusableSubmission,
     decoded,
@@ -26,11 +27,13 @@ from sagkit.crawlers.problems import (
 )
 from sagkit.crawlers.statements import read_problem
 
-_LIST = "metadata/problem_list.csv"
+_PROBLEM_LIST = "metadata/problem_list.csv"
 _MEMBER = re.compile(
     r"(?:^|/)((?:metadata|problem_descriptions|derived/input_output/data/p\d+|data/p\d+/[^/]+)/[^/.][^/]*)$"
 )
-_ABOUT = re.compile(r"metadata/(p\d+)\.csv|problem_descriptions/(p\d+)\.html|derived/.*/(p\d+)/(?:in|out)put\.txt")
+_PROBLEM_FILE = re.compile(
+    r"metadata/(p\d+)\.csv|problem_descriptions/(p\d+)\.html|derived/.*/(p\d+)/(?:in|out)put\.txt"
+)
 _SAMPLE = ("derived/input_output/data/{}/input.txt", "derived/input_output/data/{}/output.txt")
 _NAME = re.compile(r"AtCoder (Beginner|Regular|Grand) Contest (\d+) [-\u2013\u2014] (.*)")
 _METADATA = ("submission_id", "user_id", "date", "language", "original_language", "filename_ext", "status")
@@ -56,29 +59,29 @@ def _rows(file: IO[bytes], name: str, columns: Sequence[str]) -> Iterator[dict[s
 
 
 class CodeNet:
-    """Holds only the chosen programs, compressed. An archive is read at most twice, whatever its order."""
+    """It keeps only the chosen programs in memory, compressed. An archive is read at most twice, whatever its order."""
 
     def __init__(
         self, path: Path, contests: Sequence[str], languages: Collection[str], candidates: int, dropped: Counter[str]
     ) -> None:
-        self._path = next((root for root in (path, path / "Project_CodeNet") if (root / _LIST).is_file()), path)
-        if not (self._path / _LIST).is_file() and not path.is_file():
-            raise SagkitError(f"{path} is neither CodeNet's archive, nor a folder with {_LIST}.")
+        self._path = next((root for root in (path, path / "Project_CodeNet") if (root / _PROBLEM_LIST).is_file()), path)
+        if not (self._path / _PROBLEM_LIST).is_file() and not path.is_file():
+            raise SagkitError(f"{path} is neither CodeNet's archive, nor a folder with {_PROBLEM_LIST}.")
         self._contests, self._languages, self._candidates = contests, languages, candidates
         self._titles: dict[str, tuple[str, str]] = {}
         self._lacking: list[str] = []
         self._entries: dict[str, dict[str, list[_Entry]]] = {}
-        self._passed_over: dict[str, Counter[str]] = {}
+        self._dropped_by_problem: dict[str, Counter[str]] = {}
         self._files: dict[str, bytes | None] = {}
         try:
             self._read()
         except (tarfile.TarError, EOFError, zlib.error, csv.Error, OSError) as error:
             raise SagkitError(f"Cannot read {path}: {reason(error)}. Check that it is whole.") from None
         for name in self._titles:
-            dropped.update(self._passed_over.get(name, ()))
+            dropped.update(self._dropped_by_problem.get(name, ()))
 
     def _members(self, wanted: Callable[[str], bool], names: Collection[str]) -> Iterator[tuple[str, IO[bytes]]]:
-        """An archive's `wanted` files as they come; or of a folder, those of `names` that it has."""
+        """Open an archive's `wanted` files in their stored order, or those of `names` that a folder has."""
         if self._path.is_dir():
             for name in filter(lambda name: (self._path / name).is_file(), names):
                 with (self._path / name).open("rb") as file:
@@ -96,50 +99,55 @@ class CodeNet:
                     advance(now - done)
                     done = now
 
-    def _about(self) -> list[str]:
+    def _problem_files(self) -> list[str]:
         patterns = ("metadata/{}.csv", "problem_descriptions/{}.html", *_SAMPLE)
         return [pattern.format(name) for name in self._titles for pattern in patterns]
 
-    def _is_about(self, member: str) -> bool:
-        match = _ABOUT.fullmatch(member)
-        return member == _LIST or bool(match and (not self._titles or "".join(match.groups("")) in self._titles))
+    def _is_problem_file(self, member: str) -> bool:
+        match = _PROBLEM_FILE.fullmatch(member)
+        return member == _PROBLEM_LIST or bool(
+            match and (not self._titles or "".join(match.groups("")) in self._titles)
+        )
 
     def _read(self) -> None:
         if self._path.is_dir():
-            for name, file in self._members(self._is_about, [_LIST]):
-                self._take(name, file)
+            for name, file in self._members(self._is_problem_file, [_PROBLEM_LIST]):
+                self._load(name, file)
         else:
             note(f"Reading {self._path} twice: for its metadata, then for the chosen programs.")
-        for name, file in self._members(self._is_about, self._about()):
-            self._take(name, file)
+        for name, file in self._members(self._is_problem_file, self._problem_files()):
+            self._load(name, file)
         if not self._titles:
-            raise SagkitError(f"{self._path} has no {_LIST}, so it is not the whole of Project CodeNet.")
+            raise SagkitError(f"{self._path} has no {_PROBLEM_LIST}, so it is not the whole of Project CodeNet.")
         if lacking := [name for name in self._titles if name not in self._entries]:
             warn(f"{len(lacking)} problem(s), such as {lacking[0]}, have no metadata in {self._path}.")
         chosen = {
-            one.member for name in self._titles for entries in self._entries.get(name, {}).values() for one in entries
+            entry.member
+            for name in self._titles
+            for entries in self._entries.get(name, {}).values()
+            for entry in entries
         }
         for name, file in self._members(chosen.__contains__, sorted(chosen)) if chosen else ():
-            self._take(name, file)
+            self._load(name, file)
             chosen.discard(name)
             if not chosen:
                 break
 
-    def _take(self, name: str, file: IO[bytes]) -> None:
-        if name == _LIST:
-            self._take_list(file)
+    def _load(self, name: str, file: IO[bytes]) -> None:
+        if name == _PROBLEM_LIST:
+            self._load_problem_list(file)
         elif name.startswith("metadata/"):
-            self._take_metadata(Path(name).stem, file)
+            self._load_metadata(Path(name).stem, file)
         else:
             content = file.read(_MAX_FILE_BYTES + 1)
             self._files[name] = zlib.compress(content) if len(content) <= _MAX_FILE_BYTES else None
 
-    def _take_list(self, file: IO[bytes]) -> None:
+    def _load_problem_list(self, file: IO[bytes]) -> None:
         """Problems keep CodeNet's own ids. Their letters cannot be counted off, as some are missing."""
-        named = ((row["id"], _NAME.match(row["name"])) for row in _rows(file, _LIST, ("id", "name")))
+        named = ((row["id"], _NAME.match(row["name"])) for row in _rows(file, _PROBLEM_LIST, ("id", "name")))
         every = {name: (f"a{match[1][0].lower()}c{int(match[2]):03d}", match[3]) for name, match in named if match}
         if not every:
-            raise SagkitError(f"CodeNet's {_LIST} names no AtCoder contest. Use the file as IBM published it.")
+            raise SagkitError(f"CodeNet's {_PROBLEM_LIST} names no AtCoder contest. Use the file as IBM published it.")
         self._titles = {
             name: contest_and_title
             for name, contest_and_title in every.items()
@@ -152,7 +160,7 @@ class CodeNet:
         if short := sorted(contest for contest, size in sizes.items() if "abc126" <= contest < "abd" and size < 6):
             note(f"CodeNet has only some problems of {in_ranges(short)}.")
 
-    def _take_metadata(self, problem: str, file: IO[bytes]) -> None:
+    def _load_metadata(self, problem: str, file: IO[bytes]) -> None:
         """Keep the earliest accepted submission of each language's earliest authors."""
         firsts: dict[str, dict[str, _Entry]] = {language: {} for language in self._languages}
         repeats: Counter[str] = Counter()
@@ -171,7 +179,7 @@ class CodeNet:
         self._entries[problem] = {
             name: heapq.nsmallest(self._candidates, by_author.values()) for name, by_author in firsts.items()
         }
-        self._passed_over[problem] = +repeats
+        self._dropped_by_problem[problem] = +repeats
 
     def _text(self, member: str) -> str:
         if (packed := self._files.get(member)) is None:
@@ -193,10 +201,12 @@ class CodeNet:
                 advance(1)
 
     def submissions(self, problem: Problem, language: str) -> Iterator[Submission]:
-        for one in self._entries.get(problem.id, {}).get(language, ()):
-            yield Submission(one.id, one.author, f"Project_CodeNet/{one.member}", partial(self._text, one.member))
+        for entry in self._entries.get(problem.id, {}).get(language, ()):
+            yield Submission(
+                entry.id, entry.author, f"Project_CodeNet/{entry.member}", partial(self._text, entry.member)
+            )
 
-    def record(self) -> dict[str, Any]:
+    def provenance(self) -> Provenance:
         return {
             "origin": "codenet",
             "licence": "CDLA-Permissive-2.0",

@@ -1,15 +1,14 @@
-"""ConDefects as a source of submissions: a clone, its archive, or a download of that."""
+"""The ConDefects dataset as a source of AtCoder submissions, from a clone, an archive or a download."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, progress, warn
-from sagkit.crawlers.problems import Problem, Submission, decoded, in_ranges, lacking_contests
+from sagkit.crawlers.problems import Problem, Provenance, Submission, decoded, in_ranges, lacking_contests
 from sagkit.data.readers.archives import read_members, sha256_of_members
 from sagkit.data.readers.download import download
 
@@ -62,7 +61,7 @@ class ConDefects:
         # AtCoder numbers submissions in the order in which they arrive.
         return iter(sorted(self._submissions[problem.id, language], key=lambda submission: int(submission.id)))
 
-    def record(self) -> dict[str, Any]:
+    def provenance(self) -> Provenance:
         return {
             "origin": "condefects",
             "licence": _LICENCE,

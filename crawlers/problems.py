@@ -1,9 +1,9 @@
-"""What the builder needs from a source of submissions, and the names of contests and languages."""
+"""Problems, submissions and the `Source` protocol that supplies them; AtCoder's contest ids and language names."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypedDict
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
@@ -13,12 +13,12 @@ _MAX_CONTESTS = 2000
 
 
 class UnusableSubmission(Exception):
-    """A submission's code cannot be had. The argument is the reason under which it is counted."""
+    """A submission is dropped. The argument is the reason under which it is counted."""
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A source that has no statements gives no `title`, and then nothing after it is known."""
+    """If the source has no problem statements, `title` is None and the fields after it are unknown."""
 
     id: str
     contest: str
@@ -37,14 +37,25 @@ class Submission(NamedTuple):
     code: Callable[[], str]
 
 
+class Provenance(TypedDict, total=False):
+    """A source's origin and rights, for the dataset's record."""
+
+    origin: str
+    licence: str
+    citation: str
+    site: str
+    permission: str | None
+    missing_contests: list[str]
+    modified_programs: bool
+
+
 class Source(Protocol):
     def problems(self) -> Iterator[Problem]: ...
 
     def submissions(self, problem: Problem, language: str) -> Iterator[Submission]:
-        """Oldest first."""
+        """Yield the accepted submissions, the oldest first."""
 
-    def record(self) -> dict[str, Any]:
-        """Origin and rights, for the dataset's record."""
+    def provenance(self) -> Provenance: ...
 
 
 def decoded(content: bytes) -> str:
@@ -55,7 +66,7 @@ def decoded(content: bytes) -> str:
 
 
 def lacking_contests(source: str, asked: Sequence[str], held: Collection[str], advice: str) -> list[str]:
-    """The contests that `source` lacks. Some get a warning, and all an error that ends with `advice`."""
+    """Warn of the contests that `source` lacks, and return them. If it lacks all, raise an error with `advice`."""
     lacking = [contest for contest in asked if contest not in held]
     if len(lacking) == len(asked):
         raise SagkitError(f"{source} lacks {in_ranges(lacking)}. {advice}")
@@ -88,7 +99,7 @@ def contests_in(text: str) -> list[str]:
 
 
 def in_ranges(contests: list[str]) -> str:
-    """The ids as `--contests` would take them."""
+    """Abbreviate contest ids to ranges, as `--contests` takes them."""
     runs: list[list[str]] = []
     for contest in contests:
         numbered = re.fullmatch(r"(a[brg]c)(\d+)", contest)

@@ -1,4 +1,4 @@
-"""Choosing a problem's programs in one language, and counting those that are dropped."""
+"""Filtering submissions: it drops long, unparsable, near-duplicate and failing programs, and counts why."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -59,7 +59,7 @@ class ProgramFilter:
         tokens = lexical_tokens(code)
         if not 0 < len(tokens) <= self._settings.max_tokens:
             raise UnusableSubmission("too_long" if tokens else "empty")
-        # Macros defeat the other languages' parsers on sound programs.
+        # Macros defeat the other languages' parsers on valid programs.
         if language == "python" and not parses([code], language)[0]:
             raise UnusableSubmission("unparsable")
         if any(Indel.normalized_similarity(tokens, other.tokens) >= self._settings.similarity for other in kept):
@@ -69,7 +69,7 @@ class ProgramFilter:
         return Program(submission, code, tokens)
 
     def choose(self, submissions: Iterable[Submission], problem: Problem, language: str) -> list[Program]:
-        """The first sound programs, one an author where authors are known. No more is fetched than that takes."""
+        """Take the first programs that pass the filters, at most one for each author. Nothing more is fetched."""
         kept: list[Program] = []
         authors: set[str] = set()
         for submission in submissions:

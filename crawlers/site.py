@@ -1,42 +1,45 @@
-"""The live site as a source of submissions."""
+"""The live atcoder.jp site as a source of submissions. It obeys robots.txt."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from protego import Protego
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, progress, warn
-from sagkit.crawlers import pages
 from sagkit.crawlers.client import AGENT, Client
-from sagkit.crawlers.problems import Problem, Submission, UnusableSubmission, language_named
+from sagkit.crawlers.crawl_folder import CrawlFolder
+from sagkit.crawlers.parsers import UnknownMarkup, submission_list, submission_page, task_list, task_statement
+from sagkit.crawlers.problems import Problem, Provenance, Submission, UnusableSubmission, language_named
 from sagkit.crawlers.statements import read_problem
-from sagkit.crawlers.store import Store
 
+T = TypeVar("T")
 # A list that the site fails to filter could go on for thousands of pages.
 _MAX_LIST_PAGES = 20
 
 
 def _robots(text: str) -> Any:
     if text.lstrip().startswith("<"):
-        raise pages.UnknownMarkup("rules for robots")
+        raise UnknownMarkup("rules for robots")
     return Protego.parse(text)
 
 
 class Site:
-    """Pages come from `store`, or else from `client`. Without a client, the crawl is offline."""
+    """Pages come from `crawl`, or else from `client`. Without a client, the crawl is offline."""
 
-    def __init__(self, store: Store, client: Client | None, contests: Sequence[str], permission: str | None) -> None:
-        self._store, self._client, self._contests, self._permission = store, client, contests, permission
+    def __init__(
+        self, crawl: CrawlFolder, client: Client | None, contests: Sequence[str], permission: str | None
+    ) -> None:
+        self._crawl, self._client, self._contests, self._permission = crawl, client, contests, permission
         self._rules: Any = None
-        self._absent = 0
+        self._missing_pages = 0
         if client and not permission:
             for contest in contests:
                 self._obey_robots(client, f"/contests/{contest}/submissions/1")
         if permission and client:
-            store.note_permission(permission)
+            crawl.record_permission(permission)
 
     def _obey_robots(self, client: Client, path: str) -> None:
         if self._rules is None:
@@ -50,30 +53,32 @@ class Site:
                 "  --permission TEXT  states that you have AtCoder's consent; the text goes into the dataset's record"
             )
 
-    def _page(self, path: str, parse: Callable[[str], Any], *, may_be_gone: bool = False) -> Any:
+    def _page(self, path: str, parse: Callable[[str], T], *, may_be_gone: bool = False) -> T | None:
         try:
-            return self._store[path]
+            content: T | None = self._crawl[path]
+            return content
         except KeyError:
             if self._client is None:
-                self._absent += 1
+                self._missing_pages += 1
                 raise UnusableSubmission("not_stored") from None
         self._obey_robots(self._client, path)
         content = self._client.fetch(path, parse)
         if content is None and not may_be_gone:
             raise SagkitError(f"There is no page {self._client.base}{path}. Check --contests.")
-        self._store[path] = content
+        self._crawl[path] = content
         return content
 
-    def _stored(self, path: str, parse: Callable[[str], Any]) -> Any:
-        """As `_page`, but None for one that an offline crawl lacks."""
+    def _page_if_available(self, path: str, parse: Callable[[str], T]) -> T | None:
+        """Like `_page`, but return None for a page that an offline crawl lacks."""
         try:
             return self._page(path, parse)
         except UnusableSubmission:
             return None
 
     def announce(self, languages: int, programs: int, candidates: int) -> None:
+        """Tell the user how many requests and hours the crawl will take."""
         if self._client is None:
-            note(f"Building offline from the {len(self._store):,} pages in {self._store.folder}.")
+            note(f"Building offline from the {len(self._crawl):,} pages in {self._crawl.folder}.")
             return
         problems = len(self._tasks())
         # A page for each problem; then for each language, list pages of 20 rows and a page for each program.
@@ -82,7 +87,7 @@ class Site:
         note(
             f"Plan: {problems:,} problems of {len(self._contests)} contest(s) take about {usual:,} to {most:,} "
             f"requests, or {hours[0]} to {hours[1]} hours of waiting. "
-            f"{len(self._store):,} pages are in {self._store.folder}."
+            f"{len(self._crawl):,} pages are in {self._crawl.folder}."
         )
 
     def _tasks(self) -> dict[str, tuple[str, str]]:
@@ -90,7 +95,7 @@ class Site:
         tasks: dict[str, tuple[str, str]] = {}
         with progress("task lists", len(self._contests)) as advance:
             for contest in self._contests:
-                for task in self._stored(f"/contests/{contest}/tasks", pages.task_list) or ():
+                for task in self._page_if_available(f"/contests/{contest}/tasks", task_list) or ():
                     tasks.setdefault(task["id"], (contest, task["title"]))
                 advance(1)
         return tasks
@@ -99,44 +104,45 @@ class Site:
         tasks = self._tasks()
         with progress("problems", len(tasks)) as advance:
             for name, (contest, title) in tasks.items():
-                if statement := self._stored(f"/contests/{contest}/tasks/{name}", pages.task_statement):
+                if statement := self._page_if_available(f"/contests/{contest}/tasks/{name}", task_statement):
                     yield read_problem(statement, name, contest, title)
                 advance(1, f"{self._client.requests:,} requests" if self._client else "")
-        if self._absent:
-            warn(f"{self._absent:,} page(s) that these settings need are not stored. Leave out --offline.")
+        if self._missing_pages:
+            warn(f"{self._missing_pages:,} page(s) that these settings need are not stored. Leave out --offline.")
 
     def _filters(self, contest: str, language: str) -> list[list[str]]:
         """The values that select a language changed over the years, so they are read from a list's own form."""
-        listing = self._stored(f"/contests/{contest}/submissions?f.Status=AC&orderBy=created", pages.submission_list)
+        listing = self._page_if_available(
+            f"/contests/{contest}/submissions?f.Status=AC&orderBy=created", submission_list
+        )
         if listing and language not in listing["filters"]:
             raise SagkitError(f"The list of {contest}'s submissions offers no filter that sagkit knows as {language}.")
         return listing["filters"][language] if listing else []
 
     def _code(self, path: str) -> str:
-        page = self._page(path, pages.submission, may_be_gone=True)
+        page = self._page(path, submission_page, may_be_gone=True)
         if page is None or page["verdict"] != "AC":
             raise UnusableSubmission("deleted" if page is None else "not_accepted")
-        code: str = page["code"]
-        return code
+        return page["code"]
 
     def submissions(self, problem: Problem, language: str) -> Iterator[Submission]:
         root = f"/contests/{problem.contest}/submissions"
         for key, value in self._filters(problem.contest, language):
             for number in range(1, _MAX_LIST_PAGES + 1):
                 query = {"f.Task": problem.id, key: value, "f.Status": "AC", "orderBy": "created", "page": number}
-                listing = self._stored(f"{root}?{urlencode(query)}", pages.submission_list)
+                listing = self._page_if_available(f"{root}?{urlencode(query)}", submission_list)
                 for row in listing["rows"] if listing else ():
                     if (row["task"], language_named(row["language"]), row["verdict"]) == (problem.id, language, "AC"):
                         path = f"{root}/{row['id']}"
-                        origin = self._store.manifest["site"] + path
+                        origin = self._crawl.manifest["site"] + path
                         yield Submission(row["id"], row["author"], origin, partial(self._code, path))
                 if not (listing and listing["rows"] and max(listing["pages"], default=0) > number):
                     break
 
-    def record(self) -> dict[str, Any]:
+    def provenance(self) -> Provenance:
         return {
             "origin": "atcoder",
-            "site": self._store.manifest["site"],
-            "permission": self._permission or self._store.manifest["permission"],
+            "site": self._crawl.manifest["site"],
+            "permission": self._permission or self._crawl.manifest["permission"],
             "licence": "None is granted: each submission's copyright stays with its author",
         }

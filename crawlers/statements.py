@@ -1,4 +1,4 @@
-"""A problem's samples and marks, from its statement. The site and CodeNet share this markup."""
+"""Parsing an AtCoder problem statement for its sample tests, its tolerance, and whether several answers are valid."""
 
 import re
 import tomllib
@@ -12,7 +12,7 @@ from bs4 import BeautifulSoup, Tag
 
 from sagkit.crawlers.problems import Problem
 
-_USUAL_TOLERANCE = 1e-6
+_DEFAULT_TOLERANCE = 1e-6
 _HEADING = re.compile(r"(?:sample (input|output)|(入力|出力)例) ?(\d*)")
 _BOUND = re.compile(r"(?:10 ?\^ ?[{(]? ?|1e)[-\u2212\u2013] ?(\d{1,2})|\b0\.(0*)1\b")
 # An allowed error is said of the output. The story may have absolute differences, and errors, of its own.
@@ -36,7 +36,7 @@ _SEVERAL = re.compile(
 
 
 @cache
-def _known() -> dict[str, list[str]]:
+def _known_problems() -> dict[str, list[str]]:
     return tomllib.loads(files("sagkit.crawlers").joinpath("known_problems.toml").read_text("utf-8"))
 
 
@@ -63,7 +63,7 @@ def _tolerance(sentences: Sequence[str]) -> float | None:
     about = [sentence for sentence in sentences if _ALLOWED_ERROR.search(sentence)]
     if bound := next(filter(None, map(_BOUND.search, about)), None):
         return float(f"1e-{bound[1] or len(bound[2]) + 1}")
-    return _USUAL_TOLERANCE if any(re.search("relative error|相対誤差", sentence) for sentence in about) else None
+    return _DEFAULT_TOLERANCE if any(re.search("relative error|相対誤差", sentence) for sentence in about) else None
 
 
 def read_problem(html: str, name: str, contest: str, title: str) -> Problem:
@@ -76,7 +76,7 @@ def read_problem(html: str, name: str, contest: str, title: str) -> Problem:
     for block in statement.find_all(["p", "li", "h3", "pre", "section"]):
         block.insert_after("\0")
     sentences = [" ".join(part.split()) for part in re.split(r"\0|\.\s|。", statement.get_text().lower())]
-    tolerance = _tolerance(sentences) or (_USUAL_TOLERANCE if name in _known()["tolerance"] else None)
+    tolerance = _tolerance(sentences) or (_DEFAULT_TOLERANCE if name in _known_problems()["tolerance"] else None)
     # With a tolerance, other output is accepted too, and the tolerance covers it.
-    several = name in _known()["several_answers"] or (not tolerance and any(map(_SEVERAL.search, sentences)))
+    several = name in _known_problems()["several_answers"] or (not tolerance and any(map(_SEVERAL.search, sentences)))
     return Problem(name, contest, title, samples, tolerance, several)

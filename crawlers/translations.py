@@ -1,9 +1,8 @@
-"""From chosen programs to multi-reference translation rows, split by problem."""
+"""Building multi-reference translation rows from the chosen programs, and splitting them by problem."""
 
 import random
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
 
 import pyarrow as pa
 from datasets import DatasetDict
@@ -28,6 +27,7 @@ _FROM_STATEMENT = ("title", "tests", "tolerance", "several_answers")
 _HANDLES = {"source_author": pa.string(), "reference_authors": pa.list_(pa.string())}
 _BIN = 64
 
+# Each problem, with its chosen programs by language.
 Solved = Sequence[tuple[Problem, Mapping[str, list[Program]]]]
 
 
@@ -54,17 +54,17 @@ def splits_of(problems: Collection[str], settings: RowSettings) -> dict[str, str
     return split_of | dict.fromkeys(order, "train")
 
 
-def _some(programs: list[Program], limit: int, seed: str) -> list[Program]:
-    places = random.Random(seed).sample(range(len(programs)), min(limit, len(programs)))
-    return [programs[place] for place in sorted(places)]
+def _sample(programs: list[Program], limit: int, seed: str) -> list[Program]:
+    indices = random.Random(seed).sample(range(len(programs)), min(limit, len(programs)))
+    return [programs[index] for index in sorted(indices)]
 
 
 def _rows(
     problem: Problem, programs: Mapping[str, list[Program]], pair: tuple[str, str], settings: RowSettings
-) -> Iterator[dict[str, Any]]:
-    for source in _some(programs[pair[0]], settings.sources, f"{settings.seed}:{problem.id}"):
+) -> Iterator[dict[str, object]]:
+    for source in _sample(programs[pair[0]], settings.sources, f"{settings.seed}:{problem.id}"):
         name = f"{problem.id}-{source.submission.id}"
-        references = _some(programs[pair[1]], settings.references, f"{settings.seed}:{name}")
+        references = _sample(programs[pair[1]], settings.references, f"{settings.seed}:{name}")
         similarity = [Indel.normalized_similarity(source.tokens, other.tokens) for other in references]
         yield {
             "id": name,
@@ -93,7 +93,7 @@ def translation_set(
     unknown = _FROM_STATEMENT if all(problem.title is None for problem, _ in solved) else ()
     columns = {name: kind for name, kind in _COLUMNS.items() if name not in unknown}
     schema = pa.schema(columns | (_HANDLES if settings.keep_handles else {}))
-    splits: dict[str, list[dict[str, Any]]] = {split: [] for split in SPLITS}
+    splits: dict[str, list[dict[str, object]]] = {split: [] for split in SPLITS}
     for problem, programs in solved:
         splits[split_of[problem.id]] += _rows(problem, programs, pair, settings)
     return DatasetDict(
@@ -101,8 +101,8 @@ def translation_set(
     )
 
 
-def token_lengths(solved: Solved, language: str) -> dict[str, Any]:
-    """The kept programs' lengths in words and symbols. The histogram's keys are its bins' upper ends."""
+def token_lengths(solved: Solved, language: str) -> dict[str, object]:
+    """The kept programs' lengths in lexical tokens. The histogram's keys are its bins' upper ends."""
     lengths = [len(program.tokens) for _, programs in solved for program in programs[language]]
     bins = Counter(-(-length // _BIN) * _BIN for length in lengths)
     return {"programs": len(lengths), **quantiles(lengths), "histogram": {str(end): bins[end] for end in sorted(bins)}}

@@ -1,1 +1,1 @@
-"""Errors, settings, records, storage, progress, plugins and processes."""
+"""Plumbing that every layer uses: errors, settings, records, atomic writes, the cache, retries and progress."""

@@ -1,11 +1,11 @@
-"""How many threads to give work that frees the interpreter."""
+"""The number of CPU cores, for sizing thread pools."""
 
 import os
 
-_MOST = 16
+_MAX_CORES = 16
 
 
 def core_count() -> int:
     """The cores that this process may use, up to 16."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST)
+    return min(cores or 1, _MAX_CORES)

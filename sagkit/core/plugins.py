@@ -1,4 +1,4 @@
-"""Trainers, transforms and crawlers, found by name through entry points: ours and a third party's alike."""
+"""Plugin discovery through entry points, for built-in and third-party trainers, transforms and crawlers."""
 
 from importlib.metadata import entry_points
 from typing import Any

@@ -1,4 +1,4 @@
-"""Sharing work between the processes of a launcher. Without a launcher, one process does it all."""
+"""`torch.distributed` helpers for runs under torchrun or accelerate. They also work in a single process."""
 
 from collections.abc import Callable, Sequence
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""Notes, warnings and progress bars. All go to stderr, and only from the first process."""
+"""Text for people: formatting, and notes, warnings and progress bars on the main process's stderr."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
+MAX_SHOWN_CHARACTERS = 10_000
 _LOG_EVERY_SECONDS = 30
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -19,6 +20,11 @@ class Advance(Protocol):
 def printable(text: str) -> str:
     """Spell out control characters, so that a user's text cannot drive the terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def truncated(text: str, limit: int = MAX_SHOWN_CHARACTERS) -> str:
+    """Cut a text for display, and say so."""
+    return text if len(text) <= limit else f"{text[:limit]}\n[cut]"
 
 
 def _is_main_process() -> bool:

@@ -1,4 +1,4 @@
-"""Typed records. What crosses a layer or reaches a disk is one, so that mypy sees a misspelt key."""
+"""`Record`, the pydantic base class for results and stored JSON, and a decorator that returns one as a dict."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -12,12 +12,12 @@ Json = dict[str, Any]
 
 
 class Record(BaseModel):
-    """It gives back the keys that it was made from: unknown ones are kept, and defaults are not added."""
+    """A model that round-trips its JSON: unknown keys are kept, and defaults are not added."""
 
     model_config = ConfigDict(extra="allow", defer_build=True)
 
     @classmethod
-    def read(cls, stored: Any, where: object) -> Self:
+    def read(cls, stored: object, where: object) -> Self:
         try:
             return cls.model_validate(stored)
         except ValidationError as error:
@@ -42,7 +42,7 @@ class DictFunction(Protocol[P, R]):
 
 
 def returns_dict(function: Callable[P, R]) -> DictFunction[P, R]:
-    """For a public function: users get its record as a plain dict, and sagkit calls `.typed` for the record."""
+    """Make a public function return its record as a plain dict. Its attribute `typed` still returns the record."""
     wrapper = wraps(function)(lambda *args, **kwargs: function(*args, **kwargs).as_dict())
     vars(wrapper)["typed"] = function
     return cast(DictFunction[P, R], wrapper)

@@ -1,4 +1,4 @@
-"""Validated settings, and the KEY=VALUE overrides of `--set`."""
+"""Pydantic base classes for settings, with readable errors, and the parsing of `--set KEY=VALUE` overrides."""
 
 import copy
 import json
@@ -10,10 +10,16 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from sagkit.core.errors import SagkitError, choices
 
 Share = Annotated[float, Field(ge=0, le=1)]
+# Unvalidated settings by name, as a recipe, `--set` or a caller gives them.
+SettingValues = dict[str, Any]
 
 
 class Settings(BaseModel):
-    """A frozen group of settings that refuses unknown keys."""
+    """The base class of a frozen group of settings. Declare each setting as an annotated pydantic field.
+
+    Args:
+        **values: The subclass's fields. Unknown keys, infinity and NaN are refused.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -67,9 +73,9 @@ class Configured(Settings):
             raise self._explain(error, f"{self.name}.") from None
 
 
-def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """Read `KEY=VALUE` texts. Values stay text for the setting to convert, but for lists and `none`."""
-    values: dict[str, Any] = {}
+def parse_assignments(assignments: Iterable[str]) -> SettingValues:
+    """Parse `KEY=VALUE` strings. Apart from lists and `none`, values stay strings for pydantic to convert."""
+    values: SettingValues = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not (key and equals):
@@ -88,9 +94,9 @@ def setting_text(value: object) -> str:
     return value if isinstance(value, str) else "none" if value is None else json.dumps(value)
 
 
-def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested settings under dotted keys."""
-    flat: dict[str, Any] = {}
+def flatten(values: Mapping[str, Any]) -> SettingValues:
+    """Turn nested settings into one dict with dotted keys."""
+    flat: SettingValues = {}
     for key, value in values.items():
         if isinstance(value, Mapping):
             flat |= {f"{key}.{inner}": leaf for inner, leaf in flatten(value).items()}
@@ -99,8 +105,8 @@ def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def with_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of nested `values` with `overrides`, dotted or nested, laid over it."""
+def with_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> SettingValues:
+    """Copy nested `values`, and apply `overrides`, which may be dotted or nested."""
     result = copy.deepcopy(dict(values))
     for key, value in flatten(overrides).items():
         *groups, leaf = key.split(".")

@@ -1,4 +1,4 @@
-"""Atomic writes, and the manifest that gives a folder its format version."""
+"""Atomic writes of files and folders, JSON Lines, and the versioned `sagkit.json` manifest of a stored folder."""
 
 import json
 import os
@@ -107,17 +107,17 @@ def read_json_lines(path: Path) -> list[dict[str, Any]]:
         raise SagkitError(f"{path} is damaged: {reason(error)}. Restore it from a copy.") from None
 
 
-def write_json_lines(path: Path, records: Iterable[Mapping[str, Any]], *, replace: bool = True) -> None:
+def write_json_lines(path: Path, records: Iterable[Mapping[str, object]], *, replace: bool = True) -> None:
     with new_file(path, replace=replace) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
         file.writelines(json.dumps(record, default=str) + "\n" for record in records)
 
 
-def stamp(kind: str) -> dict[str, Any]:
-    """The kind and versions that every stored object starts with."""
+def stamp(kind: str) -> dict[str, str | int]:
+    """The header of every manifest: its kind, its format version and sagkit's version."""
     return {"kind": kind, "format_version": FORMAT_VERSIONS[kind], "sagkit_version": version("sagkit")}
 
 
-def _opened(text: bytes, where: Path) -> tuple[str, int, dict[str, Any]]:
+def _parse_manifest(text: bytes, where: Path) -> tuple[str, int, dict[str, Any]]:
     try:
         stored: dict[str, Any] = json.loads(text)
         return stored.pop("kind"), int(stored.pop("format_version")), stored
@@ -136,23 +136,23 @@ def check_stamp(found: str, number: int, kind: str, where: Path | str) -> None:
 
 
 def parse_stamped(text: bytes, kind: str, where: Path) -> dict[str, Any]:
-    """The contents of stamped JSON, once its kind and format version are known to be readable."""
-    found, number, stored = _opened(text, where)
+    """Check the kind and format version in JSON that starts with a `stamp`, and return the rest."""
+    found, number, stored = _parse_manifest(text, where)
     check_stamp(found, number, kind, where)
     stored.pop("sagkit_version", None)
     return stored
 
 
-def write_manifest(folder: Path, kind: str, contents: Mapping[str, Any]) -> None:
+def write_manifest(folder: Path, kind: str, contents: Mapping[str, object]) -> None:
     with new_file(folder / MANIFEST) as partial:
         partial.write_text(json.dumps({**stamp(kind), **contents}, indent=2) + "\n", encoding="utf-8")
 
 
 def kind_of(folder: Path) -> str | None:
-    """What a folder's manifest says that it holds, if it has one."""
+    """The kind of a stored folder, such as "run" or "dataset", or None if it has no manifest."""
     if not (folder / MANIFEST).is_file():
         return None
-    return _opened((folder / MANIFEST).read_bytes(), folder)[0]
+    return _parse_manifest((folder / MANIFEST).read_bytes(), folder)[0]
 
 
 def read_manifest(folder: Path, kind: str) -> dict[str, Any]:

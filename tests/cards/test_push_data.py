@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import pytest
 from loopback_hub import NARROW, READER, STRANGER, metadata_of
@@ -69,6 +70,12 @@ def test_an_edited_card_is_replaced_only_on_request(user, hub, saved, splits, tm
     assert "edited" in user.fails("push", "second", "me/pairs")
     user.runs("push", "second", "me/pairs", "--overwrite")
     assert new not in repo.card
+
+
+def test_a_card_that_release_0_1_pushed_counts_as_unedited(user, hub, saved):
+    repo = hub.add(*DATA, {"README.md": Path(__file__).with_name("card-0.1.md").read_bytes()})
+    user.runs("push", saved, "me/pairs")
+    assert "# pairs" in repo.card
 
 
 def test_a_card_edited_during_the_push_survives(user, hub, saved):
@@ -145,10 +152,10 @@ def test_a_lasting_fault_leaves_the_result_whole_and_says_how_to_push_it(user, h
 
 
 def test_a_403_from_storage_blames_neither_the_name_nor_the_token(user, hub, saved):
-    user.python("import sagkit.cards.remote as remote; remote.usual, remote._WAITS = remote._WAITS, (0,)")
+    user.python("import sagkit.cards.remote as remote; remote.usual, remote._RETRIES = remote._RETRIES, 1")
     hub.faults["PUT /lfs/"] = [DENIED] * 99
     errors = [user.fails("push", saved, "me/pairs")]
-    user.python("import sagkit.cards.remote as remote; remote._WAITS = remote.usual")
+    user.python("import sagkit.cards.remote as remote; remote._RETRIES = remote.usual")
     hub.faults.clear()
     user.runs("push", saved, "me/pairs")
     hub.add("model", "me/run", {"sagkit.json": b"{}", "config.json": b"{}"})

@@ -3,6 +3,7 @@
 import json
 import shutil
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -10,6 +11,8 @@ from llama_server import served
 
 import sagkit
 from sagkit.generators import server as client
+from sagkit.generators.drafter import Sampling
+from sagkit.generators.prompts import Prompt
 
 
 @pytest.fixture(autouse=True)
@@ -17,7 +20,7 @@ def own_cache_and_key(tmp_path, monkeypatch):
     monkeypatch.setenv("SAGKIT_CACHE", str(tmp_path / "cache"))
     monkeypatch.delenv("SAGKIT_API_KEY", raising=False)
     monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
-    monkeypatch.setitem(client._RETRIES, "backoff_factor", 0)
+    monkeypatch.setattr(client, "_FIRST_WAIT_SECONDS", 0)
 
 
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="llama.cpp is not installed")
@@ -44,7 +47,7 @@ def fake():
     class Handler(BaseHTTPRequestHandler):
         def reply(self, status, body):
             self.send_response(status)
-            self.send_header("Retry-After", "0")
+            self.send_header("Retry-After", httpd.retry_after)
             self.end_headers()
             self.wfile.write(json.dumps(body).encode())
 
@@ -58,6 +61,7 @@ def fake():
                 if (fault := httpd.faults[text].pop(0)) != "drop":
                     self.reply(fault, {"error": self.headers["Authorization"]})
                 return
+            time.sleep(0.5 if text == "slow" else 0)
             httpd.paid.append(text)
             message = {"content": f"Here:\n```python\n{text} = 1\n```\nDone."}
             self.reply(200, {"choices": [{"message": message, "finish_reason": "length" if text == "d" else "stop"}]})
@@ -67,7 +71,7 @@ def fake():
 
     httpd = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     httpd.models, httpd.faults, httpd.paid, httpd.barrier = ["coder"], {}, [], threading.Barrier(1)
-    httpd.url = f"http://127.0.0.1:{httpd.server_port}"
+    httpd.url, httpd.retry_after = f"http://127.0.0.1:{httpd.server_port}", "0"
     threading.Thread(target=httpd.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
     yield httpd
     httpd.shutdown()
@@ -100,6 +104,30 @@ def test_faults_are_retried_and_nothing_is_paid_for_twice(augment, fake):
     assert sorted(fake.paid) == list("abcd")
     augment("-o", "anew")
     assert len(fake.paid) == 8
+
+
+def test_a_failure_ends_the_waits_at_once_and_keeps_the_answers_under_way(fake, tmp_path):
+    fake.barrier, fake.faults, fake.retry_after = threading.Barrier(3), {"refused": [400], "limited": [429]}, "200"
+    server, prompts = sagkit.Server(url=fake.url), [Prompt(text) for text in ("slow", "refused", "limited")]
+    began = time.monotonic()
+    with pytest.raises(sagkit.SagkitError, match="answered 400"), server.job():
+        server.draft(prompts, Sampling())
+    assert time.monotonic() - began < 60
+    assert [(path.name, path.stat().st_mode & 0o777) for path in (tmp_path / "cache").iterdir()] == [
+        ("store.sqlite", 0o600)
+    ]
+    fake.barrier = threading.Barrier(1)
+    assert [output.text for output in server.draft(prompts, Sampling())] == ["slow = 1", "refused = 1", "limited = 1"]
+    assert sorted(fake.paid) == ["limited", "refused", "slow"]
+
+
+def test_the_fingerprint_follows_what_decides_the_answers_and_lacks_the_key(fake):
+    def fingerprint(**settings):
+        return sagkit.Server(**{"url": fake.url} | settings).fingerprint()
+
+    changes = [{}, {"url": f"{fake.url}/other"}, {"model": "large"}, {"system": "Be brief."}, {"max_tokens": 9}]
+    assert len({fingerprint(**change) for change in changes}) == len(changes)
+    assert fingerprint() == fingerprint(model="coder", concurrency=1) and "sk-secret" not in fingerprint()
 
 
 def test_mistakes_name_their_cause_and_never_the_key(augment, cli, fake):

@@ -1,7 +1,7 @@
-"""Parsers of atcoder.jp's pages. Each gives plain JSON values, or raises `UnknownMarkup`."""
+"""HTML parsers for atcoder.jp's pages. Each returns plain JSON values, or raises `UnknownMarkup`."""
 
 import re
-from typing import Any
+from typing import TypedDict
 from urllib.parse import unquote
 
 from bs4 import BeautifulSoup, Tag
@@ -11,7 +11,33 @@ from sagkit.crawlers.statements import read_problem, text_of
 
 
 class UnknownMarkup(Exception):
-    """The argument says what the page lacks."""
+    """A page is not as expected. The argument says what it lacks."""
+
+
+class ListedTask(TypedDict):
+    id: str
+    title: str
+
+
+class ListedSubmission(TypedDict):
+    id: str
+    task: str
+    author: str
+    language: str
+    verdict: str
+
+
+class SubmissionList(TypedDict):
+    """`pages` are the page numbers that it links to. `filters` has each language's [name, value] query parameters."""
+
+    rows: list[ListedSubmission]
+    pages: list[int]
+    filters: dict[str, list[list[str]]]
+
+
+class SubmissionPage(TypedDict):
+    code: str
+    verdict: str
 
 
 def _required(tag: Tag | None, what: str) -> Tag:
@@ -29,9 +55,9 @@ def is_logged_out(html: str) -> bool:
     return bool(re.search(r'\buserScreenName = ""', html))
 
 
-def task_list(html: str) -> list[dict[str, str]]:
+def task_list(html: str) -> list[ListedTask]:
     """Each task's id and title. The id is the link's, as a contest may borrow another's problem."""
-    tasks = []
+    tasks: list[ListedTask] = []
     for row in BeautifulSoup(html, "html.parser").select("tbody tr"):
         name = _link(row, r"/contests/[^/]+/tasks/([\w-]+)/?$")
         if not name:
@@ -50,11 +76,11 @@ def task_statement(html: str) -> str:
     return statement
 
 
-def _listed(row: Tag) -> dict[str, str]:
-    """Cells are found from the score's, since their number varies with the verdict and the account."""
+def _listed(row: Tag) -> ListedSubmission:
+    """Cells are located relative to the score's cell, since their number varies with the verdict and the account."""
     score = _required(row.select_one("td.submission-score[data-id]"), "a submission's id in each row")
     labels = (cell.select_one(".label") for cell in score.find_next_siblings("td"))
-    listed = {
+    listed: ListedSubmission = {
         "id": str(score["data-id"]),
         "task": _link(row, r"/tasks/([\w-]+)"),
         "author": _link(row, r"/users/([^/?#]+)"),
@@ -66,8 +92,7 @@ def _listed(row: Tag) -> dict[str, str]:
     return listed
 
 
-def submission_list(html: str) -> dict[str, Any]:
-    """The `rows`, the numbers of the `pages` that it links to, and the query that `filters` for each language."""
+def submission_list(html: str) -> SubmissionList:
     page = BeautifulSoup(html, "html.parser")
     rows = [_listed(row) for row in page.select("tbody > tr")]
     choice = page.select_one("select#select-language")
@@ -83,7 +108,7 @@ def submission_list(html: str) -> dict[str, Any]:
     return {"rows": rows, "pages": sorted(numbers), "filters": filters}
 
 
-def submission(html: str) -> dict[str, str]:
+def submission_page(html: str) -> SubmissionPage:
     page = BeautifulSoup(html, "html.parser")
     return {
         "code": text_of(_required(page.select_one("pre#submission-code"), "the source code")),

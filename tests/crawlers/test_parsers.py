@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from sagkit.crawlers import pages
+from sagkit.crawlers import parsers
 from sagkit.crawlers.problems import contests_in, language_named
 from sagkit.crawlers.statements import read_problem
 from sagkit.languages.comments import without_comments
@@ -19,7 +19,7 @@ def saved(shared):
 
 @pytest.mark.parametrize("name", ["abc107_2021", "abc150_2021", "abc150_2024", "abc234_2024", "abc308_2025"])
 def test_task_lists(saved, shared, name):
-    tasks, contest = pages.task_list(saved(f"tasklist_{name}")), name[:6]
+    tasks, contest = parsers.task_list(saved(f"tasklist_{name}")), name[:6]
     index = json.loads((shared.parent / "atcoder/contest-problem.json").read_text())
     expected = [row["problem_id"] for row in index if row["contest_id"] == contest]
     assert [task["id"] for task in tasks] == (expected or [f"{contest}_{letter}" for letter in "abcdefgh"])
@@ -38,7 +38,7 @@ def test_task_lists(saved, shared, name):
     ],
 )
 def test_tasks(saved, name, count, last):
-    problem = read_problem(pages.task_statement(saved(f"task_{name}")), name, "", "")
+    problem = read_problem(parsers.task_statement(saved(f"task_{name}")), name, "", "")
     assert (len(problem.samples), problem.tolerance, problem.several_answers) == (count, None, False)
     assert last in (None, problem.samples[-1])
 
@@ -86,7 +86,7 @@ def test_a_line_break_element_ends_a_samples_line():
     ],
 )
 def test_submission_lists(saved, name, first, python):
-    listing = pages.submission_list(saved(f"submissions_{name}"))
+    listing = parsers.submission_list(saved(f"submissions_{name}"))
     assert len({row["id"] for row in listing["rows"]}) == 20
     assert {row["verdict"] for row in listing["rows"]} <= {"AC", "WA", "TLE", "RE", "CE", "MLE"}
     assert first in (None, list(listing["rows"][0].values()))
@@ -95,16 +95,18 @@ def test_submission_lists(saved, name, first, python):
 
 
 def test_an_empty_list_and_submissions(saved):
-    assert pages.submission_list(saved("submissions_me"))["rows"] == []
-    accepted, wrong = (pages.submission(saved(f"submission_abc470_{name}")) for name in ("ac", "wa"))
+    assert parsers.submission_list(saved("submissions_me"))["rows"] == []
+    accepted, wrong = (parsers.submission_page(saved(f"submission_abc470_{name}")) for name in ("ac", "wa"))
     assert (accepted["verdict"], wrong["verdict"]) == ("AC", "WA")
     assert accepted["code"].startswith("#include <iostream>\nint main() {\n    long long k, x; // coins & price\n")
 
 
 @pytest.mark.parametrize("name", ["login", "submission_notfound", "error_429"])
-@pytest.mark.parametrize("parse", [pages.task_list, pages.task_statement, pages.submission_list, pages.submission])
+@pytest.mark.parametrize(
+    "parse", [parsers.task_list, parsers.task_statement, parsers.submission_list, parsers.submission_page]
+)
 def test_other_pages_are_never_an_empty_result(saved, name, parse):
-    with pytest.raises(pages.UnknownMarkup):
+    with pytest.raises(parsers.UnknownMarkup):
         parse(saved(name))
 
 

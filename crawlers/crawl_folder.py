@@ -1,6 +1,6 @@
-"""The crawl folder: what each fetched page said, so that none is fetched twice.
+"""The folder of a crawl's fetched pages, from which it resumes or rebuilds offline.
 
-Pages are kept parsed. Their HTML would also hold the visitor's name and a token of their session.
+Pages are stored parsed, because their HTML would also hold the visitor's name and session token.
 """
 
 import hashlib
@@ -16,9 +16,11 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.storage import MANIFEST, new_file, new_folder, read_manifest, write_manifest
 
 
-class Store:
+class CrawlFolder:
+    """A mapping from a page's path to its parsed content, as JSON."""
+
     def __init__(self, folder: Path, site: str | None) -> None:
-        """With `site` None, the folder may be a crawl of any site."""
+        """Open or create `folder`. If `site` is None, it may hold a crawl of any site."""
         self.folder = folder
         if not (folder / MANIFEST).is_file():
             with new_folder(folder) as partial:
@@ -29,7 +31,7 @@ class Store:
                 f"{folder} holds a crawl of {self.manifest['site']}. Give that --base-url, or another --cache."
             )
 
-    def note_permission(self, text: str) -> None:
+    def record_permission(self, text: str) -> None:
         self.manifest["permission"] = text
         write_manifest(self.folder, "crawl", self.manifest)
 
@@ -47,7 +49,7 @@ class Store:
         except (FileNotFoundError, ValueError):
             raise KeyError(path) from None
 
-    def __setitem__(self, path: str, content: Any) -> None:
+    def __setitem__(self, path: str, content: object) -> None:
         with new_file(self._file(path)) as partial:
             partial.write_text(json.dumps({"path": path, "content": content}), encoding="utf-8")
 
@@ -55,8 +57,8 @@ class Store:
     def locked(self) -> Iterator[None]:
         """Two crawls at once would halve the delay that the site sees."""
         try:
-            held = FileLock(self.folder / ".lock", blocking=False).acquire()
+            lock = FileLock(self.folder / ".lock", blocking=False).acquire()
         except Timeout:
             raise SagkitError(f"Another crawl is using {self.folder}. Wait for it, or stop it.") from None
-        with held:
+        with lock:
             yield

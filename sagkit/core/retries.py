@@ -1,0 +1,69 @@
+"""Retries with exponential backoff and `Retry-After`, for downloads, the Hub, the crawler and model servers."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from tenacity import RetryCallState, Retrying, retry_if_exception_type
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
+
+from sagkit.core.progress import note
+
+T = TypeVar("T")
+
+
+class TransientError(Exception):
+    """A failure that may pass. `retry_after` is the server's `Retry-After` header, if it sent one."""
+
+    def __init__(self, cause: str, retry_after: str | None = None) -> None:
+        super().__init__(cause)
+        try:
+            self.wait = Retry().parse_retry_after(retry_after or "0")
+        except InvalidHeader:
+            self.wait = 0
+
+
+def is_transient(status: int) -> bool:
+    """Whether an HTTP status is a timeout, a rate limit or a server error."""
+    return status in (408, 429) or status >= 500
+
+
+# urllib3's own retries do not cover reading a streamed body, nor the Hub's client, which is not built on it.
+def with_retries(
+    request: Callable[[], T],
+    retries: int,
+    *,
+    first_wait: float = 1,
+    longest_wait: float = 330,
+    sleep: Callable[[float], None] = time.sleep,
+    quiet: bool = False,
+) -> T:
+    """Call `request` until it raises no `TransientError`, or else raise the last one.
+
+    Args:
+        request: It must be safe to repeat.
+        retries: How many more times to call it after the first.
+        first_wait: The seconds before the first retry. Each later wait doubles, and a server may ask for more.
+        longest_wait: Give up rather than wait longer than this. The default outlasts the Hub's five-minute rate limit.
+        sleep: The function that waits.
+        quiet: Print no note before each wait.
+    """
+
+    def wait(state: RetryCallState) -> float:
+        error = state.outcome and state.outcome.exception()
+        assert isinstance(error, TransientError)
+        return max(first_wait * 2.0 ** (state.attempt_number - 1), error.wait)
+
+    def announce(state: RetryCallState) -> None:
+        note(f"{state.outcome and state.outcome.exception()}. Trying again in {state.upcoming_sleep:.3g} s.")
+
+    retrying = Retrying(
+        retry=retry_if_exception_type(TransientError),
+        wait=wait,
+        stop=lambda state: state.attempt_number > retries or state.upcoming_sleep > longest_wait,
+        before_sleep=None if quiet else announce,
+        sleep=sleep,
+        reraise=True,
+    )
+    return retrying(request)
