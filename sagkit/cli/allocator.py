@@ -1,4 +1,4 @@
-"""Tuning glibc's allocator. That changes the whole process, so only the command line does it."""
+"""Tuning glibc's malloc for CPU tensors. It affects the whole process, so only the command line does it."""
 
 import ctypes
 import os

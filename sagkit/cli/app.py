@@ -1,4 +1,4 @@
-"""The `sagkit` command."""
+"""The entry point of the `sagkit` command: its subcommands, signal handling and error messages."""
 
 import os
 import signal
@@ -68,7 +68,7 @@ def main() -> None:
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     # As an exception, it lets each step remove its partial files and end its children.
-    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    previous_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="sagkit")
     except SagkitError as error:
@@ -77,4 +77,4 @@ def main() -> None:
     except OSError as error:
         sys.exit(printable(f"error: {error}"))
     finally:
-        signal.signal(signal.SIGTERM, usual)
+        signal.signal(signal.SIGTERM, previous_handler)

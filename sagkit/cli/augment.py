@@ -1,4 +1,4 @@
-"""`sagkit augment`."""
+"""`sagkit augment`: apply a pipeline of transforms to a dataset."""
 
 from functools import cache, partial
 from pathlib import Path
@@ -26,7 +26,9 @@ def augment(
         typer.Option(
             "--mode",
             metavar="MODE",
-            help="rag, sag, review, tests, mined, dedup, decontaminate, or a plugin; repeatable.",
+            help="A transform; repeatable. rag adds retrieved drafts, sag adds a model's drafts, and review masks "
+            "their wrong tokens. tests writes tests from the answers, and mined adds CoNaLa's mined pairs. dedup drops "
+            "repeated rows, and decontaminate drops training rows that match held-out ones. A plugin's name works too.",
         ),
     ] = None,
     pipeline_file: Annotated[
@@ -38,7 +40,11 @@ def augment(
     ] = None,
     model: Annotated[
         str | None,
-        typer.Option("--model", metavar="MODEL", help="For sag: a run, a checkpoint, or a name at --server."),
+        typer.Option(
+            "--model",
+            metavar="MODEL",
+            help="The model that drafts for --mode sag: a run, a checkpoint, or a name at --server.",
+        ),
     ] = None,
     language: options.DataLanguage = None,
     retriever: options.Retriever = None,
@@ -46,12 +52,12 @@ def augment(
     repo_id: push.Push = None,
     as_json: options.AsJson = False,
     *,
-    sampling: drafting_options.Given,
-    serving: drafting_options.Given,
-    terms: push.PushOptions,
-    reading: options.Reading,
+    sampling: options.Given,
+    serving: options.Given,
+    publishing: options.Given,
+    reading: options.Given,
 ) -> None:
-    """Apply transforms in order, and save the result as a dataset folder."""
+    """Add drafts or tests to a dataset, or clean it, and save it as a new folder."""
     from sagkit.core.plugins import load_plugin
     from sagkit.core.settings import parse_assignments
     from sagkit.transforms.pipeline import read_pipeline
@@ -81,7 +87,7 @@ def augment(
     if save_pipeline is not None:
         require_new_file(save_pipeline)
     loaded = cache(partial(sagkit.load_data, data, language=language, **reading))
-    push.check_early(repo_id, "dataset", terms, loaded)
+    push.check_early(repo_id, "dataset", publishing, loaded)
     if keys or any(str(getattr(step, "retriever", "bm25")).lower() != "bm25" for step in pipeline.transforms):
         keep_freed_memory()
     result = pipeline(loaded())
@@ -89,4 +95,4 @@ def augment(
     if save_pipeline is not None:
         pipeline.save(save_pipeline)
     show_saved(result, output, as_json)
-    push.push_result(output, repo_id, terms)
+    push.push_result(output, repo_id, publishing)

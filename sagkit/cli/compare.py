@@ -1,4 +1,4 @@
-"""`sagkit compare`."""
+"""`sagkit compare`: paired significance tests between runs or prediction files."""
 
 from typing import Annotated
 
@@ -23,8 +23,8 @@ def compare(
     form: Format = "table",
     as_json: options.AsJson = False,
     *,
-    scoring: scoring_options.Scoring,
-    reading: options.Reading,
+    scoring: options.Given,
+    reading: options.Given,
 ) -> None:
     """Compare systems on the same rows, with confidence intervals and a paired test."""
     keywords, rows = scoring_options.keywords(scoring), scoring_options.loaded(data, reading)

@@ -1,4 +1,4 @@
-"""A comparison as a terminal table, Markdown or LaTeX. Systems' names stay text in each."""
+"""Printing a comparison of systems as a terminal table, Markdown or LaTeX, with their names escaped."""
 
 import json
 import re
@@ -38,7 +38,9 @@ def _rows(result: "Comparison") -> list[list[str]]:
             rows.append([LABELS.get(metric, metric), f"{_name(mean)}, mean of {mean.seeds} seeds", score, "", ""])
     for key, (label, digits) in _COSTS.items():
         rows += [
-            [label, _name(one), f"{getattr(one.cost, key):.{digits}f}", "", ""] for one in result.systems if one.cost
+            [label, _name(system), f"{getattr(system.cost, key):.{digits}f}", "", ""]
+            for system in result.systems
+            if system.cost
         ]
     return rows
 

@@ -1,8 +1,8 @@
-"""`sagkit crawl`."""
+"""`sagkit crawl`: build a translation dataset from an online judge's submissions."""
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -13,7 +13,7 @@ from sagkit.cli.options import option
 
 _SETTINGS = {
     "contests": option(
-        str | None, None, "Ids and ranges. [default: all of ConDefects, or else abc150-abc233]", metavar="LIST"
+        str | None, None, "Contest ids and ranges. [default: all of ConDefects, or else abc150-abc233]", metavar="LIST"
     ),
     "pairs": option(
         list[str] | None,
@@ -29,13 +29,20 @@ _SETTINGS = {
     "permission": option(
         str | None, None, "Crawl the live site, stating that you have AtCoder's consent.", metavar="TEXT"
     ),
-    "base_url": option(str | None, None, "Another server than atcoder.jp.", metavar="URL"),
-    "delay": option(float | None, None, "Between requests. [default: 2]", metavar="SECONDS"),
+    "base_url": option(str | None, None, "Crawl this server instead of atcoder.jp.", metavar="URL"),
+    "delay": option(float | None, None, "The wait between requests. [default: 2]", metavar="SECONDS"),
     "cache": option(Path | None, None, "Where fetched pages are kept. [default: in $SAGKIT_CACHE]", metavar="DIR"),
-    "offline": option(bool, False, "Build from the kept pages alone.", "--offline"),
-    "verify": option(bool, False, "Keep only programs that pass their samples in the sandbox.", "--verify"),
-    "unsafe_no_sandbox": option(bool, False, "With --verify: let programs do whatever you can.", "--unsafe-no-sandbox"),
-    "keep_handles": option(bool, False, "Add each program's author.", "--keep-handles"),
+    "offline": option(bool, False, "Build from the pages in --cache, and fetch nothing.", "--offline"),
+    "verify": option(
+        bool, False, "Keep only programs that pass the problem's sample tests in the sandbox.", "--verify"
+    ),
+    "unsafe_no_sandbox": option(
+        bool,
+        False,
+        "With --verify, run programs outside the sandbox, with your files and network.",
+        "--unsafe-no-sandbox",
+    ),
+    "keep_handles": option(bool, False, "Add columns with each program's author.", "--keep-handles"),
 }
 
 
@@ -46,9 +53,9 @@ def crawl(
     assignments: options.Assignments = None,
     as_json: options.AsJson = False,
     *,
-    flags: dict[str, Any],
+    flags: options.Given,
 ) -> dict[str, Path]:
-    """Build multi-reference translation sets from accepted submissions."""
+    """Build code translation datasets from an online judge's accepted submissions."""
     from sagkit.core.plugins import load_plugin
     from sagkit.core.settings import parse_assignments
 

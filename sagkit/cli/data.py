@@ -1,4 +1,4 @@
-"""`sagkit data`: list, get, show, split and audit."""
+"""`sagkit data`: list, download, show, split and audit datasets."""
 
 import json
 from typing import Annotated
@@ -16,14 +16,17 @@ data_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Find, 
 
 Size = Annotated[
     float | None,
-    typer.Option(metavar="SIZE", help="A share of train, or a number of rows; 0 for none. [default: 0.1 if missing]"),
+    typer.Option(
+        metavar="SIZE",
+        help="This split's size: a fraction of train, or a number of rows; 0 for none. [default: 0.1 if missing]",
+    ),
 ]
 Limit = Annotated[int, typer.Option(metavar="N", help="With --tokenizer: count the texts that this limit would cut.")]
 
 
 @data_app.command("list", cls=Command)
 def list_(as_json: options.AsJson = False) -> None:
-    """List the catalogue."""
+    """List the catalogue of benchmarks that sagkit can load by name."""
     entries = sagkit.list_data()
     if as_json:
         print(json.dumps(entries, indent=2))
@@ -39,7 +42,7 @@ def get(
     language: options.DataLanguage = None,
     as_json: options.AsJson = False,
     *,
-    reading: options.Reading,
+    reading: options.Given,
 ) -> None:
     """Save a catalogue entry, or any other data, as a dataset folder."""
     require_free(output)
@@ -55,7 +58,7 @@ def show(
     rows: Annotated[int, typer.Option(metavar="N", min=0, help="Rows to show from each split.")] = 2,
     as_json: options.AsJson = False,
     *,
-    reading: options.Reading,
+    reading: options.Given,
 ) -> None:
     """Show what a dataset is, and its first rows. A catalogue name alone is described without a download."""
     entry = None if reading else next((entry for entry in sagkit.list_data() if entry["name"] == data), None)
@@ -73,13 +76,13 @@ def split(
     output: options.DataOutput,
     validation: Size = None,
     test: Size = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="Which groups are held out.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", help="The random seed that chooses the held-out rows.")] = 0,
     language: options.DataLanguage = None,
     as_json: options.AsJson = False,
     *,
-    reading: options.Reading,
+    reading: options.Given,
 ) -> None:
-    """Make the missing validation and test splits from whole groups of train."""
+    """Hold out validation and test splits from train, keeping each problem's rows together."""
     require_free(output)
     result = sagkit.split_data(
         sagkit.load_data(data, language=language, **reading), validation=validation, test=test, seed=seed
@@ -93,20 +96,29 @@ def split(
 def audit(
     data: options.DataArgument,
     language: Annotated[
-        str | None, typer.Option(metavar="NAME", help=f"{LANGUAGE_NAMES}. [default: the data's own]")
+        str | None,
+        typer.Option(metavar="NAME", help=f"The answers' language: {LANGUAGE_NAMES}. [default: the data's own]"),
     ] = None,
     similarity: Annotated[
-        float | None, typer.Option(metavar="SHARE", help="Tokens that near texts have in common. [default: 0.95]")
+        float | None,
+        typer.Option(
+            metavar="SHARE", help="Texts that share this fraction of their tokens are near-duplicates. [default: 0.95]"
+        ),
     ] = None,
     tokenizer: Annotated[
         str | None,
-        typer.Option("--tokenizer", "--model", metavar="MODEL", help="Report what this model's tokenizer would lose."),
+        typer.Option(
+            "--tokenizer",
+            "--model",
+            metavar="MODEL",
+            help="Report the texts that this model's tokenizer would change or truncate.",
+        ),
     ] = None,
     max_input_tokens: Limit = 512,
     max_output_tokens: Limit = 512,
     as_json: options.AsJson = False,
     *,
-    reading: options.Reading,
+    reading: options.Given,
 ) -> dict[str, str]:
     """Report leaks between splits, duplicates, targets that do not parse, and lengths."""
     from sagkit.data.overlap.minhash import SIMILARITY

@@ -1,4 +1,4 @@
-"""Datasets and audits on the terminal."""
+"""Printing the catalogue, dataset descriptions and audits on the terminal."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Results on the terminal. Users' text is never read as markup or as control codes."""
+"""Printing traces and training results on the terminal. Users' text is never read as markup or control codes."""
 
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ _LABEL_WIDTH = 13
 
 
 def show_field(label: str, *parts: str | tuple[str, str]) -> None:
-    """A labelled line. A part is text, or text and a style; its later lines are indented to match."""
+    """Print a labelled line. A part is text, or text and a style; its later lines are indented to match."""
     from rich.console import Console
     from rich.text import Text
 
@@ -25,11 +25,11 @@ def show_field(label: str, *parts: str | tuple[str, str]) -> None:
     Console(soft_wrap=True).print(line)
 
 
-def _show_attempt(one: "Round") -> None:
-    if one.attempt and one.attempt.finding:
-        show_field("  tested" if one.attempt.verdict else "  reviewed", one.attempt.finding)
-    if one.written != one.output:
-        show_field("", ("(an earlier candidate is better, and stands)", "dim"))
+def _show_attempt(round_: "Round") -> None:
+    if round_.attempt and round_.attempt.finding:
+        show_field("  tested" if round_.attempt.verdict else "  reviewed", round_.attempt.finding)
+    if round_.written != round_.output:
+        show_field("", ("(an earlier candidate is better, and is kept)", "dim"))
 
 
 def show_trace(trace: "Trace") -> None:
@@ -40,33 +40,36 @@ def show_trace(trace: "Trace") -> None:
         show_field("  retrieved", first.draft)
     show_field("  written", first.output)
     _show_attempt(first)
-    for number, one in enumerate(rewrites, start=1):
+    for number, round_ in enumerate(rewrites, start=1):
         show_field(f"round {number}")
-        if one.attempt and not one.mask_spans:
-            show_field("  sampled", one.written)
+        if round_.attempt and not round_.mask_spans:
+            show_field("  sampled", round_.written)
         else:
-            show_field("  draft", *highlight(one.draft or "", one.mask_spans, "red underline"))
-            show_field("  masked", one.masked_draft or "" if one.mask_spans else ("(nothing)", "dim"))
-            show_field("  rewrite", ("(unchanged)", "dim") if one.written == one.draft else one.written)
-        _show_attempt(one)
+            show_field("  draft", *highlight(round_.draft or "", round_.mask_spans, "red underline"))
+            show_field("  masked", round_.masked_draft or "" if round_.mask_spans else ("(nothing)", "dim"))
+            show_field("  rewrite", ("(unchanged)", "dim") if round_.written == round_.draft else round_.written)
+        _show_attempt(round_)
     show_field("answer", (f"(after round {trace.answer_round})\n", "dim"), (trace.prediction, "green"))
     print()
 
 
 def _show_example(run: "Run") -> None:
     rows = run.folder.stored_predictions("test")
-    mended = [
-        trace for _, right, trace, *_ in rows if trace.rounds[0].output not in right and trace.prediction in right
+    changed = [
+        row
+        for row in rows
+        if (row.trace.rounds[0].output in row.references) != (row.trace.prediction in row.references)
     ]
-    broken = sum(trace.rounds[0].output in right and trace.prediction not in right for _, right, trace, *_ in rows)
-    masked = [row.trace for row in rows if any(one.mask_spans for one in row.trace.rounds)]
+    mended = [row.trace for row in changed if row.trace.prediction in row.references]
+    broken = len(changed) - len(mended)
+    masked = [row.trace for row in rows if any(round_.mask_spans for round_ in row.trace.rounds)]
     which = "that it mended" if mended else "with a mask" if masked else "of all"
     print(f"On the synthetic test rows, refinement mended {len(mended)} and broke {broken}. The first row {which}:\n")
     show_trace((mended or masked or [rows[0].trace])[0])
 
 
 def show_run(run: "Run") -> None:
-    """The end of training: the scores, the reviewer's figures and, for the demo, a trace."""
+    """Print the end of training: the scores, the reviewer's figures and, for the demo, a trace."""
     print(printable(f"{run.path} finished in {run.record.seconds / 60:.1f} minutes.\n"))
     for result in run.record.scores.values():
         show_evaluation(result)

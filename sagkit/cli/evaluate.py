@@ -1,4 +1,4 @@
-"""`sagkit evaluate`."""
+"""`sagkit evaluate`: generate answers for a dataset split, and score them."""
 
 import json
 from pathlib import Path
@@ -24,16 +24,24 @@ def evaluate(
     split: scoring_options.Split = None,
     rounds: options.Rounds = None,
     hits: options.Hits = None,
-    retrieval_rank: Annotated[int, typer.Option(metavar="K", help="Start from the K-th best hit.")] = 1,
+    retrieval_rank: Annotated[int, typer.Option(metavar="K", help="Start from the K-th best retrieved row.")] = 1,
     oracle_rerank: Annotated[
-        bool, typer.Option("--oracle-rerank", help="First order the top 32 hits by CodeBLEU against the answer.")
+        bool,
+        typer.Option(
+            "--oracle-rerank",
+            help="An upper bound: rerank the 32 best retrieved rows by their CodeBLEU against the reference.",
+        ),
     ] = False,
     masks: Annotated[
         Literal["reviewer", "none", "random", "confidence", "oracle"],
-        typer.Option(help="What to mask before each rewrite."),
+        typer.Option(help="What chooses the tokens to mask before each rewrite. oracle reads the reference."),
     ] = "reviewer",
     threshold: Annotated[
-        float | None, typer.Option(metavar="T", help="Mask below T, not the threshold that validation chose.")
+        float | None,
+        typer.Option(
+            metavar="T",
+            help="Mask tokens whose probability of being right is below T. [default: as chosen on validation]",
+        ),
     ] = None,
     budget: drafting_options.Budget = None,
     resample: drafting_options.Resample = False,
@@ -44,12 +52,12 @@ def evaluate(
     model: drafting_options.ServedModel = None,
     as_json: options.AsJson = False,
     *,
-    sampling: drafting_options.Given,
-    serving: drafting_options.Given,
-    scoring: scoring_options.Scoring,
-    reading: options.Reading,
+    sampling: options.Given,
+    serving: options.Given,
+    scoring: options.Given,
+    reading: options.Given,
 ) -> None:
-    """Score a run after each round, by default on its own test split."""
+    """Generate answers with a run or a server and score them, by default on the run's test split."""
     if output is not None:
         require_new_file(output)
     keywords, rows = scoring_options.keywords(scoring), scoring_options.loaded(data, reading)

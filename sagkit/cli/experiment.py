@@ -1,4 +1,4 @@
-"""`sagkit experiment`."""
+"""`sagkit experiment`: train and compare a grid of methods, settings and seeds."""
 
 from pathlib import Path
 from typing import Annotated
@@ -23,9 +23,9 @@ def experiment(
     form: Format = "table",
     as_json: options.AsJson = False,
     *,
-    reading: options.Reading,
+    reading: options.Given,
 ) -> None:
-    """Train a grid of methods, settings and seeds, and compare them. Run it again to go on after a stop."""
+    """Train a grid of methods, settings and seeds, and compare them. Run it again to resume."""
     from sagkit.core.settings import parse_assignments
 
     settings = parse_assignments(assignments or [])

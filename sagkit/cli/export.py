@@ -1,4 +1,4 @@
-"""`sagkit export`."""
+"""`sagkit export`: write a dataset as JSON Lines for other fine-tuning libraries."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -15,15 +15,20 @@ from sagkit.core.progress import printable
 def export(
     data: options.DataArgument,
     form: Annotated[
-        Literal["prompt-completion", "messages", "preference"], typer.Option("--format", help="The rows' shape.")
+        Literal["prompt-completion", "messages", "preference"],
+        typer.Option("--format", help="The dataset format, as trl defines it."),
     ],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A new JSON Lines file.")],
-    split: Annotated[str, typer.Option(metavar="NAME", help="The rows to write.")] = "train",
-    template: Annotated[str | None, typer.Option(metavar="TEXT", help="The text round each {prompt}.")] = None,
-    language: Annotated[str | None, typer.Option(metavar="NAME", help="To run the drafts' tests.")] = None,
+    split: Annotated[str, typer.Option(metavar="NAME", help="The split to write.")] = "train",
+    template: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="A prompt template that contains {prompt}.")
+    ] = None,
+    language: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The answers' language, for running the drafts' tests.")
+    ] = None,
     *,
-    judging: scoring_options.Scoring,
-    reading: options.Reading,
+    judging: options.Given,
+    reading: options.Given,
 ) -> None:
     """Write a dataset, with its drafts and masks, for trl, Axolotl or LLaMA-Factory."""
     rows, execute = sagkit.load_data(data, **reading), sagkit.Execution(**judging)

@@ -1,4 +1,4 @@
-"""`sagkit generate`."""
+"""`sagkit generate`: write code for one input, or for a file of inputs."""
 
 import json
 import os
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
     from sagkit.inference.calibration import Assessment
     from sagkit.inference.traces import Trace
 
-_OF_INPUT = ("source_column", "source_template", "quoting")
+_INPUT_OPTIONS = ("source_column", "source_template", "quoting")
 
 
-def _test(text: str) -> Any:
+def _parse_test(text: str) -> Any:
     """A test of standard input and output is a JSON object."""
     try:
         return json.loads(text) if text.lstrip().startswith("{") else text
@@ -51,13 +51,15 @@ def _as_file(given: Path) -> Iterator[Path]:
             raise SagkitError(str(error).replace(str(path), "Standard input")) from None
 
 
-def _as_json(trace: "Trace", assessed: "Sequence[Assessment]", traces: bool, lists: bool) -> dict[str, Any]:
+def _as_json(
+    trace: "Trace", assessed: "Sequence[Assessment]", traces: bool, list_candidates: bool
+) -> dict[str, object]:
     fields = trace.as_json() if traces else {"source": trace.source, "prediction": trace.prediction}
     if not traces:
         fields |= {"cut": True} if trace.after(trace.answer_round).output_cut else {}
         fields |= {} if trace.passed is None else {"passed_public_tests": trace.passed}
     fields |= {"confidence": assessed[0].confidence} if assessed else {}
-    return fields | ({"candidates": [one._asdict() for one in assessed]} if lists else {})
+    return fields | ({"candidates": [candidate._asdict() for candidate in assessed]} if list_candidates else {})
 
 
 @options.reads_data
@@ -69,16 +71,24 @@ def generate(
     text: Annotated[str | None, typer.Argument(metavar="[TEXT]", help="A requirement or source program.")] = None,
     input_file: Annotated[
         Path | None,
-        typer.Option("--input", metavar="FILE", help="A table, one source a line, or - for stdin. Prints JSON Lines."),
+        typer.Option(
+            "--input",
+            metavar="FILE",
+            help="Many inputs: a table, a text file with one a line, or - for stdin. It prints JSON Lines.",
+        ),
     ] = None,
     trace: Annotated[bool, typer.Option("--trace", help="Show each round's draft, masks and rewrite.")] = False,
-    lists: Annotated[bool, typer.Option("--list", help="List each answer's candidates, with confidences.")] = False,
+    list_candidates: Annotated[
+        bool, typer.Option("--list", help="List each answer's candidates, with confidences.")
+    ] = False,
     rounds: options.Rounds = None,
     hits: options.Hits = None,
     tests: Annotated[
         list[str] | None,
         typer.Option(
-            "--test", metavar="TEST", help='A public test of TEXT, as "assert f(1) == 2", or a database; repeatable.'
+            "--test",
+            metavar="TEST",
+            help='A test for the answer, such as "assert f(1) == 2", or a SQLite database; repeatable.',
         ),
     ] = None,
     budget: drafting_options.Budget = None,
@@ -90,10 +100,10 @@ def generate(
     model: drafting_options.ServedModel = None,
     as_json: options.AsJson = False,
     *,
-    sampling: drafting_options.Given,
-    serving: drafting_options.Given,
-    judging: drafting_options.Given,
-    reading: options.Reading,
+    sampling: options.Given,
+    serving: options.Given,
+    judging: options.Given,
+    reading: options.Given,
 ) -> None:
     """Write code with a trained run, or a server."""
     from sagkit.data.readers.formats import read_inputs
@@ -104,7 +114,7 @@ def generate(
     from sagkit.metrics.items import scored_row
 
     server = None if (served := drafting_options.server_settings(serving, model)) is None else sagkit.Server(**served)
-    if server and lists:
+    if server and list_candidates:
         raise SagkitError("--list needs a run's own generator, which gives the confidences. Leave it or --server out.")
     if server and text is None and input_file is None:
         run, text = None, run
@@ -112,15 +122,15 @@ def generate(
         if tests:
             raise SagkitError("--test goes with a TEXT. For --input, add a column public_tests, and --budget.")
         with _as_file(input_file) as path:
-            rows = read_inputs(path, reading.get("source_column", "source"), *map(reading.get, _OF_INPUT[1:]))
+            rows = read_inputs(path, reading.get("source_column", "source"), *map(reading.get, _INPUT_OPTIONS[1:]))
         rows = rows if budget else [{"source": row["source"]} for row in rows]
     elif input_file is None and text and text.strip():
         if os.path.exists(text):  # noqa: PTH110, since Path.exists raises for a long text
             warn(f"{text} is taken as the source itself. For its contents, use `sagkit translate` or --input.")
-        rows = [{"source": text, "public_tests": [_test(one) for one in tests or ()]}]
+        rows = [{"source": text, "public_tests": list(map(_parse_test, tests or ()))}]
     else:
         raise SagkitError("Give either a TEXT that is not blank, or --input FILE.")
-    if retrieve_from is None and set(reading) - set(_OF_INPUT):
+    if retrieve_from is None and set(reading) - set(_INPUT_OPTIONS):
         raise SagkitError("--from, --targets, --target-column and --group-column go with --retrieve-from. Add it.")
     memory = None if retrieve_from is None else sagkit.load_data(retrieve_from, **reading)
     keep_freed_memory()
@@ -131,30 +141,30 @@ def generate(
         loaded.cache = Cache()
         if (template := template_of(loaded.folder.data_record())) and "source_template" not in reading:
             note(f"This run learned from sources in the form '{template}', so yours should have it too.")
-        rounds = loaded.rounds if rounds is None and not (trace or lists) else rounds
+        rounds = loaded.rounds if rounds is None and not (trace or list_candidates) else rounds
         config, execute = loaded.inference_config(rounds, hits), sagkit.Execution(**judging)
         asked = [scored_row(f"Input {number}", row, (), ()) for number, row in enumerate(rows, start=1)]
         plan = loaded.plan(asked, config, Sampling.asked(**sampling), budget, resample, language, execute)
         traces = loaded.answer(sources, plan)
         if not (server or loaded.record.method == "retriever"):
-            assessed = loaded.assess(traces, candidates=lists)
+            assessed = loaded.assess(traces, candidates=list_candidates)
     elif server and not (rounds or hits or memory or budget or tests or resample):
         with server.job():
             traces = served_traces(server, sources, Sampling.asked(**sampling))
     else:
         raise SagkitError("Name a RUN. Only --server, with no retrieval or rewriting, does without one.")
-    if failing := sum(one.passed is False for one in traces):
+    if failing := sum(answer.passed is False for answer in traces):
         warn(f"{failing} of {len(traces)} answer(s) still fail their public tests.")
-    for one, row in zip(traces, assessed or [[]] * len(traces), strict=True):
+    for answer, row in zip(traces, assessed or [[]] * len(traces), strict=True):
         if as_json or (not trace and (input_file or len(traces) > 1)):
-            print(json.dumps(_as_json(one, row, trace, lists)))
+            print(json.dumps(_as_json(answer, row, trace, list_candidates)))
             continue
         if trace:
-            show_trace(one)
-        elif not lists:
-            print(printable(one.prediction) if sys.stdout.isatty() else one.prediction, flush=True)
+            show_trace(answer)
+        elif not list_candidates:
+            print(printable(answer.prediction) if sys.stdout.isatty() else answer.prediction, flush=True)
         for candidate in row:
-            if lists:
+            if list_candidates:
                 show_field(f"{candidate.confidence:.0%}", candidate.code)
             else:
                 note(f"confidence: {candidate.confidence:.0%}")

@@ -1,9 +1,8 @@
-"""What every command has: flags in groups, examples, and a last line that names the likely next command."""
+"""The Typer command class that groups flags and adds examples in `--help`, and suggests the next command."""
 
 import re
 import shlex
 import tomllib
-from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -11,19 +10,16 @@ from typer.core import TyperCommand
 
 from sagkit.core.progress import note
 
-
-@cache
-def _guide() -> dict[str, Any]:
-    return tomllib.loads(files("sagkit.cli").joinpath("help.toml").read_text("utf-8"))
+_GUIDE = tomllib.loads(files("sagkit.cli").joinpath("help.toml").read_text("utf-8"))
 
 
-def _entry(context: Any) -> dict[str, Any]:
-    return dict(_guide()[context.command_path.partition(" ")[2]])
+def _from_guide(context: Any, key: str) -> Any:
+    return _GUIDE[context.command_path.partition(" ")[2]][key]
 
 
 def _reading_flags(context: Any) -> str:
-    """The flags by which the command read its data, as the next one needs them too."""
-    carried = {*_guide()["groups"]["Reading data"].split(), "--language"}
+    """The flags that the command read its data with, which the next command needs too."""
+    carried = {*_GUIDE["groups"]["Reading data"].split(), "--language"}
     return "".join(
         f" {parameter.opts[0]} {shlex.quote(str(value))}"
         for parameter in context.command.params
@@ -32,11 +28,15 @@ def _reading_flags(context: Any) -> str:
 
 
 class Command(TyperCommand):
-    """Its function may return values for its `next` line, beside those of its parameters, and a `case` of that line."""
+    """A command with an entry in `help.toml`.
+
+    Its `next` line is filled from its parameters and from any dict that its function returns. The key `case` in that
+    dict chooses among several `next` lines.
+    """
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        groups = {flag: title for title, flags in _guide()["groups"].items() for flag in flags.split()}
-        sections: dict[str, list[Any]] = {title: [] for title in ("Arguments", "Options", *_guide()["groups"])}
+        groups = {flag: title for title, flags in _GUIDE["groups"].items() for flag in flags.split()}
+        sections: dict[str, list[Any]] = {title: [] for title in ("Arguments", "Options", *_GUIDE["groups"])}
         for parameter in self.get_params(ctx):
             plain = "Arguments" if parameter.param_type_name == "argument" else "Options"
             title = next((groups[flag] for flag in parameter.opts if flag in groups), plain)
@@ -48,11 +48,11 @@ class Command(TyperCommand):
 
     def format_epilog(self, ctx: Any, formatter: Any) -> None:
         with formatter.section("Examples"):
-            formatter.write("".join(f"  {line}\n" for line in _entry(ctx)["examples"].splitlines()))
+            formatter.write("".join(f"  {line}\n" for line in _from_guide(ctx, "examples").splitlines()))
 
     def invoke(self, ctx: Any) -> None:
         values = ctx.params | (super().invoke(ctx) or {})
-        template = _entry(ctx)["next"][values["case"]] if "case" in values else _entry(ctx)["next"]
+        template = _from_guide(ctx, "next")[values["case"]] if "case" in values else _from_guide(ctx, "next")
         names = set(re.findall(r"\{(\w+)}", template)) - {"reading"}
         if not values.get("as_json") and all(values.get(name) for name in names):
             quoted = {name: shlex.quote(str(values[name])) for name in names}

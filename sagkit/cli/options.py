@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Command-line options that several commands share, and a decorator that adds a group of them."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -8,47 +8,76 @@ from typing import Annotated, Any
 
 import typer
 
-DATA_HELP = "A catalogue name (see `sagkit data list`), a file, a folder or a Hub id."
+DATA_HELP = "A name from `sagkit data list`, a file, a folder or a Hub id."
 
 DataArgument = Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP)]
 DataOutput = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The new dataset folder.")]
 RunOrServer = Annotated[
-    str | None, typer.Argument(metavar="[RUN]", help="A run's folder or Hub id. With --server it may be left out.")
+    str | None,
+    typer.Argument(metavar="[RUN]", help="A trained run's folder or Hub id. With --server it may be left out."),
 ]
 RetrieveFrom = Annotated[
-    str | None, typer.Option(metavar="DATA", help="Retrieve from this data's train split, not the run's own.")
+    str | None,
+    typer.Option(metavar="DATA", help="Retrieve drafts from this data's train split instead of the run's own."),
 ]
 Model = Annotated[
-    str | None, typer.Option("--model", metavar="MODEL", help="A Hub id, a checkpoint or run folder, or scratch.")
+    str | None,
+    typer.Option(
+        "--model",
+        metavar="MODEL",
+        help="The model to fine-tune: a Hub id, a checkpoint or run folder, or scratch for random weights.",
+    ),
 ]
 Retriever = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="What finds the first draft: a retriever run, a sentence encoder, or bm25."),
+    typer.Option(
+        metavar="NAME",
+        help="What retrieves similar training rows as first drafts: bm25, a sentence encoder, or a retriever run.",
+    ),
 ]
-Recipe = Annotated[str | None, typer.Option(metavar="NAME", help="A shipped recipe's name, or a TOML file.")]
+Recipe = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Preset settings: a name from `sagkit recipes`, or a TOML file.")
+]
 FromFolder = Annotated[
-    Path | None, typer.Option("--from", metavar="DIR", help="A catalogue entry's upstream files, already on disk.")
+    Path | None,
+    typer.Option(
+        "--from", metavar="DIR", help="Read a catalogue dataset's files from this folder instead of downloading them."
+    ),
 ]
 Targets = Annotated[
     Path | None,
-    typer.Option(metavar="PATH", help="DATA's targets: a text file aligned with it, or a folder of programs."),
+    typer.Option(
+        metavar="PATH",
+        help="If DATA has only sources, their answers: a text file with one a line, or a folder of programs.",
+    ),
 ]
 SourceColumn = Annotated[str, typer.Option(metavar="NAME", help="The column with the requirement or source program.")]
-TargetColumn = Annotated[str, typer.Option(metavar="NAME", help="The column with the code.")]
-GroupColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The column that marks rows of one problem.")]
+TargetColumn = Annotated[str, typer.Option(metavar="NAME", help="The column with the answer's code.")]
+GroupColumn = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="A column whose equal values mark rows that belong in the same split."),
+]
 SourceTemplate = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Make the source from several columns, as in '{title}\\n{body}'.")
 ]
 Quoting = Annotated[
-    str | None, typer.Option(metavar="csv|none", help="Whether a table's quote marks enclose cells, or are as typed.")
+    str | None,
+    typer.Option(
+        metavar="csv|none", help="csv if quote marks in a table enclose cells, or none if they are part of the text."
+    ),
 ]
-Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; repeatable.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")
+]
 Rounds = Annotated[
-    int | None, typer.Option(metavar="N", help="Answer after N rewrites, not the number that validation chose.")
+    int | None, typer.Option(metavar="N", help="Rewrite the draft N times. [default: as chosen on validation]")
 ]
 Hits = Annotated[
     int | None,
-    typer.Option(metavar="N", help="Pick among the drafts from N hits, not the number that validation chose."),
+    typer.Option(
+        metavar="N",
+        help="Draft from each of the top N retrieved rows, and keep the best. [default: as chosen on validation]",
+    ),
 ]
 DataLanguage = Annotated[
     str | None, typer.Option(metavar="NAME", help="The answers' language, or SOURCE:TARGET for a translation.")
@@ -56,7 +85,8 @@ DataLanguage = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 Command = Callable[..., Any]
-Reading = dict[str, Any]
+# The options of an `option_group` that the user changed, as keyword arguments.
+Given = dict[str, Any]
 _READING = {
     "from_folder": (FromFolder, None),
     "targets": (Targets, None),
@@ -87,12 +117,12 @@ def option_group(argument: str, group: Mapping[str, tuple[Any, Any]]) -> Callabl
                 **arguments, **{argument: {name: value for name, value in given.items() if value != group[name][1]}}
             )
 
-        parameters = [one for one in inspect.signature(command).parameters.values() if one.name != argument] + [
+        parameters = [own for own in inspect.signature(command).parameters.values() if own.name != argument] + [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default)
             for name, (kind, default) in group.items()
         ]
         vars(wrapper)["__signature__"] = inspect.Signature(parameters)
-        wrapper.__annotations__ = {one.name: one.annotation for one in parameters}
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return wrapper
 
     return decorate

@@ -1,4 +1,4 @@
-"""`sagkit recipes` and `sagkit settings`."""
+"""`sagkit recipes` and `sagkit settings`: list the training presets and settings."""
 
 import json
 from pathlib import Path
@@ -18,7 +18,7 @@ def recipes(
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """List the shipped recipes, or print or copy one."""
+    """List the recipes, which are presets of training settings, or print or copy one."""
     from sagkit.trainers.setup.recipe import shipped_recipes
 
     texts = {key: path.read_text("utf-8") for key, path in sorted(shipped_recipes().items())}
@@ -46,11 +46,11 @@ def settings(
     from sagkit.trainers.setup.setting_help import described_settings
 
     every = described_settings()
-    found = {key: one for key, one in every.items() if word.lower() in f"{key} {one.meaning}".lower()}
+    found = {key: setting for key, setting in every.items() if word.lower() in f"{key} {setting.meaning}".lower()}
     if not found:
         raise SagkitError(f"No setting has {word!r}. {choices(word, every)}")
     if as_json:
-        print(json.dumps({key: one._asdict() for key, one in found.items()}, indent=2))
+        print(json.dumps({key: setting._asdict() for key, setting in found.items()}, indent=2))
         return
     for key, (default, meaning) in found.items():
         print(f"{key} = {setting_text(default)}\n    {meaning}")

@@ -1,4 +1,4 @@
-"""`sagkit report`."""
+"""`sagkit report`: write an HTML page about runs or an experiment."""
 
 from pathlib import Path
 from typing import Annotated
@@ -15,10 +15,11 @@ def report(
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE.html", help="The page to write.")],
     examples: Annotated[int, typer.Option(metavar="N", help="Rows to show from each run; 0 for none.")] = 9,
     predictions: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Take the examples from this file of `evaluate -o`.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Take the examples from this file, which `sagkit evaluate -o` wrote."),
     ] = None,
 ) -> None:
-    """Write one self-contained page of charts and examples."""
+    """Write a self-contained HTML page of scores, charts and examples."""
     from sagkit import cards
 
     print(printable(f"Wrote {cards.report(runs, output, examples=examples, predictions=predictions)}."))

@@ -1,4 +1,4 @@
-"""`sagkit score`."""
+"""`sagkit score`: compute metrics for a file of predictions."""
 
 import json
 from pathlib import Path
@@ -25,8 +25,8 @@ def score(
     split: scoring_options.Split = None,
     as_json: options.AsJson = False,
     *,
-    scoring: scoring_options.Scoring,
-    reading: options.Reading,
+    scoring: options.Given,
+    reading: options.Given,
 ) -> None:
     """Score predictions from any model: BLEU, exact match, CodeBLEU and pass@k, with intervals."""
     keywords, rows = scoring_options.keywords(scoring), scoring_options.loaded(data, reading)

@@ -1,4 +1,4 @@
-"""Scores on the terminal."""
+"""Printing scores, with their confidence intervals and test verdicts, on the terminal."""
 
 from typing import TYPE_CHECKING
 
@@ -44,7 +44,7 @@ def _show_execution(execution: "ExecutionReport") -> None:
 
 
 def show_scores(scores: "Scores") -> None:
-    """All but the signature, which ends the output."""
+    """Print everything but the signature, with which the caller ends its output."""
     if scores.oracle:
         print("An oracle read the answers, so these scores are a ceiling and no result.")
     for name, value in scores.metrics().items():
@@ -79,7 +79,8 @@ def show_evaluation(result: "Evaluation") -> None:
     for line in result.rounds:
         values = {name: getattr(line, key) for key, name in columns.items()}
         cells = [
-            (str(one) if isinstance(one, int) else format_score(one)).rjust(len(name)) for name, one in values.items()
+            (str(value) if isinstance(value, int) else format_score(value)).rjust(len(name))
+            for name, value in values.items()
         ]
         print("  ".join(cells) + "  <- answer" * (line.round == result.round))
     show_scores(result)

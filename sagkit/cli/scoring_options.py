@@ -1,4 +1,4 @@
-"""The options of `score`, `evaluate` and `compare`."""
+"""Shared command-line options for metrics and for running code in the sandbox."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,11 +6,9 @@ from typing import Annotated, Any
 import typer
 
 import sagkit
-from sagkit.cli.options import DATA_HELP, Reading, option, option_group
+from sagkit.cli.options import DATA_HELP, Given, option, option_group
 from sagkit.core.errors import SagkitError
 from sagkit.languages.table import LANGUAGE_NAMES
-
-Scoring = dict[str, Any]
 
 References = Annotated[
     list[Path] | None,
@@ -21,44 +19,61 @@ ReferenceColumn = Annotated[
 ]
 PredictionColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The predictions' column.")]
 Data = Annotated[str | None, typer.Option("--data", metavar="DATA", help=f"The rows to score on. {DATA_HELP}")]
-Split = Annotated[str | None, typer.Option(metavar="NAME", help="[default: the first of test, validation and train]")]
+Split = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The split to score on. [default: the first of test, validation and train]"),
+]
 
 
 _EXECUTION = {
     "k": option(list[int] | None, None, "Also give pass@K; repeatable.", "--k", "-k", metavar="K"),
-    "timeout": option(float | None, None, "For each test. [default: 10]", metavar="SECONDS"),
-    "memory": option(int | None, None, "For each program. [default: 1024]", metavar="MIB"),
-    "tolerance": option(float | None, None, "For decimals in output. [default: 1e-6]", metavar="NUMBER"),
-    "jobs": option(int | None, None, "Programs to run at once. [default: one a core]", metavar="N"),
-    "check_references": option(bool, False, "Also run the references, to check the harness.", "--check-references"),
+    "timeout": option(float | None, None, "The time limit for each test. [default: 10]", metavar="SECONDS"),
+    "memory": option(int | None, None, "The memory limit for each program. [default: 1024]", metavar="MIB"),
+    "tolerance": option(
+        float | None,
+        None,
+        "The error allowed in decimal numbers that a program prints. [default: 1e-6]",
+        metavar="NUMBER",
+    ),
+    "jobs": option(int | None, None, "How many programs to run at once. [default: one for each core]", metavar="N"),
+    "check_references": option(
+        bool, False, "Also run the reference answers, which should all pass.", "--check-references"
+    ),
     "libraries": option(
         list[str] | None, None, "An installed library that Python may import; repeatable.", "--library", metavar="NAME"
     ),
     "aixbench": option(Path | None, None, "Run AixBench's tests from this clone.", metavar="DIR"),
-    "unsafe_no_sandbox": option(bool, False, "Let generated code do whatever you can.", "--unsafe-no-sandbox"),
+    "unsafe_no_sandbox": option(
+        bool, False, "Run generated code outside the sandbox, with your files and network.", "--unsafe-no-sandbox"
+    ),
 }
 _METRICS = {
     "protocol": option(
         str | None,
         None,
-        "strict, conala, codexglue, skcoder or mariancg. [default: the data's, or conala]",
+        "How BLEU and exact match tokenize code: strict, or a paper's way (conala, codexglue, skcoder, mariancg). "
+        "[default: the data's, or conala]",
         metavar="NAME",
     ),
-    "language": option(str | None, None, f"{LANGUAGE_NAMES}. The first four add CodeBLEU.", metavar="NAME"),
-    "unadjusted": option(bool, False, "Also give CodeBLEU as the codebleu package has it.", "--unadjusted"),
-    "resamples": option(int, 1000, "Bootstrap samples, and trials of the paired test.", metavar="N"),
-    "seed": option(int, 0, "For the resampling, and any sampling.", metavar="N"),
+    "language": option(
+        str | None, None, f"The code's language: {LANGUAGE_NAMES}. The first four add CodeBLEU.", metavar="NAME"
+    ),
+    "unadjusted": option(
+        bool, False, "Also give CodeBLEU exactly as the codebleu package computes it.", "--unadjusted"
+    ),
+    "resamples": option(int, 1000, "The number of bootstrap samples, and of trials in the paired test.", metavar="N"),
+    "seed": option(int, 0, "The random seed for the bootstrap, and for any sampling.", metavar="N"),
     "execute": option(bool, False, "Run the predictions against their tests, in a sandbox.", "--execute"),
 }
 
 scores = option_group("scoring", _METRICS | _EXECUTION)
 judges = option_group(
-    "judging", {n: one for n, one in _EXECUTION.items() if n not in ("k", "check_references", "aixbench")}
+    "judging", {name: flag for name, flag in _EXECUTION.items() if name not in ("k", "check_references", "aixbench")}
 )
 
 
-def keywords(scoring: Scoring) -> dict[str, Any]:
-    """The options as the Python functions take them."""
+def keywords(scoring: Given) -> Given:
+    """Convert the options to the keyword arguments of `evaluate`, `score_file` and `compare`."""
     running = {name: value for name, value in scoring.items() if name in _EXECUTION}
     if running and not scoring.get("execute"):
         flag = next(iter(running)).replace("_", "-").replace("libraries", "library")
@@ -67,7 +82,7 @@ def keywords(scoring: Scoring) -> dict[str, Any]:
     return others | {"execute": sagkit.Execution(**running) if scoring.get("execute") else None}
 
 
-def loaded(data: str | None, reading: Reading) -> Any:
+def loaded(data: str | None, reading: Given) -> Any:
     if reading and data is None:
         raise SagkitError("--from, --targets and the column options go with --data. Add it, or leave them out.")
     return None if data is None else sagkit.load_data(data, **reading)

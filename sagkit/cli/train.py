@@ -1,4 +1,4 @@
-"""`sagkit train`."""
+"""`sagkit train`: fine-tune a model by one of the training methods."""
 
 import json
 from pathlib import Path
@@ -15,7 +15,13 @@ from sagkit.cli.allocator import keep_freed_memory
 @push.pushes_run
 def train(
     method: Annotated[
-        str, typer.Argument(metavar="METHOD", help="isagwr, sag, rag, seq2seq, mariancg, retriever, or a plugin.")
+        str,
+        typer.Argument(
+            metavar="METHOD",
+            help="seq2seq is plain fine-tuning, and rag adds a retrieved draft to the input. sag (self-augmented "
+            "generation) also trains on the model's own drafts, and isagwr adds a reviewer that finds what to rewrite. "
+            "mariancg follows the MarianCG paper, and retriever trains a dense retriever. A plugin's name works too.",
+        ),
     ],
     data: Annotated[str | None, typer.Option("--data", metavar="DATA", help=options.DATA_HELP)] = None,
     language: options.DataLanguage = None,
@@ -26,15 +32,15 @@ def train(
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="RUN", help="The run folder. [default: runs/METHOD]")
     ] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Continue the run in the output folder.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Resume the interrupted run in the output folder.")] = False,
     continue_from: Annotated[
         str | None, typer.Option("--continue", metavar="RUN", help="Train a finished run further, as a new run.")
     ] = None,
     repo_id: push.Push = None,
     as_json: options.AsJson = False,
     *,
-    terms: push.PushOptions,
-    reading: options.Reading,
+    publishing: options.Given,
+    reading: options.Given,
 ) -> dict[str, str] | None:
     """Train a model. With no --data or --recipe, this is a demo on a synthetic task."""
     from sagkit.core.errors import SagkitError
@@ -43,7 +49,7 @@ def train(
     if method == "retriever" and repo_id:
         raise SagkitError("A retriever goes up inside a run that uses it. Leave out --push here.")
     settings = parse_assignments(assignments or [])
-    push.check_early(repo_id, "model", terms, lambda: None if data is None else sagkit.load_data(data, **reading))
+    push.check_early(repo_id, "model", publishing, lambda: None if data is None else sagkit.load_data(data, **reading))
 
     from sagkit import trainers
     from sagkit.cli.display import show_run
@@ -69,5 +75,5 @@ def train(
         print(json.dumps({"run": str(run.path), **run.manifest}, indent=2))
     else:
         show_run(run)
-    push.push_result(run.path, repo_id, terms)
+    push.push_result(run.path, repo_id, publishing)
     return {"output": str(run.path)}

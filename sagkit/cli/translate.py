@@ -1,4 +1,4 @@
-"""`sagkit translate`."""
+"""`sagkit translate`: translate source files function by function."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import sagkit
-from sagkit.cli import drafting_options, options, scoring_options
+from sagkit.cli import options, scoring_options
 from sagkit.cli.allocator import keep_freed_memory
 from sagkit.cli.verify import UNTRUSTED, FailOn
 from sagkit.core.errors import SagkitError
@@ -18,21 +18,28 @@ from sagkit.core.progress import note, printable
 if TYPE_CHECKING:
     from sagkit.translation.results import Translation
 
-_MOST_LINES = 20
+_MAX_LINES = 20
 
 
 def _summary(result: "Translation") -> Iterator[str]:
-    """The least trusted first."""
+    """Yield a line for each function, the least trusted first, and then the totals."""
     rows = [
-        ("not translated", "", f"{file.path}:{one.line}", one.reason)
+        ("not translated", "", f"{file.path}:{part.line}", part.reason)
         for file in result.files
-        for one in file.untranslated
-        if one.is_code
+        for part in file.untranslated
+        if part.is_code
     ]
-    for file, one in result.ranked:
-        rows.append((one.status, f"{one.confidence:.0%}", f"{file.path}:{one.line} {one.name}", one.reason))
-    shown = rows[:_MOST_LINES]
-    widths = [max((len(row[at]) for row in shown), default=0) for at in range(3)]
+    for file, function in result.ranked:
+        rows.append(
+            (
+                function.status,
+                f"{function.confidence:.0%}",
+                f"{file.path}:{function.line} {function.name}",
+                function.reason,
+            )
+        )
+    shown = rows[:_MAX_LINES]
+    widths = [max((len(row[column]) for row in shown), default=0) for column in range(3)]
     for status, confidence, place, reason in shown:
         yield f"{status:<{widths[0]}}  {confidence:>{widths[1]}}  {place:<{widths[2]}}  {reason}"
     if len(rows) > len(shown):
@@ -54,18 +61,33 @@ def translate(
     paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, or - for standard input.")],
     output: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="DIR", help="The translated tree. For -, it may be left out."),
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="DIR",
+            help="The folder for the translated files. With - as PATH, it may be left out.",
+        ),
     ] = None,
-    verify: Annotated[bool, typer.Option("--verify", help="Run both sides, and repair what differs.")] = False,
-    budget: Annotated[int | None, typer.Option(metavar="N", help="Candidates for a function. [default: 8]")] = None,
+    verify: Annotated[
+        bool,
+        typer.Option(
+            "--verify", help="Run each function and its translation on generated inputs, and repair what differs."
+        ),
+    ] = False,
+    budget: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="With --verify, the most candidates to try for a function. [default: 8]"),
+    ] = None,
     pair: Annotated[
         str | None, typer.Option(metavar="SOURCE:TARGET", help="The languages. [default: the run's]")
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="For the inputs, and any sampling.")] = 0,
+    seed: Annotated[
+        int, typer.Option(metavar="N", help="The random seed for the generated inputs, and for any sampling.")
+    ] = 0,
     fail_on: FailOn = "differs",
     as_json: options.AsJson = False,
     *,
-    judging: drafting_options.Given,
+    judging: options.Given,
 ) -> None:
     """Translate your own files function by function, and learn which parts to trust."""
     if output is None and paths != ["-"]:

@@ -1,4 +1,4 @@
-"""`sagkit verify`."""
+"""`sagkit verify`: differential testing of translations against their sources."""
 
 import json
 from pathlib import Path
@@ -7,14 +7,14 @@ from typing import Annotated, Literal
 import typer
 
 import sagkit
-from sagkit.cli import drafting_options, options, scoring_options
+from sagkit.cli import options, scoring_options
 from sagkit.core.progress import printable
 
-# Beside 1 for an error and 2 for a wrong use.
+# The exit status. 1 means an error, and 2 a usage mistake.
 UNTRUSTED = 3
 FailOn = Annotated[
     Literal["differs", "unverified", "never"],
-    typer.Option(help=f"Exit with {UNTRUSTED} if any answer is so, or worse."),
+    typer.Option(help=f"Exit with status {UNTRUSTED} if any translation has this verdict, or a worse one."),
 ]
 
 
@@ -24,13 +24,13 @@ def verify(
     pair: Annotated[str, typer.Option(metavar="SOURCE:TARGET", help="Two of cpp, java, csharp and python.")],
     source_column: options.SourceColumn = "source",
     prediction_column: Annotated[str, typer.Option(metavar="NAME", help="The translations' column.")] = "prediction",
-    seed: Annotated[int, typer.Option(metavar="N", help="For the inputs.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", help="The random seed for the generated inputs.")] = 0,
     fail_on: FailOn = "never",
     as_json: options.AsJson = False,
     *,
-    judging: drafting_options.Given,
+    judging: options.Given,
 ) -> None:
-    """Check translations with no tests, by running them and their sources on generated inputs."""
+    """Check translations without tests: run each beside its source on generated inputs."""
     execute = sagkit.Execution(**judging)
     result = sagkit.verify.typed(
         file, pair, source_column=source_column, prediction_column=prediction_column, seed=seed, execute=execute

@@ -6,7 +6,7 @@ import typer
 
 import sagkit
 from sagkit.cli.app import app
-from sagkit.cli.help import _guide
+from sagkit.cli.help import _GUIDE
 from sagkit.trainers.setup.recipe import read_recipe, shipped_recipes
 from sagkit.trainers.setup.settings import RunSettings
 
@@ -18,7 +18,7 @@ COMMANDS |= {f"data {name}": one for name, one in TOP["data"].commands.items()}
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_ends_in_examples_that_parse(cli, name):
     examples = cli(*name.split(), "--help").stdout.partition("\nExamples:\n")[2].strip().splitlines()
-    assert examples and _guide()[name]["next"]
+    assert examples and _GUIDE[name]["next"]
     for example in examples:
         arguments = shlex.split(example.partition(f"sagkit {name}")[2].partition(" > ")[0])
         assert not COMMANDS[name].make_context(name, arguments).args
