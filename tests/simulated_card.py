@@ -7,6 +7,7 @@ and decodes as it would. Every value that is read from a float is made up: no dr
 Attention is not fused, and so takes more memory than on a real card. The driver and the allocator's gaps get 2 GiB.
 """
 
+import gc
 import json
 import sys
 import weakref
@@ -16,10 +17,11 @@ from tempfile import TemporaryDirectory
 import stand_in
 import torch
 import transformers
+from stand_in import is_mutable, leaves, map_tensors
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
 from sagkit.engine import greedy
+from sagkit.engine.causal import CausalNetwork
 from sagkit.models import device
 
 aten = torch.ops.aten
@@ -39,7 +41,7 @@ class Card(TorchDispatchMode):
         self.used -= size
 
     def hold(self, result):
-        for tensor in tree_leaves(result):
+        for tensor in leaves([result]):
             if isinstance(tensor, torch.Tensor) and (storage := tensor.untyped_storage()) not in self.known:
                 if self.used + storage.nbytes() > self.size:
                     raise torch.OutOfMemoryError(FULL)
@@ -69,35 +71,61 @@ def _on_card(tensor):
 _results = {}
 
 
-def _shapes_only(operator, arguments, options):
+def _shapes_only(operator, arguments, options, operands):
     """torch works out many shapes in Python, so each call's are remembered."""
     if operator.is_view or torch.Tag.inplace_view in operator.tags or operator is aten._unsafe_view.default:
         return operator(*arguments, **options)
-    leaves = tree_flatten((arguments, options))[0]
-    if operator is aten.index.Tensor and any(one is not None and one.dtype == torch.bool for one in arguments[1]):
+    if operator is aten.index.Tensor and any(index is not None and index.dtype == torch.bool for index in arguments[1]):
         return operator(*arguments)
-    key = operator, *((one.shape, one.stride(), one.dtype) if isinstance(one, torch.Tensor) else one for one in leaves)
-    if operator._schema.is_mutable:
+    if is_mutable(operator):
         return arguments[0] if operator._schema.returns else None
+    key = operator, *map(_layout, operands)
     if key not in _results:
-        arguments, options = tree_map_only(torch.Tensor, _without_values, (arguments, options))
-        _results[key] = operator(*arguments, **options | ({"device": "meta"} if "device" in options else {}))
-    return tree_map_only(torch.Tensor, _without_values, _results[key])
+        options = options | ({"device": "meta"} if "device" in options else {})
+        options = {name: map_tensors(_without_values, value) for name, value in options.items()}
+        _results[key] = operator(*map_tensors(_without_values, arguments), **options)
+    return map_tensors(_without_values, _results[key])
+
+
+def _layout(value):
+    return (value.shape, value.stride(), value.dtype) if isinstance(value, torch.Tensor) else value
+
+
+def _replayed(step, card):
+    """A decoding step runs once for each shape. After that it only takes the memory that it took then."""
+    recorded = weakref.WeakKeyDictionary()
+
+    def replay(network, config, batch, ids, cache):
+        steps, shape = recorded.setdefault(network, {}), (ids.shape, cache.length)
+        if shape in steps:
+            needed, size, dtype = steps[shape]
+            card.hold(torch.empty(needed, dtype=torch.uint8, device="meta"))
+            return torch.empty(size, dtype=dtype, device=ids.device)
+        used, peak, card.peak = card.used, card.peak, card.used
+        try:
+            states = step(network, config, batch, ids, cache)
+            steps[shape] = card.peak - used, states.shape, states.dtype
+        finally:
+            card.peak = max(card.peak, peak)
+        return states
+
+    return replay
 
 
 def install(size):
     card = Card(size)
 
     def compute(operator, arguments, options, *, stays):
-        if not any(isinstance(one, torch.Tensor) and one.is_meta for one in tree_leaves((arguments, options))):
+        operands = leaves([*arguments, *options.values()])
+        if not any(isinstance(operand, torch.Tensor) and operand.is_meta for operand in operands):
             result = operator(*arguments, **options)
         elif operator is aten._local_scalar_dense.default:
             return 0.0
         elif stays:
-            result = _shapes_only(operator, arguments, options)
+            result = _shapes_only(operator, arguments, options, operands)
         else:
             return torch.zeros(arguments[0].shape, dtype=options.get("dtype") or arguments[0].dtype)
-        return card.hold(tree_map_only(torch.Tensor, _on_card, result)) if stays else result
+        return card.hold(map_tensors(_on_card, result)) if stays else result
 
     stand_in.compute = compute
     stand_in.DeviceTensor.tolist = lambda tensor: tensor.to("cpu").tolist()
@@ -108,6 +136,7 @@ def install(size):
     device._has_fast_bf16 = lambda _: True
     # Every speculative token is right, so that a draft reaches its limit in few steps.
     greedy.speculate = lambda text, ends, count: (ends.new_full((len(ends), count + 1), _MADE_UP_TOKEN), ends)
+    CausalNetwork.step = _replayed(CausalNetwork.step, card)
     return card
 
 
@@ -138,6 +167,7 @@ def simulate(shape, gigabytes, folder):
 
     card = install((gigabytes - RESERVED) * GIB)
     keep_weights_off_the_disk()
+    gc.freeze()  # Each lowering of a batch size runs the garbage collector.
     for part in config_and_tokenizer(shape):
         part.save_pretrained(folder / "model")
 

@@ -5,10 +5,9 @@
 
 import contextlib
 import types
-from functools import partial
+from functools import cache, partial
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.backend_registration import _DummyBackendModule, _setup_privateuseone_for_python_backend
 
 aten = torch.ops.aten
@@ -18,6 +17,26 @@ _TRANSFERS = (aten.copy_.default, aten._to_copy.default, aten.to.dtype_layout, a
 # A device's tensor may be indexed by the CPU's, but not the other way round.
 _INDEXING = (aten.index.Tensor, aten.index_put.default, aten.index_put_.default, aten._index_put_impl_.default)
 _FACTORIES = ("empty.memory_format", "empty_strided", "arange", "arange.start", "arange.start_step", "eye", "eye.m")
+
+
+def leaves(values):
+    """An operator's arguments, with any lists unpacked. This runs for every operator, and torch's pytree is slow."""
+    flat = []
+    for value in values:
+        flat += value if type(value) in (list, tuple) else (value,)
+    return flat
+
+
+def map_tensors(function, value):
+    """An operator's arguments or result, with `function` applied to each tensor."""
+    if type(value) in (list, tuple):
+        return type(value)([map_tensors(function, item) for item in value])
+    return function(value) if isinstance(value, torch.Tensor) else value
+
+
+@cache
+def is_mutable(operator):
+    return operator._schema.is_mutable
 
 
 def compute(operator, arguments, options, *, stays):
@@ -58,22 +77,19 @@ class DeviceTensor(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, operator, _, arguments=(), options=None):
         options = options or {}
-        if operator not in _TRANSFERS:
-            operands = [arguments[0], *arguments[2:]] if operator in _INDEXING else [arguments, options]
-            if any(_is_stray(one) for one in tree_leaves(operands)):
-                raise RuntimeError(f"Expected all tensors to be on the same device, in {operator}")
-        plain_arguments, plain_options = tree_map(_on_cpu, (arguments, options))
         if operator is aten.copy_.default:
             return _copied(arguments[1], arguments[0])
+        checked = [arguments[0], *arguments[2:]] if operator in _INDEXING else [*arguments, *options.values()]
+        if operator not in _TRANSFERS and any(map(_is_stray, leaves(checked))):
+            raise RuntimeError(f"Expected all tensors to be on the same device, in {operator}")
         stays = options.get("device") != torch.device("cpu")
-        result = compute(operator, plain_arguments, plain_options, stays=stays)
+        plain_options = {key: _on_cpu(value) for key, value in options.items()}
+        result = compute(operator, list(map(_on_cpu, arguments)), plain_options, stays=stays)
         if not stays:
             return result
-        given = {id(one.values_on_cpu): one for one in tree_leaves([arguments, options]) if isinstance(one, cls)}
-        given = given if operator._schema.is_mutable else {}
-        return tree_map_only(
-            torch.Tensor, lambda one: _written(given[id(one)]) if id(one) in given else cls(one), result
-        )
+        operands = leaves([*arguments, *options.values()]) if is_mutable(operator) else []
+        given = {id(operand.values_on_cpu): operand for operand in operands if isinstance(operand, cls)}
+        return map_tensors(lambda tensor: _written(given[id(tensor)]) if id(tensor) in given else cls(tensor), result)
 
 
 def _written(tensor):
@@ -86,9 +102,12 @@ def _is_stray(value):
 
 
 def _on_cpu(value):
-    if isinstance(value, torch.device):
+    kind = type(value)
+    if kind in (list, tuple):
+        return kind(map(_on_cpu, value))
+    if kind is torch.device:
         return torch.device("cpu")
-    return value.values_on_cpu if isinstance(value, DeviceTensor) else value
+    return value.values_on_cpu if kind is DeviceTensor else value
 
 
 def _copied(source, destination, non_blocking=False):
@@ -99,7 +118,7 @@ def _copied(source, destination, non_blocking=False):
 
 def _autocast(operator, *arguments, **options):
     with torch.autocast(NAME, enabled=False):
-        return operator(*tree_map_only(torch.Tensor, torch.Tensor.bfloat16, arguments), **options)
+        return operator(*map_tensors(torch.Tensor.bfloat16, arguments), **options)
 
 
 class _Backend(_DummyBackendModule):
