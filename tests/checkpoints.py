@@ -107,6 +107,11 @@ def pegasus(codet5, tmp_path_factory):
     return _beside_codet5(codet5, tmp_path_factory.mktemp("pegasus"), kind, config)
 
 
+def slow(*values):
+    """Those values of a parameter, as cases that only `make slow` runs."""
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
+
+
 @pytest.fixture
 def checkpoint(request):
     """Parametrize it indirectly, with "scratch" or the name of a fixture here."""
@@ -122,6 +127,7 @@ def bert(tmp_path_factory):
     config = transformers.BertConfig(
         vocab_size=len(words), hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16
     )
+    torch.manual_seed(0)
     transformers.BertModel(config).save_pretrained(folder)
     return folder
 

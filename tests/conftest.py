@@ -124,6 +124,18 @@ def pairs(built_once):
 
 
 @pytest.fixture(scope="session")
+def few_pairs(pairs, built_once):
+    """25 training rows of `pairs`, and 4 of each other split, for a run that need not learn the task."""
+
+    def build(folder):
+        for split, rows in {"train": slice(0, 100, 4), "validation": slice(0, 14, 4), "test": slice(0, 14, 4)}.items():
+            lines = (pairs / f"{split}.jsonl").read_text().splitlines(keepends=True)
+            (folder / f"{split}.jsonl").write_text("".join(lines[rows]))
+
+    return built_once("few-pairs", build)
+
+
+@pytest.fixture(scope="session")
 def quick():
     """Settings for a run that only has to go through every stage."""
     return {
@@ -136,6 +148,23 @@ def quick():
         "selection.max_rounds": 1,
         "selection.thresholds": [0.5],
     }
+
+
+@pytest.fixture(scope="session")
+def brief(quick):
+    """`quick`, scaled down for `few_pairs`. ISAGWR's three epochs take 4, 7 and 7 steps, and its reviewer 2 and 2."""
+    return quick | {
+        "generator.batch_size": 8,
+        "reviewer.rows": 32,
+        "model.max_output_tokens": 16,
+        "selection.max_hits": 2,
+    }
+
+
+@pytest.fixture(scope="session")
+def brief_run(few_pairs, brief, trained_once):
+    """A barely trained ISAGWR run, whose drafts are still wrong in many ways."""
+    return trained_once("brief", "isagwr", few_pairs, settings=brief)
 
 
 @pytest.fixture(scope="session")

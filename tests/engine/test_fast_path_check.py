@@ -1,3 +1,5 @@
+"""The check of sagkit's forward pass against transformers' own, and the fallback when they differ."""
+
 import copy
 import json
 import shutil

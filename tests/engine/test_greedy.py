@@ -1,32 +1,39 @@
+"""Speculative greedy decoding, against transformers' `generate`."""
+
 import string
+from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
+from checkpoints import slow
 from datasets import Dataset
 
 from sagkit import SagkitError, load_generator
 from sagkit.engine import greedy
 from sagkit.engine.speculation import lookup_text, speculate
-from sagkit.generators.prompts import HINT_COLUMN
 
 ROWS = [
     {"source": f"{string.ascii_lowercase[count]} " * (count * 5 % 12 + 1), "target": "b c d e "[: count % 8] * count}
     for count in range(1, 15)
 ]
-_LEARNED = {}
 
 
-def learned(name):
-    """A little training makes the output depend on the input."""
-    if name not in _LEARNED:
-        generator = _LEARNED[name] = load_generator(name, Dataset.from_list(ROWS), max_output_tokens=24, dropout=0)
+@pytest.fixture(scope="module")
+def learned(built_once):
+    """Gives a checkpoint's generator after a little training, which makes the output depend on the input."""
+
+    def build(checkpoint, folder):
+        generator = load_generator(checkpoint, Dataset.from_list(ROWS), max_output_tokens=24, dropout=0)
         batch = {key: tensor.to(generator.model.device) for key, tensor in generator.collate(ROWS).items()}
-        optimizer = torch.optim.Adam(generator.model.parameters(), 3e-3)
+        optimizer = torch.optim.Adam(generator.model.parameters(), 3e-3, fused=True)
         for _ in range(100 if generator.model.config.model_type != "marian" else 300):
             generator.model(**batch).loss.backward()
             optimizer.step()
             optimizer.zero_grad()
-    return _LEARNED[name]
+        generator.save(folder)
+
+    return lambda checkpoint: load_generator(built_once(f"learned-{Path(checkpoint).name}", partial(build, checkpoint)))
 
 
 def plain_generate(generator, rows):
@@ -44,8 +51,8 @@ def drafted(generator, rows, hints=None):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("checkpoint", ["scratch", "codet5", "flan", "bart", "marian"], indirect=True)
-def test_drafting_gives_the_outputs_of_generate_whatever_the_hints(checkpoint, either_layout, monkeypatch):
+@pytest.mark.parametrize("checkpoint", ["scratch", *slow("codet5", "flan", "bart", "marian")], indirect=True)
+def test_drafting_gives_the_outputs_of_generate_whatever_the_hints(learned, checkpoint, either_layout, monkeypatch):
     generator = learned(checkpoint)
     expected = plain_generate(generator, ROWS)
     monkeypatch.setattr(greedy, "_GPU_LEAST_ROWS", 1)
@@ -59,13 +66,14 @@ def test_drafting_gives_the_outputs_of_generate_whatever_the_hints(checkpoint, e
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("checkpoint", ["pegasus"], indirect=True)
-def test_another_architecture_drafts_too(checkpoint):
+def test_another_architecture_drafts_too(learned, checkpoint):
     generator = learned(checkpoint)
     assert not generator.has_fast_path
     expected = list(map(generator.tokenizer.decode, plain_generate(generator, ROWS)))
     assert [output.text for output in generator.generate(ROWS)] == expected
 
 
+@pytest.mark.slow
 def test_drafting_with_t5_small_gives_the_outputs_of_generate(pretrained):
     texts = ["Hello.", "Sort the list.", "The house is small, and the garden is large.", "Thank you very much."]
     rows = [{"source": f"translate English to German: {text}"} for text in texts]
@@ -75,12 +83,12 @@ def test_drafting_with_t5_small_gives_the_outputs_of_generate(pretrained):
 
 def test_a_right_hint_saves_steps(trained, monkeypatch):
     monkeypatch.setenv("SAGKIT_CUDA_GRAPHS", "0")
-    steps, step = [], greedy._Batch.step
-    monkeypatch.setattr(greedy._Batch, "step", lambda batch: steps.append(step(batch)))
-    [output] = trained.generator.generate([{"source": "add a and b"}])
+    steps, rows = [], [{"source": "add a and b"}]
+    monkeypatch.setattr(greedy, "speculate", lambda *arguments: steps.append(1) or speculate(*arguments))
+    outputs = drafted(trained.generator, rows)
     assert len(steps) > 5
     steps.clear()
-    assert trained.generator.generate([{"source": "add a and b", HINT_COLUMN: output.text}]) == [output]
+    assert drafted(trained.generator, rows, outputs) == outputs
     assert len(steps) == 1
 
 
@@ -110,17 +118,17 @@ def test_bf16_drafts_what_a_model_is_sure_of(trained):
     assert all(parameter.dtype == torch.float32 for parameter in generator.model.parameters())
 
 
-def test_the_batch_halves_until_it_fits(monkeypatch, capsys):
-    generator, outputs, room, sizes = learned("scratch"), greedy._Batch.outputs, 3, []
+def test_the_batch_halves_until_it_fits(learned, monkeypatch, capsys):
+    generator, prefill, room, sizes = learned("scratch"), greedy.prefill, 3, []
     expected = generator.generate(ROWS)
 
-    def limited(batch, graphs):
-        sizes.append(len(batch._numbers))
+    def limited(model, network, config, rows, *more):
+        sizes.append(len(rows))
         if sizes[-1] > room:
             raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
-        return outputs(batch, graphs)
+        return prefill(model, network, config, rows, *more)
 
-    monkeypatch.setattr(greedy._Batch, "outputs", limited)
+    monkeypatch.setattr(greedy, "prefill", limited)
     assert generator.generate(ROWS) == expected
     assert sizes[:3] == [14, 7, 3] and sum(size for size in sizes if size <= room) == len(ROWS)
     assert "Memory ran out on 14 rows at once" in capsys.readouterr().err
@@ -130,7 +138,7 @@ def test_the_batch_halves_until_it_fits(monkeypatch, capsys):
 
 
 @pytest.mark.gpu
-def test_drafting_ends_on_a_gpu_whose_memory_really_runs_out(cuda, capsys):
+def test_drafting_ends_on_a_gpu_whose_memory_really_runs_out(cuda, learned, capsys):
     generator, rows = learned("scratch"), ROWS * 2000
     expected = generator.generate(ROWS) * 2000
     torch.cuda.empty_cache()

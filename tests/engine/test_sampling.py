@@ -1,3 +1,5 @@
+"""Temperature and top-p sampling."""
+
 import pytest
 import torch
 from datasets import Dataset

@@ -104,6 +104,7 @@ def test_prepacked_weights_are_kept_until_the_weights_change(causal, monkeypatch
     assert generator.generate(ROWS) != before
 
 
+@pytest.mark.slow
 def test_a_real_instruct_model(pretrained):
     generator = pretrained("HuggingFaceTB/SmolLM2-135M-Instruct", max_output_tokens=24)
     row = {"source": "Write a Python function add(a, b). Answer with only a code block."}
@@ -133,7 +134,7 @@ def test_a_thinking_models_prompt_ends_where_a_conversations_answer_starts(causa
     assert chat_ids(tokenizer, "a") == generator.inputs([{"source": "a"}])[0].ids
 
 
-def test_a_multimodal_checkpoint_gives_its_text_model(causal, pairs, quick, tmp_path):
+def test_a_multimodal_checkpoint_gives_its_text_model(causal, few_pairs, brief, tmp_path):
     """Gemma 3 from 4B up."""
     tokenizer = AutoTokenizer.from_pretrained(causal("gpt2"))
     shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -149,7 +150,7 @@ def test_a_multimodal_checkpoint_gives_its_text_model(causal, pairs, quick, tmp_
     saved, ids = AutoModelForCausalLM.from_pretrained(tmp_path / "saved"), torch.arange(5, 15)[None]
     assert type(saved).__name__ == "Gemma3ForCausalLM"
     torch.testing.assert_close(saved(ids).logits, whole(ids).logits)
-    settings = quick | {"lora.rank": 2, "generator.steps": 2, "queue.rows": 4, "model.max_output_tokens": 8}
+    settings = brief | {"lora.rank": 2, "generator.steps": 2, "queue.rows": 4, "model.max_output_tokens": 8}
     settings |= {"selection.max_hits": 1}
-    run = train("isagwr", pairs, model=tmp_path / "gemma", settings=settings, output=tmp_path / "run")
+    run = train("isagwr", few_pairs, model=tmp_path / "gemma", settings=settings, output=tmp_path / "run")
     assert {"generator", "reviewer"} <= {line["stage"] for line in run.history}

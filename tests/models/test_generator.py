@@ -1,3 +1,5 @@
+"""A generator's truncation flags and training mode."""
+
 from sagkit import load_data, load_generator
 
 

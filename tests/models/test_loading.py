@@ -1,7 +1,10 @@
+"""Loading, training and saving encoder-decoder checkpoints."""
+
 import shutil
 
 import pytest
 import torch
+from checkpoints import slow
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from sagkit import SagkitError, load_data, load_generator
@@ -28,6 +31,7 @@ def test_a_checkpoints_decoding_defaults_are_gone_for_good(marian, tmp_path):
     assert not (settings.no_repeat_ngram_size or settings.bad_words_ids or settings.forced_eos_token_id)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [None, 2000])
 def test_flan_keeps_its_untied_output_layer(pretrained, pairs, tmp_path, size):
     name = "google/flan-t5-small"
@@ -43,10 +47,10 @@ def test_flan_keeps_its_untied_output_layer(pretrained, pairs, tmp_path, size):
     assert torch.equal(logits(reloaded), logits(generator))
 
 
-@pytest.mark.parametrize("family", ["codet5", "marian"])
-def test_each_family_trains_and_reloads_as_it_was(request, family, pairs, quick, tmp_path):
-    settings = {**quick, "generator.epochs": 2, "generator.learning_rate": 5e-3, "model.vocabulary_size": 400}
-    run = train("isagwr", pairs, model=request.getfixturevalue(family), settings=settings, output=tmp_path / "run")
+@pytest.mark.parametrize("family", ["codet5", *slow("marian")])
+def test_each_family_trains_and_reloads_as_it_was(request, family, few_pairs, brief, tmp_path):
+    settings = {**brief, "generator.epochs": 2, "generator.learning_rate": 5e-3, "model.vocabulary_size": 400}
+    run = train("isagwr", few_pairs, model=request.getfixturevalue(family), settings=settings, output=tmp_path / "run")
     first, last = (line for line in run.history if line["stage"] == "generator")
     assert last["loss"] < first["loss"]
     assert run.manifest["scores"]["validation"]["rounds"][0]["bleu"] == last["validation_bleu"]
@@ -61,8 +65,8 @@ def test_marians_positions_are_not_trained_since_they_are_not_saved(marian, tmp_
     assert torch.equal(logits(load_generator(tmp_path / "saved")), logits(generator))
 
 
-def test_the_reviewer_may_start_from_another_encoder(bert, pairs, quick, tmp_path):
-    run = train("isagwr", pairs, settings={**quick, "reviewer.model": str(bert)}, output=tmp_path / "run")
+def test_the_reviewer_may_start_from_another_encoder(bert, few_pairs, brief, tmp_path):
+    run = train("isagwr", few_pairs, settings={**brief, "reviewer.model": str(bert)}, output=tmp_path / "run")
     reviewer = TrainedReviewer.open(run.path / "reviewer", pytest.fail)
     assert reviewer.model.encoder.config.model_type == "bert"
     [(probabilities, cut)] = reviewer.review([Draft("add a and b", "if a:\n    r = \x00")])

@@ -1,4 +1,7 @@
+"""Tokenizers that encode any code without loss."""
+
 import pytest
+from checkpoints import slow
 from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
@@ -18,7 +21,7 @@ AWKWARD = [
 ]
 
 
-@pytest.fixture(scope="module", params=["scratch", "t5", "trimmed t5", "bart", "codet5", "marian"])
+@pytest.fixture(scope="module", params=["scratch", "codet5", "marian", *slow("t5", "trimmed t5", "bart")])
 def saved(request, pairs, pretrained, tmp_path_factory):
     """The folder of a saved generator's tokenizer, and the tokenizer as reloaded from it."""
     rows = load_data(pairs)["train"]
@@ -84,6 +87,7 @@ def test_the_draft_is_shortened_before_the_source(trained, limit, ids, cut):
     assert [joined.ids[at] for at in joined.draft_positions] == [number for number in ids if number > 7]
 
 
+@pytest.mark.slow
 def test_t5_still_reads_english_as_it_was_trained_to(pretrained):
     text = "Sort the list of tuples, then print it."
     ids = pretrained("google-t5/t5-small").tokenizer.pretrained(text)["input_ids"]

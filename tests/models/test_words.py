@@ -1,3 +1,5 @@
+"""Adding frequent words to a SentencePiece vocabulary."""
+
 import pytest
 import torch
 from datasets import Dataset
@@ -30,6 +32,7 @@ def test_common_words_get_a_token_and_the_rest_of_the_model_stays(marian, tmp_pa
         assert tokenizer.decode(tokenizer(code)["input_ids"], skip_special_tokens=True) == code
 
 
+@pytest.mark.slow
 def test_hearthstone_takes_far_fewer_tokens_and_loses_nothing(pretrained, hearthstone):
     code, lengths = list(hearthstone["test"]["target"]), []
     for words in (None, 256):

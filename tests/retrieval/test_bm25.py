@@ -1,3 +1,5 @@
+"""BM25 retrieval, against the bm25s package."""
+
 import random
 
 import bm25s

@@ -1,3 +1,5 @@
+"""Dense and hybrid retrieval."""
+
 import json
 import shutil
 

@@ -1,3 +1,5 @@
+"""The controls of `evaluate`: no masks, random masks and oracles."""
+
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +14,7 @@ from sagkit.reviewers.controls import MaskControl
 
 
 def test_masks_come_from_the_control(trained):
-    results = {one: sagkit.evaluate(trained, rounds=1, masks=one, threshold=0.9) for one in ("none", "oracle")}
+    results = {masks: sagkit.evaluate(trained, rounds=1, masks=masks, threshold=0.9) for masks in ("none", "oracle")}
     assert not any(row["rounds"][1]["mask_spans"] for row in results["none"]["predictions"])
     for row in results["oracle"]["predictions"]:
         draft, spans = row["rounds"][1]["draft"], row["rounds"][1]["mask_spans"]
@@ -24,8 +26,8 @@ def test_masks_come_from_the_control(trained):
 def test_random_masks_are_as_many_and_fall_anywhere():
     reviewer, drafts = SimpleNamespace(review=lambda _: [DraftReview([1, 0, 0, 1, 1, 1])]), [Draft("", "a b c d e f")]
     drawn = [MaskControl("random", reviewer, [], seed).review(drafts)[0].probabilities for seed in range(60)]
-    assert {sum(one) for one in drawn} == {4}
-    assert {place for one in drawn for place in range(6) if not one[place]} == set(range(6))
+    assert {sum(kept) for kept in drawn} == {4}
+    assert {place for kept in drawn for place in range(6) if not kept[place]} == set(range(6))
 
 
 def test_an_oracle_orders_the_hits_and_its_mark_stays_with_them(trained, tmp_path):

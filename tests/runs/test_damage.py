@@ -63,9 +63,9 @@ def test_the_second_writer_of_one_file_keeps_its_own(tmp_path):
     assert [json.loads(path.read_text())["by"] for path in sorted(tmp_path.iterdir())] == ["second", "first"]
 
 
-def test_a_test_split_with_no_answers_gets_predictions_and_no_score(pairs, quick, tmp_path):
-    folder = shutil.copytree(pairs, tmp_path / "data")
+def test_a_test_split_with_no_answers_gets_predictions_and_no_score(few_pairs, brief, tmp_path):
+    folder = shutil.copytree(few_pairs, tmp_path / "data")
     (folder / "test.jsonl").write_text('{"source": "add b and a"}\n')
-    run = sagkit.trainers.train("seq2seq", folder, settings=quick | {"generator.epochs": 1}, output=tmp_path / "run")
+    run = sagkit.trainers.train("seq2seq", folder, settings=brief | {"generator.epochs": 1}, output=tmp_path / "run")
     assert "prediction" in json.loads((run.path / "predictions" / "test.jsonl").read_text())
     assert list(json.loads((run.path / "sagkit.json").read_text())["scores"]) == ["validation"]

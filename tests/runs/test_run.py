@@ -1,11 +1,15 @@
+"""A finished run: loading it, generating with it and evaluating it."""
+
 import json
 import shutil
 
 import pytest
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from sagkit import SagkitError, evaluate, load_data, load_run
-from sagkit.runs.run_folder import RunFolder
+from sagkit import Rag, SagkitError, evaluate, load_data, load_run
+from sagkit.inference.mbr import mbr_utilities
+from sagkit.reviewers.base import Draft
+from sagkit.reviewers.mask_reviewer import TrainedReviewer
 
 
 def test_a_moved_run_reproduces_its_recorded_scores_and_predictions(trained, tmp_path):
@@ -24,7 +28,7 @@ def test_the_run_names_no_local_path(trained):
 def test_changing_the_answers_changes_no_prediction(trained, pairs):
     data = load_data(pairs)
     changed = data.map(lambda row: {"target": "x", "references": ["x"]})
-    honest, other = (evaluate(trained, one) for one in (data, changed))
+    honest, other = (evaluate(trained, rows) for rows in (data, changed))
     assert other["bleu"] == 0
     assert [row["rounds"] for row in honest["predictions"]] == [row["rounds"] for row in other["predictions"]]
 
@@ -54,27 +58,24 @@ def test_a_damaged_run_is_explained(trained, tmp_path):
         load_run(path)
 
 
-def test_one_process_trains_in_a_folder_at_a_time(tmp_path):
-    with RunFolder(tmp_path).locked(), pytest.raises(SagkitError, match="Another process"):  # noqa: SIM117
-        with RunFolder(tmp_path).locked():
-            pass
-
-
-def test_round_zero_is_picked_among_as_many_hits_as_asked(trained, cli, monkeypatch):
-    # This run writes the same from every hit, so the last is made the most promising.
-    monkeypatch.setattr("sagkit.inference.predictor.mbr_utilities", lambda drafts, *_: list(range(len(drafts))))
-    sources = list(trained.data["test"]["source"])
-    top = trained.rows.memory.hits(sources, (), 8)
-    first = {count: [trace.rounds[0].draft for trace in trained.trace(sources, hits=count)] for count in (1, 8)}
-    assert first[1] == [own[0] for own in top]
-    assert first[8] == [own[7] for own in top] != first[1]
-    shown = cli("generate", trained.path, sources[0], "--hits", 8, "--trace", "--json").stdout
+def test_round_zero_is_picked_among_as_many_hits_as_asked(brief_run, cli):
+    sources = list(brief_run.data["test"]["source"])
+    ranked = [list(Rag(rank=rank)(brief_run.data)["test"]["draft"]) for rank in range(1, 9)]
+    first = {count: [trace.rounds[0].draft for trace in brief_run.trace(sources, hits=count)] for count in (1, 8)}
+    assert first[1] == ranked[0] != first[8]
+    reviewer = TrainedReviewer.open(brief_run.path / "reviewer", pytest.fail)
+    for source, picked, *hits in zip(sources, first[8], *ranked, strict=True):
+        outputs = brief_run.generator.generate([{"source": source, "draft": hit} for hit in hits])
+        codes = [output.text for output in outputs]
+        utilities = mbr_utilities(codes, reviewer.review([Draft(source, code) for code in codes]), hits)
+        assert utilities[hits.index(picked)] == pytest.approx(max(utilities))
+    shown = cli("generate", brief_run.path, sources[0], "--hits", 8, "--trace", "--json").stdout
     assert json.loads(shown)["rounds"][0]["draft"] == first[8][0]
 
 
 def test_validation_takes_the_fewest_hits_that_score_best(trained):
-    (line,) = (one for one in trained.history if one["stage"] == "selection")
-    scores = {one["hits"]: one["bleu"] for one in line["picks"]}
+    (line,) = (line for line in trained.history if line["stage"] == "selection")
+    scores = {pick["hits"]: pick["bleu"] for pick in line["picks"]}
     assert list(scores) == [1, 2, 4, 8]
     assert trained.hits == min(count for count in scores if scores[count] == max(scores.values()))
     assert trained.manifest["scores"]["validation"]["rounds"][0]["bleu"] == scores[trained.hits]

@@ -1,14 +1,17 @@
+"""Keeping the best epoch, and continuing a finished run as a new one."""
+
 import json
 
 import pytest
 import torch
+from checkpoints import slow
+from interruptions import interrupted_at_step
 
 import sagkit
 from sagkit.core.errors import SagkitError
 from sagkit.trainers import train
 from sagkit.trainers.loop.validation_loss import mean_loss
 from sagkit.trainers.setup.recipe import read_recipe
-from sagkit.trainers.stages.generator import Trainer
 
 SETTINGS = {"model.name": "scratch", "precision": "fp32", "model.dropout": 0, "generator.learning_rate": 3e-3}
 
@@ -28,7 +31,7 @@ def kept_loss(run):
     return mean_loss(run.generator, run.generator.examples(run.data["validation"])[0])
 
 
-@pytest.mark.parametrize("metric", ["loss", "exact_match"])
+@pytest.mark.parametrize("metric", [*slow("loss"), "exact_match"])
 def test_the_best_epoch_is_kept_and_loss_breaks_a_tie(contrary, tmp_path, metric, capsys):
     settings = SETTINGS | {"generator.epochs": 30, "selection.metric": metric, "selection.patience": 3}
     run = train("seq2seq", contrary, settings=settings, output=tmp_path / "run")
@@ -41,26 +44,20 @@ def test_the_best_epoch_is_kept_and_loss_breaks_a_tie(contrary, tmp_path, metric
     assert "left in the run" in capsys.readouterr().err
 
 
-def stopped(monkeypatch, data, settings, output, epoch):
-    original = Trainer._validate_epoch
-
-    def stop(self):
-        if self._entry.epoch == epoch:
-            raise KeyboardInterrupt
-        original(self)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Trainer, "_validate_epoch", stop)
+def stopped(data, settings, output, epoch):
+    """Stops at the second and last step of that epoch."""
+    with interrupted_at_step(2 * epoch):
         train("seq2seq", data, settings=settings, output=output)
 
 
-def test_the_best_epoch_outlives_a_stop_and_an_earlier_releases_run_keeps_its_last(contrary, tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_the_best_epoch_outlives_a_stop_and_an_earlier_releases_run_keeps_its_last(contrary, tmp_path):
     settings = SETTINGS | {"generator.epochs": 14, "selection.metric": "loss", "checkpoint_minutes": 0}
-    stopped(monkeypatch, contrary, settings, tmp_path / "new", 14)
+    stopped(contrary, settings, tmp_path / "new", 14)
     run = train("seq2seq", output=tmp_path / "new", resume=True)
     assert kept_loss(run) == pytest.approx(min(losses(run)), rel=1e-4) and min(losses(run)) < losses(run)[-1]
 
-    stopped(monkeypatch, contrary, settings, tmp_path / "old", 1)
+    stopped(contrary, settings, tmp_path / "old", 1)
     manifest = json.loads((tmp_path / "old/sagkit.json").read_text())
     del manifest["settings"]["selection"]["keep_best"]
     (tmp_path / "old/sagkit.json").write_text(json.dumps(manifest))
@@ -89,7 +86,7 @@ def test_a_finished_run_goes_on_as_a_new_one(splits, contrary, cli, tmp_path):
         test=[("other words", "print(b)"), ("new", "pass")],
     )
     third = train("rag", new, continue_from=second.path, output=tmp_path / "third")
-    assert [(one["name"], one["steps"]) for one in third.manifest["lineage"]] == [("first", 6), ("second", 4)]
+    assert [(run["name"], run["steps"]) for run in third.manifest["lineage"]] == [("first", 6), ("second", 4)]
     assert third.manifest["base_model"] == {"name": "scratch", "hub": False}
     assert [third.manifest["scores"][split]["unseen"]["rows"] for split in ("validation", "test")] == [1, 1]
     assert third.manifest["calibration"]["rows"] == 1

@@ -1,8 +1,12 @@
+"""Whole runs with decoder-only models, sampled candidates, and drafts that come with the data."""
+
 import json
 import re
 
+import pyarrow.parquet as pq
 import pytest
 import torch
+from interruptions import interrupted_at_step
 from safetensors.torch import load_file
 
 import sagkit
@@ -24,25 +28,19 @@ def test_isagwr_learns_and_goes_through_the_report_and_the_card(cli, causal_run,
     assert names["tokenizer"].decode(names["written"], skip_special_tokens=True) == ours.text != ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "family"), [("seq2seq", "gpt2"), ("rag", "starcoder2"), ("sag", "llama"), ("isagwr", "qwen2")]
 )
 def test_each_method_with_lora_and_sampled_drafts_resumes_to_the_same_run(
-    pairs, quick, causal, tmp_path, monkeypatch, method, family
+    few_pairs, brief, causal, tmp_path, method, family
 ):
-    settings = quick | {"generator.epochs": 2, "lora.rank": 2, "checkpoint_minutes": 0, "model.max_output_tokens": 16}
+    settings = brief | {"generator.epochs": 2, "lora.rank": 2, "checkpoint_minutes": 0}
     settings |= {"queue.rows": 10, "queue.candidates": 2, "selection.max_hits": 1, "reviewer.epochs": 1}
     options = {"model": causal(family), "settings": settings}
-    whole, step = train(method, pairs, output=tmp_path / "whole", **options), TrainingLoop._step
-
-    def stopped(loop, batch):
-        if loop._state.step == 10:
-            raise KeyboardInterrupt
-        step(loop, batch)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(TrainingLoop, "_step", stopped)
-        train(method, pairs, output=tmp_path / "parts", **options)
+    whole = train(method, few_pairs, output=tmp_path / "whole", **options)
+    with interrupted_at_step(7):
+        train(method, few_pairs, output=tmp_path / "parts", **options)
     parts = train(method, output=tmp_path / "parts", resume=True)
     weights = [load_file(run.path / "generator/model.safetensors") for run in (whole, parts)]
     torch.testing.assert_close(*weights, atol=0, rtol=0)
@@ -51,8 +49,8 @@ def test_each_method_with_lora_and_sampled_drafts_resumes_to_the_same_run(
     assert changed
     assert not any(re.search("embed|wte|norm", name) for name in changed)
     if "sag" in method:
-        drafts = parts.folder.snapshot(2)
-        assert drafts == whole.folder.snapshot(2)
+        drafts = pq.read_table(parts.path / "snapshots/epoch-0002.parquet")
+        assert drafts == pq.read_table(whole.path / "snapshots/epoch-0002.parquet")
         assert (len(drafts), len(set(drafts["id"])), len(set(drafts["draft"])) > 10) == (20, 10, True)
 
 
@@ -72,23 +70,21 @@ def test_candidates_give_pass_at_k(cli, needs, trained, tmp_path):
     assert [json.loads(line)["prediction"] for line in shown.splitlines()] == [line["prediction"] for line in lines]
 
 
-def test_the_datas_own_drafts_masks_and_labels_are_trained_on(pairs, quick, causal_run, tmp_path, monkeypatch):
-    drafted = sagkit.Sag(model=causal_run.path, candidates=2, temperature=2)(sagkit.load_data(pairs))
+def test_the_datas_own_drafts_masks_and_labels_are_trained_on(few_pairs, brief, causal_run, tmp_path, monkeypatch):
+    drafted = sagkit.Sag(model=causal_run.path, candidates=2, temperature=2)(sagkit.load_data(few_pairs))
     data = sagkit.Review()(drafted)
-    assert (len(data["train"]), len(data["test"]), data["train"]["id"][:2]) == (238, 14, ["train-0#1", "train-0#2"])
+    assert (len(data["train"]), len(data["test"]), data["train"]["id"][:2]) == (50, 4, ["train-0#1", "train-0#2"])
     data["train"] = data["train"].map(lambda row: {"draft_labels": [0] * len(row["draft_labels"])})
-    seen, original = {}, TrainingLoop.train
-    monkeypatch.setattr(
-        TrainingLoop, "train", lambda loop, rows: seen.update({loop._name: rows}) or original(loop, rows)
-    )
-    settings = quick | {"generator.epochs": 1, "queue.rows": 4, "reviewer.rows": None, "selection.max_hits": 1}
+    epochs, original = [], TrainingLoop.train
+    monkeypatch.setattr(TrainingLoop, "train", lambda loop, rows: epochs.append(rows) or original(loop, rows))
+    settings = brief | {"generator.epochs": 1, "queue.rows": 4, "reviewer.rows": None, "selection.max_hits": 1}
     run = train("isagwr", data, settings=settings, output=tmp_path / "run")
     given = [row for row in data["train"] if row["draft"].strip()]
-    assert all(example in seen["generator"] for example in run.generator.examples(given[:20])[0])
-    assert sum(not any(example.labels) for example in seen["reviewer"]) >= len(given) > 200
+    assert all(example in epochs[0] for example in run.generator.examples(given[:20])[0])
+    assert sum(not any(example.labels) for example in epochs[-1]) >= len(given) > 42
 
-    train("rag", sagkit.Rag()(sagkit.load_data(pairs)), settings=settings, output=tmp_path / "rag")
-    assert len(seen["generator"]) == 119
+    train("rag", sagkit.Rag()(sagkit.load_data(few_pairs)), settings=settings, output=tmp_path / "rag")
+    assert len(epochs[-1]) == 25
     data["train"] = data["train"].map(lambda _: {"draft_labels": [1] * 99})
     with pytest.raises(sagkit.SagkitError, match="'train-0#1' needs a 0 or 1"):
         train("isagwr", data, settings=settings, output=tmp_path / "bad")

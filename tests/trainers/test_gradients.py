@@ -1,5 +1,8 @@
+"""Gradients from sagkit's forward pass, against those of transformers."""
+
 import pytest
 import torch
+from checkpoints import slow
 from datasets import Dataset
 
 from sagkit import load_generator
@@ -37,7 +40,7 @@ def distance(found, expected):
     return float((found - expected).norm() / expected.norm())
 
 
-@pytest.mark.parametrize("checkpoint", ["scratch", "codet5", "flan", "bart", "marian", "pegasus"], indirect=True)
+@pytest.mark.parametrize("checkpoint", ["scratch", "codet5", "pegasus", *slow("flan", "bart", "marian")], indirect=True)
 def test_gradients_are_those_of_transformers(checkpoint, either_layout, monkeypatch):
     monkeypatch.setattr(linear, "_LEAST_ONEDNN_WEIGHTS", 0)
     monkeypatch.setattr(linear, "_TRAINS_BY_MKL", False)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from interruptions import interrupted_at_step
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
@@ -18,8 +19,7 @@ from sagkit.models.checkpoint import read_checkpoint
 from sagkit.models.quantization import is_quantized
 from sagkit.reviewers.base import Draft
 from sagkit.reviewers.mask_reviewer import TrainedReviewer
-from sagkit.trainers import train
-from sagkit.trainers.loop.training_loop import TrainingLoop
+from sagkit.trainers import Trainer, train
 
 ROOT = Path(__file__).parents[2]
 SETTINGS = {
@@ -28,7 +28,7 @@ SETTINGS = {
     "checkpoint_minutes": 0,
     "lora.rank": 4,
     "model.max_output_tokens": 12,
-    "generator": {"steps": 12, "learning_rate": 1e-2},
+    "generator": {"steps": 8, "batch_size": 8, "learning_rate": 1e-2},
     "queue.rows": 8,
     "reviewer.epochs": 1,
     "selection": {"max_hits": 1, "max_rounds": 1, "thresholds": [0.5]},
@@ -37,24 +37,27 @@ needs_bitsandbytes = pytest.mark.skipif(not find_spec("bitsandbytes"), reason="b
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("base", ["auto", pytest.param("4bit", marks=needs_bitsandbytes)])
-def test_isagwr_holds_one_frozen_copy_and_stores_only_what_trains(base, causal, pairs, tmp_path, monkeypatch, capsys):
-    step, reviewers, save = TrainingLoop._step, [], TrainedReviewer.save
+@pytest.mark.parametrize("base", ["auto", pytest.param("4bit", marks=[needs_bitsandbytes, pytest.mark.slow])])
+def test_isagwr_holds_one_frozen_copy_and_stores_only_what_trains(
+    base, causal, few_pairs, tmp_path, monkeypatch, capsys
+):
+    train_generator, save, review = Trainer.train_generator, TrainedReviewer.save, TrainedReviewer.review
+    dtypes, saved, opened = set(), [], []
 
-    def stopped(loop, batch):
-        weights = [weight for weight in loop._trainable.model.parameters() if weight.ndim > 1]
-        assert {weight.dtype for weight in weights if weight.requires_grad} == {torch.float32}
-        assert torch.float32 not in {weight.dtype for weight in weights if not weight.requires_grad}
-        if loop._state.step == 10:
-            raise KeyboardInterrupt
-        step(loop, batch)
+    def noted(trainer, rows):
+        train_generator(trainer, rows)
+        weights = trainer.generator.model.parameters()
+        dtypes.update((weight.requires_grad, weight.dtype) for weight in weights if weight.ndim > 1)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(TrainingLoop, "_step", stopped)
-        train("isagwr", pairs, model=causal("qwen2"), settings=SETTINGS | {"lora.base": base}, output=tmp_path / "run")
+    monkeypatch.setattr(Trainer, "train_generator", noted)
+    with interrupted_at_step(6):
+        train(
+            "isagwr", few_pairs, model=causal("qwen2"), settings=SETTINGS | {"lora.base": base}, output=tmp_path / "run"
+        )
+    assert {dtype for trains, dtype in dtypes if trains} == {torch.float32} and (False, torch.float32) not in dtypes
     stored = torch.load(tmp_path / "run/checkpoints/generator.pt")["model"]
     assert stored and all("lora_" in name for name in stored)
-    monkeypatch.setattr(TrainedReviewer, "save", lambda *given: reviewers.append(given[0]) or save(*given))
+    monkeypatch.setattr(TrainedReviewer, "save", lambda *given: saved.append(given[0]) or save(*given))
     run = load_run(train("isagwr", output=tmp_path / "run", resume=True).path)
     assert "forward pass" not in capsys.readouterr().err
     losses = [line["validation_loss"] for line in run.history if line["stage"] == "generator"]
@@ -67,10 +70,14 @@ def test_isagwr_holds_one_frozen_copy_and_stores_only_what_trains(base, causal, 
 
     names = load_file(run.path / "reviewer/model.safetensors")
     assert all("lora_" in name or name.startswith(("projection", "verdict")) for name in names)
-    frozen = {one.data_ptr() for one in run._reviewer.model.parameters() if one.ndim > 1 and not one.requires_grad}
+    monkeypatch.setattr(TrainedReviewer, "review", lambda *given: opened.append(given[0]) or review(*given))
+    run.trace("add up a and b", rounds=1)
+    frozen = {
+        weight.data_ptr() for weight in opened[0].model.parameters() if weight.ndim > 1 and not weight.requires_grad
+    }
     assert frozen and frozen <= {weight.data_ptr() for weight in run.generator.model.parameters()}
     drafts = [Draft("add a and b", "r = a - b")]
-    assert run._reviewer.review(drafts) == reviewers[0].review(drafts)
+    assert opened[0].review(drafts) == saved[0].review(drafts)
 
 
 @needs_bitsandbytes
@@ -85,6 +92,7 @@ def test_adapters_on_4_bits_are_merged_into_the_whole_weights(causal):
     torch.testing.assert_close(weight.weight, expected)
 
 
+@pytest.mark.slow
 @needs_bitsandbytes
 def test_importing_bitsandbytes_asks_the_hub_for_no_kernel():
     script = """

@@ -1,3 +1,5 @@
+"""The MarianCG trainer."""
+
 import json
 
 import pytest
@@ -10,11 +12,12 @@ SHORT = {"precision": "fp32", "generator.epochs": 1, "model.max_output_tokens": 
 
 
 @pytest.fixture(scope="module")
-def run(pairs, tmp_path_factory):
+def run(pairs, trained_once):
     settings = {"precision": "fp32", "model.dropout": 0, "generator.epochs": 25}
-    return train("mariancg", pairs, model="scratch", settings=settings, output=tmp_path_factory.mktemp("marian"))
+    return trained_once("mariancg", "mariancg", pairs, model="scratch", settings=settings)
 
 
+@pytest.mark.slow
 def test_a_scratch_marian_learns(run):
     assert isinstance(run.generator.model, transformers.MarianMTModel)
     assert run.manifest["scores"]["test"]["exact_match"] > 70
@@ -22,6 +25,7 @@ def test_a_scratch_marian_learns(run):
     assert run.generator.tokenizer.decode(run.generator.tokenizer.encode([code])[0]) == code
 
 
+@pytest.mark.slow
 def test_beams_are_saved_and_give_what_plain_transformers_gives(run):
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(run.path / "generator")
     tokenizer = transformers.AutoTokenizer.from_pretrained(run.path / "generator")
@@ -31,9 +35,9 @@ def test_beams_are_saved_and_give_what_plain_transformers_gives(run):
     assert run.generate(sources) == tokenizer.batch_decode(alone, skip_special_tokens=True)
 
 
-def test_a_checkpoint_trains_with_the_papers_settings(pairs, marian, tmp_path):
+def test_a_checkpoint_trains_with_the_papers_settings(few_pairs, marian, tmp_path):
     settings = {**SHORT, "model.max_input_tokens": 64}
-    run = train("mariancg", pairs, model=marian, settings=settings, output=tmp_path / "run")
+    run = train("mariancg", few_pairs, model=marian, settings=settings, output=tmp_path / "run")
     used = run.manifest["settings"]
     assert (used["seed"], used["generator"]["learning_rate"], used["generator"]["batch_size"]) == (1995, 1e-5, 8)
     rows = [{"source": source} for source in run.data["test"]["source"]]
@@ -43,9 +47,10 @@ def test_a_checkpoint_trains_with_the_papers_settings(pairs, marian, tmp_path):
     assert "▁" not in "".join(run.generate(run.data["test"]["source"]))
 
 
-def test_marian_is_also_a_generator_for_isagwr(run, pairs, quick, tmp_path):
-    settings = {**quick, "generator.epochs": 1}
-    refined = train("isagwr", pairs, model=run.path, settings=settings, output=tmp_path / "run")
+@pytest.mark.slow
+def test_marian_is_also_a_generator_for_isagwr(run, few_pairs, brief, tmp_path):
+    settings = {**brief, "generator.epochs": 1}
+    refined = train("isagwr", few_pairs, model=run.path, settings=settings, output=tmp_path / "run")
     assert refined.generator.model.generation_config.num_beams == 4
     assert len(refined.trace("add a and b")[0].rounds) == 2
     assert (refined.path / "reviewer").is_dir()

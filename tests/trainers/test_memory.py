@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
+from interruptions import before_each_step, interrupted_at_step
 from simulated_card import FULL, Card
 
 from sagkit import SagkitError
@@ -24,27 +25,20 @@ FORMATS = Path(__file__).parents[1] / "formats"
 
 @pytest.fixture
 def room(monkeypatch):
-    """The generator's loss runs out of memory past the rows that `room.at(step)` allows. `room.stop` is a Ctrl-C."""
-    loss, step, state = (
-        EncoderDecoder.loss,
-        TrainingLoop._step,
-        types.SimpleNamespace(at=lambda _: 99, step=1, stop=None),
-    )
+    """The generator's loss runs out of memory past the rows that `room.at(step)` allows."""
+    loss, state = EncoderDecoder.loss, types.SimpleNamespace(at=lambda _: 99, step=1)
 
-    def counted(loop, batch):
-        state.step = loop._state.step + 1
-        if state.step == state.stop:
-            raise KeyboardInterrupt
-        step(loop, batch)
+    def count(*_):
+        state.step += 1
 
     def limited(generator, config, ids, labels):
         if len(ids) / (2 if config.gradient_checkpointing else 1) > state.at(state.step):
             raise torch.OutOfMemoryError(FULL)
         return loss(generator, config, ids, labels)
 
-    monkeypatch.setattr(TrainingLoop, "_step", counted)
     monkeypatch.setattr(EncoderDecoder, "loss", limited)
-    return state
+    with before_each_step(count):
+        yield state
 
 
 @pytest.fixture
@@ -75,10 +69,10 @@ def test_a_resume_on_a_larger_device_repeats_the_sizes_from_their_steps(room, tr
     room.at = lambda step: 4 if step < 5 else 2
     whole = trained_in("whole")
     assert [line["micro_batch_size"] for line in whole.history] == [4, 2]
-    room.step, room.stop = 1, 6
-    with pytest.raises(KeyboardInterrupt):
+    room.step = 1
+    with interrupted_at_step(6):
         trained_in("stopped")
-    room.at, room.stop = lambda _: 99, None
+    room.at = lambda _: 99
     assert weights(trained_in("stopped")) == weights(whole) != weights(trained_in("roomy"))
 
 
@@ -106,12 +100,15 @@ def paper_settings():
     """One recipe of each shape."""
     recipes = {name: RunSettings.checked(read_recipe(name).values) for name in sorted(shipped_recipes())}
     return {
-        (one.model, one.generator.micro_batch_size, one.reviewer.micro_batch_size): pytest.param(one, id=name)
-        for name, one in recipes.items()
+        (recipe.model, recipe.generator.micro_batch_size, recipe.reviewer.micro_batch_size): pytest.param(
+            recipe, id=name
+        )
+        for name, recipe in recipes.items()
         if name.startswith("paper")
     }.values()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", list(paper_settings()))
 def test_the_papers_recipes_start_on_a_card_of_16_gb(settings, monkeypatch, tmp_path):
     """The worst case: CodeT5+ 220M's shape in fp32, rows at both length limits, and attention that is not fused."""

@@ -1,9 +1,13 @@
+"""What each training method does in a whole run."""
+
 import json
 import shutil
 from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
+import torch
+from safetensors.torch import load_file
 
 from sagkit import SagkitError, SnapshotQueue, load_data
 from sagkit.cards import report
@@ -51,8 +55,8 @@ def test_the_schedule_ends_at_the_last_step_of_growing_epochs(trained):
 @pytest.mark.parametrize(
     ("method", "retrieves", "growth", "rounds"), [("seq2seq", False, 1, 1), ("rag", True, 1, 1), ("sag", True, 2, 2)]
 )
-def test_the_other_methods(pairs, quick, tmp_path, method, retrieves, growth, rounds):
-    run = train(method, pairs, settings=quick, output=tmp_path)
+def test_the_other_methods(few_pairs, brief, tmp_path, method, retrieves, growth, rounds):
+    run = train(method, few_pairs, settings=brief, output=tmp_path)
     epochs, [trace] = stage(run, "generator"), run.trace("add a and b")
     assert epochs[-1]["loss"] < epochs[0]["loss"]
     assert epochs[-1]["rows"] == growth * epochs[0]["rows"]
@@ -62,13 +66,13 @@ def test_the_other_methods(pairs, quick, tmp_path, method, retrieves, growth, ro
         assert not any(SnapshotQueue.load(run.path / "queue.parquet").dataset(run.data["train"])["mask_spans"])
 
 
-def test_test_rows_and_leaked_validation_rows_choose_nothing(pairs, quick, tmp_path):
-    other = shutil.copytree(pairs, tmp_path / "other")
+def test_test_rows_and_leaked_validation_rows_choose_nothing(brief_run, few_pairs, brief, tmp_path):
+    other = shutil.copytree(few_pairs, tmp_path / "other")
     (other / "test.jsonl").write_text('{"source": "new words", "target": "new code"}')
     leak = json.loads((other / "train.jsonl").read_text().splitlines()[0])
     with (other / "validation.jsonl").open("a") as file:
         file.write(json.dumps({**leak, "source": leak["source"].upper()}))
-    runs = [train("isagwr", data, settings=quick, output=tmp_path / f"run-{data.name}") for data in (pairs, other)]
+    runs = brief_run, train("isagwr", other, settings=brief, output=tmp_path / "run")
     [first], [second] = ([{**line, "seconds": 0} for line in stage(run, "selection")] for run in runs)
     assert first == second
 
@@ -100,21 +104,17 @@ def test_shipped_recipes_are_valid(name):
     assert [step.name for step in steps] == ["mined"] * ("mariancg-conala" in name) + ["tests"] * ("cpp" in name)
 
 
-def test_a_non_finite_loss_stops_the_run_and_spares_the_checkpoint(pairs, quick, tmp_path):
-    import torch
-
-    settings = {**quick, "generator.learning_rate": 1e30, "checkpoint_minutes": 0}
+def test_a_non_finite_loss_stops_the_run_and_spares_the_checkpoint(few_pairs, brief, tmp_path):
+    settings = {**brief, "generator.learning_rate": 1e30, "checkpoint_minutes": 0}
     with pytest.raises(SagkitError, match="not finite at step 2"):
-        train("seq2seq", pairs, settings=settings, output=tmp_path)
+        train("seq2seq", few_pairs, settings=settings, output=tmp_path)
     state = torch.load(tmp_path / "checkpoints/generator.pt")
     assert state["position"]["step"] == 1
     assert all(tensor.isfinite().all() for tensor in state["model"].values())
 
 
-def test_bf16_learns_and_keeps_fp32_weights(pairs, quick, tmp_path):
-    from safetensors.torch import load_file
-
-    run = train("isagwr", pairs, settings={**quick, "precision": "bf16", "generator.epochs": 2}, output=tmp_path)
+def test_bf16_learns_and_keeps_fp32_weights(few_pairs, brief, tmp_path):
+    run = train("isagwr", few_pairs, settings={**brief, "precision": "bf16", "generator.epochs": 2}, output=tmp_path)
     first, last = stage(run, "generator")
     assert last["loss"] < first["loss"]
     assert {str(tensor.dtype) for tensor in load_file(tmp_path / "generator/model.safetensors").values()} == {
@@ -122,17 +122,19 @@ def test_bf16_learns_and_keeps_fp32_weights(pairs, quick, tmp_path):
     }
 
 
-def test_steps_end_training_within_an_epoch(pairs, quick, tmp_path, capsys):
-    run = train("isagwr", pairs, settings=quick | {"generator.steps": 11, "reviewer.steps": 5}, output=tmp_path / "run")
-    assert "Plan: 11 generator steps on 167 rows in 2 epoch(s)" in capsys.readouterr().err
+def test_steps_end_training_within_an_epoch(few_pairs, brief, tmp_path, capsys):
+    run = train(
+        "isagwr", few_pairs, settings=brief | {"generator.steps": 7, "reviewer.steps": 3}, output=tmp_path / "run"
+    )
+    assert "Plan: 7 generator steps on 49 rows in 2 epoch(s)" in capsys.readouterr().err
     ends = [(line["stage"], line["step"]) for line in run.history if "step" in line]
-    assert ends == [("generator", 8), ("generator", 11), ("reviewer", 4), ("reviewer", 5)]
+    assert ends == [("generator", 4), ("generator", 7), ("reviewer", 2), ("reviewer", 3)]
     page = report(run.path, tmp_path / "page.html").read_text()
     assert "the last snapshot" in page and "generator.steps" in page and "generator.epochs" not in page
 
 
-def test_a_run_builds_its_retrieval_memory_once(pairs, quick, tmp_path, monkeypatch):
+def test_a_run_builds_its_retrieval_memory_once(few_pairs, brief, tmp_path, monkeypatch):
     built, build = [], RetrievalMemory.__init__
     monkeypatch.setattr(RetrievalMemory, "__init__", lambda *arguments: built.append(build(*arguments)))
-    train("isagwr", pairs, settings=quick | {"generator.epochs": 1}, output=tmp_path)
+    train("isagwr", few_pairs, settings=brief | {"generator.epochs": 1}, output=tmp_path)
     assert len(built) == 1

@@ -1,8 +1,11 @@
+"""Training in two processes under torchrun, with DDP and with FSDP."""
+
 import json
 import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -23,27 +26,33 @@ Path("drafted-" + os.environ["RANK"]).write_text(str(shares[0]))
 """
 
 
-def launch(script, folder, *arguments):
+# Forked processes import torch and transformers once between them, which halves a short test's time.
+FORKING = ["-c", "import sagkit.trainers.isagwr, torch.distributed.run as run; run.main()", "--start-method=fork"]
+
+
+def launch(script, folder, *arguments, forks=False):
+    launcher = [*FORKING, "--run-path"] if forks else ["-m", "torch.distributed.run"]
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     (folder / "script.py").write_text(script)
-    launcher = ["torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    launcher += ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    environment = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
     subprocess.run(
-        [sys.executable, "-m", *launcher, "script.py", *arguments],
-        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""},
+        [sys.executable, *launcher, folder / "script.py", *arguments],
+        env=os.environ | environment | {"PYTHONPATH": str(Path(__file__).parents[1])},
         cwd=folder,
         timeout=240,
         check=True,
     )
 
 
-def test_two_processes_share_the_work_and_match_one(pairs, quick, tmp_path):
+def test_two_processes_share_the_work_and_match_one(few_pairs, brief, tmp_path):
     # The last batch of the first epoch has one row, so one process goes without.
-    settings = {**quick, "model.dropout": 0, "generator.batch_size": 59}
-    launch(SCRIPT, tmp_path, pairs, json.dumps(settings))
-    assert [(tmp_path / f"drafted-{rank}").read_text() for rank in "01"] == ["60", "59"]
+    settings = {**brief, "model.dropout": 0, "generator.batch_size": 12}
+    launch(SCRIPT, tmp_path, few_pairs, json.dumps(settings), forks=True)
+    assert [(tmp_path / f"drafted-{rank}").read_text() for rank in "01"] == ["13", "12"]
 
-    one, two = train("isagwr", pairs, settings=settings, output=tmp_path / "one"), load_run(tmp_path / "two")
+    one, two = train("isagwr", few_pairs, settings=settings, output=tmp_path / "one"), load_run(tmp_path / "two")
     assert [line.get("loss", 0) for line in two.history] == pytest.approx(
         [line.get("loss", 0) for line in one.history], rel=1e-3
     )
@@ -82,42 +91,34 @@ assert gradients.micro_batch_size == 2
 """
 
 
+@pytest.mark.slow
 def test_processes_outwait_the_launchers_limit_and_lower_their_micro_batches_together(tmp_path):
     launch(WAITING, tmp_path)
 
 
 FSDP = """
 import json, os, sys
-from pathlib import Path
+from interruptions import before_each_step, interrupted_at_step
 from sagkit.trainers import train
-from sagkit.trainers.loop.training_loop import TrainingLoop
 
-os.environ["ACCELERATE_USE_FSDP"], step = "true", TrainingLoop._step
+def holds_half(_, optimizer):
+    weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+    assert sum(weight.to_local().numel() for weight in weights) < 0.51 * sum(weight.numel() for weight in weights)
 
-def stopped(loop, batch):
-    held = sum(weight.to_local().numel() for weight in loop._gradients.parameters)
-    assert held < 0.51 * sum(weight.numel() for weight in loop._gradients.parameters)
-    if loop._state.step == 4:
-        raise KeyboardInterrupt
-    step(loop, batch)
-
-TrainingLoop._step = stopped
-try:
+os.environ["ACCELERATE_USE_FSDP"] = "true"
+with before_each_step(holds_half), interrupted_at_step(5):
     train("isagwr", sys.argv[1], settings=json.loads(sys.argv[2]), output="two")
-except KeyboardInterrupt:
-    TrainingLoop._step = step
-    train("isagwr", output="two", resume=True)
-else:
-    sys.exit("It was never stopped.")
+train("isagwr", output="two", resume=True)
 """
 
 
-@pytest.mark.parametrize("rank", [None, pytest.param(2, marks=pytest.mark.slow)])
-def test_fsdp_shards_the_weights_resumes_and_matches_one_process(pairs, quick, causal, tmp_path, rank):
-    settings = quick | {"model.name": str(causal("llama")), "generator.epochs": 2, "generator.batch_size": 59}
-    settings |= {"generator.micro_batch_size": 16, "checkpoint_minutes": 0, "selection.max_hits": 1, "lora.rank": rank}
-    launch(FSDP, tmp_path, pairs, json.dumps(settings := settings | {"model.max_output_tokens": 16}))
-    one, two = train("isagwr", pairs, settings=settings, output=tmp_path / "one"), load_run(tmp_path / "two")
+@pytest.mark.slow
+@pytest.mark.parametrize("rank", [None, 2])
+def test_fsdp_shards_the_weights_resumes_and_matches_one_process(few_pairs, brief, causal, tmp_path, rank):
+    settings = brief | {"model.name": str(causal("llama")), "generator.epochs": 2, "generator.batch_size": 12}
+    settings |= {"generator.micro_batch_size": 4, "checkpoint_minutes": 0, "selection.max_hits": 1, "lora.rank": rank}
+    launch(FSDP, tmp_path, few_pairs, json.dumps(settings))
+    one, two = train("isagwr", few_pairs, settings=settings, output=tmp_path / "one"), load_run(tmp_path / "two")
     assert [line.get("loss", 0) for line in two.history] == pytest.approx(
         [line.get("loss", 0) for line in one.history], rel=1e-3
     )

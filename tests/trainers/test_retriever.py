@@ -1,10 +1,14 @@
+"""Training a dense retriever by MoCo or a ranking loss, and using it in a run."""
+
 import json
 import math
 import shutil
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import torch
+from interruptions import interrupted_at_step
 
 import sagkit
 from sagkit import SagkitError
@@ -13,7 +17,6 @@ from sagkit.engine.forward import ForwardConfig
 from sagkit.retrieval.embedder import Embedder
 from sagkit.trainers import train
 from sagkit.trainers.loop.gradients import Gradients
-from sagkit.trainers.loop.training_loop import TrainingLoop
 from sagkit.trainers.setup.settings import RetrieverSettings
 from sagkit.trainers.stages.moco import MoCoLoss
 
@@ -88,19 +91,12 @@ def test_it_learns_to_find_a_sources_own_code(retriever):
     ]
 
 
-def test_a_resumed_retriever_equals_an_uninterrupted_one(pairs, tmp_path, monkeypatch):
-    settings = {"model.name": "scratch", "precision": "fp32", "retriever.epochs": 2, "checkpoint_minutes": 0}
-    train("retriever", pairs, settings=settings, output=tmp_path / "whole")
-    step, calls = TrainingLoop._step, iter(range(100))
-
-    def interrupted(*arguments):
-        if next(calls) == 5:
-            raise KeyboardInterrupt
-        step(*arguments)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(TrainingLoop, "_step", interrupted)
-        train("retriever", pairs, settings=settings, output=tmp_path / "run")
+def test_a_resumed_retriever_equals_an_uninterrupted_one(few_pairs, tmp_path):
+    settings = {"model.name": "scratch", "precision": "fp32", "checkpoint_minutes": 0}
+    settings |= {"retriever.epochs": 2, "retriever.batch_size": 8}
+    train("retriever", few_pairs, settings=settings, output=tmp_path / "whole")
+    with interrupted_at_step(6):
+        train("retriever", few_pairs, settings=settings, output=tmp_path / "run")
     train("retriever", output=tmp_path / "run", resume=True)
     whole, resumed = ((tmp_path / name / "retriever/model.safetensors").read_bytes() for name in ("whole", "run"))
     assert whole == resumed
@@ -112,7 +108,8 @@ def test_a_run_keeps_the_retriever_that_it_trained_with(hybrid_run, retriever, t
     assert drafts != list(sagkit.Rag()(hybrid_run.data)["test"]["draft"])
     stored = map(json.loads, (hybrid_run.path / "predictions/test.jsonl").read_text().splitlines())
     assert [row["rounds"][0]["draft"] for row in stored] == drafts
-    assert hybrid_run.folder.snapshot(0)["draft"].to_pylist() == list(expected["train"]["draft"])
+    retrieved = pq.read_table(hybrid_run.path / "snapshots/epoch-0000.parquet")
+    assert retrieved["draft"].to_pylist() == list(expected["train"]["draft"])
 
     moved = shutil.copytree(hybrid_run.path, tmp_path / "moved")
     (moved / "vectors.npy").write_bytes(b"")

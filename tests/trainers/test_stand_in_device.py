@@ -14,7 +14,7 @@ from sagkit.trainers import train
 SCRIPT = """
 import json, sys
 import pytest, stand_in, torch
-from sagkit.runs.run_folder import RunFolder
+from interruptions import interrupted_at_write
 from sagkit.trainers import train
 
 device = stand_in.install()
@@ -23,16 +23,9 @@ for mixed in (lambda: ones + torch.ones(2), lambda: torch.ones(2)[ones.long()], 
     with pytest.raises((RuntimeError, TypeError)):
         mixed()
 
-log = RunFolder.log
-def stopping(folder, entry):
-    if (entry.stage, entry.epoch) == ("generator", 2):
-        raise KeyboardInterrupt
-    log(folder, entry)
-
 for name, (method, settings) in json.loads(sys.argv[1]).items():
     if name == "resumed":
-        with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(RunFolder, "log", stopping)
+        with interrupted_at_write("history.jsonl", 3):
             train(method, "data", settings=settings, output=name)
     train(method, "data", settings=settings, output=name, resume=True)
 """
@@ -51,6 +44,7 @@ def figures(run):
     return [value for line in run.history for key, value in line.items() if key.endswith(("loss", "bleu"))]
 
 
+@pytest.mark.slow
 def test_every_method_runs_on_another_device(codet5, pegasus, bert, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = [json.dumps({"source": f"add {a} and {b}", "target": f"r = {a} + {b}"}) for a in "abcd" for b in "abcd"]
