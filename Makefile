@@ -8,7 +8,7 @@ HOST_PYTHON ?= 3.12
 RESULTS ?= gpu-results
 GPU_VENV := $(if $(wildcard kit/requirements.txt),.venv-kit,.venv)
 # The tests' models are too small to keep two threads busy, so each core gets a process.
-PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal --durations 10
 # pip compiles nothing, since most modules are never imported. Those that are must be compiled only once.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -24,7 +24,7 @@ slow: .venv/.installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow $(PARALLEL)
 
 floors: .venv-floors/.installed
-	OMP_NUM_THREADS=1 .venv-floors/bin/pytest -m "not slow" $(PARALLEL)
+	OMP_NUM_THREADS=1 .venv-floors/bin/pytest $(PARALLEL)
 
 offline-kit:
 	$(PYTHON) .ci/offline_kit.py $(HOST) $(HOST_PYTHON) kit
