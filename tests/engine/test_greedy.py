@@ -64,6 +64,7 @@ def test_drafting_gives_the_outputs_of_generate_whatever_the_hints(learned, chec
         assert drafted(generator, ROWS, hints) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.gpu
 @pytest.mark.parametrize("checkpoint", ["pegasus"], indirect=True)
 def test_another_architecture_drafts_too(learned, checkpoint):

@@ -65,6 +65,7 @@ def test_marians_positions_are_not_trained_since_they_are_not_saved(marian, tmp_
     assert torch.equal(logits(load_generator(tmp_path / "saved")), logits(generator))
 
 
+@pytest.mark.slow
 def test_the_reviewer_may_start_from_another_encoder(bert, few_pairs, brief, tmp_path):
     run = train("isagwr", few_pairs, settings={**brief, "reviewer.model": str(bert)}, output=tmp_path / "run")
     reviewer = TrainedReviewer.open(run.path / "reviewer", pytest.fail)

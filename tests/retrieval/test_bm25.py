@@ -5,11 +5,12 @@ import random
 import bm25s
 import numpy as np
 import pytest
+from checkpoints import slow
 
 from sagkit.retrieval.bm25 import Bm25
 
 
-@pytest.fixture(params=["plain", "compiled"])
+@pytest.fixture(params=["plain", *slow("compiled")])
 def either_search(request, monkeypatch):
     if request.param == "compiled":
         for name, value in {"_COMPILED_FROM": 0, "_BLOCK_ROWS": 300, "_BATCH_QUERIES": 70}.items():

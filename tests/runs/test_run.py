@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
@@ -58,18 +59,19 @@ def test_a_damaged_run_is_explained(trained, tmp_path):
         load_run(path)
 
 
-def test_round_zero_is_picked_among_as_many_hits_as_asked(brief_run, cli):
-    sources = list(brief_run.data["test"]["source"])
-    ranked = [list(Rag(rank=rank)(brief_run.data)["test"]["draft"]) for rank in range(1, 9)]
-    first = {count: [trace.rounds[0].draft for trace in brief_run.trace(sources, hits=count)] for count in (1, 8)}
+def test_round_zero_is_picked_among_as_many_hits_as_asked(cli):
+    run = load_run(Path(__file__).parents[1] / "formats/run-1")  # Its drafts depend on the hit.
+    sources = list(run.data["test"]["source"])
+    ranked = [list(Rag(rank=rank)(run.data)["test"]["draft"]) for rank in range(1, 9)]
+    first = {count: [trace.rounds[0].draft for trace in run.trace(sources, hits=count)] for count in (1, 8)}
     assert first[1] == ranked[0] != first[8]
-    reviewer = TrainedReviewer.open(brief_run.path / "reviewer", pytest.fail)
+    reviewer = TrainedReviewer.open(run.path / "reviewer", pytest.fail)
     for source, picked, *hits in zip(sources, first[8], *ranked, strict=True):
-        outputs = brief_run.generator.generate([{"source": source, "draft": hit} for hit in hits])
+        outputs = run.generator.generate([{"source": source, "draft": hit} for hit in hits])
         codes = [output.text for output in outputs]
         utilities = mbr_utilities(codes, reviewer.review([Draft(source, code) for code in codes]), hits)
         assert utilities[hits.index(picked)] == pytest.approx(max(utilities))
-    shown = cli("generate", brief_run.path, sources[0], "--hits", 8, "--trace", "--json").stdout
+    shown = cli("generate", run.path, sources[0], "--hits", 8, "--trace", "--json").stdout
     assert json.loads(shown)["rounds"][0]["draft"] == first[8][0]
 
 

@@ -61,6 +61,7 @@ def test_another_architecture_is_refused(trained, pairs, tmp_path):
         train("mariancg", pairs, model=trained.path, output=tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_conala_recipe_adds_mined_rows_that_leak_nothing(splits, tmp_path):
     curated = [(f"curated {n}", f"x = {n}", str(n)) for n in range(20)]
     data = splits(train=curated, test=[("test", "y = 0", "20")])

@@ -65,6 +65,7 @@ def test_a_batch_that_does_not_fit_is_split_as_if_that_had_been_asked(room, trai
     assert [line["micro_batch_size"] for line in split.history] == [2, 2]
 
 
+@pytest.mark.slow
 def test_a_resume_on_a_larger_device_repeats_the_sizes_from_their_steps(room, trained_in):
     room.at = lambda step: 4 if step < 5 else 2
     whole = trained_in("whole")

@@ -52,6 +52,7 @@ def test_lora_drafts_the_same_before_and_after_it_is_merged(checkpoint, trained)
     assert sorted(generator.model.state_dict()) == sorted(names)
 
 
+@pytest.mark.slow
 @pytest.mark.gpu
 def test_a_lora_run_resumes_and_exports_a_plain_model(trained, few_pairs, brief, tmp_path):
     settings = brief | {"model.name": str(trained.path), "lora.rank": 2, "lora.dropout": 0.1, "generator.epochs": 2}
@@ -84,6 +85,7 @@ def test_tensorboard_gets_the_history(few_pairs, brief, tmp_path):
     assert events.Scalars("test/bleu")[0].value == pytest.approx(run.manifest["scores"]["test"]["bleu"])
 
 
+@pytest.mark.slow
 def test_a_resumed_run_goes_on_in_the_same_wandb_run(few_pairs, brief, tmp_path, monkeypatch):
     ids, steps = [], []
     own = types.SimpleNamespace(log=lambda _, step: steps.append(step), finish=lambda: steps.append(None))
