@@ -3,15 +3,18 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
 from sagkit.execution.rows import ScoredRow
 from sagkit.execution.settings import Execution
 from sagkit.execution.verdicts import VERDICTS, Verdict
-from sagkit.execution.verifier import TestVerifier, Verifier
 from sagkit.metrics.results import ExecutionReport, FailedReference, ReferenceCheck
 from sagkit.metrics.significance import Metric, mean_of
+
+if TYPE_CHECKING:
+    from sagkit.execution.verifier import TestVerifier, Verifier
 
 
 def pass_at(k: int, samples: int, passed: int) -> float:
@@ -19,8 +22,10 @@ def pass_at(k: int, samples: int, passed: int) -> float:
     return 1 - math.comb(samples - passed, k) / math.comb(samples, k)
 
 
-def scoring_verifier(rows: Sequence[ScoredRow], language: str, settings: Execution) -> TestVerifier:
+def scoring_verifier(rows: Sequence[ScoredRow], language: str, settings: Execution) -> "TestVerifier":
     """A verifier for the rows' hidden tests, once it is known that they can give a pass@k."""
+    from sagkit.execution.verifier import TestVerifier  # Scoring text alone should not wait for this import.
+
     verifier = TestVerifier(rows, language, settings)
     if not verifier.tests:
         raise SagkitError(
@@ -35,7 +40,7 @@ def scoring_verifier(rows: Sequence[ScoredRow], language: str, settings: Executi
     return verifier
 
 
-def execution_signature(verifier: TestVerifier) -> dict[str, object]:
+def execution_signature(verifier: "TestVerifier") -> dict[str, object]:
     """The fields that running tests adds to a score's signature."""
     settings = verifier.toolchain.settings
     return {
@@ -47,7 +52,7 @@ def execution_signature(verifier: TestVerifier) -> dict[str, object]:
     }
 
 
-def _verdicts_by_row(verifier: Verifier, codes: Sequence[Sequence[str]]) -> list[list[Verdict]]:
+def _verdicts_by_row(verifier: "Verifier", codes: Sequence[Sequence[str]]) -> list[list[Verdict]]:
     """A row with no tests gets an empty list."""
     verdicts = iter(verifier.verify([(row, code) for row, samples in enumerate(codes) for code in samples]))
     return [[verdict for _ in samples if (verdict := next(verdicts))] for samples in codes]
@@ -58,7 +63,7 @@ def _counts(verdicts: Iterable[Verdict]) -> dict[str, int]:
     return {name: found[name] for name in VERDICTS}
 
 
-def _reference_check(verifier: Verifier, rows: Sequence[ScoredRow]) -> ReferenceCheck:
+def _reference_check(verifier: "Verifier", rows: Sequence[ScoredRow]) -> ReferenceCheck:
     by_row = _verdicts_by_row(verifier, [row.references for row in rows])
     checked = [(number, verdict) for number, verdicts in enumerate(by_row, 1) for verdict in verdicts]
     failed = [
@@ -72,7 +77,7 @@ def _reference_check(verifier: Verifier, rows: Sequence[ScoredRow]) -> Reference
 
 
 def pass_rates(
-    verifier: TestVerifier, rows: Sequence[ScoredRow], samples: Sequence[Sequence[str]]
+    verifier: "TestVerifier", rows: Sequence[ScoredRow], samples: Sequence[Sequence[str]]
 ) -> tuple[dict[str, Metric], ExecutionReport]:
     """pass@k of each row's `samples`, for each k of the verifier's settings, and a report of the verdicts."""
     settings = verifier.toolchain.settings
@@ -99,13 +104,3 @@ def pass_rates(
         references=_reference_check(verifier, rows) if settings.check_references else None,
         verdicts=by_row,
     )
-
-
-class TestRunner:
-    """Only until `transforms/export.py` uses `TestVerifier`."""
-
-    def __init__(self, settings: Execution, language: str, items: Sequence[ScoredRow]) -> None:
-        self._verifier = scoring_verifier(items, language, settings)
-
-    def run(self, items: Sequence[ScoredRow]) -> tuple[dict[str, Metric], ExecutionReport]:
-        return pass_rates(self._verifier, items, [item.samples for item in items])

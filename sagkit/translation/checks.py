@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,8 +16,6 @@ from sagkit.execution.differential.report import ReportedVerdict
 from sagkit.execution.differential.tester import DifferentialTester
 from sagkit.execution.settings import Execution
 from sagkit.execution.verdicts import UNVERIFIED, Verdict, unverified
-from sagkit.inference.cache import Cache
-from sagkit.inference.feedback import Feedback
 from sagkit.languages.layout import readable
 from sagkit.languages.outline import Part, functions_of
 from sagkit.languages.table import LANGUAGES
@@ -136,10 +134,3 @@ class SourceVerifier(NamedTuple):
             for (row, code), (job, file), verdict in zip(tested, files, self.checker.check(files), strict=True)
         }
         return list(map(verdicts.get, answers))
-
-
-class SourceTests(SourceVerifier):
-    """Only until the translator uses `SourceVerifier`."""
-
-    def run(self, cache: Cache, answers: Sequence[tuple[int, str]]) -> list[Feedback | None]:
-        return [Feedback(*astuple(verdict)[:5]) if verdict else None for verdict in self.verify(answers)]
