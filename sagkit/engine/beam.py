@@ -1,4 +1,4 @@
-"""transformers' own `generate`: for beam search, and for architectures with no fast path."""
+"""Decoding through transformers' `generate`, for beam search and for architectures with no fast path."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,8 +18,8 @@ from sagkit.models.device import autocast, inference
 _BATCH_TOKENS = 32768
 
 
-def _forced(sampler: Sampler, model: Any, start: int) -> Callable[[Tensor, Tensor], Tensor]:
-    """A logits processor that leaves only the sampler's token."""
+def _sampling_processor(sampler: Sampler, model: Any, start: int) -> Callable[[Tensor, Tensor], Tensor]:
+    """Return a logits processor that forces the token that `sampler` draws."""
     draws = sampler.draws(model.generation_config.max_new_tokens, model.device)
 
     def process(ids: Tensor, logits: Tensor) -> Tensor:
@@ -29,8 +29,8 @@ def _forced(sampler: Sampler, model: Any, start: int) -> Callable[[Tensor, Tenso
     return process
 
 
-def _led(prefixes: Sequence[Sequence[int]], start: int) -> Callable[[Tensor, Tensor], Tensor]:
-    """A logits processor that leaves only the next token of each row's prefix, while it has one."""
+def _prefix_processor(prefixes: Sequence[Sequence[int]], start: int) -> Callable[[Tensor, Tensor], Tensor]:
+    """Return a logits processor that forces each row to start with its prefix."""
 
     def process(ids: Tensor, logits: Tensor) -> Tensor:
         for row, prefix in enumerate(prefixes):
@@ -50,7 +50,7 @@ def beam_search(
     sampler: Sampler | None = None,
     continuations: Sequence[Continuation] = (),
 ) -> list[list[int]]:
-    """The best sequence for each row of input ids, or with one beam a sample. Unless truncated, it ends in EOS."""
+    """Return each row's best output ids, or with one beam a sample. They end in EOS unless truncated."""
     settings, is_causal = model.generation_config, not model.config.is_encoder_decoder
     ends = set(torch.tensor(settings.eos_token_id).view(-1).tolist())
     with (
@@ -63,12 +63,12 @@ def beam_search(
         def work(batch: list[int]) -> list[list[int]]:
             own = [rows[index][::-1] if is_causal else rows[index] for index in batch]
             inputs = encoder_inputs(own, settings.pad_token_id, model.device)
-            if is_causal:  # Turned back, the rows have their padding on the left.
+            if is_causal:  # Reversing the rows again puts their padding on the left.
                 inputs = {name: tensor.flip(1) for name, tensor in inputs.items()}
             start = inputs["input_ids"].shape[1] if is_causal else 1
-            forced = LogitsProcessorList([_forced(sampler.of_rows(batch), model, start)] if sampler else [])
+            forced = LogitsProcessorList([_sampling_processor(sampler.of_rows(batch), model, start)] if sampler else [])
             if continuations:
-                forced.append(_led([continuations[index].prefix for index in batch], start))
+                forced.append(_prefix_processor([continuations[index].prefix for index in batch], start))
             written = model.generate(
                 **inputs, num_beams=beams, early_stopping=beams > 1, synced_gpus=False, logits_processor=forced
             )

@@ -1,6 +1,6 @@
-"""sagkit's forward pass for Llama, Mistral, Qwen2, Qwen3 and StarCoder2.
+"""The fast forward pass for decoder-only models: Llama, Mistral, Qwen2, Qwen3 and StarCoder2.
 
-Linear layers skip padding, and only the positions that are asked for go through the last layer's second half.
+Linear layers skip padding, and the last layer's MLP runs only at the positions whose logits are needed.
 """
 
 from collections.abc import Iterator, Sequence
@@ -38,7 +38,7 @@ class _Layer:
         return cls(module, inputs, prepare(attention.o_proj), prepare(*inner), prepare(outer))
 
     def project(self, rotation: Rotation, states: Tensor) -> list[Tensor]:
-        """Queries, keys and values, each (tokens, heads, head width)."""
+        """Return the queries, keys and values after RoPE, each (tokens, heads, head width)."""
         attention, (cosines, sines) = self.module.self_attn, rotation
         parts = [
             torch.unflatten(part, -1, (-1, attention.head_dim))
@@ -50,7 +50,7 @@ class _Layer:
         return parts
 
     def attend(self, config: ForwardConfig, batch: PackedBatch, parts: Sequence[Tensor]) -> Tensor:
-        """Padding is on the right, so the causal mask hides it."""
+        """Apply causal self-attention. Padding is on the right, so the causal mask hides it."""
         rate = self.module.self_attn.attention_dropout if config.training else 0.0
         queries, keys, values = (batch.unpack(part).transpose(1, 2) for part in parts)
         (rows, heads, width, head_width), groups = queries.shape, queries.shape[1] // keys.shape[1]
@@ -81,9 +81,9 @@ class _Layer:
 
 
 class _CachedAttention:
-    """One decoding step's attention. Query heads that share a key head are stacked, so that it is read once.
+    """Grouped-query attention over the KV cache. Query heads are stacked, so each key head is read once.
 
-    On a CPU each row attends alone, to just its own keys: there padding costs more than the calls do.
+    On a CPU each row attends separately, because padding costs more there than the extra calls do.
     """
 
     def __init__(self, config: ForwardConfig, batch: PackedBatch, cache: KVCache, groups: int) -> None:
@@ -102,7 +102,7 @@ class _CachedAttention:
             self._rows.append((stacked, first + count, bias.repeat_interleave(groups, 0) if count > 1 else None))
 
     def __call__(self, layer: int, queries: Tensor, *new: Tensor) -> Tensor:
-        """All are packed: (tokens, heads, head width)."""
+        """Cache the `new` keys and values, and attend. All inputs are packed: (tokens, heads, head width)."""
         keys, values = self._cache.update_at(layer, self._places, *new)  # (rows, key heads, keys, head width)
         queries = torch.unflatten(queries, 1, (-1, self._groups))
         if not self._rows:
@@ -119,7 +119,7 @@ class _CachedAttention:
 
 
 class CausalNetwork:
-    """It only refers to a transformers model's modules, so that model is still the one that is trained and saved."""
+    """A decoder-only network that runs a transformers model's own modules, which are still trained and saved."""
 
     def __init__(self, model: Any, prepare: Prepare) -> None:
         self._base, self._head = model.base_model, prepare(model.lm_head)
@@ -134,15 +134,15 @@ class CausalNetwork:
         rotation = cosines, torch.cat([-sines[..., :half], sines[..., half:]], -1)
         return config.dropout(states, getattr(self._base, "embedding_dropout", 0.0)), rotation
 
-    def _from_start(self, config: ForwardConfig, batch: PackedBatch, ids: Tensor) -> tuple[Tensor, Rotation]:
+    def _embed_from_start(self, config: ForwardConfig, batch: PackedBatch, ids: Tensor) -> tuple[Tensor, Rotation]:
         return self._embed(config, batch, ids, torch.arange(ids.shape[1], device=ids.device).expand_as(ids))
 
     def logits(self, states: Tensor) -> Tensor:
         return self._head(states)[0]
 
     def states(self, config: ForwardConfig, batch: PackedBatch, ids: Tensor, kept: Tensor) -> Tensor:
-        """The last hidden states, (tokens, width), at the places among the flattened `ids` that are `kept`."""
-        states, rotation = self._from_start(config, batch, ids)
+        """Return the last hidden states, (tokens, width), at the indices `kept` of the flattened `ids`."""
+        states, rotation = self._embed_from_start(config, batch, ids)
         for layer in self.layers:
             run = partial(layer.run, config, batch, rotation, kept if layer is self.layers[-1] else None)
             states = checkpoint(run, states, use_reentrant=False) if config.gradient_checkpointing else run(states)
@@ -150,8 +150,8 @@ class CausalNetwork:
         return normed
 
     def context(self, config: ForwardConfig, batch: PackedBatch, ids: Tensor) -> Iterator[KeysAndValues]:
-        """The prefill: each layer's keys and values of the prompts."""
-        states, rotation = self._from_start(config, batch, ids)
+        """Prefill: yield each layer's keys and values for the prompts."""
+        states, rotation = self._embed_from_start(config, batch, ids)
         for layer in self.layers:
             parts = layer.project(rotation, states)
             yield batch.unpack(parts[1]).transpose(1, 2), batch.unpack(parts[2]).transpose(1, 2)
@@ -159,7 +159,7 @@ class CausalNetwork:
                 states = layer.finish(config, states, layer.attend(config, batch, parts))
 
     def step(self, config: ForwardConfig, batch: PackedBatch, ids: Tensor, cache: KVCache, *_: Tensor) -> Tensor:
-        """The last hidden states of `ids`. The `cache` has the prompts' keys too."""
+        """Run one decoding step and return its last hidden states. The `cache` already holds the prompts' keys."""
         states, rotation = self._embed(config, batch, ids, cache.positions)
         sizes = self._base.config
         attend = _CachedAttention(config, batch, cache, sizes.num_attention_heads // sizes.num_key_value_heads)

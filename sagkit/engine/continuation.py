@@ -1,11 +1,11 @@
-"""Decoding from a kept prefix."""
+"""Prefix-constrained decoding."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 
 class Continuation(NamedTuple):
-    """A row's output starts with `prefix`, which is not empty, has no end token and is shorter than the output limit.
+    """A forced output `prefix`, which is not empty, has no EOS token and is shorter than the output limit.
 
     Decoding may end once `stop` is true of the ids so far. It can run a few tokens past that point, or ignore it.
     """

@@ -1,4 +1,4 @@
-"""CUDA graphs. A step of a small model is hundreds of kernels, each of which ends before Python can launch the next."""
+"""CUDA graph capture and replay, which remove the kernel launch overhead that dominates a small model's step."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -9,13 +9,13 @@ import torch
 
 
 def uses_cuda_graphs(device: torch.device) -> bool:
-    """Only on request, since no GPU has run them."""
+    """Return whether to use CUDA graphs. They are opt-in, through SAGKIT_CUDA_GRAPHS=1."""
     return device.type == "cuda" and os.environ.get("SAGKIT_CUDA_GRAPHS") == "1"
 
 
 @cache
 def _stream() -> torch.cuda.Stream:
-    """cuBLAS keeps a workspace for each stream, so there is only one."""
+    """Return the one side stream. cuBLAS keeps a workspace for each stream, so more would waste memory."""
     return torch.cuda.Stream()  # type: ignore[no-untyped-call]
 
 
@@ -45,7 +45,7 @@ class CudaGraphs:
         self.warm = True
 
     def capture(self, work: Callable[[], None]) -> Callable[[], None]:
-        """A function that launches the kernels of `work`, on the same tensors. They have not yet run."""
+        """Capture the kernels of `work` without running them, and return a function that replays them."""
         graph = torch.cuda.CUDAGraph()
         # `torch.cuda.graph` would also empty the allocator's cache, which takes longer than the capture.
         with _side_stream():

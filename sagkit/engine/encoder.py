@@ -1,4 +1,4 @@
-"""Running a bare encoder, for the reviewer and the retriever."""
+"""The forward pass of an encoder with no head, for the reviewer and the retriever."""
 
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ _BATCH_TOKENS, _GPU_BATCH_TOKENS = 2048, 32768
 
 
 def hidden_states(encoder: Any, config: ForwardConfig, pad: int, ids: Tensor) -> Tensor:
-    """(rows, ids, width), from ids that are padded with `IGNORE_INDEX`."""
+    """Return the last hidden states, (rows, ids, width), of ids that are padded with `IGNORE_INDEX`."""
     if not has_fast_path(encoder):
         options = {"use_cache": False} if is_causal(encoder.config) else {}
         states: Tensor = encoder(**inputs_from_padded(ids, pad), **options)[0]
@@ -27,7 +27,7 @@ def hidden_states(encoder: Any, config: ForwardConfig, pad: int, ids: Tensor) ->
 
 
 def verify_encoder(encoder: Any, pad: int) -> None:
-    """Call it once the encoder has its weights and its device."""
+    """Check the encoder's fast path against transformers, once its weights are loaded and on their device."""
     ids, config = probe_ids(encoder, 0), ForwardConfig(torch.float32)
     verify_fast_path(encoder, lambda: hidden_states(encoder, config, pad, ids)[ids != IGNORE_INDEX])
 

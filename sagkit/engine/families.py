@@ -1,6 +1,6 @@
 """The layers of T5, BART, mBART and Marian in one common form, which `sagkit.engine.forward` runs.
 
-It only refers to a transformers model's modules, so that model is still the one that is trained and saved.
+The layers refer to a transformers model's own modules, so that model is still the one that is trained and saved.
 """
 
 import os
@@ -29,7 +29,7 @@ _BART_STACKS = tuple(family + side for family in ("Bart", "MBart", "Marian") for
 
 @dataclass(frozen=True)
 class Attention:
-    """`inputs` gives queries, keys and values. Cross-attention gets the last two from `memory`."""
+    """An attention block. `inputs` projects Q, K and V, except that cross-attention gets K and V from `memory`."""
 
     norm: Function
     inputs: Linears
@@ -42,7 +42,7 @@ class Attention:
 
 @dataclass(frozen=True)
 class FeedForward:
-    """Where `inputs` has a second output, the activated first one gates it."""
+    """A feed-forward block. It is gated if `inputs` has two outputs."""
 
     norm: Function
     inputs: Linears
@@ -78,8 +78,8 @@ class Network:
     logits: Function
 
 
-def _is(module: nn.Module, names: Sequence[str]) -> bool:
-    """A subclass does not count, since it may compute something else."""
+def _is_one_of(module: nn.Module, names: Sequence[str]) -> bool:
+    """Return whether `module` is exactly one of these transformers classes. A subclass may compute otherwise."""
     return type(module).__name__ in names and type(module).__module__.startswith("transformers.")
 
 
@@ -161,27 +161,27 @@ def _bart_stack(stack: Any, prepare: Prepare) -> Stack:
 
 
 def set_fast_path(module: Any, allowed: bool) -> None:
-    """The flag is kept on the encoder, so that a reviewer copied from a generator inherits it."""
-    (module.get_encoder() if _is(module, _MODELS) else module).sagkit_fast_path = allowed
+    """Allow or forbid the fast path. The flag is on the encoder, so a reviewer copied from it inherits it."""
+    (module.get_encoder() if _is_one_of(module, _MODELS) else module).sagkit_fast_path = allowed
 
 
 def has_fast_path(module: Any) -> bool:
     """Whether sagkit's forward pass may run this model or encoder. Any other runs through transformers'."""
     if os.environ.get("SAGKIT_FAST_PATH") == "0" or not getattr(module, "sagkit_fast_path", True):
         return False
-    if _is(module, _CAUSAL_MODELS):
-        # Neither a window that a row could outgrow, nor rotations that depend on the longest row.
+    if _is_one_of(module, _CAUSAL_MODELS):
+        # The fast path has no sliding window, and no RoPE that depends on the sequence length.
         config, longest = module.config, sum(module.config.sagkit[f"max_{side}_tokens"] for side in ("input", "output"))
         is_static = config.rope_parameters["rope_type"] not in ("dynamic", "longrope")
         return is_static and (getattr(config, "sliding_window", None) or longest) >= longest
-    if _is(module, _MODELS):
+    if _is_one_of(module, _MODELS):
         return has_fast_path(module.get_encoder()) and has_fast_path(module.get_decoder())
-    return _is(module, ["T5Stack"]) or (_is(module, _BART_STACKS) and not module.layerdrop)
+    return _is_one_of(module, ["T5Stack"]) or (_is_one_of(module, _BART_STACKS) and not module.layerdrop)
 
 
 def describe_stack(stack: Any, prepare: Prepare) -> Stack:
-    """`prepare` turns each group of linear layers that share an input into a function: see `linear`."""
-    return _t5_stack(stack, prepare) if _is(stack, ["T5Stack"]) else _bart_stack(stack, prepare)
+    """Convert an encoder or decoder to a `Stack`. `prepare` is one of the wrappers in `sagkit.engine.linear`."""
+    return _t5_stack(stack, prepare) if _is_one_of(stack, ["T5Stack"]) else _bart_stack(stack, prepare)
 
 
 def describe_model(model: Any, prepare: Prepare) -> Network:

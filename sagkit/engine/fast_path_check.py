@@ -21,13 +21,13 @@ _TOLERANCE = 2e-3
 
 
 def probe_ids(module: Any, seed: int) -> Tensor:
-    """A few rows of unequal length, padded with `IGNORE_INDEX`. They leave the global random state alone."""
+    """Return random rows of unequal length, padded with `IGNORE_INDEX`, without using the global random state."""
     draws, longest = torch.Generator().manual_seed(seed), position_limit(module.config) or max(_LENGTHS)
     rows = [torch.randint(module.config.vocab_size, (min(size, longest),), generator=draws) for size in _LENGTHS]
     return padded([row.tolist() for row in rows], IGNORE_INDEX, next(module.parameters()).device)
 
 
-def _fault(module: Any, outputs: Callable[[], Tensor]) -> str | None:
+def _mismatch(module: Any, outputs: Callable[[], Tensor]) -> str | None:
     try:
         ours = outputs()
     except Exception as error:  # Another release of transformers may have renamed any part of the model.
@@ -37,7 +37,7 @@ def _fault(module: Any, outputs: Callable[[], Tensor]) -> str | None:
     set_fast_path(module, False)
     theirs = outputs()
     gap, spread = (ours - theirs).abs().max().item(), (theirs.max() - theirs.min()).item()
-    # Weights that are not finite are no fault of either pass, and training reports them.
+    # Weights that are not finite are not the fault of either pass, and training reports them.
     if gap <= _TOLERANCE * spread or not math.isfinite(spread):
         return None
     return f"differs from transformers' on this model, by {gap:.2g} in a range of {spread:.2g}"
@@ -48,7 +48,7 @@ def verify_fast_path(module: Any, outputs: Callable[[], Tensor]) -> None:
     if not has_fast_path(module):
         return
     with inference(module), Upcasting():
-        fault = _fault(module, outputs)
-    set_fast_path(module, fault is None)
-    if fault:
-        warn(f"sagkit's forward pass {fault}. The model runs its own, which is slower.")
+        mismatch = _mismatch(module, outputs)
+    set_fast_path(module, mismatch is None)
+    if mismatch:
+        warn(f"sagkit's forward pass {mismatch}. The model runs its own, which is slower.")

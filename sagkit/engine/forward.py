@@ -1,4 +1,4 @@
-"""sagkit's forward pass over a `Stack`, for training and decoding alike.
+"""The fast forward pass for encoder-decoder models, used in both training and decoding.
 
 It computes what transformers does, with three differences. On a CPU, linear layers skip padding. Each row may be at its
 own position. On a GPU nothing waits for a result, so that a CUDA graph can capture it.
@@ -24,7 +24,7 @@ TOKENS_A_SHAPE = 16
 
 
 def is_cpu(device: torch.device) -> bool:
-    """A CPU's time goes by the number of tokens, and a GPU's by kernel launches and new shapes."""
+    """Return whether this is a CPU, where time depends on the token count and not on kernel launches."""
     return device.type == "cpu"
 
 
@@ -44,7 +44,7 @@ class PackedBatch:
 
     @property
     def drops_padding(self) -> bool:
-        """If so, the packed tokens are each row's real ones in turn, and then a little padding."""
+        """Whether the packed tokens are only each row's real ones in turn, followed by a little padding."""
         return self._places is not None
 
     def pack(self, grid: Tensor) -> Tensor:
@@ -57,7 +57,7 @@ class PackedBatch:
         return tokens.view(*self.real.shape, *tokens.shape[1:])
 
     def heads(self, tokens: Tensor, count: int) -> Tensor:
-        """(rows, heads, width, head width)."""
+        """Unpack `tokens` and split them into attention heads: (rows, heads, width, head width)."""
         return torch.unflatten(self.unpack(tokens), -1, (count, -1)).transpose(1, 2)
 
 
@@ -79,7 +79,7 @@ def attention_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
 
 @dataclass(frozen=True)
 class ForwardConfig:
-    """`dtype` is that of the matrix products. The residual stream has that of the weights."""
+    """Options of a forward pass. Matrix products use `dtype`, and the residual stream keeps the weights' dtype."""
 
     dtype: torch.dtype
     training: bool = False
@@ -97,7 +97,7 @@ def _attend(
     context: KeysAndValues | Callable[[Tensor, Tensor], KeysAndValues] | None,
     states: Tensor,
 ) -> Tensor:
-    """`context` is the encoder's keys and values for cross-attention, and for self-attention any cache's update."""
+    """Apply attention. `context` is the encoder's keys and values, or for self-attention a KV cache's update."""
     queries, *projected = (batch.heads(part, block.heads) for part in block.inputs(states))
     keys, values = context(*projected) if callable(context) else context or projected
     if is_cpu(queries.device):
@@ -145,7 +145,9 @@ def encode(config: ForwardConfig, encoder: Stack, batch: PackedBatch, ids: Tenso
     positions = torch.arange(ids.shape[1], device=ids.device)[None]
     bias = _position_bias(config, encoder, positions[:, None] - positions[..., None], batch.real[:, None])
     blocks = [layer.attention for layer in encoder.layers]
-    attention: list[_Sublayers] = [[(one.norm, partial(_attend, config, one, batch, bias, None))] for one in blocks]
+    attention: list[_Sublayers] = [
+        [(block.norm, partial(_attend, config, block, batch, bias, None))] for block in blocks
+    ]
     return _run_stack(config, encoder, batch, ids.clamp(min=0), positions, attention)
 
 

@@ -1,7 +1,7 @@
 """Speculative decoding, greedy or sampled, in batches that drop each row as it ends.
 
 A step verifies several speculative tokens in one pass, and accepts those that the model would have written, so outputs
-equal `model.generate`'s. Code mostly repeats its draft, last epoch's output or itself, so many are accepted.
+equal `model.generate`'s. Code mostly repeats its draft or itself, so many are accepted.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,13 +27,13 @@ _CACHE_TOKENS, _CACHE_SHARE = 40960, 0.3
 _CAUSAL_CACHE_BYTES = 2 * 2**30
 # The most tokens that a step verifies: for one row, and for the batch.
 _SPAN, _STEP_TOKENS, _GPU_STEP_TOKENS = 16, 512, 4096
-# A CPU takes as long to read the weights as to multiply this many tokens by them.
+# Up to this many tokens a step are free on a CPU, where reading the weights takes most of the time.
 _FREE_TOKENS = 32
 # A row speculates on as many tokens as have just matched, less a margin; or on a fixed number if the whole n-gram did.
 _MARGIN, _FULL_MATCH_TOKENS = 1, 8
 _FIRST_KEYS = 64
-# A new shape is slow on a GPU, so ended rows stay in the batch until the live ones are down to a third.
-_GPU_RETIREMENT, _GPU_LEAST_ROWS = 3, 32
+# A new shape is slow on a GPU, so finished rows stay in the batch until only a third are still decoding.
+_GPU_SHRINK_FACTOR, _GPU_LEAST_ROWS = 3, 32
 
 
 class _Batch:
@@ -53,18 +53,18 @@ class _Batch:
         self._network, self._config, self._on_cpu = network, config, is_cpu(device)
         self._limit, self._sampler = settings.max_new_tokens, sampler
         self._ends = torch.tensor(settings.eos_token_id, device=device).view(-1)
-        is_causal, prefixes = not model.config.is_encoder_decoder, [one.prefix for one in continuations]
-        # Elsewhere the cache grows as it fills, since attention reads or copies all of it.
+        is_causal, prefixes = not model.config.is_encoder_decoder, [row.prefix for row in continuations]
+        # Only a causal model on a CPU preallocates its cache. Elsewhere attention reads all of it, so it grows.
         room = self._limit + _SPAN if is_causal and self._on_cpu else 0
         starts, self._offsets, self._cache, self._cross = prefill(model, network, config, rows, room)
-        self._most_keys = round_up(max(map(len, rows)) * is_causal + self._limit + _SPAN, ALIGNMENT)
+        self._max_keys = round_up(max(map(len, rows)) * is_causal + self._limit + _SPAN, ALIGNMENT)
         self._text = lookup_text(rows, hints, starts, prefixes or [()] * len(rows), self._limit + _SPAN).to(device)
         self._start = self._text.shape[1] - self._limit - _SPAN - 1
-        self._numbers = torch.arange(len(rows), device=device)
-        self._lengths = torch.zeros_like(self._numbers)
-        self._ended = torch.zeros_like(self._numbers, dtype=torch.bool)
+        self._row_indices = torch.arange(len(rows), device=device)
+        self._lengths = torch.zeros_like(self._row_indices)
+        self._ended = torch.zeros_like(self._row_indices, dtype=torch.bool)
         self._draws = sampler and sampler.draws(self._limit + _SPAN, device)
-        self._stops = [one.stop for one in continuations]
+        self._stops = [continuation.stop for continuation in continuations]
         if prefixes:
             self._read_prefixes(prefixes)
 
@@ -80,10 +80,10 @@ class _Batch:
         self._network.step(self._config, PackedBatch(places < self._lengths[:, None]), ids, cache, *self._cross)
 
     def _span(self) -> int:
-        return min(max((_STEP_TOKENS if self._on_cpu else _GPU_STEP_TOKENS) // len(self._numbers), 2), _SPAN)
+        return min(max((_STEP_TOKENS if self._on_cpu else _GPU_STEP_TOKENS) // len(self._row_indices), 2), _SPAN)
 
     def _speculate(self) -> tuple[Tensor, Tensor, int]:
-        """The ids to verify, how many of them each row has, and the number of keys that they attend to."""
+        """Return the ids to verify, how many of them each row has, and the number of keys that they attend to."""
         ids, matched = speculate(self._text, self._start + self._lengths, self._span() - 1)
         left = (self._limit - self._lengths) * ~self._ended
         if not self._on_cpu:
@@ -101,7 +101,7 @@ class _Batch:
         logits = self._network.logits(self._network.step(self._config, batch, ids, cache, *self._cross))
         if self._sampler and self._draws is not None:
             tokens = batch.unpack(
-                self._sampler.choose(logits, batch.pack(self._draws[self._numbers[:, None], positions]))
+                self._sampler.choose(logits, batch.pack(self._draws[self._row_indices[:, None], positions]))
             )
         else:
             tokens = batch.unpack(logits.max(-1).indices)  # (rows, span)
@@ -113,11 +113,11 @@ class _Batch:
         self._lengths += (accepted + 1) * ~self._ended
         self._ended |= ends.gather(1, accepted[:, None])[:, 0] | (self._lengths == self._limit)
 
-    def _retire(self, live: int) -> dict[int, list[int]]:
-        """Remove the ended rows, by moving the last live ones into their places, and return what they wrote."""
+    def _remove_finished(self, live: int) -> dict[int, list[int]]:
+        """Remove the finished rows by moving the last live ones into their places, and return their outputs."""
         ended = self._ended
         written, lengths = self._text[ended, self._start + 1 :].cpu().numpy(), self._lengths[ended].tolist()
-        outputs = {row: written[at, : lengths[at]].tolist() for at, row in enumerate(self._numbers[ended].tolist())}
+        outputs = {row: written[at, : lengths[at]].tolist() for at, row in enumerate(self._row_indices[ended].tolist())}
         holes, movers = ended[:live].nonzero()[:, 0], (~ended[live:]).nonzero()[:, 0] + live
 
         def compact(tensor: Tensor, axis: int = 0) -> Tensor:
@@ -130,29 +130,29 @@ class _Batch:
 
         self._cross = list(map(compact, self._cross, (2, 0)))
         self._cache, self._text, self._offsets = compact(self._cache, 2), compact(self._text), compact(self._offsets)
-        self._numbers, self._lengths, self._ended = map(compact, (self._numbers, self._lengths, ended))
+        self._row_indices, self._lengths, self._ended = map(compact, (self._row_indices, self._lengths, ended))
         return outputs
 
     def _grow(self) -> None:
         had = self._cache.shape[-2]
-        room = min(max(2 * had, _FIRST_KEYS), self._most_keys)
+        room = min(max(2 * had, _FIRST_KEYS), self._max_keys)
         self._cache = torch.nn.functional.pad(self._cache, (0, 0, 0, room - had))
 
     def _end_stopped_rows(self) -> None:
         written, lengths = self._text[:, self._start + 1 :].tolist(), self._lengths.tolist()
-        rows = zip(self._numbers.tolist(), written, lengths, strict=True)
+        rows = zip(self._row_indices.tolist(), written, lengths, strict=True)
         stopped = [self._stops[number](ids[:length]) for number, ids, length in rows]
         self._ended |= torch.tensor(stopped, device=self._ended.device)
 
     def outputs(self, graphs: CudaGraphs | None) -> list[list[int]]:
         outputs: dict[int, list[int]] = {}
         step: Callable[[], None] | None = None
-        while rows := len(self._numbers):
+        while rows := len(self._row_indices):
             ended, longest = torch.stack([self._ended.sum(), (self._offsets + self._lengths).max()]).tolist()
             live = rows - ended
-            should_retire = self._on_cpu or not live or rows >= _GPU_RETIREMENT * max(live, _GPU_LEAST_ROWS)
-            if ended and should_retire:
-                outputs |= self._retire(live)
+            should_remove = self._on_cpu or not live or rows >= _GPU_SHRINK_FACTOR * max(live, _GPU_LEAST_ROWS)
+            if ended and should_remove:
+                outputs |= self._remove_finished(live)
                 step = None
             elif longest + _SPAN > self._cache.shape[-2]:
                 self._grow()
@@ -162,13 +162,13 @@ class _Batch:
             else:
                 step = step or (graphs.capture(self.step) if graphs else self.step)
                 step()
-            if self._stops and len(self._numbers):
+            if self._stops and len(self._row_indices):
                 self._end_stopped_rows()
         return [outputs[number] for number in range(len(outputs))]
 
 
 def _budget(model: Any, network: DecodingNetwork, dtype: torch.dtype) -> int:
-    """The tokens that a batch's KV cache may hold."""
+    """Return how many tokens a batch's KV cache may hold."""
     config = model.config
     heads = config.num_attention_heads if config.is_encoder_decoder else config.num_key_value_heads
     head_width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
@@ -186,7 +186,7 @@ def greedy(
     sampler: Sampler | None = None,
     continuations: Sequence[Continuation] = (),
 ) -> list[list[int]]:
-    """The output ids for each row of input ids, for a `model` with a fast path. Unless truncated, they end in EOS.
+    """Return each row's output ids, for a `model` with a fast path. They end in EOS unless truncated.
 
     A row's hint is a likely output to take speculative tokens from, and may be empty. It changes only the speed.
     """

@@ -19,7 +19,7 @@ class KVCache:
         return self.update_at(layer, (self.rows, self.positions), keys.transpose(1, 2), values.transpose(1, 2))
 
     def update_at(self, layer: int, places: tuple[Tensor, Tensor], keys: Tensor, values: Tensor) -> KeysAndValues:
-        """The same, for tokens at any rows and positions. `keys` and `values` end in (heads, head width)."""
+        """Like `update`, for tokens at any rows and positions. `keys` and `values` end in (heads, head width)."""
         (rows, positions), (all_keys, all_values) = places, self._layers[layer]
         all_keys[rows, :, positions], all_values[rows, :, positions] = keys, values
         return all_keys[:, :, : self.length], all_values[:, :, : self.length]

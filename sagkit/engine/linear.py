@@ -1,4 +1,4 @@
-"""Linear layers, made ready for training or for inference.
+"""Wrappers for linear layers: trainable ones, and fused, prepacked ones for inference.
 
 On an x86 CPU they go through oneDNN. torch's own fp32 product is MKL's, which runs at half speed on AMD processors,
 and repacks a weight on every call, which dominates when a step has few rows.
@@ -19,7 +19,7 @@ from sagkit.models.device import Upcasting, autocast
 _HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
 # Below this many weights, a call to oneDNN costs more than it saves.
 _LEAST_ONEDNN_WEIGHTS = 2**16
-# Training cannot keep a weight prepacked, and there MKL is a fifth faster on its maker's processors.
+# Training cannot keep a weight prepacked, and then MKL is a fifth faster on Intel processors.
 _TRAINS_BY_MKL = torch.cpu.get_capabilities().get("cpu_name", "").startswith("Intel")
 
 
@@ -63,7 +63,7 @@ def _training_product(layer: Any, inputs: Tensor) -> Any:
 
 
 def trainable(dtype: torch.dtype, *layers: nn.Module) -> Linears:
-    """For training: the layers themselves, with any adapters. Autocast must be on for any `dtype` but fp32."""
+    """Wrap the layers and any adapters for training. Autocast must be on for any `dtype` but fp32."""
 
     def apply(inputs: Tensor) -> Sequence[Tensor]:
         inputs = inputs.to(dtype)
@@ -73,7 +73,7 @@ def trainable(dtype: torch.dtype, *layers: nn.Module) -> Linears:
 
 
 def uncopied(dtype: torch.dtype, *layers: nn.Module) -> Linears:
-    """For inference with no room for a copy: the layers themselves, which is slower."""
+    """Wrap the layers for inference without copying their weights. This is slower than `frozen`."""
 
     def apply(inputs: Tensor) -> Sequence[Tensor]:
         with autocast(inputs.device, dtype):
@@ -85,7 +85,7 @@ def uncopied(dtype: torch.dtype, *layers: nn.Module) -> Linears:
 def _weight_and_bias(layer: Any) -> tuple[Tensor, Tensor | None]:
     if _is_plain(layer):
         return layer.weight, layer.bias
-    # A layer with an adapter is still linear, so its outputs for the unit vectors and for zero say what it does.
+    # A layer with an adapter is still linear, so its outputs for unit vectors and zero give its weight and bias.
     width = layer.in_features
     with Upcasting():
         outputs = layer(torch.eye(width + 1, width, device=layer.weight.device))
@@ -99,10 +99,10 @@ def _product(weight: Tensor, bias: Tensor | None) -> Function:
 
 
 def frozen(dtype: torch.dtype, *layers: nn.Module) -> Linears:
-    """For inference: the layers fused into one product, with a prepacked copy of their weights in `dtype`."""
+    """Fuse the layers into one matrix product for inference, with a prepacked copy of their weights in `dtype`."""
     weights, biases = zip(*map(_weight_and_bias, layers), strict=True)
     bias = None
-    if any(one is not None for one in biases):
+    if any(layer_bias is not None for layer_bias in biases):
         filled = [w.new_zeros(len(w)) if b is None else b for w, b in zip(weights, biases, strict=True)]
         bias = torch.cat(filled).to(dtype)
     product, widths = _product(torch.cat(weights).to(dtype), bias), list(map(len, weights))

@@ -1,4 +1,4 @@
-"""A model of either kind, with its weights prepacked for decoding if there is room for that."""
+"""The network used for decoding, encoder-decoder or decoder-only, with prepacked weights if memory allows."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -19,12 +19,12 @@ from sagkit.models.device import spare_memory
 from sagkit.models.quantization import is_quantized
 
 _WATCHED_WEIGHTS = 31
-# The most of the spare memory that a copy of the weights may take from the KV cache and the activations.
+# The largest share of the free memory that a copy of the weights may take from the KV cache and the activations.
 _COPY_SHARE = 0.25
 
 
 class Seq2SeqNetwork:
-    """The decoding interface of `CausalNetwork`. Its context is the cross-attention's keys and values."""
+    """An encoder-decoder with `CausalNetwork`'s interface. Its context is the cross-attention keys and values."""
 
     def __init__(self, model: Any, prepare: Prepare) -> None:
         self._network = describe_model(model, prepare)
@@ -39,7 +39,7 @@ class Seq2SeqNetwork:
     def states(
         self, config: ForwardConfig, source: PackedBatch, ids: Tensor, target: PackedBatch, shifted: Tensor
     ) -> Tensor:
-        """The decoder's last hidden states, (tokens, width), on reading the `shifted` answers."""
+        """Return the decoder's last hidden states, (tokens, width), for the right-`shifted` labels."""
         cross, bias = list(self.context(config, source, ids)), attention_bias(source.real[:, None, None], config.dtype)
         return decode(config, self._network.decoder, target, shifted, cross, bias)
 
@@ -51,11 +51,11 @@ class Seq2SeqNetwork:
 
 
 DecodingNetwork = CausalNetwork | Seq2SeqNetwork
-_kept: WeakKeyDictionary[Any, tuple[object, DecodingNetwork]] = WeakKeyDictionary()
+_cached_networks: WeakKeyDictionary[Any, tuple[object, DecodingNetwork]] = WeakKeyDictionary()
 
 
-def _state(model: Any, dtype: torch.dtype) -> object:
-    """What changes when the weights do. A write through `.data` leaves the version as it was, so some are read too."""
+def _weights_signature(model: Any, dtype: torch.dtype) -> object:
+    """Identify the current weights. A write through `.data` leaves `_version` alone, so values are sampled too."""
     weights = list(model.parameters())
     samples = torch.cat([weight.flatten()[:: weight.numel() // _WATCHED_WEIGHTS + 1] for weight in weights])
     return dtype, [(weight.data_ptr(), weight._version) for weight in weights], samples.tolist()
@@ -63,7 +63,7 @@ def _state(model: Any, dtype: torch.dtype) -> object:
 
 def _network(model: Any, dtype: torch.dtype) -> DecodingNetwork:
     kind = Seq2SeqNetwork if model.config.is_encoder_decoder else CausalNetwork
-    # A machine's free memory varies by the minute, and so would make a run's rounding vary.
+    # A CPU's free memory varies by the minute, so its total is used to keep the rounding reproducible.
     room = psutil.virtual_memory().total if (spare := spare_memory(model.device)) is None else spare
     if not is_quantized(model) and model.num_parameters() * dtype.itemsize <= _COPY_SHARE * room:
         try:
@@ -75,9 +75,9 @@ def _network(model: Any, dtype: torch.dtype) -> DecodingNetwork:
 
 
 def decoding_network(model: Any, dtype: torch.dtype, *, keep: bool) -> DecodingNetwork:
-    """With `keep`, the prepacked copy serves later calls too, until the weights change."""
-    state = _state(model, dtype)
-    if model not in _kept or _kept[model][0] != state:
-        _kept.pop(model, None)
-        _kept[model] = state, _network(model, dtype)
-    return (_kept[model] if keep else _kept.pop(model))[1]
+    """Return the network for decoding. With `keep`, it is cached until the weights change."""
+    state = _weights_signature(model, dtype)
+    if model not in _cached_networks or _cached_networks[model][0] != state:
+        _cached_networks.pop(model, None)
+        _cached_networks[model] = state, _network(model, dtype)
+    return (_cached_networks[model] if keep else _cached_networks.pop(model))[1]

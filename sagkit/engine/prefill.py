@@ -1,4 +1,4 @@
-"""The prefill: the keys and values of some inputs, from which decoding starts."""
+"""The prefill step: compute the prompts' keys and values before decoding starts."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ _prompt_cache: ContextVar[_PromptCache | None] = ContextVar("prompt_cache", defa
 
 @contextmanager
 def cached_prompts() -> Iterator[None]:
-    """Within the block, each prompt is read only once. Use one model in it, and leave its weights alone."""
+    """Cache each prompt's keys and values within the block. Use one model in it, and do not change its weights."""
     token = _prompt_cache.set(_PromptCache())
     try:
         yield
@@ -40,10 +40,10 @@ def cached_prompts() -> Iterator[None]:
 
 
 class Prefill(NamedTuple):
-    """A causal model's `cache` starts with its prompts. An encoder-decoder's `cross` is its context and a bias."""
+    """The state that decoding starts from. `cross` is an encoder-decoder's cross-attention keys, values and mask."""
 
     starts: list[int]  # The token that each row's first step reads.
-    offsets: Tensor  # Its position.
+    offsets: Tensor  # That token's position.
     cache: Tensor  # (layers, 2, rows, heads, keys, head width)
     cross: list[Tensor]
 
@@ -51,7 +51,7 @@ class Prefill(NamedTuple):
 def _contexts(
     network: DecodingNetwork, config: ForwardConfig, rows: Sequence[Ids], device: torch.device
 ) -> Iterator[tuple[Ids, Tensor]]:
-    """Chunks of like length save padding."""
+    """Yield each prompt with its keys and values. Prompts of similar length are batched, to save padding."""
     kept = _prompt_cache.get() or _PromptCache(room=0)
     new = [row for row in rows if row not in kept.contexts]
     yield from [(row, kept.contexts[row]) for row in rows if row in kept.contexts]
@@ -69,7 +69,7 @@ def _contexts(
 def prefill(
     model: Any, network: DecodingNetwork, config: ForwardConfig, rows: Sequence[Sequence[int]], room: int
 ) -> Prefill:
-    """The cache has `room` for that many more tokens. Samples of one input share its pass."""
+    """Prefill a KV cache that has `room` for that many more tokens. Equal prompts share one forward pass."""
     device, is_causal = model.device, not model.config.is_encoder_decoder
     places, stored = defaultdict(list), None
     for place, row in enumerate(rows):
@@ -78,7 +78,7 @@ def prefill(
         if stored is None:
             layers, _, heads, _, head_width = context.shape
             shape = layers, 2, len(rows), heads, round_up(max(map(len, rows)) + room * is_causal, ALIGNMENT), head_width
-            # There each row reads only the keys that it has written, so the room costs nothing until it is used.
+            # On a CPU a causal row reads only the keys that it wrote, so the cache need not be zeroed.
             stored = context.new_empty(shape) if is_causal and is_cpu(device) else context.new_zeros(shape)
         for place in places[row]:
             stored[:, :, place, :, : len(row)] = context

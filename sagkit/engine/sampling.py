@@ -21,7 +21,7 @@ def _inverse_cdf(masses: Tensor, draws: Tensor) -> Tensor:
 
 
 class Sampler(NamedTuple):
-    """`seeds` has one for each row."""
+    """Sampling settings, with one seed for each row."""
 
     temperature: float
     top_p: float
@@ -31,19 +31,19 @@ class Sampler(NamedTuple):
         return self._replace(seeds=[self.seeds[number] for number in numbers])
 
     def draws(self, length: int, device: torch.device) -> Tensor:
-        """(rows, length), uniform above 0 and up to 1."""
+        """Return uniform random numbers in (0, 1], of shape (rows, length)."""
         rows = [1 - np.random.default_rng(seed).random(length, np.float32) for seed in self.seeds]
         return torch.from_numpy(np.stack(rows)).to(device)
 
     def _from_nucleus(self, probabilities: Tensor, draws: Tensor, size: int) -> tuple[Tensor, Tensor]:
-        """The tokens, and whether the nucleus reaches past the `size` likeliest."""
+        """Return the sampled tokens, and whether each nucleus is larger than the `size` likeliest tokens."""
         masses, tokens = probabilities.topk(min(size, probabilities.shape[1]))
         sums = masses.cumsum(-1)
         places = _inverse_cdf(masses * (sums - masses < self.top_p), draws)
         return tokens.gather(1, places)[:, 0], sums[:, -1] < self.top_p
 
     def choose(self, logits: Tensor, draws: Tensor) -> Tensor:
-        """A token for each of `logits`, (tokens, vocabulary), by its draw."""
+        """Sample a token for each row of `logits`, (tokens, vocabulary), from its uniform draw."""
         size = max(1, _LOGITS_AT_ONCE // logits.shape[1])
         return torch.cat(list(map(self._choose, torch.split(logits, size), torch.split(draws, size))))
 

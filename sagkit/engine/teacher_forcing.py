@@ -17,20 +17,20 @@ ALTERNATIVES = 12
 
 
 class TokenScores(NamedTuple):
-    """Every field has a row for each token. The end token counts, so that stopping early is a choice like any other."""
+    """Per-token scores of a completion, including its EOS token, so that stopping early is scored too."""
 
     ids: list[int]
-    ends: list[int]  # The character at which each ends.
+    ends: list[int]  # The character offset at which each token ends.
     log_probabilities: Tensor
     entropies: Tensor
     alternatives: list[list[int]]  # The likeliest other tokens, best first.
     alternative_texts: list[list[str]]
     alternative_log_probabilities: Tensor
-    states: Tensor  # The hidden state from which each was chosen.
+    states: Tensor  # The hidden state from which each token was predicted.
 
     @classmethod
     def of(cls, ids: Tensor, logits: Tensor, states: Tensor) -> Self:
-        """It is left to the caller to fill in `ends` and `alternative_texts`."""
+        """Score `ids` under `logits`. The caller fills in `ends` and `alternative_texts`."""
         logs = logits.float().log_softmax(-1)
         own, entropies = logs.gather(1, ids[:, None])[:, 0], -(logs.exp() * logs).sum(-1)
         others, tokens = logs.scatter_(1, ids[:, None], -torch.inf).topk(ALTERNATIVES)
@@ -52,7 +52,7 @@ class TokenScores(NamedTuple):
 def teacher_forced(
     model: Any, network: DecodingNetwork, config: ForwardConfig, examples: Sequence[Example]
 ) -> tuple[Tensor, Tensor]:
-    """The states and labels of the answers' tokens in turn, from one long decoding step."""
+    """Return the packed hidden states and labels of the completions, computed in one long decoding step."""
     labels = padded([example.labels for example in examples], IGNORE_INDEX, model.device)
     batch, width = PackedBatch(labels != IGNORE_INDEX), labels.shape[1]
     starts, offsets, stored, cross = prefill(model, network, config, [example.inputs for example in examples], width)

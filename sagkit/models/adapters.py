@@ -26,12 +26,12 @@ def trained_weights(model: nn.Module) -> dict[str, Tensor]:
 
 
 def load_trained_weights(model: nn.Module, weights: dict[str, Tensor]) -> None:
-    """`weights` may have frozen ones too."""
+    """Load the model's trainable weights, and ignore any frozen ones in `weights`."""
     model.load_state_dict({name: weights[name] for name in trained_weights(model)}, strict=False)
 
 
 def sharing_weights(model: Any) -> Any:
-    """A frozen copy of `model` that takes no memory of its own, and can get other adapters."""
+    """Return a frozen copy of `model` that shares its weights' memory, and can get its own adapters."""
     shared: dict[int, Any] = {id(buffer): buffer for buffer in model.buffers()}
     for weight in model.parameters():
         if quantization := getattr(weight, "quant_state", None):
@@ -44,7 +44,7 @@ def sharing_weights(model: Any) -> Any:
 class Adapters:
     """Makes `model` train fp32 adapters on its linear layers, and freezes the rest.
 
-    An encoder-decoder's embeddings stay trainable, because the tokenizer's repair and the mask add untrained rows.
+    An encoder-decoder's embeddings stay trainable, because the lossless tokenizer and the mask add untrained rows.
     """
 
     def __init__(self, model: Any, settings: LoraSettings) -> None:

@@ -1,4 +1,4 @@
-"""The whole audit: that of the rows, and what a model's tokenizer would lose of them."""
+"""The dataset audit: leaks, duplicates and lengths, and the text that a model's tokenizer would lose."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class RoundTrip(Record):
-    """The targets that encoding and decoding change, the start of the first, and the characters most lost."""
+    """How many targets change when encoded and decoded, an example, and the characters most often lost."""
 
     changed_targets: int
     example: str | None
@@ -84,10 +84,19 @@ def audit(
     max_input_tokens: int = 512,
     max_output_tokens: int = 512,
 ) -> Audit:
-    """Leaks between splits, duplicates, targets that do not parse, and lengths, for data from `load_data`.
+    """Check data for leaks between splits, duplicates, targets that do not parse, and lengths.
 
-    `language` defaults to the one that the data records. With a `tokenizer` (a Hub id, a checkpoint or run
-    folder, or "scratch"), the report also says what it would lose, and what the two limits would truncate.
+    Args:
+        data: Rows from `load_data`.
+        language: The language of the targets. The default is the one that the data records.
+        similarity: The similarity from which two rows count as near-duplicates.
+        tokenizer: A Hub id, a checkpoint or run folder, or "scratch". The report then also says what its tokenizer
+            would lose, and what the two limits would truncate.
+        max_input_tokens: The length limit for sources.
+        max_output_tokens: The length limit for targets.
+
+    Returns:
+        The report, as `sagkit data audit --json` prints it.
     """
     if not MIN_SIMILARITY <= similarity <= 1:
         raise SagkitError(f"--similarity must be from {MIN_SIMILARITY} to 1, not {similarity}.")

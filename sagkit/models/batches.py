@@ -27,7 +27,7 @@ def round_up(number: int, multiple: int) -> int:
 
 
 def bucketed_width(rows: Sequence[Sequence[int]], device: torch.device | None) -> int:
-    """The width to pad `rows` to. Widths come in few buckets, so that kernels compiled for a shape are reused."""
+    """Return the width to pad `rows` to. Widths are bucketed, so that kernels compiled for a shape are reused."""
     longest = max(map(len, rows))
     if device is None:
         return longest
@@ -51,12 +51,12 @@ def encoder_inputs(
 
 
 def inputs_from_padded(ids: torch.Tensor, pad: int) -> dict[str, torch.Tensor]:
-    """A transformers encoder's arguments, from ids that are padded with `IGNORE_INDEX`."""
+    """Return `input_ids` and `attention_mask` for ids that are padded with `IGNORE_INDEX`."""
     return {"input_ids": ids.masked_fill(ids == IGNORE_INDEX, pad), "attention_mask": (ids != IGNORE_INDEX).long()}
 
 
 def batches_by_length(rows: Sequence[Sequence[int]], budget: int, extra: int = 0) -> Iterator[list[int]]:
-    """Batches of row numbers, longest first, of at most `budget` padded tokens with `extra` more a row."""
+    """Yield batches of row indices, longest first, of at most `budget` padded tokens, counting `extra` per row."""
     order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
     start = 0
     while start < len(order):
@@ -68,7 +68,7 @@ def batches_by_length(rows: Sequence[Sequence[int]], budget: int, extra: int = 0
 def run_in_batches(
     work: Callable[[list[int]], Sequence[R]], rows: Sequence[Sequence[int]], budget: int, extra: int = 0
 ) -> list[R]:
-    """Call `work` on batches of row numbers, and return its results in row order. Out of memory, batches halve."""
+    """Call `work` on batches of row indices and return its results in order. Batches halve if memory runs out."""
     results: dict[int, R] = {}
     while left := [number for number in range(len(rows)) if number not in results]:
         try:
@@ -80,7 +80,7 @@ def run_in_batches(
                 raise
         else:
             continue
-        # Only past the `except` block does the error let go of the batch's tensors.
+        # The exception holds the batch's tensors, so memory can be freed only outside the `except` block.
         if len(batch) == 1:
             raise SagkitError(
                 f"Memory ran out on a single row of {len(rows[batch[0]]):,} tokens. Free the device, or lower "

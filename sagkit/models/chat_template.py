@@ -1,4 +1,4 @@
-"""The template round a decoder-only model's prompt. A plain one is stored as a chat template, for servers too."""
+"""Prompt templates for decoder-only models. Plain templates are saved as chat templates, so servers use them."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.models.tokenizer import leading_special
 
 PLAIN_TEMPLATE = "### Task\n{prompt}\n\n### Answer\n"
-_PLACE = "\ue000"
+_PLACEHOLDER = "\ue000"
 
 
 def template_parts(template: str) -> tuple[str, str]:
@@ -22,30 +22,30 @@ def template_parts(template: str) -> tuple[str, str]:
 
 
 def chat_text(pretrained: Any, *contents: str) -> str:
-    """A user's message, and then either the start of the answer or the whole of it."""
+    """Render a user's message, followed by the generation prompt or, if it is given, the assistant's answer."""
     messages = [{"role": role, "content": text} for role, text in zip(("user", "assistant"), contents, strict=False)]
     return str(pretrained.apply_chat_template(messages, tokenize=False, add_generation_prompt=len(contents) == 1))
 
 
 def chat_parts(pretrained: Any) -> tuple[str, str]:
-    head, _, tail = chat_text(pretrained, _PLACE).partition(_PLACE)
+    head, _, tail = chat_text(pretrained, _PLACEHOLDER).partition(_PLACEHOLDER)
     return head, tail
 
 
 def _end_of_turn(pretrained: Any) -> int | None:
     if not pretrained.chat_template:
         return None
-    after = chat_text(pretrained, "?", _PLACE).partition(_PLACE)[2].lstrip()
+    after = chat_text(pretrained, "?", _PLACEHOLDER).partition(_PLACEHOLDER)[2].lstrip()
     return next(iter(pretrained(after, add_special_tokens=False)["input_ids"]), None)
 
 
-def _with_answers_opening(pretrained: Any) -> str:
-    """The chat template, changed if need be so that a prompt ends where a whole conversation's answer starts.
+def _with_matching_generation_prompt(pretrained: Any) -> str:
+    """Return the chat template, patched so that the generation prompt matches the start of a rendered answer.
 
-    A thinking model's prompt leaves it to think first: it lacks the empty block of a plain answer, or opens one.
+    A reasoning model's generation prompt either lacks the empty thinking block of a plain answer, or opens one.
     """
     template, asked = str(pretrained.get_chat_template()), chat_parts(pretrained)[1]
-    answered = chat_text(pretrained, _PLACE, _PLACE).split(_PLACE)[1]
+    answered = chat_text(pretrained, _PLACEHOLDER, _PLACEHOLDER).split(_PLACEHOLDER)[1]
     if asked.strip() == answered.strip():  # A space before the answer belongs to its first token.
         return template
     old, new = (json.dumps(ending, ensure_ascii=False) for ending in (asked, answered))
@@ -67,9 +67,9 @@ def _as_chat_template(template: str, has_start: bool) -> str:
 
 
 def set_template(pretrained: Any, template: str | None, ends: Sequence[int]) -> bool:
-    """Give a tokenizer its template, end token and padding. Returns whether it keeps an instruct model's own.
+    """Set a tokenizer's chat template, EOS token and padding. Return whether an instruct model's template is kept.
 
-    A base model may ship a chat template too. It then does not stop at that template's end of turn.
+    A base model may ship a chat template too. It is recognised by not stopping at that template's end-of-turn token.
     """
     if pretrained.eos_token is None:
         raise ValueError("its tokenizer has no end token")
@@ -80,7 +80,7 @@ def set_template(pretrained: Any, template: str | None, ends: Sequence[int]) -> 
         pretrained.chat_template = re.sub(
             r"strftime_now\((['\"])(.*?)\1\)",
             lambda call: repr(time.strftime(call[2])),
-            _with_answers_opening(pretrained),
+            _with_matching_generation_prompt(pretrained),
         )
     else:
         pretrained.chat_template = _as_chat_template(template or PLAIN_TEMPLATE, bool(leading_special(pretrained)))

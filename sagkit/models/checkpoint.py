@@ -19,7 +19,7 @@ from sagkit.data.readers.hub_errors import storage_refusal
 from sagkit.models.device import get_device
 from sagkit.models.quantization import four_bit_options, prepare_quantized_layers
 
-# How a decoder-only model's weights are held. Only fp32 ones can be trained; the others go under adapters, or draft.
+# The format of a decoder-only model's weights. Only fp32 can be trained; the others are for LoRA and inference.
 Storage = Literal["fp32", "bf16", "4bit"]
 _DROPOUTS = (
     "dropout",
@@ -63,7 +63,7 @@ def loading_errors(name: str | Path, advice: str = _ADVICE) -> Iterator[None]:
 
 
 def quiet_marian() -> None:
-    """Marian's tokenizer asks for a punctuation normalizer, which would change code."""
+    """Silence the Marian tokenizer's request for a punctuation normalizer, which would change code."""
     warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")
 
 
@@ -86,7 +86,7 @@ def read_tokenizer(name: str | Path) -> Any:
 
 
 def read_config(name: str | Path) -> Any:
-    """A model's configuration, without the settings by which it could have transformers fetch and run a kernel."""
+    """Load a model's config, without the settings that would make transformers download and run a kernel."""
     if isinstance(name, Path) and not (name / "config.json").is_file():
         raise ValueError("it has no config.json" if name.is_dir() else "there is no such folder")
     config = AutoConfig.from_pretrained(name, trust_remote_code=False)
@@ -97,7 +97,7 @@ def read_config(name: str | Path) -> Any:
 
 
 def _is_multimodal(config: Any) -> bool:
-    """A decoder-only model that also reads images or sound, as Gemma 3's larger ones do."""
+    """Return whether this decoder-only model also reads images or sound, as Gemma 3's larger ones do."""
     return "text_config" in config.sub_configs and config.model_type in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 
@@ -107,7 +107,7 @@ def is_causal(config: Any) -> bool:
 
 
 def _text_model(model: Any) -> Any:
-    """A multimodal model's decoder, as a plain causal model."""
+    """Extract a multimodal model's text decoder as a plain causal model."""
     if _is_multimodal(model.config):
         whole = model
         with torch.device("meta"):
@@ -119,8 +119,8 @@ def _text_model(model: Any) -> Any:
     return model
 
 
-def _check_fit(model: Any, tokenizer: Any, loading: Mapping[str, Any]) -> None:
-    """transformers fills a weight that is missing with random numbers, and only logs it."""
+def _check_weights_match(model: Any, tokenizer: Any, loading: Mapping[str, Any]) -> None:
+    """Raise if the weights do not match the config or tokenizer. transformers only logs missing weights."""
     is_ours = hasattr(model.config, "sagkit")
     # A bare encoder is often cut from a model with other heads, so it has weights to spare, and no pooler.
     missing = [key for key in loading["missing_keys"] if "pooler" not in key]
@@ -132,7 +132,7 @@ def _check_fit(model: Any, tokenizer: Any, loading: Mapping[str, Any]) -> None:
 
 
 def _freeze_fixed_positions(model: Any) -> None:
-    """Loading unfreezes sinusoidal tables. Saving leaves out Marian's, and transformers 5.17 never trains Pegasus's."""
+    """Refreeze sinusoidal position tables. Marian's are never saved, and transformers 5.17 never trains Pegasus's."""
     unsaved = getattr(model, "_keys_to_ignore_on_save", None) or ()
     for name, module in model.named_modules():
         is_under_no_grad = "Sinusoidal" in type(module).__name__ and hasattr(module.forward, "__wrapped__")
@@ -156,7 +156,7 @@ def read_checkpoint(
     dtype: torch.dtype = torch.float32,
     quantize: bool = False,
 ) -> tuple[Any, Any]:
-    """The model and its tokenizer. `encoder_only` also admits BERT's kind.
+    """Load a model and its tokenizer. With `encoder_only`, encoders such as BERT are accepted too.
 
     Whatever it was saved in, a decoder-only model is in `dtype`, and any other in fp32. With `quantize`, its linear
     layers are in 4 bits, and it is already on the device.
@@ -186,7 +186,7 @@ def read_checkpoint(
         )
         model = _text_model(model) if _is_multimodal(config) else model
         prepare_quantized_layers(model)
-        _check_fit(model, tokenizer, loading)
+        _check_weights_match(model, tokenizer, loading)
     _freeze_fixed_positions(model)
     return model, tokenizer
 

@@ -1,4 +1,4 @@
-"""The device and the precision."""
+"""Device selection, mixed precision and attention kernels."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBac
 
 
 def get_device() -> torch.device:
-    """CUDA, MPS or CPU, in that order; under a launcher, this process's own device."""
+    """Return CUDA, MPS or the CPU, in that order. Under a launcher it is this process's own device."""
     # accelerate joins a launcher's CPU processes into one group only when told that they are on the CPU.
     on_cpu = parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.accelerator.is_available()
     device: torch.device = PartialState(cpu=on_cpu).device
@@ -25,7 +25,7 @@ def get_device() -> torch.device:
 
 
 def spare_memory(device: torch.device) -> int | None:
-    """The bytes that new tensors can still take on a card. None where the device uses the machine's own memory."""
+    """Return the bytes free for new tensors on a GPU, or None if the device uses system memory."""
     module = torch.get_device_module(device)
     if not hasattr(module, "mem_get_info"):
         return None
@@ -41,7 +41,7 @@ def _has_fast_bf16(device: torch.device) -> bool:
 
 
 def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
-    """There is no fp16, in which T5 overflows. Weights that train are fp32 either way."""
+    """Resolve a precision to bf16 or fp32. fp16 is not offered, because T5 overflows in it."""
     return torch.bfloat16 if precision == "bf16" or (precision == "auto" and _has_fast_bf16(device)) else torch.float32
 
 
@@ -52,7 +52,7 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
 
 @contextmanager
 def attention_kernels() -> Iterator[None]:
-    """For every pass, sagkit's or transformers'. It must span a backward pass, which may compute a layer again."""
+    """Limit the SDPA kernels. The block must include any backward pass, which may recompute a layer."""
     with sdpa_kernel(_ATTENTION):
         yield
 
@@ -67,14 +67,16 @@ class Upcasting(TorchFunctionMode):
         if function is nn.functional.embedding:
             return function(*arguments, **options).float()
         if function in (nn.functional.linear, nn.functional.layer_norm):
-            arguments = [one.float() if isinstance(one, torch.Tensor) else one for one in arguments]
-            options = {key: one.float() if isinstance(one, torch.Tensor) else one for key, one in options.items()}
+            arguments = [value.float() if isinstance(value, torch.Tensor) else value for value in arguments]
+            options = {
+                key: value.float() if isinstance(value, torch.Tensor) else value for key, value in options.items()
+            }
         return function(*arguments, **options)
 
 
 @contextmanager
 def inference(model: nn.Module) -> Iterator[None]:
-    """No dropout, no gradients, and none of the caller's autocast."""
+    """Turn off dropout, gradients and the caller's autocast within the block."""
     was_training = model.training
     model.eval()
     try:

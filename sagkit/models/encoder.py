@@ -22,14 +22,14 @@ def bare_encoder(base: Any) -> Any:
 
 
 def untrained_base(folder: Path) -> Any:
-    """A model of the kind that `save_network` noted, to build the network on before its weights are loaded."""
+    """Build an untrained model from the config that `save_network` wrote, to load the saved weights into."""
     config = read_config(folder)
     kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModel
     return kind.from_config(config, trust_remote_code=False)
 
 
 def save_network(folder: Path, network: nn.Module, config: Any, tokenizer: Any, *, whole: bool = True) -> None:
-    """Unless it is saved `whole`, its frozen weights are left out."""
+    """Save a network with its config and tokenizer. Frozen weights are left out unless `whole` is true."""
     with new_folder(folder) as new:
         config.save_pretrained(new)
         tokenizer.save_pretrained(new)

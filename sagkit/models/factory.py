@@ -1,4 +1,4 @@
-"""A model and its tokenizer from a name: a checkpoint, a run, or scratch."""
+"""Loading a model and its tokenizer for fine-tuning: from a checkpoint, from a run, or from scratch."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -55,7 +55,7 @@ class ModelSettings(Settings):
 
 
 def resolve_checkpoint(name: str) -> str | Path:
-    """Where the weights are: a run stands for its generator."""
+    """Return the folder or Hub id that holds the weights. For a run, that is its generator's folder."""
     folder = Path(name).expanduser()
     if not (folder / MANIFEST).is_file():
         return folder if folder.exists() else name
@@ -84,7 +84,7 @@ def _learned_tokenizer(settings: ModelSettings, train: Dataset | None) -> Any:
 
 
 def tokenizers_of(name: str, train: Dataset | None) -> tuple[CodeTokenizer, CodeTokenizer]:
-    """A model's tokenizer as it is shipped, and as sagkit would train with it. No weights are read."""
+    """Return a model's tokenizer as it is shipped, and as sagkit would train with it. No weights are read."""
     if name == SCRATCH:
         shipped = ours = _learned_tokenizer(ModelSettings(), train)
     else:
@@ -98,7 +98,7 @@ def tokenizers_of(name: str, train: Dataset | None) -> tuple[CodeTokenizer, Code
 
 
 def _prepare_causal(model: Any, pretrained: Any, settings: ModelSettings, targets: Sequence[str]) -> list[int]:
-    """Set its template, and return the ids that end an answer. Its vocabulary stays, so that any server can load it."""
+    """Set a decoder-only model's template and return its EOS ids. The vocabulary is unchanged, for servers' sake."""
     if settings.vocabulary_size or settings.new_words:
         note("A decoder-only model keeps its vocabulary, so model.vocabulary_size and model.new_words do nothing.")
     known, config = model.generation_config.eos_token_id, model.config
@@ -113,7 +113,7 @@ def _prepare_causal(model: Any, pretrained: Any, settings: ModelSettings, target
 
 
 def _limits(settings: ModelSettings, config: Any, room: int) -> dict[str, int]:
-    """A decoder-only model's prompt and answer share its positions."""
+    """Return the input and output limits. In a decoder-only model both must fit into one context window."""
     positions = (position_limit(config) or 2**20) if is_causal(config) else None
     left = positions and positions - (settings.max_output_tokens or min(room, positions // 2))
     inputs = _limit("max_input_tokens", settings, config, min(2 * _INPUT_TOKENS, left) if left else _INPUT_TOKENS)
@@ -129,9 +129,9 @@ def _limits(settings: ModelSettings, config: Any, room: int) -> dict[str, int]:
 def load_model(
     settings: ModelSettings, train: Dataset | None, seed: int, storage: Storage = "fp32"
 ) -> tuple[Any, CodeTokenizer]:
-    """A model on the CPU that is ready to train on `train`, with its length limits in `config.sagkit`.
+    """Load a model onto the CPU, ready to train on `train`, with its length limits in `config.sagkit`.
 
-    A pretrained decoder-only model notes its `storage` there too, and is in bf16 unless that is fp32.
+    A pretrained decoder-only model also records its `storage` there, and is loaded in bf16 unless that is fp32.
     """
     targets = [] if train is None else column(train, "target")
     with torch.random.fork_rng(devices=[]):
@@ -169,7 +169,7 @@ def load_model(
         raise SagkitError(f"lora.base=4bit is for pretrained decoder-only models, and {settings.name} is not one.")
     pretrained.model_max_length = config.sagkit["max_input_tokens"]
     config.eos_token_id = tokenizer.end
-    # A causal model's padding is often its end token, whose embedding must go on learning.
+    # A causal model's padding token is often its EOS token, whose embedding must stay trainable.
     if config.is_encoder_decoder:
         config.pad_token_id = tokenizer.pad
         if getattr(config, "decoder_start_token_id", None) is None:

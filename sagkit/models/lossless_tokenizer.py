@@ -26,7 +26,7 @@ class Piece(NamedTuple):
 
 
 def wrap_tokenizer(backend: Tokenizer, specials: dict[str, str]) -> Any:
-    """A transformers tokenizer that is saved and reloaded as it is, which a family's own class is not.
+    """Wrap `backend` in a generic fast tokenizer, which reloads unchanged, unlike a model family's own class.
 
     `tokenizer(source, draft)` then gives the same ids as `CodeTokenizer.join`.
     """
@@ -76,7 +76,7 @@ def _unigram_scores(pretrained: Any) -> dict[str, float] | None:
 
 
 def _lossless_pieces(pretrained: Any, scores: dict[str, float]) -> list[Piece]:
-    """The old pieces in their order, then whatever else it takes to spell any text."""
+    """Return the original pieces in order, followed by the characters, bytes and indents needed to encode any text."""
     rare = min(scores.values()) - 1
     # Pieces hold real spaces, so that a literal "▁" is text like any other, and none can leak.
     pieces = {
@@ -102,7 +102,7 @@ def _unigram(pieces: Sequence[Piece]) -> Tokenizer:
 
 
 def _pruned(pieces: list[Piece], size: int, texts: Sequence[str], specials: dict[str, str]) -> list[Piece]:
-    """The pieces that `texts` use or that spelling needs, filled up to `size` with the likeliest others."""
+    """Keep the pieces that `texts` use or that lossless encoding needs, and fill up to `size` with the likeliest."""
     keep = {*_CHARACTERS, *_INDENTS, *_BYTES, "<unk>", *specials.values()}
     keep.update(pieces[number].text for text in _unigram(pieces).encode_batch(list(texts)) for number in text.ids)
     others = sorted((piece for piece in pieces if piece.text not in keep), key=lambda piece: -piece.score)
@@ -113,7 +113,7 @@ def _pruned(pieces: list[Piece], size: int, texts: Sequence[str], specials: dict
 def repair_tokenizer(
     pretrained: Any, size: int | None = None, texts: Sequence[str] = ()
 ) -> tuple[Any, list[int | None]]:
-    """A tokenizer fit for code, and for each of its ids the checkpoint's id, or None for a new token.
+    """Return a tokenizer that is lossless on code, and each id's original id, or None for a new token.
 
     With `size`, a Unigram vocabulary is cut to about that many pieces, keeping all that `texts` use.
     """

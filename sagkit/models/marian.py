@@ -15,7 +15,7 @@ from sagkit.models.lossless_tokenizer import repair_tokenizer
 
 
 def marian_tokenizer(texts: Sequence[str], size: int) -> Any:
-    """A Unigram model of at most `size` pieces, learned from `texts` and then repaired like a pretrained one."""
+    """Train a lossless SentencePiece Unigram tokenizer of at most `size` pieces on `texts`."""
     with TemporaryDirectory() as name:
         spm, vocabulary = Path(name, "shared.spm"), Path(name, "vocab.json")
         try:
@@ -44,7 +44,7 @@ def marian_tokenizer(texts: Sequence[str], size: int) -> Any:
 
 
 def marian_config(tokenizer: Any, shared: Mapping[str, Any]) -> Any:
-    """OPUS-MT's choices: post-norm, sinusoidal positions, swish, scaled embeddings, and padding as the start token."""
+    """Return OPUS-MT's config: post-norm, sinusoidal positions, swish, scaled embeddings and pad as decoder start."""
     return MarianConfig(
         **shared, activation_function="swish", scale_embedding=True, decoder_start_token_id=tokenizer.pad_token_id
     )

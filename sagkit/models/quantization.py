@@ -14,7 +14,7 @@ from sagkit.core.errors import SagkitError
 
 @cache
 def import_bitsandbytes() -> Any:
-    """On some processors its import would download a kernel from the Hub and run it, so `kernels` is hidden."""
+    """Import bitsandbytes with `kernels` hidden, since on some CPUs it would download and run a Hub kernel."""
     logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
     hidden = {name: module for name, module in sys.modules.items() if name == "kernels"}
     sys.modules["kernels"] = None  # type: ignore[assignment]
@@ -29,7 +29,7 @@ def import_bitsandbytes() -> Any:
 
 
 def four_bit_options(device: torch.device) -> dict[str, Any]:
-    """For `from_pretrained`, which then quantizes each layer as it puts it on `device`."""
+    """Return the `from_pretrained` arguments that quantize each layer as it is loaded onto `device`."""
     if device.type not in ("cuda", "cpu"):
         raise SagkitError(f"Weights in 4 bits need CUDA or a CPU, and this device is {device.type}.")
     import_bitsandbytes()
@@ -44,5 +44,5 @@ def is_quantized(model: nn.Module) -> bool:
 def prepare_quantized_layers(model: nn.Module) -> None:
     for layer in model.modules():
         if hasattr(layer, "compute_type_is_set"):
-            # It computes in its input's dtype. Nor may drafting repack it on a CPU, into a form that cannot train.
+            # Compute in the input's dtype, and stop CPU inference from repacking the weight into an untrainable form.
             vars(layer).update(compute_dtype=None, compute_type_is_set=True, support_avx512bf16_for_cpu=False)

@@ -16,7 +16,7 @@ _SPECIALS = {"pad_token": "<pad>", "eos_token": "</s>", "mask_token": "<mask>"}
 
 
 def scratch_tokenizer(texts: Sequence[str], size: int | None, architecture: str) -> Any:
-    """Byte-level BPE, or for Marian its SentencePiece."""
+    """Train a byte-level BPE tokenizer on `texts`, or a SentencePiece one for Marian."""
     if architecture == "marian":
         return marian_tokenizer(texts, size or _VOCABULARY_SIZE)
     # A decoder-only model reads a mask as plain text.
@@ -39,7 +39,7 @@ def scratch_tokenizer(texts: Sequence[str], size: int | None, architecture: str)
 
 
 def scratch_model(tokenizer: Any, size: str, positions: int, dropout: float | None, architecture: str) -> Any:
-    """Llama, Marian, or a pre-norm Transformer with learned positions, which transformers knows as mBART.
+    """Build an untrained Llama, Marian or mBART, which is a pre-norm Transformer with learned positions.
 
     At these sizes mBART learns the order of its input many times sooner than T5's relative positions do.
     """

@@ -1,4 +1,4 @@
-"""Text to model input and back, for training and inference alike."""
+"""The tokenizer wrapper that encodes sources, drafts and masks, in both training and inference."""
 
 import copy
 from array import array
@@ -31,13 +31,13 @@ def _ids(pretrained: Any, texts: list[str]) -> list[list[int]]:
 
 
 def leading_special(pretrained: Any) -> list[int]:
-    """The token that this family starts every sequence with, if it has one."""
+    """Return the BOS or CLS id that the tokenizer puts first, as a list that is empty if there is none."""
     first: list[int] = pretrained("x")["input_ids"][:1]
     return first if first[0] in (pretrained.bos_token_id, pretrained.cls_token_id) else []
 
 
 class CodeTokenizer:
-    """Wraps a transformers tokenizer. Special tokens are spliced in as ids, so no text can spell one."""
+    """Wraps a transformers tokenizer. Special tokens are inserted as ids, so input text can never produce one."""
 
     def __init__(self, pretrained: Any) -> None:
         self.pretrained = pretrained
@@ -60,7 +60,7 @@ class CodeTokenizer:
             self._cache |= {text: array("i", ids) for text, ids in zip(chunk, self.encode(chunk), strict=True)}
 
     def encode(self, texts: Sequence[str], *, continuing: bool = False) -> list[list[int]]:
-        """Ids with no special tokens. `continuing` texts follow other text."""
+        """Encode without special tokens. `continuing` texts follow other text, and so get no prefix space."""
         cached = {} if continuing else self._cache
         new = [text for text in dict.fromkeys(texts) if text not in cached]
         found = (
@@ -74,7 +74,7 @@ class CodeTokenizer:
         return text
 
     def decode_all(self, rows: Sequence[Sequence[int]]) -> list[str]:
-        """`decode` for rows that have no padding."""
+        """Decode a batch of rows that have no padding."""
         if not self.pretrained.is_fast:
             return list(map(self.decode, rows))
         return list(self.pretrained.backend_tokenizer.decode_batch(rows, skip_special_tokens=True))
@@ -97,7 +97,7 @@ class CodeTokenizer:
         return [[ids or [self.mask] for ids in draft] for draft in self._encode_parts(list(map(spaced_tokens, drafts)))]
 
     def echo(self, source: Sequence[int], draft: Sequence[int], limit: int) -> EncodedPrompt:
-        """`source </s> draft </s> draft`. At the second copy, a causal model has the whole draft in view."""
+        """Build `source </s> draft </s> draft`, so that a causal model has seen the whole draft at the second copy."""
         room = limit - len(self.start) - 2
         kept = draft[: max(0, room - len(source)) // 2]
         head = [*self.start, *source[:room], self.end, *kept, self.end]
@@ -106,7 +106,7 @@ class CodeTokenizer:
         )
 
     def join(self, source: Sequence[int], draft: Sequence[int] | None, limit: int) -> EncodedPrompt:
-        """`source </s> draft </s>` in at most `limit` ids. The draft is shortened before the source."""
+        """Build `source </s> draft </s>` in at most `limit` ids. The draft is truncated before the source."""
         separator = [] if draft is None else [self.end]
         room = limit - len(self.start) - len(separator) - 1
         head = [*self.start, *source[:room], *separator]

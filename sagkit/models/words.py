@@ -1,4 +1,4 @@
-"""Giving the data's commonest words a token each, since a vocabulary made for prose spells code in many."""
+"""Vocabulary extension: add the data's frequent words as tokens, since a vocabulary for prose fragments code."""
 
 import json
 from collections import Counter
@@ -14,14 +14,14 @@ from sagkit.models.lossless_tokenizer import fit_embeddings
 from sagkit.models.tokenizer import CodeTokenizer
 
 # A rarer word would be seen too seldom to be learned.
-_LEAST_TEXTS = 5
+_MIN_TEXTS = 5
 
 
 def _spellings(pretrained: Any, texts: Sequence[str], count: int) -> dict[str, list[int]]:
-    """The `count` words that would save the most tokens, each with the ids that spell it now."""
+    """Return the `count` words that would save the most tokens, each with the ids that now encode it."""
     # The tokenizer puts a space before each text, and lets no piece hold a "<".
     found = Counter(word for text in texts for word in set(spaced_tokens(f" {text}")) if "<" not in word)
-    words = sorted(word for word, times in found.items() if times >= _LEAST_TEXTS)
+    words = sorted(word for word, times in found.items() if times >= _MIN_TEXTS)
     spellings = dict(zip(words, CodeTokenizer(pretrained).encode(words, continuing=True), strict=True))
     long = [word for word in words if len(spellings[word]) > 1]
     long.sort(key=lambda word: -found[word] * (len(spellings[word]) - 1))
@@ -29,7 +29,7 @@ def _spellings(pretrained: Any, texts: Sequence[str], count: int) -> dict[str, l
 
 
 def _mean_embedding(table: torch.Tensor, ids: Sequence[int]) -> torch.Tensor:
-    """The mean of some embeddings, rescaled to their norm. A smaller one's logit would never beat its first piece's."""
+    """Average some embeddings and restore their norm. Otherwise the word's logit could not beat its first piece's."""
     rows = table[list(ids)]
     mean = rows.mean(0)
     blended: torch.Tensor = mean * rows.norm(dim=1).mean() / mean.norm()
@@ -37,7 +37,7 @@ def _mean_embedding(table: torch.Tensor, ids: Sequence[int]) -> torch.Tensor:
 
 
 def add_words(model: Any, pretrained: Any, texts: Sequence[str], count: int) -> None:
-    """Add up to `count` words of `texts` to a repaired tokenizer, and to `model` rows made from their pieces' rows."""
+    """Add up to `count` words of `texts` to a lossless tokenizer, and initialise their embeddings from their pieces."""
     if not (pretrained.is_fast and isinstance(pretrained.backend_tokenizer.model, models.Unigram)):
         raise SagkitError(
             "model.new_words needs a SentencePiece Unigram vocabulary, as T5 and Marian have. Set it to none."
