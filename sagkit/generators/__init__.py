@@ -1,1 +1,1 @@
-"""What writes code."""
+"""Code generators: encoder-decoder models, decoder-only models and inference servers."""

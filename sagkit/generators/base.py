@@ -1,4 +1,4 @@
-"""A `Drafter` that can also be trained and saved."""
+"""The base class of local code generators, which wrap a transformers model for training and decoding."""
 
 from abc import ABC, abstractmethod
 from array import array
@@ -42,18 +42,18 @@ def _as_dicts(rows: Rows) -> Sequence[Mapping[str, Any]]:
 
 
 class Forward(NamedTuple):
-    """For each of the answers' tokens in turn. Padding that is left among them has the label `IGNORE_INDEX`."""
+    """The output of a teacher-forced pass, one entry per label token. Padding has the label `IGNORE_INDEX`."""
 
     states: Tensor  # (tokens, width)
-    logits: Callable[[slice | Tensor], Tensor]  # Those of some of the tokens, (tokens, vocabulary).
+    logits: Callable[[slice | Tensor], Tensor]  # Computes the logits, (tokens, vocabulary), of the given tokens.
     labels: Tensor
 
 
 class Generator(Drafter, ABC):
-    """Writes code from a row's `source` and, if the row has them, its `draft` and `mask_spans`.
+    """A model that writes code from a row's `source` and, if the row has them, its `draft` and `mask_spans`.
 
-    Get one from `load_generator`. `model` is the transformers model, to train as you like, and `precision` is that
-    of `generate`.
+    Get one from `load_generator`. `model` is the transformers model, which you can train as you like, and `precision`
+    is the precision that `generate` computes in.
     """
 
     def __init__(self, model: Any, tokenizer: CodeTokenizer, prompt_format: PromptFormat) -> None:
@@ -64,20 +64,27 @@ class Generator(Drafter, ABC):
 
     @abstractmethod
     def collate(self, rows: Rows) -> dict[str, Tensor]:
-        """A `DataLoader`'s `collate_fn`: CPU tensors for `model(**batch)`, labels included."""
+        """Turn rows into a training batch. Use it as a `DataLoader`'s `collate_fn`.
+
+        Args:
+            rows: Rows with a `source` and a `target`, and optionally a `draft` and `mask_spans`.
+
+        Returns:
+            CPU tensors for `model(**batch)`, including the labels.
+        """
 
     @abstractmethod
     def tensors(self, examples: Sequence[Example]) -> list[Tensor]:
-        """The padded input ids, the labels, and whatever else `forward` takes, on the CPU."""
+        """Return the CPU tensors that `forward` takes: the padded input ids, the labels and any others."""
 
     @abstractmethod
     def forward(self, config: ForwardConfig, *tensors: Tensor) -> Forward:
-        """Teacher forcing on what `tensors` gave."""
+        """Run a teacher-forced pass on the output of `tensors`."""
 
     def loss(self, config: ForwardConfig, *tensors: Tensor) -> Tensor:
-        """Cross-entropy on what `tensors` gave, summed over tokens.
+        """Return the cross-entropy on the output of `tensors`, summed over tokens.
 
-        Where the logits would be large, they are made a part at a time, and made again in the backward pass.
+        Large logits are computed in chunks, and recomputed in the backward pass.
         """
         forward = self.forward(config, *tensors)
 
@@ -104,9 +111,20 @@ class Generator(Drafter, ABC):
         seed: int = 0,
         candidates: int = 1,
     ) -> list[Output]:
-        """The output for each row, in order, or its `candidates` in turn. Under a launcher, call it in every process.
+        """Write code for each row. Under a distributed launcher, call it in every process.
 
-        `beams` defaults to the number saved with the model. One beam is greedy decoding.
+        Args:
+            rows: Rows with a `source`, and optionally a `draft` and `mask_spans`.
+            beams: The beam width, where 1 is greedy decoding. The default is the one saved with the model.
+            temperature: The sampling temperature. The default is not to sample, or 0.8 if you ask for several
+                `candidates` or a `top_p`.
+            top_p: The share of the probability that nucleus sampling keeps.
+            seed: The seed of the samples.
+            candidates: How many outputs to sample for each row.
+
+        Returns:
+            An `Output` for each row, or for each of its `candidates` in turn. It has the `text`, and `input_cut` and
+            `output_cut` say whether a length limit truncated the input or the text.
         """
         sampling = Sampling.asked(temperature, top_p, seed, candidates, beams)
         return self.draft(sampling.repeated(list(map(Prompt.from_row, _as_dicts(rows)))), sampling)
@@ -136,7 +154,7 @@ class Generator(Drafter, ABC):
         continuations: Sequence[Continuation] = (),
         hints: Sequence[str] = (),
     ) -> list[list[int]]:
-        """The output ids for each input, by sagkit's engine if it can. `hints` are likely outputs to speculate from."""
+        """Return the output ids for each input. `hints` are likely outputs, for speculative decoding."""
         rows, dtype = [prompt.ids for prompt in inputs], compute_dtype(self.precision, self.model.device)
         if beams > 1 or not self.has_fast_path:
             return beam_search(self.model, rows, beams, dtype, sampler, continuations)
@@ -160,21 +178,25 @@ class Generator(Drafter, ABC):
         ]
 
     def save(self, folder: str | Path) -> None:
-        """Write a new folder that `load_generator` and plain transformers both open."""
+        """Save the model and its tokenizer, so that `load_generator` and plain transformers can both open them.
+
+        Args:
+            folder: The new folder to write.
+        """
         save_model(Path(folder), self.model, self.tokenizer.pretrained)
 
     def inputs(self, rows: Rows) -> list[EncodedPrompt]:
         return self.prompt_format.encode(list(map(Prompt.from_row, _as_dicts(rows))), self.max_input_tokens)
 
     def labels(self, targets: Sequence[str]) -> list[list[int]]:
-        """Each target's ids. A truncated one has no EOS token, so the model never learns to stop early."""
+        """Return each target's ids. A truncated one has no EOS token, so the model never learns to stop early."""
         start, end = self.tokenizer.start if self.model.config.is_encoder_decoder else [], self.tokenizer.end
         return [[*start, *ids, end][: self.max_output_tokens] for ids in self.tokenizer.encode(targets)]
 
     def examples(self, rows: Rows) -> tuple[list[Example], int]:
-        """The rows as training examples, and how many of their inputs were truncated."""
+        """Return the rows as tokenized training examples, and how many of their inputs were truncated."""
         listed, examples, truncated = _as_dicts(rows), [], 0
-        # As lists of Python's own numbers, ids would take up to ten times the memory.
+        # Arrays are used because lists of Python ints would take up to ten times the memory.
         for start in range(0, len(listed), _ROWS_AT_ONCE):
             chunk = listed[start : start + _ROWS_AT_ONCE]
             for prompt, ids in zip(self.inputs(chunk), self.labels([row["target"] for row in chunk]), strict=True):

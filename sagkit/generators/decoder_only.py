@@ -26,7 +26,7 @@ from sagkit.models.tokenizer import CodeTokenizer
 
 
 def _joined(examples: Sequence[Example]) -> tuple[list[list[int]], list[list[int]]]:
-    """Each prompt with its answer, and labels that are aligned with it. Padding is told by place, and never by id."""
+    """Return each prompt joined to its answer, and aligned labels in which the prompt is `IGNORE_INDEX`."""
     ids = [[*example.inputs, *example.labels] for example in examples]
     return ids, [[*[IGNORE_INDEX] * len(example.inputs), *example.labels] for example in examples]
 
@@ -41,18 +41,20 @@ class DecoderOnly(Generator):
         return {**encoder_inputs(ids, self.tokenizer.pad), "labels": padded(labels, IGNORE_INDEX)}
 
     def tensors(self, examples: Sequence[Example]) -> list[Tensor]:
-        """The ids; the answers' tokens in turn; and the place among the flattened ids from which each is predicted."""
+        """Return the ids, the answers' tokens, and the index in the flattened ids that predicts each token."""
         ids, device = [row[:-1] for row in _joined(examples)[0]], self.model.device if self.has_fast_path else None
         width = bucketed_width(ids, device)
         labels = [label for example in examples for label in example.labels]
         starts = [row * width + len(example.inputs) - 1 for row, example in enumerate(examples)]
-        places = [start + at for start, one in zip(starts, examples, strict=True) for at in range(len(one.labels))]
+        places = [
+            start + at for start, example in zip(starts, examples, strict=True) for at in range(len(example.labels))
+        ]
         count = round_up(bucketed_width([labels], device), TOKENS_A_SHAPE)
         answers = padded([labels], IGNORE_INDEX, width=count)[0], padded([places], 0, width=count)[0]
         return [padded(ids, IGNORE_INDEX, width=width), *answers]
 
     def _transformers_forward(self, ids: Tensor, labels: Tensor, places: Tensor) -> Forward:
-        """The output layer gets only the states at `places`. The model still scales or caps their logits."""
+        """Run transformers' forward pass, with the output layer applied only to the states at `places`."""
         kept: list[Tensor] = []
 
         def keep(_: Any, inputs: tuple[Tensor]) -> Tensor:

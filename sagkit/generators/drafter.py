@@ -1,4 +1,4 @@
-"""The interface of anything that writes code, and its decoding settings."""
+"""The `Drafter` protocol, which local models and servers implement to generate code, and its decoding settings."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ USUAL_TEMPERATURE = 0.8
 
 
 class Sampling(Settings):
-    """How to decode. A `temperature` of 0 takes the likeliest tokens, with the model's own `beams` if they are None."""
+    """Decoding settings. A `temperature` of 0 does not sample, and `beams=None` uses the model's own beam width."""
 
     beams: int | None = None
     temperature: float = Field(default=0.0, ge=0, le=10)
@@ -34,7 +34,7 @@ class Sampling(Settings):
         candidates: int = 1,
         beams: int | None = None,
     ) -> Self:
-        """From a user's choices. Several candidates or a `top_p` ask for sampling even with no temperature."""
+        """Validate a user's options. Several `candidates` or a `top_p` imply the default temperature."""
         if temperature is None:
             temperature = USUAL_TEMPERATURE if candidates != 1 or top_p != 1 else 0
         values = {"temperature": temperature, "top_p": top_p, "seed": seed, "candidates": candidates}
@@ -46,12 +46,12 @@ class Sampling(Settings):
         return sampling
 
     def seed_of(self, prompt: Prompt) -> int:
-        """It depends on nothing else, so a row's samples are the same in any batch, process or resumed run."""
+        """Derive a prompt's own seed, so that its samples are the same in any batch, process or resumed run."""
         key = json.dumps([self.seed, prompt.sample, prompt.source, prompt.draft, prompt.mask_spans])
         return int.from_bytes(hashlib.sha256(key.encode()).digest()[:8])
 
     def repeated(self, prompts: Sequence[Prompt]) -> list[Prompt]:
-        """Each prompt once for each candidate."""
+        """Repeat each prompt once for each candidate."""
         return [prompt._replace(sample=sample) for prompt in prompts for sample in range(self.candidates)]
 
     @property
@@ -71,15 +71,15 @@ class Output(NamedTuple):
 
 class Drafter(Protocol):
     def draft(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Output]:
-        """One output for each prompt, in order. Under a launcher, call it in every process."""
+        """Return one output for each prompt, in order. Under a launcher, call it in every process."""
 
     def fingerprint(self) -> str:
-        """A text that changes with anything, besides the prompt and the sampling, that decides a draft."""
+        """Return a cache key that covers everything that decides an output, except the prompt and the sampling."""
 
     def job(self) -> AbstractContextManager[None]:
-        """A block of calls that belong together. A server keeps its answers until the block has succeeded."""
+        """Group the calls of one job. A server caches its answers until the block ends without an error."""
         return nullcontext()
 
     def warn_truncated(self, outputs: Sequence[Output], what: str) -> None:
-        """Warn of the `outputs` that a length limit cut. `what` names them."""
+        """Warn about the `outputs` that a length limit truncated. The message calls them `what`."""
         return

@@ -1,4 +1,4 @@
-"""Making the right kind of generator for a model."""
+"""Loading a generator from a Hub id, a checkpoint folder or a run."""
 
 from pathlib import Path
 from typing import Any, get_args
@@ -21,9 +21,9 @@ def _generator(model: Any, tokenizer: CodeTokenizer) -> Generator:
 
 
 def open_generator(folder: Path, precision: Precision | None = None) -> Generator:
-    """What `Generator.save` wrote, to compute in `precision`. By default that is fp32, or auto for a LoRA base.
+    """Open a saved generator to compute in `precision`, which defaults to fp32, or to auto for a LoRA base.
 
-    A LoRA base is held as it was in training, except that bf16 is upcast where `precision` comes to fp32.
+    A LoRA base keeps the format that it had in training, except that bf16 is upcast if `precision` resolves to fp32.
     """
     with loading_errors(folder):
         storage = getattr(read_config(folder), "sagkit", {}).get("storage")
@@ -37,7 +37,7 @@ def open_generator(folder: Path, precision: Precision | None = None) -> Generato
 
 
 def load_drafter(model: str | Path, train: Dataset | None, precision: Precision) -> Generator:
-    """A generator that is not to be trained, so that a decoder-only one needs no fp32 weights to draft in bf16."""
+    """Load a generator for inference only, so that a decoder-only one needs no fp32 weights to run in bf16."""
     is_bf16 = compute_dtype(precision, get_device()) == torch.bfloat16
     settings = ModelSettings.checked({"name": str(model)})
     generator = _generator(*load_model(settings, train, 0, "bf16" if is_bf16 else "fp32"))
@@ -61,10 +61,28 @@ def load_generator(
     seed: int = 0,
     precision: Precision = "fp32",
 ) -> Generator:
-    """A generator on the best device, from a Hub id, a checkpoint or run folder, or "scratch".
+    """Load a model and its tokenizer onto the best device, ready to train or to generate.
 
-    `train` gives a scratch tokenizer its vocabulary, and the output limit its default. The keywords are
-    the `model.*` settings of a recipe, and the `precision` in which it generates.
+    Args:
+        model: A Hub id, a checkpoint or run folder, or "scratch" for an untrained model.
+        train: The training rows. They give a scratch tokenizer its vocabulary, and the output limit its default.
+        size: The size of a scratch model: "tiny", "mini", "small" or "base".
+        architecture: The architecture of a scratch model: "mbart", "marian" or "llama".
+        vocabulary_size: The maximum size of a scratch vocabulary (4,096 by default), or the size to prune a pretrained
+            SentencePiece Unigram vocabulary to.
+        new_words: How many frequent words of `train` to add to a pretrained SentencePiece Unigram vocabulary.
+        max_input_tokens: The length at which inputs are truncated. The default is 512, or 1,024 for a decoder-only
+            model.
+        max_output_tokens: The output limit. The default is 1.5 times the longest target, from 32 to 1,024.
+        dropout: The dropout rate. The default is the checkpoint's.
+        beams: The beam width that `generate` uses. The default is 1, or a run's own.
+        template: The text around a decoder-only model's `{prompt}`. The default is an instruct model's chat template,
+            or else a plain one.
+        seed: The seed of the weights that are initialised at random.
+        precision: The precision that `generate` computes in: "fp32", "bf16" or "auto".
+
+    Returns:
+        The `Generator`.
     """
     settings = {key: value for key, value in locals().items() if key in ModelSettings.model_fields}
     if precision not in get_args(Precision):

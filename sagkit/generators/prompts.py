@@ -13,7 +13,7 @@ DRAFT_HEADING = "\n\n### Draft\n"
 
 
 class Prompt(NamedTuple):
-    """What a drafter is asked: a source, and any draft with its masks. `sample` numbers one prompt's samples."""
+    """A generator's input: a source, and optionally a draft with masks. `sample` numbers a prompt's samples."""
 
     source: str
     draft: str | None = None
@@ -33,13 +33,13 @@ class Prompt(NamedTuple):
 
 
 class PromptFormat(Protocol):
-    """The one place that lays out a model's input, so that training and inference cannot differ."""
+    """Encodes prompts as token ids. Training and inference both use it, so their inputs cannot differ."""
 
     def encode(self, prompts: Sequence[Prompt], max_tokens: int) -> list[EncodedPrompt]: ...
 
 
 class SeparatorFormat(NamedTuple):
-    """`source </s> draft </s>`, with a mask token in place of each span."""
+    """The encoder-decoder format: `source </s> draft </s>`, with a mask token in place of each span."""
 
     tokenizer: CodeTokenizer
 
@@ -53,7 +53,7 @@ class SeparatorFormat(NamedTuple):
 
 
 class ChatFormat:
-    """`Prompt.message` as a user's turn in the tokenizer's chat template."""
+    """The decoder-only format: `Prompt.message` as the user's turn in the tokenizer's chat template."""
 
     def __init__(self, tokenizer: CodeTokenizer) -> None:
         self._tokenizer, self._pretrained = tokenizer, tokenizer.pretrained
@@ -61,12 +61,12 @@ class ChatFormat:
         self._special = re.compile("|".join(map(re.escape, {*specials, self._pretrained.eos_token})))
 
     def _tokenized(self, texts: Sequence[str]) -> list[list[int]]:
-        """The template writes any start token itself."""
+        """Tokenize without adding special tokens, since the template already has any BOS token."""
         options = {"add_special_tokens": False, "split_special_tokens": False, "verbose": False}
         return list(self._pretrained(list(texts), **options)["input_ids"]) if texts else []
 
     def _spliced(self, message: str, max_tokens: int) -> EncodedPrompt:
-        """For a message that spells a special token, or is too long. Its end is cut, so the draft goes first."""
+        """Encode a message that is too long or holds a special token's text. Truncation drops the draft first."""
         [own], (head, tail) = self._tokenizer.encode([message]), self._tokenized(chat_parts(self._pretrained))
         if (room := max_tokens - len(head) - len(tail)) < 1:
             raise SagkitError(f"The template alone has {len(head) + len(tail)} tokens. Raise model.max_input_tokens.")

@@ -35,7 +35,7 @@ class Edit(NamedTuple):
 
 
 class Rewrite(NamedTuple):
-    """`tokens` counts those that were generated, and not those that were kept."""
+    """The result of an `Edit`. `tokens` counts only the newly generated tokens."""
 
     code: str
     tokens: int
@@ -45,10 +45,12 @@ class Rewrite(NamedTuple):
 def _with_texts(generator: Generator, scores: TokenScores, code: str) -> TokenScores:
     decode, ids = generator.tokenizer.decode_all, scores.ids
     ends = [min(len(text), len(code)) for text in decode([ids[: at + 1] for at in range(len(ids))])]
-    # After another token, since alone a SentencePiece token loses its space.
+    # Each token is decoded after another one, since a SentencePiece token alone loses its leading space.
     others, [lead] = list({token for row in scores.alternatives for token in row}), generator.tokenizer.encode(["x"])
     texts = {token: text[1:] for token, text in zip(others, decode([[*lead, token] for token in others]), strict=True)}
-    return scores._replace(ends=ends, alternative_texts=[[texts[one] for one in row] for row in scores.alternatives])
+    return scores._replace(
+        ends=ends, alternative_texts=[[texts[token] for token in row] for row in scores.alternatives]
+    )
 
 
 def _score_tokens(generator: Generator, drafts: Sequence[PromptCompletion]) -> list[TokenScores]:
@@ -65,7 +67,7 @@ def _score_tokens(generator: Generator, drafts: Sequence[PromptCompletion]) -> l
                 states, ids = teacher_forced(model, network, config, batch)
                 forward = Forward(states, lambda tokens: network.logits(states[tokens]), ids)
             else:
-                forward = generator.forward(config, *(one.to(model.device) for one in generator.tensors(batch)))
+                forward = generator.forward(config, *(tensor.to(model.device) for tensor in generator.tensors(batch)))
             places = torch.split((forward.labels != IGNORE_INDEX).nonzero()[:, 0], [len(labels[at]) for at in numbers])
             advance(len(numbers))
             return [TokenScores.of(forward.labels[row], forward.logits(row), forward.states[row]) for row in places]
@@ -80,14 +82,14 @@ def score_tokens(generator: Generator, drafts: Sequence[PromptCompletion]) -> li
 
 
 def rejoined(written: str, draft: str) -> tuple[str, str] | None:
-    """`written` up to the first whole line that rejoins `draft`, and the rest of `draft` after that line.
+    """Return `written` up to the first whole line that rejoins `draft`, and the rest of `draft` after that line.
 
-    A line rejoins if the two have parted, and the draft has it exactly once from where they did.
+    A line rejoins if the texts have diverged, and it occurs exactly once in the draft from where they diverged.
     """
-    parted = draft.count("\n", 0, common_start(written, draft))
-    lines, left = written.split("\n")[:-1], draft.split("\n")[parted:]
-    for number, line in enumerate(lines[parted:], parted):
-        if line.strip() and left.count(line) == 1 and (number > parted or left[0] != line):
+    diverged = draft.count("\n", 0, common_start(written, draft))
+    lines, left = written.split("\n")[:-1], draft.split("\n")[diverged:]
+    for number, line in enumerate(lines[diverged:], diverged):
+        if line.strip() and left.count(line) == 1 and (number > diverged or left[0] != line):
             return "\n".join(lines[: number + 1]), "".join(f"\n{text}" for text in left[left.index(line) + 1 :])
     return None
 
@@ -102,11 +104,17 @@ def _rewrite(generator: Generator, edits: Sequence[Edit]) -> list[Rewrite]:
     def has_rejoined(draft: str, ids: list[int]) -> bool:
         return rejoined(decode(ids), draft) is not None
 
-    going = [at for at, ids in enumerate(prefixes) if ids[-1] not in ends and len(ids) < generator.max_output_tokens]
-    inputs = generator.prompt_format.encode([edits[at].prompt for at in going], generator.max_input_tokens)
-    continuations = [Continuation(prefixes[at], partial(has_rejoined, rests[at])) for at in going]
-    decoded = generator.decode(inputs, continuations=continuations, hints=[rests[at] for at in going]) if going else []
-    outputs, rewrites = dict(zip(going, decoded, strict=True)), []
+    unfinished = [
+        at for at, ids in enumerate(prefixes) if ids[-1] not in ends and len(ids) < generator.max_output_tokens
+    ]
+    inputs = generator.prompt_format.encode([edits[at].prompt for at in unfinished], generator.max_input_tokens)
+    continuations = [Continuation(prefixes[at], partial(has_rejoined, rests[at])) for at in unfinished]
+    decoded = (
+        generator.decode(inputs, continuations=continuations, hints=[rests[at] for at in unfinished])
+        if unfinished
+        else []
+    )
+    outputs, rewrites = dict(zip(unfinished, decoded, strict=True)), []
     for at, (edit, draft) in enumerate(zip(edits, rests, strict=True)):
         ids = outputs.get(at, prefixes[at])
         if parts := rejoined(decode(ids), draft):
@@ -118,5 +126,5 @@ def _rewrite(generator: Generator, edits: Sequence[Edit]) -> list[Rewrite]:
 
 
 def rewrite(generator: Generator, edits: Sequence[Edit]) -> list[Rewrite]:
-    """Each edit's greedy continuation. Once it rejoins its draft, the draft's other lines are kept."""
+    """Decode greedily from each edit. Once the output rejoins its draft, the draft's remaining lines are kept."""
     return sharded(lambda shard: _rewrite(generator, shard) if shard else [], edits)

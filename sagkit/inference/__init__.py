@@ -1,1 +1,1 @@
-"""Inference: retrieve examples, draft, and search for a better candidate. Nothing here knows a run folder."""
+"""Inference: retrieve examples, generate a draft, and search for a better candidate."""

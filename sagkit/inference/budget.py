@@ -20,7 +20,7 @@ def check_budget(candidates: int) -> None:
 
 
 class Budget(NamedTuple):
-    """Up to `candidates` for each row, each run by the `verifier`. With `resample`, none of them is a repair."""
+    """How many `candidates` of each row the `verifier` may run. With `resample` they are samples, not repairs."""
 
     candidates: int
     verifier: Verifier
@@ -36,7 +36,7 @@ class Budget(NamedTuple):
         execute: Execution | None,
         store: Store,
     ) -> Self | None:
-        """From a user's options, with the rows' public tests as the verifier."""
+        """Validate a user's options and return a budget that runs the rows' public tests, or None for no budget."""
         if candidates is None:
             if resample:
                 raise SagkitError("--resample goes with --budget. Add it, or leave this out.")

@@ -1,4 +1,4 @@
-"""A drafter and a reviewer whose results go through the store, so that none is computed twice."""
+"""Caching wrappers for a drafter and a reviewer, so that no result is computed twice."""
 
 from collections.abc import Sequence
 from functools import cached_property, partial
@@ -14,7 +14,7 @@ from sagkit.reviewers.base import Draft, DraftReview, Reviewer
 
 
 class Completion(NamedTuple):
-    """A drafter's output, with the number of tokens that it generated. A server's are not counted."""
+    """A drafter's output, with the number of tokens that it generated. For a server that number is 0."""
 
     code: str
     tokens: int
@@ -23,7 +23,7 @@ class Completion(NamedTuple):
 
 
 class CachedDrafter:
-    """A store with a path is keyed by the model's fingerprint. A temporary one must not outlive the weights."""
+    """Caches a drafter's results. Only a store on disk is keyed by the weights, so discard others with them."""
 
     def __init__(self, model: Drafter, store: Store | None = None) -> None:
         self.model, self.store = model, store or Store()
@@ -57,7 +57,7 @@ class CachedDrafter:
 
 
 class CachedReviewer:
-    """Its store is temporary. With no `model` it has no opinion, so nothing is masked."""
+    """Caches a reviewer's results in a temporary store. With no `model`, reviews are empty and mask nothing."""
 
     def __init__(self, model: Reviewer | None) -> None:
         self._model, self._reviews = model, Store().table(DraftReview)

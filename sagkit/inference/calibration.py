@@ -13,7 +13,7 @@ _NEWTON_STEPS = 25
 
 
 class Signals(NamedTuple):
-    """The generator's and the repair reviewer's log-probabilities, and whether a parser or a linter finds a fault."""
+    """The evidence about an answer: the generator's and reviewer's log-probabilities, and any syntax or lint error."""
 
     log_probability: float
     reviewed: float | None
@@ -22,13 +22,13 @@ class Signals(NamedTuple):
 
     @property
     def features(self) -> list[float]:
-        """The complementary log-log of a probability is near its logit where it is high, and far tamer where low."""
+        """The regression's inputs. A log-log transform is near the logit for high probabilities, and flatter below."""
         logs = [self.log_probability, -1.0 if self.reviewed is None else self.reviewed]
         return [1, *(-math.log(1e-3 - value) for value in logs), self.has_fault]
 
 
 class Calibration(Record):
-    """A logistic regression on `Signals.features`, from so many validation `rows`. With none, it is only a prior."""
+    """A logistic regression on `Signals.features`, fitted on `rows` validation rows. The defaults are its prior."""
 
     weights: list[float] = [0, 0.5, 0.5, -2]
     rows: int = 0
@@ -36,7 +36,7 @@ class Calibration(Record):
 
     @classmethod
     def fitted(cls, signals: Sequence[Signals], right: Sequence[bool], *, by_tests: bool) -> Self:
-        """The prior's pull keeps it finite where all rows are right, or all wrong."""
+        """Fit by Newton's method. A Gaussian prior keeps the weights finite if all rows have the same label."""
         features, labels = np.array([answer.features for answer in signals], float), np.array(right, float)
         weights = prior = np.array(cls().weights, float)
         for _ in range(_NEWTON_STEPS):
@@ -52,7 +52,7 @@ class Calibration(Record):
 
 
 class Assessment(NamedTuple):
-    """`confidence` is the probability that `code` is right, and `log_probability` the generator's own."""
+    """One program, with the calibrated probability that it is right and the generator's own log-probability."""
 
     code: str
     confidence: float

@@ -18,7 +18,7 @@ _MIN_ERROR_PROBABILITY, _MAX_SPANS = 0.2, 3
 
 
 def _doubtful_spans(code: str, scores: TokenScores, error_probabilities: Tensor, is_doubted: bool) -> list[Span]:
-    """Each span is a whole word. An answer that `is_doubted` as a whole has at least one."""
+    """Return the words most likely to be wrong. An answer that `is_doubted` as a whole gets at least one."""
     values, positions = error_probabilities.topk(min(_MAX_SPANS, len(error_probabilities)))
     words, spans = token_spans(code), set()
     for rank, position in enumerate(positions.tolist()):
@@ -34,7 +34,7 @@ def signals_of(
     answers: Sequence[PromptCompletion],
     failed: Sequence[bool],
 ) -> list[Signals]:
-    """`failed` says of each answer whether it is known to be wrong."""
+    """Compute each answer's `Signals`. `failed` says which answers are already known to be wrong."""
     signals = []
     for (prompt, code), scores, is_wrong in zip(answers, generator.score_tokens(answers), failed, strict=True):
         own, reviewed, errors = float(scores.log_probabilities.sum()), None, -scores.log_probabilities.expm1()

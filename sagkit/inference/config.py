@@ -8,8 +8,8 @@ MAX_ROUNDS, MAX_HITS = 100, 32
 class InferenceConfig(Record):
     """Draft from each of `hits` and select one; then rewrite up to `max_rounds` times, and answer after `rounds`.
 
-    Tokens whose probability is below `threshold` are masked. Without a reviewer it is None. If it `repairs`,
-    the threshold is on the probability that the whole draft is right.
+    Tokens whose probability is below `threshold` are masked. Without a reviewer it is None. For a run that `repairs`,
+    the threshold applies to the probability that the whole draft is right.
     """
 
     retriever: str | None = None

@@ -28,7 +28,7 @@ class _FailedDraft(NamedTuple):
 
 
 def token_labels(code: str, scores: TokenScores, right: Sequence[int]) -> list[int]:
-    """An error starts where a draft first parts from the `right` ids on a line. The rest of that line has no label."""
+    """Label each line's first token that differs from the `right` ids as an error, and ignore the rest of the line."""
     breaks, last = [at for at, character in enumerate(code) if character == "\n"], len(scores.ids) - 1
     lines = [bisect_right(breaks, end - 1) for end in scores.ends]
     labels = [0] * len(lines)
@@ -44,7 +44,7 @@ def token_labels(code: str, scores: TokenScores, right: Sequence[int]) -> list[i
 
 
 class ErrorLabeller(NamedTuple):
-    """A draft that passes its row's tests is right however it is spelt, and joins the row's references.
+    """Labels drafts against their closest right program. A draft that passes its tests counts as right.
 
     A row with no tests has only its references.
     """
@@ -63,7 +63,7 @@ class ErrorLabeller(NamedTuple):
         return nearest_passing(draft.code, draft.right_program, is_right)
 
     def _right_programs(self, answers: Sequence[tuple[int, str]]) -> list[str]:
-        """For each answer, the right program that differs least from it."""
+        """Return, for each answer, the right program that differs least from it."""
         verifier, known = self.verifier, {row: list(self.references[row]) for row, _ in answers}
         verdicts = verifier.verify(answers) if verifier else [None] * len(answers)
         for (row, code), verdict in zip(answers, verdicts, strict=True):
@@ -84,7 +84,7 @@ class ErrorLabeller(NamedTuple):
         return programs
 
     def labels(self, pairs: Proposals) -> list[list[int]]:
-        """For candidates that have `token_scores`. The labels of a right one are all 0."""
+        """Return the labels of each candidate that has `token_scores`. A right candidate's labels are all 0."""
         programs = self._right_programs([(search.row, candidate.code) for search, candidate in pairs])
         return [
             token_labels(candidate.code, candidate.token_scores, ids)

@@ -10,7 +10,7 @@ from sagkit.reviewers.base import DraftReview
 
 
 def mbr_utilities(drafts: Sequence[str], reviews: Sequence[DraftReview], hits: Sequence[str]) -> list[float]:
-    """For each draft, the mean of two estimates of its similarity to the answer, which is 2 * LCS / both lengths.
+    """Return the mean of two estimates of each draft's similarity to the answer, which is 2 * LCS / both lengths.
 
     One is MBR's, with the drafts and hits as pseudo-references. The other takes the expected LCS from the reviewer, and
     the answer's length as the pseudo-references' median. Its mean probability alone would favour the shortest draft.

@@ -1,4 +1,4 @@
-"""How one call is to answer: its sampling, its test-time budget, and which proposer searches."""
+"""The resolved options of one inference call: its sampling, its test-time budget and its proposer."""
 
 from typing import Literal, NamedTuple, Self
 
@@ -10,7 +10,7 @@ from sagkit.inference.config import InferenceConfig
 
 
 class Plan(NamedTuple):
-    """Under a `budget`, the `config`'s rounds are for the rows that have no public tests."""
+    """The options of one call. With a `budget`, `config.rounds` applies only to rows that have no public tests."""
 
     config: InferenceConfig
     sampling: Sampling
@@ -30,7 +30,7 @@ class Plan(NamedTuple):
 
     @property
     def first_sampling(self) -> Sampling:
-        """That of round 0. Resampling starts from the greedy draft."""
+        """The decoding settings of the first draft. Resampling starts from the greedy draft."""
         return Sampling() if self.proposer == "resample" else self.sampling
 
     @property

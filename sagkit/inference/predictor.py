@@ -1,4 +1,4 @@
-"""From sources to traces: choose each source's retrieved example, and search from the draft that it gives."""
+"""The inference pipeline: select each source's retrieved example, generate a draft, and search from it."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -29,7 +29,7 @@ class TopHit(Drafter):
 
 
 class Predictor:
-    """It keeps every draft and review, so trying many thresholds costs little. Make a new one when weights change."""
+    """Runs inference and caches every draft and review. Make a new one whenever the weights change."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class Predictor:
         self.sampling = sampling or Sampling()
 
     def select(self, sources: Sequence[str], hits: Hits) -> list[str]:
-        """For each source, the hit whose greedy draft has the highest MBR utility. The earliest wins a tie."""
+        """Return each source's hit whose greedy draft has the highest MBR utility. The earliest wins a tie."""
         selected = [row[0] for row in hits]
         choices = {number: [row[0], *filter(None, row[1:])] for number, row in enumerate(hits) if any(row[1:])}
         prompts = [Prompt(sources[number], hit) for number, row in choices.items() for hit in row]
@@ -66,7 +66,7 @@ class Predictor:
         verifier: Verifier | None = None,
         answer_round: int = 0,
     ) -> list[Trace]:
-        """A trace for each source, or for each of its samples in turn. With no `proposer` it has only round 0."""
+        """Return a trace for each source, or for each of its samples. With no `proposer` it has only round 0."""
         drafts: Sequence[str | None] = [None] * len(sources) if hits is None else self.select(sources, hits)
         searches = run_search(self.drafter, list(map(Prompt, sources, drafts)), self.sampling, proposer, verifier)
         return [search.trace(answer_round) for search in searches]

@@ -10,7 +10,7 @@ from sagkit.metrics.protocols import text_metrics
 
 
 class RoundScores(Record):
-    """In selection, each also has the `threshold` that was tried.
+    """The scores after one round. `threshold` is set only while thresholds are compared on validation.
 
     `mended` and `broken` count the rows that this round made right or wrong: by their tests if those were run, and
     else by exact match. `tokens` is the mean number generated for a row so far.

@@ -38,7 +38,7 @@ class Candidate:
 
     @property
     def score(self) -> float:
-        """Its progress through the tests, plus the reviewer's log-probability. An unreviewed rewrite ranks last."""
+        """The test progress plus the reviewer's log-probability. An unreviewed rewrite ranks last."""
         if self.passed:
             return math.inf
         reviewed = self.review.log_probability if self.review else -math.inf if self.parent else 0
@@ -52,7 +52,7 @@ class Candidate:
 
 @dataclass(eq=False)
 class Search:
-    """The candidates for one `sample` of one `row`. Unless it `keeps_best`, the latest candidate is the answer."""
+    """The candidates for one `sample` of one `row`. The answer is the best if `keeps_best`, and else the latest."""
 
     row: int
     prompt: Prompt
@@ -66,7 +66,7 @@ class Search:
         return len(self.candidates) - 1
 
     def best(self, count: int | None = None) -> Candidate:
-        """The answer among the first `count` candidates. The earliest wins a tie."""
+        """Return the answer among the first `count` candidates. The earliest wins a tie."""
         candidates = self.candidates[:count]
         return max(candidates, key=lambda candidate: candidate.score) if self.keeps_best else candidates[-1]
 
@@ -83,12 +83,12 @@ Proposals = Sequence[tuple[Search, Candidate]]
 
 
 class Proposer(Protocol):
-    """One that `keeps_best` tries alternatives for one prompt. Any other replaces each candidate with the next."""
+    """A search strategy. With `keeps_best` its candidates compete; otherwise each replaces the one before."""
 
     keeps_best: ClassVar[bool]
 
     def propose(self, searches: Sequence[Search]) -> Proposals:
-        """The next candidate for each search that should go on. Each has just gained a candidate."""
+        """Return the next candidate for each search that should continue. Each has just gained a candidate."""
 
 
 def verify(verifier: Verifier, proposals: Proposals) -> None:
@@ -105,7 +105,7 @@ def run_search(
     proposer: Proposer | None = None,
     verifier: Verifier | None = None,
 ) -> list[Search]:
-    """A finished search for each prompt, or for each of its `sampling.candidates` in turn."""
+    """Return a finished search for each prompt, or for each of its `sampling.candidates` in turn."""
     keeps_best, samples = bool(proposer and proposer.keeps_best), range(sampling.candidates)
     searches = [Search(row, prompt, sample, keeps_best) for row, prompt in enumerate(prompts) for sample in samples]
     with cached_prompts() if keeps_best else nullcontext():

@@ -11,7 +11,7 @@ from sagkit.languages.masks import Span, masked_text
 class Attempt:
     """The candidate that a round of repair or resampling wrote, and the number of `tokens` generated for it.
 
-    `probability` is the reviewer's, that it is right. The last three are from its public tests, if they were run.
+    `probability` is the reviewer's estimate that it is right. The last three fields are the result of its public tests.
     """
 
     code: str
@@ -23,7 +23,7 @@ class Attempt:
 
     @property
     def finding(self) -> str:
-        """What the tests and the reviewer made of it, in words."""
+        """The test result and the reviewer's probability, as text to show to the user."""
         parts = [self.verdict.replace("_", " ") + f": {self.detail}" * bool(self.detail)] if self.verdict else []
         parts += [] if self.probability is None else [f"{self.probability:.0%} likely to be right, by the reviewer"]
         return "\n".join(filter(None, [self.test, *parts]))
@@ -64,7 +64,7 @@ class Round:
 
 @dataclass(frozen=True)
 class Trace:
-    """A source's rounds from 0. They stop early once the code no longer changes."""
+    """The rounds of inference for one source, from round 0. They stop early once the code no longer changes."""
 
     source: str
     rounds: tuple[Round, ...]
@@ -98,7 +98,7 @@ class Trace:
         return "passed" in verdicts if verdicts else None
 
     def tokens(self, number: int) -> int:
-        """How many were generated up to round `number`, if the rounds say."""
+        """Return how many tokens repair or resampling generated up to round `number`."""
         return sum(step.attempt.tokens for step in self.rounds[: number + 1] if step.attempt)
 
     def as_json(self) -> Json:

@@ -1,1 +1,1 @@
-"""Retrievers, behind one interface."""
+"""BM25, dense and hybrid retrieval of similar training rows."""

@@ -15,9 +15,9 @@ from sagkit.retrieval.ranking import Retriever, Scores
 
 _K1, _B = 1.5, 0.75
 # A word is common if more than one row in `_RARITY` has it. Each such word keeps a weight for every row.
-_RARITY, _MOST_COMMON_WORDS = 16, 256
-# Compiling the kernel pays from this many queries times rows. It keeps its hits in a list, so they must be few.
-_COMPILED_FROM, _MOST_COMPILED_HITS = 2 * 10**9, 64
+_RARITY, _MAX_COMMON_WORDS = 16, 256
+# Compiling the kernel pays off once queries times rows reaches this. It uses insertion sort, so k must be small.
+_COMPILED_FROM, _MAX_COMPILED_HITS = 2 * 10**9, 64
 _BLOCK_ROWS, _BATCH_QUERIES = 2**14, 512
 
 
@@ -31,11 +31,13 @@ def _ragged(lists: Sequence[Sequence[int]]) -> tuple[NDArray[Any], NDArray[Any]]
 
 
 class Bm25(Retriever):
-    """An inverted index of BM25 weights. Common words also get a dense line, which is faster to add."""
+    """An inverted index of BM25 weights. Common words also get a dense vector, which is faster to add."""
 
     def __init__(self, sources: Sequence[str]) -> None:
-        self._numbers: dict[str, int] = {}
-        texts = [[self._numbers.setdefault(word, len(self._numbers)) for word in _words(one)] for one in sources]
+        self._vocabulary: dict[str, int] = {}
+        texts = [
+            [self._vocabulary.setdefault(word, len(self._vocabulary)) for word in _words(source)] for source in sources
+        ]
         self._size, (bounds, words) = len(texts), _ragged(texts)
         lengths = np.diff(bounds)
         postings, repeats = np.unique(words * self._size + np.arange(self._size).repeat(lengths), return_counts=True)
@@ -45,7 +47,7 @@ class Bm25(Retriever):
         saturation = _K1 * (1 - _B + _B * lengths / lengths.mean())
         self._weights = (idf[words] * (repeats / (saturation[rows] + repeats))).astype(np.float32)
         self._edges, self._rows = np.append(0, counts.cumsum()), rows.astype(np.uint32)
-        common = [word for word in np.argsort(-counts)[:_MOST_COMMON_WORDS] if counts[word] * _RARITY > self._size]
+        common = [word for word in np.argsort(-counts)[:_MAX_COMMON_WORDS] if counts[word] * _RARITY > self._size]
         self._dense_line, self._dense = np.full(len(counts), -1), np.zeros((len(common), self._size), np.float32)
         for line, word in enumerate(common):
             self._dense_line[word] = line
@@ -56,7 +58,7 @@ class Bm25(Retriever):
         return self._rows[postings], self._weights[postings]
 
     def _word_ids(self, source: str) -> list[int]:
-        return [self._numbers[word] for word in _words(source) if word in self._numbers]
+        return [self._vocabulary[word] for word in _words(source) if word in self._vocabulary]
 
     def scores(self, sources: Sequence[str]) -> Iterator[Scores]:
         for source in sources:
@@ -68,7 +70,7 @@ class Bm25(Retriever):
                     np.add.at(sums, *self._postings(word))
             yield sums
 
-    def _searched(self, batch: Sequence[tuple[str, Sequence[int]]], count: int) -> list[list[int]]:
+    def _compiled_search(self, batch: Sequence[tuple[str, Sequence[int]]], count: int) -> list[list[int]]:
         from sagkit.retrieval.bm25_kernel import search
 
         queries = _ragged([self._word_ids(source) for source, _ in batch])
@@ -79,14 +81,14 @@ class Bm25(Retriever):
         return [[row for row in rows if row >= 0] for rows in hits.tolist()]
 
     def hits(self, sources: Sequence[str], excluded_rows: Iterable[Sequence[int]], count: int) -> Iterator[list[int]]:
-        if len(sources) * self._size < _COMPILED_FROM or not 0 < count <= _MOST_COMPILED_HITS:
+        if len(sources) * self._size < _COMPILED_FROM or not 0 < count <= _MAX_COMPILED_HITS:
             yield from super().hits(sources, excluded_rows, count)
             return
         queries, running = zip(sources, excluded_rows, strict=True), deque[Future[list[list[int]]]]()
         with ThreadPoolExecutor(threads := core_count()) as pool:
             # Only a few batches are held at once, since one large group makes long lists of excluded rows.
             while batch := list(islice(queries, _BATCH_QUERIES)):
-                running.append(pool.submit(self._searched, batch, count))
+                running.append(pool.submit(self._compiled_search, batch, count))
                 if len(running) > threads:
                     yield from running.popleft().result()
             for future in running:

@@ -45,7 +45,7 @@ def search(
     scores: Array,
     hits: Array,
 ) -> None:
-    """Fill `hits` and `scores`, of shape (queries, k), which start at -1. A pair is a ragged list's edges and items."""
+    """Fill `hits` and `scores`, (queries, k), which start at -1. Each pair is a ragged list's offsets and values."""
     edges, rows, weights, dense_line, dense = index
     (word_edges, words), (excluded_edges, excluded) = queries, exclusions
     cursors, buffer = edges[words], np.empty(block, np.float32)

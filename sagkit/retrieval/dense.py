@@ -1,4 +1,4 @@
-"""Exact search by the cosine of vectors, alone or together with BM25."""
+"""Dense retrieval by exact cosine similarity, and its hybrid with BM25."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -30,7 +30,7 @@ def _z_scores(scores: Scores) -> Scores:
 
 
 class Hybrid(Retriever):
-    """The sum of two retrievers' scores, each in standard deviations over the rows."""
+    """Sums two retrievers' scores, after standardising each over the rows."""
 
     def __init__(self, *parts: Retriever) -> None:
         self._parts = parts

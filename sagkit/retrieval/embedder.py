@@ -1,4 +1,4 @@
-"""Text as unit vectors: by a sentence encoder, or by the paired encoders of the ISAGWR paper's Appendix A."""
+"""Text embeddings, from a sentence encoder or from the dual encoder of the ISAGWR paper's Appendix A."""
 
 import copy
 import json
@@ -54,7 +54,7 @@ def _json_of(name: str | Path, file: str) -> Any:
 
 
 def _pooling_of(name: str | Path) -> str:
-    """What sentence-transformers' files ask for. A bare encoder has none, and gets the mean."""
+    """Return the pooling that the sentence-transformers config names, or the mean if there is no such config."""
     modes = ["mean"]
     for module in _json_of(name, "modules.json"):
         kind = module["type"].rpartition(".")[2]
@@ -70,7 +70,7 @@ def _pooling_of(name: str | Path) -> str:
 
 
 def own_pooling(name: str | Path) -> str:
-    """For an encoder that is to be trained, so the mean will do for one that sagkit cannot copy."""
+    """Return the pooling for an encoder that will be trained, falling back to the mean if its own is unsupported."""
     try:
         return _pooling_of(name)
     except ValueError:
@@ -119,7 +119,7 @@ class Embedder:
         save_network(folder, self.towers, self._config, self._tokenizer)
 
     def ids(self, texts: Sequence[str]) -> list[NDArray[np.int32]]:
-        """Text that spells a special token stays text. Text of which nothing is left gets one id all the same."""
+        """Tokenize `texts`, treating special tokens in them as plain text. An empty result gets one placeholder id."""
         options = {"truncation": True, "max_length": self._config.sagkit["max_tokens"], "split_special_tokens": True}
         return [
             np.array(ids or [0], np.int32)
@@ -128,7 +128,7 @@ class Embedder:
         ]
 
     def vectors(self, texts: Sequence[str], side: Side) -> Vectors:
-        """(texts, width). Equal texts get equal vectors. Under a launcher, call it in every process."""
+        """Return unit vectors, (texts, width), equal for equal texts. Under a launcher, call it in every process."""
         tower = self.towers[side]
         device = next(tower.parameters()).device
 

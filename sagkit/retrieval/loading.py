@@ -1,4 +1,4 @@
-"""From what `--retriever` names to a retriever over some rows."""
+"""Loading the retriever that `--retriever` names."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -28,7 +28,7 @@ def retriever_kind(name: str, hybrid: bool) -> Kind:
 
 
 def load_embedder(name: str) -> "Embedder":
-    """From a run that has a dense retriever, or a sentence encoder's folder or Hub id."""
+    """Load an embedder from a run that has a dense retriever, or from a sentence encoder's folder or Hub id."""
     from sagkit.retrieval.embedder import Embedder
 
     folder = Path(name).expanduser()

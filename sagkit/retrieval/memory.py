@@ -1,4 +1,4 @@
-"""The retrieval memory: which training row's code is offered as a draft."""
+"""The retrieval memory: an index of the training rows, whose code is given to the generator as a draft."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from sagkit.retrieval.ranking import Retriever
 
 
 class RetrievalMemory:
-    """The training split, searched by BM25 unless a `retriever` is given. A query's answer plays no part."""
+    """The training split, searched by BM25 unless a `retriever` is given. Queries use only the source."""
 
     def __init__(self, train: Dataset, retriever: Retriever | None = None) -> None:
         sources = column(train, "source")
@@ -28,7 +28,7 @@ class RetrievalMemory:
     def hits(
         self, sources: Sequence[str], groups: Sequence[str], count: int, *, training: bool = False, rank: int = 1
     ) -> list[list[str]]:
-        """The code of each source's `count` hits from `rank` on, with "" for those that there are too few rows to give.
+        """Return the code of each source's `count` hits from `rank` on, padded with "" if there are too few rows.
 
         A row's own group is excluded; for `training` rows, so is every row with the same source.
         """

@@ -1,4 +1,4 @@
-"""What every retriever does: rank the rows of the memory for a source."""
+"""The base class of retrievers, and top-k selection."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,7 +22,7 @@ class Retriever(ABC):
 
 
 def top_k(scores: Scores, excluded_rows: Sequence[int], count: int) -> list[int]:
-    """The best `count` rows, or fewer if too many are excluded. Ties go to the earlier row. It overwrites `scores`."""
+    """Return up to `count` best rows that are not excluded. Ties go to the earlier row. `scores` is overwritten."""
     scores[excluded_rows] = -np.inf
     rows: list[int] = []
     while len(rows) < count and scores[best := int(scores.argmax())] > -np.inf:

@@ -1,1 +1,1 @@
-"""What judges the tokens of a draft."""
+"""Reviewers: token-level error detectors that predict which tokens of a draft are wrong."""

@@ -1,11 +1,11 @@
-"""The seam for anything that judges a draft's tokens."""
+"""The `Reviewer` protocol: token-level error detection on generated code."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 
 class Draft(NamedTuple):
-    """Code to review. `row` is its source's place among those being predicted."""
+    """Code to review. `row` is the index of its source among those being predicted."""
 
     source: str
     code: str

@@ -1,4 +1,4 @@
-"""Controls: stand-ins for a reviewer, to measure what its masks are worth."""
+"""Ablations of the reviewer: no masks, random masks and oracle masks."""
 
 import random
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class MaskControl(NamedTuple):
         if self.masks == "oracle":
             return list(map(float, lcs_labels(draft.code, self.references[draft.row], self.language)))
         if self.masks == "random":
-            # Rotated round the draft, the masks keep their number and lengths, and lose only their places.
+            # A cyclic shift keeps the number and the lengths of the masks, and changes only their positions.
             shift = random.Random(f"{self.seed}:{draft.code}").randrange(len(probabilities) or 1)
             return probabilities[shift:] + probabilities[:shift]
         return [1.0] * len(probabilities) if self.masks == "none" else probabilities

@@ -1,4 +1,4 @@
-"""The trained reviewer: an encoder that gives each token of a draft the probability that it is right."""
+"""The ISAGWR paper's reviewer: a token classifier that gives each draft token the probability that it is right."""
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
@@ -73,7 +73,7 @@ class TrainedReviewer:
 
     @classmethod
     def over(cls, generator: Any, tokenizer: CodeTokenizer, lora: LoraSettings) -> Self:
-        """Adapters and a head on a decoder-only `generator`'s own weights, which are neither copied nor changed."""
+        """Build a reviewer as LoRA adapters and a head on a decoder-only `generator`, sharing its frozen weights."""
         base = sharing_weights(generator)
         base.config.sagkit["adapters"] = lora.model_dump(include={"rank", "alpha", "dropout"})
         vars(base.config).pop("quantization_config", None)  # What the reviewer saves is not quantized.
@@ -82,7 +82,7 @@ class TrainedReviewer:
 
     @classmethod
     def open(cls, folder: Path, generator: Callable[[], Any]) -> Self:
-        """`generator` gives the run's model. It is called only for a reviewer that was made `over` it."""
+        """Open a saved reviewer. `generator` loads the run's model, and is called only if they share weights."""
         with loading_errors(folder):
             tokenizer = CodeTokenizer(read_tokenizer(folder))
             if lora := read_config(folder).sagkit.get("adapters"):
@@ -117,7 +117,7 @@ class TrainedReviewer:
     def examples(
         self, sources: Sequence[str], drafts: Sequence[str], labels: Sequence[list[int]]
     ) -> tuple[list[Example], int]:
-        """Training examples of the drafts that have a token in view, and how many inputs were truncated."""
+        """Return examples for the drafts that keep a token after truncation, and how many inputs were truncated."""
         rows = self._inputs(sources, drafts)
         examples = [
             example._replace(labels=row_labels[: len(example.positions)])
@@ -143,7 +143,7 @@ class TrainedReviewer:
     def loss(
         self, config: ForwardConfig, ids: torch.Tensor, positions: torch.Tensor, labels: torch.Tensor
     ) -> torch.Tensor:
-        """Binary cross-entropy on what `tensors` gave, summed over draft tokens."""
+        """Return the binary cross-entropy on the output of `tensors`, summed over draft tokens."""
         logits = self.model(config, self.tokenizer.pad, ids, positions).float()
         return nn.functional.binary_cross_entropy_with_logits(
             logits, labels.clamp(min=0).float(), (labels != IGNORE_INDEX).float(), reduction="sum"

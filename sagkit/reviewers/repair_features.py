@@ -22,12 +22,12 @@ _MIN_LOG_PROBABILITY = -12
 
 
 class RepairFeatures(NamedTuple):
-    """Each field has a row for each of the generator's tokens."""
+    """The repair reviewer's input. Each field has a row for each of the generator's tokens."""
 
     dense: Tensor
     hashed: Tensor  # Hashes of tokens and words. 0 is none.
     states: Tensor
-    alternatives: Tensor  # For each, first its log-probability among them.
+    alternatives: Tensor  # The features of each alternative token, starting with its log-probability among them.
     feedback: Tensor  # Zeros if no test was run.
 
 
@@ -44,7 +44,7 @@ def _uncertainty(scores: TokenScores) -> Tensor:
 
 
 def _distance_features(code: str, scores: TokenScores, offset: int | None) -> Tensor:
-    """Whether there is such a place; and whether each token is at it, on its line, shortly before it or past it."""
+    """Return whether `offset` is given, and whether each token is near it, on its line, before that or after it."""
     if offset is None:
         return torch.zeros(len(scores.ids), 5)
     breaks = [found.end() for found in re.finditer("\n", code)]
@@ -56,14 +56,14 @@ def _distance_features(code: str, scores: TokenScores, offset: int | None) -> Te
 
 
 class _SourceAlignment:
-    """Code copies much of its source in order. So what it skips, and what it has beyond it, are signs of an error."""
+    """Aligns code with its source, which it mostly copies in order. Skipped or extra words suggest an error."""
 
     def __init__(self, source: str, code: str) -> None:
         found, given = list(WORDS.finditer(code)), WORDS.findall(source)
         self.words, self.ends = [*(match[0] for match in found), ""], [match.end() for match in found]
         self.written, self.offered = Counter(self.words), Counter(given)
         self.lacking, self.matched = self.offered - self.written, set[int]()
-        # For each word, those of the source that lie between the matched words round it.
+        # For each word of the code, the source words that lie between the matched words around it.
         self.skipped: list[list[str]] = [[] for _ in self.words]
         before = -1, -1
         for start, first, size in Indel.opcodes(self.words[:-1], given).as_matching_blocks():
@@ -88,7 +88,7 @@ class _SourceAlignment:
         ]
 
     def of_alternative(self, at: int, text: str, rest: str) -> list[float]:
-        """For `text` in place of the word `at`, where the draft goes on with `rest`."""
+        """Return the features of putting `text` in place of word `at`, where the draft continues with `rest`."""
         word = match[0] if (match := WORDS.search(text)) else ""
         is_skipped, is_lacking = word in self.skipped[at], word in self._starts
         return [
@@ -155,7 +155,7 @@ def features_of(
     places = [_first([fault.offset for fault in faults if fault.kind == kind]) for kind in (SYNTAX, UNDEFINED)]
     copied, hashed, alternatives = _source_features(source, code, scores)
     shares = scores.alternative_log_probabilities.log_softmax(1)[..., None]
-    # Of each kind of alternative, its share of them all.
+    # The alternatives' features, averaged by their probabilities.
     kinds = (shares.exp() * alternatives).sum(1)
     dense = [_uncertainty(scores), copied, kinds, *(_distance_features(code, scores, place) for place in places)]
     counted, counted_alternatives = _count_features(code, scores, surplus)

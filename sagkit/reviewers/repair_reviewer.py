@@ -1,6 +1,6 @@
-"""The repair reviewer: a small network that says, for each of a draft's tokens, whether an error starts there.
+"""The repair reviewer: a small network that predicts, for each token of a draft, whether an error starts there.
 
-It reads the generator's own pass over the draft, and so learns from a few hundred drafts in seconds.
+It reads the generator's hidden states and log-probabilities, and so learns from a few hundred drafts in seconds.
 """
 
 import json
@@ -30,15 +30,15 @@ from sagkit.reviewers.repair_features import (
 )
 from sagkit.reviewers.word_counts import WordCounts
 
-# A right token's label is 0. Where an error starts it is `ERROR`, or `ERROR + n` if the n-th alternative mends it.
+# A right token's label is 0. Where an error starts it is `ERROR`, or `ERROR + n` if the n-th alternative fixes it.
 ERROR = 1
 _WIDTH, _DROPOUT, _PRIOR_LOGIT, _ROWS_AT_ONCE = 32, 0.3, -5.0, 64
-# With so few drafts, the weights of plain features should grow faster than those that can learn a draft by heart.
-_FEATURE_GAIN, _SYMBOL_GAIN, _STATE_GAIN = 3.0, 0.3, 0.3
+# With so few drafts, the dense features' weights should grow faster than those that can memorise a draft.
+_FEATURE_GAIN, _HASHED_GAIN, _STATE_GAIN = 3.0, 0.3, 0.3
 
 
 class RepairReview(NamedTuple):
-    """`log_probability` is that of the whole draft being right, and never rests on a test."""
+    """A review. `log_probability` is for the whole draft being right, and never uses test results."""
 
     log_probability: float
     errors: Tensor  # For each token, the log-probability that an error starts there.
@@ -67,7 +67,7 @@ class RepairNetwork(nn.Module):
             nn.init.zeros_(layer.weight)
 
     def choices(self, alternatives: Tensor) -> Tensor:
-        """It corrects the generator's own order."""
+        """Rerank the generator's alternative tokens, and return their log-probabilities."""
         return torch.log_softmax(alternatives[..., 0] + _FEATURE_GAIN * self.chooser(alternatives)[..., 0], -1)
 
     def forward(self, real: Tensor, features: RepairFeatures) -> Tensor:
@@ -75,7 +75,7 @@ class RepairNetwork(nn.Module):
         dense, hashed, states, _, feedback = features
         drop, width = self.dropout, states.shape[-1]
         learned = (
-            _SYMBOL_GAIN * self.symbols(hashed).sum(2)
+            _HASHED_GAIN * self.symbols(hashed).sum(2)
             + _STATE_GAIN * self.states(nn.functional.rms_norm(states.float(), [width])) / width**0.5
         )
         tokens = (self.numbers(dense) + self.feedback(feedback) + drop(learned)).relu() * real[..., None]
@@ -92,7 +92,7 @@ def _stacked(drafts: Sequence[RepairFeatures]) -> list[Tensor]:
 
 
 def _with_word_counts(weights: dict[str, Tensor]) -> dict[str, Tensor]:
-    """For a reviewer that was saved without them. Their features get no weight, so its reviews stay the same."""
+    """Upgrade weights saved without word counts. The new features get zero weight, so reviews do not change."""
     numbers, direct = weights["numbers.weight"], weights["direct.weight"]
     known, added = numbers.shape[1], (0, NUM_DENSE_FEATURES - numbers.shape[1])
     return weights | {
@@ -104,7 +104,7 @@ def _with_word_counts(weights: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 class RepairReviewer:
-    """It stays on the CPU. To train it, set `drafts`: an `Example`'s position is its draft's place there."""
+    """Runs a `RepairNetwork` on the CPU. For training, set `drafts`, which each `Example.positions[0]` indexes."""
 
     has_fast_path = False
 
@@ -137,22 +137,25 @@ class RepairReviewer:
         return [labels, *_stacked([self.drafts[example.positions[0]] for example in examples])]
 
     def _logits(self, real: Tensor, *fields: Tensor) -> tuple[Tensor, Tensor]:
-        """Without the tests' feedback, and with it."""
+        """Return the logits without the test feedback features, and those with them."""
         features = RepairFeatures(*fields)
         blind = self.model(real, features._replace(feedback=torch.zeros_like(features.feedback)))
         return blind, self.model(real, features) if features.feedback.any() else blind
 
     def loss(self, config: ForwardConfig, labels: Tensor, real: Tensor, *fields: Tensor) -> Tensor:
-        """On each token that has a label, on each mend, and on the whole draft, which is right if no error starts."""
+        """Sum the losses on the labelled tokens, on the choice of each fix, and on whether the draft is right."""
         features, (blind, informed) = RepairFeatures(*fields), self._logits(real, *fields)
         known, errors = labels != IGNORE_INDEX, labels >= ERROR
-        told = known & features.feedback.flatten(1).any(1, keepdim=True)
-        logits, targets = torch.cat([blind[known], informed[told]]), torch.cat([errors[known], errors[told]])
+        has_feedback = known & features.feedback.flatten(1).any(1, keepdim=True)
+        logits, targets = (
+            torch.cat([blind[known], informed[has_feedback]]),
+            torch.cat([errors[known], errors[has_feedback]]),
+        )
         right = nn.functional.logsigmoid(-blind).sum(1).clamp(max=-1e-6)
         whole = -torch.where(errors.any(1), (-right.expm1()).log(), right).sum()
-        choices, mends = self.model.choices(features.alternatives[labels > ERROR]), labels[labels > ERROR] - ERROR - 1
+        choices, fixes = self.model.choices(features.alternatives[labels > ERROR]), labels[labels > ERROR] - ERROR - 1
         tokens = nn.functional.binary_cross_entropy_with_logits(logits, targets.float(), reduction="sum")
-        return tokens + whole + nn.functional.nll_loss(choices, mends, reduction="sum")
+        return tokens + whole + nn.functional.nll_loss(choices, fixes, reduction="sum")
 
     def review(self, drafts: Sequence[RepairFeatures]) -> list[RepairReview]:
         reviews = []

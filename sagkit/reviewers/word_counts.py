@@ -1,4 +1,4 @@
-"""How often each common word should be in a source's code: a ridge regression on the source's words and word pairs.
+"""Expected word counts in a source's code, by ridge regression on the source's unigrams and bigrams.
 
 A draft with too many of a word, or too few, has often put one operation for another, or left one out.
 """
@@ -14,12 +14,12 @@ import torch
 from torch import Tensor, nn
 
 WORDS = re.compile(r"\w+|[<>=!+*/%&|^-]=|<<|>>|\+\+|--|&&|\|\||//|\S")
-_SOURCE_TERMS, _CODE_WORDS, _MOST_ROWS = 1024, 192, 20_000
-_RIDGE, _LEAST_VARIANCE = 3.0, 0.02
+_SOURCE_TERMS, _CODE_WORDS, _MAX_ROWS = 1024, 192, 20_000
+_RIDGE, _MIN_VARIANCE = 3.0, 0.02
 
 
 def _hashed(terms: Iterable[str]) -> Counter[int]:
-    """From 1. A published reviewer so holds none of the data's words."""
+    """Count terms by their hash, from 1 up, so that a published reviewer holds none of the data's words."""
     return Counter(1 + zlib.crc32(term.encode()) for term in terms)
 
 
@@ -42,7 +42,7 @@ def _counts(rows: Sequence[Counter[int]], terms: Tensor) -> Tensor:
 
 
 class Surplus(NamedTuple):
-    """For each common word, how much too often a draft has it. It is from -1 to 1, and 0 for a likely count."""
+    """How far each common word's count in a draft is from the expected one, from -1 (too few) to 1 (too many)."""
 
     by_word: dict[int, float]
 
@@ -52,12 +52,12 @@ class Surplus(NamedTuple):
     @property
     def totals(self) -> list[float]:
         """The largest surplus and the largest lack, and their sums."""
-        sides = [[max(sign * one, 0) for one in self.by_word.values()] for sign in (1, -1)]
+        sides = [[max(sign * surplus, 0) for surplus in self.by_word.values()] for sign in (1, -1)]
         return [*(max(side, default=0) for side in sides), *(min(sum(side), 4) / 2 for side in sides)]
 
 
 class WordCounts(nn.Module):
-    """Until it is fitted, it finds no surplus."""
+    """The ridge regression. Until it is fitted, every surplus is 0."""
 
     terms: Tensor
     words: Tensor
@@ -73,7 +73,7 @@ class WordCounts(nn.Module):
         self.variances = nn.Buffer(torch.ones(_CODE_WORDS))
 
     def fit(self, sources: Sequence[str], codes: Sequence[str]) -> None:
-        step = 1 + len(sources) // _MOST_ROWS
+        step = 1 + len(sources) // _MAX_ROWS
         terms, words = (
             list(map(_source_terms, sources[::step])),
             [_hashed(WORDS.findall(code)) for code in codes[::step]],
@@ -81,14 +81,14 @@ class WordCounts(nn.Module):
         self.terms, self.words = _commonest(terms, _SOURCE_TERMS), _commonest(words, _CODE_WORDS)
         given, wanted = _counts(terms, self.terms).double(), _counts(words, self.words).double()
         solver = torch.linalg.solve(given.T @ given + _RIDGE * torch.eye(_SOURCE_TERMS), given.T)
-        # Each row's error had it been left out, for each unit of its count: larger counts vary more.
+        # The leave-one-out residuals. Their variance is taken per unit of count, since larger counts vary more.
         errors = (wanted - given @ (weights := solver @ wanted)) / (1 - (given * solver.T).sum(1, keepdim=True))
         self.weights, self.variances = weights.float(), (errors.square().sum(0) / (wanted + 0.05).sum(0)).float()
 
     def surplus(self, source: str, code: str) -> Surplus:
         expected = (_counts([_source_terms(source)], self.terms)[0] @ self.weights).clamp(min=0)
         written = _counts([_hashed(WORDS.findall(code))], self.words)[0]
-        deviations = (self.variances * (expected + written) / 2 + _LEAST_VARIANCE).sqrt()
+        deviations = (self.variances * (expected + written) / 2 + _MIN_VARIANCE).sqrt()
         scores = (written - expected) / deviations
         values = (scores.sign() * (scores.abs() - 1).clamp(min=0) / 3).tanh()
         return Surplus({word: value for word, value in zip(self.words.tolist(), values.tolist(), strict=True) if value})

@@ -1,1 +1,1 @@
-"""The run folder: writing it, loading it and evaluating it."""
+"""Training runs on disk: writing, loading, evaluating and comparing them."""

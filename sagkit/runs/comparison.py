@@ -33,7 +33,7 @@ class _System(NamedTuple):
 
 
 def split_of(data: "DatasetDict", split: str | None) -> str:
-    """`split`, or else the first there is of test, validation and train."""
+    """Return `split`, or by default the first of test, validation and train that the data has."""
     split = split or next((name for name in ("test", "validation") if name in data), "train")
     if split not in data:
         raise SagkitError(f"The data has no split {split!r}. {choices(split, data)}")
@@ -41,7 +41,7 @@ def split_of(data: "DatasetDict", split: str | None) -> str:
 
 
 def carried_columns(data: "DatasetDict", split: str) -> list[dict[str, Any]]:
-    """What scoring needs of each row."""
+    """Return the split's rows, with only the columns that scoring needs."""
     from sagkit.data.schema.rows import table_of
 
     names = [name for name in data[split].column_names if name not in CARRIED and folded(name) in DATABASE_COLUMNS]
@@ -72,7 +72,7 @@ def _paths(given: Paths) -> list[Path]:
 
 
 def _embedded_rows(systems: Sequence[_System], execute: "Execution | None") -> list[ScoredRow]:
-    """The rows that the predictions bring with them. Systems that bring different ones cannot be compared."""
+    """Return the references stored with the predictions, and check that all systems have the same ones."""
     complete = [system for system in systems if any(item.references for item in system.items)]
     if not complete and execute and execute.aixbench and not systems[0].items[0].task_id:
         from sagkit.execution.judging.aixbench import TASKS_FILE
@@ -101,12 +101,12 @@ def _prepared(
     split: str | None,
     options: dict[str, Any],
 ) -> tuple[Scorer, list[list[tuple[str, ...]]], list[str]]:
-    """The scorer for the systems' common rows, each system's samples in their order, and any oracle that it had."""
+    """Return a scorer for the systems' common rows, each system's samples in row order, and any oracle it used."""
     if data is not None and (references or reference_column):
         raise SagkitError("Give --references or --data, not both. For --data, name the column with --target-column.")
     columns = options.pop("prediction_column", None), None if references else reference_column
     options = {"protocol": None, "language": None, "resamples": RESAMPLES, "execute": None} | options
-    systems = [_system(one, split, columns) for one in given]
+    systems = [_system(system, split, columns) for system in given]
     records = [system.record for system in systems if system.record]
     if data is not None:
         of_runs = next((record["protocol"] for record in records if record["protocol"] != "strict"), "strict")
@@ -139,10 +139,18 @@ def score_file(
     split: str | None = None,
     **options: Any,
 ) -> Scores:
-    """`score` for a file of predictions, or a run's stored ones. It takes `score`'s keywords, but for `tests`.
+    """Score a file of predictions, or a run's stored ones. By default the references are those stored with them.
 
-    References come from the `references` files, from a `split` of `data`, or from the predictions' own rows.
-    `prediction_column` and `reference_column` name their columns.
+    Args:
+        predictions: A file of predictions, or a run folder.
+        references: One or more files of references.
+        reference_column: The column that holds the references.
+        data: Rows from `load_data` to take the references from, in place of `references`.
+        split: The split of `data` or of the run. The default is the first of test, validation and train that it has.
+        options: `prediction_column`, which names the column of predictions, and the keywords of `score` except `tests`.
+
+    Returns:
+        What `score` returns, with the number of `rows` and the `protocol`.
     """
     scorer, [samples], [oracle] = _prepared([predictions], references, reference_column, data, split, options)
     scores = scorer(samples)
@@ -161,7 +169,20 @@ def compare(
     split: str | None = None,
     **options: Any,
 ) -> Comparison:
-    """`score_file` for each of `systems`, and under `against_baseline` how each differs from the first."""
+    """Score several systems on the same rows, and test whether each differs significantly from the first.
+
+    Args:
+        systems: Two or more files of predictions or run folders. The first is the baseline.
+        references: One or more files of references. The default is those stored with the predictions.
+        reference_column: The column that holds the references.
+        data: Rows from `load_data` to take the references from, in place of `references`.
+        split: The split of `data` or of the runs. The default is the first of test, validation and train that it has.
+        options: The other keywords of `score_file`.
+
+    Returns:
+        What `sagkit compare --json` prints. Each of its `systems` has that system's scores, and under
+        `against_baseline` each metric's difference, confidence interval and p-value.
+    """
     if isinstance(systems, str | Path) or len(systems) < 2:
         raise SagkitError("Give two or more runs or files to compare. For one, use `sagkit score`.")
     if options.get("resamples") == 0:

@@ -58,14 +58,14 @@ class Controls(Settings):
 
     @property
     def oracle(self) -> str:
-        """What read the answers, or ""."""
+        """The name of the oracle ablations in use, or "" if there are none."""
         return "+".join(["rerank"] * self.oracle_rerank + ["masks"] * (self.masks == "oracle"))
 
 
 # An experiment asks for the same rows at each rank.
 @lru_cache(4096)
 def reranked(hits: tuple[str, ...], references: tuple[str, ...], language: str) -> list[str]:
-    """By CodeBLEU against the answer, as for Figures 5 and 6 of the ISAGWR paper. Ties keep their order."""
+    """Sort hits by CodeBLEU against the answer, as for Figures 5 and 6 of the ISAGWR paper. The sort is stable."""
     from sagkit.metrics.codebleu import codebleu
 
     found = [hit for hit in hits if hit]

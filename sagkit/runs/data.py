@@ -1,4 +1,4 @@
-"""Where a run's rows come from. A pushed run may have none with it, and the user may give others."""
+"""Loading a run's data: from its folder, from the dataset that it was pushed with, or from the user."""
 
 from functools import cached_property
 
@@ -51,7 +51,7 @@ class RunData:
 
     @cached_property
     def trained_on(self) -> DatasetDict | None:
-        """The run's own rows, whatever it retrieves from; or None for a pushed run that has none."""
+        """The data that the run was trained on, or None for a pushed run that does not have it."""
         if not self._published:
             return self.splits if self._given is None else open_folder(self._folder.data)
         if self._given is not None and (same := as_trained(self._given, self._manifest)):
@@ -77,5 +77,5 @@ class RunData:
 
     @cached_property
     def baseline_memory(self) -> RetrievalMemory:
-        """BM25, whatever the run retrieves by, so that all runs on the same data have one retrieval baseline."""
+        """A BM25 memory, whatever the run's retriever, so that all runs on the same data share one baseline."""
         return RetrievalMemory(self.splits["train"]) if self._folder.retriever.exists() else self.memory

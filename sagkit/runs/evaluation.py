@@ -1,4 +1,4 @@
-"""Scoring a run, round by round."""
+"""Evaluating a run or a server on one split, with scores for each round of rewriting."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,7 +42,7 @@ def _subset_scores(scorer: Scorer, items: Sequence[ScoredRow], code: Sequence[st
 
 
 def prediction_rows(columns: Sequence[Json], traces: Sequence[Trace], scores: Scores | None = None) -> list[Json]:
-    """A line for each candidate, with its trace and all that scoring it again needs."""
+    """Return the lines of a predictions file: one per candidate, with its trace and what rescoring it needs."""
     scores, count = scores or Scores(), len(traces) // len(columns)
     oracle = {"oracle": scores.oracle} if scores.oracle else {}
     lines = []
@@ -60,7 +60,7 @@ def prediction_rows(columns: Sequence[Json], traces: Sequence[Trace], scores: Sc
     return lines
 
 
-def _for_candidates(execute: Execution | None, count: int) -> Execution | None:
+def _with_pass_at_count(execute: Execution | None, count: int) -> Execution | None:
     if execute and max(execute.k) > count:
         raise SagkitError(
             f"With {count} answer(s) a row there is only pass@1{f' to pass@{count}' * (count > 1)}. Add --candidates "
@@ -77,7 +77,7 @@ def _scorer(data: DatasetDict, split: str, **options: Any) -> tuple[list[ScoredR
     return (items := scored_rows(data, split)), Scorer(items, **options)
 
 
-def _scored(
+def _score_traces(
     data: DatasetDict,
     split: str,
     scorer: Scorer,
@@ -85,7 +85,7 @@ def _scored(
     plan: Plan,
     oracle: str = "",
 ) -> Evaluation:
-    """Text metrics take each row's first candidate, and pass@k all of them."""
+    """Score the traces. Text metrics use each row's first candidate, and pass@k uses all of them."""
     answer_round, last, config = plan.answer_round, plan.last_round, plan.config
     count, answers = plan.sampling.candidates, [trace.prediction for trace in traces]
     scores = scorer([answers[start : start + count] for start in range(0, len(answers), count)])
@@ -124,7 +124,7 @@ def _evaluate_server(
     scorer, predictor = _scorer(data, split, **options)[1], Predictor(server, sampling=sampling)
     with server.job():
         predictor.warn_truncated(traces := predictor.predict(column(data[split], "source")))
-        return _scored(data, split, scorer, traces, Plan(InferenceConfig(), sampling))
+        return _score_traces(data, split, scorer, traces, Plan(InferenceConfig(), sampling))
 
 
 def _cost(traces: Sequence[Trace], rows: int, last: int, seconds: float) -> Cost:
@@ -136,7 +136,7 @@ def _cost(traces: Sequence[Trace], rows: int, last: int, seconds: float) -> Cost
 
 
 def _unseen_rows(run: Run, data: DatasetDict, split: str) -> list[int]:
-    """The rows of which train, the memory and its ancestors' rows have neither the source nor an answer."""
+    """Return the rows whose source and answer are not in the run's training rows, its memory or its ancestors' rows."""
     seen: set[int] = set()
     own = {id(splits): splits["train"] for splits in (run.rows.trained_on, run.data) if splits}
     for known in filter(None, [*own.values(), run.folder.ancestors_rows()]):
@@ -203,7 +203,7 @@ def evaluate(
     controls = Controls.checked({"masks": masks, "oracle_rerank": oracle_rerank, "threshold": threshold})
     sampling = Sampling.asked(temperature, top_p, seed, candidates)
     options: Json = {"protocol": protocol, "language": language, "resamples": resamples, "seed": seed}
-    options |= {"unadjusted": unadjusted, "execute": _for_candidates(execute, candidates)}
+    options |= {"unadjusted": unadjusted, "execute": _with_pass_at_count(execute, candidates)}
     if isinstance(run, Server):
         if rounds or hits or budget or resample or retrieval_rank != 1 or controls != Controls():
             raise SagkitError(
@@ -248,7 +248,7 @@ def evaluate(
     with predictor.drafter.model.job():
         traces = predictor.predict(sources, offered, proposer, plan.verifier, plan.answer_round)
         predictor.warn_truncated(traces)
-        result = _scored(data, split, scorer, traces, plan, controls.oracle)
+        result = _score_traces(data, split, scorer, traces, plan, controls.oracle)
     if proposer.keeps_best:
         result.cost = _cost(traces, len(sources), result.rounds[-1].round, store.take_seconds())
     if answered and run.rows.is_available:
@@ -256,6 +256,6 @@ def evaluate(
         answers = [trace.prediction for trace in traces[::candidates]]
         result.floor = _subset_scores(scorer, items, top_hits, range(len(items)))
         lineage = run.record.lineage
-        if not lineage or (run.folder.ancestors.exists() and all(one.has_rows for one in lineage)):
+        if not lineage or (run.folder.ancestors.exists() and all(ancestor.has_rows for ancestor in lineage)):
             result.unseen = _subset_scores(scorer, items, answers, _unseen_rows(run, data, split))
     return result

@@ -10,7 +10,7 @@ from sagkit.metrics.results import Cost, Scores
 
 
 class Evaluation(Scores):
-    """`floor` is the retrieval baseline: the scores of copying the top BM25 hit. A search has a `cost`."""
+    """The result of `evaluate`. `floor` holds the scores of copying the top BM25 hit, and `cost` that of a search."""
 
     split: str
     hits: int = 1
@@ -28,7 +28,7 @@ class Evaluation(Scores):
 
 
 class ModelName(Record):
-    """A name with no local path, and whether it is a Hub id."""
+    """A model's name with any local path removed, and whether it is a Hub id."""
 
     name: str
     hub: bool
@@ -43,7 +43,7 @@ class DataSummary(Record):
 
 
 class Ancestor(Record):
-    """A run whose generator this one started from. A pushed one may not bring the rows that it trained on."""
+    """An earlier run whose generator this one started from. `has_rows` says whether its training rows are known."""
 
     name: str
     method: str
@@ -67,7 +67,7 @@ class Published(Record):
 
 
 class RunManifest(Record):
-    """It gains `inference` once the models are trained, and `scores` at the end."""
+    """The contents of `sagkit.json`. `inference` is set once the models are trained, and `scores` at the end."""
 
     method: str
     settings: Json
@@ -113,7 +113,7 @@ class ErrorDetection(Record):
 
 
 class HistoryEntry(Record):
-    """Each stage sets the figures that it has."""
+    """One line of `history.jsonl`. Each training stage sets only the fields that apply to it."""
 
     stage: str
     epoch: int = 0

@@ -1,4 +1,4 @@
-"""A run as it is on the Hub: which files it has, how it is fetched, and where its training rows come from.
+"""Runs on the Hugging Face Hub: their files, how they are downloaded, and where their training rows come from.
 
 Its generator lies at the top, where transformers looks, and its manifest has the key `published`.
 """
@@ -47,7 +47,7 @@ RUN_FILES = (
 
 
 def locate_run(given: str | Path, files: tuple[str, ...] = RUN_FILES) -> Path:
-    """A run's folder. For `owner/name[@revision]`, it is a cached download of these `files`."""
+    """Return a run's folder. For `owner/name[@revision]`, these `files` are downloaded into the Hub cache."""
     path = Path(given).expanduser()
     match = HUB_ID.fullmatch(given) if isinstance(given, str) else None
     # Where there is a folder `runs`, the name runs/x is a typo, and is not sent to the Hub.
@@ -70,12 +70,12 @@ def locate_run(given: str | Path, files: tuple[str, ...] = RUN_FILES) -> Path:
 
 
 def memory_digest(train: Dataset) -> str:
-    """A hash of all that retrieval reads."""
+    """Hash the columns that retrieval reads."""
     return hashlib.sha256(json.dumps([column(train, "source"), column(train, "target")]).encode()).hexdigest()
 
 
 def as_trained(data: DatasetDict, manifest: RunManifest) -> DatasetDict | None:
-    """`data` as a published run trained on it, validation held out and all; or None if it is other data."""
+    """Return `data` split as a published run split it for training, or None if it is not that run's data."""
     if "train" not in data or manifest.published is None:
         return None
     sizes = manifest.data.splits

@@ -20,14 +20,14 @@ def _save(folder: RunFolder, keys: Vectors) -> None:
 
 
 def save_vectors(folder: RunFolder, train: Dataset, keys: Vectors | None = None) -> None:
-    """Embed the memory once, unless its `keys` are given, so that using the run need not."""
+    """Embed the training rows, unless their `keys` are given, and save the vectors for inference."""
     if not on_main_process(folder.vectors.exists):
         keys = embed_rows(train, Embedder.open(folder.retriever)) if keys is None else keys
         on_main_process(partial(_save, folder, keys))
 
 
 def open_memory(folder: RunFolder, kind: str | None, train: Dataset, *, reuse_vectors: bool = True) -> RetrievalMemory:
-    """The saved vectors are those of the run's training rows, so other rows must not `reuse_vectors`."""
+    """Open a run's retrieval memory. Turn off `reuse_vectors` if `train` is not the run's own training rows."""
     if kind in (None, BM25):
         return RetrievalMemory(train)
     try:

@@ -1,4 +1,4 @@
-"""A finished run, ready to write code."""
+"""Loading a finished training run, and generating code with it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -45,7 +45,7 @@ from sagkit.runs.run_folder import RunFolder
 
 
 class Run:
-    """Get one from `load_run` or `sagkit.trainers.train`. Its models are loaded on first use.
+    """A finished run, from `load_run` or `sagkit.trainers.train`. Its models are loaded on first use.
 
     `hits`, `rounds` and `threshold` are what validation chose, and `manifest` is the run's `sagkit.json`. Members that
     `docs/python.md` does not list are internal.
@@ -162,7 +162,7 @@ class Run:
         language: str | None,
         execute: Execution | None,
     ) -> Plan:
-        """For new input. A run whose answers continue their sources has each tested after its source."""
+        """Resolve the options for new input. If the run completes its sources, tests run the source plus the answer."""
         for row in rows:
             checked_text(row.source, "the source", row.place)
         language = checked_language(language) if language else language_of(self.folder.data_record())
@@ -180,7 +180,7 @@ class Run:
         return continues_source(open_folder(self.folder.data)["train"])
 
     def predictor(self, plan: Plan, store: Store | None) -> Predictor:
-        """One with the models that `plan` needs, and no others."""
+        """Return a predictor that loads only the models that `plan` needs."""
         config = plan.config
         is_reviewed = config.threshold is not None and (config.max_rounds or config.hits > 1)
         drafter = self.server or (
@@ -202,7 +202,7 @@ class Run:
     def retrieve(
         self, sources: Sequence[str], groups: Sequence[str], count: int, *, training: bool = False, rank: int = 1
     ) -> Hits | None:
-        """`RetrievalMemory.hits`, or None if the run's generator reads no draft."""
+        """Return `RetrievalMemory.hits`, or None if the run's generator reads no retrieved draft."""
         if not self.record.inference.retriever:
             return None
         return self.rows.memory.hits(sources, groups, count, training=training, rank=rank)
@@ -215,7 +215,7 @@ class Run:
         return traces
 
     def signals(self, answers: Sequence[tuple[Trace, str]]) -> list[Signals]:
-        """For each code, as an answer to its trace's first prompt."""
+        """Return the confidence features of each program, scored as an answer to its trace's first prompt."""
         completions = [PromptCompletion(Prompt(trace.source, trace.rounds[0].draft), code) for trace, code in answers]
         generator, language = CachedDrafter(self.generator, self.store), language_of(self.folder.data_record())
         failed = [trace.has_failed(code) for trace, code in answers]
@@ -242,7 +242,7 @@ class Run:
         return [[assessed(*answer, next(signals)) for answer in row] for row in rows]
 
     def inference_config(self, rounds: int | None, hits: int | None, rank: int = 1) -> InferenceConfig:
-        """What validation chose, with the user's numbers checked and put in its place."""
+        """Return the settings that validation chose, overridden by the user's, which are validated."""
         chosen = self.record.inference
         if hits is not None and not 1 <= hits <= MAX_HITS:
             raise SagkitError(f"--hits must be from 1 to {MAX_HITS}, not {hits}.")

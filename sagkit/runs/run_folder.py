@@ -1,4 +1,4 @@
-"""The run folder: where each part of a run is kept. Every path is relative, so the folder can move."""
+"""The layout of a run folder. Every stored path is relative, so the folder can be moved."""
 
 import shlex
 import shutil
@@ -30,7 +30,7 @@ from sagkit.runs.manifest import HistoryEntry, RunManifest
 
 
 class StoredPrediction(NamedTuple):
-    """If its tests were run, `passed` is the answer's verdict, and `first_passed` round 0's."""
+    """A line of a predictions file. If tests were run, `passed` is for the answer and `first_passed` for round 0."""
 
     id: str
     references: list[str]
@@ -100,9 +100,9 @@ class RunFolder:
         return read_traces(path) if (path := self.predictions(split)).exists() else []
 
     def log(self, entry: HistoryEntry) -> None:
-        """Add to the history, in place of what a killed attempt wrote for this epoch."""
+        """Append to the history, replacing any entry that an interrupted attempt wrote for this epoch."""
         others = [old for old in self.history() if (old.stage, old.epoch) != (entry.stage, entry.epoch)]
-        write_json_lines(self.history_file, (one.as_dict() for one in [*others, entry]))
+        write_json_lines(self.history_file, (line.as_dict() for line in [*others, entry]))
 
     def _snapshot(self, epoch: int) -> Path:
         return self.path / "snapshots" / f"epoch-{epoch:04d}.parquet"
@@ -125,7 +125,7 @@ class RunFolder:
         return read_parquet(self.given_drafts, str(self.given_drafts)) if self.given_drafts.exists() else None
 
     def ancestors_rows(self) -> Dataset | None:
-        """The rows that the runs of its lineage trained on, as far as they are known."""
+        """Return the rows that earlier runs of this model trained on, as far as they are known."""
         return dataset_of(read_parquet(self.ancestors, str(self.ancestors))) if self.ancestors.exists() else None
 
     def more_command(self) -> str:
@@ -136,7 +136,7 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep a second training process out. The lock dies with its process, so a kill leaves none."""
+        """Lock the folder against a second training process. The lock is released even if the process is killed."""
         lock = FileLock(self.path / ".lock", blocking=False)
         try:
             lock.acquire()

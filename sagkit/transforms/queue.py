@@ -60,7 +60,7 @@ def _digest(rows: Dataset) -> str:
     return hashlib.sha256(json.dumps([column(rows, name) for name in ("source", "target")]).encode()).hexdigest()
 
 
-def _places(rows: Dataset) -> dict[str, int]:
+def _index_by_id(rows: Dataset) -> dict[str, int]:
     places = {name: place for place, name in enumerate(column(rows, "id"))} if "id" in rows.column_names else {}
     if not places or len(places) < len(rows):
         raise SagkitError("The queue needs the training rows, each once and with its id, as load_data gives them.")
@@ -68,7 +68,7 @@ def _places(rows: Dataset) -> dict[str, int]:
 
 
 def _joined(rows: Dataset, snapshot: _Snapshot) -> Dataset:
-    places = _places(rows)
+    places = _index_by_id(rows)
     chosen = rows.select([places[name] for name in snapshot["id"] if name in places])
     if _digest(chosen) != snapshot["digest"]:
         raise SagkitError("The queue's snapshots were drafted from other rows. Pass those, or start a new queue.")
@@ -81,9 +81,24 @@ def _joined(rows: Dataset, snapshot: _Snapshot) -> Dataset:
 
 
 class SnapshotQueue(QueueSettings, Configured):
-    """Adds SAG to any training loop: train on `dataset(rows)`, then call `snapshot(generator, rows)`.
+    """Adds self-augmented generation (SAG) to any training loop, by queueing the generator's own recent drafts.
 
-    The keywords are the `queue.*` settings of a recipe, and `seed`. `size=None` keeps every snapshot.
+    In each epoch, train on `dataset(rows)` and then call `snapshot(generator, rows)`.
+
+    Args:
+        size: How many snapshots to keep. None keeps them all.
+        rows: How many training rows to sample for each snapshot. The default is all of them.
+        draft_from: What the generator sees besides the source: the row's own draft ("retrieval"), nothing ("source"),
+            or its draft from the last snapshot ("previous").
+        masked: Whether to mask the drafts' wrong tokens. Leave it on only if drafts are masked at inference too.
+        whole_rate: The share of drafts that stay unmasked.
+        miss_rate: The probability that a wrong token is not masked.
+        false_mask_rate: The probability that a right token is masked.
+        temperature: The sampling temperature. The default is greedy decoding, or 0.8 if you ask for several
+            `candidates` or a `top_p`.
+        top_p: The share of the probability that nucleus sampling keeps.
+        candidates: How many drafts to sample for each row.
+        seed: The seed of the chosen rows, the samples and the mask noise.
     """
 
     name = "queue"
@@ -100,12 +115,27 @@ class SnapshotQueue(QueueSettings, Configured):
         return [snapshot["epoch"] for snapshot in self._snapshots]
 
     def epoch_sizes(self, rows: int, epochs: int) -> list[int]:
-        """The length of `dataset` in each epoch from the first. It grows, so plan a schedule from this."""
+        """Work out how `dataset` will grow, for planning a learning-rate schedule.
+
+        Args:
+            rows: The number of training rows.
+            epochs: The number of epochs.
+
+        Returns:
+            The length of `dataset` in each epoch, starting with the first.
+        """
         snapshot = min(rows, self.rows or rows) * self.candidates
         return [rows + snapshot * min(epoch, self.size or epoch) for epoch in range(epochs)]
 
     def dataset(self, rows: Dataset) -> Dataset:
-        """One epoch's data: the training `rows` as they are, then the same rows with each snapshot's drafts."""
+        """Build the training data for one epoch.
+
+        Args:
+            rows: The training split that the snapshots were drafted from.
+
+        Returns:
+            `rows` with no masks, followed by the same rows with each snapshot's drafts and masks.
+        """
         given = {
             name: column(rows, name) if name in rows.column_names else [None] * len(rows)
             for name in ("draft", "draft_origin")
@@ -114,8 +144,16 @@ class SnapshotQueue(QueueSettings, Configured):
         return concatenate_datasets([fixed, *(_joined(rows, snapshot) for snapshot in self._snapshots)])
 
     def snapshot(self, generator: "Generator", rows: Dataset) -> Dataset:
-        """Draft the training `rows`, enqueue the drafts, drop the oldest if full, and return the new rows."""
-        _places(rows)
+        """Generate drafts of the training rows and enqueue them, dropping the oldest snapshot if the queue is full.
+
+        Args:
+            generator: The generator that is being trained.
+            rows: The training split, in which each row has a distinct `id`.
+
+        Returns:
+            The rows that were drafted, with their new drafts and masks.
+        """
+        _index_by_id(rows)
         epoch = max(self.epochs, default=0) + 1
         chosen = sample(rows, self.rows, f"{self.seed}:{epoch}")
         sampling = self.model_dump(include={"temperature", "top_p", "candidates"})
@@ -134,7 +172,7 @@ class SnapshotQueue(QueueSettings, Configured):
         return _joined(rows, snapshot)
 
     def _prompts(self, rows: Dataset) -> Dataset:
-        """The rows as the generator is to see them: never with masks, which come from the answers."""
+        """Return the rows to draft from. Masks are removed, because they are computed from the answers."""
         if self.draft_from == "source":
             return with_columns(rows, {}, drop=DRAFT_COLUMNS)
         given = column(rows, "draft") if "draft" in rows.column_names else [None] * len(rows)
@@ -144,7 +182,7 @@ class SnapshotQueue(QueueSettings, Configured):
         return with_columns(rows, {"draft": given}, drop=REVIEW_COLUMNS)
 
     def _noisy_spans(self, epoch: int, row_id: str, draft: str, labels: Sequence[int]) -> list[list[int]]:
-        """Masks with label noise like a learned reviewer's, so that the generator does not trust them blindly."""
+        """Return masks with label noise like a learned reviewer's, so the generator does not trust them blindly."""
         rng = random.Random(f"{self.seed}:{epoch}:{row_id}")
         if rng.random() < self.whole_rate:
             return []
@@ -152,28 +190,44 @@ class SnapshotQueue(QueueSettings, Configured):
         return [list(span) for span in mask_spans(draft, noisy)]
 
     def state_dict(self) -> dict[str, Any]:
-        """Plain values for your own checkpoint, as `Accelerator.register_for_checkpointing` expects."""
+        """Return the snapshots as plain values, as `Accelerator.register_for_checkpointing` expects."""
         return {**stamp("queue"), "snapshots": list(self._snapshots)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Restore the snapshots, keeping the newest that fit in the queue.
+
+        Args:
+            state: What `state_dict` returned.
+        """
         check_stamp(state.get("kind", "queue"), state.get("format_version", 1), "queue", "The state")
         self._snapshots = list(state["snapshots"][-self.size :] if self.size else state["snapshots"])
 
     def save(self, path: str | Path) -> None:
-        """Write the settings and snapshots as one Parquet file, whole or not at all."""
+        """Write the settings and the snapshots atomically.
+
+        Args:
+            path: The Parquet file to write.
+        """
         snapshots: Sequence[Mapping[str, Any]] = self._snapshots
         columns = {
             name: pa.array([value for snapshot in snapshots for value in snapshot[name]], TYPES[name])
             for name in _STORED
         }
-        index = [{"epoch": one["epoch"], "digest": one["digest"], "rows": len(one["id"])} for one in snapshots]
+        index = [{"epoch": entry["epoch"], "digest": entry["digest"], "rows": len(entry["id"])} for entry in snapshots]
         header = json.dumps({**stamp("queue"), "settings": self.model_dump(), "snapshots": index})
         with new_file(Path(path)) as partial:
             pq.write_table(pa.table(columns, metadata={"sagkit": header}), partial)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        """The queue that `save` wrote."""
+        """Read a saved queue.
+
+        Args:
+            path: The file that `save` wrote.
+
+        Returns:
+            The queue, with its settings and snapshots.
+        """
         table = read_parquet(Path(path), str(path))
         header = parse_stamped((table.schema.metadata or {}).get(b"sagkit", b"{}"), "queue", Path(path))
         snapshots, start = [], 0

@@ -1,4 +1,4 @@
-"""SAG: offer each row a generator's own attempt at it."""
+"""The self-augmented generation (SAG) transform, which sets each row's draft to a model's own output."""
 
 from collections import Counter
 from pathlib import Path
@@ -26,11 +26,20 @@ def repeated(rows: Dataset, count: int) -> Dataset:
 
 
 class Sag(Transform):
-    """Sets `draft` in every split to what `model` or `server` writes for the row, greedily unless asked to sample.
+    """Sets `draft` in every split to what a model or a server generates for the row.
 
-    `model` is a `Generator`, a run folder, or a checkpoint's folder or Hub id. It reads the source and the
-    row's present draft and masks, if any, or with `draft_from="source"` the source alone. `precision` is for
-    a model that is given by name: a `Generator` has its own. Each training row is repeated for its `candidates`.
+    Args:
+        model: A `Generator`, a run folder, or a checkpoint's folder or Hub id.
+        server: A `Server` that generates in place of a `model`.
+        draft_from: "draft" shows the model the source with the row's current draft and masks, and "source" shows it
+            only the source.
+        origin: The value to write in `draft_origin`.
+        precision: "fp32", "bf16" or "auto", for a model that is given by name. A `Generator` has its own.
+        temperature: The sampling temperature. The default is greedy decoding, or 0.8 if you ask for several
+            `candidates` or a `top_p`.
+        top_p: The share of the probability that nucleus sampling keeps.
+        seed: The seed of the samples.
+        candidates: How many drafts to sample for each training row, which is repeated for each of them.
     """
 
     name = "sag"
@@ -56,7 +65,7 @@ class Sag(Transform):
         return self
 
     def recorded_settings(self) -> dict[str, Any]:
-        """A card may publish them, so a server's address is left out."""
+        """Return the settings to record. A server's address is left out, since a dataset card may publish them."""
         settings = super().recorded_settings()
         if self.server:
             settings["server"] = self.server.model_dump(include={"model", "system", "max_tokens"})

@@ -1,4 +1,4 @@
-"""Giving files' functions to a run, in batches."""
+"""Translating the functions of source files with a trained run, in batches."""
 
 from collections.abc import Sequence
 
@@ -16,19 +16,19 @@ from sagkit.translation.source_file import FileWork, digest
 
 
 class Translator:
-    """With a `checker`, a function gets up to `budget` candidates. `answers` are those already made, by `key`."""
+    """Translates functions. With a `checker` each gets up to `budget` candidates. `answers` is a cache, by `key`."""
 
     def __init__(self, run: Run, checker: Checker | None, budget: int, seed: int, answers: dict[str, Answer]) -> None:
         self._run, self._checker, self._budget, self._seed, self._answers = run, checker, budget, seed, answers
 
     def key(self, job: Job) -> str:
-        """A repaired answer rests on what its source calls, too."""
+        """Return a function's cache key. With a checker it also covers its helpers and its recorded behaviour."""
         work, part = job
-        helpers = [work.prompts.get(one) for one in work.helpers[part]] if self._checker else []
+        helpers = [work.prompts.get(helper) for helper in work.helpers[part]] if self._checker else []
         results = [repr(case.outcome[:3]) for case in work.behaviours[part].cases] if part in work.behaviours else []
         return digest(work.prompts[part], helpers, results)
 
-    def _leave_long(self, works: Sequence[FileWork]) -> None:
+    def _skip_long_functions(self, works: Sequence[FileWork]) -> None:
         generator, jobs = self._run.generator, [Job(work, part) for work in works for part in work.prompts]
         prompts = [Prompt(work.prompts[part]) for work, part in jobs]
         encoded = generator.prompt_format.encode(prompts, generator.max_input_tokens)
@@ -41,13 +41,13 @@ class Translator:
         budget = Budget(self._budget, SourceVerifier(self._checker, jobs)) if self._checker else None
         plan = Plan.checked(run.inference_config(run.rounds, None), Sampling(seed=self._seed), budget, target)
         traces, answers = run.answer([work.prompts[part] for work, part in jobs], plan), []
-        for trace, [one] in zip(traces, run.assess(traces), strict=True):
-            code = readable(one.code, target)
+        for trace, [assessment] in zip(traces, run.assess(traces), strict=True):
+            code = readable(assessment.code, target)
             answers.append(
                 Answer(
                     translation=code,
-                    confidence=one.confidence,
-                    doubtful_spans=moved_spans(one.doubtful_spans, one.code, code),
+                    confidence=assessment.confidence,
+                    doubtful_spans=moved_spans(assessment.doubtful_spans, assessment.code, code),
                     candidates=len(trace.candidates),
                     is_cut=trace.after(trace.answer_round).output_cut,
                 )
@@ -55,21 +55,23 @@ class Translator:
         return answers
 
     def _is_ready(self, job: Job) -> bool:
-        """A function is tested with its helpers' translations, so it waits for those that do not call it back."""
+        """Return whether a function's helpers are translated, as its tests need. Mutually recursive ones are exempt."""
         work, part = job
-        return not self._checker or all(one in work.answers or part in work.helpers[one] for one in work.helpers[part])
+        return not self._checker or all(
+            helper in work.answers or part in work.helpers[helper] for helper in work.helpers[part]
+        )
 
     def translate(self, works: Sequence[FileWork]) -> list[list[str]]:
-        """It gives each file the keys of its answers."""
+        """Translate every function of `works`, and return each file's cache keys."""
         held, self._run.store = self._run.store, self._run.store or Store()
-        self._leave_long(works)
+        self._skip_long_functions(works)
         if self._checker:
             self._checker.observe(works)
         keys = {Job(work, part): self.key(Job(work, part)) for work in works for part in work.prompts}
         while waiting := [job for job in keys if job.part not in job.work.answers]:
             ready = list(filter(self._is_ready, waiting))
             if new := {keys[job]: job for job in ready if keys[job] not in self._answers}:
-                with names_defined(one.name for work, part in new.values() for one in work.helpers[part]):
+                with names_defined(helper.name for work, part in new.values() for helper in work.helpers[part]):
                     self._answers.update(zip(new, self._answer(list(new.values())), strict=True))
             for job in ready:
                 job.work.answers[job.part] = self._answers[keys[job]].model_copy()

@@ -20,13 +20,13 @@ def nowhere(pairs: Proposals) -> list[Tensor]:
 
 
 def by_confidence(pairs: Proposals) -> list[Tensor]:
-    """The log-probability that the generator would have sampled another token."""
+    """Return, for each token, the log-probability that the generator would have sampled a different one."""
     scores = (candidate.token_scores for _, candidate in pairs)
     return [own.alternative_log_probabilities.logsumexp(1) for own in scores if own]
 
 
 def at_random(seed: int, pairs: Proposals) -> list[Tensor]:
-    """The values of `by_confidence`, in shuffled places."""
+    """Return the values of `by_confidence` in a random order."""
     return [
         doubts[random.Random(f"{seed}:{candidate.code}").sample(range(len(doubts)), len(doubts))]
         for (_, candidate), doubts in zip(pairs, by_confidence(pairs), strict=True)
@@ -34,7 +34,7 @@ def at_random(seed: int, pairs: Proposals) -> list[Tensor]:
 
 
 def by_oracle(labeller: ErrorLabeller, pairs: Proposals) -> list[Tensor]:
-    """The true errors. Among them, and where there is none, `by_confidence` decides."""
+    """Rank the true errors first, and break ties with `by_confidence`."""
     return [
         doubts + _ORACLE_WEIGHT * (torch.tensor(labels) >= ERROR)
         for doubts, labels in zip(by_confidence(pairs), labeller.labels(pairs), strict=True)

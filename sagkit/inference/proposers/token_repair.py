@@ -35,7 +35,7 @@ class EditProposal(NamedTuple):
     parent: Candidate
 
     def child(self, rewritten: Rewrite) -> Candidate:
-        """Its mask runs from the edit to where it and its parent have the same ending."""
+        """Build the rewritten candidate. Its mask runs from the edit to the suffix that it shares with its parent."""
         parent, (code, tokens, output_cut) = self.parent, rewritten
         assert parent.token_scores is not None
         start = parent.token_scores.span(self.edit.position)[0]
@@ -44,7 +44,7 @@ class EditProposal(NamedTuple):
 
 
 def _best_edit(search: Search, parent: Candidate, tried: TriedEdits) -> EditProposal | None:
-    """The likeliest edit of `parent` that has not been tried, and does not lead into another candidate."""
+    """Return the likeliest untried edit of `parent` that does not reproduce the start of another candidate."""
     scores, review = parent.token_scores, parent.review
     if scores is None or review is None or not len(review.errors):
         return None
@@ -64,7 +64,7 @@ def _best_edit(search: Search, parent: Candidate, tried: TriedEdits) -> EditProp
 
 
 def _needs_review(search: Search) -> bool:
-    """Not if the latest candidate passes, repeats another, or gets less far in the tests than its parent."""
+    """Return False if the latest candidate passes, is a duplicate, or does worse on the tests than its parent."""
     *earlier, last = search.candidates
     before = last.parent and last.parent.verdict
     is_worse = last.verdict and before and last.verdict.progress < before.progress
@@ -90,7 +90,7 @@ class Repair:
     keeps_best = True
 
     def features(self, pairs: Proposals) -> list[RepairFeatures]:
-        """The reviewer's input for each candidate, which also gains its `token_scores`."""
+        """Return the reviewer's input for each candidate, and set the candidate's `token_scores`."""
         scores = self.generator.score_tokens([PromptCompletion(search.prompt, draft.code) for search, draft in pairs])
         features = []
         for (search, draft), own in zip(pairs, scores, strict=True):
