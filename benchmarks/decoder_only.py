@@ -1,4 +1,4 @@
-"""A decoder-only model's drafting against `model.generate` and llama.cpp, on the same fp32 weights and rows.
+"""Benchmark decoder-only generation against `model.generate` and llama.cpp, on the same fp32 weights and rows.
 
     python benchmarks/decoder_only.py runs/cpp-python
 

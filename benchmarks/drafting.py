@@ -1,4 +1,4 @@
-"""Drafting against `model.generate` and CTranslate2, on the same weights and rows in one process.
+"""Benchmark generation against `model.generate` and CTranslate2, on the same weights and rows in one process.
 
     python benchmarks/drafting.py runs/conala
 
@@ -30,7 +30,7 @@ def with_sagkit(generator: sagkit.Generator, rows: Rows, **options: Any) -> list
     return [output.text for output in generator.generate(rows, beams=1, **options)]
 
 
-@attention_kernels()  # The peer is spared cuDNN's planning too.
+@attention_kernels()  # The baseline gets the same attention kernels as sagkit.
 def with_generate(generator: sagkit.Generator, model: Any, rows: Rows, batch_size: int, **options: Any) -> list[str]:
     inputs = [joined.ids for joined in generator.inputs(rows)]
     order, texts = sorted(range(len(inputs)), key=lambda index: len(inputs[index])), {}
@@ -48,7 +48,7 @@ def with_generate(generator: sagkit.Generator, model: Any, rows: Rows, batch_siz
 
 
 def with_ctranslate2(generator: sagkit.Generator, rows: Rows, batch_size: int) -> list[str]:
-    """The weights change every epoch, so a snapshot would have to save, convert and load them first."""
+    """Time the conversion too: the weights change every epoch, so each snapshot would have to repeat it."""
     import ctranslate2
 
     start, pieces = time.perf_counter(), generator.tokenizer.pretrained

@@ -1,4 +1,4 @@
-"""Runs that are killed, and runs that go on for long.
+"""Fault injection: check that killed runs resume exactly, and that long runs do not leak memory.
 
     python benchmarks/faults.py kills
     python benchmarks/faults.py memory
@@ -64,8 +64,8 @@ def some_rows(count: int) -> DatasetDict:
     )
 
 
-def started(folder: Path, kill_after: float = 0) -> int:
-    """The exit code of a process that trains in `folder`. Before its kill, it writes down what it was doing."""
+def train_in_child(folder: Path, kill_after: float = 0) -> int:
+    """Train in a child process and return its exit code. A child that is killed first records its stage."""
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
@@ -86,7 +86,7 @@ def started(folder: Path, kill_after: float = 0) -> int:
 
 
 def contents(folder: Path) -> dict[str, Any]:
-    """A hash of every file, but for the seconds that the manifest and the history record."""
+    """Hash every file of a run, ignoring the timings in the manifest and the history."""
     files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
     found: dict[str, Any] = {
         str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).digest() for path in files
@@ -98,14 +98,14 @@ def contents(folder: Path) -> dict[str, Any]:
 
 def kills(folder: Path) -> None:
     os.environ["ACCELERATE_USE_CPU"] = "1"
-    seconds, code = timed(started, folder / "whole")
+    seconds, code = timed(train_in_child, folder / "whole")
     assert code == 0
     expected, rng, stages, same = contents(folder / "whole"), random.Random(0), Counter(), 0
     while stages.total() < 20:
         run, moment = folder / "run", rng.uniform(0, seconds)
-        if started(run, moment) == -signal.SIGKILL:
+        if train_in_child(run, moment) == -signal.SIGKILL:
             stages[stage := (folder / "stage").read_text()] += 1
-            found = contents(run) if started(run) == 0 else {}
+            found = contents(run) if train_in_child(run) == 0 else {}
             differing = sorted(name for name in {*found, *expected} if found.get(name) != expected.get(name))
             same += not differing
             print(f"killed after {moment:4.1f} s, in {stage}: {differing or 'the same'}", flush=True)

@@ -66,7 +66,7 @@ class Runner(NamedTuple):
 
 
 def tests(runner: Runner) -> dict[str, Any]:
-    # Other files import the tests' peers, which a host may lack.
+    # Other test files import reference libraries that a GPU host may lack.
     files = [path for path in sorted(ROOT.glob("tests/*/test_*.py")) if "mark.gpu" in path.read_text("utf-8")]
     processes = f"--numprocesses={min(os.cpu_count() or 1, 6)}"
     runner.python("-m", "pytest", "-m", "gpu", "-v", processes, "--dist=worksteal", *files, OMP_NUM_THREADS="1")
@@ -74,7 +74,7 @@ def tests(runner: Runner) -> dict[str, Any]:
 
 
 def whole_run(shape: str, settings: Sequence[str], runner: Runner) -> dict[str, Any]:
-    """It gets SIGKILL as soon as it has a checkpoint."""
+    """Train a run, kill it as soon as it has a checkpoint, and resume it."""
     with TemporaryDirectory() as name:
         model, run = Path(name, "model"), Path(name, "run")
         runner.python("benchmarks/shapes.py", shape, model)
@@ -94,7 +94,7 @@ def speed(options: Sequence[str], graphs: str, runner: Runner) -> dict[str, Any]
 
 
 def steps_for(has_gpu: bool) -> dict[str, tuple[int, Callable[[Runner], dict[str, Any]]]]:
-    """Each with its share of the time."""
+    """Return each step by name, with its share of the time."""
     encoder_decoder, decoder_only = ("220m", "0.5b") if has_gpu else ("tiny-t5", "tiny-qwen")
     options = ["--data=short", *(["--share=0.15"] if has_gpu else ["--share=0.02", "--size=tiny"])]
     return {

@@ -1,4 +1,4 @@
-"""Training and drafting with scratch models of CodeT5+ 220M's shape, of both kinds. Nothing is downloaded.
+"""Benchmark GPU training and generation on untrained models of CodeT5+ 220M's size. Nothing is downloaded.
 
     python benchmarks/gpu_speed.py               # synthetic rows, short and long
     python benchmarks/gpu_speed.py --from DIR    # CoNaLa and Hearthstone, from DIR/conala and DIR/hearthstone
@@ -30,7 +30,7 @@ BATCH, COMPARED_STEPS, STEPS = 16, 200, 1300
 
 
 def joined(rows: Dataset, count: int) -> Dataset:
-    """Each `count` rows as one."""
+    """Concatenate every `count` rows into one longer row."""
     parts = rows.select_columns(["source", "target"]).iter(count)
     return Dataset.from_list([{side: "\n".join(texts) for side, texts in part.items()} for part in parts])
 

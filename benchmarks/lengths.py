@@ -1,4 +1,4 @@
-"""How much of a BLEU score is length: the answers' share of the references' tokens, and BLEU with no brevity penalty.
+"""Measure the effect of length on BLEU: the length ratio to the references, and BLEU with no brevity penalty.
 
 python benchmarks/lengths.py conala benchmarks/results/conala-*.jsonl
 """

@@ -1,4 +1,4 @@
-"""A Llama generator with a byte-level vocabulary, served by llama.cpp on loopback, with the same fp32 weights."""
+"""Export a Llama generator to GGUF in fp32, and serve it with llama.cpp on loopback."""
 
 import json
 import os
@@ -46,7 +46,7 @@ def write_gguf(generator: sagkit.Generator, path: Path) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     for name, parameter in generator.model.named_parameters():
         weight = parameter.detach().cpu()
-        if name.endswith(("q_proj.weight", "k_proj.weight")):  # llama.cpp rotates neighbours, and not halves.
+        if name.endswith(("q_proj.weight", "k_proj.weight")):  # llama.cpp's RoPE pairs neighbours, not halves.
             weight = weight.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
         writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), weight.numpy())
     writer.write_header_to_file()

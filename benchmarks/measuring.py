@@ -1,4 +1,4 @@
-"""What the benchmarks share."""
+"""Argument parsing, data loading and timing for the benchmarks."""
 
 import argparse
 import time
@@ -13,7 +13,7 @@ import sagkit
 from sagkit.cli.allocator import keep_freed_memory
 
 R = TypeVar("R")
-keep_freed_memory()  # As the command line does. Peers run in this process, and get it too.
+keep_freed_memory()  # The command line does this too. Baselines run in this process, so they also benefit.
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:

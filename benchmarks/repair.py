@@ -1,4 +1,4 @@
-"""From the folder of `sagkit experiment cpp-python`: each system's rounds, its test answers, and the chart of budgets.
+"""Print the scores by round of `sagkit experiment cpp-python`, save its answers, and plot pass@1 by budget.
 
     python benchmarks/repair.py runs/cpp-python
 

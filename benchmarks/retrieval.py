@@ -1,4 +1,4 @@
-"""The BLEU of the top hit, by BM25, by a sentence encoder, and by the dense retriever that is trained from it.
+"""Compare BM25, a sentence encoder and a trained dense retriever by the BLEU of their top hit.
 
     python benchmarks/retrieval.py conala -o runs/retrievers
 
@@ -31,7 +31,7 @@ BUDGETS = {
 
 
 def moco_start(rows: Dataset) -> dict[str, Retriever]:
-    """The untrained encoder, with each change that the paper's retriever makes to it, one upon the other."""
+    """Return untrained retrievers that add the paper's changes to the sentence encoder one at a time."""
     retrievers = {}
     for name, pooling, keys, paired in (
         ("against code", "mean", "target", False),

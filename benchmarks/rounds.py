@@ -1,4 +1,4 @@
-"""What each round of rewriting does to a run's test scores, with the reviewer's masks and with their controls.
+"""Print a run's test scores after each round of rewriting, with the reviewer's masks and with their ablations.
 
     python benchmarks/rounds.py runs/hearthstone/isagwr
 

@@ -1,4 +1,4 @@
-"""Untrained checkpoints in the shapes of the models that people fine-tune, for where those cannot be downloaded.
+"""Save randomly initialised checkpoints of popular model sizes, for machines that cannot download them.
 
 python benchmarks/shapes.py 0.5b FOLDER
 """
@@ -44,7 +44,7 @@ SHAPES = {
 
 
 def config_and_tokenizer(shape: str) -> tuple[Any, Any]:
-    """The tokenizer is learned from the demo data, and uses the first few hundred of the model's ids."""
+    """Return a model's config, and a tokenizer trained on the demo data that uses only the model's first ids."""
     config, rows = SHAPES[shape], sagkit.load_data("demo")["train"]
     texts = column(rows, "source") + column(rows, "target")
     tokenizer = scratch_tokenizer(texts, 1000, "mbart" if config.is_encoder_decoder else "llama")
@@ -55,7 +55,7 @@ def config_and_tokenizer(shape: str) -> tuple[Any, Any]:
 
 
 def save_untrained(shape: str, folder: str) -> None:
-    """In bf16, as most are published. A GPU draws the weights sooner."""
+    """Save a random model in bf16, as most are published. It is initialised on the GPU if there is one."""
     config, tokenizer = config_and_tokenizer(shape)
     kind = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
     torch.manual_seed(0)

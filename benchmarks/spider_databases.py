@@ -1,4 +1,4 @@
-"""Spider's schemas as SQLite files of generated rows, for those who have its questions and not its databases.
+"""Build SQLite databases of synthetic rows from Spider's schemas, for use without its real databases.
 
     python benchmarks/spider_databases.py dev.json tables.json -o spider
 
@@ -43,7 +43,7 @@ def fill(path: Path, schema: dict[str, Any], queries: list[str]) -> None:
     cells = []
     for number, ((_, name), kind) in enumerate(zip(columns, schema["column_types"], strict=True)):
         drawn = [cell(name, kind, known[name.lower()], rng) for _ in range(ROWS)]
-        if number in schema["primary_keys"]:  # A repeat gives way to a new key.
+        if number in schema["primary_keys"]:  # A duplicate key is replaced by a new one.
             drawn = [100 + row if value in drawn[:row] else value for row, value in enumerate(drawn)]
         cells.append(drawn)
     for child, parent in schema["foreign_keys"]:

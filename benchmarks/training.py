@@ -1,4 +1,4 @@
-"""Training against `Seq2SeqTrainer`, or for a decoder-only model trl's `SFTTrainer`, from the same weights and rows.
+"""Benchmark training against `Seq2SeqTrainer`, or trl's `SFTTrainer` for a decoder-only model.
 
     python benchmarks/training.py conala --rows 480
     python benchmarks/training.py cpp-python --model HuggingFaceTB/SmolLM2-135M --rows 128 --batch-size 8
@@ -53,7 +53,7 @@ def with_sagkit(generator: sagkit.Generator, examples: Sequence[Example], settin
         loop.train(examples)
 
 
-@attention_kernels()  # The peer is spared cuDNN's planning too.
+@attention_kernels()  # The baseline gets the same attention kernels as sagkit.
 def with_peer(order: str, generator: sagkit.Generator, examples: Sequence[Example], settings: RunSettings) -> None:
     stage, device, tokenizer = settings.generator, generator.model.device, generator.tokenizer.pretrained
     with TemporaryDirectory() as name, redirect_stdout(None):
@@ -73,7 +73,7 @@ def with_peer(order: str, generator: sagkit.Generator, examples: Sequence[Exampl
             "seed": settings.seed,
         }
         if generator.model.config.is_encoder_decoder:
-            rows = [{"input_ids": list(one.inputs), "labels": list(one.labels)} for one in examples]
+            rows = [{"input_ids": list(example.inputs), "labels": list(example.labels)} for example in examples]
             collate = DataCollatorForSeq2Seq(tokenizer)
             Seq2SeqTrainer(generator.model, Seq2SeqTrainingArguments(**options), collate, rows).train()
         else:

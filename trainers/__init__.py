@@ -1,4 +1,4 @@
-"""One training loop, the methods on top of it, and their recipes."""
+"""Training methods, the training loop that they share, and their recipes."""
 
 from sagkit.core.settings import Settings
 from sagkit.trainers.experiments.runner import run_experiment

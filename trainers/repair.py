@@ -1,4 +1,4 @@
-"""Repair, which `isagwr` runs with `repair.enabled`. It is not in the paper.
+"""Training for token-level repair, which `isagwr` runs with `repair.enabled`. It is not in the paper.
 
 The reviewer learns from drafts of rows that the generator never trained on, since only those have its real errors.
 """
@@ -29,10 +29,10 @@ class RepairTrainer(SagTrainer):
                 self.train_generator(self.train)
         reviewer = train_repair_reviewer(self, held_out)
         self.inference.repairs = True
-        self._adopt(lambda: self._choose_rounds(reviewer), reviews=True)
+        self._apply_selection(lambda: self._choose_rounds(reviewer), reviews=True)
 
     def _choose_rounds(self, reviewer: RepairReviewer) -> HistoryEntry:
-        """The threshold and the number of rounds, for rows that come with no public tests."""
+        """Choose the threshold and the number of rounds, which apply to rows that have no public tests."""
         selection, predictor = self.settings.selection, Predictor(self.generator, store=self.store)
         sources = column(self.validation, "source")
         hits = [[draft] for draft in column(self.validation, "draft")] if self.has_drafts else None

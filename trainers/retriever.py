@@ -1,4 +1,4 @@
-"""Training a dense retriever: by ranking, or as in Appendix A of the ISAGWR paper."""
+"""Training a dense retriever, with a listwise ranking loss or with the MoCo loss of the ISAGWR paper's Appendix A."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -28,7 +28,7 @@ from sagkit.trainers.stages.ranking_loss import SET_SIZE, RankingLoss
 
 
 class RetrieverTrainer(BaseTrainer):
-    """Its run has no generator, and answers with the top hit. Epoch 0 is the encoder that it starts from."""
+    """Trains a retriever. Its run has no generator and answers with the top hit. Epoch 0 is the initial encoder."""
 
     base_recipe = "retriever"
 
@@ -51,7 +51,7 @@ class RetrieverTrainer(BaseTrainer):
         return sum(parameter.numel() for parameter in embedder.towers.parameters())
 
     def _scored(self, entry: HistoryEntry, embedder: Embedder | None) -> HistoryEntry:
-        """By its top hits, or with no `embedder` by BM25's."""
+        """Add to `entry` the validation scores of the embedder's top hits, or of BM25's if `embedder` is None."""
         self._keys = None if embedder is None else embed_rows(self.train, embedder)
         is_hybrid = self.settings.retriever.hybrid
         retriever = dense_retriever(self.train, embedder, is_hybrid, self._keys) if embedder else None
@@ -62,7 +62,7 @@ class RetrieverTrainer(BaseTrainer):
         return entry
 
     def _epochs(self, embedder: Embedder) -> Iterator[tuple[HistoryEntry, bool]]:
-        """Each one's figures, and whether it is the last."""
+        """Train, and yield each epoch's history entry and whether it is the last epoch."""
         settings, stage, rows = self.settings, self.settings.retriever, len(self.train)
         trainable: MoCoLoss | RankingLoss
         if stage.objective == "moco":
@@ -88,7 +88,7 @@ class RetrieverTrainer(BaseTrainer):
             yield self._scored(entry, embedder), epoch == len(epochs)
 
     def _trained(self) -> Embedder:
-        """The best of its epochs and its start."""
+        """Train, and return the best epoch's embedder, or the initial one if training made it worse."""
         folder, selection = self.folder, self.settings.selection
         metric = "exact_match" if selection.metric == "exact_match" else "bleu"
         embedder = Embedder.open(folder.initial_retriever)
@@ -100,7 +100,9 @@ class RetrieverTrainer(BaseTrainer):
             if not is_last and best.has_stalled(entry.epoch):
                 break
         history = on_main_process(folder.history)
-        scores = {one.epoch: getattr(one, f"validation_{metric}") or 0 for one in history if one.stage != "retrieval"}
+        scores = {
+            entry.epoch: getattr(entry, f"validation_{metric}") or 0 for entry in history if entry.stage != "retrieval"
+        }
         kept = self._manifest.kept_epoch = best.restore(last or max(scores))
         if scores[kept] < scores.get(0, 0):
             warn("Training made the hits worse on validation, so the run keeps the encoder that it started from.")

@@ -36,14 +36,14 @@ class SagTrainer(Trainer):
         """Choose the number of hits, the threshold and the number of rounds on validation."""
         predictor = Predictor(self.generator, reviewer, store=self.store)
         rows, selection, reviews = self.validation, self.settings.selection, reviewer is not None
-        self._adopt(
+        self._apply_selection(
             lambda: select_inference(
                 predictor, self.retrieval_memory, rows, selection, self.validation_metric(), reviews=reviews
             ),
             reviews=reviews,
         )
 
-    def _adopt(self, choose: Callable[[], HistoryEntry], *, reviews: bool) -> None:
+    def _apply_selection(self, choose: Callable[[], HistoryEntry], *, reviews: bool) -> None:
         config = self.inference
         config.threshold, config.max_rounds = 0.5 if reviews else None, self.settings.selection.max_rounds
         if not len(self.validation):

@@ -1,1 +1,1 @@
-"""Grids of runs, and the ones that sagkit ships."""
+"""Experiments: grids of training runs, and the grids that sagkit ships."""

@@ -1,4 +1,4 @@
-"""An experiment's file: a grid of methods, settings and seeds, and of ways to evaluate each run."""
+"""The experiment file format: a grid of methods, settings and seeds, and of ways to evaluate each run."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -18,29 +18,29 @@ from sagkit.reviewers.controls import Masks
 from sagkit.trainers.setup.settings import Threshold
 
 _SHIPPED = Path(__file__).parent
-_MOST_SYSTEMS = 1000
+_MAX_SYSTEMS = 1000
 
 
-def _several(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-_Several = BeforeValidator(_several), Field(min_length=1)
+_OneOrMore = BeforeValidator(_as_list), Field(min_length=1)
 
 
 class Evaluations(Settings):
     """Keywords of `evaluate`, each with the values to try."""
 
-    rounds: Annotated[list[Annotated[int, Field(ge=0, le=MAX_ROUNDS)]], *_Several] | None = None
-    hits: Annotated[list[Annotated[int, Field(ge=1, le=MAX_HITS)]], *_Several] | None = None
-    oracle_rerank: Annotated[list[bool], *_Several] | None = None
-    retrieval_rank: Annotated[list[Annotated[int, Field(ge=1)]], *_Several] | None = None
-    threshold: Annotated[list[Threshold], *_Several] | None = None
-    masks: Annotated[list[Masks], *_Several] | None = None
+    rounds: Annotated[list[Annotated[int, Field(ge=0, le=MAX_ROUNDS)]], *_OneOrMore] | None = None
+    hits: Annotated[list[Annotated[int, Field(ge=1, le=MAX_HITS)]], *_OneOrMore] | None = None
+    oracle_rerank: Annotated[list[bool], *_OneOrMore] | None = None
+    retrieval_rank: Annotated[list[Annotated[int, Field(ge=1)]], *_OneOrMore] | None = None
+    threshold: Annotated[list[Threshold], *_OneOrMore] | None = None
+    masks: Annotated[list[Masks], *_OneOrMore] | None = None
 
 
 class System(Settings):
-    """One way to evaluate a run, as keywords of `evaluate`. It is tested `against` another, or else the first."""
+    """One way to evaluate a run, as keywords of `evaluate`. Its baseline is the system `against`, or the first."""
 
     rounds: int | None = Field(default=None, ge=0, le=MAX_ROUNDS)
     threshold: Threshold | None = None
@@ -52,7 +52,7 @@ class System(Settings):
 
 
 class Cell(NamedTuple):
-    """A run. Those of one `kind` differ only in their seeds."""
+    """One training run of the grid. Cells of the same `kind` differ only in their seeds."""
 
     method: str
     settings: dict[str, Any]
@@ -65,13 +65,13 @@ def _points(axes: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
 
 
 def name_of(*parts: str, values: Mapping[str, Any]) -> str:
-    """A name that is a valid file name on any system."""
+    """Join `parts` and `values` into a name that is a valid file name on any system."""
     words = [*parts, *(f"{key}={value}".lower() for key, value in values.items())]
     return ",".join(re.sub(r"[^\w.=-]+", "_", word) for word in words)
 
 
-def _as_set(value: Any) -> Any:
-    """TOML has no null, so a file spells it as `--set` does."""
+def _parse_none(value: Any) -> Any:
+    """Read "none" as None, as `--set` does, since TOML has no null."""
     return None if value == "none" else value
 
 
@@ -79,25 +79,25 @@ _Dotted = BeforeValidator(lambda table: flatten(table) if isinstance(table, dict
 
 
 class Grid(Settings):
-    methods: Annotated[list[str], *_Several]
-    seeds: Annotated[list[int], *_Several] | None = None
+    methods: Annotated[list[str], *_OneOrMore]
+    seeds: Annotated[list[int], *_OneOrMore] | None = None
     recipe: str | None = None
     equal_steps: bool = False
     set: Annotated[dict[str, Any], _Dotted] = Field(default={})
-    vary: Annotated[dict[str, Annotated[list[Any], *_Several]], _Dotted] = Field(default={})
+    vary: Annotated[dict[str, Annotated[list[Any], *_OneOrMore]], _Dotted] = Field(default={})
     evaluate: Evaluations = Evaluations()
     systems: dict[str, System] = Field(default={})
     split: Literal["validation", "test"] | None = None
     execute: Execution | None = None
 
     def shared(self) -> dict[str, Any]:
-        return {key: _as_set(value) for key, value in self.set.items()}
+        return {key: _parse_none(value) for key, value in self.set.items()}
 
     def cells(self) -> list[Cell]:
         return [
             Cell(
                 method,
-                {key: _as_set(value) for key, value in (point | seed).items()},
+                {key: _parse_none(value) for key, value in (point | seed).items()},
                 name_of(method, values=point),
                 name_of(method, values=point | seed),
             )
@@ -107,13 +107,17 @@ class Grid(Settings):
         ]
 
     def evaluations(self) -> list[tuple[str, dict[str, Any]]]:
-        """Each way to evaluate a run, with what tells it from the others."""
+        """Return each way to evaluate a run, as a distinguishing name and the keywords of `evaluate`."""
         if self.systems:
             return [
-                (name, one.model_dump(exclude_none=True, exclude={"against"})) for name, one in self.systems.items()
+                (name, system.model_dump(exclude_none=True, exclude={"against"}))
+                for name, system in self.systems.items()
             ]
         axes = self.evaluate.model_dump(exclude_none=True)
-        return [(name_of(values={key: one[key] for key in one if len(axes[key]) > 1}), one) for one in _points(axes)]
+        return [
+            (name_of(values={key: options[key] for key in options if len(axes[key]) > 1}), options)
+            for options in _points(axes)
+        ]
 
 
 def shipped_experiments() -> dict[str, Path]:
@@ -137,8 +141,8 @@ def read_grid(experiment: str | Path) -> Grid:
         list(grid.systems) or [0],
         *grid.evaluate.model_dump(exclude_none=True).values(),
     ]
-    if not 2 <= (count := prod(map(len, axes))) <= _MOST_SYSTEMS:
-        raise SagkitError(f"{experiment} has {count:,} system(s) to compare, and may have from 2 to {_MOST_SYSTEMS:,}.")
+    if not 2 <= (count := prod(map(len, axes))) <= _MAX_SYSTEMS:
+        raise SagkitError(f"{experiment} has {count:,} system(s) to compare, and may have from 2 to {_MAX_SYSTEMS:,}.")
     if grid.systems and grid.evaluate != Evaluations():
         raise SagkitError(f"{experiment} has both [systems] and [evaluate]. Keep one.")
     for name, system in grid.systems.items():
@@ -146,7 +150,7 @@ def read_grid(experiment: str | Path) -> Grid:
             raise SagkitError(f"In {experiment}, {name} is against {system.against!r}, which is no other system.")
     if "seed" in grid.vary:
         raise SagkitError(f"{experiment} varies the seed. List the seeds at its top instead, as seeds = [0, 1].")
-    for names in ([cell.name for cell in grid.cells()], [name_of(values=one) for _, one in grid.evaluations()]):
+    for names in ([cell.name for cell in grid.cells()], [name_of(values=options) for _, options in grid.evaluations()]):
         if twice := [name for name in names if names.count(name) > 1]:
             raise SagkitError(f"{experiment} has {twice[0]} twice. List each value once.")
     if grid.recipe and (beside := path.parent / grid.recipe).is_file():

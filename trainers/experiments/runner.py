@@ -1,4 +1,4 @@
-"""Training and evaluating a grid, and comparing its systems. Run again, it goes on where it stopped."""
+"""Running an experiment: train and evaluate a grid of runs, and compare them. It resumes where it stopped."""
 
 import json
 import statistics
@@ -50,8 +50,8 @@ def _check(grid: Grid, cell: Cell, recipe: str | Path | None, data: Data | None,
             raise SagkitError(f"oracle_rerank orders {RERANKED_HITS} hits, so retrieval_rank cannot be {rank}.")
 
 
-def _claim(folder: Path, shared: Mapping[str, Any]) -> None:
-    """Start the folder, or check that the shared settings are unchanged. A run's own check misses a dropped one."""
+def _create_or_check_folder(folder: Path, shared: Mapping[str, Any]) -> None:
+    """Create the folder, or check that its shared settings are unchanged. A run's own check misses a removed one."""
     shared = json.loads(json.dumps(shared, default=str))
     if not (folder / MANIFEST).is_file():
         with new_folder(folder) as new:
@@ -64,11 +64,11 @@ def _claim(folder: Path, shared: Mapping[str, Any]) -> None:
     return None
 
 
-def _evaluated(run: Run, options: Mapping[str, Any], file: Path) -> Path:
-    """The file of predictions. Their scores by round, and their cost, go beside it as JSON."""
+def _evaluate_once(run: Run, options: Mapping[str, Any], file: Path) -> Path:
+    """Evaluate a run unless `file` already has its predictions. The scores and the cost go beside it as JSON."""
     if not on_main_process(file.exists):
         note(f"Evaluating {file.stem} with {file.parent.name}.")
-        # Like the later ranks, the first is to be one hit.
+        # Rank 1 must use a single hit, as the later ranks do.
         ranked: dict[str, Any] = {"hits": 1} if {"retrieval_rank", "oracle_rerank"} & set(options) else {}
         result = evaluate.typed(run, resamples=0, **(ranked | dict(options)))
         predictions = result.pop_predictions()
@@ -105,9 +105,20 @@ def run_experiment(
     settings: Mapping[str, Any] | None = None,
     **reading: Any,
 ) -> Comparison:
-    """Run a shipped experiment or a TOML file in the folder `output`, and give what `compare` does.
+    """Train and evaluate a grid of runs, and compare them. Calling it again resumes where it stopped.
 
-    The other arguments are `train`'s, and go over the file's. With several seeds, `means` has their mean scores.
+    Args:
+        experiment: A shipped experiment's name, or a TOML file.
+        output: The folder for the runs and their predictions.
+        data: Anything that `load_data` reads. The default is the recipe's data.
+        model: The checkpoint that every run starts from, as in `train`.
+        retriever: The retriever of every run, as in `train`.
+        recipe: A recipe to use in place of the experiment's.
+        settings: Settings for every run, which override the experiment's. They cannot be ones that it varies.
+        reading: The keywords of `train` that say how to read `data`, such as `source_column`.
+
+    Returns:
+        What `compare` returns. With several seeds, `means` has each system's mean and standard deviation.
     """
     grid, folder, given = read_grid(experiment), Path(output).expanduser(), with_names(settings, model, retriever)
     if varied := [key for key in given if key in grid.vary or (key == "seed" and grid.seeds)]:
@@ -118,8 +129,10 @@ def run_experiment(
     for cell in cells:
         _check(grid, cell, recipe, data, shared | cell.settings)
     get_device()  # Joins the launcher's other processes.
-    begun = {"settings": shared, "recipe": recipe and Path(recipe).name, "equal_steps": grid.equal_steps}
-    on_main_process(lambda: _claim(folder, begun | {"data": "the recipe's" if data is None else "given"}))
+    recorded = {"settings": shared, "recipe": recipe and Path(recipe).name, "equal_steps": grid.equal_steps}
+    on_main_process(
+        lambda: _create_or_check_folder(folder, recorded | {"data": "the recipe's" if data is None else "given"})
+    )
 
     files: dict[tuple[str, str], Path] = {}
     steps: dict[str, int] = {}
@@ -138,7 +151,7 @@ def run_experiment(
             chosen = options | ({"split": grid.split} if grid.split else {})
             file = folder / "predictions" / (name_of(values=chosen) or "as-trained") / f"{cell.name}.jsonl"
             asked = options | {"split": split, "execute": grid.execute}
-            files[name, cell.name] = _evaluated(run, asked, file) if options or grid.systems else run.path
+            files[name, cell.name] = _evaluate_once(run, asked, file) if options or grid.systems else run.path
 
     compared = partial(compare.typed, data=run.data, split=split, execute=grid.execute)
     arms = [(name, cell) for name, _ in grid.evaluations() for cell in cells]

@@ -1,4 +1,4 @@
-"""Keeping the epoch that validation finds best, and stopping once no better one comes."""
+"""Best-checkpoint selection on validation, and early stopping."""
 
 import math
 from functools import partial
@@ -17,7 +17,7 @@ _NONE_YET = (-math.inf, 0, 0)
 
 
 class BestEpoch:
-    """By `metric`, then by the lowest validation loss, and then the latest. A resumed run finds it at `path`."""
+    """Tracks the best epoch by `metric`, then validation loss, then recency. It is saved at `path` for resuming."""
 
     def __init__(self, model: nn.Module, path: Path, metric: str, settings: SelectionSettings) -> None:
         self._model, self._path, self._metric, self._settings = model, path, metric, settings
@@ -41,7 +41,7 @@ class BestEpoch:
         return stalls
 
     def restore(self, last: int) -> int:
-        """Put the best weights in place, and give their epoch."""
+        """Load the best weights into the model, and return their epoch."""
         state = read_checkpoint_state(self._path) or {}
         if not state.get("weights"):
             return last

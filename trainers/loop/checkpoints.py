@@ -13,7 +13,7 @@ from sagkit.models.adapters import load_trained_weights, trained_weights
 
 
 class TrainedWeights(NamedTuple):
-    """What a checkpoint holds of a model whose frozen weights are found again where they came from."""
+    """Checkpoints only a model's trainable weights. The frozen ones are reloaded from the initial model."""
 
     model: nn.Module
 

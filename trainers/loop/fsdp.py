@@ -25,12 +25,12 @@ from sagkit.trainers.setup.settings import StageSettings
 
 
 def uses_fsdp() -> bool:
-    """`accelerate launch --use_fsdp` sets the variable."""
+    """Return whether several processes were started by `accelerate launch --use_fsdp`."""
     return bool(parse_flag_from_env("ACCELERATE_USE_FSDP")) and rank_and_world_size()[1] > 1
 
 
 def _shard(model: nn.Module, device: torch.device) -> None:
-    """Each transformer layer is one unit, and the rest is another."""
+    """Shard each transformer layer as one FSDP unit, and the rest of the model as another."""
     from torch.distributed.fsdp import fully_shard
 
     mesh = distributed.device_mesh.init_device_mesh(device.type, (rank_and_world_size()[1],))
@@ -44,16 +44,16 @@ def _shard(model: nn.Module, device: torch.device) -> None:
 
 
 class ShardedGradients:
-    """The interface of `Gradients`. All processes must make the same passes, so micro-batches never shrink."""
+    """`Gradients` under FSDP. All processes must make the same passes, so micro-batches never shrink."""
 
     def __init__(self, trainable: Trainable, settings: StageSettings, precision: Precision) -> None:
-        self._whole, self._settings, self._device = trainable.model.to("cpu"), settings, get_device()
+        self._unsharded, self._settings, self._device = trainable.model.to("cpu"), settings, get_device()
         self._trainable = copy.copy(trainable)
-        vars(self._trainable)["model"] = self.model = copy.deepcopy(self._whole).train()
+        vars(self._trainable)["model"] = self.model = copy.deepcopy(self._unsharded).train()
         if settings.gradient_checkpointing and not enable_checkpointing(self.model):
             raise SagkitError("This model has no gradient checkpointing. Lower its micro_batch_size instead.")
         _shard(self.model, self._device)
-        self._whole.to(self._device)
+        self._unsharded.to(self._device)
         self.parameters = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
         self._config = ForwardConfig(compute_dtype(precision, self._device), True)
         self._rows_per_process = math.ceil(settings.batch_size / rank_and_world_size()[1])
@@ -62,17 +62,17 @@ class ShardedGradients:
     @contextmanager
     def epoch(self, examples: Sequence[Example]) -> Iterator[None]:
         self._filler = min(examples, key=lambda example: len(example.inputs))
-        self._whole.to("cpu")
+        self._unsharded.to("cpu")
         yield
         self.model.zero_grad()
         self.gather()
 
     def gather(self) -> None:
-        """Give the whole model the trained weights, a tensor at a time."""
+        """Copy the trained shards into the unsharded model, one tensor at a time."""
         with torch.no_grad():
-            for whole, shard in zip(self._whole.parameters(), self.model.parameters(), strict=True):
+            for whole, shard in zip(self._unsharded.parameters(), self.model.parameters(), strict=True):
                 whole.copy_(_full(shard))
-        self._whole.to(self._device)
+        self._unsharded.to(self._device)
 
     @attention_kernels()
     def compute(self, shard: Sequence[Example], labels: int, seed: int) -> tuple[float, float]:
@@ -93,7 +93,7 @@ class ShardedGradients:
         self.model.zero_grad()
 
     def stateful(self, optimizer: torch.optim.Optimizer) -> dict[str, Any]:
-        return {"model": _WholeWeights(self), "optimizer": _WholeMoments(optimizer)}
+        return {"model": _FullWeights(self), "optimizer": _FullOptimizerState(optimizer)}
 
 
 def _full(tensor: Any) -> Tensor:
@@ -101,7 +101,7 @@ def _full(tensor: Any) -> Tensor:
     return whole.detach().cpu()
 
 
-def _like(whole: Tensor, shard: Any) -> Tensor:
+def _shard_like(whole: Tensor, shard: Any) -> Tensor:
     from torch.distributed.tensor import distribute_tensor
 
     if not hasattr(shard, "placements"):
@@ -109,8 +109,8 @@ def _like(whole: Tensor, shard: Any) -> Tensor:
     return distribute_tensor(whole, shard.device_mesh, shard.placements, src_data_rank=None)
 
 
-class _WholeWeights:
-    """Checkpoints hold whole tensors, as without FSDP. Every process must take part in making one."""
+class _FullWeights:
+    """Checkpoints unsharded weights, as without FSDP. Every process must call its methods."""
 
     def __init__(self, gradients: ShardedGradients) -> None:
         self._gradients = gradients
@@ -120,22 +120,26 @@ class _WholeWeights:
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         model = self._gradients.model
-        load_trained_weights(model, {name: _like(state[name], shard) for name, shard in trained_weights(model).items()})
+        load_trained_weights(
+            model, {name: _shard_like(state[name], shard) for name, shard in trained_weights(model).items()}
+        )
         self._gradients.gather()
 
 
-class _WholeMoments:
+class _FullOptimizerState:
     def __init__(self, optimizer: torch.optim.Optimizer) -> None:
         self._optimizer = optimizer
 
     def state_dict(self) -> dict[str, Any]:
         state = self._optimizer.state_dict()
-        return state | {"state": {at: {key: _full(one[key]) for key in one} for at, one in state["state"].items()}}
+        return state | {
+            "state": {at: {key: _full(entry[key]) for key in entry} for at, entry in state["state"].items()}
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         shards = [shard for group in self._optimizer.param_groups for shard in group["params"]]
         moments = {
-            at: {key: value if key == "step" else _like(value, shards[at]) for key, value in one.items()}
-            for at, one in state["state"].items()
+            at: {key: value if key == "step" else _shard_like(value, shards[at]) for key, value in entry.items()}
+            for at, entry in state["state"].items()
         }
         self._optimizer.load_state_dict(state | {"state": moments})

@@ -1,4 +1,4 @@
-"""The gradient of one batch: summed over micro-batches and processes, averaged over labels, and clipped."""
+"""Gradient accumulation over micro-batches and processes, with clipping and recovery from running out of memory."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -22,12 +22,12 @@ from sagkit.models.device import Precision, attention_kernels, autocast, compute
 from sagkit.trainers.setup.settings import StageSettings
 
 _BLOCK = 1024
-# A CPU cannot try a batch, since the system kills a process that is short of memory. So a pass has a budget.
+# On a CPU, running out of memory kills the process and cannot be caught. So each pass has a fixed budget.
 _CPU_ACTIVATION_BYTES, _BYTES_A_STATE = 3 * 2**29, 64
 
 
 class Trainable(Protocol):
-    """What the training loop needs of a generator, a reviewer or a retriever."""
+    """The interface that the training loop needs from a generator, a reviewer or a retriever."""
 
     @property
     def model(self) -> nn.Module: ...
@@ -37,7 +37,7 @@ class Trainable(Protocol):
         """Whether `loss` runs sagkit's forward pass, and not transformers'."""
 
     def tensors(self, examples: Sequence[Example]) -> list[Tensor]:
-        """The arguments of `loss`, on the CPU."""
+        """Return the arguments of `loss`, on the CPU."""
 
     @property
     def loss(self) -> Callable[..., Tensor]:
@@ -47,7 +47,7 @@ class Trainable(Protocol):
 def enable_checkpointing(network: nn.Module) -> bool:
     """Turn on transformers' own gradient checkpointing, if the model has it."""
     modules: list[Any] = list(network.modules())
-    models = [one for one in modules if hasattr(one, "supports_gradient_checkpointing")]
+    models = [module for module in modules if hasattr(module, "supports_gradient_checkpointing")]
     if not (models and models[0].supports_gradient_checkpointing):
         return False
     for model in models:
@@ -65,7 +65,7 @@ def seed_step(seed: int, device: torch.device) -> None:
 
 
 def _cpu_token_budget(network: nn.Module) -> int | None:
-    """The most tokens in one pass of a decoder-only model on a CPU."""
+    """Return the most tokens in one CPU pass of a decoder-only model, or None for any other model."""
     config: Any = next((module.config for module in network.modules() if hasattr(module, "config")), None)
     if config is None or not is_causal(config):
         return None
@@ -73,7 +73,7 @@ def _cpu_token_budget(network: nn.Module) -> int | None:
 
 
 class Gradients:
-    """All gradients are views of one tensor, so a single call clears, exchanges, measures or scales them.
+    """Computes a batch's gradients into one flat buffer, so one call clears, all-reduces or clips them all.
 
     `micro_batch_size` is the most rows in one pass. It falls when memory runs out, in all processes alike.
     """
@@ -144,7 +144,7 @@ class Gradients:
                 yield from ([rows[at] for at in part] for part in parts)
 
     def _accumulate(self, shard: Sequence[Example], seed: int, reserved: int = 0) -> bool:
-        """Sum the gradients of `shard` while `reserved` more floats are held. False if memory ran out."""
+        """Sum the gradients of `shard` with `reserved` extra floats allocated. Return False if memory ran out."""
         seed_step(seed, self._device)
         self._flat.zero_()
         try:
@@ -179,7 +179,7 @@ class Gradients:
 
         It skips a CPU, where the system overcommits memory and then kills the process.
         """
-        pair = [max(examples, key=lambda one: len(one.inputs)), max(examples, key=lambda one: len(one.labels))]
+        pair = [max(examples, key=lambda row: len(row.inputs)), max(examples, key=lambda row: len(row.labels))]
         widths = len(pair[0].inputs), len(pair[1].labels)
         if self._device.type == "cpu" or (widths[0] <= self._tried[0] and widths[1] <= self._tried[1]):
             return
@@ -198,7 +198,7 @@ class Gradients:
             if not (fits := self._accumulate(shard, seed)):
                 self._overflows.fill_(1)  # The flag rides on the gradients' all-reduce, and needs no collective.
             all_reduce_sum(self._flat)
-            # By blocks, since one fp32 sum of so many squares loses digits.
+            # The norm is taken by blocks, since one fp32 sum of so many squares loses precision.
             norm = self._blocks.norm(dim=1).norm() / labels
             self._blocks *= (self._settings.max_grad_norm / (norm + 1e-6)).clamp(max=1) / labels
             loss, size, overflows = torch.stack([self._loss, norm, self._overflows]).tolist()

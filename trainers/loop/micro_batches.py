@@ -1,4 +1,4 @@
-"""Where a stage had to lower its micro-batch size. Dropout depends on the size, so a resumed stage must repeat it."""
+"""A log of micro-batch size reductions. Dropout depends on the size, so a resumed run must replay them."""
 
 import json
 from functools import partial
@@ -10,7 +10,7 @@ from sagkit.core.storage import write_json_lines
 
 
 class MicroBatchLog:
-    """Each change is written at once, since a resume repeats the steps after the last checkpoint."""
+    """Writes each reduction at once, since resuming repeats the steps after the last checkpoint."""
 
     def __init__(self, path: Path, first_size: int) -> None:
         self._path, self._first_size = path, first_size

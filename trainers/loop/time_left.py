@@ -6,7 +6,7 @@ from sagkit.core.progress import duration
 
 
 class TimeLeft:
-    """After the steps, a run has `later_rows` to draft, and `later_steps` of other models.
+    """Estimates the time for the remaining steps, `later_rows` to generate, and `later_steps` of other models.
 
     Until a draft has been timed, it is taken to cost as much as training on a row.
     """
@@ -17,7 +17,7 @@ class TimeLeft:
         self.seconds_a_draft: float | None = None
 
     def after(self, step: int) -> str:
-        """The pace is that since the first step here, with all that comes between epochs."""
+        """Return the estimate as text. It uses the mean time per step so far, including the work between epochs."""
         self._first = first, began = self._first or (step, time.monotonic())
         if step == first:
             return ""

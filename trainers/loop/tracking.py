@@ -1,4 +1,4 @@
-"""A run's history, also sent to accelerate's trackers."""
+"""Logging to TensorBoard and Weights & Biases, through accelerate's trackers."""
 
 import os
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ def _is_number(value: Any) -> bool:
 
 
 class Trackers:
-    """Figures go under `<stage>/<name>`, by the steps of all stages so far. Only the first process logs."""
+    """Logs metrics as `<stage>/<name>`, with steps counted across all stages. Only the first process logs."""
 
     def __init__(self, folder: RunFolder, settings: RunSettings) -> None:
         self._folder, self._all = folder, []

@@ -1,4 +1,4 @@
-"""The one training loop. Every generator, reviewer and retriever goes through it."""
+"""The training loop that every generator, reviewer and retriever uses."""
 
 import math
 import random
@@ -26,8 +26,8 @@ from sagkit.trainers.loop.time_left import TimeLeft
 from sagkit.trainers.setup.settings import MAX_EPOCHS, RunSettings, StageSettings
 
 _BATCHES_PER_POOL = 50
-_STEPS_A_MARK, _MOST_MARKS = 20, 10
-_WORK_A_SAVE = 10
+_STEPS_PER_MARK, _MAX_MARKS = 20, 10
+_TRAIN_TO_SAVE_RATIO = 10
 
 
 def planned_steps(epoch_sizes: Sequence[int], stage: StageSettings) -> int:
@@ -35,7 +35,7 @@ def planned_steps(epoch_sizes: Sequence[int], stage: StageSettings) -> int:
 
 
 def planned_epochs(stage: StageSettings, rows: int | Callable[[int], list[int]]) -> list[int]:
-    """The size of each epoch that the stage's `epochs` or `steps` take. Growing epochs give `rows` as a function."""
+    """Return each epoch's size, for the stage's `epochs` or `steps`. If epochs grow, `rows` is a function."""
     sizes_of = rows if callable(rows) else lambda epochs: [rows] * epochs
     if stage.steps is None:
         return sizes_of(stage.epochs)
@@ -47,7 +47,7 @@ def planned_epochs(stage: StageSettings, rows: int | Callable[[int], list[int]])
 
 
 def shuffled_batches(examples: Sequence[Example], size: int, seed: str) -> list[list[Example]]:
-    """Each example once. Random pools are sorted by length and then batched, to save padding."""
+    """Return shuffled, length-grouped batches. Random pools are sorted by length and then cut, to save padding."""
     rng, order = random.Random(seed), list(examples)
     rng.shuffle(order)
     batches = []
@@ -71,13 +71,13 @@ class _TrainerState:
     marks: tuple[tuple[int, float, int], ...] = ()
 
     def curve(self) -> list[tuple[int, float]]:
-        """Each mark's step, and the mean loss since the mark before it."""
+        """Return the loss curve: each mark's step, and the mean loss since the previous mark."""
         spans = pairwise([(0, 0.0, 0), *self.marks])
         return [(step, (loss - before) / (labels - seen)) for (_, before, seen), (step, loss, labels) in spans]
 
 
 class TrainingLoop:
-    """Iterate over it for the epochs still to do, and call `train` once in each.
+    """A resumable training loop. Iterate over it for the remaining epochs, and call `train` once in each.
 
     It starts from its checkpoint if there is one. All randomness is seeded from the step number, so a
     resumed stage equals an uninterrupted one.
@@ -92,13 +92,13 @@ class TrainingLoop:
         checkpoints: Path,
         saved_with: Mapping[str, Any],
     ) -> None:
-        """`name` is the stage's group of settings. Objects in `saved_with` join the checkpoint."""
+        """Set up the stage whose settings group is `name`. Objects in `saved_with` are checkpointed too."""
         self._name, self._trainable, self._run = name, trainable, settings
         self._settings: StageSettings = getattr(settings, name)
         self._epoch_sizes = epoch_sizes
         self._steps = planned_steps(epoch_sizes, self._settings)
         self._checkpoint = checkpoints / f"{name}.pt"
-        is_large = name in ("generator", "reviewer")  # The others keep state beside the weights that train.
+        is_large = name in ("generator", "reviewer")  # Other stages also checkpoint buffers and frozen weights.
         is_sharded = is_large and uses_fsdp()
         self._sharded = ShardedGradients(trainable, self._settings, settings.precision) if is_sharded else None
         self._gradients = self._sharded or Gradients(name, trainable, self._settings, settings.precision)
@@ -128,15 +128,15 @@ class TrainingLoop:
             yield self._state.epoch
             self._state = _TrainerState(epoch=self._state.epoch + 1, step=self._state.step)
             # On a GPU, a small dataset's epoch takes less time than writing the model and the optimizer.
-            self._save_after(min(_WORK_A_SAVE * self._saving, 60 * self._run.checkpoint_minutes))
+            self._save_after(min(_TRAIN_TO_SAVE_RATIO * self._saving, 60 * self._run.checkpoint_minutes))
         self.release()
 
     def release(self) -> None:
-        """For a caller that stops before the last epoch."""
+        """Free the gradients. A caller that stops before the last epoch must call this itself."""
         self._gradients.release()
 
     def _save_after(self, seconds: float) -> None:
-        """If the last checkpoint is that old. With FSDP all processes make it, so their clocks must agree."""
+        """Save a checkpoint if the last is `seconds` old. With FSDP all processes take part, so they must agree."""
         is_due = time.monotonic() - self._saved >= seconds
         if all_processes_agree(lambda: is_due) if self._sharded else is_due:
             self._save()
@@ -150,7 +150,7 @@ class TrainingLoop:
         self._saving = self._saved - started
 
     def _learning_rate(self, step: int) -> float:
-        """Linear up, then linear down, to reach zero just after the last planned step."""
+        """Return the rate under linear warmup and linear decay, which reaches zero just after the last step."""
         warmup_steps = max(1, round(self._settings.warmup * self._steps))
         return self._settings.learning_rate * min(
             step / warmup_steps, (self._steps + 1 - step) / (self._steps + 1 - warmup_steps)
@@ -199,7 +199,7 @@ class TrainingLoop:
             raise ValueError(f"Epoch {epoch} was planned with {planned} rows, and got {len(examples)}.")
         batches = shuffled_batches(examples, self._settings.batch_size, f"{self._run.seed}:{self._name}:{epoch}")
         del batches[self._state.batch + self._steps - self._state.step :]
-        marks = max(1, min(len(batches) // _STEPS_A_MARK, _MOST_MARKS))
+        marks = max(1, min(len(batches) // _STEPS_PER_MARK, _MAX_MARKS))
         marked = {len(batches) * number // marks for number in range(1, marks + 1)}
         self._trainable.model.train()
         self._probe_largest_batch(examples)

@@ -1,4 +1,4 @@
-"""The generator's loss on rows that it does not train on."""
+"""The generator's validation loss."""
 
 from collections.abc import Sequence
 
@@ -11,18 +11,20 @@ from sagkit.models.device import autocast, compute_dtype, inference
 
 
 def mean_loss(generator: Generator, examples: Sequence[Example]) -> float:
-    """For each of the answers' tokens, with no dropout. Under a launcher, call it in every process."""
+    """Return the mean cross-entropy per label token, without dropout. Under a launcher, call it in every process."""
     model, device = generator.model, generator.model.device
     config = ForwardConfig(compute_dtype(generator.precision, device))
 
     def losses(share: Sequence[Example]) -> list[float]:
         def work(numbers: list[int]) -> list[float]:
             tensors = generator.tensors([share[at] for at in numbers])
-            return [float(generator.loss(config, *(one.to(device) for one in tensors))) / len(numbers)] * len(numbers)
+            return [float(generator.loss(config, *(tensor.to(device) for tensor in tensors))) / len(numbers)] * len(
+                numbers
+            )
 
         with inference(model), autocast(device, config.dtype):
             return run_in_batches(
-                work, [range(len(one.inputs) + len(one.labels)) for one in share], batch_tokens(model)
+                work, [range(len(example.inputs) + len(example.labels)) for example in share], batch_tokens(model)
             )
 
     return sum(sharded(losses, examples)) / sum(len(example.labels) for example in examples)

@@ -1,4 +1,4 @@
-"""A run that starts from another's generator: what it inherits, and what its ancestors have seen."""
+"""Continued training: the settings that a run inherits from its parent, and the rows that its ancestors saw."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -27,7 +27,7 @@ _COLUMNS = ["source", "target", "group"]
 
 
 class Inheritance(NamedTuple):
-    """`lineage` has the earliest run first, and `base_model` is what that one started from, or a parent on the Hub."""
+    """A run's ancestors, earliest first, and their rows. `base_model` is the original model or a parent on the Hub."""
 
     lineage: list[Ancestor]
     base_model: ModelName
@@ -39,16 +39,16 @@ class Inheritance(NamedTuple):
 
 
 def continued_recipe(parent: Run, overrides: Mapping[str, Any], *, has_new_data: bool) -> Recipe:
-    """The parent's settings, for its own generator and retriever. New data gets its own output limit."""
+    """Return a recipe that continues `parent` with its settings and models. New data gets its own output limit."""
     values = flatten(parent.record.settings) | {"model.name": str(parent.path)}
     values["retriever.name"] = str(parent.path) if parent.folder.retriever.exists() else BM25
-    spent = ["model.vocabulary_size", "model.new_words", *["model.max_output_tokens"] * has_new_data]
-    spent += [key.replace(".epochs", ".steps") for key in overrides if key.endswith(".epochs")]
-    return Recipe(with_overrides({}, {key: value for key, value in values.items() if key not in spent}))
+    dropped = ["model.vocabulary_size", "model.new_words", *["model.max_output_tokens"] * has_new_data]
+    dropped += [key.replace(".epochs", ".steps") for key in overrides if key.endswith(".epochs")]
+    return Recipe(with_overrides({}, {key: value for key, value in values.items() if key not in dropped}))
 
 
 def _parent(model: str) -> Run | None:
-    """The run that `model` is, or whose generator it is."""
+    """Return the finished run that `model` names or is the generator of, if there is one."""
     if model == SCRATCH:
         return None
     if (path := Path(model).expanduser()).exists():
@@ -73,11 +73,11 @@ def _warn_of_seen_rows(seen: Dataset, data: DatasetDict) -> None:
 
 
 def inheritance(model: str, name: ModelName, data: DatasetDict) -> Inheritance:
-    """For a new run of `model`, which is publicly called `name`, on `data`."""
+    """Return what a new run inherits from `model`, whose public name is `name`, and warn of leaks into `data`."""
     if (parent := _parent(model)) is None:
         return Inheritance([], name, None)
     record, own, earlier = parent.record, parent.rows.trained_on, parent.folder.ancestors_rows()
-    lineage = [one.model_copy(update={"has_rows": one.has_rows and earlier is not None}) for one in record.lineage]
+    lineage = [run.model_copy(update={"has_rows": run.has_rows and earlier is not None}) for run in record.lineage]
     lineage.append(
         Ancestor(
             name=name.name if name.hub else parent.path.resolve().name,

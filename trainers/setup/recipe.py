@@ -36,7 +36,7 @@ def shipped_recipes() -> dict[str, Path]:
 
 
 def _with_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """A path is relative to the recipe. What is not there stays as it is: a name, or a path from the present folder."""
+    """Resolve paths relative to the recipe's folder. A value that names no file there is left unchanged."""
     flat, names = flatten(values), {*catalogue(), DEMO, SCRATCH, BM25}
     given = {
         key: flat[key] for key in _PATHS if isinstance(flat.get(key), str) and flat[key] and flat[key] not in names
@@ -49,7 +49,7 @@ def _with_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def read_recipe(recipe: str | Path) -> Recipe:
-    """A recipe by name or path, laid over the shipped one that its key `base` names, if any."""
+    """Read a recipe by name or path. It overrides the shipped recipe that its `base` key names, if any."""
     shipped = shipped_recipes()
     path = shipped[recipe] if isinstance(recipe, str) and recipe in shipped else Path(recipe).expanduser()
     if not path.is_file():

@@ -1,4 +1,4 @@
-"""Making a new run folder, or checking that an old one may be continued."""
+"""Creating a run folder, and checking that an existing one can be resumed."""
 
 import platform
 from importlib.metadata import version
@@ -32,7 +32,7 @@ from sagkit.trainers.stages.given_drafts import given_drafts
 from sagkit.transforms.pipeline import Pipeline
 
 # These change how a run is kept or how much memory it takes, and not its result.
-_FREE_ON_RESUME = (
+_MAY_CHANGE_ON_RESUME = (
     "checkpoint_minutes",
     "trackers",
     "generator.gradient_checkpointing",
@@ -65,7 +65,7 @@ def _recorded(steps: Pipeline) -> list[Json]:
 
 
 def _prepared(data: DatasetDict, steps: Pipeline) -> DatasetDict:
-    """Validation is held out before the steps, so that they can keep its rows out of train."""
+    """Hold out validation and then apply the steps, so that they can keep its rows out of train."""
     data = with_validation(DatasetDict({split: with_columns(rows, {}, DRAFT_COLUMNS) for split, rows in data.items()}))
     if any("draft" in transform.adds for transform in steps.transforms):
         raise SagkitError("A recipe's steps cannot make drafts, since each method makes its own. Remove that step.")
@@ -121,7 +121,7 @@ def create_run(
 
 
 def advice_to_go_on(folder: RunFolder) -> str:
-    """For a run that has finished."""
+    """Return a hint on how to train a finished run further, or "" if it cannot be."""
     manifest, command = folder.manifest(), folder.more_command()
     if "scores" not in manifest.model_fields_set or manifest.method == "retriever":
         return ""
@@ -139,7 +139,7 @@ def check_resumable(
     changes = [
         f"{key} was {before[key]!r} and is now {value!r}"
         for key, value in now.items()
-        if before[key] != value and key not in _FREE_ON_RESUME
+        if before[key] != value and key not in _MAY_CHANGE_ON_RESUME
     ]
     if data is not None and fingerprint(data) != manifest.data.fingerprint:
         changes.append("the data has changed")

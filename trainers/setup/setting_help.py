@@ -1,4 +1,4 @@
-"""Every setting with its default and its meaning, which `setting_help.toml` has."""
+"""The help for `sagkit settings`: each setting's default, and its description from `setting_help.toml`."""
 
 import tomllib
 from importlib.resources import files

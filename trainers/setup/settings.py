@@ -50,7 +50,7 @@ class ReviewerSettings(StageSettings):
 
 
 class RetrieverSettings(StageSettings):
-    """`name` and `hybrid` say what finds a method's drafts. The rest is for `sagkit train retriever`."""
+    """`name` and `hybrid` choose any method's retriever. The other settings are for `sagkit train retriever`."""
 
     name: str = Field(default=BM25, min_length=1)
     hybrid: bool = False
@@ -69,7 +69,7 @@ class RetrieverSettings(StageSettings):
     @model_validator(mode="before")
     @classmethod
     def _implied_objective(cls, values: Any) -> Any:
-        """Only MoCo has a queue and a momentum, so setting either asks for it."""
+        """Default to the MoCo objective if `queue_size` or `momentum` is set, since only MoCo uses them."""
         is_moco = isinstance(values, Mapping) and values.keys() & {"queue_size", "momentum"}
         return {"objective": "moco", **values} if is_moco else values
 
@@ -81,7 +81,7 @@ class RetrieverSettings(StageSettings):
 
 
 class RepairSettings(StageSettings):
-    """For `isagwr`, in place of the paper's reviewer and rewriting. The stage is the training of its reviewer."""
+    """The settings of token-level repair in `isagwr`. The inherited ones are for training its reviewer."""
 
     enabled: bool = False
     retrieves: bool = True
@@ -105,12 +105,32 @@ class SelectionSettings(Settings):
 
 
 def _listed(names: Any) -> Any:
-    """`--set trackers=tensorboard,wandb`."""
+    """Split a comma-separated list, as in `--set trackers=tensorboard,wandb`."""
     return [name.strip() for name in names.split(",")] if isinstance(names, str) else names or []
 
 
 class RunSettings(Settings):
-    """A plugin's subclass adds fields, or groups of them as subclasses of `Settings`."""
+    """All settings of a training run. `sagkit settings` describes those inside each group.
+
+    A plugin's subclass adds fields, or groups of them as subclasses of `Settings`.
+
+    Args:
+        seed: The seed of new weights, the order of rows, dropout and sampling.
+        precision: The training precision: "bf16", "fp32", or "auto" for bf16 where the hardware has it.
+        inference_precision: The finished run's precision. The default is fp32, or auto for a LoRA base that is in bf16
+            or 4 bits.
+        given_drafts: Whether to also train on the drafts that the data has.
+        checkpoint_minutes: The time between checkpoints.
+        trackers: Where to log besides the run's history: "tensorboard", "wandb" or both.
+        model: The checkpoint to start from, with its vocabulary and length limits.
+        lora: The LoRA adapters, which are off by default.
+        generator: The generator's epochs, batch size and optimizer.
+        queue: The snapshot queue of `sag` and `isagwr`.
+        reviewer: The training of the reviewer of `isagwr`.
+        repair: Token-level repair, which replaces the paper's rewriting in `isagwr`.
+        retriever: Which retriever to use, and how to train one.
+        selection: How validation chooses the epoch and the inference settings.
+    """
 
     seed: int = Field(default=0, ge=0, lt=2**32)
     precision: Precision = "auto"
@@ -135,7 +155,7 @@ class RunSettings(Settings):
 
 
 def legacy_defaults(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """For settings that a run's release did not have, the values with which it goes on as it began."""
+    """Return values for the settings that a run's release did not have, so that it resumes as it began."""
     earlier = {"selection.metric": "bleu", "selection.keep_best": False, "retriever.objective": "moco"}
     values = {key: value for key, value in earlier.items() if key not in flatten(stored)}
     if "lora.base" not in flatten(stored):  # The default has since become that of the weights.

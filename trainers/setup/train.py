@@ -1,4 +1,4 @@
-"""From a method's name, data and settings to a finished run."""
+"""The `train` entry point, which resolves the recipe, settings and data, and runs a method."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -31,7 +31,7 @@ from sagkit.transforms.pipeline import Pipeline
 
 
 def _default_output(method: str, resume: bool) -> Path:
-    """The first free one of runs/METHOD, runs/METHOD-2, ...; to resume, the one before it."""
+    """Return the first free one of runs/METHOD, runs/METHOD-2 and so on, or when resuming the last used one."""
     paths = (Path("runs", method if number == 1 else f"{method}-{number}") for number in count(1))
     last = None
     while not is_free(path := next(paths)):
@@ -62,7 +62,7 @@ def choose_recipe(
 def resolve_settings(
     kind: type[BaseTrainer], plan: Recipe, overrides: Mapping[str, Any]
 ) -> tuple[RunSettings, Pipeline]:
-    """The recipe's settings and steps with `overrides` laid over them, and checked."""
+    """Apply `overrides` to the recipe, and return its validated settings and data steps."""
     modes = {step["mode"] for step in plan.steps or []}
     for_steps = {key: value for key, value in overrides.items() if key.partition(".")[0] in modes}
     steps = Pipeline.from_steps(plan.steps or [], for_steps)

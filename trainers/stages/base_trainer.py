@@ -1,4 +1,4 @@
-"""The base class of every method: its data, its history, its validation metric and its final scores."""
+"""The base class of training methods, which handles the data, logging, validation and final evaluation."""
 
 import time
 from abc import ABC, abstractmethod
@@ -46,17 +46,17 @@ from sagkit.transforms.rag import with_hits
 
 
 def open_store(path: Path) -> Store:
-    """Under a launcher the store is temporary, since every process must miss the same keys."""
+    """Open the cache. Under a launcher it is temporary, since every process must miss the same keys."""
     return Store(path if rank_and_world_size()[1] == 1 else None)
 
 
 class BaseTrainer(ABC):
-    """`train` holds the training rows, with retrieved drafts if the method `retrieves`."""
+    """The base of all methods. `train` holds the training rows, with retrieved drafts if the method `retrieves`."""
 
     retrieves: ClassVar[bool] = False
     reviews: ClassVar[bool] = False
     settings_class: ClassVar[type[RunSettings]] = RunSettings
-    base_recipe: ClassVar[str | None] = None  # A shipped recipe that goes under all other settings.
+    base_recipe: ClassVar[str | None] = None  # A shipped recipe that all other settings override.
 
     def __init__(self, folder: RunFolder, settings: RunSettings) -> None:
         self._started = time.monotonic() - max((entry.seconds for entry in folder.history()), default=0)
@@ -68,7 +68,7 @@ class BaseTrainer(ABC):
         self.language = language_of(record_of(self._data))
         self.retrieval_memory = self._retrieve(kind) if kind else None
         self.train: Dataset = self._data["train"]
-        self.validation = self._unseen(self._data["validation"])
+        self.validation = self._unseen_validation(self._data["validation"])
         self.inference = InferenceConfig(retriever=kind, hits=1, threshold=None, rounds=0, max_rounds=0)
         self._trackers = Trackers(folder, settings)
 
@@ -89,7 +89,7 @@ class BaseTrainer(ABC):
 
     @abstractmethod
     def fit(self) -> None:
-        """Train the models. After a kill it is called again."""
+        """Train the models. It is called again when an interrupted run is resumed."""
 
     def _retrieve(self, kind: str) -> RetrievalMemory:
         if kind != BM25:
@@ -101,8 +101,8 @@ class BaseTrainer(ABC):
             on_main_process(partial(self.folder.save_snapshot, 0, self._data["train"]))
         return memory
 
-    def _unseen(self, validation: Dataset) -> Dataset:
-        """The validation rows that choices may rest on: those whose source neither it nor an ancestor trained on."""
+    def _unseen_validation(self, validation: Dataset) -> Dataset:
+        """Return the validation rows for model selection: those whose source this run and its ancestors never saw."""
         known = filter(None, [self.train, self.folder.ancestors_rows()])
         seen = {source_key(source) for rows in known for source in column(rows, "source")}
         unseen = [index for index, source in enumerate(column(validation, "source")) if source_key(source) not in seen]
@@ -112,23 +112,23 @@ class BaseTrainer(ABC):
 
     @cached_property
     def store(self) -> Store:
-        """For the trained generator's drafts, and for verdicts. It is kept with the checkpoints."""
+        """The cache of the trained generator's drafts and of test verdicts. It is kept with the checkpoints."""
         return open_store(self.folder.checkpoints / "cache.sqlite")
 
     def verifier_of(self, rows: Dataset) -> TestVerifier | None:
-        """The rows' tests, if they have any that can be run here."""
+        """Return a verifier for the rows' tests, or None if they have none that can be run here."""
         selection = self.settings.selection
-        judges = [
+        test_columns = [
             name
             for name in rows.column_names
             if (folded(name) in DATABASE_COLUMNS if self.language == "sql" else name == "tests")
         ]
-        if selection.metric not in ("auto", "pass_rate") or not any(any(column(rows, name)) for name in judges):
+        if selection.metric not in ("auto", "pass_rate") or not any(any(column(rows, name)) for name in test_columns):
             return None
         try:
             items = scored_rows(DatasetDict(train=rows), "train")
             tests = TestVerifier(items, self.language, Execution(timeout=selection.timeout), self.store)
-            if self.language == "sql":  # A reference that fails would else stop the run after its training.
+            if self.language == "sql":  # Find a failing reference query now, and not after training.
                 tests.verify([(at, item.references[0]) for at, item in enumerate(items) if item.references])
         except SagkitError as error:
             warn(f"The rows' tests are not run, so their references judge drafts. {error}")
@@ -143,7 +143,7 @@ class BaseTrainer(ABC):
 
     @property
     def epoch_metric(self) -> str:
-        """What ranks the epochs."""
+        """The name of the metric that ranks the epochs."""
         asked = self.settings.selection.metric
         if asked == "pass_rate" and not self._validation_passes:
             raise SagkitError("selection.metric is pass_rate, and no validation row has tests that can be run here.")
@@ -189,7 +189,7 @@ class BaseTrainer(ABC):
             )
 
     def _calibrate(self, run: Run) -> None:
-        """Learn from the stored validation answers how far to trust the run."""
+        """Fit the confidence calibration on the stored validation predictions."""
         stored = {row.trace.source: row.trace for row in self.folder.stored_predictions("validation")}
         traces, passes = [stored[source] for source in column(self.validation, "source")], self._validation_passes
         codes, references = [trace.prediction for trace in traces], column(self.validation, "references")
@@ -200,7 +200,7 @@ class BaseTrainer(ABC):
         self._manifest.calibration = Calibration.fitted(signals, [label for _, label in known], by_tests=bool(passes))
 
     def _evaluate(self, run: Run, split: str) -> Evaluation:
-        """With pass@1, if the rows have tests. One that turns out to be faulty must not cost the run."""
+        """Evaluate a split, with pass@1 if it has tests. A faulty test gives a warning, and does not fail the run."""
         if self._manifest.method != "retriever" and self.verifier_of(self._data[split]):
             try:
                 return evaluate.typed(run, split=split, execute=Execution(timeout=self.settings.selection.timeout))

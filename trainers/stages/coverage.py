@@ -1,4 +1,4 @@
-"""What a generator's tokenizer and length limits would lose of the data, found before training."""
+"""A check before training of how much text the tokenizer and the length limits would lose."""
 
 from datasets import DatasetDict
 
@@ -8,7 +8,7 @@ from sagkit.generators.base import Generator
 from sagkit.models.audit import round_trip
 from sagkit.runs.manifest import Coverage
 
-_MANY = 0.1
+_HIGH_TRUNCATION_SHARE = 0.1
 
 
 def check_coverage(generator: Generator, data: DatasetDict) -> dict[str, Coverage]:
@@ -30,7 +30,7 @@ def check_coverage(generator: Generator, data: DatasetDict) -> dict[str, Coverag
                 advice = " That is many: stop now, and start again with a higher limit, or shorter rows."
                 warn(
                     f"{count} of {len(rows)} {split} {what} are cut to {limit} tokens (model.max_{key}_tokens)."
-                    + advice * (split == "train" and count > _MANY * len(rows))
+                    + advice * (split == "train" and count > _HIGH_TRUNCATION_SHARE * len(rows))
                 )
         counts[split] = Coverage(changed_targets=lost.changed_targets, cut_targets=cut_targets, cut_inputs=cut_inputs)
     if not any(count.changed_targets for count in counts.values()):

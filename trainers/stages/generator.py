@@ -1,4 +1,4 @@
-"""The base of every method that trains a generator, and of plugins."""
+"""`Trainer`, the base class of plugins and of every method that trains a generator."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,7 +37,7 @@ from sagkit.trainers.stages.coverage import check_coverage
 from sagkit.trainers.stages.given_drafts import generator_rows
 from sagkit.transforms.queue import SnapshotQueue
 
-_LEAST_SCRATCH_RATE = 5e-5
+_MIN_SCRATCH_RATE = 5e-5
 
 
 def _storage(settings: RunSettings) -> Storage:
@@ -51,10 +51,16 @@ def _storage(settings: RunSettings) -> Storage:
 
 
 class Trainer(BaseTrainer):
-    """A method of training. Register a subclass in the entry-point group `sagkit.trainers`.
+    """The base class of a training method. Register a subclass in the entry-point group `sagkit.trainers`.
 
-    `fit` goes through `generator_epochs` and calls `train_generator` once in each. After a kill it is called again, and
-    gets only the epochs that are left. For settings of your own, set `settings_class` to a subclass of `RunSettings`.
+    Define `fit` to loop over `generator_epochs` and call `train_generator` once in each. It can read `train`,
+    `generator` and `settings`. When a run is resumed, `fit` is called again and gets only the remaining epochs. Set
+    `retrieves = True` to get rows with retrieved drafts, and `settings_class` to a subclass of `RunSettings` to add
+    settings. `sagkit.trainers.train` constructs the trainer.
+
+    Args:
+        folder: The run folder, which already holds the data and the initial model.
+        settings: The run's settings, as an instance of `settings_class`.
     """
 
     @classmethod
@@ -63,14 +69,14 @@ class Trainer(BaseTrainer):
             load_embedder(settings.retriever.name).save(folder.retriever)
         model, tokenizer = load_model(settings.model, train, settings.seed, _storage(settings))
         cls._on_new_run(folder, settings, model.config)
-        if settings.model.name == SCRATCH and settings.generator.learning_rate < _LEAST_SCRATCH_RATE:
+        if settings.model.name == SCRATCH and settings.generator.learning_rate < _MIN_SCRATCH_RATE:
             warn("That learning rate suits a pretrained model. From scratch, try --set generator.learning_rate=1e-3.")
         save_model(folder.initial_generator, model, tokenizer.pretrained)
         return int(model.num_parameters())
 
     @classmethod
     def _on_new_run(cls, folder: RunFolder, settings: RunSettings, config: Any) -> None:
-        """Where a method checks the generator's `config`, or saves other models to start from."""
+        """A hook for a new run, in which a method can check the generator's `config` or save other models."""
 
     @cached_property
     def generator(self) -> Generator:
@@ -79,7 +85,7 @@ class Trainer(BaseTrainer):
         return open_generator(self.folder.initial_generator, self.settings.precision)
 
     def _close_generator(self) -> None:
-        """Free its memory. It is opened again if it is asked for."""
+        """Free the generator's memory. It is reloaded on its next use."""
         vars(self).pop("generator", None)
         clear_device_cache(garbage_collection=True)
 
@@ -88,9 +94,14 @@ class Trainer(BaseTrainer):
         super().finish()
 
     def generator_epochs(self, queue: SnapshotQueue | None = None) -> Iterator[int]:
-        """The epochs still to train, from 1. Each is scored and checkpointed when the next is asked for.
+        """Iterate over the remaining epochs. Each is validated and checkpointed when the next is requested.
 
-        An epoch must have as many rows as `train`, or with a `queue`, as `queue.dataset(train)`.
+        Args:
+            queue: A queue to checkpoint with the model. Each epoch must then have as many rows as
+                `queue.dataset(self.train)`, and otherwise as many as `self.train`.
+
+        Returns:
+            An iterator of epoch numbers, which count from 1.
         """
         if self.folder.generator.exists():
             return
@@ -110,12 +121,12 @@ class Trainer(BaseTrainer):
         if queue is not None:
             on_main_process(partial(queue.save, self.folder.queue))
         on_main_process(self._save_generator)
-        # What is chosen and reported from here on must be what the reloaded run gives.
+        # Later choices and scores must come from the reloaded model, which is the one that users get.
         del self._adapters
         self._close_generator()
 
     def _epochs(self, sizes: Sequence[int], saved_with: Mapping[str, Any]) -> Iterator[int]:
-        """They leave the best epoch's weights in the generator."""
+        """Yield each epoch to train, and finally load the best epoch's weights into the generator."""
         model, settings, checkpoints = self.generator.model, self.settings, self.folder.checkpoints
         torch.manual_seed(settings.seed)
         self._adapters = Adapters(model, settings.lora) if settings.lora.rank else None
@@ -141,7 +152,7 @@ class Trainer(BaseTrainer):
         del self._loop  # The optimizer's state is twice the size of the model.
 
     def _save_generator(self) -> None:
-        """As a plain checkpoint, with any adapters merged."""
+        """Save the generator as a plain checkpoint, with any adapters merged."""
         model = self.generator.model
         if self._adapters and is_quantized(model):
             with no_progress_bars():
@@ -154,7 +165,11 @@ class Trainer(BaseTrainer):
         self.generator.save(self.folder.generator)
 
     def train_generator(self, rows: Dataset) -> None:
-        """Train the generator on `rows`, and on any drafts that came with the data, for the current epoch."""
+        """Train the generator for the current epoch.
+
+        Args:
+            rows: The epoch's rows. Any drafts that came with the data are trained on too.
+        """
         examples, truncated = self.generator.examples(rows)
         self._entry = self._loop.train(examples + self._given[0])
         self._entry.cut_inputs = truncated + self._given[1]
@@ -173,7 +188,7 @@ class Trainer(BaseTrainer):
         self._entry.validation_cut_outputs = sum(trace.rounds[0].output_cut for trace in traces)
 
     def _later_work(self, sizes: Sequence[int]) -> tuple[float, float]:
-        """About how many drafts follow the generator's training, and how many steps as long as its own."""
+        """Estimate the work after the generator's training: drafts, and steps in units of a generator step."""
         return sum(len(rows) for split, rows in self._data.items() if split != "train") + len(self.validation), 0
 
     def _plan_text(self, sizes: Sequence[int]) -> str:

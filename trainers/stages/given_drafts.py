@@ -13,7 +13,7 @@ _STORED = ("id", "draft", "mask_spans", "draft_labels")
 
 
 def given_drafts(given: Dataset, prepared: DatasetDict) -> pa.Table:
-    """Those of the rows that are still in train. One retrieved from a row now held out would leak its answer."""
+    """Return the drafts of rows still in train, except retrieved ones that would leak a held-out answer."""
     kept = set(column(prepared["train"], "id"))
     held = {code for split in prepared.keys() - {"train"} for code in column(prepared[split], "target")}
     held -= set(column(prepared["train"], "target"))
@@ -40,7 +40,7 @@ def joined(drafts: pa.Table, train: Dataset) -> Dataset:
 
 
 def generator_rows(drafts: pa.Table, train: Dataset, *, masked: bool) -> Dataset:
-    """The rows that `train`, with its retrieved drafts, does not already have."""
+    """Return the rows with their given drafts, leaving out those that equal the retrieved draft in `train`."""
     rows, retrieved = joined(drafts, train), dict(zip(column(train, "id"), column(train, "draft"), strict=True))
     if not masked:
         rows = with_columns(rows, {"mask_spans": [[]] * len(rows)})

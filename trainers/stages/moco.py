@@ -39,7 +39,7 @@ class _State(nn.Module):
 
 
 class MoCoLoss:
-    """A `Trainable`. The whole batch joins the queues before its step, so a row's loss needs no other row's gradient.
+    """The MoCo loss as a `Trainable`. A batch is enqueued before its step, so each row's loss is independent.
 
     That keeps the result the same however a batch is shared among micro-batches and processes.
     """
@@ -49,13 +49,13 @@ class MoCoLoss:
         self.model = _State(embedder.towers, settings.queue_size).to(self._device)
         self.has_fast_path = has_fast_path(embedder.towers["source"].encoder)
         self._ids: list[Any] = [embedder.ids(column(train, side)) for side in _SIDES]
-        # Rows that agree in any of these answer each other, and so are not negatives.
+        # Rows that share a group, code or source are true matches, and so are not used as negatives.
         code = (" ".join(target.split()) for target in column(train, "target"))
-        kinds = column(train, "group"), code, map(source_key, column(train, "source"))
-        self._kinds = torch.tensor(list(map(_numbered, kinds)), device=self._device).T  # (rows, 3)
+        match_keys = column(train, "group"), code, map(source_key, column(train, "source"))
+        self._match_keys = torch.tensor(list(map(_numbered, match_keys)), device=self._device).T  # (rows, 3)
 
     def examples(self) -> list[Example]:
-        """`inputs` is the code, the longer side, so that batches are sorted by it. The label is the row's number."""
+        """Return one example per row. Its input is the code, for length grouping, and its label the row's index."""
         return [Example(ids, [row]) for row, ids in enumerate(self._ids[1])]
 
     def tensors(self, examples: Sequence[Example]) -> list[Tensor]:
@@ -64,7 +64,7 @@ class MoCoLoss:
         return [*(padded(side, IGNORE_INDEX, width=bucketed_width(side, device)) for side in sides), torch.tensor(rows)]
 
     def enqueue_hook(self, dtype: torch.dtype) -> Callable[[Sequence[Example]], None]:
-        """The hook for before each step: it updates the momentum encoders, and enqueues the batch."""
+        """Return a hook to run before each step, which updates the momentum encoders and enqueues the batch."""
         state, size = self.model, self._settings.micro_batch_size or self._settings.batch_size
 
         def enqueue(batch: Sequence[Example]) -> None:
@@ -73,7 +73,7 @@ class MoCoLoss:
                 for momentum, online in zip(state.momentum.parameters(), state.towers.parameters(), strict=True):
                     momentum.lerp_(online, 1 - self._settings.momentum)
                 for start in range(0, len(batch), size):
-                    *sides, rows = (one.to(self._device) for one in self.tensors(batch[start : start + size]))
+                    *sides, rows = (tensor.to(self._device) for tensor in self.tensors(batch[start : start + size]))
                     new = [
                         state.momentum[side](ForwardConfig(dtype), ids) for side, ids in zip(_SIDES, sides, strict=True)
                     ]
@@ -86,7 +86,7 @@ class MoCoLoss:
         """Equations 6 to 9, summed over rows."""
         state = self.model
         positives = (state.rows == rows[:, None]).int().argmax(1)  # Each row's newest place in the queues.
-        alike = (self._kinds[state.rows] == self._kinds[rows][:, None]).any(-1)  # (rows, queue)
+        alike = (self._match_keys[state.rows] == self._match_keys[rows][:, None]).any(-1)  # (rows, queue)
         excluded = (alike | (state.rows == _EMPTY)).scatter(1, positives[:, None], False)
         vectors = [state.towers[side](config, ids) for side, ids in zip(_SIDES, (sources, targets), strict=True)]
         with autocast(self._device, torch.float32):

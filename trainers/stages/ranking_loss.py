@@ -1,4 +1,4 @@
-"""Teaching one encoder that two sources are as near as their code is: a listwise loss within small sets of rows."""
+"""A listwise ranking loss that trains an encoder to embed sources close together if their code is similar."""
 
 import random
 from collections.abc import Sequence
@@ -19,12 +19,12 @@ from sagkit.retrieval.bm25 import Bm25
 from sagkit.retrieval.embedder import Embedder
 
 SET_SIZE = 8
-_NEIGHBOURS, _MOST_TOKENS = 12, 1000
+_NEIGHBOURS, _MAX_TOKENS = 12, 1000
 _CODE_TEMPERATURE, _TEMPERATURE = 0.1, 0.1
 
 
 class RankingLoss:
-    """A `Trainable`. An example is a set: a row, some with similar sources, and some with similar code.
+    """The loss as a `Trainable`. An example is a set: a row, some with similar sources and some with similar code.
 
     Each of them ranks the others, so no set's loss depends on the rest of its batch.
     """
@@ -38,11 +38,11 @@ class RankingLoss:
 
     @staticmethod
     def epoch_size(rows: int) -> int:
-        """In sets, so that an epoch reads as many sources as there are rows."""
+        """Return the number of sets in an epoch, chosen so that it reads as many sources as there are rows."""
         return -(-rows // SET_SIZE)
 
     def examples(self, epoch: int) -> list[Example]:
-        """The labels are a set's rows, and the inputs its longest source."""
+        """Sample an epoch's sets. The labels are a set's row indices, and `inputs` has its longest source's length."""
         rng, rows = random.Random(f"{self._seed}:{epoch}"), range(len(self._ids))
         anchors = rng.sample(rows, self.epoch_size(len(rows)))
         by_source, by_code = (
@@ -56,9 +56,9 @@ class RankingLoss:
             examples.append(Example(range(max(len(self._ids[row]) for row in members)), members))
         return examples
 
-    def _likeness(self, rows: Sequence[int]) -> Tensor:
-        """Of each pair's code; or -1 where retrieval would never offer the one for the other."""
-        codes = [lexical_tokens(self._targets[row])[:_MOST_TOKENS] for row in rows]
+    def _code_similarity(self, rows: Sequence[int]) -> Tensor:
+        """Return the code similarity of each pair of rows, or -1 for a pair that retrieval would exclude."""
+        codes = [lexical_tokens(self._targets[row])[:_MAX_TOKENS] for row in rows]
         kinds = [(self._groups[row], source_key(self._sources[row])) for row in rows]
         return torch.tensor(
             [
@@ -73,13 +73,16 @@ class RankingLoss:
     def tensors(self, examples: Sequence[Example]) -> list[Tensor]:
         rows = [self._ids[row].tolist() for example in examples for row in example.labels]
         ids = padded(rows, IGNORE_INDEX, width=bucketed_width(rows, self._device if self.has_fast_path else None))
-        return [ids.view(len(examples), SET_SIZE, -1), torch.stack([self._likeness(one.labels) for one in examples])]
+        return [
+            ids.view(len(examples), SET_SIZE, -1),
+            torch.stack([self._code_similarity(example.labels) for example in examples]),
+        ]
 
-    def loss(self, config: ForwardConfig, ids: Tensor, likeness: Tensor) -> Tensor:
-        """The cross-entropy of each row's ranking by cosine against that by code, summed over rows."""
+    def loss(self, config: ForwardConfig, ids: Tensor, similarity: Tensor) -> Tensor:
+        """Return the cross-entropy between the rankings by cosine and by code similarity, summed over rows."""
         vectors = self.model["source"](config, ids.flatten(0, 1)).unflatten(0, ids.shape[:2])  # (sets, rows, width)
         with autocast(self._device, torch.float32):
-            wanted = (likeness / _CODE_TEMPERATURE).masked_fill(likeness < 0, -1e4).softmax(-1) * (likeness >= 0)
-            scores = (vectors @ vectors.mT / _TEMPERATURE).masked_fill(likeness < 0, -1e4)
+            wanted = (similarity / _CODE_TEMPERATURE).masked_fill(similarity < 0, -1e4).softmax(-1) * (similarity >= 0)
+            scores = (vectors @ vectors.mT / _TEMPERATURE).masked_fill(similarity < 0, -1e4)
             loss: Tensor = -(wanted * scores.log_softmax(-1)).sum()
         return loss

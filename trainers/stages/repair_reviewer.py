@@ -34,7 +34,7 @@ def _untrained(trainer: Trainer) -> RepairReviewer:
 
 
 def _first_drafts(trainer: Trainer, rows: Dataset) -> list[tuple[list[Prompt], Sampling]]:
-    """How to get `repair.drafts` drafts of each row: from its later hits, or with no retrieval by sampling."""
+    """Return prompts and settings for `repair.drafts` drafts of each row: one per hit, or else samples."""
     sources, count = column(rows, "source"), trainer.settings.repair.drafts
     if trainer.retrieval_memory:
         hits = trainer.retrieval_memory.hits(sources, column(rows, "group"), count, training=True)
@@ -48,7 +48,7 @@ def _first_drafts(trainer: Trainer, rows: Dataset) -> list[tuple[list[Prompt], S
 def _fit(
     trainer: Trainer, labeller: ErrorLabeller, searches: Sequence[Search], checkpoints: Path
 ) -> tuple[RepairReviewer, list[HistoryEntry]]:
-    """A new reviewer, trained on each distinct candidate of `searches`."""
+    """Train a new reviewer on each distinct candidate of `searches`."""
     distinct = {(search.prompt, draft.code): (search, draft) for search in searches for draft in search.candidates}
     pairs = list(distinct.values())
     if labeller.verifier:
@@ -67,7 +67,7 @@ def _fit(
 
 
 def train_repair_reviewer(trainer: Trainer, rows: Dataset) -> RepairReviewer:
-    """Train one on drafts of the held-out `rows`, and then a new one on those and on the edits that it proposes."""
+    """Train a reviewer on drafts of the held-out `rows`, and then a new one on those and the first one's edits."""
     folder = trainer.folder
     if folder.reviewer.exists():
         return RepairReviewer.open(folder.reviewer)

@@ -1,4 +1,4 @@
-"""The reviewer's data and its training stage."""
+"""Labelling the generator's drafts, and training the ISAGWR reviewer on them."""
 
 import copy
 import random
@@ -26,7 +26,7 @@ from sagkit.transforms.review import Review
 def reviewer_rows(
     snapshots: Iterable[pa.Table], train: Dataset, settings: RunSettings, given: pa.Table | None = None
 ) -> Dataset:
-    """Labelled drafts. A repeated draft counts once, and flawless ones are capped so as not to swamp the rest.
+    """Return the distinct drafts with token labels. Error-free drafts are capped, so as not to swamp the rest.
 
     The drafts that were `given` with the data keep their own labels, if they have any.
     """
@@ -52,14 +52,14 @@ def reviewer_rows(
 
 
 def save_initial_reviewer(folder: RunFolder, settings: RunSettings, max_input_tokens: int) -> None:
-    """Only one from another checkpoint. By default the reviewer starts from the trained generator's encoder."""
+    """Save the initial reviewer if `reviewer.model` is set. Otherwise it starts from the trained generator."""
     if settings.reviewer.model is not None:
         torch.manual_seed(settings.seed)
         TrainedReviewer.from_checkpoint(settings.reviewer.model, max_input_tokens).save(folder.initial_reviewer)
 
 
 def max_reviewer_steps(trainer: Trainer, snapshots: int) -> int:
-    """An upper bound, since repeated drafts count once."""
+    """Return an upper bound on the reviewer's steps. Duplicate drafts count once, so there may be fewer."""
     queue, stage, rows = trainer.settings.queue, trainer.settings.reviewer, len(trainer.train)
     drafts = min(rows, queue.rows or rows) * snapshots * queue.candidates + len(
         trainer.folder.read_given_drafts() or ()
@@ -68,7 +68,7 @@ def max_reviewer_steps(trainer: Trainer, snapshots: int) -> int:
 
 
 def _untrained_reviewer(trainer: Trainer) -> tuple[TrainedReviewer, Adapters | None]:
-    """With the adapters to merge after training, if it has weights of its own under them."""
+    """Return the reviewer to train, and any adapters that must be merged into it afterwards."""
     settings, generator = trainer.settings, trainer.generator
     torch.manual_seed(settings.seed)
     # An encoder is half a small model and trains whole, but a decoder-only reviewer is as large as its generator.
@@ -82,7 +82,7 @@ def _untrained_reviewer(trainer: Trainer) -> tuple[TrainedReviewer, Adapters | N
 
 
 def train_reviewer(trainer: Trainer, rows: Dataset) -> TrainedReviewer | None:
-    """The reviewer trained on labelled `rows`, or None if they have no token to learn from."""
+    """Train the reviewer on labelled `rows`. Return None if they have no token to learn from."""
     folder, settings = trainer.folder, trainer.settings
     if folder.reviewer.exists():
         return TrainedReviewer.open(folder.reviewer, lambda: trainer.generator.model)

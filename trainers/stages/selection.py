@@ -1,4 +1,4 @@
-"""Choosing the number of hits, the threshold and the number of rounds. Only validation rows take part."""
+"""Tuning the inference settings on validation: the number of hits, the threshold and the number of rounds."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -32,7 +32,7 @@ def error_detection(probabilities: Sequence[float], labels: Sequence[int], thres
 
 
 class ValidationMetric(NamedTuple):
-    """What ranks choices on validation: the pass rate if the rows have tests, and otherwise a text metric."""
+    """The metric for model selection: the pass rate if the rows have tests, and otherwise a text metric."""
 
     references: Sequence[Sequence[str]]
     protocol: str
@@ -42,7 +42,7 @@ class ValidationMetric(NamedTuple):
 
 
 def best_candidate(candidates: Sequence[RoundScores], metric: str = "bleu") -> RoundScores:
-    """The highest score; on a tie, the fewest rounds, then the threshold nearest to a half."""
+    """Return the best scores. Ties go to the fewest rounds, and then to the threshold nearest to 0.5."""
     return max(
         candidates, key=lambda scores: (getattr(scores, metric), -scores.round, -abs((scores.threshold or 0.5) - 0.5))
     )
@@ -53,7 +53,7 @@ def choose_rounds(
     metric: ValidationMetric,
     settings: SelectionSettings,
 ) -> HistoryEntry:
-    """From each threshold's traces. Unless BLEU alone is to choose, rewriting must mend more rows than it breaks."""
+    """Choose the threshold and round. Unless the metric is set to BLEU, rewriting must fix more rows than it breaks."""
     candidates, allowed = [], []
     for threshold, traced in traces.items():
         balance = 0
@@ -84,7 +84,7 @@ def select_inference(
     *,
     reviews: bool,
 ) -> HistoryEntry:
-    """The choices, with the scores of all that was tried and the reviewer's precision and recall."""
+    """Choose the inference settings, and record every score tried and the reviewer's precision and recall."""
     sources, groups, references = (column(validation, name) for name in ("source", "group", "references"))
     hits: Hits = [[draft] for draft in column(validation, "draft")]
     picks, count = [], 1
