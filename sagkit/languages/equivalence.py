@@ -6,7 +6,6 @@ its quote marks, comments and redundant brackets do not count either.
 
 import ast
 import re
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
@@ -25,6 +24,11 @@ def _tree_shape(code: str, language: str) -> Iterator[tuple[str, int]]:
         node = pending.pop()
         yield node.type, node.named_child_count
         pending += node.named_children
+
+
+def _letters(code: str) -> bytes:
+    """The ASCII letters and digits of `code`, in lower case. Texts with the same tokens have the same."""
+    return code.encode().lower().translate(None, _NOT_ALPHANUMERIC)
 
 
 def _program_key(code: str, language: str | None) -> Hashable:
@@ -48,7 +52,11 @@ def same_program(code: str, other: str, language: str | None) -> bool:
 
 def is_reference(code: str, references: Sequence[str], language: str | None) -> bool:
     """Whether `code` is the same program as any of `references`."""
-    return code in references or _program_key(code, language) in (_program_key(other, language) for other in references)
+    if code in references:
+        return True
+    if language not in (None, "python"):  # Most references can then be ruled out without tokenizing them.
+        references = [other for other in references if _letters(other) == _letters(code)]
+    return bool(references) and _program_key(code, language) in (_program_key(other, language) for other in references)
 
 
 def first_spellings(codes: Iterable[str], language: str | None) -> dict[str, str]:
@@ -56,13 +64,13 @@ def first_spellings(codes: Iterable[str], language: str | None) -> dict[str, str
 
     Parsing a whole dataset is slow, so only texts with the same letters and digits outside comments are compared.
     """
-    candidates = defaultdict(list)
     first = {code: code for code in codes}
+    by_letters: dict[int, str] = {}
+    candidates: set[str] = set()
     for code in first:
-        bare = _PYTHON_COMMENT.sub("", code) if language in (None, "python") else code
-        candidates[hash(bare.encode().lower().translate(None, _NOT_ALPHANUMERIC))].append(code)
-    for group in candidates.values():
-        if len(group) > 1:
-            by_key: dict[Hashable, str] = {}
-            first.update({code: by_key.setdefault(_program_key(code, language), code) for code in group})
+        bare = _PYTHON_COMMENT.sub("", code) if "#" in code and language in (None, "python") else code
+        if (earlier := by_letters.setdefault(hash(_letters(bare)), code)) != code:
+            candidates |= {earlier, code}
+    by_key: dict[Hashable, str] = {}
+    first |= {code: by_key.setdefault(_program_key(code, language), code) for code in first if code in candidates}
     return first

@@ -100,21 +100,23 @@ class SplitComparison:
         return {self._row_numbers[index] for index in indices}
 
     def exact(self, part: Part, seen: str, held: str) -> Shared:
-        both = [self._nonblank_keys(part, split) for split in (seen, held)]
+        return self._shared([self._nonblank_keys(part, split) for split in (seen, held)])
+
+    def _shared(self, both: Sequence[dict[int, tuple[str, ...]]]) -> Shared:
         common = set(both[0].values()) & set(both[1].values())
         return Shared(*(self._rows(index for index, key in keys.items() if key in common) for keys in both))
 
     def near(self, part: Part, seen: str, held: str, similarity: float) -> Shared:
         """The near matches, exact ones among them. A pair is near when both of its texts are."""
-        sides = self._sides(part)
-        both = [np.fromiter(self._nonblank_keys(part, split), np.int64) for split in (seen, held)]
+        sides, keys = self._sides(part), [self._nonblank_keys(part, split) for split in (seen, held)]
+        both = [np.fromiter(indices, np.int64) for indices in keys]
         classes = [class_ids(sides, indices) for indices in both]
         matched = [np.isin(classes[0], classes[1]), np.isin(classes[1], classes[0])]
         for found in near_pairs(sides, representatives(sides, both[0]), representatives(sides, both[1]), similarity):
             for flags, split_classes, indices in zip(matched, classes, found, strict=True):
                 flags |= np.isin(split_classes, class_ids(sides, indices))
         near = (self._rows(indices[flags].tolist()) for indices, flags in zip(both, matched, strict=True))
-        return Shared(*map(set.union, near, self.exact(part, seen, held)))
+        return Shared(*map(set.union, near, self._shared(keys)))
 
     def _target_indices(self, split: str) -> list[int]:
         """The index of each row's own target, without its other references."""
