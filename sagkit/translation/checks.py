@@ -106,10 +106,10 @@ class Checker:
             work.verdicts |= {part: unverified(reason) for part in work.prompts if part not in work.verdicts}
 
 
-def _for_search(verdict: Verdict, job: Job, code: str, file: str) -> Verdict | None:
-    """Weak evidence ends a search as a pass would, unless an empty function would pass too."""
+def _for_search(verdict: Verdict, code: str, file: str) -> Verdict | None:
+    """Agreement on too few inputs ends a search as a pass would, since no candidate could do better."""
     if verdict.passed or verdict.verdict == UNVERIFIED:
-        return Verdict("passed") if verdict.compared and job.work.behaviours[job.part].has_effect else None
+        return Verdict("passed") if verdict.compared else None
     last_line = code.rstrip().rpartition("\n")[2]
     lines_before = file.count("\n", 0, file.rfind(last_line)) - code.rstrip().count("\n")
     line = verdict.at_line - lines_before if verdict.at_line and verdict.at_line > lines_before else None
@@ -123,14 +123,15 @@ class SourceVerifier(NamedTuple):
     jobs: Sequence[Job]
 
     def has_tests(self, row: int) -> bool:
+        """False if the source could not be run, or if an empty function would do the same on all its inputs."""
         work, part = self.jobs[row]
-        return part in work.behaviours and bool(work.behaviours[part].cases)
+        return part in work.behaviours and work.behaviours[part].has_effect
 
     def verify(self, answers: Sequence[tuple[int, str]]) -> list[Verdict | None]:
         tested = {(row, code): self.jobs[row] for row, code in answers if self.has_tests(row)}
         files = [(job, job.with_helpers(readable(code, job.work.target))) for (_, code), job in tested.items()]
         verdicts = {
-            (row, code): _for_search(verdict, job, code, file)
-            for (row, code), (job, file), verdict in zip(tested, files, self.checker.check(files), strict=True)
+            (row, code): _for_search(verdict, code, file)
+            for (row, code), (_, file), verdict in zip(tested, files, self.checker.check(files), strict=True)
         }
         return list(map(verdicts.get, answers))

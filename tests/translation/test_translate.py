@@ -134,22 +134,17 @@ def test_verifying_gives_each_status_and_mends(checked):
     assert (module["four"](2), module["less"](2), "bad" in module) == (8, 1, False)
 
 
-def test_a_source_that_an_empty_function_matches_passes_no_candidate(needs):
+def test_a_source_that_an_empty_function_matches_is_no_test(needs):
     needs("bwrap")
     text = "def idle(n):\n    n += 1\ndef show(n):\n    print(n)\n"
     work = FileWork(SourceFile("a.py", "a.py", text), SourceForm(), "python", "python")
     checker = Checker("python", "python", sagkit.Execution(), 0)
     checker.observe([work])
     verifier = SourceVerifier(checker, [Job(work, part) for part in work.prompts])
-    answers = [
-        (0, "def idle(n): pass"),
-        (0, "def idle(n): 1 / n"),
-        (1, "def show(n): pass"),
-        (1, "def show(n): print(n)"),
-    ]
-    empty, crash, silent, right = verifier.verify(answers)
-    assert (empty, crash.verdict, crash.counterexample, crash.at_line) == (None, "runtime_error", "idle(0)", 1)
-    assert (silent.verdict, right.verdict) == ("wrong_answer", "passed")
+    codes = ["def show(n): pass", "def show(n): print(n)", "def show(n):\n    print(n + 0 // n)"]
+    empty, silent, right, crash = verifier.verify([(0, "def idle(n): pass"), *((1, code) for code in codes)])
+    assert (verifier.has_tests(0), empty, silent.verdict, right.verdict) == (False, None, "wrong_answer", "passed")
+    assert (crash.verdict, crash.counterexample, crash.at_line) == ("runtime_error", "show(0)", 2)
 
 
 @pytest.mark.parametrize("width", [1280, 380])

@@ -7,8 +7,7 @@ from contextlib import ExitStack, contextmanager
 from sagkit.execution.differential.comparison import agreement, disagreement
 from sagkit.execution.differential.overflow import with_exact_arithmetic
 from sagkit.execution.differential.values import same_printed
-from sagkit.execution.judging.failures import run_failure
-from sagkit.execution.judging.judge import compile_failure
+from sagkit.execution.judging.judge import compile_failure, run_failure
 from sagkit.execution.sandbox.toolchain import Program, Toolchain, build_folder
 from sagkit.execution.verdicts import Verdict, unverified
 

@@ -13,7 +13,6 @@ from typing import Self, TypeVar
 from sagkit.core.cores import core_count
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import progress
-from sagkit.execution.judging.failures import error_line, line_in, run_failure
 from sagkit.execution.judging.tests import NUMBER, Tests
 from sagkit.execution.sandbox.fork_server import ForkServer
 from sagkit.execution.sandbox.process import ProcessResult
@@ -42,12 +41,31 @@ def same_output(got: str, expected: str, tolerance: float, *, integers_too: bool
     return len(words) == len(wanted) and all(a == b or close(a, b) for a, b in zip(words, wanted, strict=True))
 
 
+def _error_line(text: str) -> str:
+    lines = [line.strip() for line in text[:2000].splitlines() + text[-2000:].splitlines() if line.strip()]
+    errors = (line for line in lines if re.search(r"(rror|xception)\b", line))
+    return next(errors, lines[-1] if lines else "")[:200]
+
+
+def _line_in(text: str) -> int | None:
+    """The last line of the program that a compiler's message or a traceback names."""
+    lines = re.findall(r'(?:main\.py", line |\w\.(?:cpp|java|js|rb):|\w\.cs\()(\d{1,9})', text)
+    return int(lines[-1]) if lines else None
+
+
+def run_failure(ended: ProcessResult) -> Verdict | None:
+    if ended.over:
+        return Verdict("timeout" if ended.over == "time" else "runtime_error", f"over the {ended.over} limit")
+    detail = _error_line(ended.stderr) or f"exit {ended.status}"
+    return Verdict("runtime_error", detail, at_line=_line_in(ended.stderr[-2000:])) if ended.status else None
+
+
 def compile_failure(program: Program) -> Verdict | None:
     ended = program.compiled
     if not (ended.status or ended.over):
         return None
-    detail = f"over the {ended.over} limit" if ended.over else error_line(ended.stderr)
-    return Verdict("compile_error", detail, at_line=line_in(detail))
+    detail = f"over the {ended.over} limit" if ended.over else _error_line(ended.stderr)
+    return Verdict("compile_error", detail, at_line=_line_in(detail))
 
 
 def new_nonce() -> str:
@@ -59,7 +77,7 @@ def reported_verdict(ended: ProcessResult, nonce: str) -> Verdict:
     match = re.match(r"(\w+)(?:@(\d+):(\d+))? ?(.*)", ended.stdout.partition(f"\n{nonce} ")[2])
     if match is None or match[1] not in (*VERDICTS, "bad_test") or ended.over:
         return run_failure(ended) or Verdict("runtime_error", "it exited before the tests ended")
-    detail = "" if match[1] == "passed" else match[4] or error_line(ended.stderr)
+    detail = "" if match[1] == "passed" else match[4] or _error_line(ended.stderr)
     return Verdict(match[1], detail, int(match[2] or 0) or None, int(match[3] or 0) or None)
 
 

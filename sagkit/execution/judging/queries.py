@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.store import Store
-from sagkit.execution.judging.failures import run_failure
-from sagkit.execution.judging.judge import in_parallel
+from sagkit.execution.judging.judge import in_parallel, run_failure
 from sagkit.execution.judging.tests import Tests
 from sagkit.execution.sandbox.toolchain import Program, Toolchain, build_folder
 from sagkit.execution.verdicts import Verdict
