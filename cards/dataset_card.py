@@ -9,11 +9,11 @@ from datasets import DatasetDict
 from sagkit.cards.markdown import is_unedited, licence_metadata, relicensed, render_card, was_generated
 from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import redact
-from sagkit.cards.provenance import Credit, DataRecord, credits_of, origin_of, rebuild_commands, task_of
+from sagkit.cards.provenance import Credit, credits_of, origin_of, rebuild_commands, task_of
 from sagkit.core.front_matter import Metadata, split_card
 from sagkit.core.progress import note, truncated, warn
 from sagkit.data.dataset_folder import ONE_DATASET, SEVERAL_DATASETS, card_config
-from sagkit.data.schema.record import record_of
+from sagkit.data.schema.record import DatasetRecord, record_of
 from sagkit.data.schema.rows import table_of
 from sagkit.models.audit import Audit, audit
 
@@ -27,7 +27,7 @@ class Configuration(NamedTuple):
 
     name: str
     config: Metadata
-    record: DataRecord
+    record: DatasetRecord
     origin: str
     credits: list[Credit]
     audit: Audit

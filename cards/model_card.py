@@ -9,10 +9,10 @@ from huggingface_hub import EvalResult, ModelCardData
 from sagkit.cards.markdown import licence_metadata, render_card
 from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import redact
-from sagkit.cards.provenance import DataRecord, credits_of, origin_of, task_of
+from sagkit.cards.provenance import credits_of, origin_of, task_of
 from sagkit.core.front_matter import Metadata
 from sagkit.core.settings import flatten
-from sagkit.data.schema.record import template_of
+from sagkit.data.schema.record import DatasetRecord, template_of
 from sagkit.generators.prompts import DRAFT_HEADING
 from sagkit.languages.table import LANGUAGES
 from sagkit.metrics.results import METRIC_NAMES
@@ -50,7 +50,7 @@ def metric_names(manifests: Sequence[RunManifest]) -> dict[str, str]:
     return ({"pass@1": "pass@1"} if is_tested else {}) | METRIC_NAMES
 
 
-def _eval_results(manifest: RunManifest, dataset: str | None, record: DataRecord) -> Iterator[EvalResult]:
+def _eval_results(manifest: RunManifest, dataset: str | None, record: DatasetRecord) -> Iterator[EvalResult]:
     name = " ".join(str(record["name"] or "unnamed").split())
     identifier = dataset or re.sub(r"[^\w./-]+", "-", name)
     for split, scores in manifest.scores.items():
@@ -71,7 +71,7 @@ def _eval_results(manifest: RunManifest, dataset: str | None, record: DataRecord
 
 def model_card(
     manifest: RunManifest,
-    record: DataRecord,
+    record: DatasetRecord,
     history: Sequence[HistoryEntry],
     limits: Mapping[str, int],
     repo_id: str,
@@ -80,7 +80,7 @@ def model_card(
     published, base, origin = manifest.published, manifest.base_model, origin_of(record)
     assert published and base
     results = list(_eval_results(manifest, published.dataset, record))
-    named = published.dataset or (record["name"] if origin == "hub" else "")
+    named = published.dataset or (record["name"] if origin == "hub" else None) or ""
     values: Metadata = {
         "library_name": "transformers",
         "tags": ["code", "sagkit", manifest.method],
@@ -110,5 +110,5 @@ def model_card(
         retrieves=retrieves,
         source_template=template_of(record),
         needs_data=retrieves and not (published.memory or published.dataset),
-        request=language.example if (language := LANGUAGES.get(record["source_language"])) else _EXAMPLE_SOURCE,
+        request=language.example if (language := LANGUAGES.get(record["source_language"] or "")) else _EXAMPLE_SOURCE,
     )

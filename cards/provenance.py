@@ -2,16 +2,15 @@
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sagkit.core.settings import setting_text
 from sagkit.data.catalogue.entries import catalogue
 from sagkit.data.catalogue.synthetic import DEMO
+from sagkit.data.schema.record import DatasetRecord, ReadOptions, Step
 from sagkit.data.splits import default_validation_size
 from sagkit.languages.table import LANGUAGES
 
-# What a dataset records about itself; see `record_of`. Crawlers and plugins may add any key.
-DataRecord = Mapping[str, Any]
 # Steps that leave the training pairs as they are, or that loading a pushed run does again.
 _REPEATABLE_STEPS = ("hold_out", "rag", "sag", "review")
 _FOLDER = "rebuilt"
@@ -28,12 +27,12 @@ class Credit(NamedTuple):
     licence: str | None
 
 
-def task_of(record: DataRecord) -> str:
+def task_of(record: DatasetRecord) -> str:
     """The Hub's name for the task."""
     return "translation" if record["source_language"] in LANGUAGES else "text-generation"
 
 
-def origin_of(record: DataRecord) -> str:
+def origin_of(record: DatasetRecord) -> str:
     """Where the rows came from: "hub", "own", "catalogue", "demo", "unknown", or one of the crawler's sources."""
     if read := record.get("read"):
         return "hub" if read["hub"] else "own" if read["from"] else "unknown"
@@ -46,11 +45,11 @@ def origin_of(record: DataRecord) -> str:
     return "demo" if record.get("synthetic") else "own" if record["name"] else "unknown"
 
 
-def _how_read(record: DataRecord) -> DataRecord:
-    return record.get("read") or {"from": record["name"], "options": {}, "after_steps": 0}
+def _how_read(record: DatasetRecord) -> ReadOptions:
+    return record.get("read") or {"from": record["name"], "hub": False, "options": {}, "after_steps": 0}
 
 
-def loadable_name(record: DataRecord) -> str | None:
+def loadable_name(record: DatasetRecord) -> str | None:
     """The name under which anyone with access gets a run's training rows, if there is one."""
     read = _how_read(record)
     changed = any(step["name"] not in _REPEATABLE_STEPS for step in record["steps"][read["after_steps"] :])
@@ -60,19 +59,20 @@ def loadable_name(record: DataRecord) -> str | None:
     return None if origin == "catalogue" and record["modified_files"] else read["from"]
 
 
-def credits_of(record: DataRecord) -> list[Credit]:
+def credits_of(record: DatasetRecord) -> list[Credit]:
     """One credit for each distinct source of rows."""
-    sources = [record] if record.get("citation") or record.get("licence") else []
+    credits = [Credit(record.get("citation"), record.get("licence"))]
     if any(step["name"] == "mined" for step in record["steps"]):
-        sources.append(catalogue()["conala-mined"]["record"])
-    return list(dict.fromkeys(Credit(source.get("citation"), source.get("licence")) for source in sources))
+        mined = catalogue()["conala-mined"]["record"]
+        credits.append(Credit(mined.get("citation"), mined.get("licence")))
+    return list(dict.fromkeys(filter(any, credits)))
 
 
-def _assignments(settings: DataRecord, prefix: str = "") -> list[str]:
+def _assignments(settings: Mapping[str, object], prefix: str = "") -> list[str]:
     return [word for key, value in settings.items() for word in ("--set", f"{prefix}{key}={setting_text(value)}")]
 
 
-def _split_sizes(step: DataRecord) -> list[str]:
+def _split_sizes(step: Step) -> list[str]:
     sizes: dict[str, float] = {"validation": 0, "test": 0, "seed": 0}
     if step["name"] == "split":
         sizes |= step["settings"]
@@ -81,7 +81,7 @@ def _split_sizes(step: DataRecord) -> list[str]:
     return [word for key, size in sizes.items() for word in (f"--{key}", str(size))]
 
 
-def _commands(steps: Sequence[DataRecord]) -> Iterator[tuple[list[str], list[str]]]:
+def _commands(steps: Sequence[Step]) -> Iterator[tuple[list[str], list[str]]]:
     """Yield each command's name and options. Consecutive transforms share one `augment` until a mode would repeat."""
     modes: dict[str, list[str]] = {}
     for step in steps:
@@ -97,14 +97,15 @@ def _commands(steps: Sequence[DataRecord]) -> Iterator[tuple[list[str], list[str
         yield ["augment"], [word for words in modes.values() for word in words]
 
 
-def rebuild_commands(record: DataRecord) -> str | None:
+def rebuild_commands(record: DatasetRecord) -> str | None:
     """Shell commands that leave the same rows in the folder `rebuilt`, given the files that they name."""
     origin, read = origin_of(record), _how_read(record)
     if origin == "unknown":
         return None
     steps, commands = record["steps"][read["after_steps"] :], []
-    is_ambiguous = origin == "own" and (read["from"].startswith(("-", "~")) or read["from"] in (DEMO, *catalogue()))
-    data = [f"./{read['from']}" if is_ambiguous else read["from"]]
+    name = read["from"] or ""
+    is_ambiguous = origin == "own" and (name.startswith(("-", "~")) or name in (DEMO, *catalogue()))
+    data = [f"./{name}" if is_ambiguous else name]
     data += [f"--{option}={value}" for option, value in read["options"].items()]
     if origin in _CRAWLED:
         settings, steps = steps[0]["settings"], steps[1:]

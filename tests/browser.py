@@ -14,6 +14,7 @@ def browser(needs, tmp_path_factory):
     needs("chromium")
     (their_in, ours_out), (ours_in, their_out), numbers = os.pipe(), os.pipe(), count(1)
     flags = "--headless --no-sandbox --disable-gpu --disable-background-networking --disable-component-update"
+    flags += " --no-startup-window --disable-extensions"  # Each would cost seconds of CPU.
     command = (
         f"exec chromium {flags} --host-resolver-rules='MAP * ~NOTFOUND' --remote-debugging-pipe "
         f'--user-data-dir="$0" 3<&0 4>&1 </dev/null >/dev/null 2>&1'
@@ -34,7 +35,9 @@ def browser(needs, tmp_path_factory):
         def ask(method, session=None, until=None, **params):
             number, target = next(numbers), {"sessionId": session} if session else {}
             requests.write(json.dumps({"id": number, "method": method, "params": params, **target}).encode() + b"\0")
-            return wait(lambda one: one.get("method") == until if until else one.get("id") == number).get("result")
+            return wait(lambda reply: reply.get("method") == until if until else reply.get("id") == number).get(
+                "result"
+            )
 
         def opened(path, width):
             target = ask("Target.createTarget", url="about:blank")["targetId"]

@@ -53,6 +53,7 @@ def test_the_command_on_a_card_rebuilds_its_rows(cli, tmp_path):
     assert "| dedup | similarity=none | 10 duplicate | 40 train |" in card_of("d")
 
 
+@pytest.mark.slow
 def test_a_runs_held_out_rows_are_rebuilt_too(cli, pairs, quick, tmp_path):
     (tmp_path / "demo").mkdir()
     (tmp_path / "demo" / "train.jsonl").write_bytes((pairs / "train.jsonl").read_bytes())

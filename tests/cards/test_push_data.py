@@ -55,7 +55,10 @@ def test_a_second_push_leaves_nothing_stale_and_spares_others_files(user, hub, s
     assert metadata_of(repo.card)["license"] == "mit"
 
 
-@pytest.mark.parametrize(("old", "new"), [("# pairs\n", "# pairs\n\nMine.\n"), ("- sagkit\n", "- sagkit\n- mine\n")])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [pytest.param("# pairs\n", "# pairs\n\nMine.\n", marks=pytest.mark.slow), ("- sagkit\n", "- sagkit\n- mine\n")],
+)
 def test_an_edited_card_is_replaced_only_on_request(user, hub, saved, splits, tmp_path, old, new):
     user.runs("push", saved, "me/pairs")
     repo = hub.repos[DATA]
@@ -126,11 +129,11 @@ def test_a_token_is_checked_before_the_work(user, hub, pairs, tmp_path, token, m
     ("request_part", "fault"),
     [
         ("whoami", (429, {}, {"Retry-After": "1"})),
-        ("repos/create", "lose the answer"),
-        ("validate-yaml", (502, b"<html>Bad gateway</html>", {})),
-        ("PUT /lfs/", "drop"),
+        pytest.param("repos/create", "lose the answer", marks=pytest.mark.slow),
+        pytest.param("validate-yaml", (502, b"<html>Bad gateway</html>", {}), marks=pytest.mark.slow),
+        pytest.param("PUT /lfs/", "drop", marks=pytest.mark.slow),
         ("PUT /lfs/", DENIED),
-        ("/commit/", (503, {}, {})),
+        pytest.param("/commit/", (503, {}, {}), marks=pytest.mark.slow),
         ("/commit/", "lose the answer"),
     ],
 )
@@ -151,6 +154,7 @@ def test_a_lasting_fault_leaves_the_result_whole_and_says_how_to_push_it(user, h
     assert not hub.repos[DATA].private
 
 
+@pytest.mark.slow
 def test_a_403_from_storage_blames_neither_the_name_nor_the_token(user, hub, saved):
     user.python("import sagkit.cards.remote as remote; remote.usual, remote._RETRIES = remote._RETRIES, 1")
     hub.faults["PUT /lfs/"] = [DENIED] * 99

@@ -53,6 +53,7 @@ def test_a_pushed_run_gives_the_local_runs_output_and_its_cards_scores(user, hub
     assert "hf auth login" in user.fails("generate", "me/other", "add a and b")
 
 
+@pytest.mark.slow
 def test_the_memory_goes_up_on_request_and_its_history_stays_private(user, hub, trained, pairs):
     user.runs("push", trained.path, "me/coder", "--include-memory")
     first = hub.repos[MODEL].head
@@ -65,6 +66,7 @@ def test_the_memory_goes_up_on_request_and_its_history_stays_private(user, hub, 
     assert hub.repos[MODEL].private
 
 
+@pytest.mark.slow
 def test_the_cards_examples_run(user, hub, trained):
     user.runs("push", trained.path / "data", "me/pairs")
     user.runs("push", trained.path, "me/coder", "--dataset", "me/pairs")
@@ -80,6 +82,7 @@ def test_the_cards_examples_run(user, hub, trained):
     assert user.python(f"{dataset_example}\nprint(len(data['train']))") == f"{len(trained.data['train'])}\n"
 
 
+@pytest.mark.slow
 def test_train_pushes_a_run_that_finds_its_hub_dataset(user, hub, pairs, quick):
     user.runs("augment", pairs / "train.jsonl", "--mode", "dedup", "-o", "data", "--push", "me/pairs")
     settings = [f"--set={key}={value}" for key, value in (quick | {"generator.epochs": 1}).items()]
@@ -97,7 +100,7 @@ def test_train_pushes_a_run_that_finds_its_hub_dataset(user, hub, pairs, quick):
     )
 
 
-@pytest.mark.parametrize("relative", [False, True])
+@pytest.mark.parametrize("relative", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_a_run_from_local_folders_publishes_no_path(user, hub, trained, pairs, quick, tmp_path, monkeypatch, relative):
     monkeypatch.chdir(tmp_path)
     base = shutil.copytree(trained.path / "generator", tmp_path / "secret-project" / "base")
@@ -113,6 +116,7 @@ def test_a_run_from_local_folders_publishes_no_path(user, hub, trained, pairs, q
         assert str(pairs.parent).encode() not in content
 
 
+@pytest.mark.slow
 def test_a_marian_run_needs_no_memory(user, hub, pairs, tmp_path):
     settings = {"generator.epochs": 1, "generator.learning_rate": 1e-3, "model.max_output_tokens": 16}
     train("mariancg", pairs, model="scratch", settings=settings, output=tmp_path / "run")
@@ -143,6 +147,7 @@ def test_a_plain_checkpoint_or_a_mistyped_folder_is_no_run(user, hub, tmp_path):
     assert not hub.requests
 
 
+@pytest.mark.slow
 def test_a_dense_retriever_goes_up_without_its_vectors(user, hub, hybrid_run, retriever, pairs):
     user.runs("push", hybrid_run.path, "me/coder")
     files = hub.repos[MODEL].files

@@ -19,7 +19,9 @@ def page_of(runs, folder, **options):
 
 def page_with(rows, folder, count):
     (folder / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    return page_of(OLD_RUN, folder, predictions=folder / "rows.jsonl", examples=count)
+    run = shutil.copytree(OLD_RUN, folder / "run")
+    (run / "history.jsonl").write_text("")  # Its charts would take most of the time.
+    return page_of(run, folder, predictions=folder / "rows.jsonl", examples=count)
 
 
 def row(outputs, reference, spans=()):

@@ -26,6 +26,7 @@ def test_every_public_name_is_there():
     assert all(getattr(sagkit, name).__doc__ for name in sagkit.__all__)
 
 
+@pytest.mark.slow
 def test_the_demo_is_the_default_and_ends_in_a_trace(cli, tmp_path):
     (tmp_path / "runs/isagwr").mkdir(parents=True)
     (tmp_path / "runs/isagwr/notes.txt").write_text("mine")
@@ -36,6 +37,14 @@ def test_the_demo_is_the_default_and_ends_in_a_trace(cli, tmp_path):
     assert "synthetic" in result.stderr
     assert "Plan: 38 generator steps" in result.stderr
     assert all(word in result.stdout for word in ("runs/isagwr-2 finished", "reviewed", "masked", "rewrite"))
+
+
+def test_a_run_on_the_demo_ends_in_a_trace(cli):
+    demo = sagkit.load_data("demo")
+    sagkit.save_data(type(demo)({split: rows.select(range(4)) for split, rows in demo.items()}), "few")
+    settings = ["--set=generator.epochs=1", "--set=model.max_output_tokens=8"]
+    shown = cli("train", "rag", "--data=few", "--model=scratch", *settings).stdout
+    assert all(words in shown for words in ("runs/rag finished", "mended 0 and broke 0", "retrieved", "answer"))
 
 
 def test_one_file_with_own_columns_and_an_own_recipe(cli, tmp_path):
@@ -131,6 +140,7 @@ def test_a_mistake_gets_one_message_and_changes_nothing(cli, pairs, trained, tmp
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
+@pytest.mark.slow
 def test_only_the_command_line_retunes_the_allocator():
     script = """
 import ctypes, os, sys

@@ -42,6 +42,7 @@ def test_train_warns_of_a_leak_before_it_starts(cli, tmp_path):
     assert "validation rows" not in log
 
 
+@pytest.mark.slow
 def test_an_audit_does_not_load_torch(pairs):
     script = f"import sagkit, sys; sagkit.audit(sagkit.load_data({str(pairs)!r})); print('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"

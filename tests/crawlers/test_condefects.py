@@ -108,6 +108,7 @@ def test_mistakes(clone, tmp_path):
             rows(**settings)
 
 
+@pytest.mark.slow
 def test_the_real_archive_has_the_known_digest(shared):
     data = AtCoder(condefects=shared / "condefects/ConDefects.tar.gz", contests="abc300").datasets()["java-python"]
     assert not record_of(data)["modified_programs"]

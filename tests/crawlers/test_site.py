@@ -85,7 +85,7 @@ LOGGED_OUT = '<script>var userScreenName = "";</script><select id="select-langua
 )
 def test_a_refusal_or_a_strange_page_stops_it_at_once_and_is_not_kept(cli, site, tmp_path, part, answer, message):
     site.faults = {part: [answer]}
-    command = [*site.command, CONSENT, "--contests=abc150", "-o", "out"]
+    command = [*site.command, CONSENT, "--contests=abc150", "--set=programs=1", "-o", "out"]
     result = cli(*command)
     assert (result.returncode, (tmp_path / "out").exists()) == (1, False)
     assert message in result.stderr
@@ -110,6 +110,7 @@ def test_requests_keep_their_distance(cli, site):
     assert min(later[2] - earlier[2] for earlier, later in pairwise(site.seen)) >= 0.05
 
 
+@pytest.mark.slow
 def test_a_killed_crawl_resumes_and_then_rebuilds_offline(cli, site, tmp_path):
     command = [*site.command, CONSENT, "--cache", "pages"]
     site.faults = {"submissions/3000": [lambda: process.kill() or (500, {}, "")]}
@@ -131,6 +132,7 @@ def test_a_killed_crawl_resumes_and_then_rebuilds_offline(cli, site, tmp_path):
     assert site.seen == []
 
 
+@pytest.mark.slow
 def test_a_verified_set_trains_and_its_tests_run(cli, site, quick, needs):
     needs("bwrap", "g++")
     crawled = json.loads(cli(*site.command, CONSENT, "--verify", "--json", "-o", "out").stdout)["datasets"][0]
