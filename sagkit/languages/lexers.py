@@ -73,9 +73,3 @@ def sql_tokens(code: str) -> Iterator[Token]:
 
 def real_tokens(code: str, lexer: str) -> list[str]:
     return [token.text for token in c_tokens(code)]
-
-
-def same_tokens(code: str, reference: str, language: str | None) -> bool:
-    from sagkit.languages.equivalence import same_program
-
-    return same_program(code, reference, language)

@@ -73,8 +73,3 @@ def parses(codes: Iterable[str], language: str) -> list[bool]:
     """Whether each piece of code parses. Nothing is run. Python is parsed by the version that runs sagkit."""
     with warnings.catch_warnings(action="ignore"):
         return [_parses(code, language) for code in codes]
-
-
-def same_python(code: str, other: str) -> bool:
-    first, second = python_tree(code), python_tree(other)
-    return bool(first and second and ast.dump(first) == ast.dump(second))

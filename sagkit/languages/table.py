@@ -74,7 +74,3 @@ def language_of_files(paths: Iterable[Path]) -> str | None:
     """The language that all of the files' extensions show, if they agree."""
     extensions = {path.suffix.lower() for path in paths}
     return next((key for key, language in LANGUAGES.items() if extensions <= set(language.extensions)), None)
-
-
-def own_tokens_of(language: str | None) -> str | None:
-    return language if language and LANGUAGES[language].lexer not in ("python", "c") else None
