@@ -20,10 +20,11 @@ import torch
 from measuring import arguments, timed, verdict
 
 import sagkit
+from sagkit.data.schema.rows import Row
 from sagkit.data.splits import sample
 from sagkit.models.device import attention_kernels, compute_dtype
 
-Rows = Sequence[Mapping[str, Any]]
+Rows = Sequence[Row]
 
 
 def with_sagkit(generator: sagkit.Generator, rows: Rows, **options: Any) -> list[str]:

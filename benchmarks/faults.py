@@ -30,6 +30,7 @@ from measuring import arguments, timed
 
 import sagkit
 from sagkit.core.storage import MANIFEST
+from sagkit.runs.manifest import HistoryEntry
 from sagkit.runs.run_folder import RunFolder
 from sagkit.trainers import train
 
@@ -50,7 +51,7 @@ STAGES = {
     "train_reviewer": "the reviewer",
     "train_generator": "training",
     "snapshot": "drafting",
-    "choose_on_validation": "choosing",
+    "choose_inference": "choosing",
     "finish": "scoring",
 }
 
@@ -119,10 +120,10 @@ def kills(folder: Path) -> None:
 def memory(folder: Path) -> None:
     log, start = RunFolder.log, time.monotonic()
 
-    def logged(own: RunFolder, stage: str, epoch: int, figures: Any) -> None:
-        log(own, stage, epoch, figures)
-        if stage == "generator" and epoch % 5 == 0:
-            line = f"epoch {epoch}: {psutil.Process().memory_info().rss / 2**20:.0f} MiB"
+    def logged(own: RunFolder, entry: HistoryEntry) -> None:
+        log(own, entry)
+        if entry.stage == "generator" and entry.epoch % 5 == 0:
+            line = f"epoch {entry.epoch}: {psutil.Process().memory_info().rss / 2**20:.0f} MiB"
             if torch.cuda.is_available():
                 line += f", and {torch.cuda.memory_reserved() / 2**20:.0f} MiB on the GPU"
             print(f"{line}, after {time.monotonic() - start:.0f} s", flush=True)

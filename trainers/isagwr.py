@@ -30,9 +30,11 @@ class IsagwrTrainer(SagTrainer):
     def _on_new_run(cls, folder: RunFolder, settings: RunSettings, config: Any) -> None:
         save_initial_reviewer(folder, settings, config.sagkit["max_input_tokens"])
 
-    def _later_work(self, sizes: Sequence[int]) -> tuple[float, float]:
+    def _work_after_training(self, sizes: Sequence[int]) -> tuple[float, float]:
         selection = self.settings.selection
-        drafts = super()._later_work(sizes)[0] + len(self.validation) * (selection.max_hits + len(selection.thresholds))
+        drafts = super()._work_after_training(sizes)[0] + len(self.validation) * (
+            selection.max_hits + len(selection.thresholds)
+        )
         return drafts, max_reviewer_steps(self, len(sizes)) / 2
 
     def _plan_text(self, sizes: Sequence[int]) -> str:

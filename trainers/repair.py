@@ -49,9 +49,9 @@ class RepairTrainer(SagTrainer):
     def reads_drafts(cls, settings: RunSettings) -> bool:
         return settings.repair.retrieves
 
-    def _later_work(self, sizes: Sequence[int]) -> tuple[float, float]:
+    def _work_after_training(self, sizes: Sequence[int]) -> tuple[float, float]:
         repair, held_out = self.settings.repair, len(self._data["train"]) - len(self.train)
-        return super()._later_work(sizes)[0] + held_out * repair.drafts * (1 + repair.rewrites / 2), 0
+        return super()._work_after_training(sizes)[0] + held_out * repair.drafts * (1 + repair.rewrites / 2), 0
 
     def _plan_text(self, sizes: Sequence[int]) -> str:
         return f"{super()._plan_text(sizes)}, then drafts of the held-out rows for the reviewer"

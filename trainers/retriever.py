@@ -12,7 +12,7 @@ from sagkit.data.schema.rows import column
 from sagkit.models.checkpoint import read_checkpoint
 from sagkit.models.device import compute_dtype, get_device
 from sagkit.models.factory import SCRATCH, load_model, resolve_checkpoint
-from sagkit.retrieval.embedder import Embedder, own_pooling
+from sagkit.retrieval.embedder import Embedder, training_pooling
 from sagkit.retrieval.loading import dense_retriever, embed_rows
 from sagkit.retrieval.memory import RetrievalMemory
 from sagkit.runs.manifest import HistoryEntry
@@ -41,7 +41,7 @@ class RetrieverTrainer(BaseTrainer):
         else:
             name = resolve_checkpoint(settings.model.name)
             base, tokenizer = read_checkpoint(name, settings.model.dropout, encoder_only=True)
-            pooling = own_pooling(name)
+            pooling = training_pooling(name)
         embedder = Embedder.over(base, tokenizer, pooling, limit, paired=False)
         embedder.save(folder.starting_encoder)
         if settings.retriever.objective == "moco":

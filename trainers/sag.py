@@ -53,6 +53,6 @@ class SagTrainer(Trainer):
         config.hits, config.threshold, config.rounds = chosen.hits, chosen.threshold, chosen.rounds
         self.log_entry(chosen)
 
-    def _later_work(self, sizes: Sequence[int]) -> tuple[float, float]:
+    def _work_after_training(self, sizes: Sequence[int]) -> tuple[float, float]:
         # Many rows stop changing before the last round.
-        return super()._later_work(sizes)[0] * (1 + self.settings.selection.max_rounds / 3), 0
+        return super()._work_after_training(sizes)[0] * (1 + self.settings.selection.max_rounds / 3), 0

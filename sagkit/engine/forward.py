@@ -20,7 +20,7 @@ from sagkit.models.batches import round_up
 _Sublayers = list[tuple[Function, Function]]  # Each norm with the attention or feed-forward block that it goes with.
 
 # oneDNN compiles a kernel for each new shape.
-TOKENS_A_SHAPE = 16
+TOKEN_COUNT_MULTIPLE = 16
 
 
 def is_cpu(device: torch.device) -> bool:
@@ -38,7 +38,7 @@ class PackedBatch:
         self.real = real  # (rows, width)
         self._places = None
         if is_cpu(real.device):
-            count = round_up(int(real.sum()), TOKENS_A_SHAPE)
+            count = round_up(int(real.sum()), TOKEN_COUNT_MULTIPLE)
             if count < real.numel():
                 self._places = (~real).flatten().argsort(stable=True)[:count]
 

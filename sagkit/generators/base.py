@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -16,7 +16,7 @@ from torch.utils.checkpoint import checkpoint
 from sagkit.core.processes import sharded
 from sagkit.core.progress import warn
 from sagkit.data.schema.chat import unwrapped
-from sagkit.data.schema.rows import table_of
+from sagkit.data.schema.rows import Row, rows_of
 from sagkit.engine.beam import beam_search
 from sagkit.engine.continuation import Continuation
 from sagkit.engine.families import has_fast_path
@@ -30,15 +30,15 @@ from sagkit.models.checkpoint import save_model
 from sagkit.models.device import Precision, compute_dtype, get_device
 from sagkit.models.tokenizer import CodeTokenizer, EncodedPrompt
 
-Rows: TypeAlias = Dataset | Sequence[Mapping[str, Any]]
-_ROWS_AT_ONCE, _LOGITS_AT_ONCE = 8192, 2**27
+Rows: TypeAlias = Dataset | Sequence[Row]
+_ROWS_PER_CHUNK, _LOGITS_AT_ONCE = 8192, 2**27
 
 
-def _as_dicts(rows: Rows) -> Sequence[Mapping[str, Any]]:
+def _as_dicts(rows: Rows) -> Sequence[Row]:
     if not isinstance(rows, Dataset):
         return list(rows)
     read = [name for name in ("source", "target", "draft", "mask_spans") if name in rows.column_names]
-    return list(table_of(rows.select_columns(read)).to_pylist())
+    return rows_of(rows.select_columns(read))
 
 
 class Forward(NamedTuple):
@@ -197,8 +197,8 @@ class Generator(Drafter, ABC):
         """Return the rows as tokenized training examples, and how many of their inputs were truncated."""
         listed, examples, truncated = _as_dicts(rows), [], 0
         # Arrays are used because lists of Python ints would take up to ten times the memory.
-        for start in range(0, len(listed), _ROWS_AT_ONCE):
-            chunk = listed[start : start + _ROWS_AT_ONCE]
+        for start in range(0, len(listed), _ROWS_PER_CHUNK):
+            chunk = listed[start : start + _ROWS_PER_CHUNK]
             for prompt, ids in zip(self.inputs(chunk), self.labels([row["target"] for row in chunk]), strict=True):
                 examples.append(Example(array("i", prompt.ids), array("i", ids)))
                 truncated += prompt.truncated

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sagkit.engine.causal import CausalNetwork
 from sagkit.engine.fast_path_check import probe_ids, verify_fast_path
-from sagkit.engine.forward import TOKENS_A_SHAPE, ForwardConfig, PackedBatch
+from sagkit.engine.forward import TOKEN_COUNT_MULTIPLE, ForwardConfig, PackedBatch
 from sagkit.engine.linear import trainable
 from sagkit.generators.base import Forward, Generator, Rows
 from sagkit.generators.prompts import ChatFormat
@@ -49,7 +49,7 @@ class DecoderOnly(Generator):
         places = [
             start + at for start, example in zip(starts, examples, strict=True) for at in range(len(example.labels))
         ]
-        count = round_up(bucketed_width([labels], device), TOKENS_A_SHAPE)
+        count = round_up(bucketed_width([labels], device), TOKEN_COUNT_MULTIPLE)
         answers = padded([labels], IGNORE_INDEX, width=count)[0], padded([places], 0, width=count)[0]
         return [padded(ids, IGNORE_INDEX, width=width), *answers]
 

@@ -13,7 +13,7 @@ from sagkit.core.settings import Settings
 from sagkit.generators.prompts import Prompt
 
 MAX_CANDIDATES = 1000
-USUAL_TEMPERATURE = 0.8
+DEFAULT_TEMPERATURE = 0.8
 
 
 class Sampling(Settings):
@@ -36,7 +36,7 @@ class Sampling(Settings):
     ) -> Self:
         """Validate a user's options. Several `candidates` or a `top_p` imply the default temperature."""
         if temperature is None:
-            temperature = USUAL_TEMPERATURE if candidates != 1 or top_p != 1 else 0
+            temperature = DEFAULT_TEMPERATURE if candidates != 1 or top_p != 1 else 0
         values = {"temperature": temperature, "top_p": top_p, "seed": seed, "candidates": candidates}
         sampling = cls.checked(values | {"beams": beams})
         if 0 < sampling.temperature < 1e-3 or (sampling.candidates > 1 and not sampling.temperature):

@@ -1,10 +1,11 @@
 """Prompts, and their layout as token ids for each kind of model."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, Self
 
 from sagkit.core.errors import SagkitError
+from sagkit.data.schema.rows import Row
 from sagkit.languages.masks import Span, masked_text
 from sagkit.models.chat_template import chat_parts, chat_text
 from sagkit.models.tokenizer import CodeTokenizer, EncodedPrompt
@@ -21,7 +22,7 @@ class Prompt(NamedTuple):
     sample: int = 0
 
     @classmethod
-    def from_row(cls, row: Mapping[str, Any]) -> Self:
+    def from_row(cls, row: Row) -> Self:
         return cls(row["source"], row.get("draft"), row.get("mask_spans") or ())
 
     @property

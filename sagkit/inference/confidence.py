@@ -27,7 +27,7 @@ def _doubtful_spans(code: str, scores: TokenScores, error_probabilities: Tensor,
     return sorted(spans)
 
 
-def signals_of(
+def confidence_signals(
     generator: CachedDrafter,
     reviewer: RepairReviewer | None,
     language: str | None,

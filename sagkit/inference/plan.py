@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple, Self
 
 from sagkit.core.errors import SagkitError
 from sagkit.execution.verifier import Verifier
-from sagkit.generators.drafter import USUAL_TEMPERATURE, Sampling
+from sagkit.generators.drafter import DEFAULT_TEMPERATURE, Sampling
 from sagkit.inference.budget import Budget
 from sagkit.inference.config import InferenceConfig
 
@@ -25,7 +25,7 @@ class Plan(NamedTuple):
         if config.repairs and not (budget and budget.resample):
             return cls(config, sampling, budget, language, "repair")
         if budget:
-            sampling = sampling.model_copy(update={"temperature": sampling.temperature or USUAL_TEMPERATURE})
+            sampling = sampling.model_copy(update={"temperature": sampling.temperature or DEFAULT_TEMPERATURE})
         return cls(config, sampling, budget, language, "resample" if budget else "mask")
 
     @property

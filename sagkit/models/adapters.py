@@ -30,7 +30,7 @@ def load_trained_weights(model: nn.Module, weights: dict[str, Tensor]) -> None:
     model.load_state_dict({name: weights[name] for name in trained_weights(model)}, strict=False)
 
 
-def sharing_weights(model: Any) -> Any:
+def weight_sharing_copy(model: Any) -> Any:
     """Return a frozen copy of `model` that shares its weights' memory, and can get its own adapters."""
     shared: dict[int, Any] = {id(buffer): buffer for buffer in model.buffers()}
     for weight in model.parameters():

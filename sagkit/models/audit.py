@@ -56,9 +56,9 @@ def round_trip(tokenizer: "CodeTokenizer", targets: Sequence[str]) -> RoundTrip:
 
 
 def _audit_tokenizer(data: DatasetDict, name: str, max_input: int, max_output: int) -> TokenizerAudit:
-    from sagkit.models.factory import tokenizers_of
+    from sagkit.models.factory import load_tokenizer_pair
 
-    shipped, ours = tokenizers_of(name, data.get("train"))
+    shipped, ours = load_tokenizer_pair(name, data.get("train"))
     splits, added = {}, len(ours.start) + 1
     for split, rows in data.items():
         sources, targets = column(rows, "source"), column(rows, "target")

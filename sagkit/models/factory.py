@@ -24,7 +24,7 @@ from sagkit.models.checkpoint import (
     read_config,
     read_tokenizer,
 )
-from sagkit.models.lossless_tokenizer import fit_embeddings, repair_tokenizer
+from sagkit.models.lossless_tokenizer import fit_embeddings, make_lossless
 from sagkit.models.scratch import scratch_model, scratch_tokenizer
 from sagkit.models.tokenizer import CodeTokenizer
 from sagkit.models.words import add_words
@@ -83,7 +83,7 @@ def _learned_tokenizer(settings: ModelSettings, train: Dataset | None) -> Any:
     return scratch_tokenizer(texts, settings.vocabulary_size, settings.architecture)
 
 
-def tokenizers_of(name: str, train: Dataset | None) -> tuple[CodeTokenizer, CodeTokenizer]:
+def load_tokenizer_pair(name: str, train: Dataset | None) -> tuple[CodeTokenizer, CodeTokenizer]:
     """Return a model's tokenizer as it is shipped, and as sagkit would train with it. No weights are read."""
     if name == SCRATCH:
         shipped = ours = _learned_tokenizer(ModelSettings(), train)
@@ -93,7 +93,7 @@ def tokenizers_of(name: str, train: Dataset | None) -> tuple[CodeTokenizer, Code
             shipped = read_tokenizer(checkpoint)
             has_config = not isinstance(checkpoint, Path) or (checkpoint / "config.json").is_file()
             is_kept = has_config and (hasattr(config := read_config(checkpoint), "sagkit") or is_causal(config))
-            ours = shipped if is_kept else repair_tokenizer(read_tokenizer(checkpoint))[0]
+            ours = shipped if is_kept else make_lossless(read_tokenizer(checkpoint))[0]
     return CodeTokenizer(shipped), CodeTokenizer(ours)
 
 
@@ -145,7 +145,7 @@ def load_model(
             model, pretrained = read_checkpoint(resolve_checkpoint(settings.name), settings.dropout, dtype=dtype)
             if not (hasattr(model.config, "sagkit") or is_causal(model.config)):
                 texts = [] if train is None else column(train, "source") + targets
-                pretrained, old_ids = repair_tokenizer(pretrained, settings.vocabulary_size, texts)
+                pretrained, old_ids = make_lossless(pretrained, settings.vocabulary_size, texts)
                 fit_embeddings(model, old_ids)
                 if settings.new_words:
                     add_words(model, pretrained, texts, settings.new_words)

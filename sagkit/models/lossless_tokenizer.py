@@ -110,9 +110,7 @@ def _pruned(pieces: list[Piece], size: int, texts: Sequence[str], specials: dict
     return [piece for piece in pieces if piece.text in keep]
 
 
-def repair_tokenizer(
-    pretrained: Any, size: int | None = None, texts: Sequence[str] = ()
-) -> tuple[Any, list[int | None]]:
+def make_lossless(pretrained: Any, size: int | None = None, texts: Sequence[str] = ()) -> tuple[Any, list[int | None]]:
     """Return a tokenizer that is lossless on code, and each id's original id, or None for a new token.
 
     With `size`, a Unigram vocabulary is cut to about that many pieces, keeping all that `texts` use.

@@ -11,7 +11,7 @@ from transformers import MarianConfig, MarianTokenizer
 
 from sagkit.core.errors import SagkitError, reason
 from sagkit.models.checkpoint import quiet_marian
-from sagkit.models.lossless_tokenizer import repair_tokenizer
+from sagkit.models.lossless_tokenizer import make_lossless
 
 
 def marian_tokenizer(texts: Sequence[str], size: int) -> Any:
@@ -40,7 +40,7 @@ def marian_tokenizer(texts: Sequence[str], size: int) -> Any:
         pieces = [*map(learned.id_to_piece, range(len(learned))), "<pad>"]
         vocabulary.write_text(json.dumps({piece: number for number, piece in enumerate(pieces)}))
         quiet_marian()
-        return repair_tokenizer(MarianTokenizer(str(spm), str(spm), str(vocabulary)))[0]
+        return make_lossless(MarianTokenizer(str(spm), str(spm), str(vocabulary)))[0]
 
 
 def marian_config(tokenizer: Any, shared: Mapping[str, Any]) -> Any:

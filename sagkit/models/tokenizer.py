@@ -10,7 +10,7 @@ from tokenizers import normalizers
 from sagkit.languages.masks import unmasked_parts
 from sagkit.languages.tokens import spaced_tokens
 
-_TEXTS_AT_ONCE = 8192
+_TEXTS_PER_CHUNK = 8192
 
 
 class EncodedPrompt(NamedTuple):
@@ -55,8 +55,8 @@ class CodeTokenizer:
     def cache(self, texts: Sequence[str]) -> None:
         """Keep the ids of `texts` for later calls of `encode`, in place of any that were cached before."""
         self._cache = {}
-        for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            chunk = texts[start : start + _TEXTS_AT_ONCE]
+        for start in range(0, len(texts), _TEXTS_PER_CHUNK):
+            chunk = texts[start : start + _TEXTS_PER_CHUNK]
             self._cache |= {text: array("i", ids) for text, ids in zip(chunk, self.encode(chunk), strict=True)}
 
     def encode(self, texts: Sequence[str], *, continuing: bool = False) -> list[list[int]]:

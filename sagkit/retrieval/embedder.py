@@ -24,7 +24,7 @@ from sagkit.models.encoder import WEIGHTS, bare_encoder, save_network, untrained
 Side = Literal["source", "target"]
 Vectors = NDArray[np.float32]
 PROJECTION = 256
-_MAX_TOKENS, _ROWS_AT_ONCE = 512, 8192
+_MAX_TOKENS, _ROWS_PER_CHUNK = 512, 8192
 _POOLINGS = {"mean": "mean", "mean_tokens": "mean", "cls": "first", "cls_token": "first"}
 _ADVICE = "A retriever is bm25, a run of `sagkit train retriever`, or a sentence encoder's Hub id or folder."
 
@@ -69,7 +69,7 @@ def _pooling_of(name: str | Path) -> str:
     return _POOLINGS[modes[0]]
 
 
-def own_pooling(name: str | Path) -> str:
+def training_pooling(name: str | Path) -> str:
     """Return the pooling for an encoder that will be trained, falling back to the mean if its own is unsupported."""
     try:
         return _pooling_of(name)
@@ -123,8 +123,8 @@ class Embedder:
         options = {"truncation": True, "max_length": self._config.sagkit["max_tokens"], "split_special_tokens": True}
         return [
             np.array(ids or [0], np.int32)
-            for start in range(0, len(texts), _ROWS_AT_ONCE)
-            for ids in self._tokenizer(list(texts[start : start + _ROWS_AT_ONCE]), **options)["input_ids"]
+            for start in range(0, len(texts), _ROWS_PER_CHUNK)
+            for ids in self._tokenizer(list(texts[start : start + _ROWS_PER_CHUNK]), **options)["input_ids"]
         ]
 
     def vectors(self, texts: Sequence[str], side: Side) -> Vectors:

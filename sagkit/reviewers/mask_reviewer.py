@@ -14,7 +14,7 @@ from sagkit.core.progress import progress
 from sagkit.engine.encoder import batch_tokens, hidden_states, verify_encoder
 from sagkit.engine.families import has_fast_path
 from sagkit.engine.forward import ForwardConfig
-from sagkit.models.adapters import Adapters, LoraSettings, load_trained_weights, sharing_weights
+from sagkit.models.adapters import Adapters, LoraSettings, load_trained_weights, weight_sharing_copy
 from sagkit.models.batches import IGNORE_INDEX, Example, bucketed_width, padded, run_in_batches
 from sagkit.models.checkpoint import (
     is_causal,
@@ -28,7 +28,7 @@ from sagkit.models.checkpoint import (
 from sagkit.models.device import get_device, inference
 from sagkit.models.encoder import WEIGHTS, bare_encoder, save_network, untrained_base
 from sagkit.models.factory import resolve_checkpoint
-from sagkit.models.lossless_tokenizer import fit_embeddings, repair_tokenizer
+from sagkit.models.lossless_tokenizer import fit_embeddings, make_lossless
 from sagkit.models.tokenizer import CodeTokenizer
 from sagkit.reviewers.base import Draft, DraftReview
 
@@ -65,7 +65,7 @@ class TrainedReviewer:
         if is_causal(base.config):
             pretrained.pad_token, max_input_tokens = pretrained.pad_token or pretrained.eos_token, 2 * max_input_tokens
         elif not hasattr(base.config, "sagkit"):
-            pretrained, old_ids = repair_tokenizer(pretrained)
+            pretrained, old_ids = make_lossless(pretrained)
             fit_embeddings(base, old_ids)
         limit = min(max_input_tokens, position_limit(base.config) or max_input_tokens)
         base.config.sagkit = {"max_input_tokens": limit}
@@ -74,7 +74,7 @@ class TrainedReviewer:
     @classmethod
     def over(cls, generator: Any, tokenizer: CodeTokenizer, lora: LoraSettings) -> Self:
         """Build a reviewer as LoRA adapters and a head on a decoder-only `generator`, sharing its frozen weights."""
-        base = sharing_weights(generator)
+        base = weight_sharing_copy(generator)
         base.config.sagkit["adapters"] = lora.model_dump(include={"rank", "alpha", "dropout"})
         vars(base.config).pop("quantization_config", None)  # What the reviewer saves is not quantized.
         Adapters(base.base_model, lora)

@@ -32,7 +32,7 @@ from sagkit.reviewers.word_counts import WordCounts
 
 # A right token's label is 0. Where an error starts it is `ERROR`, or `ERROR + n` if the n-th alternative fixes it.
 ERROR = 1
-_WIDTH, _DROPOUT, _PRIOR_LOGIT, _ROWS_AT_ONCE = 32, 0.3, -5.0, 64
+_WIDTH, _DROPOUT, _PRIOR_LOGIT, _ROWS_PER_CHUNK = 32, 0.3, -5.0, 64
 # With so few drafts, the dense features' weights should grow faster than those that can memorise a draft.
 _FEATURE_GAIN, _HASHED_GAIN, _STATE_GAIN = 3.0, 0.3, 0.3
 
@@ -161,8 +161,8 @@ class RepairReviewer:
         reviews = []
         with torch.inference_mode():
             self.model.eval()
-            for start in range(0, len(drafts), _ROWS_AT_ONCE):
-                chunk = drafts[start : start + _ROWS_AT_ONCE]
+            for start in range(0, len(drafts), _ROWS_PER_CHUNK):
+                chunk = drafts[start : start + _ROWS_PER_CHUNK]
                 for draft, blind, informed in zip(chunk, *self._logits(*_stacked(chunk)), strict=True):
                     errors = nn.functional.logsigmoid(informed[: len(draft.dense)])
                     reviews.append(

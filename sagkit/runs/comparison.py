@@ -1,6 +1,6 @@
 """Scoring and comparing systems whose predictions are stored: runs, or files from anywhere. No model is loaded."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,7 +10,7 @@ from sagkit.core.records import returns_dict
 from sagkit.core.storage import read_manifest
 from sagkit.data.readers.databases import DATABASE_COLUMNS, with_database
 from sagkit.data.schema.columns import folded
-from sagkit.data.schema.record import language_of, protocol_for, record_of
+from sagkit.data.schema.record import DatasetRecord, language_of, protocol_for, record_of
 from sagkit.metrics.items import CARRIED, ScoredRow, scored_row
 from sagkit.metrics.matching import match_rows, merge_samples
 from sagkit.metrics.prediction_files import read_predictions, read_references
@@ -29,7 +29,7 @@ Paths = str | Path | Sequence[str | Path]
 class _System(NamedTuple):
     name: str
     items: list[ScoredRow]
-    record: Mapping[str, Any]
+    record: DatasetRecord | None
 
 
 def split_of(data: "DatasetDict", split: str | None) -> str:
@@ -40,25 +40,24 @@ def split_of(data: "DatasetDict", split: str | None) -> str:
     return split
 
 
-def carried_columns(data: "DatasetDict", split: str) -> list[dict[str, Any]]:
+def scoring_columns(data: "DatasetDict", split: str) -> list[dict[str, Any]]:
     """Return the split's rows, with only the columns that scoring needs."""
-    from sagkit.data.schema.rows import table_of
+    from sagkit.data.schema.rows import rows_of
 
     names = [name for name in data[split].column_names if name not in CARRIED and folded(name) in DATABASE_COLUMNS]
     names = [*(name for name in (*CARRIED, "references") if name in data[split].column_names), *names]
-    rows: list[dict[str, Any]] = table_of(data[split].select_columns(names)).to_pylist()
     folder = record_of(data).get("database_folder")
-    return [with_database(row, folder) for row in rows]
+    return [with_database(row, folder) for row in rows_of(data[split].select_columns(names))]
 
 
 def scored_rows(data: "DatasetDict", split: str) -> list[ScoredRow]:
-    return [scored_row(f"The {split} row {row['id']!r}", row) for row in carried_columns(data, split)]
+    return [scored_row(f"The {split} row {row['id']!r}", row) for row in scoring_columns(data, split)]
 
 
 def _system(given: str | Path, split: str | None, columns: tuple[str | None, str | None]) -> _System:
     path = Path(given).expanduser()
     if not path.is_dir():
-        return _System(str(given), read_predictions(path, *columns), {})
+        return _System(str(given), read_predictions(path, *columns), None)
     scored = read_manifest(path, "run").get("scores", {})
     splits = [split] if split else sorted(["test", "validation"], key=lambda name: name not in scored)
     file = next(filter(Path.is_file, (path / "predictions" / f"{name}.jsonl" for name in splits)), None)

@@ -25,7 +25,7 @@ from sagkit.inference.traces import Trace
 from sagkit.metrics.results import Cost, Scores
 from sagkit.metrics.scoring import RESAMPLES, Scorer
 from sagkit.reviewers.controls import Masks
-from sagkit.runs.comparison import carried_columns, scored_rows, split_of
+from sagkit.runs.comparison import scored_rows, scoring_columns, split_of
 from sagkit.runs.controls import RERANKED_HITS, Controls, reranked
 from sagkit.runs.manifest import Evaluation
 from sagkit.runs.run import Run, load_run
@@ -92,7 +92,7 @@ def _score_traces(
     scores.signature = scores.signature.replace("|sagkit:", f"{plan.signature}|sagkit:")
     scores.mark_oracle(oracle)
     known = [row or ("",) for row in column(data[split], "references")] if has_answers(data[split]) else None
-    predictions = prediction_rows(carried_columns(data, split), traces, scores)
+    predictions = prediction_rows(scoring_columns(data, split), traces, scores)
     if scorer.passes and count == 1 and answer_round:
         for line, passed in zip(predictions, scorer.passes([trace.rounds[0].output for trace in traces]), strict=True):
             line["first_passed"] = passed

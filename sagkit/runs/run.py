@@ -28,7 +28,7 @@ from sagkit.generators.server import Server
 from sagkit.inference.budget import USUAL_BUDGET, Budget
 from sagkit.inference.cached_models import CachedDrafter
 from sagkit.inference.calibration import Assessment, Signals
-from sagkit.inference.confidence import signals_of
+from sagkit.inference.confidence import confidence_signals
 from sagkit.inference.config import MAX_HITS, MAX_ROUNDS, InferenceConfig
 from sagkit.inference.plan import Plan
 from sagkit.inference.predictor import Hits, Predictor, TopHit
@@ -219,7 +219,7 @@ class Run:
         completions = [PromptCompletion(Prompt(trace.source, trace.rounds[0].draft), code) for trace, code in answers]
         generator, language = CachedDrafter(self.generator, self.store), language_of(self.folder.data_record())
         failed = [trace.has_failed(code) for trace, code in answers]
-        return signals_of(generator, self._repair_reviewer, language, completions, failed)
+        return confidence_signals(generator, self._repair_reviewer, language, completions, failed)
 
     def assess(self, traces: Sequence[Trace], *, candidates: bool = False) -> list[list[Assessment]]:
         """Say how far to trust some answers.

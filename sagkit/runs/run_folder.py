@@ -24,6 +24,7 @@ from sagkit.core.storage import (
     write_manifest,
 )
 from sagkit.data.readers.formats import read_parquet
+from sagkit.data.schema.record import DatasetRecord
 from sagkit.data.schema.rows import dataset_of, table_of
 from sagkit.inference.traces import Trace
 from sagkit.runs.manifest import HistoryEntry, RunManifest
@@ -87,8 +88,9 @@ class RunFolder:
     def save_manifest(self, manifest: RunManifest) -> None:
         write_manifest(self.path, "run", manifest.as_dict())
 
-    def data_record(self) -> Json:
-        return dict(read_manifest(self.data, "dataset")["record"])
+    def data_record(self) -> DatasetRecord:
+        record: DatasetRecord = read_manifest(self.data, "dataset")["record"]
+        return record
 
     def resume_command(self) -> str:
         return shlex.join(["sagkit", "train", self.manifest().method, "-o", str(self.path), "--resume"])
@@ -128,7 +130,7 @@ class RunFolder:
         """Return the rows that earlier runs of this model trained on, as far as they are known."""
         return dataset_of(read_parquet(self.ancestors, str(self.ancestors))) if self.ancestors.exists() else None
 
-    def more_command(self) -> str:
+    def continue_command(self) -> str:
         return shlex.join(["sagkit", "train", self.manifest().method, "--continue", str(self.path)])
 
     def remove_checkpoints(self) -> None:

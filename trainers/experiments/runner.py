@@ -31,7 +31,7 @@ from sagkit.runs.evaluation import evaluate
 from sagkit.runs.manifest import Evaluation
 from sagkit.runs.run import Run
 from sagkit.trainers.experiments.grid import Cell, Grid, name_of, read_grid
-from sagkit.trainers.setup.train import choose_recipe, resolve_settings, train, with_names
+from sagkit.trainers.setup.train import choose_recipe, resolve_settings, train, with_model_names
 from sagkit.trainers.stages.base_trainer import BaseTrainer, open_store
 
 
@@ -120,7 +120,7 @@ def run_experiment(
     Returns:
         What `compare` returns. With several seeds, `means` has each system's mean and standard deviation.
     """
-    grid, folder, given = read_grid(experiment), Path(output).expanduser(), with_names(settings, model, retriever)
+    grid, folder, given = read_grid(experiment), Path(output).expanduser(), with_model_names(settings, model, retriever)
     if varied := [key for key in given if key in grid.vary or (key == "seed" and grid.seeds)]:
         raise SagkitError(f"{experiment} varies {varied[0]}, so it cannot also be set. Leave it out, or edit the file.")
     cells, shared, recipe = grid.cells(), grid.shared() | given, recipe or grid.recipe

@@ -14,7 +14,7 @@ class TimeLeft:
     def __init__(self, steps: int, batch_size: int, later_rows: float = 0, later_steps: float = 0) -> None:
         self._steps, self._batch_size, self._later = steps, batch_size, (later_rows, later_steps)
         self._first: tuple[int, float] | None = None
-        self.seconds_a_draft: float | None = None
+        self.seconds_per_draft: float | None = None
 
     def after(self, step: int) -> str:
         """Return the estimate as text. It uses the mean time per step so far, including the work between epochs."""
@@ -22,5 +22,5 @@ class TimeLeft:
         if step == first:
             return ""
         pace, (rows, steps) = (time.monotonic() - began) / (step - first), self._later
-        seconds = pace * (self._steps - step + steps) + rows * (self.seconds_a_draft or pace / self._batch_size)
+        seconds = pace * (self._steps - step + steps) + rows * (self.seconds_per_draft or pace / self._batch_size)
         return f", about {duration(seconds)} left in the run"

@@ -120,9 +120,9 @@ def create_run(
     )
 
 
-def advice_to_go_on(folder: RunFolder) -> str:
+def continuation_hint(folder: RunFolder) -> str:
     """Return a hint on how to train a finished run further, or "" if it cannot be."""
-    manifest, command = folder.manifest(), folder.more_command()
+    manifest, command = folder.manifest(), folder.continue_command()
     if "scores" not in manifest.model_fields_set or manifest.method == "retriever":
         return ""
     return f"To train it further: `{command} --set generator.epochs=N`, with --data if you have new rows."
@@ -148,5 +148,5 @@ def check_resumable(
     if changes:
         raise SagkitError(
             f"Cannot resume {folder.path}: {'; '.join(changes)}. To continue it as it began, run "
-            f"`{folder.resume_command()}`; for a new run, choose another -o. {advice_to_go_on(folder)}".rstrip()
+            f"`{folder.resume_command()}`; for a new run, choose another -o. {continuation_hint(folder)}".rstrip()
         )

@@ -8,14 +8,14 @@ from sagkit.core.settings import flatten
 from sagkit.trainers.setup.settings import RunSettings
 
 
-class Described(NamedTuple):
+class SettingHelp(NamedTuple):
     default: Any
     meaning: str
 
 
-def described_settings() -> dict[str, Described]:
+def described_settings() -> dict[str, SettingHelp]:
     meanings = flatten(tomllib.loads(files("sagkit.trainers.setup").joinpath("setting_help.toml").read_text("utf-8")))
     return {
-        key: Described(default, meanings.get(key) or meanings[f"stage.{key.partition('.')[2]}"])
+        key: SettingHelp(default, meanings.get(key) or meanings[f"stage.{key.partition('.')[2]}"])
         for key, default in flatten(RunSettings().model_dump(mode="json")).items()
     }

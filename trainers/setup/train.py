@@ -24,7 +24,7 @@ from sagkit.runs.run_folder import RunFolder
 from sagkit.trainers.loop.tracking import check_trackers
 from sagkit.trainers.setup.lineage import continued_recipe
 from sagkit.trainers.setup.recipe import Recipe, read_recipe
-from sagkit.trainers.setup.run_creation import advice_to_go_on, check_resumable, create_run
+from sagkit.trainers.setup.run_creation import check_resumable, continuation_hint, create_run
 from sagkit.trainers.setup.settings import RunSettings, checked_settings, legacy_defaults
 from sagkit.trainers.stages.base_trainer import BaseTrainer
 from sagkit.transforms.pipeline import Pipeline
@@ -39,7 +39,7 @@ def _default_output(method: str, resume: bool) -> Path:
     return last if resume and last else path
 
 
-def with_names(
+def with_model_names(
     settings: Mapping[str, Any] | None, model: str | Path | None, retriever: str | Path | None
 ) -> dict[str, Any]:
     names = {"model.name": model, "retriever.name": retriever}
@@ -133,7 +133,7 @@ def train(
     path = Path(output).expanduser() if output else on_main_process(lambda: _default_output(method, resume))
     folder, resuming = RunFolder(path), on_main_process(lambda: _has_run(path, resume))
 
-    overrides = with_names(settings, model, retriever)
+    overrides = with_model_names(settings, model, retriever)
     parent = None if continue_from is None else load_run(continue_from)
     if parent and (recipe or "model.name" in overrides):
         raise SagkitError("--continue takes its model and settings from that run. Leave out --model and --recipe.")
@@ -169,7 +169,7 @@ def train(
     with ExitStack() as stack:
         on_main_process(lambda: stack.enter_context(folder.locked()))
         if "scores" in folder.manifest().model_fields_set:
-            note(f"{path} has already finished. {advice_to_go_on(folder)}".rstrip())
+            note(f"{path} has already finished. {continuation_hint(folder)}".rstrip())
         else:
             try:
                 trainer = kind(folder, resolved)

@@ -33,7 +33,7 @@ from sagkit.metrics.protocols import text_metrics
 from sagkit.metrics.scoring import text_scores
 from sagkit.retrieval.loading import BM25, retriever_kind
 from sagkit.retrieval.memory import RetrievalMemory
-from sagkit.runs.comparison import carried_columns, scored_rows
+from sagkit.runs.comparison import scored_rows, scoring_columns
 from sagkit.runs.evaluation import evaluate, prediction_rows
 from sagkit.runs.manifest import Evaluation, HistoryEntry
 from sagkit.runs.retrieval_memory import open_memory, save_vectors
@@ -115,7 +115,7 @@ class BaseTrainer(ABC):
         """The cache of the trained generator's drafts and of test verdicts. It is kept with the checkpoints."""
         return open_store(self.folder.checkpoints / "cache.sqlite")
 
-    def verifier_of(self, rows: Dataset) -> TestVerifier | None:
+    def verifier_for(self, rows: Dataset) -> TestVerifier | None:
         """Return a verifier for the rows' tests, or None if they have none that can be run here."""
         selection = self.settings.selection
         test_columns = [
@@ -137,7 +137,7 @@ class BaseTrainer(ABC):
 
     @cached_property
     def _validation_passes(self) -> Passes | None:
-        if (tests := self.verifier_of(self.validation)) is None:
+        if (tests := self.verifier_for(self.validation)) is None:
             return None
         return lambda codes: [verdict.passed if verdict else None for verdict in tests.verify(list(enumerate(codes)))]
 
@@ -201,7 +201,7 @@ class BaseTrainer(ABC):
 
     def _evaluate(self, run: Run, split: str) -> Evaluation:
         """Evaluate a split, with pass@1 if it has tests. A faulty test gives a warning, and does not fail the run."""
-        if self._manifest.method != "retriever" and self.verifier_of(self._data[split]):
+        if self._manifest.method != "retriever" and self.verifier_for(self._data[split]):
             try:
                 return evaluate.typed(run, split=split, execute=Execution(timeout=self.settings.selection.timeout))
             except SagkitError as error:
@@ -220,7 +220,7 @@ class BaseTrainer(ABC):
             if split in self._data and not has_answers(self._data[split]):
                 note(f"The {split} rows have no reference answers, so their predictions are written and not scored.")
                 rows = prediction_rows(
-                    carried_columns(self._data, split), run.trace(column(self._data[split], "source"))
+                    scoring_columns(self._data, split), run.trace(column(self._data[split], "source"))
                 )
                 on_main_process(partial(write_json_lines, self.folder.predictions(split), rows))
             elif split in self._data:

@@ -135,7 +135,7 @@ class Trainer(BaseTrainer):
             note(f"LoRA trains {trained / 1e6:.1f}M parameters. The frozen ones are in {storage}.")
         self._loop = TrainingLoop("generator", self.generator, settings, sizes, checkpoints, saved_with)
         self._loop.time_left = self._time_left = TimeLeft(
-            self._manifest.planned_steps, settings.generator.batch_size, *self._later_work(sizes)
+            self._manifest.planned_steps, settings.generator.batch_size, *self._work_after_training(sizes)
         )
         best, epoch = BestEpoch(model, checkpoints / "best.pt", self.epoch_metric, settings.selection), len(sizes)
         for epoch in self._loop:
@@ -180,14 +180,14 @@ class Trainer(BaseTrainer):
         began = time.monotonic()
         traces = predictor.predict(column(self.validation, "source"), hits)
         if traces:
-            self._time_left.seconds_a_draft = (time.monotonic() - began) / len(traces)
+            self._time_left.seconds_per_draft = (time.monotonic() - began) / len(traces)
             self._entry.validation_loss = mean_loss(self.generator, self.generator.examples(self.validation)[0])
         self._score_validation(self._entry, codes := [trace.prediction for trace in traces])
         if passes := self._validation_passes:
             self._entry.validation_pass_rate = pass_rate(passes(codes))
         self._entry.validation_cut_outputs = sum(trace.rounds[0].output_cut for trace in traces)
 
-    def _later_work(self, sizes: Sequence[int]) -> tuple[float, float]:
+    def _work_after_training(self, sizes: Sequence[int]) -> tuple[float, float]:
         """Estimate the work after the generator's training: drafts, and steps in units of a generator step."""
         return sum(len(rows) for split, rows in self._data.items() if split != "train") + len(self.validation), 0
 

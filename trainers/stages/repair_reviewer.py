@@ -10,7 +10,7 @@ from datasets import Dataset
 from sagkit.core.processes import on_main_process
 from sagkit.core.progress import note
 from sagkit.data.schema.rows import column
-from sagkit.generators.drafter import USUAL_TEMPERATURE, Sampling
+from sagkit.generators.drafter import DEFAULT_TEMPERATURE, Sampling
 from sagkit.generators.prompts import Prompt
 from sagkit.inference.cached_models import CachedDrafter
 from sagkit.inference.error_labels import ErrorLabeller
@@ -41,7 +41,7 @@ def _first_drafts(trainer: Trainer, rows: Dataset) -> list[tuple[list[Prompt], S
         return [(list(map(Prompt, sources, drafts)), Sampling()) for drafts in zip(*hits, strict=True)]
     samplings = [Sampling()]
     if count > 1:
-        samplings.append(Sampling(temperature=USUAL_TEMPERATURE, candidates=count - 1, seed=trainer.settings.seed))
+        samplings.append(Sampling(temperature=DEFAULT_TEMPERATURE, candidates=count - 1, seed=trainer.settings.seed))
     return [(list(map(Prompt, sources)), sampling) for sampling in samplings]
 
 
@@ -72,7 +72,7 @@ def train_repair_reviewer(trainer: Trainer, rows: Dataset) -> RepairReviewer:
     if folder.reviewer.exists():
         return RepairReviewer.open(folder.reviewer)
     generator, reviewer = CachedDrafter(trainer.generator, trainer.store), _untrained(trainer)
-    labeller = ErrorLabeller(generator, column(rows, "references"), trainer.language, trainer.verifier_of(rows))
+    labeller = ErrorLabeller(generator, column(rows, "references"), trainer.language, trainer.verifier_for(rows))
     first_drafts = _first_drafts(trainer, rows)
     for rounds in sorted({0, trainer.settings.repair.rewrites}):
         repair = Repair(generator, reviewer, trainer.language, _EXPLORATION_THRESHOLD, rounds)
