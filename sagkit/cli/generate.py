@@ -106,11 +106,11 @@ def generate(
     reading: options.Given,
 ) -> None:
     """Write code with a trained run, or a server."""
+    from sagkit.core.store import Store
     from sagkit.data.readers.formats import read_inputs
     from sagkit.data.schema.record import template_of
     from sagkit.generators.drafter import Sampling
-    from sagkit.inference.cache import Cache
-    from sagkit.inference.served import served_traces
+    from sagkit.inference.predictor import Predictor
     from sagkit.metrics.items import scored_row
 
     server = None if (served := drafting_options.server_settings(serving, model)) is None else sagkit.Server(**served)
@@ -138,7 +138,7 @@ def generate(
     assessed: list[list[Assessment]] = []
     if run is not None:
         loaded = sagkit.load_run(run, retrieve_from=memory, server=server)
-        loaded.cache = Cache()
+        loaded.store = Store()
         if (template := template_of(loaded.folder.data_record())) and "source_template" not in reading:
             note(f"This run learned from sources in the form '{template}', so yours should have it too.")
         rounds = loaded.rounds if rounds is None and not (trace or list_candidates) else rounds
@@ -149,8 +149,9 @@ def generate(
         if not (server or loaded.record.method == "retriever"):
             assessed = loaded.assess(traces, candidates=list_candidates)
     elif server and not (rounds or hits or memory or budget or tests or resample):
+        predictor = Predictor(server, sampling=Sampling.asked(**sampling))
         with server.job():
-            traces = served_traces(server, sources, Sampling.asked(**sampling))
+            predictor.warn_truncated(traces := predictor.predict(sources))
     else:
         raise SagkitError("Name a RUN. Only --server, with no retrieval or rewriting, does without one.")
     if failing := sum(answer.passed is False for answer in traces):
