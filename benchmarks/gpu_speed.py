@@ -10,7 +10,6 @@ It computes in bf16 where the hardware has it. CUDA graphs are on, unless SAGKIT
 """
 
 import math
-import os
 import time
 from importlib.util import find_spec
 from pathlib import Path
@@ -78,7 +77,6 @@ def main() -> None:
     parser.add_argument("--data", choices=["short", "long", "conala", "hearthstone"], help="only this one")
     parser.add_argument("--architectures", nargs="+", default=["mbart", "llama"])
     given, start = parser.parse_args(), time.monotonic()
-    os.environ.setdefault("SAGKIT_CUDA_GRAPHS", "1")
     if torch.cuda.is_available():
         print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
     elif given.size == "base":

@@ -16,7 +16,6 @@ from hypothesis import settings
 
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-os.environ.setdefault("SAGKIT_CUDA_GRAPHS", "1")
 
 import datasets
 

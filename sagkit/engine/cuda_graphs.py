@@ -9,8 +9,8 @@ import torch
 
 
 def uses_cuda_graphs(device: torch.device) -> bool:
-    """Return whether to use CUDA graphs. They are opt-in, through SAGKIT_CUDA_GRAPHS=1."""
-    return device.type == "cuda" and os.environ.get("SAGKIT_CUDA_GRAPHS") == "1"
+    """Return whether to use CUDA graphs. SAGKIT_CUDA_GRAPHS=0 turns them off."""
+    return device.type == "cuda" and os.environ.get("SAGKIT_CUDA_GRAPHS") != "0"
 
 
 @cache

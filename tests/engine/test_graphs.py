@@ -40,8 +40,8 @@ def test_a_step_never_waits_for_its_device(checkpoint):
     assert {name: id(value) for name, value in vars(batch).items()} == held
 
 
-def test_graphs_are_used_only_on_request(monkeypatch):
+def test_graphs_are_used_on_cuda_unless_turned_off(monkeypatch):
     monkeypatch.delenv("SAGKIT_CUDA_GRAPHS", raising=False)
-    assert not uses_cuda_graphs(torch.device("cuda"))
-    monkeypatch.setenv("SAGKIT_CUDA_GRAPHS", "1")
     assert [uses_cuda_graphs(torch.device(name)) for name in ("cuda", "cpu")] == [True, False]
+    monkeypatch.setenv("SAGKIT_CUDA_GRAPHS", "0")
+    assert not uses_cuda_graphs(torch.device("cuda"))
