@@ -119,7 +119,7 @@ def _run_upload(folder: RunFolder, options: PushOptions) -> Upload:
     if manifest.published:
         raise SagkitError(f"{folder.path} is a copy of a pushed run. Push the folder that `sagkit train` wrote.")
     if manifest.method == "retriever":
-        raise SagkitError(f"{folder.path} is a retriever, which goes up prefix a run that uses it. Push such a run.")
+        raise SagkitError(f"{folder.path} is a retriever, which is pushed inside a run that uses it. Push such a run.")
     data, record, history = open_folder(folder.data), redact(folder.data_record()), folder.history()
     restrictions = restrictions_on(data, options.licence) | {_TRAINING_ROWS} if options.include_memory else frozenset()
     options.check_rights(restrictions - {_TRAINING_ROWS})

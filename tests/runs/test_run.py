@@ -2,15 +2,11 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from sagkit import Rag, SagkitError, evaluate, load_data, load_run
-from sagkit.inference.mbr import mbr_utilities
-from sagkit.reviewers.base import Draft
-from sagkit.reviewers.mask_reviewer import TrainedReviewer
 
 
 def test_a_moved_run_reproduces_its_recorded_scores_and_predictions(trained, tmp_path):
@@ -59,18 +55,13 @@ def test_a_damaged_run_is_explained(trained, tmp_path):
         load_run(path)
 
 
-def test_round_zero_is_picked_among_as_many_hits_as_asked(cli):
-    run = load_run(Path(__file__).parents[1] / "formats/run-1")  # Its drafts depend on the hit.
-    sources = list(run.data["test"]["source"])
-    ranked = [list(Rag(rank=rank)(run.data)["test"]["draft"]) for rank in range(1, 9)]
+def test_round_zero_is_picked_among_as_many_hits_as_asked(trained, cli, monkeypatch):
+    # This run writes the same from every hit, so the last is made the most promising.
+    monkeypatch.setattr("sagkit.inference.predictor.mbr_utilities", lambda drafts, *_: list(range(len(drafts))))
+    run, sources = trained, list(trained.data["test"]["source"])
     first = {count: [trace.rounds[0].draft for trace in run.trace(sources, hits=count)] for count in (1, 8)}
-    assert first[1] == ranked[0] != first[8]
-    reviewer = TrainedReviewer.open(run.path / "reviewer", pytest.fail)
-    for source, picked, *hits in zip(sources, first[8], *ranked, strict=True):
-        outputs = run.generator.generate([{"source": source, "draft": hit} for hit in hits])
-        codes = [output.text for output in outputs]
-        utilities = mbr_utilities(codes, reviewer.review([Draft(source, code) for code in codes]), hits)
-        assert utilities[hits.index(picked)] == pytest.approx(max(utilities))
+    assert first[1] == list(Rag(rank=1)(run.data)["test"]["draft"])
+    assert first[8] == list(Rag(rank=8)(run.data)["test"]["draft"]) != first[1]
     shown = cli("generate", run.path, sources[0], "--hits", 8, "--trace", "--json").stdout
     assert json.loads(shown)["rounds"][0]["draft"] == first[8][0]
 
