@@ -144,7 +144,7 @@ def _run_upload(folder: RunFolder, options: PushOptions) -> Upload:
 
 
 def _dataset_folders(folder: Path) -> dict[str, Path]:
-    """The datasets prefix a folder of several. Only those that its card lists count, in that order."""
+    """The datasets inside a folder of several. Only those that its card lists count, in that order."""
     if (folder / MANIFEST).is_file() or not (folder / CARD).is_file():
         return {}
     listed = split_card((folder / CARD).read_text("utf-8-sig", "replace"), str(folder / CARD))[0].get("configs")
