@@ -109,9 +109,9 @@ def generate(
     from sagkit.core.store import Store
     from sagkit.data.readers.formats import read_inputs
     from sagkit.data.schema.record import template_of
+    from sagkit.execution.rows import scored_row
     from sagkit.generators.drafter import Sampling
     from sagkit.inference.predictor import Predictor
-    from sagkit.metrics.items import scored_row
 
     server = None if (served := drafting_options.server_settings(serving, model)) is None else sagkit.Server(**served)
     if server and list_candidates:

@@ -1,15 +1,25 @@
-"""A row of an evaluation set: its predictions, references and tests."""
+"""A row of an evaluation set, read from a dataset or a predictions file whatever its columns are called."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sagkit.core.errors import SagkitError
-from sagkit.data.schema.text import checked_text
+from sagkit.data.schema.columns import folded
+from sagkit.data.schema.text import checked_text, label_of
 from sagkit.execution.judging.python_tests import last_function
 from sagkit.execution.judging.tests import Tests, query_tests, read_tests
 
+# The last two are HumanEval's and EvalPlus's.
+PREDICTION_KEYS = ("prediction", "predictions", "completion", "solution")
+REFERENCE_KEYS = ("references", "reference", "target", "snippet")
+_TEXTS = ("source", "code_prefix", "code_suffix")
+_LABELS = ("id", "group", "task_id", "entry_point", "database")
+# What a row carries into a file of predictions, so that the file can be scored alone.
+CARRIED = (*_LABELS, *_TEXTS, "tests", "public_tests", "tolerance", "several_answers")
+# The oracles, which see the answers while a prediction is made.
+ORACLES = ("rerank", "masks", "rerank+masks")
 _INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
 
 
@@ -45,13 +55,12 @@ class ScoredRow:
     def checked_tests(self, language: str) -> Tests | None:
         """The row's hidden tests, or None if it has none that can judge an answer. For SQL, the references' results."""
         if language == "sql":
-            return (
-                query_tests(self.database, self.references, self.place) if self.database and self.references else None
-            )
+            can_judge = self.database and self.references
+            return query_tests(self.database, self.references, self.place) if can_judge else None
+        if self.several_answers:
+            return None
         entry_point = self.entry_point or last_function(self.program("".join(self.references[:1])))
-        return read_tests(
-            None if self.several_answers else self.tests, self.tolerance, language, self.place, entry_point
-        )
+        return read_tests(self.tests, self.tolerance, language, self.place, entry_point)
 
     def checked_public_tests(self, language: str) -> Tests | None:
         """The tests that a system may run, which never use `tests` or the answers. An SQL query only has to run."""
@@ -81,3 +90,35 @@ def texts_of(value: object, name: str, place: str) -> tuple[str, ...]:
 def references_of(value: object, place: str) -> tuple[str, ...]:
     """Blank references are dropped, so that rows may have different numbers of them."""
     return tuple(text for text in texts_of("" if value is None else value, "reference", place) if text.strip())
+
+
+def _samples(values: Mapping[str, Any], keys: Sequence[str], place: str) -> tuple[str, ...]:
+    if key := next((key for key in map(folded, keys) if key in values), None):
+        return tuple(map(WholeProgram if key == "solution" else str, texts_of(values[key], "prediction", place)))
+    if not {"code", "signature", "task_id"} <= values.keys():
+        return ()
+    # AixBench's own file, whose `code` may be only what follows the signature.
+    code = checked_text(values["code"] or "{\n}", "prediction", place)
+    return (f"{values['signature']} {code}" if code.lstrip().startswith(("{", "throws")) else code,)
+
+
+def scored_row(
+    place: str,
+    row: Mapping[str, Any],
+    reference_keys: Sequence[str] = REFERENCE_KEYS,
+    prediction_keys: Sequence[str] = PREDICTION_KEYS,
+) -> ScoredRow:
+    values = {folded(key): value for key, value in row.items()}
+    reference = next((key for key in map(folded, reference_keys) if key in values), None)
+    texts = {key: values[key] for key in _TEXTS if isinstance(values.get(key), str)}
+    return ScoredRow(
+        place,
+        _samples(values, prediction_keys, place),
+        references_of(values[reference], place) if reference else (),
+        tests=values.get("tests"),
+        tolerance=values.get("tolerance"),
+        several_answers=label_of(values.get("several_answers")).lower() in ("true", "1") or None,
+        public_tests=values.get("public_tests"),
+        **texts | {key: label_of(values.get(key)) for key in _LABELS},
+        oracle=oracle if (oracle := values.get("oracle")) in ORACLES else "",
+    )

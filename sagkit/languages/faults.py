@@ -59,13 +59,10 @@ def _python_faults(code: str) -> list[Fault]:
     return [Fault(UNDEFINED, offset, f"undefined name {name!r}") for name, offset in names.items()]
 
 
-def _error_offsets(node: Any) -> Iterator[int]:
-    while node.has_error and not (node.is_error or node.is_missing):
-        if (child := next((child for child in node.children if child.has_error), None)) is None:
-            break
-        node = child
-    if node.has_error:
-        yield node.start_byte
+def _error_offset(node: Any) -> int:
+    while not (node.is_error or node.is_missing) and (broken := [child for child in node.children if child.has_error]):
+        node = broken[0]
+    return int(node.start_byte)
 
 
 def _grammar_faults(code: str, language: str) -> list[Fault]:
@@ -74,7 +71,8 @@ def _grammar_faults(code: str, language: str) -> list[Fault]:
     for fragment in LANGUAGES[language].fragments:
         if (root := parse_tree(fragment % code, language)) and not root.has_error:
             return []
-        offsets += [offset - fragment.index("%s") for offset in (_error_offsets(root) if root else ())]
+        if root:
+            offsets.append(_error_offset(root) - fragment.index("%s"))
     offset = len(code.encode()[: max(offsets)].decode(errors="ignore"))
     return [Fault(SYNTAX, offset, f"syntax error at {re.split(r'[ ;]', code[offset : offset + 20])[0]!r}")]
 
@@ -86,3 +84,8 @@ def static_faults(code: str, language: str | None) -> list[Fault]:
     if language == "sql":
         return [Fault(SYNTAX, *fault)] if (fault := sql_fault(code)) else []
     return _python_faults(code) if language == "python" else _grammar_faults(code, language)
+
+
+def syntax_error(code: str, language: str) -> str:
+    """The message of the first syntax error, or "" if there is none."""
+    return next((fault.message for fault in static_faults(code, language) if fault.kind == SYNTAX), "")

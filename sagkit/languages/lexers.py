@@ -69,7 +69,3 @@ def sql_tokens(code: str) -> Iterator[Token]:
         # Labels slice the text by its span, and a few letters, such as İ, grow longer in lower case.
         keeps_case = text[0] in "'\"" or len(text.lower()) != len(text)
         yield Token(text if keeps_case else text.lower(), *match.span())
-
-
-def real_tokens(code: str, lexer: str) -> list[str]:
-    return [token.text for token in c_tokens(code)]

@@ -13,7 +13,7 @@ from sagkit.languages.sql import sql_fault
 from sagkit.languages.table import LANGUAGES
 
 MAX_OPEN_ANGLES = 250
-_ANGLES = re.compile(rb"<<|<=|[<>;]")
+_ANGLES = re.compile(r"<<|<=|[<>;]")
 _thread_parsers = local()
 
 
@@ -31,33 +31,28 @@ def python_tree(code: str) -> ast.Module | None:
 
 
 def parser_of(language: str) -> Any:
-    """A new tree-sitter parser. Threads cannot share one."""
-    from tree_sitter import Language, Parser
+    """This thread's tree-sitter parser for `language`. Threads cannot share one."""
+    if language not in (parsers := vars(_thread_parsers)):
+        from tree_sitter import Language, Parser
 
-    # From 0.24, tree-sitter warns that these grammars' bindings are deprecated.
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        return Parser(Language(import_module(LANGUAGES[language].grammar).language()))
+        # From 0.24, tree-sitter warns that these grammars' bindings are deprecated.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            parsers[language] = Parser(Language(import_module(LANGUAGES[language].grammar).language()))
+    return parsers[language]
 
 
-def syntax_tree(code: bytes, parser: Any) -> Any:
+def parse_tree(code: str, language: str) -> Any:
     """The root node, or None for a statement with too many open `<`.
 
     Each may start a comparison or a generic type. tree-sitter follows every reading, until it overflows its stack.
     """
-    if code.count(b"<") > MAX_OPEN_ANGLES:
+    if code.count("<") > MAX_OPEN_ANGLES:
         depth = 0
         for sign in _ANGLES.findall(code):
-            depth = depth + 1 if sign == b"<" else max(depth - 1, 0) if sign == b">" else depth * (sign != b";")
+            depth = depth + 1 if sign == "<" else max(depth - 1, 0) if sign == ">" else depth * (sign != ";")
             if depth > MAX_OPEN_ANGLES:
                 return None
-    return parser.parse(code).root_node
-
-
-def parse_tree(code: str, language: str) -> Any:
-    """The root node of `code`, as `syntax_tree` gives it, from this thread's parser for `language`."""
-    if language not in (parsers := vars(_thread_parsers)):
-        parsers[language] = parser_of(language)
-    return syntax_tree(code.encode(), parsers[language])
+    return parser_of(language).parse(code.encode()).root_node
 
 
 def _parses(code: str, language: str) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sagkit.core.progress import warn
-from sagkit.languages.syntax import parser_of, syntax_tree
+from sagkit.languages.syntax import parse_tree
 from sagkit.languages.table import LANGUAGES
 from sagkit.metrics.codebleu_dataflow import OverBudgetError, data_flow, tokens_of
 from sagkit.metrics.codebleu_features import ngrams, normalised_edges, subtrees, weighted_total, without_comments
@@ -34,11 +34,11 @@ class _Analysis(NamedTuple):
     over_limit: bool
 
 
-def _analysed(code: str, language: str, parser: Any) -> _Analysis:
+def _analysed(code: str, language: str) -> _Analysis:
     if len(code) > MAX_CHARACTERS:
         return _Analysis(Counter(), Counter(), True)
     code = without_comments(code, language)
-    root = syntax_tree(code.encode(), parser)
+    root = parse_tree(code, language)
     if root is None or (trees := subtrees(root, MAX_DEPTH)) is None:
         return _Analysis(Counter(), Counter(), True)
     tokens = tokens_of(code, root)
@@ -88,7 +88,7 @@ def _value(sums: Floats) -> Floats:
 
 def codebleu(predictions: Sequence[str], references: Sequence[Sequence[str]], language: str) -> tuple[Metric, Scores]:
     """Each row counts against the reference that suits it best. The scores hold the parts, and what was left out."""
-    analysed = lru_cache(1024)(partial(_analysed, language=language, parser=parser_of(language)))
+    analysed = lru_cache(1024)(partial(_analysed, language=language))
     rows, over_limit = [], 0
     for prediction, answers in zip(map(str.strip, predictions), references, strict=True):
         predicted, candidates, over = analysed(prediction), [], False

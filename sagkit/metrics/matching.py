@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
-from sagkit.metrics.items import CARRIED, ScoredRow
+from sagkit.execution.rows import CARRIED, ScoredRow
 
 
 def without_last_blanks(rows: Sequence[ScoredRow], length: int) -> list[ScoredRow]:

@@ -14,7 +14,7 @@ from sagkit.data.readers.json_text import json_values
 from sagkit.data.schema.cells import listed_cell, rows_of_columns
 from sagkit.data.schema.columns import Columns, RawRow, folded
 from sagkit.data.schema.text import SUFFIXES, format_of, read_text, split_lines
-from sagkit.metrics.items import PREDICTION_KEYS, REFERENCE_KEYS, ScoredRow, scored_row
+from sagkit.execution.rows import PREDICTION_KEYS, REFERENCE_KEYS, ScoredRow, scored_row
 from sagkit.metrics.matching import without_last_blanks
 
 _NUMBERED = re.compile(r"(\d{1,9})\t(.*)")

@@ -47,11 +47,9 @@ def _ngram_parts(predictions: Sequence[str], references: Sequence[Sequence[str]]
 
 
 def _tree_parts(predictions: Sequence[str], references: Sequence[Sequence[str]], language: str) -> list[float]:
-    parser = parser_of(language)
-
     def analysed(code: str) -> tuple[Counter[str], Counter[Any]]:
         code = without_comments(code.strip(), language)
-        root = parser.parse(code.encode()).root_node
+        root = parser_of(language).parse(code.encode()).root_node
         flows = normalised_edges(data_flow(root, tokens_of(code, root), language, math.inf))
         return subtrees(root, math.inf) or Counter(), flows
 

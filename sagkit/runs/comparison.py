@@ -11,7 +11,7 @@ from sagkit.core.storage import read_manifest
 from sagkit.data.readers.databases import DATABASE_COLUMNS, with_database
 from sagkit.data.schema.columns import folded
 from sagkit.data.schema.record import DatasetRecord, language_of, protocol_for, record_of
-from sagkit.metrics.items import CARRIED, ScoredRow, scored_row
+from sagkit.execution.rows import CARRIED, ScoredRow, scored_row
 from sagkit.metrics.matching import match_rows, merge_samples
 from sagkit.metrics.prediction_files import read_predictions, read_references
 from sagkit.metrics.results import Comparison, Difference, Scores, SystemScores

@@ -13,13 +13,13 @@ from sagkit.core.progress import note
 from sagkit.core.storage import require_new_file, write_json_lines
 from sagkit.data.schema.record import language_of, record_of
 from sagkit.data.schema.rows import Row, rows_of
+from sagkit.execution.rows import scored_row
 from sagkit.execution.settings import Execution
 from sagkit.execution.verdicts import Verdict
 from sagkit.execution.verifier import TestVerifier
 from sagkit.generators.prompts import Prompt
 from sagkit.languages.equivalence import is_reference
 from sagkit.languages.table import checked_language
-from sagkit.metrics.items import scored_row
 from sagkit.models.chat_template import PLAIN_TEMPLATE, template_parts
 
 Format = Literal["prompt-completion", "messages", "preference"]

@@ -13,9 +13,9 @@ from sagkit.core.progress import note
 from sagkit.data.schema.record import language_of, record_of
 from sagkit.data.schema.rows import column, table_of, with_columns
 from sagkit.execution.differential.assertions import generate_tests
+from sagkit.execution.rows import scored_row
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
-from sagkit.metrics.items import scored_row
 from sagkit.transforms.base import Transform, without_training_rows
 
 _READ = ("source", "target", "tests", "public_tests", "entry_point", "code_prefix", "code_suffix")

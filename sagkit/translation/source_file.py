@@ -11,7 +11,7 @@ from sagkit.execution.differential.pairing import counterpart
 from sagkit.execution.differential.recording import Behaviour
 from sagkit.execution.differential.report import ReportedVerdict
 from sagkit.execution.verdicts import Verdict
-from sagkit.languages.faults import SYNTAX, static_faults
+from sagkit.languages.faults import syntax_error
 from sagkit.languages.form import SourceForm
 from sagkit.languages.outline import COMMENT, FUNCTION, UNPARSED, Part, callees, functions_of, outline, walk
 from sagkit.translation.assembly import MARK, Filling, assembled, commented, reason_left
@@ -51,11 +51,9 @@ class FileWork:
 
     def fault(self, code: str) -> str:
         """Why a translation cannot be put in a file, if it cannot."""
-        if faults := [fault.message for fault in static_faults(code, self.target) if fault.kind == SYNTAX]:
-            return faults[0]
-        has_function = (
-            self.is_whole or functions_of(code, self.target) or functions_of(f"class A {{{code}}}", self.target)
-        )
+        if error := syntax_error(code, self.target):
+            return error
+        has_function = self.is_whole or any(functions_of(text, self.target) for text in (code, f"class A {{{code}}}"))
         return "" if has_function and code.strip() else "it is not a function"
 
     def runnable(self, parts: list[Part], replaced: Mapping[Part, str]) -> str:

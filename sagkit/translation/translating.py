@@ -13,12 +13,12 @@ from sagkit.execution.settings import Execution
 from sagkit.inference.budget import USUAL_BUDGET, check_budget
 from sagkit.languages.form import SourceForm
 from sagkit.languages.table import LANGUAGES
+from sagkit.pages.rendering import render_page
 from sagkit.runs.run import Run, load_run
 from sagkit.translation.checks import Checker, with_headers
 from sagkit.translation.discovery import SourceFile, source_files
 from sagkit.translation.output_folder import PAGE, OutputFolder
-from sagkit.translation.page import write_page
-from sagkit.translation.results import TranslatedFile, Translation, Untranslated, counts_of
+from sagkit.translation.results import STATUSES, TranslatedFile, Translation, Untranslated, counts_of
 from sagkit.translation.source_file import FileWork, digest
 from sagkit.translation.translator import Translator
 
@@ -129,5 +129,5 @@ def translate(
         skipped=skipped,
         files=records,
     )
-    write_page(result, path / PAGE)
+    render_page("translation", path / PAGE, result=result, statuses=STATUSES)
     return result

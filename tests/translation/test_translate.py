@@ -11,8 +11,8 @@ from sagkit.data.schema.record import with_record
 from sagkit.inference.calibration import Calibration, Signals
 from sagkit.languages.form import SourceForm
 from sagkit.languages.layout import moved_spans, readable
-from sagkit.languages.lexers import real_tokens
 from sagkit.languages.outline import FUNCTION, functions_of, outline, walk
+from sagkit.languages.tokens import token_texts
 from sagkit.translation.assembly import Filling, assembled, commented
 from sagkit.translation.checks import Checker, Job, SourceVerifier
 from sagkit.translation.discovery import SourceFile
@@ -234,7 +234,7 @@ TOKENS = st.lists(
 def test_form_and_layout_change_only_white_space(tokens):
     code, form = "".join(tokens).strip(), SourceForm.of(["a+ +a>1> >a;{a=-1;}a- -a;"] * 3, "cpp")
     formed, laid_out = form.applied(code, "cpp"), readable(code, "cpp")
-    assert real_tokens(formed, "c") == real_tokens(laid_out, "c") == real_tokens(code, "c")
+    assert token_texts(formed, "cpp") == token_texts(laid_out, "cpp") == token_texts(code, "cpp")
     assert formed.count(">>") == code.count(">>")
     assert all(
         laid_out[start:end] == code[-1] for start, end in moved_spans([(len(code) - 1, len(code))], code, laid_out)

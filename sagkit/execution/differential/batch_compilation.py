@@ -10,7 +10,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.execution.differential.batch_sources import SOURCES, Sources, Unit
 from sagkit.execution.sandbox.process import ProcessResult
 from sagkit.execution.sandbox.toolchain import Toolchain, build_folder
-from sagkit.languages.lexers import real_tokens
+from sagkit.languages.tokens import token_texts
 
 _OPTIONS = {
     "cpp": ["-fno-access-control"],
@@ -71,7 +71,7 @@ def _errors(ended: ProcessResult) -> dict[str, str]:
 
 
 def _is_balanced(code: str) -> bool:
-    tokens = real_tokens(code, "c")
+    tokens = token_texts(code, "cpp")
     has_open_comment = any(token.startswith("/*") and not token.endswith("*/") for token in tokens)
     return not has_open_comment and all(tokens.count(a) == tokens.count(b) for a, b in ("()", "[]", "{}"))
 

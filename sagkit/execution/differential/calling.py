@@ -20,7 +20,7 @@ from sagkit.execution.differential.values import Arguments, TypeMismatchError, e
 from sagkit.execution.judging.judge import Judge, in_parallel, worker_count
 from sagkit.execution.sandbox.process import ProcessResult
 from sagkit.execution.sandbox.toolchain import Toolchain
-from sagkit.languages.faults import SYNTAX, static_faults
+from sagkit.languages.faults import syntax_error
 
 _PYTHON_HARNESS = Path(__file__).with_name("python_harness.py")
 _MIN_BATCH, _MAX_BATCH = 8, 50
@@ -169,8 +169,8 @@ def _load_python(judge: Judge, units: Sequence[Unit], settings: CallSettings) ->
         return judge.run_script(script, f"{json.dumps([code, settings._asdict()])}\n{requests}")
 
     for unit in units:
-        if faults := [fault for fault in static_faults(unit.code, "python") if fault.kind == SYNTAX]:
-            yield from (BuildError(number, faults[0].message) for number in unit.callees)
+        if error := syntax_error(unit.code, "python"):
+            yield from (BuildError(number, error) for number in unit.callees)
         else:
             addresses = {number: callee.function.full_name for number, callee in unit.callees.items()}
             yield Executable(partial(run, unit.code), addresses)

@@ -14,8 +14,8 @@ from sagkit.execution.differential.report import NOTHING
 from sagkit.execution.differential.values import Arguments, same_printed, same_value, shown
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.verdicts import MAX_QUOTED_CHARACTERS, Verdict, unverified
-from sagkit.languages.faults import SYNTAX, static_faults
-from sagkit.languages.outline import Part, functions_of
+from sagkit.languages.faults import syntax_error
+from sagkit.languages.outline import functions_of
 
 _SETTINGS = CallSettings(runs=1, seconds=1.0, max_overruns=1, is_source=False)
 _MIN_INPUTS, _FLOAT32_TOLERANCE = 8, 1e-4
@@ -120,11 +120,6 @@ def _as_lists(value: Any) -> Any:
     return list(value) if isinstance(value, str) else list(map(_as_lists, value))
 
 
-def _why_missing(code: str, language: str, function: Part) -> str:
-    faults = [fault.message for fault in static_faults(code, language) if fault.kind == SYNTAX]
-    return f"the translation does not compile: {faults[0]}" if faults else f"the translation has no {function.name}"
-
-
 def _trial(comparand: Comparand, language: str) -> _Trial | Verdict:
     """How to call the translation, or its verdict if it cannot be called."""
     behaviour, code = comparand.behaviour, as_file(comparand.code, language)
@@ -132,7 +127,8 @@ def _trial(comparand: Comparand, language: str) -> _Trial | Verdict:
         return unverified(behaviour.skip_reason)
     original, first, functions = behaviour.original, behaviour.cases[0].arguments, functions_of(code, language)
     if (other := counterpart(original.function, functions, any_name=comparand.any_name)) is None:
-        reason = _why_missing(code, language, original.function)
+        error = syntax_error(code, language)
+        reason = "the translation " + (f"does not compile: {error}" if error else f"has no {original.function.name}")
         return unverified(reason) if functions else _compile_error(behaviour, reason)
     taken = slots(original.names, [isinstance(value, list | str) for value in first], other)
     if taken is None and language != "python":

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from sagkit.languages.syntax import parser_of, syntax_tree
+from sagkit.languages.syntax import parse_tree
 
 _EXACT_ARITHMETIC = Path(__file__).with_name("harnesses") / "SagkitExact.java"
 _METHODS = {"+": "add", "-": "subtract", "*": "multiply", "<<": "shift"}
@@ -39,7 +39,7 @@ def _exact(node: Any) -> str:
 
 def with_exact_arithmetic(code: str) -> str:
     """Rewrite a whole Java file. The result may not compile, as where an expression must be a constant."""
-    root = syntax_tree(code.encode(), parser_of("java"))
+    root = parse_tree(code, "java")
     try:
         exact = _exact(root) if root and not root.has_error else code
     except RecursionError:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from sagkit.languages.syntax import parser_of, syntax_tree
+from sagkit.languages.syntax import parse_tree
 
 _NAME = re.compile(r"[\w$.]{1,100}")
 _ACCESS = {"public", "protected", "private"}
@@ -25,7 +25,7 @@ def _members(node: Any) -> list[Any]:
 
 
 def _top_level(code: str) -> list[Any]:
-    root = syntax_tree(code.encode(), parser_of("java"))
+    root = parse_tree(code, "java")
     return root.named_children if root else []
 
 
