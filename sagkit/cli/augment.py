@@ -7,47 +7,25 @@ from typing import Annotated
 import typer
 
 import sagkit
-from sagkit.cli import drafting_options, options, push
+from sagkit.cli import options, push
 from sagkit.cli.allocator import keep_freed_memory
 from sagkit.cli.data_display import show_saved
 from sagkit.core.errors import SagkitError
 from sagkit.core.storage import require_free, require_new_file
 
 
-@options.reads_data
-@push.pushes_dataset
-@drafting_options.serves
-@drafting_options.samples_by_seed
+@options.option_groups(
+    sampling=options.SeededSampling, serving=options.Serving, publishing=push.Publishing, reading=options.Reading
+)
 def augment(
-    data: options.DataArgument,
-    output: options.DataOutput,
-    modes: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--mode",
-            metavar="MODE",
-            help="A transform; repeatable. rag adds retrieved drafts, sag adds a model's drafts, and review masks "
-            "their wrong tokens. tests writes tests from the answers, and mined adds CoNaLa's mined pairs. dedup drops "
-            "repeated rows, and decontaminate drops training rows that match held-out ones. A plugin's name works too.",
-        ),
-    ] = None,
-    pipeline_file: Annotated[
-        Path | None,
-        typer.Option("--pipeline", metavar="FILE", help="A TOML file of steps, which go before any --mode."),
-    ] = None,
-    save_pipeline: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write the steps to a new file, for --pipeline.")
-    ] = None,
-    model: Annotated[
-        str | None,
-        typer.Option(
-            "--model",
-            metavar="MODEL",
-            help="The model that drafts for --mode sag: a run, a checkpoint, or a name at --server.",
-        ),
-    ] = None,
-    language: options.DataLanguage = None,
-    retriever: options.Retriever = None,
+    data: str,
+    output: options.Output,
+    modes: Annotated[list[str] | None, typer.Option("--mode")] = None,
+    pipeline_file: Annotated[Path | None, typer.Option("--pipeline")] = None,
+    save_pipeline: Path | None = None,
+    model: str | None = None,
+    language: str | None = None,
+    retriever: str | None = None,
     assignments: options.Assignments = None,
     repo_id: push.Push = None,
     as_json: options.AsJson = False,
@@ -71,7 +49,7 @@ def augment(
         raise SagkitError("Only --mode sag samples or uses a server. Add it, or leave those options out.")
     settings |= {f"sag.{key}": value for key, value in sampling.items()}
     if serving:
-        settings["sag.server"] = drafting_options.server_settings(serving, model)
+        settings["sag.server"] = options.server_settings(serving, model)
     elif model is not None:
         if not keys:
             raise SagkitError("No mode here uses --model. Add --mode sag, or leave it out.")

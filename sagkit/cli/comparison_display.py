@@ -13,7 +13,7 @@ from sagkit.core.progress import printable
 if TYPE_CHECKING:
     from sagkit.metrics.results import Comparison, SeedMeans, SystemScores
 
-Format = Annotated[Literal["table", "markdown", "latex", "json"], typer.Option("--format", help="How to print it.")]
+Format = Annotated[Literal["table", "markdown", "latex", "json"], typer.Option("--format")]
 _LATEX_WORDS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "|": "bar", "<": "less", ">": "greater"}
 _COSTS = {"candidates": ("candidates a row", 2), "tokens": ("tokens a row", 0), "seconds": ("seconds", 0)}
 _Rows = Sequence[Sequence[str]]

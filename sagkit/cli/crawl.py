@@ -1,6 +1,7 @@
 """`sagkit crawl`: build a translation dataset from an online judge's submissions."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -9,47 +10,28 @@ import typer
 import sagkit
 from sagkit.cli import options
 from sagkit.cli.data_display import show_saved, show_token_lengths
-from sagkit.cli.options import option
-
-_SETTINGS = {
-    "contests": option(
-        str | None, None, "Contest ids and ranges. [default: all of ConDefects, or else abc150-abc233]", metavar="LIST"
-    ),
-    "pairs": option(
-        list[str] | None,
-        None,
-        "Two of python, java, csharp and cpp; repeatable. [default: java:python for ConDefects, or else cpp:python]",
-        "--pair",
-        metavar="A:B",
-    ),
-    "condefects": option(
-        Path | None, None, "Read ConDefects' archive or clone. [default: download it]", metavar="PATH"
-    ),
-    "codenet": option(Path | None, None, "Read Project CodeNet's folder or archive.", metavar="PATH"),
-    "permission": option(
-        str | None, None, "Crawl the live site, stating that you have AtCoder's consent.", metavar="TEXT"
-    ),
-    "base_url": option(str | None, None, "Crawl this server instead of atcoder.jp.", metavar="URL"),
-    "delay": option(float | None, None, "The wait between requests. [default: 2]", metavar="SECONDS"),
-    "cache": option(Path | None, None, "Where fetched pages are kept. [default: in $SAGKIT_CACHE]", metavar="DIR"),
-    "offline": option(bool, False, "Build from the pages in --cache, and fetch nothing.", "--offline"),
-    "verify": option(
-        bool, False, "Keep only programs that pass the problem's sample tests in the sandbox.", "--verify"
-    ),
-    "unsafe_no_sandbox": option(
-        bool,
-        False,
-        "With --verify, run programs outside the sandbox, with your files and network.",
-        "--unsafe-no-sandbox",
-    ),
-    "keep_handles": option(bool, False, "Add columns with each program's author.", "--keep-handles"),
-}
 
 
-@options.option_group("flags", _SETTINGS)
+@dataclass(kw_only=True)
+class _Crawling:
+    contests: str | None = None
+    pairs: Annotated[list[str] | None, typer.Option("--pair")] = None
+    condefects: Path | None = None
+    codenet: Path | None = None
+    permission: str | None = None
+    base_url: str | None = None
+    delay: float | None = None
+    cache: Path | None = None
+    offline: Annotated[bool, typer.Option("--offline")] = False
+    verify: Annotated[bool, typer.Option("--verify")] = False
+    unsafe_no_sandbox: options.Unsandboxed = False
+    keep_handles: Annotated[bool, typer.Option("--keep-handles")] = False
+
+
+@options.option_groups(flags=_Crawling)
 def crawl(
-    name: Annotated[str, typer.Argument(metavar="SITE", help="atcoder, or a plugin's name.")],
-    output: options.DataOutput,
+    name: str,
+    output: options.Output,
     assignments: options.Assignments = None,
     as_json: options.AsJson = False,
     *,

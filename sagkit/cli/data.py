@@ -10,18 +10,8 @@ from sagkit.cli import options
 from sagkit.cli.data_display import show_audit, show_catalogue, show_description, show_saved
 from sagkit.cli.help import Command
 from sagkit.core.storage import require_free
-from sagkit.languages.table import LANGUAGE_NAMES
 
 data_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Find, fetch, split and audit datasets.")
-
-Size = Annotated[
-    float | None,
-    typer.Option(
-        metavar="SIZE",
-        help="This split's size: a fraction of train, or a number of rows; 0 for none. [default: 0.1 if missing]",
-    ),
-]
-Limit = Annotated[int, typer.Option(metavar="N", help="With --tokenizer: count the texts that this limit would cut.")]
 
 
 @data_app.command("list", cls=Command)
@@ -35,11 +25,11 @@ def list_(as_json: options.AsJson = False) -> None:
 
 
 @data_app.command(cls=Command)
-@options.reads_data
+@options.option_groups(reading=options.Reading)
 def get(
-    data: options.DataArgument,
-    output: options.DataOutput,
-    language: options.DataLanguage = None,
+    data: str,
+    output: options.Output,
+    language: str | None = None,
     as_json: options.AsJson = False,
     *,
     reading: options.Given,
@@ -52,10 +42,10 @@ def get(
 
 
 @data_app.command(cls=Command)
-@options.reads_data
+@options.option_groups(reading=options.Reading)
 def show(
-    data: options.DataArgument,
-    rows: Annotated[int, typer.Option(metavar="N", min=0, help="Rows to show from each split.")] = 2,
+    data: str,
+    rows: Annotated[int, typer.Option(min=0)] = 2,
     as_json: options.AsJson = False,
     *,
     reading: options.Given,
@@ -70,14 +60,14 @@ def show(
 
 
 @data_app.command(cls=Command)
-@options.reads_data
+@options.option_groups(reading=options.Reading)
 def split(
-    data: options.DataArgument,
-    output: options.DataOutput,
-    validation: Size = None,
-    test: Size = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="The random seed that chooses the held-out rows.")] = 0,
-    language: options.DataLanguage = None,
+    data: str,
+    output: options.Output,
+    validation: float | None = None,
+    test: float | None = None,
+    seed: int = 0,
+    language: str | None = None,
     as_json: options.AsJson = False,
     *,
     reading: options.Given,
@@ -92,30 +82,14 @@ def split(
 
 
 @data_app.command(cls=Command)
-@options.reads_data
+@options.option_groups(reading=options.Reading)
 def audit(
-    data: options.DataArgument,
-    language: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help=f"The answers' language: {LANGUAGE_NAMES}. [default: the data's own]"),
-    ] = None,
-    similarity: Annotated[
-        float | None,
-        typer.Option(
-            metavar="SHARE", help="Texts that share this fraction of their tokens are near-duplicates. [default: 0.95]"
-        ),
-    ] = None,
-    tokenizer: Annotated[
-        str | None,
-        typer.Option(
-            "--tokenizer",
-            "--model",
-            metavar="MODEL",
-            help="Report the texts that this model's tokenizer would change or truncate.",
-        ),
-    ] = None,
-    max_input_tokens: Limit = 512,
-    max_output_tokens: Limit = 512,
+    data: str,
+    language: str | None = None,
+    similarity: float | None = None,
+    tokenizer: Annotated[str | None, typer.Option("--tokenizer", "--model")] = None,
+    max_input_tokens: int = 512,
+    max_output_tokens: int = 512,
     as_json: options.AsJson = False,
     *,
     reading: options.Given,

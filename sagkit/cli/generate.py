@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import sagkit
-from sagkit.cli import drafting_options, options, scoring_options
+from sagkit.cli import options
 from sagkit.cli.allocator import keep_freed_memory
 from sagkit.cli.display import show_field, show_trace
 from sagkit.core.errors import SagkitError
@@ -62,42 +62,23 @@ def _as_json(
     return fields | ({"candidates": [candidate._asdict() for candidate in assessed]} if list_candidates else {})
 
 
-@options.reads_data
-@scoring_options.judges
-@drafting_options.serves
-@drafting_options.samples_by_seed
+@options.option_groups(
+    sampling=options.SeededSampling, serving=options.Serving, judging=options.Judging, reading=options.Reading
+)
 def generate(
-    run: options.RunOrServer = None,
-    text: Annotated[str | None, typer.Argument(metavar="[TEXT]", help="A requirement or source program.")] = None,
-    input_file: Annotated[
-        Path | None,
-        typer.Option(
-            "--input",
-            metavar="FILE",
-            help="Many inputs: a table, a text file with one a line, or - for stdin. It prints JSON Lines.",
-        ),
-    ] = None,
-    trace: Annotated[bool, typer.Option("--trace", help="Show each round's draft, masks and rewrite.")] = False,
-    list_candidates: Annotated[
-        bool, typer.Option("--list", help="List each answer's candidates, with confidences.")
-    ] = False,
-    rounds: options.Rounds = None,
-    hits: options.Hits = None,
-    tests: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--test",
-            metavar="TEST",
-            help='A test for the answer, such as "assert f(1) == 2", or a SQLite database; repeatable.',
-        ),
-    ] = None,
-    budget: drafting_options.Budget = None,
-    resample: drafting_options.Resample = False,
-    language: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The answers' language. [default: the data's]")
-    ] = None,
-    retrieve_from: options.RetrieveFrom = None,
-    model: drafting_options.ServedModel = None,
+    run: options.OptionalArgument = None,
+    text: options.OptionalArgument = None,
+    input_file: Annotated[Path | None, typer.Option("--input")] = None,
+    trace: Annotated[bool, typer.Option("--trace")] = False,
+    list_candidates: Annotated[bool, typer.Option("--list")] = False,
+    rounds: int | None = None,
+    hits: int | None = None,
+    tests: Annotated[list[str] | None, typer.Option("--test")] = None,
+    budget: int | None = None,
+    resample: options.Resample = False,
+    language: str | None = None,
+    retrieve_from: str | None = None,
+    model: str | None = None,
     as_json: options.AsJson = False,
     *,
     sampling: options.Given,
@@ -113,7 +94,7 @@ def generate(
     from sagkit.generators.drafter import Sampling
     from sagkit.inference.predictor import Predictor
 
-    server = None if (served := drafting_options.server_settings(serving, model)) is None else sagkit.Server(**served)
+    server = None if (served := options.server_settings(serving, model)) is None else sagkit.Server(**served)
     if server and list_candidates:
         raise SagkitError("--list needs a run's own generator, which gives the confidences. Leave it or --server out.")
     if server and text is None and input_file is None:

@@ -1,126 +1,53 @@
-"""Command-line options that several commands share, and a decorator that adds a group of them."""
+"""Command-line options that several commands share. Their help is in `help.toml`."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-DATA_HELP = "A name from `sagkit data list`, a file, a folder or a Hub id."
+import sagkit
+from sagkit.core.errors import SagkitError
 
-DataArgument = Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP)]
-DataOutput = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The new dataset folder.")]
-RunOrServer = Annotated[
-    str | None,
-    typer.Argument(metavar="[RUN]", help="A trained run's folder or Hub id. With --server it may be left out."),
-]
-RetrieveFrom = Annotated[
-    str | None,
-    typer.Option(metavar="DATA", help="Retrieve drafts from this data's train split instead of the run's own."),
-]
-Model = Annotated[
-    str | None,
-    typer.Option(
-        "--model",
-        metavar="MODEL",
-        help="The model to fine-tune: a Hub id, a checkpoint or run folder, or scratch for random weights.",
-    ),
-]
-Retriever = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME",
-        help="What retrieves similar training rows as first drafts: bm25, a sentence encoder, or a retriever run.",
-    ),
-]
-Recipe = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Preset settings: a name from `sagkit recipes`, or a TOML file.")
-]
-FromFolder = Annotated[
-    Path | None,
-    typer.Option(
-        "--from", metavar="DIR", help="Read a catalogue dataset's files from this folder instead of downloading them."
-    ),
-]
-Targets = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="PATH",
-        help="If DATA has only sources, their answers: a text file with one a line, or a folder of programs.",
-    ),
-]
-SourceColumn = Annotated[str, typer.Option(metavar="NAME", help="The column with the requirement or source program.")]
-TargetColumn = Annotated[str, typer.Option(metavar="NAME", help="The column with the answer's code.")]
-GroupColumn = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="A column whose equal values mark rows that belong in the same split."),
-]
-SourceTemplate = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="Make the source from several columns, as in '{title}\\n{body}'.")
-]
-Quoting = Annotated[
-    str | None,
-    typer.Option(
-        metavar="csv|none", help="csv if quote marks in a table enclose cells, or none if they are part of the text."
-    ),
-]
-Assignments = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")
-]
-Rounds = Annotated[
-    int | None, typer.Option(metavar="N", help="Rewrite the draft N times. [default: as chosen on validation]")
-]
-Hits = Annotated[
-    int | None,
-    typer.Option(
-        metavar="N",
-        help="Draft from each of the top N retrieved rows, and keep the best. [default: as chosen on validation]",
-    ),
-]
-DataLanguage = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The answers' language, or SOURCE:TARGET for a translation.")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+if TYPE_CHECKING:
+    from datasets import DatasetDict
+
+Output = Annotated[Path, typer.Option("-o", "--output")]
+OptionalOutput = Annotated[Path | None, typer.Option("-o", "--output")]
+OptionalArgument = Annotated[str | None, typer.Argument()]
+Assignments = Annotated[list[str] | None, typer.Option("--set")]
+Resample = Annotated[bool, typer.Option("--resample")]
+Unsandboxed = Annotated[bool, typer.Option("--unsafe-no-sandbox")]
+AsJson = Annotated[bool, typer.Option("--json")]
 
 Command = Callable[..., Any]
-# The options of an `option_group` that the user changed, as keyword arguments.
+# The options of a group that the user changed, as keyword arguments.
 Given = dict[str, Any]
-_READING = {
-    "from_folder": (FromFolder, None),
-    "targets": (Targets, None),
-    "source_column": (SourceColumn, "source"),
-    "target_column": (TargetColumn, "target"),
-    "group_column": (GroupColumn, None),
-    "source_template": (SourceTemplate, None),
-    "quoting": (Quoting, None),
-}
 
 
-def option(kind: Any, default: Any, about: str, *names: str, metavar: str | None = None) -> tuple[Any, Any]:
-    """A member of an `option_group`."""
-    return Annotated[kind, typer.Option(*names, metavar=metavar, help=about)], default
+def option_groups(**groups: type) -> Callable[[Command], Command]:
+    """A decorator that adds each dataclass's fields to a command's options.
 
-
-def option_group(argument: str, group: Mapping[str, tuple[Any, Any]]) -> Callable[[Command], Command]:
-    """A decorator that gives a command a `group` of options, each a type and a default.
-
-    Those that the user changed arrive as one dictionary, in the command's keyword `argument`.
+    Those that the user changed arrive as one dictionary for each group, in the keyword argument of its name.
     """
+    members = {name: inspect.signature(group).parameters.values() for name, group in groups.items()}
 
     def decorate(command: Command) -> Command:
         @wraps(command)
         def wrapper(**arguments: Any) -> Any:
-            given = {name: arguments.pop(name) for name in group}
-            return command(
-                **arguments, **{argument: {name: value for name, value in given.items() if value != group[name][1]}}
-            )
+            given = {
+                name: {
+                    option.name: value for option in group if (value := arguments.pop(option.name)) != option.default
+                }
+                for name, group in members.items()
+            }
+            return command(**arguments, **given)
 
-        parameters = [own for own in inspect.signature(command).parameters.values() if own.name != argument] + [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default)
-            for name, (kind, default) in group.items()
-        ]
+        parameters = [own for own in inspect.signature(command).parameters.values() if own.name not in groups]
+        parameters += [option for group in members.values() for option in group]
         vars(wrapper)["__signature__"] = inspect.Signature(parameters)
         wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return wrapper
@@ -128,5 +55,112 @@ def option_group(argument: str, group: Mapping[str, tuple[Any, Any]]) -> Callabl
     return decorate
 
 
-# The keywords of `load_data`.
-reads_data = option_group("reading", _READING)
+@dataclass(kw_only=True)
+class Reading:
+    """The keywords of `load_data`."""
+
+    from_folder: Annotated[Path | None, typer.Option("--from")] = None
+    targets: Path | None = None
+    source_column: str = "source"
+    target_column: str = "target"
+    group_column: str | None = None
+    source_template: str | None = None
+    quoting: str | None = None
+
+
+@dataclass(kw_only=True)
+class Training:
+    """The keywords that `train` and `run_experiment` share."""
+
+    data: str | None = None
+    language: str | None = None
+    model: str | None = None
+    retriever: str | None = None
+    recipe: str | None = None
+
+
+@dataclass(kw_only=True)
+class Sampling:
+    temperature: float | None = None
+    top_p: float = 1.0
+    candidates: int = 1
+
+
+@dataclass(kw_only=True)
+class SeededSampling(Sampling):
+    seed: int = 0
+
+
+@dataclass(kw_only=True)
+class Serving:
+    server: str | None = None
+    system: str | None = None
+    concurrency: int | None = None
+    max_tokens: int | None = None
+
+
+@dataclass(kw_only=True)
+class Judging:
+    """The keywords of `Execution` that every command which runs code takes."""
+
+    timeout: float | None = None
+    memory: int | None = None
+    tolerance: float | None = None
+    jobs: int | None = None
+    libraries: Annotated[list[str] | None, typer.Option("--library")] = None
+    unsafe_no_sandbox: Unsandboxed = False
+
+
+@dataclass(kw_only=True)
+class Testing(Judging):
+    """All keywords of `Execution`, and the flag that turns it on."""
+
+    execute: Annotated[bool, typer.Option("--execute")] = False
+    k: Annotated[list[int] | None, typer.Option("--k", "-k")] = None
+    check_references: Annotated[bool, typer.Option("--check-references")] = False
+    aixbench: Path | None = None
+
+
+@dataclass(kw_only=True)
+class Scoring:
+    """The keywords that `evaluate`, `score_file` and `compare` share."""
+
+    split: str | None = None
+    protocol: str | None = None
+    language: str | None = None
+    unadjusted: Annotated[bool, typer.Option("--unadjusted")] = False
+    resamples: int = 1000
+    seed: int = 0
+
+
+@dataclass(kw_only=True)
+class FileScoring(Scoring):
+    references: list[Path] | None = None
+    reference_column: str | None = None
+    prediction_column: str | None = None
+
+
+def server_settings(serving: Given, model: str | None) -> Given | None:
+    """The keywords of `Server`, if one was named."""
+    given = serving | ({"model": model} if model else {})
+    if "server" in given:
+        return {"url": given.pop("server"), **given}
+    if given:
+        raise SagkitError(f"--{next(iter(given)).replace('_', '-')} goes with --server. Add it, or leave this out.")
+    return None
+
+
+def execution(testing: Given) -> "sagkit.Execution | None":
+    settings = dict(testing)
+    if settings.pop("execute", False):
+        return sagkit.Execution(**settings)
+    if settings:
+        flag = next(iter(settings)).replace("_", "-").replace("libraries", "library")
+        raise SagkitError(f"--{flag} goes with --execute. Add it, or leave this out.")
+    return None
+
+
+def optional_data(data: str | None, reading: Given) -> "DatasetDict | None":
+    if reading and data is None:
+        raise SagkitError("--from, --targets and the column options go with --data. Add it, or leave them out.")
+    return None if data is None else sagkit.load_data(data, **reading)

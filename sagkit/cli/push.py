@@ -3,41 +3,36 @@
 import json
 import shlex
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sagkit.cli import options
-from sagkit.cli.options import Given, option, option_group
+from sagkit.cli.options import Given
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, printable
 
 if TYPE_CHECKING:
     from sagkit.cards.publishing import PushResult
 
-Push = Annotated[str | None, typer.Option("--push", metavar="REPO_ID", help="Then publish the result on the Hub.")]
+Push = Annotated[str | None, typer.Option("--push")]
 
-_COMMON = {
-    "public": option(bool, False, "Let anyone see the repository.", "--public"),
-    "licence": option(str | None, None, "Your licence, such as mit.", "--licence", "--license", metavar="NAME"),
-    "rights": option(str | None, None, "State your right to publish restricted code.", metavar="TEXT"),
-    "keep_card": option(bool, False, "Keep the text of a card that someone edited.", "--keep-card"),
-    "overwrite": option(bool, False, "Replace an edited card, or files that sagkit did not push.", "--overwrite"),
-}
-_FOR_RUNS = {
-    "include_memory": option(
-        bool, False, "Also publish the run's training rows, which it retrieves drafts from.", "--include-memory"
-    ),
-    "dataset": option(
-        str | None,
-        None,
-        "The catalogue name or Hub id from which the pushed run loads its training rows.",
-        metavar="NAME",
-    ),
-}
-pushes_dataset = option_group("publishing", _COMMON)
-pushes_run = option_group("publishing", _COMMON | _FOR_RUNS)
+
+@dataclass(kw_only=True)
+class Publishing:
+    public: Annotated[bool, typer.Option("--public")] = False
+    licence: Annotated[str | None, typer.Option("--licence", "--license")] = None
+    rights: str | None = None
+    keep_card: Annotated[bool, typer.Option("--keep-card")] = False
+    overwrite: Annotated[bool, typer.Option("--overwrite")] = False
+
+
+@dataclass(kw_only=True)
+class RunPublishing(Publishing):
+    include_memory: Annotated[bool, typer.Option("--include-memory")] = False
+    dataset: str | None = None
 
 
 def _flags(publishing: Given) -> list[str]:
@@ -77,13 +72,11 @@ def push_result(folder: Path, repo_id: str | None, publishing: Given) -> None:
     note(f"Pushed {_in_brief(result)}.\n{result['url']}")
 
 
-@pushes_run
+@options.option_groups(publishing=RunPublishing)
 def push(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A dataset folder or a run.")],
-    repo_id: Annotated[str, typer.Argument(metavar="REPO_ID", help="owner/name, or a name under your account.")],
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List the files and print the card, with no network.")
-    ] = False,
+    folder: Path,
+    repo_id: str,
+    dry_run: Annotated[bool, typer.Option("--dry-run")] = False,
     as_json: options.AsJson = False,
     *,
     publishing: Given,

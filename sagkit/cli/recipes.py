@@ -1,7 +1,6 @@
 """`sagkit recipes` and `sagkit settings`: list the training presets and settings."""
 
 import json
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,10 +11,8 @@ from sagkit.core.storage import new_file, require_new_file
 
 
 def recipes(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A recipe to print.")] = None,
-    output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Copy it here, to edit.")
-    ] = None,
+    name: options.OptionalArgument = None,
+    output: options.OptionalOutput = None,
     as_json: options.AsJson = False,
 ) -> None:
     """List the recipes, which are presets of training settings, or print or copy one."""
@@ -38,7 +35,7 @@ def recipes(
 
 
 def settings(
-    word: Annotated[str, typer.Argument(metavar="[WORD]", help="Show only the settings that have this word.")] = "",
+    word: Annotated[str, typer.Argument()] = "",
     as_json: options.AsJson = False,
 ) -> None:
     """List every setting of `train --set` and of a recipe, with its default and meaning."""

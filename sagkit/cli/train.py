@@ -1,7 +1,6 @@
 """`sagkit train`: fine-tune a model by one of the training methods."""
 
 import json
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,34 +10,17 @@ from sagkit.cli import options, push
 from sagkit.cli.allocator import keep_freed_memory
 
 
-@options.reads_data
-@push.pushes_run
+@options.option_groups(training=options.Training, publishing=push.RunPublishing, reading=options.Reading)
 def train(
-    method: Annotated[
-        str,
-        typer.Argument(
-            metavar="METHOD",
-            help="seq2seq is plain fine-tuning, and rag adds a retrieved draft to the input. sag (self-augmented "
-            "generation) also trains on the model's own drafts, and isagwr adds a reviewer that finds what to rewrite. "
-            "mariancg follows the MarianCG paper, and retriever trains a dense retriever. A plugin's name works too.",
-        ),
-    ],
-    data: Annotated[str | None, typer.Option("--data", metavar="DATA", help=options.DATA_HELP)] = None,
-    language: options.DataLanguage = None,
-    model: options.Model = None,
-    retriever: options.Retriever = None,
-    recipe: options.Recipe = None,
+    method: str,
     assignments: options.Assignments = None,
-    output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="RUN", help="The run folder. [default: runs/METHOD]")
-    ] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Resume the interrupted run in the output folder.")] = False,
-    continue_from: Annotated[
-        str | None, typer.Option("--continue", metavar="RUN", help="Train a finished run further, as a new run.")
-    ] = None,
+    output: options.OptionalOutput = None,
+    resume: Annotated[bool, typer.Option("--resume")] = False,
+    continue_from: Annotated[str | None, typer.Option("--continue")] = None,
     repo_id: push.Push = None,
     as_json: options.AsJson = False,
     *,
+    training: options.Given,
     publishing: options.Given,
     reading: options.Given,
 ) -> dict[str, str] | None:
@@ -49,6 +31,7 @@ def train(
     if method == "retriever" and repo_id:
         raise SagkitError("A retriever goes up inside a run that uses it. Leave out --push here.")
     settings = parse_assignments(assignments or [])
+    data = training.get("data")
     push.check_early(repo_id, "model", publishing, lambda: None if data is None else sagkit.load_data(data, **reading))
 
     from sagkit import trainers
@@ -57,17 +40,7 @@ def train(
 
     keep_freed_memory()
     run = trainers.train(
-        method,
-        data,
-        model=model,
-        retriever=retriever,
-        recipe=recipe,
-        settings=settings,
-        output=output,
-        resume=resume,
-        language=language,
-        continue_from=continue_from,
-        **reading,
+        method, settings=settings, output=output, resume=resume, continue_from=continue_from, **training, **reading
     )
     if rank_and_world_size()[0] > 0:
         return None

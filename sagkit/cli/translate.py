@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import sagkit
-from sagkit.cli import options, scoring_options
+from sagkit.cli import options
 from sagkit.cli.allocator import keep_freed_memory
 from sagkit.cli.verify import UNTRUSTED, FailOn
 from sagkit.core.errors import SagkitError
@@ -55,35 +55,15 @@ def _summary(result: "Translation") -> Iterator[str]:
         yield f"{len(result.skipped):,} file(s) are not {result.source_language}, and were skipped."
 
 
-@scoring_options.judges
+@options.option_groups(judging=options.Judging)
 def translate(
-    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's folder or Hub id.")],
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, or - for standard input.")],
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "-o",
-            "--output",
-            metavar="DIR",
-            help="The folder for the translated files. With - as PATH, it may be left out.",
-        ),
-    ] = None,
-    verify: Annotated[
-        bool,
-        typer.Option(
-            "--verify", help="Run each function and its translation on generated inputs, and repair what differs."
-        ),
-    ] = False,
-    budget: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="With --verify, the most candidates to try for a function. [default: 8]"),
-    ] = None,
-    pair: Annotated[
-        str | None, typer.Option(metavar="SOURCE:TARGET", help="The languages. [default: the run's]")
-    ] = None,
-    seed: Annotated[
-        int, typer.Option(metavar="N", help="The random seed for the generated inputs, and for any sampling.")
-    ] = 0,
+    run: str,
+    paths: list[str],
+    output: options.OptionalOutput = None,
+    verify: Annotated[bool, typer.Option("--verify")] = False,
+    budget: int | None = None,
+    pair: str | None = None,
+    seed: int = 0,
     fail_on: FailOn = "differs",
     as_json: options.AsJson = False,
     *,

@@ -7,24 +7,21 @@ from typing import Annotated, Literal
 import typer
 
 import sagkit
-from sagkit.cli import options, scoring_options
+from sagkit.cli import options
 from sagkit.core.progress import printable
 
 # The exit status. 1 means an error, and 2 a usage mistake.
 UNTRUSTED = 3
-FailOn = Annotated[
-    Literal["differs", "unverified", "never"],
-    typer.Option(help=f"Exit with status {UNTRUSTED} if any translation has this verdict, or a worse one."),
-]
+FailOn = Literal["differs", "unverified", "never"]
 
 
-@scoring_options.judges
+@options.option_groups(judging=options.Judging)
 def verify(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A table with `id`, `source` and `prediction`.")],
-    pair: Annotated[str, typer.Option(metavar="SOURCE:TARGET", help="Two of cpp, java, csharp and python.")],
-    source_column: options.SourceColumn = "source",
-    prediction_column: Annotated[str, typer.Option(metavar="NAME", help="The translations' column.")] = "prediction",
-    seed: Annotated[int, typer.Option(metavar="N", help="The random seed for the generated inputs.")] = 0,
+    file: Path,
+    pair: Annotated[str, typer.Option()],
+    source_column: str = "source",
+    prediction_column: str = "prediction",
+    seed: int = 0,
     fail_on: FailOn = "never",
     as_json: options.AsJson = False,
     *,

@@ -73,7 +73,7 @@ def test_a_benchmarks_card_has_its_credit_and_its_leak(conala, tmp_path):
 def test_the_clients_card_classes_read_the_metadata(trained):
     model = ModelCard(card_of(trained.path, licence="Apache-2.0"))
     assert model.data.license == "apache-2.0"
-    assert {(one.dataset_split, one.metric_type): one.metric_value for one in model.data.eval_results} == {
+    assert {(row.dataset_split, row.metric_type): row.metric_value for row in model.data.eval_results} == {
         (split, metric): round(scores[metric], 2)
         for split, scores in trained.manifest["scores"].items()
         for metric in ("bleu", "exact_match")

@@ -34,7 +34,7 @@ def test_only_the_listed_files_go_up_and_none_holds_a_row(user, hub, trained, tm
 
 def test_a_pushed_run_gives_the_local_runs_output_and_its_cards_scores(user, hub, trained, pairs):
     local = traces(user, trained.path, pairs).stdout
-    assert any(one["mask_spans"] for line in local.splitlines() for one in json.loads(line)["rounds"])
+    assert any(round_["mask_spans"] for line in local.splitlines() for round_ in json.loads(line)["rounds"])
     user.runs("push", trained.path, "me/coder")
     assert "--retrieve-from" in user.fails("generate", "me/coder", "add a and b")
     remote = traces(user, "me/coder", pairs, "--retrieve-from", pairs)

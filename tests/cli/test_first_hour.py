@@ -11,8 +11,8 @@ from sagkit.trainers.setup.recipe import read_recipe, shipped_recipes
 from sagkit.trainers.setup.settings import RunSettings
 
 TOP = typer.main.get_command(app).commands
-COMMANDS = {name: one for name, one in TOP.items() if name != "data"}
-COMMANDS |= {f"data {name}": one for name, one in TOP["data"].commands.items()}
+COMMANDS = {name: command for name, command in TOP.items() if name != "data"}
+COMMANDS |= {f"data {name}": command for name, command in TOP["data"].commands.items()}
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -31,7 +31,7 @@ def test_flags_are_grouped(cli):
 
 def test_every_setting_is_listed_and_a_misspelt_one_is_named(cli):
     listed = json.loads(cli("settings", "--json").stdout)
-    assert list(listed) == list(RunSettings.dotted_keys("")) and all(one["meaning"] for one in listed.values())
+    assert list(listed) == list(RunSettings.dotted_keys("")) and all(entry["meaning"] for entry in listed.values())
     assert "generator.epochs = 10\n" in cli("settings", "epochs").stdout
     for typed, meant in (
         ("generator.epoch", "generator.epochs"),
