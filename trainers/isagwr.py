@@ -32,10 +32,8 @@ class IsagwrTrainer(SagTrainer):
 
     def _work_after_training(self, sizes: Sequence[int]) -> tuple[float, float]:
         selection = self.settings.selection
-        drafts = super()._work_after_training(sizes)[0] + len(self.validation) * (
-            selection.max_hits + len(selection.thresholds)
-        )
-        return drafts, max_reviewer_steps(self, len(sizes)) / 2
+        choosing = len(self.validation) * (selection.max_hits + len(selection.thresholds))
+        return super()._work_after_training(sizes)[0] + choosing, max_reviewer_steps(self, len(sizes)) / 2
 
     def _plan_text(self, sizes: Sequence[int]) -> str:
         return f"{super()._plan_text(sizes)}, then at most {max_reviewer_steps(self, len(sizes)):,} reviewer steps"

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from transformers import LogitsProcessorList
 
-from sagkit.core.progress import progress
 from sagkit.engine.continuation import Continuation
 from sagkit.engine.linear import prepacked_weights
 from sagkit.engine.sampling import Sampler
@@ -53,12 +52,7 @@ def beam_search(
     """Return each row's best output ids, or with one beam a sample. They end in EOS unless truncated."""
     settings, is_causal = model.generation_config, not model.config.is_encoder_decoder
     ends = set(torch.tensor(settings.eos_token_id).view(-1).tolist())
-    with (
-        inference(model),
-        prepacked_weights(model, dtype),
-        autocast(model.device, dtype),
-        progress("beam search" if beams > 1 else "drafting", len(rows)) as advance,
-    ):
+    with inference(model), prepacked_weights(model, dtype), autocast(model.device, dtype):
 
         def work(batch: list[int]) -> list[list[int]]:
             own = [rows[index][::-1] if is_causal else rows[index] for index in batch]
@@ -72,8 +66,8 @@ def beam_search(
             written = model.generate(
                 **inputs, num_beams=beams, early_stopping=beams > 1, synced_gpus=False, logits_processor=forced
             )
-            advance(len(batch))
             outputs = written[:, start:].tolist()
             return [ids[: next((at + 1 for at, token in enumerate(ids) if token in ends), None)] for ids in outputs]
 
-        return run_in_batches(work, rows, _BATCH_TOKENS // beams, settings.max_new_tokens)
+        lengths = [len(row) + settings.max_new_tokens for row in rows]
+        return run_in_batches("beam search" if beams > 1 else "drafting", work, lengths, _BATCH_TOKENS // beams)

@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sagkit.core.progress import progress
 from sagkit.engine.continuation import Continuation
 from sagkit.engine.cuda_graphs import CudaGraphs, uses_cuda_graphs
 from sagkit.engine.forward import ForwardConfig, PackedBatch, is_cpu
@@ -191,7 +190,7 @@ def greedy(
     A row's hint is a likely output to take speculative tokens from, and may be empty. It changes only the speed.
     """
     is_finished = not model.training
-    with inference(model), progress("drafting", len(rows)) as advance:
+    with inference(model):
         network, config = decoding_network(model, dtype, keep=is_finished), ForwardConfig(dtype)
         # Top-p sampling branches on the logits, which a graph cannot.
         has_graphs = uses_cuda_graphs(model.device) and not (sampler and sampler.top_p < 1)
@@ -200,8 +199,7 @@ def greedy(
             own_rows, own_hints = [rows[n] for n in numbers], [hints[n] for n in numbers]
             continued = [continuations[number] for number in numbers] if continuations else []
             batch = _Batch(model, network, config, own_rows, own_hints, sampler and sampler.of_rows(numbers), continued)
-            outputs = batch.outputs(CudaGraphs() if has_graphs else None)
-            advance(len(numbers))
-            return outputs
+            return batch.outputs(CudaGraphs() if has_graphs else None)
 
-        return run_in_batches(work, rows, _budget(model, network, dtype), model.generation_config.max_new_tokens)
+        lengths = [len(row) + model.generation_config.max_new_tokens for row in rows]
+        return run_in_batches("drafting", work, lengths, _budget(model, network, dtype))

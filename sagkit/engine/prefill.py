@@ -55,7 +55,7 @@ def _contexts(
     kept = _prompt_cache.get() or _PromptCache(room=0)
     new = [row for row in rows if row not in kept.contexts]
     yield from [(row, kept.contexts[row]) for row in rows if row in kept.contexts]
-    for chunk in batches_by_length(new, _TOKENS if is_cpu(device) else _GPU_TOKENS):
+    for chunk in batches_by_length(list(map(len, new)), _TOKENS if is_cpu(device) else _GPU_TOKENS):
         width = round_up(len(new[chunk[0]]), 1 if is_cpu(device) else ALIGNMENT)
         ids = padded([new[at] for at in chunk], IGNORE_INDEX, device, width)
         parts = [part for layer in network.context(config, PackedBatch(ids != IGNORE_INDEX), ids) for part in layer]

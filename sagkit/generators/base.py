@@ -178,11 +178,7 @@ class Generator(Drafter, ABC):
         ]
 
     def save(self, folder: str | Path) -> None:
-        """Save the model and its tokenizer, so that `load_generator` and plain transformers can both open them.
-
-        Args:
-            folder: The new folder to write.
-        """
+        """Save the model and its tokenizer in a new `folder`, which `load_generator` and transformers can open."""
         save_model(Path(folder), self.model, self.tokenizer.pretrained)
 
     def inputs(self, rows: Rows) -> list[EncodedPrompt]:

@@ -80,9 +80,6 @@ def load_generator(
             or else a plain one.
         seed: The seed of the weights that are initialised at random.
         precision: The precision that `generate` computes in: "fp32", "bf16" or "auto".
-
-    Returns:
-        The `Generator`.
     """
     settings = {key: value for key, value in locals().items() if key in ModelSettings.model_fields}
     if precision not in get_args(Precision):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import torch
 
 from sagkit.core.processes import sharded
-from sagkit.core.progress import progress
 from sagkit.engine.continuation import Continuation
 from sagkit.engine.encoder import batch_tokens
 from sagkit.engine.forward import ForwardConfig
@@ -58,7 +57,7 @@ def _score_tokens(generator: Generator, drafts: Sequence[PromptCompletion]) -> l
     inputs = generator.prompt_format.encode([draft.prompt for draft in drafts], generator.max_input_tokens)
     labels = generator.labels([draft.code for draft in drafts])
     examples = [Example(prompt.ids, ids) for prompt, ids in zip(inputs, labels, strict=True)]
-    with inference(model), progress("reviewing", len(drafts)) as advance:
+    with inference(model):
         network = decoding_network(model, config.dtype, keep=True) if generator.has_fast_path else None
 
         def work(numbers: list[int]) -> list[TokenScores]:
@@ -69,11 +68,9 @@ def _score_tokens(generator: Generator, drafts: Sequence[PromptCompletion]) -> l
             else:
                 forward = generator.forward(config, *(tensor.to(model.device) for tensor in generator.tensors(batch)))
             places = torch.split((forward.labels != IGNORE_INDEX).nonzero()[:, 0], [len(labels[at]) for at in numbers])
-            advance(len(numbers))
             return [TokenScores.of(forward.labels[row], forward.logits(row), forward.states[row]) for row in places]
 
-        rows = [range(len(example.inputs) + len(example.labels)) for example in examples]
-        scored = run_in_batches(work, rows, batch_tokens(model))
+        scored = run_in_batches("reviewing", work, [example.length for example in examples], batch_tokens(model))
     return [_with_texts(generator, scores, draft.code) for scores, draft in zip(scored, drafts, strict=True)]
 
 

@@ -33,7 +33,7 @@ class Attempt:
 class Round:
     """One pass of the generator: the draft that it was shown, what was masked in it, and what it wrote.
 
-    With an `attempt`, `output` is the best candidate so far, which may be an earlier step.
+    With an `attempt`, `output` is the best candidate so far, which may be an earlier round's.
     """
 
     draft: str | None

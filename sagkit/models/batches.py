@@ -8,7 +8,7 @@ import torch
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 
 from sagkit.core.errors import SagkitError
-from sagkit.core.progress import note
+from sagkit.core.progress import note, progress
 
 IGNORE_INDEX = -100
 R = TypeVar("R")
@@ -20,6 +20,10 @@ class Example(NamedTuple):
     inputs: Sequence[int]
     labels: Sequence[int]
     positions: Sequence[int] = ()
+
+    @property
+    def length(self) -> int:
+        return len(self.inputs) + len(self.labels)
 
 
 def round_up(number: int, multiple: int) -> int:
@@ -55,38 +59,39 @@ def inputs_from_padded(ids: torch.Tensor, pad: int) -> dict[str, torch.Tensor]:
     return {"input_ids": ids.masked_fill(ids == IGNORE_INDEX, pad), "attention_mask": (ids != IGNORE_INDEX).long()}
 
 
-def batches_by_length(rows: Sequence[Sequence[int]], budget: int, extra: int = 0) -> Iterator[list[int]]:
-    """Yield batches of row indices, longest first, of at most `budget` padded tokens, counting `extra` per row."""
-    order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
+def batches_by_length(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
+    """Yield batches of row indices, longest first, of at most `budget` padded tokens."""
+    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
     start = 0
     while start < len(order):
-        size = max(1, budget // (len(rows[order[start]]) + extra))
+        size = max(1, budget // lengths[order[start]])
         yield order[start : start + size]
         start += size
 
 
 def run_in_batches(
-    work: Callable[[list[int]], Sequence[R]], rows: Sequence[Sequence[int]], budget: int, extra: int = 0
+    description: str, work: Callable[[list[int]], Sequence[R]], lengths: Sequence[int], budget: int
 ) -> list[R]:
     """Call `work` on batches of row indices and return its results in order. Batches halve if memory runs out."""
     results: dict[int, R] = {}
-    while left := [number for number in range(len(rows)) if number not in results]:
-        try:
-            for places in batches_by_length([rows[number] for number in left], budget, extra):
-                batch = [left[place] for place in places]
-                results.update(zip(batch, work(batch), strict=True))
-        except RuntimeError as error:
-            if not should_reduce_batch_size(error):
-                raise
-        else:
-            continue
-        # The exception holds the batch's tensors, so memory can be freed only outside the `except` block.
-        if len(batch) == 1:
-            raise SagkitError(
-                f"Memory ran out on a single row of {len(rows[batch[0]]):,} tokens. Free the device, or lower "
-                "model.max_input_tokens and model.max_output_tokens."
-            )
-        note(f"Memory ran out on {len(batch):,} rows at once. Trying {len(batch) // 2:,}.")
-        budget = len(batch) // 2 * (len(rows[batch[0]]) + extra)
-        clear_device_cache(garbage_collection=True)
-    return [results[number] for number in range(len(rows))]
+    with progress(description, len(lengths)) as advance:
+        while left := [number for number in range(len(lengths)) if number not in results]:
+            try:
+                for places in batches_by_length([lengths[number] for number in left], budget):
+                    batch = [left[place] for place in places]
+                    results.update(zip(batch, work(batch), strict=True))
+                    advance(len(batch))
+                break
+            except RuntimeError as error:
+                if not should_reduce_batch_size(error):
+                    raise
+            # The exception holds the batch's tensors, so memory can be freed only outside the `except` block.
+            if len(batch) == 1:
+                raise SagkitError(
+                    f"Memory ran out on a single row of {lengths[batch[0]]:,} tokens. Free the device, or lower "
+                    "model.max_input_tokens and model.max_output_tokens."
+                )
+            note(f"Memory ran out on {len(batch):,} rows at once. Trying {len(batch) // 2:,}.")
+            budget = len(batch) // 2 * lengths[batch[0]]
+            clear_device_cache(garbage_collection=True)
+    return [results[number] for number in range(len(lengths))]

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from transformers.utils import cached_file
 
 from sagkit.core.processes import sharded
-from sagkit.core.progress import progress
 from sagkit.engine.encoder import batch_tokens, hidden_states, verify_encoder
 from sagkit.engine.forward import ForwardConfig
 from sagkit.models.batches import IGNORE_INDEX, padded, run_in_batches
@@ -134,16 +133,13 @@ class Embedder:
 
         def embedded(share: Sequence[str]) -> list[Vectors]:
             rows: list[Any] = self.ids(share)
-            with inference(tower), progress("embedding", len(rows)) as advance:
 
-                def work(numbers: list[int]) -> list[Vectors]:
-                    vectors = tower(
-                        ForwardConfig(torch.float32), padded([rows[n] for n in numbers], IGNORE_INDEX, device)
-                    )
-                    advance(len(numbers))
-                    return list(vectors.cpu().numpy())
+            def work(numbers: list[int]) -> list[Vectors]:
+                ids = padded([rows[number] for number in numbers], IGNORE_INDEX, device)
+                return list(tower(ForwardConfig(torch.float32), ids).cpu().numpy())
 
-                return run_in_batches(work, rows, batch_tokens(tower))
+            with inference(tower):
+                return run_in_batches("embedding", work, list(map(len, rows)), batch_tokens(tower))
 
         distinct = list(dict.fromkeys(texts))
         found = dict(zip(distinct, sharded(embedded, distinct), strict=True))

@@ -10,7 +10,6 @@ from safetensors.torch import load_file
 from torch import nn
 
 from sagkit.core.processes import sharded
-from sagkit.core.progress import progress
 from sagkit.engine.encoder import batch_tokens, hidden_states, verify_encoder
 from sagkit.engine.families import has_fast_path
 from sagkit.engine.forward import ForwardConfig
@@ -105,13 +104,8 @@ class TrainedReviewer:
             prompt = join(source, [number for ids in tokens for number in ids], self.max_input_tokens)
             # A lexical token is judged at its last id.
             ends = [end for end in accumulate(map(len, tokens)) if end <= len(prompt.draft_positions)]
-            rows.append(
-                (
-                    Example(prompt.ids, [], [prompt.draft_positions[end - 1] for end in ends]),
-                    len(tokens),
-                    prompt.truncated,
-                )
-            )
+            positions = [prompt.draft_positions[end - 1] for end in ends]
+            rows.append((Example(prompt.ids, [], positions), len(tokens), prompt.truncated))
         return rows
 
     def examples(
@@ -150,16 +144,14 @@ class TrainedReviewer:
         )
 
     def _predict(self, examples: Sequence[Example]) -> list[list[float]]:
-        with inference(self.model), progress("reviewing", len(examples)) as advance:
+        def work(numbers: list[int]) -> list[list[float]]:
+            batch = [examples[number] for number in numbers]
+            ids, positions, _ = (tensor.to(self._device) for tensor in self.tensors(batch))
+            rows = self.model(ForwardConfig(torch.float32), self.tokenizer.pad, ids, positions).sigmoid().tolist()
+            return [row[: len(example.positions)] for row, example in zip(rows, batch, strict=True)]
 
-            def work(numbers: list[int]) -> list[list[float]]:
-                batch = [examples[number] for number in numbers]
-                ids, positions, _ = (tensor.to(self._device) for tensor in self.tensors(batch))
-                rows = self.model(ForwardConfig(torch.float32), self.tokenizer.pad, ids, positions).sigmoid().tolist()
-                advance(len(batch))
-                return [row[: len(example.positions)] for row, example in zip(rows, batch, strict=True)]
-
-            return run_in_batches(work, [example.inputs for example in examples], batch_tokens(self.model))
+        with inference(self.model):
+            return run_in_batches("reviewing", work, [example.length for example in examples], batch_tokens(self.model))
 
     def review(self, drafts: Sequence[Draft]) -> list[DraftReview]:
         rows = self._inputs([draft.source for draft in drafts], [draft.code for draft in drafts])

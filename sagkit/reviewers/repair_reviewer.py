@@ -49,18 +49,14 @@ class RepairNetwork(nn.Module):
     def __init__(self, state_width: int) -> None:
         super().__init__()
         # These names are the keys of stored weights: `numbers` reads dense features, and `symbols` hashed ones.
-        self.numbers, self.feedback = (
-            nn.Linear(NUM_DENSE_FEATURES, _WIDTH),
-            nn.Linear(NUM_VERDICT_FEATURES, _WIDTH, bias=False),
-        )
+        self.numbers = nn.Linear(NUM_DENSE_FEATURES, _WIDTH)
+        self.feedback = nn.Linear(NUM_VERDICT_FEATURES, _WIDTH, bias=False)
         self.symbols = nn.Embedding(NUM_HASH_BUCKETS, _WIDTH, padding_idx=0)
         self.states = nn.Linear(state_width, _WIDTH, bias=False)
         self.neighbours = nn.Conv1d(_WIDTH, _WIDTH, 3, padding=1)
         self.whole, self.dropout = nn.Linear(_WIDTH, _WIDTH), nn.Dropout(_DROPOUT)
-        self.verdict, self.direct = (
-            nn.Linear(_WIDTH, 1),
-            nn.Linear(NUM_DENSE_FEATURES + NUM_VERDICT_FEATURES, 1, bias=False),
-        )
+        self.verdict = nn.Linear(_WIDTH, 1)
+        self.direct = nn.Linear(NUM_DENSE_FEATURES + NUM_VERDICT_FEATURES, 1, bias=False)
         self.chooser = nn.Linear(NUM_ALTERNATIVE_FEATURES, 1, bias=False)
         self.counts = WordCounts()
         for layer in (self.symbols, self.states, self.direct, self.chooser):
@@ -147,10 +143,8 @@ class RepairReviewer:
         features, (blind, informed) = RepairFeatures(*fields), self._logits(real, *fields)
         known, errors = labels != IGNORE_INDEX, labels >= ERROR
         has_feedback = known & features.feedback.flatten(1).any(1, keepdim=True)
-        logits, targets = (
-            torch.cat([blind[known], informed[has_feedback]]),
-            torch.cat([errors[known], errors[has_feedback]]),
-        )
+        logits = torch.cat([blind[known], informed[has_feedback]])
+        targets = torch.cat([errors[known], errors[has_feedback]])
         right = nn.functional.logsigmoid(-blind).sum(1).clamp(max=-1e-6)
         whole = -torch.where(errors.any(1), (-right.expm1()).log(), right).sum()
         choices, fixes = self.model.choices(features.alternatives[labels > ERROR]), labels[labels > ERROR] - ERROR - 1
@@ -165,11 +159,6 @@ class RepairReviewer:
                 chunk = drafts[start : start + _ROWS_PER_CHUNK]
                 for draft, blind, informed in zip(chunk, *self._logits(*_stacked(chunk)), strict=True):
                     errors = nn.functional.logsigmoid(informed[: len(draft.dense)])
-                    reviews.append(
-                        RepairReview(
-                            float(nn.functional.logsigmoid(-blind).sum()),
-                            errors,
-                            self.model.choices(draft.alternatives),
-                        )
-                    )
+                    right = float(nn.functional.logsigmoid(-blind).sum())
+                    reviews.append(RepairReview(right, errors, self.model.choices(draft.alternatives)))
         return reviews

@@ -66,18 +66,15 @@ class WordCounts(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.terms, self.words = (
-            nn.Buffer(torch.zeros(size, dtype=torch.long)) for size in (_SOURCE_TERMS, _CODE_WORDS)
-        )
+        self.terms = nn.Buffer(torch.zeros(_SOURCE_TERMS, dtype=torch.long))
+        self.words = nn.Buffer(torch.zeros(_CODE_WORDS, dtype=torch.long))
         self.weights = nn.Buffer(torch.zeros(_SOURCE_TERMS, _CODE_WORDS))
         self.variances = nn.Buffer(torch.ones(_CODE_WORDS))
 
     def fit(self, sources: Sequence[str], codes: Sequence[str]) -> None:
         step = 1 + len(sources) // _MAX_ROWS
-        terms, words = (
-            list(map(_source_terms, sources[::step])),
-            [_hashed(WORDS.findall(code)) for code in codes[::step]],
-        )
+        terms = list(map(_source_terms, sources[::step]))
+        words = [_hashed(WORDS.findall(code)) for code in codes[::step]]
         self.terms, self.words = _commonest(terms, _SOURCE_TERMS), _commonest(words, _CODE_WORDS)
         given, wanted = _counts(terms, self.terms).double(), _counts(words, self.words).double()
         solver = torch.linalg.solve(given.T @ given + _RIDGE * torch.eye(_SOURCE_TERMS), given.T)

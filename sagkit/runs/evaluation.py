@@ -48,15 +48,8 @@ def prediction_rows(columns: Sequence[Json], traces: Sequence[Trace], scores: Sc
     lines = []
     for at, trace in enumerate(traces):
         row, verdicts = columns[at // count], scores.execution.verdicts[at // count] if scores.execution else ()
-        lines.append(
-            {
-                "id": row["id"],
-                **trace.as_json(),
-                **row,
-                **oracle,
-                **(verdicts[at % count].as_json() if verdicts else {}),
-            }
-        )
+        verdict = verdicts[at % count].as_json() if verdicts else {}
+        lines.append({"id": row["id"], **trace.as_json(), **row, **oracle, **verdict})
     return lines
 
 
@@ -78,12 +71,7 @@ def _scorer(data: DatasetDict, split: str, **options: Any) -> tuple[list[ScoredR
 
 
 def _score_traces(
-    data: DatasetDict,
-    split: str,
-    scorer: Scorer,
-    traces: Sequence[Trace],
-    plan: Plan,
-    oracle: str = "",
+    data: DatasetDict, split: str, scorer: Scorer, traces: Sequence[Trace], plan: Plan, oracle: str = ""
 ) -> Evaluation:
     """Score the traces. Text metrics use each row's first candidate, and pass@k uses all of them."""
     answer_round, last, config = plan.answer_round, plan.last_round, plan.config

@@ -269,9 +269,6 @@ def load_run(path: str | Path, *, retrieve_from: Data | None = None, server: Ser
         path: A run folder, or the Hub id of a pushed run, as `owner/name[@revision]`.
         retrieve_from: Data whose train split retrieval searches, in place of the run's own.
         server: A server that drafts in place of the run's generator.
-
-    Returns:
-        The `Run`.
     """
     memory = retrieve_from if isinstance(retrieve_from, DatasetDict | None) else load_data(retrieve_from)
     return Run(locate_run(path), memory, server)

@@ -39,9 +39,6 @@ class Transform(Configured):
         Args:
             data: The input, which must be left as it is.
             dropped: A counter to which each removed row is added, under its reason.
-
-        Returns:
-            The new dataset.
         """
 
     def recorded_settings(self) -> dict[str, Any]:

@@ -51,11 +51,7 @@ def _written(transform: Transform, folder: Path) -> dict[str, Any]:
 
 
 class Pipeline:
-    """Applies transforms in order, after checking that each will find its columns. Call it on a dataset.
-
-    Args:
-        transforms: The `Transform` objects to apply.
-    """
+    """Applies `transforms` in order, after checking that each will find its columns. Call it on a dataset."""
 
     def __init__(self, transforms: Iterable[Transform]) -> None:
         self.transforms = tuple(transforms)
@@ -67,9 +63,6 @@ class Pipeline:
         Args:
             names: Built-in or plugin transforms, such as `["rag", "review"]`.
             settings: Values such as `{"rag.rank": 2}`, which override those of every step of that mode.
-
-        Returns:
-            The pipeline.
         """
         return cls.from_steps([{"mode": name} for name in names], settings)
 
@@ -80,9 +73,6 @@ class Pipeline:
         Args:
             steps: Each step's mode and settings, such as `{"mode": "rag", "rank": 2}`.
             settings: Values such as `{"rag.rank": 2}`, which override those of every step of that mode.
-
-        Returns:
-            The pipeline.
         """
         names = [step["mode"] for step in steps]
         kinds = [load_plugin("transform", name) for name in names]
@@ -103,18 +93,11 @@ class Pipeline:
         Args:
             path: A TOML file of `[[steps]]` tables, as `save` writes.
             settings: Values such as `{"rag.rank": 2}`, which override those of every step of that mode.
-
-        Returns:
-            The pipeline.
         """
         return cls.from_steps(read_pipeline(Path(path).expanduser()), settings)
 
     def save(self, path: str | Path) -> None:
-        """Write a pipeline file, for `load` and `sagkit augment --pipeline`.
-
-        Args:
-            path: The new TOML file. Paths inside it are written relative to it.
-        """
+        """Write a new TOML file at `path`, for `load` and `augment --pipeline`. Paths in it are relative to it."""
         file = Path(path).expanduser()
         require_new_file(file)
         text = tomli_w.dumps({"steps": [_written(transform, file.resolve().parent) for transform in self.transforms]})

@@ -115,27 +115,12 @@ class SnapshotQueue(QueueSettings, Configured):
         return [snapshot["epoch"] for snapshot in self._snapshots]
 
     def epoch_sizes(self, rows: int, epochs: int) -> list[int]:
-        """Work out how `dataset` will grow, for planning a learning-rate schedule.
-
-        Args:
-            rows: The number of training rows.
-            epochs: The number of epochs.
-
-        Returns:
-            The length of `dataset` in each epoch, starting with the first.
-        """
+        """Return the length of `dataset` in each of `epochs`, given the number of training `rows`."""
         snapshot = min(rows, self.rows or rows) * self.candidates
         return [rows + snapshot * min(epoch, self.size or epoch) for epoch in range(epochs)]
 
     def dataset(self, rows: Dataset) -> Dataset:
-        """Build the training data for one epoch.
-
-        Args:
-            rows: The training split that the snapshots were drafted from.
-
-        Returns:
-            `rows` with no masks, followed by the same rows with each snapshot's drafts and masks.
-        """
+        """Return an epoch's data: the training `rows` with no masks, then again with each snapshot's masked drafts."""
         given = {
             name: column(rows, name) if name in rows.column_names else [None] * len(rows)
             for name in ("draft", "draft_origin")
@@ -194,20 +179,12 @@ class SnapshotQueue(QueueSettings, Configured):
         return {**stamp("queue"), "snapshots": list(self._snapshots)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Restore the snapshots, keeping the newest that fit in the queue.
-
-        Args:
-            state: What `state_dict` returned.
-        """
+        """Restore the snapshots from the `state` that `state_dict` returned, keeping the newest that fit."""
         check_stamp(state.get("kind", "queue"), state.get("format_version", 1), "queue", "The state")
         self._snapshots = list(state["snapshots"][-self.size :] if self.size else state["snapshots"])
 
     def save(self, path: str | Path) -> None:
-        """Write the settings and the snapshots atomically.
-
-        Args:
-            path: The Parquet file to write.
-        """
+        """Write the settings and the snapshots atomically, to the Parquet file `path`."""
         snapshots: Sequence[Mapping[str, Any]] = self._snapshots
         columns = {
             name: pa.array([value for snapshot in snapshots for value in snapshot[name]], TYPES[name])
@@ -220,14 +197,7 @@ class SnapshotQueue(QueueSettings, Configured):
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        """Read a saved queue.
-
-        Args:
-            path: The file that `save` wrote.
-
-        Returns:
-            The queue, with its settings and snapshots.
-        """
+        """Read a queue, with its settings and snapshots, from the `path` that `save` wrote."""
         table = read_parquet(Path(path), str(path))
         header = parse_stamped((table.schema.metadata or {}).get(b"sagkit", b"{}"), "queue", Path(path))
         snapshots, start = [], 0

@@ -138,9 +138,7 @@ class Gradients:
             if self._token_budget is None:
                 yield rows
             else:
-                parts = batches_by_length(
-                    [range(len(row.inputs) + len(row.labels)) for row in rows], self._token_budget
-                )
+                parts = batches_by_length([row.length for row in rows], self._token_budget)
                 yield from ([rows[at] for at in part] for part in parts)
 
     def _accumulate(self, shard: Sequence[Example], seed: int, reserved: int = 0) -> bool:

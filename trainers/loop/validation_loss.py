@@ -18,13 +18,10 @@ def mean_loss(generator: Generator, examples: Sequence[Example]) -> float:
     def losses(share: Sequence[Example]) -> list[float]:
         def work(numbers: list[int]) -> list[float]:
             tensors = generator.tensors([share[at] for at in numbers])
-            return [float(generator.loss(config, *(tensor.to(device) for tensor in tensors))) / len(numbers)] * len(
-                numbers
-            )
+            loss = float(generator.loss(config, *(tensor.to(device) for tensor in tensors)))
+            return [loss / len(numbers)] * len(numbers)
 
         with inference(model), autocast(device, config.dtype):
-            return run_in_batches(
-                work, [range(len(example.inputs) + len(example.labels)) for example in share], batch_tokens(model)
-            )
+            return run_in_batches("validating", work, [example.length for example in share], batch_tokens(model))
 
     return sum(sharded(losses, examples)) / sum(len(example.labels) for example in examples)

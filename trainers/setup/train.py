@@ -116,17 +116,8 @@ def train(
         output: The run folder. The default is the first free one of runs/METHOD, runs/METHOD-2 and so on.
         resume: Whether to go on from the last checkpoint in `output`. Any other argument must agree with that run.
         continue_from: A finished run to start from, with its generator, its settings and, by default, its data.
-        from_folder: As in `load_data`.
-        targets: As in `load_data`.
-        source_column: As in `load_data`.
-        target_column: As in `load_data`.
-        group_column: As in `load_data`.
-        source_template: As in `load_data`.
-        quoting: As in `load_data`.
-        language: As in `load_data`.
-
-    Returns:
-        The finished `Run`.
+        from_folder, targets, source_column, target_column, group_column, source_template, quoting, language: How to
+            read `data`. `load_data` describes each.
     """
     kind: type[BaseTrainer] = load_plugin("trainer", method)
     get_device()  # Joins the launcher's other processes.

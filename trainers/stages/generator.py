@@ -165,11 +165,7 @@ class Trainer(BaseTrainer):
         self.generator.save(self.folder.generator)
 
     def train_generator(self, rows: Dataset) -> None:
-        """Train the generator for the current epoch.
-
-        Args:
-            rows: The epoch's rows. Any drafts that came with the data are trained on too.
-        """
+        """Train the generator on this epoch's `rows`, and on any drafts that came with the data."""
         examples, truncated = self.generator.examples(rows)
         self._entry = self._loop.train(examples + self._given[0])
         self._entry.cut_inputs = truncated + self._given[1]

@@ -61,9 +61,8 @@ def save_initial_reviewer(folder: RunFolder, settings: RunSettings, max_input_to
 def max_reviewer_steps(trainer: Trainer, snapshots: int) -> int:
     """Return an upper bound on the reviewer's steps. Duplicate drafts count once, so there may be fewer."""
     queue, stage, rows = trainer.settings.queue, trainer.settings.reviewer, len(trainer.train)
-    drafts = min(rows, queue.rows or rows) * snapshots * queue.candidates + len(
-        trainer.folder.read_given_drafts() or ()
-    )
+    given = len(trainer.folder.read_given_drafts() or ())
+    drafts = min(rows, queue.rows or rows) * snapshots * queue.candidates + given
     return planned_steps([min(drafts, stage.rows or drafts)] * stage.epochs, stage)
 
 
