@@ -12,24 +12,14 @@ _STAGES = {"compile_error": 0, "runtime_error": 1, "timeout": 1, "wrong_answer":
 
 @dataclass(frozen=True)
 class Verdict:
-    """Whether a program passed its tests and, if not, its first failure.
+    """Whether a program passed its tests and, if not, its first failure. Tests and lines are counted from 1."""
 
-    Attributes:
-        verdict: One of `VERDICTS`. A `Verifier` never gives `UNVERIFIED`.
-        detail: A line about the failure, such as the compiler's message.
-        at_test: The number of the failing test, counted from 1, if it is known.
-        at_line: The failing line of the answer, counted from 1, if it is known.
-        counterexample: The text or the input of the failing test.
-        expected: In differential testing, what the source did on that input.
-        got: In differential testing, what the translation did.
-        compared: In differential testing, on how many inputs the two were compared.
-    """
-
-    verdict: str
-    detail: str = ""
+    verdict: str  # One of `VERDICTS`. A `Verifier` never gives `UNVERIFIED`.
+    detail: str = ""  # A line about the failure, such as the compiler's message.
     at_test: int | None = field(default=None, compare=False)
     at_line: int | None = field(default=None, compare=False)
-    counterexample: str = field(default="", compare=False)
+    counterexample: str = field(default="", compare=False)  # The text or the input of the failing test.
+    # In differential testing: what the source and the translation did on that input, and how many were compared.
     expected: str = field(default="", compare=False)
     got: str = field(default="", compare=False)
     compared: int = field(default=0, compare=False)

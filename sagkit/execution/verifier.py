@@ -2,8 +2,8 @@
 
 import hashlib
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Protocol, TypeVar
 
@@ -51,14 +51,7 @@ class TestVerifier:
 
     The constructor checks the tests, the sandbox and the toolchain. It refuses tests that an empty program passes, and
     sets aside rows that need a library which programs cannot import. Under a launcher, every process must make the
-    same calls.
-
-    Args:
-        rows: The rows whose answers will be verified.
-        language: The answers' programming language.
-        settings: The sandbox's limits and libraries.
-        store: Where verdicts are cached. The default lasts as long as this object.
-        public: Use only `public_tests`, which a system may run at test time.
+    same calls. With `public`, it uses only `public_tests`, which a system may run at test time.
     """
 
     __test__ = False  # pytest would collect a class of this name.
@@ -98,9 +91,8 @@ class TestVerifier:
                     self.tests.pop(number, None)
         if missing:
             named = "; ".join(f"{name} ({', '.join(rows)})" for name, rows in sorted(missing.items()))
-            message = (
-                f"Some rows need a library that programs cannot import: {named}. Install it, and add --library NAME."
-            )
+            advice = "Install it, and add --library NAME."
+            message = f"Some rows need a library that programs cannot import: {named}. {advice}"
             if not self.tests:
                 raise SagkitError(message)
             warn(f"{message} Their tests are not run, and pass@k omits them.")
@@ -127,18 +119,14 @@ class TestVerifier:
         tests = self.tests[row]
         return hashlib.sha256(repr((tests._replace(place=""), tests.database_state())).encode()).hexdigest()
 
-    @contextmanager
-    def _judge(self, rows: Iterable[int]) -> Iterator[Callable[[str, Tests], Verdict]]:
+    def _judge(self, rows: Iterable[int]) -> AbstractContextManager[Callable[[str, Tests], Verdict]]:
         """A thread-safe function that judges whole programs for these `rows`."""
         tests = [self.tests[row] for row in rows]
         if self._clone:
-            with aixbench.prepared(self.toolchain, self._clone, {row_tests.task for row_tests in tests}) as bench:
-                yield bench.judge
-        elif self.toolchain.language == "sql":
-            yield QueryJudge(self.toolchain, self._store, tests)
-        else:
-            with Judge(self.toolchain) as judge:
-                yield judge
+            return aixbench.judge_of(self.toolchain, self._clone, {row_tests.task for row_tests in tests})
+        if self.toolchain.language == "sql":
+            return nullcontext(QueryJudge(self.toolchain, self._store, tests))
+        return Judge(self.toolchain)
 
     def _located(self, verdict: Verdict, row: int, code: str) -> Verdict:
         """Add the failing test's text, and count lines from the start of the answer, not of its `code_prefix`."""

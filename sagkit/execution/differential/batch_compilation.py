@@ -3,13 +3,12 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 from sagkit.core.errors import SagkitError
-from sagkit.execution.differential.batch_sources import SOURCES, Sources, Unit
+from sagkit.execution.differential.batch_sources import SOURCES, Unit
 from sagkit.execution.sandbox.process import ProcessResult
-from sagkit.execution.sandbox.toolchain import Toolchain, build_folder
+from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.languages.tokens import token_texts
 
 _OPTIONS = {
@@ -38,28 +37,6 @@ class BuildError(NamedTuple):
     compiles: bool = False
 
 
-def _compiled(toolchain: Toolchain, folder: Path, sources: Sources, is_source: bool) -> ProcessResult:
-    for name, text in sources.files.items():
-        (path := folder / name).parent.mkdir(exist_ok=True)
-        path.parent.chmod(0o777)
-        path.write_text(text, encoding="utf-8")
-        path.chmod(0o644)
-    # Overflow is defined in C#, so a translation may rely on it.
-    checks = toolchain.commands.checks if is_source or toolchain.language == "cpp" else ()
-    command = [part for part in toolchain.commands.compile if part != "{file}"]
-    command += [*checks, *_OPTIONS[toolchain.language], *(f"{{build}}/{name}" for name in sources.files)]
-    ended = toolchain.compile(command, folder, {"classes": "{build}"})
-    # C++'s globals are made before `main`, and one unit's could end them all.
-    return _run(toolchain, folder, "") if toolchain.language == "cpp" and not ended.status else ended
-
-
-def _run(toolchain: Toolchain, folder: Path, stdin: str) -> ProcessResult:
-    limits = toolchain.limits(_RUN_SECONDS)._replace(stack=_STACK_MIB)
-    return toolchain.call(
-        toolchain.commands.run, folder, {"classes": "{build}", "main": "SagkitHarness"}, stdin, limits
-    )
-
-
 def _errors(ended: ProcessResult) -> dict[str, str]:
     """The first message about each unit or call."""
     errors: dict[str, str] = {}
@@ -78,18 +55,23 @@ def _is_balanced(code: str) -> bool:
 
 def compile_batch(toolchain: Toolchain, units: Sequence[Unit], is_source: bool) -> Iterator[Executable | BuildError]:
     """Yields executables, and an error for each callee that is in none. Each executable lasts until the next yield."""
-    language = toolchain.language
+    language, limits = toolchain.language, toolchain.limits(_RUN_SECONDS)._replace(stack=_STACK_MIB)
+    # Overflow is defined in C#, so a translation may rely on it.
+    checks = toolchain.commands.checks if is_source or language == "cpp" else ()
     # C++'s units share a file, where an open bracket would spoil the next one.
     alone = [unit for unit in units if language == "cpp" and not _is_balanced(unit.code)]
     waiting = [[unit for unit in units if unit not in alone], *([unit._replace(unmodified=True)] for unit in alone)]
+    is_rewritten = language == "cpp" or (language == "java" and is_source)
     while waiting:
         if not (batch := waiting.pop()):
             continue
-        with build_folder() as folder:
-            sources = SOURCES[language](batch, is_source)
-            ended = _compiled(toolchain, folder, sources, is_source)
+        sources = SOURCES[language](batch, is_source)
+        with toolchain.build(sources.files, options=[*checks, *_OPTIONS[language]], main="SagkitHarness") as program:
+            ended = program.compiled
+            if language == "cpp" and not ended.status:
+                ended = program.run("", limits)  # Globals are made before `main`, and one unit's could end them all.
             if not (ended.status or ended.over):
-                yield Executable(partial(_run, toolchain, folder), sources.addresses)
+                yield Executable(partial(program.run, limits=limits), sources.addresses)
                 continue
         if re.search(r"(cannot find|error:) \S*asan", ended.stderr):
             raise SagkitError("Verifying C++ needs the address sanitizer of g++. Install the package libasan.")
@@ -106,11 +88,7 @@ def compile_batch(toolchain: Toolchain, units: Sequence[Unit], is_source: bool) 
                 yield from (BuildError(at, text, compiles=True) for at, text in uncallable.items())
                 if callees := {at: callee for at, callee in unit.callees.items() if at not in uncallable}:
                     rest.append(unit._replace(callees=callees))
-            elif (
-                unit.unmodified
-                or _UNFIXABLE.search(message)
-                or not (language == "cpp" or (language == "java" and is_source))
-            ):
+            elif unit.unmodified or not is_rewritten or _UNFIXABLE.search(message):
                 yield from (BuildError(at, message) for at in unit.callees)
             elif language == "cpp":
                 waiting.append([unit._replace(unmodified=True)])

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 
 from sagkit.execution.differential.overflow import with_exact_arithmetic
@@ -42,7 +42,7 @@ class Sources(NamedTuple):
 
 
 def _harness(name: str) -> str:
-    return files("sagkit.execution.differential").joinpath("harnesses", name).read_text("utf-8")
+    return (Path(__file__).with_name("harnesses") / name).read_text("utf-8")
 
 
 def as_file(code: str, language: str) -> str:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from sagkit.execution.differential.batch_compilation import BuildError, Executable, compile_batch
 from sagkit.execution.differential.batch_sources import Callee, Unit
 from sagkit.execution.differential.values import Arguments, TypeMismatchError, encoded
-from sagkit.execution.judging.judge import Judge, in_parallel, worker_count
+from sagkit.execution.judging.judge import Judge, in_parallel, new_nonce, worker_count
 from sagkit.execution.sandbox.process import ProcessResult
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.languages.faults import syntax_error
@@ -31,62 +31,38 @@ _Reply = Mapping[str, object]
 class Signature(NamedTuple):
     """A function's types, as a compiled harness reports them. Python has none.
 
-    Attributes:
-        types: A code for each parameter: a `[` and any fixed size for each level of arrays, then the initial of int,
-            double, bool, char or string. `[[3i` is `int a[][3]`, and `?` is a type that has no inputs.
-        bounds: The range of a C++ function's integer result.
+    A type code has a `[` and any fixed size for each level of arrays, then the initial of int, double, bool, char or
+    string. `[[3i` is `int a[][3]`, and `?` is a type that has no inputs.
     """
 
-    types: Sequence[str] | None = None
-    bounds: Sequence[int] | None = None
+    types: Sequence[str] | None = None  # A type code for each parameter.
+    bounds: Sequence[int] | None = None  # The range of a C++ function's integer result.
 
 
 class Outcome(NamedTuple):
-    """What one call did.
+    """What one call did."""
 
-    Attributes:
-        result: The returned value, as JSON.
-        after: The arguments after the call.
-        printed: Its standard output.
-        seconds: The time that it took.
-        error: The exception or crash that ended it.
-        line: The line of that error, if it is known.
-        on_loading: Whether the error came as the code was loaded, before the call.
-        overrun: Whether it was stopped at a limit.
-        literals: With `for_assertions`, `result` and `after` as Python source, if they can be written so.
-    """
-
-    result: Any = None
-    after: Sequence[Any] = ()
+    result: Any = None  # The returned value, as JSON.
+    after: Sequence[Any] = ()  # The arguments after the call.
     printed: str = ""
     seconds: float = 0
-    error: str = ""
-    line: int | None = None
-    on_loading: bool = False
-    overrun: bool = False
-    literals: Sequence[str] = ()
+    error: str = ""  # The exception or crash that ended it.
+    line: int | None = None  # The line of that error, if it is known.
+    on_loading: bool = False  # Whether the error came as the code was loaded, before the call.
+    overrun: bool = False  # Whether it was stopped at a limit.
+    literals: Sequence[str] = ()  # With `for_assertions`, `result` and `after` as Python source, if they have any.
 
 
 class CallSettings(NamedTuple):
-    """How functions are called. Only Python's harness reads the last three.
+    """How functions are called. Only Python's harness reads the last three."""
 
-    Attributes:
-        runs: How often each call is made, unless it fails.
-        seconds: The time limit of a call.
-        max_overruns: After this many calls pass a limit, the function's other calls are not tried.
-        is_source: Whether the code is the reference, and is so built to trap overflow.
-        max_lines: The limit on the lines that a call executes, or 0 for none.
-        max_reply: The limit on a reply's characters.
-        for_assertions: Run the code as a test would, and record Python literals.
-    """
-
-    runs: int
-    seconds: float
-    max_overruns: int
-    is_source: bool = True
-    max_lines: int = 0
-    max_reply: int = 2**16
-    for_assertions: bool = False
+    runs: int  # How often each call is made, unless it fails.
+    seconds: float  # The time limit of a call.
+    max_overruns: int  # After this many calls pass a limit, the function's other calls are not tried.
+    is_source: bool = True  # Whether the code is the reference, and is so built to trap overflow.
+    max_lines: int = 0  # The limit on the lines that a call executes, or 0 for none.
+    max_reply: int = 2**16  # The limit on a reply's characters.
+    for_assertions: bool = False  # Run the code as a test would, and record Python literals.
 
 
 @dataclass
@@ -166,7 +142,7 @@ def _load_python(judge: Judge, units: Sequence[Unit], settings: CallSettings) ->
     script = _PYTHON_HARNESS.read_text("utf-8")
 
     def run(code: str, requests: str) -> ProcessResult:
-        return judge.run_script(script, f"{json.dumps([code, settings._asdict()])}\n{requests}")
+        return judge.run_python(script, f"{json.dumps([code, settings._asdict()])}\n{requests}", new_nonce())
 
     for unit in units:
         if error := syntax_error(unit.code, "python"):
@@ -188,9 +164,10 @@ def call_all(
 
     def work(batch: Sequence[Unit]) -> dict[int, CallResults]:
         results: dict[int, CallResults] = {}
-        builds = (
-            compile_batch(toolchain, batch, settings.is_source) if is_typed else _load_python(judge, batch, settings)
-        )
+        if is_typed:
+            builds = compile_batch(toolchain, batch, settings.is_source)
+        else:
+            builds = _load_python(judge, batch, settings)
         for build in builds:
             if isinstance(build, Executable):
                 results |= _call(build, is_typed, plan, settings)
@@ -201,8 +178,7 @@ def call_all(
 
     with Judge(toolchain) as judge:
         batches = [units[start : start + size] for start in range(0, len(units), size)]
-        done = in_parallel(
-            toolchain, work, batches, "running functions" if settings.is_source else "running translations"
-        )
+        description = "running functions" if settings.is_source else "running translations"
+        done = in_parallel(toolchain, work, batches, description)
     merged = {number: results for batch in done for number, results in batch.items()}
     return [merged[number] for number in range(len(callees))]

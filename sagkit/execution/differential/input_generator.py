@@ -32,12 +32,8 @@ def _complexity(value: Any) -> float:
 class InputGenerator:
     """Generates argument lists. An integer that is named like a length is the length of the sequences.
 
-    Args:
-        parameters: The function's parameters.
-        code: The function's text, whose numbers and characters are tried as inputs.
-        name: The function's name, by which recursion is found.
-        seed: The random seed.
-        array_sizes: Any sizes that the parameters' types fix, as `int a[][3]` does.
+    The numbers and characters in the function's `code` are tried as inputs. `array_sizes` are any sizes that the
+    parameters' types fix, as `int a[][3]` does.
     """
 
     def __init__(

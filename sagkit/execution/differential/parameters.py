@@ -64,11 +64,9 @@ def length_names(names: Iterable[str]) -> set[str]:
 def from_type_code(name: str, code: str) -> Parameter:
     """An array of characters is generated as a string."""
     kind, depth = _TYPE_CODES[code[-1]], code.count("[")
-    return (
-        Parameter(name, ParamType.STRING, depth - 1)
-        if depth and kind is ParamType.CHAR
-        else Parameter(name, kind, depth)
-    )
+    if depth and kind is ParamType.CHAR:
+        return Parameter(name, ParamType.STRING, depth - 1)
+    return Parameter(name, kind, depth)
 
 
 def _from_declaration(name: str, declaration: str) -> Parameter:

@@ -8,7 +8,7 @@ from sagkit.execution.differential.comparison import agreement, disagreement
 from sagkit.execution.differential.overflow import with_exact_arithmetic
 from sagkit.execution.differential.values import same_printed
 from sagkit.execution.judging.judge import compile_failure, run_failure
-from sagkit.execution.sandbox.toolchain import Program, Toolchain, build_folder
+from sagkit.execution.sandbox.toolchain import Program, Toolchain
 from sagkit.execution.verdicts import Verdict, unverified
 
 _MIN_SAMPLES = 2
@@ -25,9 +25,8 @@ def _checked(toolchain: Toolchain, code: str) -> Iterator[Program]:
     """Build the program so that overflow and undefined behaviour end it, if it compiles so."""
     language = toolchain.language
     checked = with_exact_arithmetic(code) if language == "java" else code + _NO_LEAK_CHECK * (language == "cpp")
-    with ExitStack() as stack:
-        program = Program(toolchain, stack.enter_context(build_folder()), checked, options=toolchain.commands.checks)
-        yield Program(toolchain, stack.enter_context(build_folder()), code) if compile_failure(program) else program
+    with toolchain.build(checked, options=toolchain.commands.checks) as program, ExitStack() as stack:
+        yield stack.enter_context(toolchain.build(code)) if compile_failure(program) else program
 
 
 def compare_programs(ours: Toolchain, theirs: Toolchain, source: str, code: str, samples: Sequence[str]) -> Verdict:
@@ -36,8 +35,7 @@ def compare_programs(ours: Toolchain, theirs: Toolchain, source: str, code: str,
             return unverified(f"the source does not compile: {failure.detail}")
         ends = {given: original.run(given) for given in sorted(samples, key=len)}
     cases = {given: ended.stdout for given, ended in ends.items() if not run_failure(ended)}
-    with build_folder() as folder:
-        program = Program(theirs, folder, code)
+    with theirs.build(code) as program:
         for number, (given, expected) in enumerate(cases.items(), 1):
             if failure := compile_failure(program) or run_failure(ended := program.run(given)):
                 reason = "the translation " + ("does not compile" if failure.verdict == "compile_error" else "fails")

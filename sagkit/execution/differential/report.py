@@ -1,6 +1,6 @@
 """The JSON report of `verify`. `translate` stores the same row for each function."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from sagkit.core.records import Record
 from sagkit.execution.verdicts import UNVERIFIED, Verdict
@@ -24,12 +24,12 @@ class ReportedVerdict(Record):
     agreed: int = 0
 
     @classmethod
-    def of(cls, verdict: Verdict) -> Self:
+    def of(cls, verdict: Verdict, **fields: Any) -> Self:
         if verdict.passed:
-            return cls(verdict="agrees", inputs=verdict.compared)
+            return cls(verdict="agrees", inputs=verdict.compared, **fields)
         if verdict.verdict == UNVERIFIED:
-            return cls(verdict="unverified", inputs=verdict.compared, reason=verdict.detail)
-        row = cls(verdict="differs", inputs=verdict.compared, reason=verdict.detail, failure=verdict.verdict)
+            return cls(verdict="unverified", inputs=verdict.compared, reason=verdict.detail, **fields)
+        row = cls(verdict="differs", inputs=verdict.compared, reason=verdict.detail, failure=verdict.verdict, **fields)
         row.input, row.expected, row.got = verdict.counterexample, verdict.expected, verdict.got
         if verdict.at_test:
             row.agreed, row.line = verdict.at_test - 1, verdict.at_line

@@ -16,15 +16,7 @@ _SETTINGS = CallSettings(runs=2, seconds=0.04, max_overruns=8)
 
 
 class DifferentialTester:
-    """Records what source functions do on generated inputs, and compares translations with those records.
-
-    Args:
-        source: The sources' language.
-        target: The translations' language.
-        settings: The sandbox's limits.
-        seed: The seed of the generated inputs.
-        store: Where records and verdicts are cached. The default lasts as long as this object.
-    """
+    """Records what source functions do on generated inputs, and compares translations with those records."""
 
     def __init__(self, source: str, target: str, settings: Execution, seed: int, store: Store | None = None) -> None:
         self.source, self.target, self._seed = Toolchain(source, settings), Toolchain(target, settings), seed

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any
 
 from sagkit.execution.judging.tests import NUMBER
@@ -37,9 +37,7 @@ def encoded(arguments: Arguments, type_codes: Sequence[str] | None) -> str:
         return json.dumps(arguments)
     if len(type_codes) != len(arguments):
         raise TypeMismatchError
-    return " ".join(
-        word for value, type_code in zip(arguments, type_codes, strict=True) for word in _words(value, type_code)
-    )
+    return " ".join(chain.from_iterable(map(_words, arguments, type_codes)))
 
 
 def is_comparable(value: Any) -> bool:

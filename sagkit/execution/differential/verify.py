@@ -99,12 +99,8 @@ def _originals(row: _Row, source: str, target: str) -> list[Original]:
     code = as_file(row.source, source)
     functions = outermost(functions_of(code, source))
     translations = functions_of(as_file(row.prediction, target), target) if source == "python" else []
-    return [
-        Original(
-            code, function, _type_hints(function, counterpart(function, translations, any_name=len(functions) == 1))
-        )
-        for function in functions
-    ]
+    others = (counterpart(function, translations, any_name=len(functions) == 1) for function in functions)
+    return [Original(code, ours, _type_hints(ours, theirs)) for ours, theirs in zip(functions, others, strict=True)]
 
 
 def _worst(verdicts: Sequence[Verdict]) -> Verdict:
@@ -167,14 +163,10 @@ def verify(
         records = [RawRow(f"Row {number}", dict(row)) for number, row in enumerate(rows, 1)]
     read = [_row(number, record, source_column, prediction_column) for number, record in enumerate(records, 1)]
     tester = DifferentialTester(source_language, target_language, execute or Execution(), seed)
-    programs = iter(
-        in_parallel(tester.source, partial(_verify_program, tester), [row for row in read if row.is_program])
-    )
+    program_rows = [row for row in read if row.is_program]
+    programs = iter(in_parallel(tester.source, partial(_verify_program, tester), program_rows))
     functions = iter(_verify_functions(tester, [row for row in read if not row.is_program]))
-    reported = [
-        ReportedVerdict.of(next(programs if row.is_program else functions)).model_copy(update={"id": row.id})
-        for row in read
-    ]
+    reported = [ReportedVerdict.of(next(programs if row.is_program else functions), id=row.id) for row in read]
     counts = Counter(row.verdict for row in reported)
     return Verification(
         source_language=source_language,

@@ -1,10 +1,9 @@
-"""Running the AixBench Java benchnonce's own tests, from a user's clone of it. The clone is never written to."""
+"""Running the AixBench Java benchmark's own tests, from a user's clone of it. The clone is never written to."""
 
 import re
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from importlib.resources import files
 from pathlib import Path
 
 from sagkit.core.errors import SagkitError
@@ -14,12 +13,13 @@ from sagkit.execution.judging.tests import Tests
 from sagkit.execution.rows import ScoredRow
 from sagkit.execution.sandbox.isolation import MIB, SCRATCH_MIB
 from sagkit.execution.sandbox.java import as_answer_class, as_overrides, imports_and_methods
-from sagkit.execution.sandbox.toolchain import Program, Toolchain, build_folder
+from sagkit.execution.sandbox.toolchain import Toolchain, build_folder
 from sagkit.execution.verdicts import Verdict
 
 TASKS_FILE = "src/main/resources/dataset_autotest_nl.jsonl"
 _BASE = "GenerateMethodBase"
 _SOURCES = "src/main/java/com/aixcode/autoTest"
+_CLASS_PATH = "{build}:{shared}/classes:{shared}/lib/*"
 # Answers carry no imports. They get the base class's, and these packages.
 _PACKAGES = (
     "io lang.reflect math net nio nio.channels nio.charset nio.file security text time time.format util "
@@ -38,7 +38,7 @@ def tests_of(clone: Path, row: ScoredRow) -> Tests:
         raise SagkitError(f"{place} needs a task_id that is a whole number, to find its AixBench tests by.")
     if not (clone / _SOURCES / f"evaluation/Evaluation{task}.java").is_file():
         raise SagkitError(f"{place}: {clone} has no tests for task {task}. Check out its commit 4c2003d0.")
-    return Tests((), (), None, place=place, task=task)
+    return Tests(place=place, task=task)
 
 
 def fingerprint(clone: Path) -> list[tuple[str, int, int]]:
@@ -63,45 +63,39 @@ def _copy(clone: Path, shared: Path) -> None:
             path.chmod(0o755)
 
 
-class AixBench:
-    def __init__(self, toolchain: Toolchain, shared: Path, tasks: Collection[str]) -> None:
-        """Compile the `tasks`' tests from the copy of the clone in `shared`."""
-        self._toolchain, self._shared = toolchain, shared
-        base = shared / "clone" / _SOURCES / "GenerateMethodBase.java"
-        self._imports, self._inherited = imports_and_methods(read_text(base, base.name))
-        self._imports += [f"import java.{package}.*;" for package in _PACKAGES.split()]
-        runner = files("sagkit.execution.judging").joinpath("AixBenchRunner.java").read_text("utf-8")
-        runner = runner.replace("/* tasks */", ", ".join(f"Evaluation{task}.class" for task in sorted(tasks)))
-        with build_folder() as folder:
-            built = Program(toolchain, folder, runner, shared, classes="{shared}/clone/src/main/java:{shared}/lib/*")
-            if failure := compile_failure(built):
-                raise SagkitError(
-                    f"AixBench's own tests do not compile: {failure.detail}. Check the clone and its lib."
-                )
-            shutil.copytree(folder, shared / "classes")
+def _answer_class(code: str, name: str, base_imports: list[str], inherited: Collection[str]) -> str:
+    """An answer's methods as a file, whose class `name` extends the base class."""
+    imports, members = as_overrides(code, inherited, name)
+    # An answer's own import of a name replaces the base class's.
+    names = {line.rsplit(".", 1)[-1] for line in imports} - {"*;"}
+    imports += [line for line in base_imports if line.rsplit(".", 1)[-1] not in names]
+    header = f"public class {name} extends com.aixcode.autoTest.{_BASE} {{"
+    return "\n".join(["package sagkit;", *imports, header, members, "}"])
 
-    def _wrapped(self, code: str, task: str) -> str:
-        imports, members = as_overrides(code, self._inherited, f"Answer{task}")
-        # An answer's own import of a name replaces the base class's.
-        names = {line.rsplit(".", 1)[-1] for line in imports} - {"*;"}
-        imports += [line for line in self._imports if line.rsplit(".", 1)[-1] not in names]
-        header = f"public class Answer{task} extends com.aixcode.autoTest.{_BASE} {{"
-        return "\n".join(["package sagkit;", *imports, header, members, "}"])
 
-    def judge(self, code: str, tests: Tests) -> Verdict:
-        task = tests.task
-        source = as_answer_class(code, "sagkit", f"Answer{task}", _BASE) or self._wrapped(code, task)
-        classes = "{build}:{shared}/classes:{shared}/lib/*"
-        with build_folder() as folder:
-            program = Program(self._toolchain, folder, source, self._shared, classes=classes, main="AixBenchRunner")
-            nonce = new_nonce()
-            return compile_failure(program) or reported_verdict(
-                program.run(f"{nonce} {task}\n", before=_IN_A_COPY), nonce
-            )
+def _compile_tests(toolchain: Toolchain, shared: Path, tasks: Collection[str]) -> None:
+    runner = Path(__file__).with_name("AixBenchRunner.java").read_text("utf-8")
+    runner = runner.replace("/* tasks */", ", ".join(f"Evaluation{task}.class" for task in sorted(tasks)))
+    with toolchain.build(runner, shared, classes="{shared}/clone/src/main/java:{shared}/lib/*") as built:
+        if failure := compile_failure(built):
+            raise SagkitError(f"AixBench's own tests do not compile: {failure.detail}. Check the clone and its lib.")
+        shutil.copytree(built.folder, shared / "classes")
 
 
 @contextmanager
-def prepared(toolchain: Toolchain, clone: Path, tasks: Collection[str]) -> Iterator[AixBench]:
+def judge_of(toolchain: Toolchain, clone: Path, tasks: Collection[str]) -> Iterator[Callable[[str, Tests], Verdict]]:
+    """A function that judges answers to the `tasks`, whose tests are compiled once from a copy of the clone."""
     with build_folder() as shared:
         _copy(clone, shared)
-        yield AixBench(toolchain, shared, tasks)
+        _compile_tests(toolchain, shared, tasks)
+        imports, inherited = imports_and_methods(read_text(clone / _SOURCES / f"{_BASE}.java", f"{_BASE}.java"))
+        imports += [f"import java.{package}.*;" for package in _PACKAGES.split()]
+
+        def judge(code: str, tests: Tests) -> Verdict:
+            name, nonce = f"Answer{tests.task}", new_nonce()
+            source = as_answer_class(code, "sagkit", name, _BASE) or _answer_class(code, name, imports, inherited)
+            with toolchain.build(source, shared, classes=_CLASS_PATH, main="AixBenchRunner") as program:
+                command, stdin = [*_IN_A_COPY, *toolchain.commands.run], f"{nonce} {tests.task}\n"
+                return compile_failure(program) or reported_verdict(program.call(command, stdin), nonce)
+
+        yield judge

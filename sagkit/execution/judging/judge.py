@@ -6,8 +6,9 @@ import re
 import secrets
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Self, TypeVar
 
 from sagkit.core.cores import core_count
@@ -16,7 +17,7 @@ from sagkit.core.progress import progress
 from sagkit.execution.judging.tests import NUMBER, Tests
 from sagkit.execution.sandbox.fork_server import ForkServer
 from sagkit.execution.sandbox.process import ProcessResult
-from sagkit.execution.sandbox.toolchain import Program, Toolchain, build_folder
+from sagkit.execution.sandbox.toolchain import Program, Toolchain
 from sagkit.execution.verdicts import VERDICTS, Verdict
 
 J = TypeVar("J")
@@ -28,15 +29,11 @@ def same_output(got: str, expected: str, tolerance: float, *, integers_too: bool
     words, wanted = got.split(), expected.split()
 
     def close(word: str, right: str) -> bool:
-        if not (NUMBER.fullmatch(word) and NUMBER.fullmatch(right) and tolerance):
-            return False
         is_decimal = integers_too or "." in right or "e-" in right.lower()
+        if not (tolerance and is_decimal and NUMBER.fullmatch(word) and NUMBER.fullmatch(right)):
+            return False
         number = float(word)
-        return (
-            is_decimal
-            and math.isfinite(number)
-            and math.isclose(number, float(right), rel_tol=tolerance, abs_tol=tolerance)
-        )
+        return math.isfinite(number) and math.isclose(number, float(right), rel_tol=tolerance, abs_tol=tolerance)
 
     return len(words) == len(wanted) and all(a == b or close(a, b) for a, b in zip(words, wanted, strict=True))
 
@@ -113,41 +110,28 @@ class Judge:
             self._idle.pop().close()
 
     def __call__(self, code: str, tests: Tests) -> Verdict:
-        nonce = new_nonce()
-        if self._toolchain.language != "python":
-            with build_folder() as folder:
-                program = Program(self._toolchain, folder, code)
-                verdict = compile_failure(program) or self._compare(program.run, tests, nonce)
-                if verdict.verdict != "passed" or not tests.assertions:
-                    return verdict
-                return self._reported(program.run_assertions(json.dumps([nonce, tests.assertions])), nonce, tests)
-        verdict = self._compare(lambda stdin: self._fork(code, stdin, nonce), tests, nonce)
-        if verdict.verdict != "passed" or not tests.assertions:
-            return verdict
-        return self._reported(self._fork(code, "", nonce, tests.assertions), nonce, tests)
+        nonce, toolchain = new_nonce(), self._toolchain
+        if toolchain.language == "python":
+            run = partial(self.run_python, code, nonce=nonce)
+            return self._verdict(run, partial(run, "", tests=tests.assertions), tests, nonce)
+        with toolchain.build(code) as program:
+            run_assertions = partial(program.call, toolchain.commands.asserting, json.dumps([nonce, tests.assertions]))
+            return compile_failure(program) or self._verdict(program.run, run_assertions, tests, nonce)
 
-    @staticmethod
-    def _reported(ended: ProcessResult, nonce: str, tests: Tests) -> Verdict:
-        verdict = reported_verdict(ended, nonce)
-        if verdict.verdict == "bad_test":
-            raise SagkitError(f"{tests.place}: one of its tests is not a test: {verdict.detail}")
-        return replace(verdict, at_test=verdict.at_test and len(tests.streams) + verdict.at_test)
-
-    def run_script(self, code: str, stdin: str) -> ProcessResult:
-        """Run a Python script in the sandbox, without judging it."""
-        return self._fork(code, stdin, new_nonce())
-
-    def _fork(self, code: str, stdin: str, nonce: str, tests: Sequence[str] = ()) -> ProcessResult:
-        server = None
-        with suppress(IndexError):
+    def run_python(self, code: str, stdin: str, nonce: str, tests: Sequence[str] = ()) -> ProcessResult:
+        """Run a script on an idle fork server or, if there are `tests`, import it and run those."""
+        try:
             server = self._idle.pop()
-        server = server or ForkServer(self._toolchain)
+        except IndexError:
+            server = ForkServer(self._toolchain)
         try:
             return server.run(code, stdin, nonce, tests)
         finally:
             self._idle.append(server) if server.is_clean else server.close()
 
-    def _compare(self, run: Callable[[str], ProcessResult], tests: Tests, nonce: str) -> Verdict:
+    def _verdict(
+        self, run: Callable[[str], ProcessResult], run_assertions: Callable[[], ProcessResult], tests: Tests, nonce: str
+    ) -> Verdict:
         has_tolerance = tests.tolerance is not None
         tolerance = self._toolchain.settings.tolerance if tests.tolerance is None else tests.tolerance
         for number, (given, expected) in enumerate(tests.streams, start=1):
@@ -158,4 +142,9 @@ class Judge:
                 return replace(failure, at_test=number)
             if not (tests.any_output or same_output(ended.stdout, expected, tolerance, integers_too=has_tolerance)):
                 return Verdict("wrong_answer", f"test {number} printed {ended.stdout[:80]!r}", number)
-        return Verdict("passed")
+        if not tests.assertions:
+            return Verdict("passed")
+        verdict = reported_verdict(run_assertions(), nonce)
+        if verdict.verdict == "bad_test":
+            raise SagkitError(f"{tests.place}: one of its tests is not a test: {verdict.detail}")
+        return replace(verdict, at_test=verdict.at_test and len(tests.streams) + verdict.at_test)

@@ -11,7 +11,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.store import Store
 from sagkit.execution.judging.judge import in_parallel, run_failure
 from sagkit.execution.judging.tests import Tests
-from sagkit.execution.sandbox.toolchain import Program, Toolchain, build_folder
+from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.verdicts import Verdict
 from sagkit.languages.sql import is_ordered, sql_fault
 
@@ -41,8 +41,8 @@ class QueryJudge:
     def _run(self, query: str, database: str) -> _Result:
         if fault := sql_fault(query):
             return _Result("", Verdict("compile_error", fault[1]))
-        with build_folder() as folder:
-            ended = Program(self._toolchain, folder, query, Path(database)).run("")
+        with self._toolchain.build(query, Path(database)) as program:
+            ended = program.run("")
         return _Result("", failure) if (failure := run_failure(ended)) else _Result(ended.stdout, None)
 
     def _rounded(self, text: str) -> float:

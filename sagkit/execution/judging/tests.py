@@ -15,27 +15,16 @@ NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
 class Tests(NamedTuple):
-    """One row's tests.
+    """One row's tests."""
 
-    Attributes:
-        streams: Pairs of a standard input and the expected output.
-        assertions: Python or JavaScript statements, which are run after the program.
-        tolerance: The row's own tolerance for numbers in the output, if it has one.
-        any_output: Accept any output, for a problem that has several right answers.
-        place: The row's name in error messages.
-        database: For SQL, the path of an SQLite file.
-        queries: Reference queries, one of whose results the answer must give. With none, it only has to run.
-        task: For AixBench, the id of the task whose tests are in the benchmark's clone.
-    """
-
-    streams: Sequence[tuple[str, str]]
-    assertions: Sequence[str]
-    tolerance: float | None
-    any_output: bool = False
-    place: str = ""
-    database: str = ""
-    queries: Sequence[str] = ()
-    task: str = ""
+    streams: Sequence[tuple[str, str]] = ()  # Pairs of a standard input and the expected output.
+    assertions: Sequence[str] = ()  # Python or JavaScript statements, which are run after the program.
+    tolerance: float | None = None  # The row's own tolerance for numbers in the output.
+    any_output: bool = False  # Accept any output, for a problem that has several right answers.
+    place: str = ""  # The row's name in error messages.
+    database: str = ""  # For SQL, the path of an SQLite file.
+    queries: Sequence[str] = ()  # The answer must give the result of one of these. With none, it only has to run.
+    task: str = ""  # For AixBench, the id of the task whose tests are in the benchmark's clone.
 
     @property
     def texts(self) -> list[str]:
@@ -52,7 +41,7 @@ class Tests(NamedTuple):
 def query_tests(database: str, references: Sequence[str], place: str) -> Tests:
     if not os.path.isfile(database):  # noqa: PTH113, since Path.is_file raises for a long text
         raise SagkitError(f"{place}: there is no database {database!r:.200}. Give its path from the data's folder.")
-    return Tests((), (), None, place=place, database=str(Path(database).resolve()), queries=tuple(references))
+    return Tests(place=place, database=str(Path(database).resolve()), queries=tuple(references))
 
 
 def read_tests(given: Any, tolerance: Any, language: str, place: str, entry_point: str = "") -> Tests | None:
@@ -63,13 +52,12 @@ def read_tests(given: Any, tolerance: Any, language: str, place: str, entry_poin
             raise SagkitError(f"{place}: tests is not a valid JSON list.")
     if not given:
         return None
+    has_assertions = language == "python" or LANGUAGES[language].toolchain.asserting
     streams, assertions = [], []
     for test in given if isinstance(given, list) else [given]:
         if isinstance(test, dict) and all(isinstance(test.get(key), str) for key in ("input", "output")):
             streams.append((test["input"].replace("\r\n", "\n"), test["output"]))
-        elif (
-            isinstance(test, str) and test.strip() and (language == "python" or LANGUAGES[language].toolchain.asserting)
-        ):
+        elif has_assertions and isinstance(test, str) and test.strip():
             assertions.append(test.strip() if "\n" not in test.strip() else test)
         else:
             raise SagkitError(

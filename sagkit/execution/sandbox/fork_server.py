@@ -18,7 +18,7 @@ from sagkit.execution.sandbox.process import (
     start,
     watch,
 )
-from sagkit.execution.sandbox.toolchain import Toolchain, build_folder
+from sagkit.execution.sandbox.toolchain import Program, Toolchain, build_folder
 
 _HARNESS = Path(__file__).with_name("harness.py")
 # The server's own CPU time counts against its limit too.
@@ -32,11 +32,12 @@ class ForkServer:
     def __init__(self, toolchain: Toolchain) -> None:
         self._cancelled, self._limits, self._left = toolchain.cancelled, toolchain.limits(), _MAX_PROGRAMS
         with ExitStack() as stack:
-            self._file = stack.enter_context(build_folder()) / "main.py"
+            program = Program(toolchain, stack.enter_context(build_folder()))
+            self._file = program.folder / "main.py"
             self._channel, theirs = map(stack.enter_context, socket.socketpair())
             log, script = stack.enter_context(anonymous_file()), _HARNESS.read_text("utf-8")
             template = ["{python}", "-s", "-B", "-P", "-c", script.replace("{", "{{").replace("}", "}}"), "{build}"]
-            launch = stack.enter_context(toolchain.launch(template, self._file.parent, {}, self._limits, as_init=True))
+            launch = stack.enter_context(toolchain.launch(program, template, self._limits, as_init=True))
             self._path, self._process = f"{launch.command[-1]}/main.py", start(launch, [theirs, log, log])
             stack.callback(kill, self._process)
             theirs.close()
@@ -54,9 +55,8 @@ class ForkServer:
             files = [stack.enter_context(anonymous_file(content)) for content in contents]
             socket.send_fds(self._channel, [b"."], [file.fileno() for file in files])
             over = watch(self._has_replied, self._process.pid, files[1:3], self._limits, self._cancelled)
-            status, peak, is_clean = (
-                marshal.loads(reply) if not over and (reply := self._channel.recv(256)) else (1, 0, 0)
-            )
+            reply = b"" if over else self._channel.recv(256)
+            status, peak, is_clean = marshal.loads(reply) if reply else (1, 0, 0)
             over = over or ("memory" if peak > self._limits.memory * MIB else None)
             self.is_clean = bool(is_clean and self._left)
             return ProcessResult(status, read_output(files[1], self._limits), read_output(files[2], self._limits), over)

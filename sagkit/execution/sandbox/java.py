@@ -35,10 +35,8 @@ def entry_point(code: str) -> tuple[str, str]:
     public = [_name(node) for node in top if any(word.type == "public" for word in _modifiers(node))]
     package = [node.named_children[-1].text.decode() + "." for node in top if node.type == "package_declaration"]
     mains = [_name(node) for node in top if any(_name(member) == "main" for member in _members(node))]
-    file, main = (
-        (public or ["Main"])[0],
-        "".join(package[:1]) + min(mains or ["Main"], key=lambda name: name not in public),
-    )
+    file = (public or ["Main"])[0]
+    main = "".join(package[:1]) + min(mains or ["Main"], key=lambda name: name not in public)
     return (f"{file}.java", main) if _NAME.fullmatch(file) and _NAME.fullmatch(main) else ("Main.java", "Main")
 
 

@@ -72,22 +72,22 @@ class Toolchain:
         return repr((self.language, self.version, self.commands, limits, sorted(path.name for path in self._packages)))
 
     def _checked_version(self) -> str:
-        with build_folder() as folder:
-            if not self.settings.unsafe_no_sandbox:
-                probe = self.call(["true"], folder, {}, "", _COMPILING)
-                if probe.status:
-                    raise SagkitError(
-                        f"The sandbox does not work here: {probe.stderr.strip()[:300]}. It needs bubblewrap 0.8 or "
-                        f"later, and permission to make namespaces. {UNSANDBOXED_ADVICE}"
-                    )
-            program = Program(self, folder, self.commands.hello)
-            ended = program.compiled if program.compiled.status else program.run("", seconds=_COMPILING.seconds)
+        if not self.settings.unsafe_no_sandbox:
+            with build_folder() as folder:
+                probe = Program(self, folder).call(["true"], limits=_COMPILING)
+            if probe.status:
+                raise SagkitError(
+                    f"The sandbox does not work here: {probe.stderr.strip()[:300]}. It needs bubblewrap 0.8 or "
+                    f"later, and permission to make namespaces. {UNSANDBOXED_ADVICE}"
+                )
+        with self.build(self.commands.hello) as program:
+            ended = program.compiled if program.compiled.status else program.run("", self.limits(_COMPILING.seconds))
             if ended.status or ended.stdout.strip() != "1":
                 raise SagkitError(
                     f"Even a correct {self.language} program fails here: {ended.over or ''} "
                     f"{(ended.stderr + ended.stdout).strip()[:400]}. Check the toolchain and the memory limit."
                 )
-            told = self.call(self.commands.version, folder, {}, "", _COMPILING)
+            told = program.call(self.commands.version, limits=_COMPILING)
         number = re.search(r"\d[\d.]*", told.stdout + told.stderr)
         return f"{'sqlite' if self.language == 'sql' else next(iter(self._tools))}-{number[0] if number else 'unknown'}"
 
@@ -102,39 +102,38 @@ class Toolchain:
         sizes = settings.memory, settings.processes, settings.output, commands.spare, commands.stack
         return Limits(seconds or settings.timeout, *sizes)
 
-    def call(
-        self,
-        template: Sequence[str],
-        build: Path,
-        names: Mapping[str, str],
-        stdin: str,
-        limits: Limits,
-        shared: Path | None = None,
-    ) -> ProcessResult:
-        with self.launch(template, build, names, limits, shared) as launch:
-            return run(launch, stdin, limits, self.cancelled)
-
-    def compile(
-        self, template: Sequence[str], build: Path, names: Mapping[str, str], shared: Path | None = None
-    ) -> ProcessResult:
-        return self.call(template, build, names, "", _COMPILING, shared)
+    @contextmanager
+    def build(
+        self, code: str | Mapping[str, str], shared: Path | None = None, options: Sequence[str] = (), **names: str
+    ) -> Iterator["Program"]:
+        """Compile one file's code, or several files by name, with extra compiler `options`, in a temporary folder."""
+        if isinstance(code, str):
+            file, main = (self.commands.file, "") if self.commands.file else entry_point(code)
+            code, names = {file: code}, {"file": "{build}/" + file, "main": main, **names}
+        runner = self.commands.runner
+        beside = {runner: Path(__file__).with_name(runner).read_text("utf-8")} if runner else {}
+        with build_folder() as folder:
+            for name, text in {**code, **beside}.items():
+                (path := folder / name).parent.mkdir(exist_ok=True)
+                path.parent.chmod(0o777)
+                path.write_text(text, encoding="utf-8")
+                path.chmod(0o644)
+            program = Program(self, folder, shared, **names)
+            if self.commands.compile:
+                command = [part for part in self.commands.compile if part != "{file}"]
+                files = [f"{{build}}/{name}" for name in code]
+                program.compiled = program.call([*command, *options, *files], limits=_COMPILING)
+            yield program
 
     @contextmanager
     def launch(
-        self,
-        template: Sequence[str],
-        build: Path,
-        names: Mapping[str, str],
-        limits: Limits,
-        shared: Path | None = None,
-        *,
-        as_init: bool = False,
+        self, program: "Program", template: Sequence[str], limits: Limits, *, as_init: bool = False
     ) -> Iterator[Launch]:
-        """Fill in one of the toolchain's commands, and wrap it in the sandbox. Only a compiler can write to `build`."""
-        unsandboxed = self.settings.unsafe_no_sandbox
+        """Fill in a command for `program`, and wrap it in the sandbox. Only a compiler can write to its folder."""
+        build, shared, unsandboxed = program.folder, program.shared, self.settings.unsafe_no_sandbox
         places = {"build": build, "shared": shared or build} if unsandboxed else {"build": _BUILD, "shared": _SHARED}
         values = {**self._tools, **places, "memory": limits.memory}
-        values |= {name: value.format_map(places) for name, value in names.items()}
+        values |= {name: value.format_map(places) for name, value in program.names.items()}
         command = [part.format_map(values) for part in template]
         environment = {
             "PATH": ":".join([*(str(tool.parent) for tool in self._tools.values()), "/usr/bin", "/bin"]),
@@ -160,37 +159,18 @@ class Toolchain:
 
 
 class Program:
-    """Source code in `folder`, compiled on creation. Only the compiler can write there.
+    """Code in `folder`. `shared` is a second folder that it may read, and `names` fill in the toolchain's commands."""
 
-    `shared` is a second folder to read, `options` are the compiler's, and `names` fill in the toolchain's commands.
-    """
-
-    def __init__(
-        self,
-        toolchain: Toolchain,
-        folder: Path,
-        code: str,
-        shared: Path | None = None,
-        options: Sequence[str] = (),
-        **names: str,
-    ) -> None:
-        self._toolchain, self._folder, self._shared = toolchain, folder, shared
-        file, main = (toolchain.commands.file, "") if toolchain.commands.file else entry_point(code)
-        (folder / file).write_text(code, encoding="utf-8")
-        (folder / file).chmod(0o644)
-        if runner := toolchain.commands.runner:
-            shutil.copyfile(Path(__file__).with_name(runner), folder / runner)
-            (folder / runner).chmod(0o644)
-        self._names = {"file": "{build}/" + file, "main": main, "classes": "{build}", **names}
+    def __init__(self, toolchain: Toolchain, folder: Path, shared: Path | None = None, **names: str) -> None:
+        self.toolchain, self.folder, self.shared = toolchain, folder, shared
+        self.names = {"classes": "{build}", **names}
         self.compiled = ProcessResult(0, "", "", None)
-        if toolchain.commands.compile:
-            self.compiled = toolchain.compile([*toolchain.commands.compile, *options], folder, self._names, shared)
 
-    def run_assertions(self, stdin: str) -> ProcessResult:
-        toolchain = self._toolchain
-        return toolchain.call(toolchain.commands.asserting, self._folder, self._names, stdin, toolchain.limits())
+    def call(self, template: Sequence[str], stdin: str = "", limits: Limits | None = None) -> ProcessResult:
+        """Run any command on the program. The default `limits` are those of a test."""
+        limits = limits or self.toolchain.limits()
+        with self.toolchain.launch(self, template, limits) as launch:
+            return run(launch, stdin, limits, self.toolchain.cancelled)
 
-    def run(self, stdin: str, *, before: Sequence[str] = (), seconds: float | None = None) -> ProcessResult:
-        """`before` goes in front of the command."""
-        template, limits = [*before, *self._toolchain.commands.run], self._toolchain.limits(seconds)
-        return self._toolchain.call(template, self._folder, self._names, stdin, limits, self._shared)
+    def run(self, stdin: str, limits: Limits | None = None) -> ProcessResult:
+        return self.call(self.toolchain.commands.run, stdin, limits)
