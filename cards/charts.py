@@ -1,4 +1,4 @@
-"""The report's entry charts as SVG: scores by round and epoch, the reviewer's precision and recall, and losses."""
+"""The report's line charts as SVG: scores by round and epoch, the reviewer's precision and recall, and losses."""
 
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -10,7 +10,7 @@ from sagkit.cards.markdown import is_unedited, licence_metadata, relicensed, ren
 from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import redact
 from sagkit.cards.provenance import Credit, credits_of, origin_of, rebuild_commands, task_of
-from sagkit.core.front_matter import Metadata, split_card
+from sagkit.core.front_matter import Metadata, read_card, split_card
 from sagkit.core.progress import note, truncated, warn
 from sagkit.data.dataset_folder import ONE_DATASET, SEVERAL_DATASETS, card_config
 from sagkit.data.schema.record import DatasetRecord, record_of
@@ -38,7 +38,7 @@ class Configuration(NamedTuple):
 
 def read_user_card(path: Path) -> tuple[Metadata, str]:
     """The metadata and text that the user has added to a dataset folder's card."""
-    card = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+    card = read_card(path)
     if was_generated(card):
         if not is_unedited(card):
             warn(f"{path} is an edited copy of a pushed card, and is not sent. Edit it on the Hub; see --keep-card.")
@@ -54,7 +54,7 @@ def describe_configuration(name: str, prefix: str, data: DatasetDict) -> Configu
         note(f"Auditing {rows:,} rows for the card.")
     return Configuration(
         name=name,
-        config=dict(card_config(name, map(str, data), prefix)),
+        config=card_config(name, map(str, data), prefix),
         record=record,
         origin=origin_of(record),
         credits=credits_of(record),

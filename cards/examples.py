@@ -9,9 +9,11 @@ from rapidfuzz.distance import Indel
 
 from sagkit.core.progress import MAX_SHOWN_CHARACTERS, truncated
 from sagkit.inference.traces import Round
+from sagkit.languages.alignment import lcs_labels
 from sagkit.languages.edits import closest
+from sagkit.languages.masks import mask_spans
 from sagkit.languages.tokens import lexical_tokens
-from sagkit.pages.highlighting import Highlighted, highlight, highlight_difference
+from sagkit.pages.highlighting import Highlighted, highlight
 from sagkit.runs.run_folder import StoredPrediction
 
 _OUTCOMES = ("closer", "further", "as close")
@@ -32,8 +34,10 @@ class Example(NamedTuple):
 
 
 def difference_pane(label: str, code: str, other: str | None, style: str) -> Pane:
-    """A pane of `code`, in which the tokens that `other` lacks have `style`."""
-    return Pane(label, highlight_difference(truncated(code), other and truncated(other), style))
+    """A pane of `code`, with `style` on the tokens outside its longest common subsequence with `other`."""
+    code = truncated(code)
+    spans = [] if other is None else mask_spans(code, lcs_labels(code, [truncated(other)]))
+    return Pane(label, highlight(code, spans, style))
 
 
 def similarity(code: str, references: Sequence[str]) -> float:

@@ -9,7 +9,6 @@ from typing import Any
 from datasets import DatasetDict
 
 from sagkit.cards.provenance import credits_of
-from sagkit.core.errors import SagkitError, reason
 from sagkit.data.schema.record import record_of
 from sagkit.data.schema.rows import column
 from sagkit.retrieval.loading import BM25
@@ -40,12 +39,9 @@ def _without_origins(values: Mapping[str, object]) -> dict[str, object]:
     return {key: value for key, value in values.items() if not (_ORIGIN_KEY.fullmatch(key) and isinstance(value, str))}
 
 
-def redact_config(path: Path) -> bytes:
+def redact_config(path: Path) -> object:
     """Read a model's or tokenizer's config without its path keys. Other values stay: a token may look like a path."""
-    try:
-        return (json.dumps(json.loads(path.read_bytes(), object_hook=_without_origins), indent=2) + "\n").encode()
-    except (ValueError, RecursionError) as error:
-        raise SagkitError(f"{path} is damaged: {reason(error)}. Restore it from a copy.") from None
+    return json.loads(path.read_bytes(), object_hook=_without_origins)
 
 
 def public_manifest(manifest: RunManifest) -> RunManifest:

@@ -14,9 +14,9 @@ from sagkit.cards.markdown import is_unedited, relicensed
 from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import restrictions_on
 from sagkit.cards.remote import RemoteRepo, call_hub, fetch_remote, writable_id
-from sagkit.cards.upload import CARD, Files, Upload, build_upload, is_sagkit_file, repository_kind
+from sagkit.cards.upload import Files, Upload, build_upload, is_sagkit_file, repository_kind
 from sagkit.core.errors import SagkitError, reason
-from sagkit.core.front_matter import card_text, split_card
+from sagkit.core.front_matter import CARD, card_text, split_card
 from sagkit.core.progress import note, warn
 
 # Every new repository has this file, and may have a card that only names a licence.
@@ -211,8 +211,8 @@ def push(
     _check_name(repo_id)
     options.check_kind(kind := repository_kind(path))
     if dry_run:
-        full_id, upload = repo_id if "/" in repo_id else f"YOUR-NAME/{repo_id}", build_upload(path, options)
+        full_id, upload = repo_id if "/" in repo_id else f"YOUR-NAME/{repo_id}", build_upload(path, kind, options)
         card = upload.card(full_id, options)
         return _result(upload, full_id, options, upload.contents(card, options), card)
-    full_id, upload = _check_access(api, repo_id, kind, options), build_upload(path, options)
+    full_id, upload = _check_access(api, repo_id, kind, options), build_upload(path, kind, options)
     return call_hub(lambda: _commit(api, upload, full_id, options), full_id)

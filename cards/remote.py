@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar, cast
@@ -11,19 +12,14 @@ from huggingface_hub.errors import OfflineModeIsEnabled, RepositoryNotFoundError
 from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
 
 from sagkit.core.errors import SagkitError, reason
-from sagkit.core.retries import TransientError, is_transient, with_retries
+from sagkit.core.front_matter import CARD, read_card
+from sagkit.core.retries import LONGEST_WAIT, TransientError, is_transient, with_retries
 from sagkit.core.storage import MANIFEST
 from sagkit.data.readers.hub_errors import causes, is_over_quota, response_of, storage_refusal
 
 T = TypeVar("T")
-_RETRIES, _LONGEST_WAIT = 4, 330  # The Hub counts requests over five minutes.
+_RETRIES = 4
 _NEW_TOKEN = "Run `hf auth login` with a token that may write, or set HF_TOKEN, which goes before it."
-
-
-def _hub_message(error: Exception) -> str:
-    """The LFS routes put their message in the reply's body, which the client appends to its own message."""
-    lines = str(error).strip().splitlines()
-    return next((line for line in lines if is_over_quota(line)), reason(error))[:300]
 
 
 def _classified(error: Exception, repo_id: str) -> TransientError | SagkitError:
@@ -37,7 +33,9 @@ def _classified(error: Exception, repo_id: str) -> TransientError | SagkitError:
         if names & {"TransportError", "ConnectionError", "TimeoutError", "JSONDecodeError"}:
             return TransientError(failure)
         return SagkitError(f"The push to {repo_id} failed: {' '.join(str(error).split())[:500]}")
-    status, message = response.status_code, response.headers.get("X-Error-Message") or _hub_message(error)
+    # The LFS routes put their message in the reply's body, which the client appends to its own message.
+    appended = next(filter(is_over_quota, str(error).strip().splitlines()), reason(error))[:300]
+    status, message = response.status_code, response.headers.get("X-Error-Message") or appended
     if status == 401:
         return SagkitError(f"The Hub does not accept your token. {_NEW_TOKEN}")
     if status == 429:
@@ -45,7 +43,7 @@ def _classified(error: Exception, repo_id: str) -> TransientError | SagkitError:
         limited = TransientError(
             failure, response.headers.get("Retry-After") or str(limit.reset_in_seconds if limit else 0)
         )
-        if limited.wait > _LONGEST_WAIT:
+        if limited.wait > LONGEST_WAIT:
             return SagkitError(f"The Hub's rate limit lasts {limited.wait // 60:.0f} more minutes. Push again then.")
         return limited
     # After a 412 we read the commit that came before ours. After a refusal by the storage we get a new signed address.
@@ -72,7 +70,7 @@ def call_hub(work: Callable[[], T], repo_id: str) -> T:
             raise _classified(error, repo_id) from error
 
     try:
-        return with_retries(attempt, _RETRIES, longest_wait=_LONGEST_WAIT)
+        return with_retries(attempt, _RETRIES)
     except TransientError as error:
         cause = reason(error.__cause__ or error)
         raise SagkitError(
@@ -113,8 +111,8 @@ class RemoteRepo:
     commit: str | None
     private: bool
     files: list[str]
-    card: str = ""
-    published: PublishedTerms | None = None
+    card: str
+    published: PublishedTerms | None
 
 
 def fetch_remote(api: HfApi, repo_id: str, kind: str) -> RemoteRepo | None:
@@ -124,15 +122,10 @@ def fetch_remote(api: HfApi, repo_id: str, kind: str) -> RemoteRepo | None:
         return None
 
     def read(name: str) -> str:
-        path = api.hf_hub_download(repo_id, name, repo_type=kind, revision=info.sha)
-        return Path(path).read_text("utf-8-sig", "replace")
+        return read_card(Path(api.hf_hub_download(repo_id, name, repo_type=kind, revision=info.sha)))
 
     files, published = [sibling.rfilename for sibling in info.siblings or []], None
     if manifest := min((name for name in files if name.rpartition("/")[2] == MANIFEST), key=len, default=None):
-        try:
+        with suppress(ValueError, KeyError, TypeError):
             published = cast(PublishedTerms, dict(json.loads(read(manifest))["published"]))
-        except (ValueError, KeyError, TypeError):
-            published = None
-    return RemoteRepo(
-        info.sha, info.private is not False, files, read("README.md") if "README.md" in files else "", published
-    )
+    return RemoteRepo(info.sha, info.private is not False, files, read(CARD) if CARD in files else "", published)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pyarrow.parquet as pq
 from safetensors import SafetensorError, safe_open
@@ -19,7 +18,8 @@ from sagkit.cards.privacy import public_manifest, redact, redact_config, restric
 from sagkit.cards.provenance import loadable_name
 from sagkit.cards.remote import PublishedTerms
 from sagkit.core.errors import SagkitError, reason
-from sagkit.core.front_matter import split_card
+from sagkit.core.front_matter import CARD, read_card, split_card
+from sagkit.core.records import Json
 from sagkit.core.storage import MANIFEST, kind_of, read_manifest, stamp
 from sagkit.data.dataset_folder import open_folder
 from sagkit.data.schema.rows import CORE_COLUMNS, SPLITS, table_of
@@ -28,7 +28,6 @@ from sagkit.runs.manifest import Published
 from sagkit.runs.published import CHECKPOINT_FILES, MEMORY_FILE, RUN_FILES, memory_digest
 from sagkit.runs.run_folder import RunFolder
 
-CARD = "README.md"
 _TRAINING_ROWS = "a run's training rows"
 _DATASET_FILES = (MANIFEST, *(f"{split}.parquet" for split in SPLITS))
 _SAGKIT_FILES = {"model": RUN_FILES, "dataset": (*_DATASET_FILES, *(f"*/{name}" for name in _DATASET_FILES))}
@@ -49,7 +48,7 @@ class Upload:
 
     kind: str
     files: Files
-    manifests: Mapping[str, Mapping[str, Any]]
+    manifests: Mapping[str, Json]
     restrictions: frozenset[str]
     card: Callable[[str, PushOptions], str]
 
@@ -68,8 +67,8 @@ def _as_json(value: object) -> bytes:
     return (json.dumps(value, indent=2) + "\n").encode()
 
 
-def _dataset_upload(root: Path, folders: Mapping[str, Path], options: PushOptions) -> Upload:
-    """`folders` has each configuration's folder, by its name."""
+def _dataset_upload(root: Path, options: PushOptions) -> Upload:
+    folders = _dataset_folders(root) or {"default": root}
     datasets = {name: open_folder(folder) for name, folder in folders.items()}
     restrictions = frozenset[str]().union(*(restrictions_on(data, options.licence) for data in datasets.values()))
     options.check_rights(restrictions)
@@ -100,18 +99,19 @@ def _check_intact(path: Path) -> None:
 
 def _checkpoint_files(folder: Path, prefix: str) -> Files:
     def require(pattern: str) -> None:
-        if not any(path.match(pattern) for path in paths):
+        if not any(folder.glob(pattern)):
             raise SagkitError(f"{folder} has no {pattern}. The run is damaged; restore it from a copy.")
 
-    paths = [path for pattern in CHECKPOINT_FILES for path in folder.glob(pattern)]
     require("config.json")
     require("model*.safetensors")
-    for path in paths:
+    files: Files = {}
+    for path in (path for pattern in CHECKPOINT_FILES for path in folder.glob(pattern)):
         _check_intact(path)
+        files[prefix + path.name] = _as_json(redact_config(path)) if path.name.endswith("config.json") else path
     # Only a transformers checkpoint has a tokenizer. A reviewer that reads the generator's hidden states has none.
     if "model_type" in json.loads((folder / "config.json").read_bytes()):
         require("tokenizer_config.json")
-    return {prefix + path.name: redact_config(path) if path.name.endswith("config.json") else path for path in paths}
+    return files
 
 
 def _run_upload(folder: RunFolder, options: PushOptions) -> Upload:
@@ -147,7 +147,7 @@ def _dataset_folders(folder: Path) -> dict[str, Path]:
     """The datasets inside a folder of several. Only those that its card lists count, in that order."""
     if (folder / MANIFEST).is_file() or not (folder / CARD).is_file():
         return {}
-    listed = split_card((folder / CARD).read_text("utf-8-sig", "replace"), str(folder / CARD))[0].get("configs")
+    listed = split_card(read_card(folder / CARD), str(folder / CARD))[0].get("configs")
     inner = {path.name: path for path in folder.iterdir() if path.is_dir()}
     configs = listed if isinstance(listed, list) else []
     names = [str(config.get("config_name")) for config in configs if isinstance(config, dict)]
@@ -159,16 +159,12 @@ def repository_kind(folder: Path) -> str:
     if _dataset_folders(folder):
         return "dataset"
     if (kind := kind_of(folder)) not in ("dataset", "run"):
-        cause = (
-            f"it restrictions a {kind}" if kind else f"it has no {MANIFEST}" if folder.is_dir() else "it is no folder"
-        )
+        cause = f"it holds a {kind}" if kind else f"it has no {MANIFEST}" if folder.is_dir() else "it is no folder"
         raise SagkitError(
             f"{folder} is not a dataset folder or a run: {cause}. Save data as one with `sagkit data get DATA -o DIR`."
         )
     return "model" if kind == "run" else "dataset"
 
 
-def build_upload(folder: Path, options: PushOptions) -> Upload:
-    if repository_kind(folder) == "model":
-        return _run_upload(RunFolder(folder), options)
-    return _dataset_upload(folder, _dataset_folders(folder) or {"default": folder}, options)
+def build_upload(folder: Path, kind: str, options: PushOptions) -> Upload:
+    return _run_upload(RunFolder(folder), options) if kind == "model" else _dataset_upload(folder, options)

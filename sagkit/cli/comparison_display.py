@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from sagkit.cli.score_display import LABELS
-from sagkit.core.progress import printable
+from sagkit.core.progress import aligned, printable
 
 if TYPE_CHECKING:
     from sagkit.metrics.results import Comparison, SeedMeans, SystemScores
@@ -46,8 +46,7 @@ def _rows(result: "Comparison") -> list[list[str]]:
 
 
 def _table(rows: _Rows, signature: str) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), signature]
+    return [*aligned(rows), signature]
 
 
 def _markdown(rows: _Rows, signature: str) -> list[str]:

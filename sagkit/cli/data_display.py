@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sagkit.cli.display import show_field
-from sagkit.core.progress import printable
+from sagkit.core.progress import aligned, printable
 
 if TYPE_CHECKING:
     from datasets import DatasetDict
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sagkit.models.audit import Audit, TokenizerAudit
 
 _SPLITS = ("train", "validation", "test")
+_FIELDS = ("name", "about", "rows", "columns", "languages", "protocol", "licence", "citation", "permission", "caution")
 _SHOWN_CHARACTERS = 600
 
 
@@ -21,13 +22,8 @@ def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> 
     """Numbers go to the right of their columns, and text to the left."""
     body = list(rows)
     lines = [header, *([f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in body)]
-    layout = [
-        f"{'>' if isinstance(cell, int) else '<'}{max(len(line[place]) for line in lines)}"
-        for place, cell in enumerate(body[0])
-    ]
-    print(printable(title))
-    for line in lines:
-        print(printable("  " + "  ".join(map(format, line, layout)).rstrip()))
+    numeric = [number for number, cell in enumerate(body[0]) if isinstance(cell, int)]
+    print(printable("\n  ".join([title, *aligned(lines, numeric)])))
     print()
 
 
@@ -70,7 +66,7 @@ def show_description(description: Mapping[str, Any]) -> None:
     """Show an entry of `list_data`, or what `describe_data` gives."""
     lines = {**description, "rows": _sizes(description["splits"]), "languages": _languages(description)}
     lines["columns"] = ", ".join(description.get("columns", ()))
-    for key in "name about rows columns languages protocol licence citation permission caution".split():  # noqa: SIM905
+    for key in _FIELDS:
         if lines.get(key):
             show_field(key, str(lines[key]))
     for step in description.get("steps", ()):

@@ -19,10 +19,8 @@ def _verdicts(counts: "VerdictCounts") -> str:
 
 
 def _show_codebleu(scores: "Scores") -> None:
-    print(
-        "  "
-        + ", ".join(f"{name.replace('_', ' ')} {format_score(part)}" for name, part in scores.codebleu_parts.items())
-    )
+    parts = (f"{name.replace('_', ' ')} {format_score(part)}" for name, part in scores.codebleu_parts.items())
+    print(f"  {', '.join(parts)}")
     if scores.codebleu_rows and (flowless := scores.codebleu_rows.without_dataflow):
         print(f"  {flowless:,} reference(s) have no data flow, and are left out of that part")
     if "codebleu_unadjusted" in scores.model_fields_set:

@@ -13,7 +13,7 @@ from sagkit.cli import options
 from sagkit.cli.allocator import keep_freed_memory
 from sagkit.cli.verify import UNTRUSTED, FailOn
 from sagkit.core.errors import SagkitError
-from sagkit.core.progress import note, printable
+from sagkit.core.progress import aligned, note, printable
 
 if TYPE_CHECKING:
     from sagkit.translation.results import Translation
@@ -29,21 +29,13 @@ def _summary(result: "Translation") -> Iterator[str]:
         for part in file.untranslated
         if part.is_code
     ]
-    for file, function in result.ranked:
-        rows.append(
-            (
-                function.status,
-                f"{function.confidence:.0%}",
-                f"{file.path}:{function.line} {function.name}",
-                function.reason,
-            )
-        )
-    shown = rows[:_MAX_LINES]
-    widths = [max((len(row[column]) for row in shown), default=0) for column in range(3)]
-    for status, confidence, place, reason in shown:
-        yield f"{status:<{widths[0]}}  {confidence:>{widths[1]}}  {place:<{widths[2]}}  {reason}"
-    if len(rows) > len(shown):
-        yield f"... and {len(rows) - len(shown):,} more"
+    rows += [
+        (function.status, f"{function.confidence:.0%}", f"{file.path}:{function.line} {function.name}", function.reason)
+        for file, function in result.ranked
+    ]
+    yield from aligned(rows[:_MAX_LINES], right=[1])
+    if len(rows) > _MAX_LINES:
+        yield f"... and {len(rows) - _MAX_LINES:,} more"
     *counts, (_, others) = result.counts.items()
     reused = f" ({result.reused:,} unchanged)" * bool(result.reused)
     yield f"\n{len(result.files):,} file(s){reused}: " + ", ".join(f"{count:,} {name}" for name, count in counts) + "."

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 
 class SagkitError(Exception):
-    """It is raised for bad input, a bad setting or a missing resource. The message names the cause and what to do."""
+    """Bad input, a bad setting or a missing resource. The message names the cause and what to do."""
 
 
 def choices(name: str, known: Iterable[str]) -> str:

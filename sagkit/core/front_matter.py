@@ -1,6 +1,7 @@
 """Reading and writing the YAML front matter of Hugging Face model and dataset cards."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from huggingface_hub import CardData, RepoCard
@@ -8,8 +9,14 @@ from yaml import YAMLError
 
 from sagkit.core.errors import SagkitError, reason
 
+CARD = "README.md"
 # A card's front matter. Users and the Hub may add any key.
 Metadata = dict[str, Any]
+
+
+def read_card(path: Path) -> str:
+    """A card's text, or "" if there is no such file."""
+    return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
 
 
 def card_text(metadata: Mapping[str, object], body: str) -> str:

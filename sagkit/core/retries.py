@@ -1,16 +1,16 @@
 """Retries with exponential backoff and `Retry-After`, for downloads, the Hub, the crawler and model servers."""
 
-import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from tenacity import RetryCallState, Retrying, retry_if_exception_type
+from tenacity import RetryCallState, Retrying, nap, retry_if_exception_type
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
 from sagkit.core.progress import note
 
 T = TypeVar("T")
+LONGEST_WAIT = 330  # The Hub counts requests over five minutes.
 
 
 class TransientError(Exception):
@@ -35,19 +35,13 @@ def with_retries(
     retries: int,
     *,
     first_wait: float = 1,
-    longest_wait: float = 330,
-    sleep: Callable[[float], None] = time.sleep,
+    longest_wait: float = LONGEST_WAIT,
+    sleep: Callable[[float], None] = nap.sleep,
     quiet: bool = False,
 ) -> T:
     """Call `request` until it raises no `TransientError`, or else raise the last one.
 
-    Args:
-        request: It must be safe to repeat.
-        retries: How many more times to call it after the first.
-        first_wait: The seconds before the first retry. Each later wait doubles, and a server may ask for more.
-        longest_wait: Give up rather than wait longer than this. The default outlasts the Hub's five-minute rate limit.
-        sleep: The function that waits.
-        quiet: Print no note before each wait.
+    The wait doubles each time, and a server may ask for more. One longer than `longest_wait` ends the retries.
     """
 
     def wait(state: RetryCallState) -> float:

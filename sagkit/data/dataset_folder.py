@@ -3,13 +3,12 @@
 import hashlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import pyarrow.parquet as pq
-import yaml
 from datasets import DatasetDict
 
 from sagkit.core.errors import SagkitError
+from sagkit.core.front_matter import CARD, Metadata, card_text
 from sagkit.core.storage import MANIFEST, new_folder, read_manifest, write_manifest
 from sagkit.data.readers.formats import read_parquet
 from sagkit.data.schema.record import record_of, with_record
@@ -20,14 +19,14 @@ ONE_DATASET = f"A sagkit dataset. `{MANIFEST}` records how it was made."
 SEVERAL_DATASETS = "Each folder here is a sagkit dataset."
 
 
-def card_config(name: str, splits: Iterable[str], inside: str = "") -> dict[str, Any]:
+def card_config(name: str, splits: Iterable[str], prefix: str = "") -> Metadata:
     return {
         "config_name": name,
-        "data_files": [{"split": split, "path": f"{inside}{split}.parquet"} for split in splits],
+        "data_files": [{"split": split, "path": f"{prefix}{split}.parquet"} for split in splits],
     }
 
 
-def _write_card(folder: Path, configs: list[dict[str, Any]], text: str) -> None:
+def _write_card(folder: Path, configs: list[Metadata], text: str) -> None:
     # `load_dataset` keys its cache by the folder's last name and this metadata, and not by the files.
     for config in configs:
         digest = hashlib.sha256()
@@ -35,8 +34,7 @@ def _write_card(folder: Path, configs: list[dict[str, Any]], text: str) -> None:
             with (folder / file["path"]).open("rb") as content:
                 digest.update(hashlib.file_digest(content, "sha256").digest())
         config["description"] = f"sha256:{digest.hexdigest()}"
-    metadata = yaml.safe_dump({"configs": configs}, sort_keys=False)
-    (folder / "README.md").write_text(f"---\n{metadata}---\n\n{text}\n", encoding="utf-8")
+    (folder / CARD).write_text(card_text({"configs": configs}, text), encoding="utf-8")
 
 
 def save_data(data: DatasetDict, folder: str | Path) -> None:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from datasets import Dataset, DatasetDict, load_from_disk
 
 from sagkit.core.errors import SagkitError
+from sagkit.core.front_matter import CARD, read_card
 from sagkit.core.progress import warn
 from sagkit.core.storage import MANIFEST, parse_stamped
 from sagkit.data.catalogue.entries import catalogue
@@ -93,12 +94,11 @@ def _from_path(path: Path, columns: Columns) -> DatasetDict:
         # Split files at the top win over anything in subfolders, such as an earlier run's copies.
         top = [name for name in names if "/" not in name and format_of(Path(name)) in SUFFIXES]
         inner = [str((path / name).parent) for name in names if name.count("/") == 1 and name.endswith(f"/{MANIFEST}")]
-        if inner and not top and "README.md" in names and len(inner) == sum(entry.is_dir() for entry in path.iterdir()):
+        if inner and not top and CARD in names and len(inner) == sum(entry.is_dir() for entry in path.iterdir()):
             raise SagkitError(f"{path} holds datasets in its folders. Give one of {', '.join(sorted(inner)[:12])}.")
         if not top and (pairs := find_pairs(path, columns)):
             return _from_pairs(pairs, columns, path)
-        card = (path / "README.md").read_text("utf-8-sig", "replace") if "README.md" in names else ""
-        layout = split_files(top if any(map(split_named, top)) else names, card, None, str(path))
+        layout = split_files(top if any(map(split_named, top)) else names, read_card(path / CARD), None, str(path))
         if other := [name for name in names if "/" not in name and split_named(name) not in (None, *layout)]:
             warn(f"{path}: not read, because they are not tables: {', '.join(sorted(other)[:5])}.")
         splits = {split: {str(path / name): path / name for name in files} for split, files in layout.items()}

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sagkit.core.errors import SagkitError, choices
 from sagkit.core.records import returns_dict
 from sagkit.core.storage import read_manifest
-from sagkit.data.readers.databases import DATABASE_COLUMNS, with_database
-from sagkit.data.schema.columns import folded
+from sagkit.data.readers.databases import with_database
+from sagkit.data.schema.columns import DATABASE_COLUMNS, folded
 from sagkit.data.schema.record import DatasetRecord, language_of, protocol_for, record_of
 from sagkit.execution.rows import CARRIED, ScoredRow, scored_row
 from sagkit.metrics.matching import match_rows, merge_samples

@@ -21,7 +21,7 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture
 def waits(monkeypatch):
     seconds = []
-    monkeypatch.setattr("sagkit.data.readers.download.time", types.SimpleNamespace(sleep=seconds.append))
+    monkeypatch.setattr("tenacity.nap.time", types.SimpleNamespace(sleep=seconds.append))
     return seconds
 
 

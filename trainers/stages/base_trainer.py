@@ -15,8 +15,7 @@ from sagkit.core.progress import note, warn
 from sagkit.core.storage import write_json_lines
 from sagkit.core.store import Store
 from sagkit.data.dataset_folder import open_folder
-from sagkit.data.readers.databases import DATABASE_COLUMNS
-from sagkit.data.schema.columns import folded
+from sagkit.data.schema.columns import DATABASE_COLUMNS, folded
 from sagkit.data.schema.record import language_of, record_of
 from sagkit.data.schema.rows import column, continues_source, has_answers
 from sagkit.data.schema.text import source_key

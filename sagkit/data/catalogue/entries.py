@@ -38,9 +38,8 @@ class Entry(TypedDict):
 def catalogue() -> dict[str, Entry]:
     """The entries by name, each merged with its `base`."""
     entries: dict[str, Any] = {}
-    for name, entry in tomllib.loads(
-        files("sagkit.data.catalogue").joinpath("catalogue.toml").read_text("utf-8")
-    ).items():
+    text = files("sagkit.data.catalogue").joinpath("catalogue.toml").read_text("utf-8")
+    for name, entry in tomllib.loads(text).items():
         base = entries.get(entry.pop("base", None), {"optional": [], "also": {}, "urls": {}, "lines": {}})
         entries[name] = base | entry | {key: base.get(key, {}) | entry.get(key, {}) for key in _MERGED}
     return entries

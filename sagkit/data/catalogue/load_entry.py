@@ -34,9 +34,8 @@ def _missing(name: str, file: str, folder: Path) -> SagkitError:
         message += f" {entry['manual']}."
     if entry.get("built"):
         message += f" Leave out --from to download and build them, or give a folder with clones of {entry['built']}."
-    if others := [
-        other for other, other_entry in catalogue().items() if (folder / _file_names(other_entry)[0]).is_file()
-    ]:
+    others = [other for other, other_entry in catalogue().items() if (folder / _file_names(other_entry)[0]).is_file()]
+    if others:
         message += f" The folder looks like {' or '.join(others)}."
     return SagkitError(message)
 

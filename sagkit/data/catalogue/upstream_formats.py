@@ -18,18 +18,20 @@ from sagkit.data.schema.text import checked_text
 from sagkit.data.schema.validation import build_data, checked_rows
 
 
+def _rows(path: Path) -> list[RawRow]:
+    return read_records(path, Columns())
+
+
+def _texts(row: Mapping[str, object], place: str, *keys: str) -> list[str]:
+    return [checked_text(row.get(key), repr(key), place) for key in keys]
+
+
 def _conala(path: Path) -> list[RawRow]:
-    return [
-        RawRow(
-            place,
-            {
-                "source": row.get("rewritten_intent") or row.get("intent"),
-                "target": row.get("snippet"),
-                "group": row.get("question_id"),
-            },
-        )
-        for place, row in read_records(path, Columns())
-    ]
+    records = []
+    for place, row in _rows(path):
+        source = row.get("rewritten_intent") or row.get("intent")
+        records.append(RawRow(place, {"source": source, "target": row.get("snippet"), "group": row.get("question_id")}))
+    return records
 
 
 def _mariancg(path: Path) -> list[RawRow]:
@@ -57,9 +59,9 @@ def _django(annotations: Path, code: Path) -> list[RawRow]:
 def _aixbench(path: Path) -> list[RawRow]:
     """AixBench's own tasks, which have no answers, or SkCoder's rows."""
     records = []
-    for place, row in read_records(path, Columns()):
+    for place, row in _rows(path):
         if "raw_nl" in row:
-            parts = [checked_text(row.get(key), repr(key), place) for key in ("raw_nl", "signature")]
+            parts = _texts(row, place, "raw_nl", "signature")
             records.append(RawRow(place, {**row, "source": "\n".join(parts), "target": ""}))
         else:
             source = checked_text(row.get("input"), "'input'", place)
@@ -67,15 +69,11 @@ def _aixbench(path: Path) -> list[RawRow]:
     return records
 
 
-def _rows(path: Path) -> list[RawRow]:
-    return read_records(path, Columns())
-
-
 def _mbpp(path: Path) -> list[RawRow]:
     """The source shows the tests, as its authors' prompt does: only they give the function's name."""
     records = []
     for place, row in _rows(path):
-        text, code = (checked_text(row.get(key), repr(key), place) for key in ("text", "code"))
+        text, code = _texts(row, place, "text", "code")
         asserts = [checked_text(test, "a test", place) for test in row.get("test_list") or ()]
         tests = [test.replace("\r\n", "\n") for test in (row.get("test_setup_code"), *asserts) if test]
         source = "\n".join([f"{text} Your code should pass these tests:", *asserts])
@@ -88,9 +86,7 @@ def _odex(path: Path) -> list[RawRow]:
     """A `task_id` is a Stack Overflow question, which may have several rows."""
     records, seen = [], Counter[str]()
     for place, row in _rows(path):
-        intent, prompt, start = (
-            checked_text(row.get(key), repr(key), place) for key in ("intent", "prompt", "test_start")
-        )
+        intent, prompt, start = _texts(row, place, "intent", "prompt", "test_start")
         seen[task := str(row.get("task_id"))] += 1
         values = {
             "id": f"{task}-{seen[task]}",
@@ -103,12 +99,6 @@ def _odex(path: Path) -> list[RawRow]:
         program = {"code_prefix": prompt, "code_suffix": row.get("suffix"), "tests": [tests]}
         records.append(RawRow(place, values | program))
     return records
-
-
-def _by_task_id(records: Sequence[RawRow], ranges: Mapping[str, Sequence[int]]) -> dict[str, list[RawRow]]:
-    return {
-        split: [row for row in records if row.values["task_id"] in range(a, b + 1)] for split, (a, b) in ranges.items()
-    }
 
 
 _READERS: dict[str, Callable[..., list[RawRow]]] = {
@@ -143,7 +133,10 @@ def read_benchmark(name: str, entry: Entry, paths: Mapping[str, Sequence[Path]])
         return DatasetDict(train=dataset_of(all_mined_rows(paths["train"][0])))
     splits = {split: _READERS[entry["reader"]](*files) for split, files in paths.items()}
     if "task_ids" in entry:
-        splits = _by_task_id(splits["all"], entry["task_ids"])
+        splits = {
+            split: [row for row in splits["all"] if row.values["task_id"] in range(first, last + 1)]
+            for split, (first, last) in entry["task_ids"].items()
+        }
     elif "all" in splits:
         splits = _by_position(splits["all"], entry["rows"], name)
     untestable = {row: why for why, rows in entry.get("untestable", {}).items() for row in rows}

@@ -1,6 +1,6 @@
 """Exact and near duplicates within a split, and leaks from one split into another."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -54,6 +54,7 @@ class SplitComparison:
         record = record_of(data)
         self._languages = {"source": record["source_language"], "target": language_of(record)}
         self._ranges: dict[str, range] = {}
+        self._minhashed: dict[str, MinHashedTexts] = {}
         for split, rows in data.items():
             start = len(self._row_numbers)
             sources, targets, groups = (column(rows, name) for name in self._texts)
@@ -77,16 +78,10 @@ class SplitComparison:
             texts[side] = [text.strip() and first.get(text, text).strip() for text in texts[side]]
         return texts
 
-    @cached_property
-    def _source(self) -> MinHashedTexts:
-        return MinHashedTexts(self._texts["source"], self._languages["source"])
-
-    @cached_property
-    def _target(self) -> MinHashedTexts:
-        return MinHashedTexts(self._texts["target"], self._languages["target"])
-
     def _sides(self, part: Part) -> list[MinHashedTexts]:
-        return [getattr(self, f"_{name}") for name in _columns(part)]
+        for side in set(_columns(part)) - self._minhashed.keys():
+            self._minhashed[side] = MinHashedTexts(self._texts[side], self._languages[side])
+        return [self._minhashed[side] for side in _columns(part)]
 
     def _keys(self, part: Part, split: str) -> dict[int, tuple[str, ...]]:
         indices = self._ranges[split]
@@ -125,7 +120,9 @@ class SplitComparison:
     def exact_repeats(self, split: str) -> set[int]:
         """The rows whose pair an earlier row has."""
         keys = self._keys("pair", split)
-        return _repeats([keys[index] for index in self._target_indices(split)])
+        pairs = [keys[index] for index in self._target_indices(split)]
+        first_rows: dict[tuple[str, ...], int] = {}
+        return {row for row, pair in enumerate(pairs) if first_rows.setdefault(pair, row) != row}
 
     def near_repeats(self, split: str, similarity: float) -> set[int]:
         """The rows whose pair is near that of an earlier row which is not itself a repeat."""
@@ -145,11 +142,6 @@ class SplitComparison:
 
 def _columns(part: Part) -> tuple[str, ...]:
     return ("source", "target") if part == "pair" else (part,)
-
-
-def _repeats(keys: Sequence[Hashable]) -> set[int]:
-    first: dict[Hashable, int] = {}
-    return {number for number, key in enumerate(keys) if first.setdefault(key, number) != number}
 
 
 def exact_overlap(comparison: SplitComparison, seen: str, held: str) -> Overlap:

@@ -25,13 +25,9 @@ def _matching(path: Path, pattern: re.Pattern[str]) -> Iterator[tuple[str, IO[by
             yield from ((match[0], zipped.open(name)) for name in zipped.namelist() if (match := pattern.search(name)))
     else:
         with tarfile.open(path) as archive:
-            for member in archive:
-                if (
-                    (match := pattern.search(member.name))
-                    and member.isfile()
-                    and (inside := archive.extractfile(member))
-                ):
-                    yield match[0], inside
+            for member in filter(tarfile.TarInfo.isfile, archive):
+                if (match := pattern.search(member.name)) and (content := archive.extractfile(member)):
+                    yield match[0], content
 
 
 def read_members(path: Path, pattern: re.Pattern[str]) -> dict[str, bytes]:

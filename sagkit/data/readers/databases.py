@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sagkit.core.errors import SagkitError
-from sagkit.data.schema.columns import DATABASE_COLUMNS as DATABASE_COLUMNS
-from sagkit.data.schema.columns import Columns, RawRow, folded
+from sagkit.data.schema.columns import DATABASE_COLUMNS, Columns, RawRow, folded
 
 _COLUMNS = """
     SELECT tables.name, columns.name FROM sqlite_master AS tables, pragma_table_info(tables.name) AS columns

@@ -3,7 +3,6 @@
 import hashlib
 import re
 import shutil
-import time
 from http.client import HTTPException
 from pathlib import Path
 from ssl import SSLEOFError
@@ -67,12 +66,8 @@ def download(
 ) -> Path:
     """Return the path of the cached copy of `url`, and download it first if that is missing or damaged.
 
-    Args:
-        url: The file's address.
-        sha256: Its published checksum. Without one, the first download's checksum guards the cached copy.
-        advice: What else the user can do if the download fails. It follows "Try again, or".
-        lines: The number of lines that the file must have.
-        members: For an archive, a pattern for the members that `sha256` covers.
+    Without a published `sha256`, the first download's checksum guards the copy. For an archive, `members` matches the
+    files that the checksum covers. `lines` is how many the file must have, and `advice` follows "Try again, or".
     """
     path = cache_folder() / (sha256 or hashlib.sha256(url.encode()).hexdigest())[:16] / url.rsplit("/", 1)[-1]
     first_sum = path.with_name(".sha256")
@@ -83,7 +78,7 @@ def download(
         note(f"Downloading {url}")
         with new_file(path) as partial:
             try:
-                with_retries(lambda: _fetch(url, partial), _RETRIES, sleep=time.sleep)
+                with_retries(lambda: _fetch(url, partial), _RETRIES)
             except (OSError, TransientError) as error:
                 raise SagkitError(f"Cannot download {url}: {reason(error)}. Try again, or {advice}.") from None
             if lines is not None and (found := _count_lines(partial)) != lines:

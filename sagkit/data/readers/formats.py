@@ -1,7 +1,7 @@
 """Reading one file's records: JSON Lines, JSON, CSV or Parquet."""
 
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,6 +13,7 @@ from sagkit.data.readers.json_text import json_values
 from sagkit.data.schema.cells import rows_of_columns
 from sagkit.data.schema.columns import Columns, RawRow, folded
 from sagkit.data.schema.row_formats import plain_rows
+from sagkit.data.schema.rows import Row
 from sagkit.data.schema.text import SUFFIXES, format_of, read_text, split_lines
 from sagkit.data.schema.validation import checked_rows
 
@@ -69,7 +70,7 @@ def read_records(path: Path, columns: Columns, name: str | None = None) -> list[
 
 def read_inputs(
     path: Path, source_column: str = "source", template: str | None = None, quoting: str | None = None
-) -> list[dict[str, Any]]:
+) -> list[Row]:
     """Input to generate from: a table's source column, or the non-empty lines of any other file."""
     if not path.exists():
         raise SagkitError(f"There is no file {path}.")
@@ -79,4 +80,4 @@ def read_inputs(
     splits, columns = plain_rows({"train": read_records(path, columns)}, columns, str(path))
     rows = checked_rows(splits["train"], columns, str(path))
     named = ({folded(key): value for key, value in row.items()} for row in rows)
-    return [with_database(row, path.parent) for row in named]
+    return [cast(Row, with_database(row, path.parent)) for row in named]

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from huggingface_hub import HfApi
 
 from sagkit.core.errors import SagkitError, reason
+from sagkit.core.front_matter import CARD, read_card
 from sagkit.core.storage import MANIFEST
 from sagkit.data.readers.hub_errors import storage_refusal
 from sagkit.data.readers.split_files import split_files
@@ -27,7 +28,7 @@ def fetch_hub_dataset(match: re.Match[str]) -> tuple[dict[str, dict[str, Path]],
             return Path(api.hf_hub_download(repo, name, repo_type="dataset", revision=info.sha))
 
         names = [sibling.rfilename for sibling in info.siblings or []]
-        card = fetch("README.md").read_text("utf-8-sig", "replace") if "README.md" in names else ""
+        card = read_card(fetch(CARD)) if CARD in names else ""
         splits = split_files(names, card, match["config"], repo)
         paths = {split: {name: fetch(name) for name in files} for split, files in splits.items()}
         # Where a repository holds several datasets, each has its manifest in its own folder.

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
-import yaml
-
 from sagkit.core.errors import SagkitError, choices, reason
+from sagkit.core.front_matter import split_card
 from sagkit.core.progress import warn
 from sagkit.data.schema.text import SUFFIXES, format_of
 
@@ -30,9 +29,8 @@ def split_named(name: str) -> str | None:
 
 def _declared(card: str, config: str | None, where: str) -> dict[str, list[str]]:
     """The file patterns by split that a card's metadata gives, if it gives any."""
-    header = re.match(r"\s*---\r?\n(.*?)\n---", card, re.DOTALL)
+    listed = split_card(card, f"{where}/README.md")[0].get("configs")
     try:
-        listed = (yaml.safe_load(header[1]) or {}).get("configs") if header else None
         configs = {entry["config_name"]: entry for entry in listed or []}
         if config is None and configs:
             marked = [name for name, entry in configs.items() if name == "default" or entry.get("default")]
@@ -47,7 +45,7 @@ def _declared(card: str, config: str | None, where: str) -> dict[str, list[str]]
         if isinstance(files, str) or all(isinstance(entry, str) for entry in files):
             files = [{"split": "train", "path": files}] if files else []
         return {entry["split"]: [entry["path"]] if isinstance(entry["path"], str) else entry["path"] for entry in files}
-    except (yaml.YAMLError, KeyError, TypeError, AttributeError, RecursionError) as error:
+    except (KeyError, TypeError, AttributeError) as error:
         raise SagkitError(f"{where}: cannot read `configs` in README.md ({reason(error)}).") from None
 
 

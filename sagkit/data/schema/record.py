@@ -13,6 +13,8 @@ from sagkit.languages.table import LANGUAGES
 if TYPE_CHECKING:
     from datasets import DatasetDict
 
+    from sagkit.data.schema.rows import Row
+
 _PREFIX = "sagkit record: "
 
 # How a user's data was read: its name, the options of `load_data`, and how many steps it had by then.
@@ -48,6 +50,12 @@ class DatasetRecord(TypedDict):
     origin: NotRequired[str]  # Of a crawled dataset: the site or archive.
 
 
+class Description(DatasetRecord):
+    splits: dict[str, int]
+    columns: list[str]
+    examples: "dict[str, list[Row]]"
+
+
 def record_of(data: "DatasetDict") -> DatasetRecord:
     """The record of `data`, with defaults for what it lacks."""
     record: DatasetRecord = {
@@ -81,7 +89,7 @@ def with_step(result: "DatasetDict", before: "DatasetDict", step: Step) -> "Data
     return with_record(result, {**record, "steps": [*record["steps"], {**step, "rows": sizes}]})
 
 
-def describe_data(data: "DatasetDict", rows: int = 2) -> dict[str, Any]:
+def describe_data(data: "DatasetDict", rows: int = 2) -> Description:
     """Summarise a dataset, as `sagkit data show` does.
 
     Args:
@@ -101,19 +109,18 @@ def describe_data(data: "DatasetDict", rows: int = 2) -> dict[str, Any]:
     }
 
 
-def language_of(record: Mapping[str, Any]) -> str | None:
+def language_of(record: DatasetRecord) -> str | None:
     """The answers' language, if it is a programming language that sagkit supports."""
     return record["target_language"] if record.get("target_language") in LANGUAGES else None
 
 
-def protocol_for(record: Mapping[str, Any], run_protocol: str = "strict") -> str:
+def protocol_for(record: DatasetRecord, run_protocol: str = "strict") -> str:
     """The scoring protocol: a benchmark's published one, or else `strict`, unless the run being scored had another."""
     if record["protocol"] not in ("strict", "conala") or "modified_files" in record:
-        return str(record["protocol"])
+        return record["protocol"]
     return "strict" if run_protocol == "strict" else "conala"
 
 
-def template_of(record: Mapping[str, Any]) -> str | None:
+def template_of(record: DatasetRecord) -> str | None:
     """The `--source-template` that made the sources."""
-    template: str | None = (record.get("read") or {}).get("options", {}).get("source-template")
-    return template
+    return read["options"].get("source-template") if (read := record.get("read")) else None

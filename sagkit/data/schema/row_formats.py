@@ -109,9 +109,11 @@ def _from_conversations(splits: Mapping[str, Sequence[RawRow]], where: str) -> M
 
 def _holds_tokens(name: str, lists: Sequence[list[str]], source_is_listed: bool, where: str) -> bool:
     """Whether a target's lists are its tokens, and not its references."""
+    if source_is_listed or "token" in folded(name):
+        return True
     items = [item for texts in lists for item in texts]
-    if "token" in folded(name) or source_is_listed or any(re.fullmatch(r"[^\w\s]{1,2}", item) for item in items):
-        return not any(re.search(r"\S\s+\S", item) for item in items) or "token" in folded(name) or source_is_listed
+    if any(re.fullmatch(r"[^\w\s]{1,2}", item) for item in items):
+        return not any(re.search(r"\S\s+\S", item) for item in items)
     if max(map(len, lists)) > 1 and all(re.fullmatch(r"\w+", item) for item in items):
         raise SagkitError(
             f"{where}: {name} could hold tokens or references. Rename it to code_tokens or to references."
