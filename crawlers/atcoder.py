@@ -146,13 +146,9 @@ class AtCoder(Crawler, ProgramSettings, RowSettings):
             yield site
 
     def _solved(self, source: Source, program_filter: ProgramFilter, languages: list[str]) -> Solved:
-        solved = [
-            (
-                problem,
-                {name: program_filter.choose(source.submissions(problem, name), problem, name) for name in languages},
-            )
-            for problem in source.problems()
-        ]
+        solved = []
+        for problem in source.problems():
+            solved.append((problem, {name: program_filter.choose(source, problem, name) for name in languages}))
         untested = [problem.id for problem, programs in solved if not problem.samples and any(programs.values())]
         if untested and self._origin != "condefects":
             warn(f"{len(untested)} problem(s), such as {untested[0]}, have no samples, so their rows have no tests.")

@@ -150,12 +150,10 @@ class Client:
                 raise self._login_needed(requested)
         if response.status == 404:
             return None
+        if response.status == 401:
+            raise self._login_needed(requested)
         if response.status != 200:
-            raise (
-                self._login_needed(requested)
-                if response.status == 401
-                else self._refusal(requested, f"HTTP {response.status}")
-            )
+            raise self._refusal(requested, f"HTTP {response.status}")
         try:
             return parse(response.text)
         except UnknownMarkup as missing:

@@ -104,15 +104,14 @@ class CodeNet:
         return [pattern.format(name) for name in self._titles for pattern in patterns]
 
     def _is_problem_file(self, member: str) -> bool:
-        match = _PROBLEM_FILE.fullmatch(member)
-        return member == _PROBLEM_LIST or bool(
-            match and (not self._titles or "".join(match.groups("")) in self._titles)
-        )
+        if match := _PROBLEM_FILE.fullmatch(member):
+            return not self._titles or "".join(match.groups("")) in self._titles
+        return member == _PROBLEM_LIST
 
     def _read(self) -> None:
         if self._path.is_dir():
-            for name, file in self._members(self._is_problem_file, [_PROBLEM_LIST]):
-                self._load(name, file)
+            with (self._path / _PROBLEM_LIST).open("rb") as listing:
+                self._load_problem_list(listing)
         else:
             note(f"Reading {self._path} twice: for its metadata, then for the chosen programs.")
         for name, file in self._members(self._is_problem_file, self._problem_files()):
@@ -121,12 +120,8 @@ class CodeNet:
             raise SagkitError(f"{self._path} has no {_PROBLEM_LIST}, so it is not the whole of Project CodeNet.")
         if lacking := [name for name in self._titles if name not in self._entries]:
             warn(f"{len(lacking)} problem(s), such as {lacking[0]}, have no metadata in {self._path}.")
-        chosen = {
-            entry.member
-            for name in self._titles
-            for entries in self._entries.get(name, {}).values()
-            for entry in entries
-        }
+        by_language = (entries for name in self._titles for entries in self._entries.get(name, {}).values())
+        chosen = {entry.member for entries in by_language for entry in entries}
         for name, file in self._members(chosen.__contains__, sorted(chosen)) if chosen else ():
             self._load(name, file)
             chosen.discard(name)
@@ -144,18 +139,16 @@ class CodeNet:
 
     def _load_problem_list(self, file: IO[bytes]) -> None:
         """Problems keep CodeNet's own ids. Their letters cannot be counted off, as some are missing."""
-        named = ((row["id"], _NAME.match(row["name"])) for row in _rows(file, _PROBLEM_LIST, ("id", "name")))
-        every = {name: (f"a{match[1][0].lower()}c{int(match[2]):03d}", match[3]) for name, match in named if match}
-        if not every:
+        contests = set()
+        for row in _rows(file, _PROBLEM_LIST, ("id", "name")):
+            if match := _NAME.match(row["name"]):
+                contests.add(contest := f"a{match[1][0].lower()}c{int(match[2]):03d}")
+                if contest in self._contests and re.fullmatch(r"p\d+", row["id"]):
+                    self._titles[row["id"]] = contest, match[3]
+        if not contests:
             raise SagkitError(f"CodeNet's {_PROBLEM_LIST} names no AtCoder contest. Use the file as IBM published it.")
-        self._titles = {
-            name: contest_and_title
-            for name, contest_and_title in every.items()
-            if contest_and_title[0] in self._contests and re.fullmatch(r"p\d+", name)
-        }
         sizes = Counter(contest for contest, _ in self._titles.values())
-        known = in_ranges(sorted({contest for contest, _ in every.values()}))
-        self._lacking = lacking_contests("CodeNet", self._contests, sizes, f"It has {known}.")
+        self._lacking = lacking_contests("CodeNet", self._contests, sizes, f"It has {in_ranges(sorted(contests))}.")
         # From ABC126 on, a contest had six problems or more.
         if short := sorted(contest for contest, size in sizes.items() if "abc126" <= contest < "abd" and size < 6):
             note(f"CodeNet has only some problems of {in_ranges(short)}.")
@@ -202,9 +195,8 @@ class CodeNet:
 
     def submissions(self, problem: Problem, language: str) -> Iterator[Submission]:
         for entry in self._entries.get(problem.id, {}).get(language, ()):
-            yield Submission(
-                entry.id, entry.author, f"Project_CodeNet/{entry.member}", partial(self._text, entry.member)
-            )
+            origin = f"Project_CodeNet/{entry.member}"
+            yield Submission(entry.id, entry.author, origin, partial(self._text, entry.member))
 
     def provenance(self) -> Provenance:
         return {

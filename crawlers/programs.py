@@ -8,7 +8,7 @@ from pydantic import Field
 from rapidfuzz.distance import Indel
 
 from sagkit.core.settings import Settings
-from sagkit.crawlers.problems import Problem, Submission, UnusableSubmission
+from sagkit.crawlers.problems import Problem, Source, Submission, UnusableSubmission
 from sagkit.data.overlap.minhash import SIMILARITY, Similarity
 from sagkit.execution.judging.judge import Judge
 from sagkit.execution.judging.tests import Tests
@@ -47,7 +47,7 @@ class ProgramFilter:
     def _verify(self, code: str, problem: Problem, language: str) -> None:
         if not problem.samples:
             raise UnusableSubmission("no_samples")
-        tests = Tests(problem.samples, [], problem.tolerance, any_output=problem.several_answers)
+        tests = Tests(problem.samples, tolerance=problem.tolerance, any_output=problem.several_answers)
         with Judge(self._toolchains[language]) as judge:
             if (verdict := judge(code, tests).verdict) != "passed":
                 raise UnusableSubmission(verdict)
@@ -68,11 +68,11 @@ class ProgramFilter:
             self._verify(code, problem, language)
         return Program(submission, code, tokens)
 
-    def choose(self, submissions: Iterable[Submission], problem: Problem, language: str) -> list[Program]:
+    def choose(self, source: Source, problem: Problem, language: str) -> list[Program]:
         """Take the first programs that pass the filters, at most one for each author. Nothing more is fetched."""
         kept: list[Program] = []
         authors: set[str] = set()
-        for submission in submissions:
+        for submission in source.submissions(problem, language):
             if (author := submission.author or submission.id) in authors:
                 self._dropped["same_author"] += 1
                 continue

@@ -112,9 +112,8 @@ class Site:
 
     def _filters(self, contest: str, language: str) -> list[list[str]]:
         """The values that select a language changed over the years, so they are read from a list's own form."""
-        listing = self._page_if_available(
-            f"/contests/{contest}/submissions?f.Status=AC&orderBy=created", submission_list
-        )
+        path = f"/contests/{contest}/submissions?f.Status=AC&orderBy=created"
+        listing = self._page_if_available(path, submission_list)
         if listing and language not in listing["filters"]:
             raise SagkitError(f"The list of {contest}'s submissions offers no filter that sagkit knows as {language}.")
         return listing["filters"][language] if listing else []

@@ -4,7 +4,6 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Sequence
-from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -13,6 +12,7 @@ from bs4 import BeautifulSoup, Tag
 from sagkit.crawlers.problems import Problem
 
 _DEFAULT_TOLERANCE = 1e-6
+_KNOWN_PROBLEMS = tomllib.loads(files("sagkit.crawlers").joinpath("known_problems.toml").read_text("utf-8"))
 _HEADING = re.compile(r"(?:sample (input|output)|(入力|出力)例) ?(\d*)")
 _BOUND = re.compile(r"(?:10 ?\^ ?[{(]? ?|1e)[-\u2212\u2013] ?(\d{1,2})|\b0\.(0*)1\b")
 # An allowed error is said of the output. The story may have absolute differences, and errors, of its own.
@@ -33,11 +33,6 @@ _SEVERAL = re.compile(
     r"|\b(?:print|output|list)(?:ed)? (?:(?!\b(?:minimum|maximum|number of)\b).){0,60}in any order"
     r"|(?:どれ|いずれ)を出力して|(?:一|1|ひと)つ(?:を)?(?:出力|求め|構成|示し)"
 )
-
-
-@cache
-def _known_problems() -> dict[str, list[str]]:
-    return tomllib.loads(files("sagkit.crawlers").joinpath("known_problems.toml").read_text("utf-8"))
 
 
 def text_of(pre: Tag) -> str:
@@ -76,7 +71,7 @@ def read_problem(html: str, name: str, contest: str, title: str) -> Problem:
     for block in statement.find_all(["p", "li", "h3", "pre", "section"]):
         block.insert_after("\0")
     sentences = [" ".join(part.split()) for part in re.split(r"\0|\.\s|。", statement.get_text().lower())]
-    tolerance = _tolerance(sentences) or (_DEFAULT_TOLERANCE if name in _known_problems()["tolerance"] else None)
+    tolerance = _tolerance(sentences) or (_DEFAULT_TOLERANCE if name in _KNOWN_PROBLEMS["tolerance"] else None)
     # With a tolerance, other output is accepted too, and the tolerance covers it.
-    several = name in _known_problems()["several_answers"] or (not tolerance and any(map(_SEVERAL.search, sentences)))
+    several = name in _KNOWN_PROBLEMS["several_answers"] or (not tolerance and any(map(_SEVERAL.search, sentences)))
     return Problem(name, contest, title, samples, tolerance, several)

@@ -45,12 +45,11 @@ def nearest_passing(draft: str, program: str, passes: Callable[[str], bool], tri
     for paired, split in ((True, lambda code: f"{code}\n".splitlines(keepends=True)), (False, _pieces)):
         hunks = _hunks(split(draft), split(program), paired=paired)
         parts = [theirs for _, theirs in hunks]
-        for index, (ours, theirs) in enumerate(hunks):
-            if (
-                ours != theirs
-                and (trials := trials - 1) >= 0
-                and passes("".join([*parts[:index], ours, *parts[index + 1 :]]))
-            ):
-                parts[index] = ours
+        differing = [index for index, (ours, theirs) in enumerate(hunks) if ours != theirs][:trials]
+        trials -= len(differing)
+        for index in differing:
+            edited = [*parts[:index], hunks[index][0], *parts[index + 1 :]]
+            if passes("".join(edited)):
+                parts = edited
         program = "".join(parts).removesuffix("\n" * paired)
     return program

@@ -37,7 +37,7 @@ def readable(code: str, language: str) -> str:
 def moved_spans(spans: Sequence[Span], code: str, laid_out: str) -> list[Span]:
     """Map spans of `code` to `laid_out`, which differs only in spacing. A blank span moves to the next character."""
     old, new = ([at for at, character in enumerate(text) if not character.isspace()] for text in (code, laid_out))
-    places = (
-        (min(bisect_left(old, start), len(new) - 1), bisect_left(old, end) - 1) for start, end in (spans if new else ())
-    )
+    if not new:
+        return []
+    places = ((min(bisect_left(old, start), len(new) - 1), bisect_left(old, end) - 1) for start, end in spans)
     return sorted({(new[first], new[max(first, last)] + 1) for first, last in places})

@@ -93,15 +93,12 @@ class _Outliner:
         name, body = node.child_by_field_name("name"), node.child_by_field_name("body")
         heading = name or node.child_by_field_name("condition") or node.children[0]
         if body and self._kinds.get(body.type) != FUNCTION:
-            inside = body.named_children
             # Python's comments at the top of a class come before its body.
-            inside = [child for child in node.named_children if self._kinds.get(child.type) == COMMENT] + inside
+            inside = [child for child in node.named_children if self._kinds.get(child.type) == COMMENT]
+            inside += body.named_children
         else:
-            inside = [
-                child
-                for child in node.named_children
-                if child.start_byte >= heading.end_byte and child.type != "string_literal"
-            ]
+            after_heading = (child for child in node.named_children if child.start_byte >= heading.end_byte)
+            inside = [child for child in after_heading if child.type != "string_literal"]
         own = name.text.decode() if name and not node.type.startswith("preproc") else ""
         scopes = (*part.scopes, Scope(own, part.kind == CLASS)) if own else part.scopes
         end = min([body.start_byte if body else node.end_byte, *(child.start_byte for child in inside[:1])])

@@ -28,28 +28,34 @@ _SMOOTHING = 0.1
 _STEPS, _STEPS_PER_TOKEN = 20_000, 32
 
 
-class _Analysis(NamedTuple):
+class Analysis(NamedTuple):
     subtrees: Counter[str]
     flows: Counter[Any]
-    over_limit: bool
+    over_limit: bool = False
 
 
-def _analysed(code: str, language: str) -> _Analysis:
+def tree_counts(predicted: Analysis, expected: Analysis) -> list[float]:
+    """Matches and totals of the reference's subtrees, then of its data-flow edges."""
+    shared = sum(count for tree, count in expected.subtrees.items() if tree in predicted.subtrees)
+    return [shared, expected.subtrees.total(), (predicted.flows & expected.flows).total(), expected.flows.total()]
+
+
+def _analysed(code: str, language: str) -> Analysis:
     if len(code) > MAX_CHARACTERS:
-        return _Analysis(Counter(), Counter(), True)
+        return Analysis(Counter(), Counter(), over_limit=True)
     code = without_comments(code, language)
     root = parse_tree(code, language)
     if root is None or (trees := subtrees(root, MAX_DEPTH)) is None:
-        return _Analysis(Counter(), Counter(), True)
+        return Analysis(Counter(), Counter(), over_limit=True)
     tokens = tokens_of(code, root)
     try:
         edges = data_flow(root, tokens, language, _STEPS + _STEPS_PER_TOKEN * len(tokens))
     except OverBudgetError:
-        return _Analysis(trees, Counter(), True)
+        return Analysis(trees, Counter(), over_limit=True)
     # The order of a set varies with the hash seed, and that of first use does not.
     first = {text: place for place, text in sorted(tokens.values(), reverse=True)}
     ordered = (edge._replace(sources=sorted(edge.sources, key=first.__getitem__)) for edge in edges)
-    return _Analysis(trees, normalised_edges(ordered), False)
+    return Analysis(trees, normalised_edges(ordered))
 
 
 def _ngram_counts(words: list[str], answer: list[str], language: str) -> list[float]:
@@ -91,18 +97,11 @@ def codebleu(predictions: Sequence[str], references: Sequence[Sequence[str]], la
     analysed = lru_cache(1024)(partial(_analysed, language=language))
     rows, over_limit = [], 0
     for prediction, answers in zip(map(str.strip, predictions), references, strict=True):
-        predicted, candidates, over = analysed(prediction), [], False
+        predicted = analysed(prediction) if prediction else Analysis(Counter(), Counter())
+        candidates, over = [], False
         for answer in sorted(set(map(str.strip, answers)), key=lambda answer: (answer != prediction, answer)):
             expected = analysed(answer)
-            shared = sum(
-                count for tree, count in expected.subtrees.items() if prediction and tree in predicted.subtrees
-            )
-            trees = [
-                shared,
-                expected.subtrees.total(),
-                (predicted.flows & expected.flows).total(),
-                expected.flows.total(),
-            ]
+            trees = tree_counts(predicted, expected)
             candidates.append(_ngram_counts(prediction.split(), answer.split(), language) + trees)
             over |= expected.over_limit
         rows.append(candidates[_value(np.array(candidates)).argmax() if len(candidates) > 1 else 0])

@@ -67,20 +67,17 @@ def _merged(edges: Iterable[Edge], key: Callable[[Edge], Hashable]) -> list[Edge
     merged: dict[Hashable, Edge] = {}
     for edge in edges:
         if first := merged.get(key(edge)):
-            edge = Edge(
-                first.token, first.relation, list({*first.sources, *edge.sources}), first.origins | edge.origins
-            )
+            edge = first._replace(sources=list({*first.sources, *edge.sources}), origins=first.origins | edge.origins)
         merged[key(edge)] = edge
     return list(merged.values())
 
 
 class _FlowWalker:
-    """Follows a syntax tree in the order of execution. `_reaching` has the places where each name may have been set."""
+    """Follows a syntax tree in the order of execution. As in `ast.NodeVisitor`, `visit_<type>` is a node's rule."""
 
     def __init__(self, tokens: dict[Any, Token], budget: float) -> None:
         self._tokens, self._budget = tokens, budget
-        self._reaching: dict[str, frozenset[int]] = {}
-        self._rules: dict[str, Callable[[Any], None]] = {}
+        self._reaching: dict[str, frozenset[int]] = {}  # The places where each name may have been set.
         self.edges: list[Edge] = []
 
     def _spend(self, steps: int) -> None:
@@ -96,8 +93,8 @@ class _FlowWalker:
     def visit(self, node: Any) -> None:
         if _is_token(node):
             self._read(node)
-        elif node.type in self._rules:
-            self._rules[node.type](node)
+        elif rule := getattr(self, f"visit_{node.type}", None):
+            rule(node)
         else:
             # A comprehension's variables are set before its expression is read.
             for child in sorted(node.children, key=lambda child: child.type != "for_in_clause"):
@@ -116,9 +113,8 @@ class _FlowWalker:
     def _write(self, token: Token, relation: str, groups: Iterable[Sequence[Token]]) -> None:
         """Set a name, with an edge from each group of tokens."""
         for group in groups:
-            self.edges.append(
-                Edge(token, relation, [source.text for source in group], frozenset(source.place for source in group))
-            )
+            origins = frozenset(source.place for source in group)
+            self.edges.append(Edge(token, relation, [source.text for source in group], origins))
         self._reaching[token.text] = frozenset([token.place])
 
     def _assign(self, target: Any, value: Any, relation: str) -> None:
@@ -137,9 +133,6 @@ class _FlowWalker:
             self._spend(1)
             self._write(token, _COPIED, [[]])
         return None
-
-    def _declaration(self, node: Any) -> None:
-        self._declare(node.child_by_field_name("name"), node.child_by_field_name("value"))
 
     def _branch(self, node: Any, first: Sequence[Any], others: Sequence[Any]) -> None:
         """Walk the `first` children in turn, and each of the `others` as if it alone ran."""
@@ -166,23 +159,11 @@ class _FlowWalker:
             for child in children:
                 self.visit(child)
 
-    def _while(self, node: Any) -> None:
+    def visit_while_statement(self, node: Any) -> None:
         self._repeat(node.children * 2)
 
 
 class _PythonWalker(_FlowWalker):
-    def __init__(self, tokens: dict[Any, Token], budget: float) -> None:
-        super().__init__(tokens, budget)
-        self._rules = {
-            "default_parameter": self._declaration,
-            "assignment": self._assignment,
-            "augmented_assignment": self._assignment,
-            "for_in_clause": lambda node: self._bind([node.child_by_field_name("left")], node.children[-1:]),
-            "if_statement": self._if,
-            "for_statement": self._for,
-            "while_statement": self._while,
-        }
-
     def _bind(self, targets: Sequence[Any], values: Sequence[Any]) -> None:
         for value in values:
             self.visit(value)
@@ -199,15 +180,23 @@ class _PythonWalker(_FlowWalker):
         targets, values = ([part for part in side.children if part.type != ","] for side in (left, right))
         return (targets, values) if targets and len(targets) == len(values) else ([left], [right])
 
-    def _assignment(self, node: Any) -> None:
+    def visit_default_parameter(self, node: Any) -> None:
+        self._declare(node.child_by_field_name("name"), node.child_by_field_name("value"))
+
+    def visit_assignment(self, node: Any) -> None:
         if node.child_by_field_name("right") is not None:
             self._bind(*self._sides(node))
 
-    def _if(self, node: Any) -> None:
+    visit_augmented_assignment = visit_assignment
+
+    def visit_for_in_clause(self, node: Any) -> None:
+        self._bind([node.child_by_field_name("left")], node.children[-1:])
+
+    def visit_if_statement(self, node: Any) -> None:
         others = [child for child in node.children if child.type in ("elif_clause", "else_clause")]
         self._branch(node, [child for child in node.children if child not in others], others)
 
-    def _for(self, node: Any) -> None:
+    def visit_for_statement(self, node: Any) -> None:
         with self._loop():
             for _ in range(2):
                 self._bind(*self._sides(node))
@@ -219,33 +208,22 @@ class _PythonWalker(_FlowWalker):
 class _BraceWalker(_FlowWalker):
     """C#'s rules, which C++ shares."""
 
-    def __init__(self, tokens: dict[Any, Token], budget: float) -> None:
-        super().__init__(tokens, budget)
-        self._rules = {
-            "variable_declarator": self._declarator,
-            "assignment_expression": self._assignment,
-            "postfix_unary_expression": self._increment,
-            "if_statement": self._if,
-            "for_statement": self._for,
-            "while_statement": self._while,
-        }
-
-    def _declarator(self, node: Any) -> None:
+    def visit_variable_declarator(self, node: Any) -> None:
         self._declare(node.children[0], node.children[1] if node.child_count == 2 else None)
 
-    def _assignment(self, node: Any) -> None:
+    def visit_assignment_expression(self, node: Any) -> None:
         self._assign(node.child_by_field_name("left"), node.child_by_field_name("right"), _COMPUTED)
 
-    def _increment(self, node: Any) -> None:
+    def visit_postfix_unary_expression(self, node: Any) -> None:
         tokens = self._values(node)
         self._link(tokens, tokens, _COMPUTED)
 
-    def _if(self, node: Any) -> None:
+    def visit_if_statement(self, node: Any) -> None:
         children = node.children
         fork = next((at for at, child in enumerate(children) if child.type in ("if_statement", "else")), len(children))
         self._branch(node, children[:fork], children[fork:])
 
-    def _for(self, node: Any) -> None:
+    def visit_for_statement(self, node: Any) -> None:
         # Only a loop that declares its variable in Java's way goes round again.
         children = node.children
         start = next((at for at, child in enumerate(children) if child.type == "local_variable_declaration"), None)
@@ -253,15 +231,12 @@ class _BraceWalker(_FlowWalker):
 
 
 class _JavaWalker(_BraceWalker):
-    def __init__(self, tokens: dict[Any, Token], budget: float) -> None:
-        super().__init__(tokens, budget)
-        self._rules |= {
-            "variable_declarator": self._declaration,
-            "update_expression": self._increment,
-            "enhanced_for_statement": self._for_each,
-        }
+    visit_update_expression = _BraceWalker.visit_postfix_unary_expression
 
-    def _for_each(self, node: Any) -> None:
+    def visit_variable_declarator(self, node: Any) -> None:
+        self._declare(node.child_by_field_name("name"), node.child_by_field_name("value"))
+
+    def visit_enhanced_for_statement(self, node: Any) -> None:
         name, value, body = map(node.child_by_field_name, ("name", "value", "body"))
         with self._loop():
             for _ in range(2):

@@ -33,12 +33,9 @@ def _table(path: Path, keys: Sequence[str]) -> list[RawRow]:
         return [
             RawRow(place, {name: _cell(name, value, place) for name, value in row.items()}) for place, row in records
         ]
-    broken = [error for error in errors if "has no column" not in str(error)]
-    raise (
-        broken[0]
-        if broken
-        else SagkitError(f"{path} has none of the columns {', '.join(keys)}. Rename one, or name it with its flag.")
-    )
+    if broken := [error for error in errors if "has no column" not in str(error)]:
+        raise broken[0]
+    raise SagkitError(f"{path} has none of the columns {', '.join(keys)}. Rename one, or name it with its flag.")
 
 
 def _cell(name: str, value: Any, place: str) -> Any:
@@ -101,15 +98,9 @@ def _records(path: Path, keys: Sequence[str]) -> list[RawRow]:
 def read_predictions(path: Path, column: str | None = None, reference_column: str | None = None) -> list[ScoredRow]:
     """A `ScoredRow` for each line or row of the file. Several may be samples of one task."""
     keys, rows = (column,) if column else PREDICTION_KEYS, []
+    reference_keys = (reference_column,) if reference_column else REFERENCE_KEYS
     for place, row in _records(path, keys):
-        rows.append(
-            scored_row(
-                place,
-                with_database(row, path.parent),
-                (reference_column,) if reference_column else REFERENCE_KEYS,
-                keys,
-            )
-        )
+        rows.append(scored_row(place, with_database(row, path.parent), reference_keys, keys))
         if not rows[-1].samples:
             raise SagkitError(
                 f"{place} has no prediction. Its keys are {str(list(row))[:200]}; name the right one with "

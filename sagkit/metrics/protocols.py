@@ -25,11 +25,8 @@ def code_tokens(code: str) -> list[str]:
 
 
 def _ngrams(tokens: Sequence[str]) -> Counter[tuple[str, ...]]:
-    return Counter(
-        chain.from_iterable(
-            zip(*(tokens[start:] for start in range(order)), strict=False) for order in range(1, _ORDERS + 1)
-        )
-    )
+    shifted = [tokens[start:] for start in range(_ORDERS)]
+    return Counter(chain.from_iterable(zip(*shifted[:order], strict=False) for order in range(1, _ORDERS + 1)))
 
 
 def _mariancg_tokens(code: str) -> list[str]:
@@ -102,14 +99,3 @@ def text_metrics(
         "bleu": mean_of((bleu.value(bleu.statistics) / 100).tolist()) if by_sentence else bleu,
         "exact_match": mean_of([bool(code.strip()) and matches(code, row) for code, row in rows]),
     }
-
-
-def false_matches(
-    predictions: Sequence[str], references: Sequence[Sequence[str]], exact_match: Metric, language: str | None
-) -> list[int]:
-    """The rows that count as exact matches although they are not the same program as any reference."""
-    return [
-        row
-        for row in np.flatnonzero(exact_match.statistics[:, 0]).tolist()
-        if not is_reference(predictions[row], references[row], language)
-    ]

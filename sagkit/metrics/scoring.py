@@ -11,9 +11,10 @@ from sagkit.core.progress import warn
 from sagkit.core.records import returns_dict
 from sagkit.execution.rows import ScoredRow, references_of, texts_of
 from sagkit.execution.settings import Execution
+from sagkit.languages.equivalence import is_reference
 from sagkit.languages.table import LANGUAGE_NAMES, LANGUAGES, checked_language
 from sagkit.metrics.passes import execution_signature, pass_rates, scoring_verifier
-from sagkit.metrics.protocols import check_protocol, false_matches, text_metrics
+from sagkit.metrics.protocols import check_protocol, text_metrics
 from sagkit.metrics.results import Scores
 from sagkit.metrics.significance import Metric, bootstrap, interval
 
@@ -94,16 +95,11 @@ class Scorer:
             fields |= codebleu_signature(self.language)
         if self._verifier:
             fields |= execution_signature(self._verifier)
-            if any(
-                test in row.tests
-                for row in self._rows
-                if isinstance(row.tests, list)
-                for test in row.public_tests or ()
-            ):
+            listed = (row for row in self._rows if isinstance(row.tests, list))
+            if any(test in row.tests for row in listed for test in row.public_tests or ()):
                 fields["public"] = "scored"  # A system may have seen tests that score it.
-            fields["tests"] = (
-                f"{fields['tests']}-{_digest([(row.tests, row.tolerance, row.task_id) for row in self._rows])}"
-            )
+            tests = _digest([(row.tests, row.tolerance, row.task_id) for row in self._rows])
+            fields["tests"] = f"{fields['tests']}-{tests}"
         if self.resamples:
             fields |= {"resamples": self.resamples, "groups": len(set(self._groups)), "seed": self.seed}
         return "|".join(f"{key}:{value}" for key, value in {**fields, "sagkit": version("sagkit")}.items())
@@ -132,7 +128,8 @@ class Scorer:
         return {name: measure.by_group(self._groups) for name, measure in metrics.items()}, details
 
     def _warn_of_false_matches(self, predictions: Sequence[str], exact_match: Metric) -> None:
-        if rows := false_matches(predictions, self._references, exact_match, self.language):
+        matched = exact_match.statistics[:, 0].nonzero()[0]
+        if rows := [row for row in matched if not is_reference(predictions[row], self._references[row], self.language)]:
             warn(
                 f"The protocol {self.protocol} counts {len(rows):,} prediction(s) as exact matches, though they differ "
                 "from their references in indentation, quotes or other tokens. --protocol strict tells them apart. "

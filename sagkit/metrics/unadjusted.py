@@ -18,7 +18,7 @@ import numpy as np
 
 from sagkit.core.progress import warn
 from sagkit.languages.syntax import parser_of
-from sagkit.metrics.codebleu import ORDERS, geometric_mean
+from sagkit.metrics.codebleu import ORDERS, Analysis, geometric_mean, tree_counts
 from sagkit.metrics.codebleu_dataflow import data_flow, tokens_of
 from sagkit.metrics.codebleu_features import ngrams, normalised_edges, subtrees, weighted_total, without_comments
 
@@ -47,18 +47,16 @@ def _ngram_parts(predictions: Sequence[str], references: Sequence[Sequence[str]]
 
 
 def _tree_parts(predictions: Sequence[str], references: Sequence[Sequence[str]], language: str) -> list[float]:
-    def analysed(code: str) -> tuple[Counter[str], Counter[Any]]:
+    def analysed(code: str) -> Analysis:
         code = without_comments(code.strip(), language)
         root = parser_of(language).parse(code.encode()).root_node
         flows = normalised_edges(data_flow(root, tokens_of(code, root), language, math.inf))
-        return subtrees(root, math.inf) or Counter(), flows
+        return Analysis(subtrees(root, math.inf) or Counter(), flows)
 
-    syntax, flow = np.zeros((2, 2))
-    for (trees, flows), answers in zip(map(analysed, predictions), references, strict=True):
-        for wanted_trees, wanted_flows in map(analysed, answers):
-            syntax += sum(count for tree, count in wanted_trees.items() if tree in trees), wanted_trees.total()
-            flow += (flows & wanted_flows).total(), wanted_flows.total()
-    return [syntax[0] / syntax[1], flow[0] / flow[1] if flow[0] else 1]
+    pairs = zip(map(analysed, predictions), references, strict=True)
+    counts = [tree_counts(predicted, analysed(answer)) for predicted, answers in pairs for answer in answers]
+    shared_trees, all_trees, shared_flows, all_flows = np.sum(counts, axis=0)
+    return [shared_trees / all_trees, shared_flows / all_flows if shared_flows else 1]
 
 
 def unadjusted(predictions: Sequence[str], references: Sequence[Sequence[str]], language: str) -> float | None:

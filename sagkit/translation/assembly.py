@@ -75,17 +75,12 @@ class _Writer:
                 text = _COMMENT_SIGNS.sub("", "\n".join(part.text for part in same)).strip("\n")
                 above = [] if self._is_bare else [commented(text, self._language)]
                 continue
-            for part in (
-                same
-                if kind in (FUNCTION, CLASS, NAMESPACE)
-                else [same[0]._replace(text="\n".join(other.text for other in same))]
-            ):
+            if kind not in (FUNCTION, CLASS, NAMESPACE):  # A run of imports or declarations gets one note.
+                same = [same[0]._replace(text="\n".join(part.text for part in same))]
+            for part in same:
                 filling, inner = self._fillings.get(part), list(self.blocks(part.members))
-                lines = (
-                    self._function(filling)
-                    if filling
-                    else self._note(f"not translated: {reason_left(part)}", part.text)
-                )
+                reason = f"not translated: {reason_left(part)}"
+                lines = self._function(filling) if filling else self._note(reason, part.text)
                 if self._is_kept(part):
                     lines, inner = [*lines, self.enclosed(part.name, inner)], []
                 yield from filter(None, ["\n".join([*above, *lines]), *inner])

@@ -14,7 +14,6 @@ from sagkit.execution.differential.pairing import is_callable
 from sagkit.execution.differential.recording import Original
 from sagkit.execution.differential.report import ReportedVerdict
 from sagkit.execution.differential.tester import DifferentialTester
-from sagkit.execution.settings import Execution
 from sagkit.execution.verdicts import UNVERIFIED, Verdict, unverified
 from sagkit.languages.layout import readable
 from sagkit.languages.outline import Part, functions_of
@@ -62,11 +61,8 @@ def _original(job: Job, code: str) -> Original | None:
     return Original(code, (scoped or same)[0]) if same else None
 
 
-class Checker:
+class Checker(DifferentialTester):
     """Records what files' functions do, and gives their translations verdicts. Both are kept in each `FileWork`."""
-
-    def __init__(self, source: str, target: str, execute: Execution, seed: int) -> None:
-        self._tester = DifferentialTester(source, target, execute, seed)
 
     def observe(self, works: Sequence[FileWork]) -> None:
         """Run each source function in its file or, if that does not compile, with only the functions that it calls."""
@@ -78,14 +74,14 @@ class Checker:
                 needed = (other.text for other in work.prompts if other == part or other in work.helpers[part])
                 if original := _original(Job(work, part), "\n".join(needed) if is_alone else whole[work]):
                     originals[Job(work, part)] = original
-            for (work, part), behaviour in zip(originals, self._tester.record([*originals.values()]), strict=True):
+            for (work, part), behaviour in zip(originals, self.record([*originals.values()]), strict=True):
                 if behaviour.cases or part not in work.behaviours:
                     work.behaviours[part] = behaviour
             jobs = [job for job in originals if not job.work.behaviours[job.part].compiles]
 
     def check(self, files: Sequence[tuple[Job, str]]) -> list[Verdict]:
         """The verdict on each job's function, as the translated file beside it has it."""
-        return self._tester.compare([Comparand(work.behaviours[part], code) for (work, part), code in files])
+        return self.compare([Comparand(work.behaviours[part], code) for (work, part), code in files])
 
     def finish(self, works: Sequence[FileWork]) -> None:
         """Give the final verdicts, which are on the file as it will be written, less what does not compile."""

@@ -68,9 +68,8 @@ class OutputFolder:
     def _save(self) -> None:
         used = {key for entry in self._files.values() for key in entry.answers}
         answers = {key: answer for key, answer in self.answers.items() if key in used}
-        write_manifest(
-            self.path, "translation", _Stored(options=self._options, files=self._files, answers=answers).as_dict()
-        )
+        stored = _Stored(options=self._options, files=self._files, answers=answers)
+        write_manifest(self.path, "translation", stored.as_dict())
 
     def write(self, done: Sequence[tuple[SourceFile, str, Sequence[str], TranslatedFile, str]]) -> None:
         """Write (file, context, answer keys, record, text) tuples. A kill leaves the manifest valid."""

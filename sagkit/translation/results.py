@@ -1,14 +1,13 @@
 """The result of `translate`, which its output folder also records."""
 
 from collections import Counter
-from typing import Literal
+from typing import Literal, get_args
 
 from sagkit.core.records import Record
 from sagkit.execution.differential.report import ReportedVerdict
 
-Status = Literal["does not compile", "differs", "unverified", "verified"]
-# The least trusted first.
-STATUSES: tuple[Status, ...] = ("does not compile", "differs", "unverified", "verified")
+Status = Literal["does not compile", "differs", "unverified", "verified"]  # The least trusted first.
+STATUSES: tuple[Status, ...] = get_args(Status)
 
 
 class Answer(Record):
@@ -34,10 +33,6 @@ class TranslatedFunction(Record):
     doubtful_spans: list[tuple[int, int]]
     candidates: int
     finding: ReportedVerdict | None
-
-    @property
-    def trust(self) -> tuple[int, float]:
-        return STATUSES.index(self.status), self.confidence
 
 
 class Untranslated(Record):
@@ -72,9 +67,9 @@ class Translation(Record):
 
     @property
     def ranked(self) -> list[tuple[TranslatedFile, TranslatedFunction]]:
-        return sorted(
-            ((file, function) for file in self.files for function in file.functions), key=lambda pair: pair[1].trust
-        )
+        """The functions, the least trusted first."""
+        pairs = ((file, function) for file in self.files for function in file.functions)
+        return sorted(pairs, key=lambda pair: (STATUSES.index(pair[1].status), pair[1].confidence))
 
 
 def counts_of(files: list[TranslatedFile]) -> dict[str, int]:

@@ -58,12 +58,8 @@ class FileWork:
 
     def runnable(self, parts: list[Part], replaced: Mapping[Part, str]) -> str:
         """The translations of `parts` that compile, and any that are `replaced`, laid out as in the file."""
-        answers = ((part, self.answers.get(part)) for part in parts)
-        codes = {
-            part: answer.translation
-            for part, answer in answers
-            if answer and answer.compiles and not self.fault(answer.translation)
-        }
+        compiling = {part: self.answers[part] for part in parts if part in self.answers and self.answers[part].compiles}
+        codes = {part: answer.translation for part, answer in compiling.items() if not self.fault(answer.translation)}
         fillings = {part: Filling("", code) for part, code in {**codes, **replaced}.items()}
         return assembled(self.parts, fillings, self.target, is_bare=True)
 
@@ -94,11 +90,9 @@ class FileWork:
         fillings = {part: Filling(f"not translated: {reason}", part.text, False) for part, reason in self.left.items()}
         for part, function in done.items():
             # A Python file is lost whole to one function that does not load.
-            is_live = not self.fault(function.translation) and (
-                self.target != "python" or function.status != "does not compile"
-            )
+            breaks_file = self.target == "python" and function.status == "does not compile"
             note = f"{function.status}, confidence {function.confidence:.0%}: {function.reason}"
-            fillings[part] = Filling(note, function.translation, is_live)
+            fillings[part] = Filling(note, function.translation, not (breaks_file or self.fault(function.translation)))
         left = [
             Untranslated(
                 line=part.line,

@@ -90,11 +90,8 @@ def translate(
         `confidence` and `translation`.
     """
     check_budget(budget)
-    run, path, execute = (
-        run if isinstance(run, Run) else load_run(run),
-        Path(output).expanduser(),
-        execute or Execution(),
-    )
+    run = run if isinstance(run, Run) else load_run(run)
+    path, execute = Path(output).expanduser(), execute or Execution()
     source, target = _languages(run, pair)
     files, skipped = source_files([paths] if isinstance(paths, str | Path) else paths, path, source, target)
     choices = [budget, seed, execute.model_dump_json(exclude={"jobs"})] if verify else []
@@ -110,12 +107,12 @@ def translate(
         checker, form = Checker(source, target, execute, seed) if verify else None, _form(run, source)
         translator = Translator(run, checker, budget, seed, folder.answers)
         for works in _batches(FileWork(file, form, source, target) for file in changed):
-            keys = translator.translate(works)
-            rows = [
-                (work.file, contexts[work.file], own, *work.finished()) for work, own in zip(works, keys, strict=True)
+            outputs = [
+                (work.file, contexts[work.file], keys, *work.finished())
+                for work, keys in zip(works, translator.translate(works), strict=True)
             ]
-            folder.write(rows)
-            done |= {file: record for file, _, _, record, _ in rows}
+            folder.write(outputs)
+            done |= {file: record for file, _, _, record, _ in outputs}
     else:
         folder.write([])
     records = list(filter(None, done.values()))

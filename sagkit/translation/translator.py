@@ -79,9 +79,8 @@ class Translator:
         for work, part in keys:
             if work.answers[part].is_cut:
                 del work.answers[part]
-                work.leave(
-                    part, f"its translation runs past the limit of {self._run.generator.max_output_tokens:,} tokens"
-                )
+                limit = self._run.generator.max_output_tokens
+                work.leave(part, f"its translation runs past the limit of {limit:,} tokens")
         if self._checker:
             self._checker.finish(works)
         return [[key for job, key in keys.items() if job.work is work] for work in works]
