@@ -103,7 +103,7 @@ def generate(
         if tests:
             raise SagkitError("--test goes with a TEXT. For --input, add a column public_tests, and --budget.")
         with _as_file(input_file) as path:
-            rows = read_inputs(path, reading.get("source_column", "source"), *map(reading.get, _INPUT_OPTIONS[1:]))
+            rows = read_inputs(path, **{name: reading[name] for name in _INPUT_OPTIONS if name in reading})
         rows = rows if budget else [{"source": row["source"]} for row in rows]
     elif input_file is None and text and text.strip():
         if os.path.exists(text):  # noqa: PTH110, since Path.exists raises for a long text

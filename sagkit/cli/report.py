@@ -6,12 +6,7 @@ from sagkit.cli import options
 from sagkit.core.progress import printable
 
 
-def report(
-    runs: list[str],
-    output: options.Output,
-    examples: int = 9,
-    predictions: Path | None = None,
-) -> None:
+def report(runs: list[str], output: options.Output, examples: int = 9, predictions: Path | None = None) -> None:
     """Write a self-contained HTML page of scores, charts and examples."""
     from sagkit import cards
 

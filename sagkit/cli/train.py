@@ -8,6 +8,7 @@ import typer
 import sagkit
 from sagkit.cli import options, push
 from sagkit.cli.allocator import keep_freed_memory
+from sagkit.core.errors import SagkitError
 
 
 @options.option_groups(training=options.Training, publishing=push.RunPublishing, reading=options.Reading)
@@ -25,7 +26,6 @@ def train(
     reading: options.Given,
 ) -> dict[str, str] | None:
     """Train a model. With no --data or --recipe, this is a demo on a synthetic task."""
-    from sagkit.core.errors import SagkitError
     from sagkit.core.settings import parse_assignments
 
     if method == "retriever" and repo_id:

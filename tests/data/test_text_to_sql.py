@@ -44,7 +44,7 @@ def test_their_columns_need_no_flag(spider):
 def test_a_template_shows_the_tables_in_files_saved_data_and_inputs(spider, tmp_path_factory):
     expected = [f"{TOWN}\nWho is there?", f"{TOWN}\nList the names.", "animals(id)\nHow many?"]
     assert list(sagkit.load_data(spider, source_template=TEMPLATE)["train"]["source"]) == expected
-    assert [row["source"] for row in read_inputs(spider, template=TEMPLATE)] == expected
+    assert [row["source"] for row in read_inputs(spider, source_template=TEMPLATE)] == expected
     sagkit.save_data(sagkit.load_data(spider), saved := tmp_path_factory.mktemp("elsewhere") / "saved")
     assert list(sagkit.load_data(saved, source_template=r"{schema}\n{source}")["train"]["source"]) == expected
 

@@ -4,7 +4,7 @@ import tomllib
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 from sagkit.core.errors import SagkitError
 from sagkit.data.readers.download import download, sha256_of
@@ -34,6 +34,20 @@ class Entry(TypedDict):
     untestable: NotRequired[dict[str, list[str]]]
 
 
+class Benchmark(TypedDict):
+    """An item of `list_data`."""
+
+    name: str
+    about: str
+    splits: dict[str, int]
+    source_language: str | None
+    target_language: str
+    protocol: str
+    licence: str
+    citation: str
+    caution: str | None
+
+
 @cache
 def catalogue() -> dict[str, Entry]:
     """The entries by name, each merged with its `base`."""
@@ -45,17 +59,18 @@ def catalogue() -> dict[str, Entry]:
     return entries
 
 
-def list_data() -> list[dict[str, Any]]:
+def list_data() -> list[Benchmark]:
     """List the benchmarks in the catalogue, as `sagkit data list` does. Nothing is downloaded.
 
     Returns:
         For each benchmark its `name`, `about`, `splits` with their sizes, `source_language`, `target_language`,
         `protocol`, `licence`, `citation` and `caution`.
     """
-    return [
+    listed = [
         {"name": name, "about": entry["about"], "splits": entry["rows"], "caution": None, **entry["record"]}
         for name, entry in catalogue().items()
     ]
+    return cast(list[Benchmark], listed)
 
 
 def address_of(name: str, file: str) -> str:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from sagkit.core.errors import SagkitError
 from sagkit.data.catalogue.entries import address_of
 from sagkit.data.readers.formats import read_records
-from sagkit.data.schema.columns import Columns, folded
+from sagkit.data.schema.columns import Columns, RawRow, folded
 from sagkit.data.schema.rows import TYPES
 from sagkit.data.schema.text import MAX_TEXT_CHARACTERS, checked_text, format_of, label_of
 
@@ -42,8 +42,8 @@ def question_id(value: Any) -> str:
     return re.sub(r"^(\d+)\.0+$", r"\1", label_of(value))
 
 
-def _checked_row(place: str, given: dict[str, Any]) -> MinedRow:
-    values = {folded(key): value for key, value in given.items()}
+def _checked_row(row: RawRow) -> MinedRow:
+    place, values = row.place, {folded(key): value for key, value in row.values.items()}
     if not (question := question_id(values.get("question_id"))):
         raise SagkitError(f"{place} has no 'question_id'. A mined file has the columns {', '.join(_SCHEMA)}.")
     intent, snippet = (checked_text(values.get(name), repr(name), place) for name in ("intent", "snippet"))
@@ -86,9 +86,7 @@ class MinedFile:
                     return rows
         if self._whole is None:
             records = read_records(self._path, Columns("intent", "snippet"))
-            self._whole = pl.DataFrame(
-                [_checked_row(place, dict(row)) for place, row in records], _SCHEMA, orient="row"
-            )
+            self._whole = pl.DataFrame(list(map(_checked_row, records)), _SCHEMA, orient="row")
         return self._query(self._whole.lazy(), least, limit)
 
     def blocks(self, least: float, expected: int | None) -> Iterator[list[MinedRow]]:

@@ -69,14 +69,14 @@ def read_records(path: Path, columns: Columns, name: str | None = None) -> list[
 
 
 def read_inputs(
-    path: Path, source_column: str = "source", template: str | None = None, quoting: str | None = None
+    path: Path, source_column: str = "source", source_template: str | None = None, quoting: str | None = None
 ) -> list[Row]:
     """Input to generate from: a table's source column, or the non-empty lines of any other file."""
     if not path.exists():
         raise SagkitError(f"There is no file {path}.")
     if format_of(path) not in SUFFIXES:
         return [{"source": line} for line in split_lines(read_text(path, str(path))) if line.strip()]
-    columns = Columns(source_column, None, None, template, quoting)
+    columns = Columns(source_column, None, None, source_template, quoting)
     splits, columns = plain_rows({"train": read_records(path, columns)}, columns, str(path))
     rows = checked_rows(splits["train"], columns, str(path))
     named = ({folded(key): value for key, value in row.items()} for row in rows)

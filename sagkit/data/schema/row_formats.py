@@ -127,13 +127,12 @@ def _flattened(rows: Sequence[RawRow], columns: Columns, where: str) -> Sequence
     for ours, theirs in columns.required.items():
         name = theirs if theirs in rows[0].values else names.get(folded(theirs), theirs)
         if folded(theirs) not in names and "." in theirs:
-            rows = [
-                row if (v := _cell(row.values, theirs)) is _MISSING else _with_values(row, **{name: v}) for row in rows
-            ]
+            cells = [(row, _cell(row.values, theirs)) for row in rows]
+            rows = [row if cell is _MISSING else _with_values(row, **{name: cell}) for row, cell in cells]
             inner = _cell(rows[0].values, outer := theirs.rpartition(".")[0])
             if isinstance(inner, Mapping) and not any(name in row.values for row in rows):
                 raise SagkitError(f"{where} has no column {theirs!r}. {outer} holds {str(list(inner))[:300]}.")
-        lists = {at: v for at, row in enumerate(rows) if isinstance(v := row.values.get(name), list)}
+        lists = {at: cell for at, row in enumerate(rows) if isinstance(cell := row.values.get(name), list)}
         lists = {at: texts for at, texts in lists.items() if texts and all(isinstance(item, str) for item in texts)}
         if ours == "group" or not lists:
             continue
