@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from sagkit.generators.drafter import Sampling
 from sagkit.generators.prompts import Prompt
@@ -20,7 +21,7 @@ class Masking:
     sampling: Sampling
     threshold: float | None
     rounds: int
-    keeps_best = False
+    keeps_best: ClassVar[bool] = False
 
     def _is_open(self, search: Search) -> bool:
         last = search.candidates[-1]

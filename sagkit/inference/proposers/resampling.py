@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from sagkit.execution.verifier import Verifier
 from sagkit.generators.drafter import Sampling
@@ -17,7 +18,7 @@ class Resampling:
     verifier: Verifier
     sampling: Sampling
     rounds: int
-    keeps_best = True
+    keeps_best: ClassVar[bool] = True
 
     def propose(self, searches: Sequence[Search]) -> Proposals:
         failing = [

@@ -8,7 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from torch import Tensor
 
@@ -87,7 +87,7 @@ class Repair:
     tested_rounds: int = 0
     locator: Locator | None = None
     _tried: defaultdict[Search, TriedEdits] = field(default_factory=lambda: defaultdict(set))
-    keeps_best = True
+    keeps_best: ClassVar[bool] = True
 
     def features(self, pairs: Proposals) -> list[RepairFeatures]:
         """Return the reviewer's input for each candidate, and set the candidate's `token_scores`."""
