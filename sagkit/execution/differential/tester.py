@@ -18,9 +18,9 @@ _SETTINGS = CallSettings(runs=2, seconds=0.04, max_overruns=8)
 class DifferentialTester:
     """Records what source functions do on generated inputs, and compares translations with those records."""
 
-    def __init__(self, source: str, target: str, settings: Execution, seed: int, store: Store | None = None) -> None:
+    def __init__(self, source: str, target: str, settings: Execution, seed: int) -> None:
         self.source, self.target, self._seed = Toolchain(source, settings), Toolchain(target, settings), seed
-        self.target.cancelled, store = self.source.cancelled, store or Store()
+        self.target.cancelled, store = self.source.cancelled, Store()
         self._behaviours = store.table(Behaviour, self.source.fingerprint, seed)
         self._verdicts = store.table(Verdict, self.target.fingerprint)
 
