@@ -128,7 +128,7 @@ class Scorer:
         return {name: measure.by_group(self._groups) for name, measure in metrics.items()}, details
 
     def _warn_of_false_matches(self, predictions: Sequence[str], exact_match: Metric) -> None:
-        matched = exact_match.statistics[:, 0].nonzero()[0]
+        matched = exact_match.statistics[:, 0].nonzero()[0].tolist()
         if rows := [row for row in matched if not is_reference(predictions[row], self._references[row], self.language)]:
             warn(
                 f"The protocol {self.protocol} counts {len(rows):,} prediction(s) as exact matches, though they differ "

@@ -28,12 +28,13 @@ _FUNCTIONS_PER_SAVE = 512
 
 def _languages(run: Run, pair: str | None) -> tuple[str, str]:
     record = run.folder.data_record()
-    known = record["source_language"], record["target_language"]
+    known = record["source_language"] or "", record["target_language"] or ""
     if pair is None and not all(name in LANGUAGES for name in known):
         raise SagkitError("This run's data does not name two programming languages. Add --pair, such as java:csharp.")
     asked = checked_pair(pair or ":".join(known))
     if any(name in LANGUAGES and name != other for name, other in zip(known, asked, strict=True)):
-        raise SagkitError(f"This run translates {known[0] or 'its sources'} to {known[1]}, so --pair cannot be {pair}.")
+        source, target = known[0] or "its sources", known[1] or "its targets"
+        raise SagkitError(f"This run translates {source} to {target}, so --pair cannot be {pair}.")
     return asked
 
 
