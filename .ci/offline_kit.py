@@ -29,14 +29,14 @@ def name_of(requirement: str) -> str:
 def main(host_packages: Path, python: str, kit: Path) -> None:
     installed = {name_of(line) for line in host_packages.read_text().splitlines()}
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    needed = [one for one in declared + FOR_THE_TESTS if name_of(one) != "polars"]
-    lacking = [one for one in needed if name_of(one) not in installed]
+    needed = [package for package in declared + FOR_THE_TESTS if name_of(package) != "polars"]
+    lacking = [package for package in needed if name_of(package) not in installed]
     with TemporaryDirectory() as folder:
         download = [sys.executable, "-m", "pip", "download", "--quiet", "--only-binary=:all:", f"--dest={folder}"]
         download += [f"--python-version={python}", *(f"--platform={tag}" for tag in PLATFORMS)]
         download += [f"--constraint={ROOT / 'floors.txt'}"]
         for options, is_above in (([], False), (["--no-deps"], True)):
-            if some := [one for one in lacking if (name_of(one) in ABOVE_TORCH) == is_above]:
+            if some := [package for package in lacking if (name_of(package) in ABOVE_TORCH) == is_above]:
                 subprocess.run([*download, *options, *some], check=True)
         wheels = [path for path in Path(folder).iterdir() if name_of(path.name.split("-")[0]) not in installed]
         if (mib := sum(path.stat().st_size for path in wheels) / 2**20) >= MOST_MIB:
@@ -46,7 +46,7 @@ def main(host_packages: Path, python: str, kit: Path) -> None:
             earlier.unlink()
         for wheel in wheels:
             shutil.move(wheel, kit)
-    (kit / "requirements.txt").write_text("".join(f"{one}\n" for one in needed))
+    (kit / "requirements.txt").write_text("".join(f"{package}\n" for package in needed))
     print(f"{kit} has {len(wheels)} wheels, in {mib:.1f} MiB. Copy it to the host with this clone, and run `make gpu`.")
 
 
