@@ -75,8 +75,8 @@ def _feedback_panes(round_: Round) -> list[Pane]:
     if not (round_.attempt and round_.attempt.finding):
         return []
     label = "Public tests" if round_.attempt.verdict else "Review"
-    is_kept = round_.written == round_.output
-    return [Pane(label if is_kept else f"{label}: not kept", [(truncated(round_.attempt.finding), "")])]
+    label += "" if round_.written == round_.output else ": an earlier candidate is better"
+    return [Pane(label, [(truncated(round_.attempt.finding), "")])]
 
 
 def _example(row: StoredPrediction, outcome: str) -> Example:

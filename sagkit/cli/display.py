@@ -49,7 +49,8 @@ def show_trace(trace: "Trace") -> None:
             show_field("  masked", round_.masked_draft or "" if round_.mask_spans else ("(nothing)", "dim"))
             show_field("  rewrite", ("(unchanged)", "dim") if round_.written == round_.draft else round_.written)
         _show_attempt(round_)
-    show_field("answer", (f"(after round {trace.answer_round})\n", "dim"), (trace.prediction, "green"))
+    last = min(trace.answer_round, len(trace.rounds) - 1)
+    show_field("answer", (f"(after round {last})\n", "dim"), (trace.prediction, "green"))
     print()
 
 

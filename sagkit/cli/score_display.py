@@ -44,7 +44,7 @@ def _show_execution(execution: "ExecutionReport") -> None:
 def show_scores(scores: "Scores") -> None:
     """Print everything but the signature, with which the caller ends its output."""
     if scores.oracle:
-        print("An oracle read the answers, so these scores are a ceiling and no result.")
+        print("An oracle read the answers, so these scores are an upper bound, and not a result to report.")
     for name, value in scores.metrics().items():
         edges = scores.intervals.get(name)
         interval = f"  (95% interval {edges[0]:.2f} to {edges[1]:.2f})" if edges else ""

@@ -11,7 +11,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.front_matter import CARD, Metadata, card_text
 from sagkit.core.storage import MANIFEST, new_folder, read_manifest, write_manifest
 from sagkit.data.readers.formats import read_parquet
-from sagkit.data.schema.record import record_of, with_record
+from sagkit.data.schema.record import record_of, require_dataset, with_record
 from sagkit.data.schema.rows import CORE_COLUMNS, SPLITS, dataset_of, table_of
 
 # The text under a new folder's card metadata.
@@ -44,6 +44,7 @@ def save_data(data: DatasetDict, folder: str | Path) -> None:
         data: A dataset from `load_data` or from a transform. Empty splits are left out.
         folder: Where to write it. It must not exist yet, or be empty.
     """
+    require_dataset(data)
     sizes = {str(split): len(rows) for split, rows in data.items() if len(rows)}
     if not sizes:
         raise SagkitError(f"There are no rows to save in {folder}.")

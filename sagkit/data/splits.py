@@ -8,7 +8,7 @@ from datasets import Dataset, DatasetDict
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, warn
-from sagkit.data.schema.record import with_step
+from sagkit.data.schema.record import require_dataset, with_step
 from sagkit.data.schema.rows import SPLITS, column
 
 _SHARE = 0.1
@@ -84,6 +84,7 @@ def split_data(
     Returns:
         A new dataset with the added splits.
     """
+    require_dataset(data)
     if "train" not in data:
         raise SagkitError(f"The data has no train split to take rows from, only {list(data)}.")
     total, sizes = len(data["train"]), {}

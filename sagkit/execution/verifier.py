@@ -108,7 +108,7 @@ class TestVerifier:
         ]
         verdicts = zip(suspects, self.verify(suspects), strict=True)
         if passed := [self._rows[number].place for (number, _), verdict in verdicts if verdict and verdict.passed]:
-            others = f" So do those of {len(passed) - 1} more: {', '.join(passed[1:6])}." if passed[1:] else ""
+            others = f" It also passes those of {len(passed) - 1} more: {', '.join(passed[1:6])}." if passed[1:] else ""
             raise SagkitError(f"{passed[0]}: an empty program passes its tests. Mend or remove them.{others}")
 
     def has_tests(self, row: int) -> bool:

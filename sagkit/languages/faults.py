@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from pyflakes import checker, messages
 
 from sagkit.languages.sql import sql_fault
-from sagkit.languages.syntax import parse_tree
+from sagkit.languages.syntax import parse_tree, python_tree
 from sagkit.languages.table import LANGUAGES
 
 SYNTAX, UNDEFINED = "syntax", "undefined"
@@ -88,4 +88,6 @@ def static_faults(code: str, language: str | None) -> list[Fault]:
 
 def syntax_error(code: str, language: str) -> str:
     """The message of the first syntax error, or "" if there is none."""
+    if language == "python" and python_tree(code):  # This spares the search for undefined names.
+        return ""
     return next((fault.message for fault in static_faults(code, language) if fault.kind == SYNTAX), "")

@@ -11,7 +11,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.records import Record, returns_dict
 from sagkit.data.overlap.audit import DataAudit, audit_rows
 from sagkit.data.overlap.minhash import MIN_SIMILARITY, SIMILARITY
-from sagkit.data.schema.record import language_of, record_of, with_record
+from sagkit.data.schema.record import language_of, record_of, require_dataset, with_record
 from sagkit.data.schema.rows import column, quantiles
 from sagkit.languages.table import checked_language
 
@@ -98,6 +98,7 @@ def audit(
     Returns:
         The report, as `sagkit data audit --json` prints it.
     """
+    require_dataset(data)
     if not MIN_SIMILARITY <= similarity <= 1:
         raise SagkitError(f"--similarity must be from {MIN_SIMILARITY} to 1, not {similarity}.")
     if min(max_input_tokens, max_output_tokens) < 1:

@@ -10,7 +10,7 @@ from sagkit.core.records import returns_dict
 from sagkit.core.storage import read_manifest
 from sagkit.data.readers.databases import with_database
 from sagkit.data.schema.columns import DATABASE_COLUMNS, folded
-from sagkit.data.schema.record import DatasetRecord, language_of, protocol_for, record_of
+from sagkit.data.schema.record import DatasetRecord, language_of, protocol_for, record_of, require_dataset
 from sagkit.execution.rows import CARRIED, ScoredRow, scored_row
 from sagkit.metrics.matching import match_rows, merge_samples
 from sagkit.metrics.prediction_files import read_predictions, read_references
@@ -108,6 +108,7 @@ def _prepared(
     systems = [_system(system, split, columns) for system in given]
     records = [system.record for system in systems if system.record]
     if data is not None:
+        require_dataset(data)
         of_runs = next((record["protocol"] for record in records if record["protocol"] != "strict"), "strict")
         record = record_of(data)
         rows, records = scored_rows(data, split_of(data, split)), [record | {"protocol": protocol_for(record, of_runs)}]

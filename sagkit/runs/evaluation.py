@@ -10,7 +10,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.records import Json, returns_dict
 from sagkit.core.store import Store
 from sagkit.data.overlap.split_comparison import SplitComparison
-from sagkit.data.schema.record import language_of, protocol_for, record_of
+from sagkit.data.schema.record import language_of, protocol_for, record_of, require_dataset
 from sagkit.data.schema.rows import column, has_answers
 from sagkit.execution.rows import ScoredRow
 from sagkit.execution.settings import Execution
@@ -188,6 +188,8 @@ def evaluate(
         the top BM25 hit as `floor`, those on rows that training never saw as `unseen`, and each row's record in
         `predictions`.
     """
+    if data is not None:
+        require_dataset(data)
     controls = Controls.checked({"masks": masks, "oracle_rerank": oracle_rerank, "threshold": threshold})
     sampling = Sampling.asked(temperature, top_p, seed, candidates)
     options: Json = {"protocol": protocol, "language": language, "resamples": resamples, "seed": seed}

@@ -11,7 +11,7 @@ from datasets import DatasetDict
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
 from sagkit.core.settings import Configured
-from sagkit.data.schema.record import Step, with_step
+from sagkit.data.schema.record import Step, require_dataset, with_step
 from sagkit.data.schema.rows import dataset_of, table_of
 
 
@@ -85,6 +85,5 @@ def without_training_rows(data: DatasetDict, causes: Mapping[str, set[int]], dro
 
 
 def shared_columns(data: DatasetDict) -> set[str]:
-    if not (isinstance(data, DatasetDict) and data):
-        raise SagkitError("A transform takes a DatasetDict with at least one split, as load_data gives.")
+    require_dataset(data)
     return set.intersection(*(set(rows.column_names) for rows in data.values()))

@@ -11,7 +11,7 @@ from datasets import DatasetDict
 from sagkit.core.errors import SagkitError, choices
 from sagkit.core.progress import note
 from sagkit.core.storage import require_new_file, write_json_lines
-from sagkit.data.schema.record import language_of, record_of
+from sagkit.data.schema.record import language_of, record_of, require_dataset
 from sagkit.data.schema.rows import Row, rows_of
 from sagkit.execution.rows import scored_row
 from sagkit.execution.settings import Execution
@@ -85,6 +85,7 @@ def export(
     Returns:
         The number of lines written.
     """
+    require_dataset(data)
     if format not in get_args(Format):
         raise SagkitError(f"There is no format {format!r}. {choices(format, get_args(Format))}")
     if split not in data:

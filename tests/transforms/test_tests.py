@@ -10,6 +10,7 @@ COVERED = {
     "def total(arr, n):\n    return sum(arr[i] for i in range(n))": "def total(arr, n):\n    return sum(arr[1:n])",
     "def show(n):\n    print(n, n * n)": "def show(n):\n    print(n, n + n)",
     "def flip(xs):\n    xs[:] = xs[::-1]": "def flip(xs):\n    xs = xs[::-1]",
+    "def pow(a, b):\n    return a**b": "",
     "def third(n):\n    return n / 3": "def third(n):\n    return n // 3",
     "def shout(s):\n    return s.upper() + '!'": "def shout(s):\n    return s.upper()",
     "def share(a, b):\n    return a // b": "def share(a, b):\n    return a % b",
@@ -37,7 +38,7 @@ def test_made_tests_pass_the_answer_and_fail_a_wrong_one(needs, capsys):
     needs("bwrap")
     data = rows_of([*COVERED, *UNCOVERED])
     tested = sagkit.MakeTests()(data)["train"]
-    assert "made tests for 7 of the 16 rows" in capsys.readouterr().err
+    assert "made tests for 8 of the 17 rows" in capsys.readouterr().err
     assert [bool(tests) for tests in tested["tests"]] == [True] * len(COVERED) + [False] * len(UNCOVERED)
     assert tested["tests"] == sagkit.MakeTests()(data)["train"]["tests"]
     options = {"tests": tested["tests"][: len(COVERED)], "language": "python", "execute": sagkit.Execution()}

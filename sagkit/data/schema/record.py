@@ -8,6 +8,7 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
+from sagkit.core.errors import SagkitError
 from sagkit.languages.table import LANGUAGES
 
 if TYPE_CHECKING:
@@ -56,6 +57,12 @@ class Description(DatasetRecord):
     examples: "dict[str, list[Row]]"
 
 
+def require_dataset(data: object) -> None:
+    """Refuse a path or a single split, where a caller of a public function must give a `DatasetDict`."""
+    if not (isinstance(data, dict) and data and all(hasattr(rows, "column_names") for rows in data.values())):
+        raise SagkitError(f"The data must be a DatasetDict with a split, not {data!r:.60}. Read it with load_data.")
+
+
 def record_of(data: "DatasetDict") -> DatasetRecord:
     """The record of `data`, with defaults for what it lacks."""
     record: DatasetRecord = {
@@ -99,6 +106,7 @@ def describe_data(data: "DatasetDict", rows: int = 2) -> Description:
     Returns:
         The dataset's record of its origin and steps, with its `splits` and their sizes, `columns` and `examples`.
     """
+    require_dataset(data)
     return {
         **record_of(data),
         "splits": {split: len(table) for split, table in data.items()},

@@ -1,6 +1,7 @@
 """Regression test generation for Python: a function's recorded cases, written as assertions."""
 
 import ast
+import builtins
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain, zip_longest
@@ -15,7 +16,7 @@ from sagkit.languages.faults import static_faults
 from sagkit.languages.outline import functions_of
 
 # Lines are counted so that the same calls are kept on any machine. The seconds stop a single line that takes long.
-_SETTINGS = CallSettings(runs=2, seconds=0.5, max_overruns=6, max_lines=20_000, for_assertions=True)
+_SETTINGS = CallSettings(runs=1, seconds=0.5, max_overruns=6, max_lines=20_000, for_assertions=True)
 _INPUTS_PER_TEST, _MIN_TESTS, _MAX_RESULT_CHARACTERS, _TOLERANCE = 3, 3, 400, 1e-6
 
 
@@ -53,17 +54,19 @@ def _assertion(name: str, case: Case) -> tuple[str, str]:
 
 def _tests_of(behaviour: Behaviour, count: int) -> GeneratedTests:
     """Tests are taken in turn from each distinct result. Larger inputs come first, as they catch more mistakes."""
-    by_result = defaultdict(list)
+    name, by_result = behaviour.original.function.name, defaultdict(list)
     for case in reversed(behaviour.cases):
         if case.outcome.literals and len(case.outcome.literals[0] + case.outcome.printed) <= _MAX_RESULT_CHARACTERS:
-            test, expected = _assertion(behaviour.original.function.name, case)
+            test, expected = _assertion(name, case)
             by_result[expected].append(test)
     tests = list(filter(None, chain.from_iterable(zip_longest(*by_result.values()))))
     if len(tests) < min(_MIN_TESTS, count):
         return GeneratedTests(skip_reason="fails or varies on nearly every input")
     if len(by_result) < 2:
         return GeneratedTests(skip_reason="gives one result for every input")
-    return GeneratedTests(tests[:count])
+    # Without this, a program that lacks a function called `pow` would pass on the built-in one.
+    guard = f"assert {name!r} in globals()\n" if hasattr(builtins, name) else ""
+    return GeneratedTests([guard + test for test in tests[:count]])
 
 
 def _original(row: ScoredRow) -> Original | str:

@@ -62,7 +62,7 @@ class CallSettings(NamedTuple):
     is_source: bool = True  # Whether the code is the reference, and is so built to trap overflow.
     max_lines: int = 0  # The limit on the lines that a call executes, or 0 for none.
     max_reply: int = 2**16  # The limit on a reply's characters.
-    for_assertions: bool = False  # Run the code as a test would, and record Python literals.
+    for_assertions: bool = False  # Record Python literals, and check each call again as a test would make it.
 
 
 @dataclass

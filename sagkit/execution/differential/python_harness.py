@@ -72,9 +72,10 @@ def _load(code: CodeType) -> dict[str, Any]:
     return module
 
 
-def _call(module: dict[str, Any], address: str, arguments: list[Any], seconds: float, settings: SimpleNamespace) -> str:
-    signal.setitimer(signal.ITIMER_PROF, seconds)
-    first, *others = address.split(".")
+def _call(module: dict[str, Any], request: str, settings: SimpleNamespace) -> dict[str, object]:
+    address, _, seconds, encoded = request.split(" ", 3)
+    arguments, (first, *others) = json.loads(encoded), address.split(".")
+    signal.setitimer(signal.ITIMER_PROF, float(seconds))
     with contextlib.redirect_stdout(printed := io.StringIO()):
         began, function = time.perf_counter(), reduce(_member, others, module[first])
         sys.settrace(_line_counter(settings.max_lines) if settings.max_lines else None)
@@ -85,7 +86,7 @@ def _call(module: dict[str, Any], address: str, arguments: list[Any], seconds: f
         reply = {"result": _as_json(result), "seconds": time.perf_counter() - began}
     if settings.for_assertions:
         reply["literals"] = _literals(result, arguments)
-    return json.dumps(reply | {"after": _as_json(arguments), "printed": printed.getvalue()})
+    return reply | {"after": _as_json(arguments), "printed": printed.getvalue()}
 
 
 def _failure(error: BaseException) -> str:
@@ -97,18 +98,19 @@ def _failure(error: BaseException) -> str:
 
 def _serve(header: str, *requests: str) -> None:
     source, fields = json.loads(header)
-    code, settings, module = compile(source, _FILE, "exec"), SimpleNamespace(**fields), None
+    code, settings, shared = compile(source, _FILE, "exec"), SimpleNamespace(**fields), None
     signal.signal(signal.SIGPROF, _overrun)
     for request in requests:
-        address, run, seconds, arguments = request.split(" ", 3)
         if not settings.for_assertions:  # Assertions will be run under the default limit.
             sys.setrecursionlimit(_RECURSION_LIMIT)
         try:
-            # Reloading keeps a call from seeing what another left. Assertions will share one module, so their second
-            # run does too, and a call that depends on earlier ones is found to vary.
-            if not (module and settings.for_assertions and run != "1"):
-                module = _load(code)
-            reply = _call(module, address, json.loads(arguments), float(seconds), settings)
+            outcome = _call(_load(code), request, settings)  # Reloading keeps a call from seeing what another left.
+            # Assertions will share one module, so a call must also give the same after the earlier ones.
+            if settings.for_assertions:
+                again = _call(shared := shared or _load(code), request, settings)
+                if repr(again | {"seconds": 0}) != repr(outcome | {"seconds": 0}):
+                    outcome = {"error": "its result varies"}
+            reply = json.dumps(outcome)
         except BaseException as error:
             reply = _failure(error)
         signal.setitimer(signal.ITIMER_PROF, 0)
@@ -117,3 +119,4 @@ def _serve(header: str, *requests: str) -> None:
 
 if __name__ == "__main__":
     _serve(*sys.stdin.read().splitlines())
+    os._exit(0)  # The interpreter's clean-up would take longer than most functions' calls.
