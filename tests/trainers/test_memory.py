@@ -113,7 +113,7 @@ def paper_settings():
 @pytest.mark.parametrize("settings", list(paper_settings()))
 def test_the_papers_recipes_start_on_a_card_of_16_gb(settings, monkeypatch, tmp_path):
     """The worst case: CodeT5+ 220M's shape in fp32, rows at both length limits, and attention that is not fused."""
-    for module in ("generators.base", "reviewers.network"):
+    for module in ("generators.base", "reviewers.mask_reviewer"):
         monkeypatch.setattr(f"sagkit.{module}.get_device", lambda: torch.device("meta"))
     monkeypatch.setattr("sagkit.generators.encoder_decoder.verify_fast_path", lambda *_: None)
     monkeypatch.setattr("sagkit.trainers.loop.gradients.autocast", lambda *_: contextlib.nullcontext())
