@@ -15,23 +15,24 @@ from numpy.typing import NDArray
 from rapidfuzz.distance import LCSseq
 
 from sagkit.core.errors import SagkitError
-from sagkit.languages.masks import Span
+from sagkit.languages.masks import Span, masked_text
 from sagkit.languages.tokens import comparison_language, gaps_and_tokens, lexical_tokens, tokenize
 
 # The alignment keeps one bit for each pair of tokens, so this is 500 MB.
 MAX_TOKEN_PAIRS = 4 * 10**9
 # Tokens take far less memory in Arrow than as Python strings, so they are converted a batch at a time.
 _BATCH_SIZE = 128
-_TYPES = (pa.list_(pa.string()), pa.list_(pa.int8()), pa.list_(pa.list_(pa.int32())))
+_TYPES = (pa.list_(pa.string()), pa.list_(pa.int8()), pa.list_(pa.list_(pa.int32())), pa.string())
 _BLOCK_START = re.compile(r":[ \t\r]*(?:#.*)?\n")
 
 
 class Alignment(NamedTuple):
-    """Arrow columns with a list for each draft: its lexical tokens, their labels, and the span of each run of 0s."""
+    """Arrow columns of each draft's lexical tokens, their labels, the span of each run of 0s, and its masked text."""
 
     tokens: pa.ChunkedArray
     labels: pa.ChunkedArray
     spans: pa.ChunkedArray
+    masked: pa.ChunkedArray
 
 
 def _has_blocks(code: str) -> bool:
@@ -71,7 +72,7 @@ def _keys_in_language(code: str, language: str) -> list[str]:
 
 def _align_draft(
     draft: str, references: Sequence[str], language: str | None
-) -> tuple[list[str], NDArray[np.int8], list[Span]]:
+) -> tuple[list[str], NDArray[np.int8], list[Span], str]:
     parts = gaps_and_tokens(draft)
     tokens = parts[1::2]
     if language := comparison_language(language):
@@ -96,7 +97,7 @@ def _align_draft(
             spans.append((offsets[2 * done], offsets[2 * block.a - 1]))
         done = block.a + block.size
         labels[block.a : done] = b"\1" * block.size
-    return tokens, np.frombuffer(labels, np.int8), spans
+    return tokens, np.frombuffer(labels, np.int8), spans, masked_text(draft, spans)
 
 
 def lcs_labels(draft: str, references: Sequence[str], language: str | None = None) -> list[int]:
@@ -106,7 +107,7 @@ def lcs_labels(draft: str, references: Sequence[str], language: str | None = Non
 
 def align(drafts: Sequence[str], references: Sequence[Sequence[str]], language: str | None = None) -> Alignment:
     """The tokens, labels and mask spans of many drafts, each against the closest of its references."""
-    columns: list[list[pa.Array]] = [[], [], []]
+    columns: list[list[pa.Array]] = [[] for _ in _TYPES]
     for start in range(0, len(drafts), _BATCH_SIZE):
         batch = zip(drafts[start : start + _BATCH_SIZE], references[start : start + _BATCH_SIZE], strict=True)
         rows = [_align_draft(draft, answers, language) for draft, answers in batch]

@@ -1,7 +1,7 @@
 """Masks: the character spans of a draft that are to be rewritten."""
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 from sagkit.languages.tokens import token_spans
 
@@ -20,7 +20,7 @@ def mask_spans(draft: str, labels: Iterable[int]) -> list[Span]:
 
 def unmasked_parts(draft: str, spans: Sequence[Sequence[int]]) -> list[str]:
     """The text before, between and after the masks, byte for byte: one part more than there are spans."""
-    edges = [0, *(edge for span in spans for edge in span), len(draft)]
+    edges = [0, *chain.from_iterable(spans), len(draft)]
     return [draft[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
 
 

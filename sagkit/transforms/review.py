@@ -7,7 +7,6 @@ from datasets import Dataset, DatasetDict
 from sagkit.data.schema.record import language_of, record_of
 from sagkit.data.schema.rows import REVIEW_COLUMNS, column, with_columns
 from sagkit.languages.alignment import align
-from sagkit.languages.masks import masked_text
 from sagkit.transforms.base import Transform
 
 
@@ -31,6 +30,4 @@ def _reviewed(rows: Dataset, language: str | None) -> Dataset:
         references = column(rows, "references")
     else:
         references = [[target] for target in column(rows, "target")]
-    tokens, labels, spans = align(drafts, references, language)
-    masked = list(map(masked_text, drafts, (row for chunk in spans.chunks for row in chunk.to_pylist())))
-    return with_columns(rows, dict(zip(REVIEW_COLUMNS, (tokens, labels, spans, masked), strict=True)))
+    return with_columns(rows, dict(zip(REVIEW_COLUMNS, align(drafts, references, language), strict=True)))
