@@ -6,7 +6,6 @@ The drafts are the training rows' retrieved code. Both sides go from text to lab
 Each of five rounds times sagkit on all rows, then the peer on a fifth of them. The median ratio counts.
 """
 
-import re
 import statistics
 
 from measuring import arguments, real_data, timed
@@ -18,7 +17,6 @@ from sagkit.languages.masks import mask_spans
 from sagkit.languages.tokens import lexical_tokens
 
 ROUNDS = 5
-BLOCK_START = re.compile(r":\s*(#.*)?\n")
 
 
 def algorithm_2(draft: str, answer: str) -> tuple[list[int], list[tuple[int, int]]]:
@@ -59,14 +57,15 @@ def as_printed(draft: str, answer: str) -> int:
 
 def compare(name: str, drafts: list[str], answers: list[str]) -> None:
     references, ratios, seconds = [[answer] for answer in answers], {as_printed: [], algorithm_2: []}, []
+    # In code with blocks sagkit also compares indentation, which the paper does not. On one line there is none.
+    on_one_line = align([" ".join(draft.split()) for draft in drafts], [[" ".join(text.split())] for text in answers])
+    our_lengths = list(map(sum, on_one_line.labels.to_pylist()))
     for number in range(ROUNDS):
         for peer, own in ratios.items():
-            ours, found = timed(align, drafts, references)
+            ours = timed(align, drafts, references)[0]
             theirs, results = timed(list, map(peer, drafts[number::ROUNDS], answers[number::ROUNDS]))
             lengths = results if peer is as_printed else [sum(labels) for labels, _ in results]
-            rows = zip(lengths, found.labels.to_pylist()[number::ROUNDS], answers[number::ROUNDS], strict=True)
-            # In code with blocks sagkit also compares indentation, which the paper does not.
-            assert all(length == sum(labels) or BLOCK_START.search(answer) for length, labels, answer in rows)
+            assert lengths == our_lengths[number::ROUNDS]
             own.append(theirs / len(results) / (ours / len(drafts)))
             seconds.append(ours)
     printed, tuned = map(statistics.median, ratios.values())

@@ -60,7 +60,8 @@ class Chart:
             axes.set(xlabel=self.x, ylabel=self.y)
             if self.x != "threshold":
                 axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-            axes.set_ylim(bottom=0 if not any(y for _, line, _ in self.series for _, y in line.points) else None)
+            if not any(y for _, series, _ in self.series for _, y in series.points):
+                axes.set_ylim(bottom=0)  # A line of zeros would be centred, with negative scores below it.
             axes.ticklabel_format(useOffset=False)
             axes.spines[["top", "right"]].set_visible(False)
             axes.grid(axis="y", color="#e7e5e4")

@@ -72,7 +72,7 @@ def _keys_in_language(code: str, language: str) -> list[str]:
 
 def _align_draft(
     draft: str, references: Sequence[str], language: str | None
-) -> tuple[list[str], NDArray[np.int8], list[Span], str]:
+) -> tuple[list[str], NDArray[np.int8], list[Span]]:
     parts = gaps_and_tokens(draft)
     tokens = parts[1::2]
     if language := comparison_language(language):
@@ -97,7 +97,7 @@ def _align_draft(
             spans.append((offsets[2 * done], offsets[2 * block.a - 1]))
         done = block.a + block.size
         labels[block.a : done] = b"\1" * block.size
-    return tokens, np.frombuffer(labels, np.int8), spans, masked_text(draft, spans)
+    return tokens, np.frombuffer(labels, np.int8), spans
 
 
 def lcs_labels(draft: str, references: Sequence[str], language: str | None = None) -> list[int]:
@@ -110,7 +110,10 @@ def align(drafts: Sequence[str], references: Sequence[Sequence[str]], language: 
     columns: list[list[pa.Array]] = [[] for _ in _TYPES]
     for start in range(0, len(drafts), _BATCH_SIZE):
         batch = zip(drafts[start : start + _BATCH_SIZE], references[start : start + _BATCH_SIZE], strict=True)
-        rows = [_align_draft(draft, answers, language) for draft, answers in batch]
+        rows = []
+        for draft, answers in batch:
+            tokens, labels, spans = _align_draft(draft, answers, language)
+            rows.append((tokens, labels, spans, masked_text(draft, spans)))
         for chunks, values, arrow_type in zip(columns, zip(*rows, strict=True), _TYPES, strict=True):
             chunks.append(pa.array(values, arrow_type))
     return Alignment(*map(pa.chunked_array, columns, _TYPES))

@@ -55,7 +55,8 @@ def is_reference(code: str, references: Sequence[str], language: str | None) -> 
     if code in references:
         return True
     if language not in (None, "python"):  # Most references can then be ruled out without tokenizing them.
-        references = [other for other in references if _letters(other) == _letters(code)]
+        letters = _letters(code)
+        references = [other for other in references if _letters(other) == letters]
     return bool(references) and _program_key(code, language) in (_program_key(other, language) for other in references)
 
 

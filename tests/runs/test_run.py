@@ -2,11 +2,15 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from sagkit import Rag, SagkitError, evaluate, load_data, load_run
+from sagkit.inference.mbr import mbr_utilities
+from sagkit.reviewers.base import Draft
+from sagkit.reviewers.mask_reviewer import TrainedReviewer
 
 
 def test_a_moved_run_reproduces_its_recorded_scores_and_predictions(trained, tmp_path):
@@ -64,6 +68,17 @@ def test_round_zero_is_picked_among_as_many_hits_as_asked(trained, cli, monkeypa
     assert first[8] == list(Rag(rank=8)(run.data)["test"]["draft"]) != first[1]
     shown = cli("generate", run.path, sources[0], "--hits", 8, "--trace", "--json").stdout
     assert json.loads(shown)["rounds"][0]["draft"] == first[8][0]
+
+
+def test_the_picked_hit_is_the_one_whose_draft_has_the_highest_utility():
+    run = load_run(Path(__file__).parents[1] / "formats/run-1")
+    sources = list(run.data["test"]["source"])
+    ranked = [list(Rag(rank=rank)(run.data)["test"]["draft"]) for rank in range(1, 9)]
+    reviewer = TrainedReviewer.open(run.path / "reviewer", pytest.fail)
+    for source, trace, *hits in zip(sources, run.trace(sources, hits=8), *ranked, strict=True):
+        codes = [output.text for output in run.generator.generate([{"source": source, "draft": hit} for hit in hits])]
+        utilities = mbr_utilities(codes, reviewer.review([Draft(source, code) for code in codes]), hits)
+        assert utilities[hits.index(trace.rounds[0].draft)] == pytest.approx(max(utilities))
 
 
 def test_validation_takes_the_fewest_hits_that_score_best(trained):

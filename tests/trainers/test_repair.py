@@ -100,6 +100,8 @@ def test_the_commands_show_the_failing_test(cli, run, tmp_path):
     assert traced.stdout.count("assert f(1) == 'never'") >= 1
     assert "<mask>" in traced.stdout
     assert "1 of 1 answer(s) still fail" in traced.stderr
+    passed = cli("generate", run.path, "add 3 times 4", "--test", "assert f(1) or True", "--trace").stdout
+    assert "(after round 0)" in passed and "round 1" not in passed
     (tmp_path / "in.csv").write_text('Source,Public_Tests\nadd 3 times 4,"[""assert f(1) or True""]"\nadd 2 times 2,\n')
     lines = map(json.loads, cli("generate", run.path, "--input", "in.csv", "--budget", 8).stdout.splitlines())
     assert [line.get("passed_public_tests") for line in lines] == [True, None]
