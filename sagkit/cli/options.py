@@ -112,6 +112,16 @@ class Judging:
 
 
 @dataclass(kw_only=True)
+class Guiding:
+    """The keywords that tell `verify` and `translate` what the sources need, and which inputs they are meant for."""
+
+    examples: Annotated[list[str] | None, typer.Option("--example")] = None
+    preconditions: Annotated[list[str] | None, typer.Option("--precondition")] = None
+    include_paths: Annotated[list[Path] | None, typer.Option("--include", "-I")] = None
+    class_path: Annotated[list[Path] | None, typer.Option("--class-path")] = None
+
+
+@dataclass(kw_only=True)
 class Testing(Judging):
     """All keywords of `Execution`, and the flag that turns it on."""
 

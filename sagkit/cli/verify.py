@@ -12,7 +12,13 @@ from sagkit.core.progress import printable
 
 # The exit status. 1 means an error, and 2 a usage mistake.
 UNTRUSTED = 3
-FailOn = Literal["differs", "unverified", "never"]
+FailOn = Literal["ordinary", "differs", "unverified", "never"]
+
+
+def fails(fail_on: FailOn, *, ordinary: int, at_edges: int, unverified: int) -> bool:
+    """Whether a command should end in failure, given how many translations have each kind of verdict."""
+    counted = {"never": 0, "ordinary": ordinary, "differs": ordinary + at_edges}
+    return bool(counted.get(fail_on, ordinary + at_edges + unverified))
 
 
 @options.option_groups(judging=options.Judging)
@@ -38,5 +44,6 @@ def verify(
         for row in sorted((row for row in result.rows if row.reason), key=lambda row: row.verdict):
             print(printable(f"{row.id}: {row.verdict}: {row.words}"))
         print(f"{result.agrees} agree, {result.differs} differ and {result.unverified} are unverified.")
-    if fail_on != "never" and (result.differs or (fail_on == "unverified" and result.unverified)):
+    at_edges = sum(row.at_edges for row in result.rows)
+    if fails(fail_on, ordinary=result.differs - at_edges, at_edges=at_edges, unverified=result.unverified):
         raise typer.Exit(UNTRUSTED)

@@ -13,6 +13,15 @@ _STAGES = {"compile_error": 0, "runtime_error": 1, "timeout": 1, "wrong_answer":
 
 
 @dataclass(frozen=True)
+class Coverage:
+    """How many of a function's `branches` the compared inputs `reached`, and the line and code of some others."""
+
+    reached: int
+    branches: int
+    missed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Verdict:
     """Whether a program passed its tests and, if not, its first failure. Tests and lines are counted from 1."""
 
@@ -25,6 +34,9 @@ class Verdict:
     expected: str = field(default="", compare=False)
     got: str = field(default="", compare=False)
     compared: int = field(default=0, compare=False)
+    at_edges: bool = field(default=False, compare=False)  # Whether the two agree on all but edge cases.
+    source_coverage: Coverage | None = field(default=None, compare=False)
+    translation_coverage: Coverage | None = field(default=None, compare=False)
 
     @property
     def passed(self) -> bool:

@@ -1,7 +1,9 @@
 """The outline of a source file: its functions, classes, namespaces, imports and declarations, from its syntax tree."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sagkit.languages.syntax import parse_tree
@@ -36,6 +38,7 @@ class Part(NamedTuple):
     parameters: tuple[Declared, ...] = ()
     members: tuple["Part", ...] = ()
     parses: bool = True
+    span: tuple[int, int] = (0, 0)  # Its bytes in the file's UTF-8.
 
     @property
     def full_name(self) -> str:
@@ -109,6 +112,7 @@ class _Outliner:
             node = outer.named_children[-1] if self._kinds.get(outer.type) == "wrapper" else outer
             kind = UNPARSED if node.is_error else self._kinds.get(node.type, DECLARATION)
             part = Part(kind, self._text(outer), outer.start_point[0] + 1, scopes=scopes, parses=not outer.has_error)
+            part = part._replace(span=(outer.start_byte, outer.end_byte))
             has_body = node.child_by_field_name("body") is not None
             if kind == FUNCTION and has_body:
                 yield self._function(node, part)
@@ -141,12 +145,20 @@ def functions_of(code: str, language: str) -> list[Part]:
     return [part for part in walk(outline(code, language)) if part.kind == FUNCTION]
 
 
+@lru_cache(maxsize=2**15)
+def _mentions(text: str, name: str) -> frozenset[str]:
+    """The words of a function, without the name in its own heading."""
+    return frozenset(re.findall(r"\w+", re.sub(rf"\b{re.escape(name)}\b", "", text, count=1)))
+
+
 def callees(function: Part, functions: Sequence[Part]) -> list[Part]:
     """The other `functions` that `function` mentions, directly or through one another, in their order."""
-    found, pending = {function}, [function]
+    by_name, reached, pending = defaultdict(list), set[str](), [function]
+    for other in functions:
+        by_name[other.name].append(other)
     while pending:
-        words = set(re.findall(r"\w+", pending.pop().text))
-        new = [other for other in functions if other.name in words and other not in found]
-        found.update(new)
-        pending += new
-    return [other for other in functions if other in found and other != function]
+        caller = pending.pop()
+        for name in _mentions(caller.text, caller.name) - reached:
+            reached.add(name)
+            pending += by_name.get(name, ())
+    return [other for other in functions if other.name in reached and other != function]

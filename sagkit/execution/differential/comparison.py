@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sagkit.execution.differential.batch_sources import Callee, as_file
 from sagkit.execution.differential.calling import CallResults, CallSettings, Outcome, Signature, call_all
+from sagkit.execution.differential.context import Context
 from sagkit.execution.differential.pairing import Slot, counterpart, slots
 from sagkit.execution.differential.recording import Behaviour, Case
 from sagkit.execution.differential.report import NOTHING
@@ -29,6 +30,8 @@ class Comparand(NamedTuple):
     behaviour: Behaviour
     code: str
     any_name: bool = True
+    context: Context = Context()
+    renamed: tuple[tuple[int, str], ...] = ()  # For a renamed overload, its source's `span[0]` and its new full name.
 
 
 class _Trial(NamedTuple):
@@ -126,7 +129,9 @@ def _trial(comparand: Comparand, language: str) -> _Trial | Verdict:
     if behaviour.skip_reason:
         return unverified(behaviour.skip_reason)
     original, first, functions = behaviour.original, behaviour.cases[0].arguments, functions_of(code, language)
-    if (other := counterpart(original.function, functions, any_name=comparand.any_name)) is None:
+    name = dict(comparand.renamed).get(original.function.span[0])
+    named = [function for function in functions if function.full_name == name] or functions
+    if (other := counterpart(original.function, named, any_name=comparand.any_name or bool(name))) is None:
         error = syntax_error(code, language)
         reason = "the translation " + (f"does not compile: {error}" if error else f"has no {original.function.name}")
         return unverified(reason) if functions else _compile_error(behaviour, reason)

@@ -34,12 +34,9 @@ def is_callable(function: Part) -> bool:
 def outermost(functions: Sequence[Part]) -> list[Part]:
     """The callable functions that no other one calls, mutual recursion aside."""
     candidates = list(filter(is_callable, functions))
-    called = {function: callees(function, candidates) for function in candidates}
-    return [
-        function
-        for function in candidates
-        if all(other in called[function] for other in candidates if function in called[other])
-    ]
+    called = {function.span: {other.span for other in callees(function, candidates)} for function in candidates}
+    inner = {callee for caller, spans in called.items() for callee in spans if caller not in called[callee]}
+    return [function for function in candidates if function.span not in inner]
 
 
 def counterpart(function: Part, functions: Sequence[Part], *, any_name: bool = True) -> Part | None:

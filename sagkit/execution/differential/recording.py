@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sagkit.execution.differential.batch_sources import Callee
 from sagkit.execution.differential.calling import CallResults, CallSettings, Outcome, Planner, Signature, call_all
+from sagkit.execution.differential.context import Context
 from sagkit.execution.differential.input_generator import InputGenerator
 from sagkit.execution.differential.parameters import from_type_code, python_parameters
 from sagkit.execution.differential.values import Arguments, is_comparable, same_value
@@ -19,6 +20,9 @@ class Original(NamedTuple):
     code: str
     function: Part
     type_hints: tuple[tuple[str, str], ...] = ()
+    context: Context = Context()
+    examples: tuple[str, ...] = ()  # Calls in Python's syntax. Those of other functions are ignored.
+    preconditions: tuple[str, ...] = ()  # Python expressions. Those that name other parameters are ignored.
 
     @property
     def names(self) -> list[str]:

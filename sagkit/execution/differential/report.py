@@ -3,7 +3,7 @@
 from typing import Any, Literal, Self
 
 from sagkit.core.records import Record
-from sagkit.execution.verdicts import UNVERIFIED, Verdict
+from sagkit.execution.verdicts import UNVERIFIED, Coverage, Verdict
 
 # What a translation `got` if it could not be run at all.
 NOTHING = "nothing"
@@ -22,15 +22,21 @@ class ReportedVerdict(Record):
     failure: str | None = None
     line: int | None = None
     agreed: int = 0
+    at_edges: bool = False
+    source_coverage: Coverage | None = None
+    translation_coverage: Coverage | None = None
 
     @classmethod
     def of(cls, verdict: Verdict, **fields: Any) -> Self:
+        if verdict.source_coverage:
+            fields |= {"source_coverage": verdict.source_coverage, "translation_coverage": verdict.translation_coverage}
         if verdict.passed:
             return cls(verdict="agrees", inputs=verdict.compared, **fields)
         if verdict.verdict == UNVERIFIED:
             return cls(verdict="unverified", inputs=verdict.compared, reason=verdict.detail, **fields)
         row = cls(verdict="differs", inputs=verdict.compared, reason=verdict.detail, failure=verdict.verdict, **fields)
         row.input, row.expected, row.got = verdict.counterexample, verdict.expected, verdict.got
+        row.at_edges = verdict.at_edges
         if verdict.at_test:
             row.agreed, row.line = verdict.at_test - 1, verdict.at_line
         return row

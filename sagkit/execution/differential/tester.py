@@ -21,13 +21,14 @@ class DifferentialTester:
     def __init__(self, source: str, target: str, settings: Execution, seed: int) -> None:
         self.source, self.target, self._seed = Toolchain(source, settings), Toolchain(target, settings), seed
         self.target.cancelled, store = self.source.cancelled, Store()
-        self._behaviours = store.table(Behaviour, self.source.fingerprint, seed)
+        self._store = store
         self._verdicts = store.table(Verdict, self.target.fingerprint)
 
-    def record(self, originals: Sequence[Original]) -> list[Behaviour]:
-        """What each source function does."""
-        return self._behaviours.get(
-            originals, lambda new: record(self.source, new, generated_inputs(new, _INPUTS, self._seed), _SETTINGS)
+    def record(self, originals: Sequence[Original], *, held_out: bool = False) -> list[Behaviour]:
+        """What each source function does. `held_out` inputs are a second sample, for a verdict on a chosen answer."""
+        seed = self._seed + 2**32 * held_out
+        return self._store.table(Behaviour, self.source.fingerprint, seed).get(
+            originals, lambda new: record(self.source, new, generated_inputs(new, _INPUTS, seed), _SETTINGS)
         )
 
     def compare(self, comparands: Sequence[Comparand]) -> list[Verdict]:
