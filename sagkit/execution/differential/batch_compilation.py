@@ -1,40 +1,40 @@
 """Batch compilation of many functions as one program. Units with errors are removed, and the rest compiled again."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from sagkit.core.errors import SagkitError
-from sagkit.execution.differential.batch_sources import SOURCES, Unit
+from sagkit.execution.differential.probes import instrumented
+from sagkit.execution.differential.units import BuildError, Built, Entry, Unit
 from sagkit.execution.sandbox.process import ProcessResult
 from sagkit.execution.sandbox.toolchain import Toolchain
-from sagkit.languages.tokens import token_texts
 
-_OPTIONS = {
-    "cpp": ["-fno-access-control"],
-    "java": ["-XDstringConcat=inline", "-Xmaxerrs", "5000"],
-    "csharp": ["-main:SagkitHarness"],
-}
 _ERROR_LINE = re.compile(r"\berror\b|required from here|undefined reference")
 # No other arrangement of the code mends these.
-_UNFIXABLE = re.compile(r"not declared in this scope|does not name a type|expected|cannot find symbol")
-_STACK_MIB, _RUN_SECONDS = 16, 30
+_UNFIXABLE = re.compile(r"not declared in this scope|does not name a type|cannot find symbol")
+_STACK_MIB, _RUN_SECONDS = 16, 60
 
 
-class Executable(NamedTuple):
-    """A program that can be `run` on stdin, and its callees' addresses."""
+class Sources(NamedTuple):
+    """What to compile, and each callee's address. A compiler's message names a unit, or `call_` and a callee."""
 
-    run: Callable[[str], ProcessResult]
+    files: dict[str, str]
     addresses: dict[int, str]
+    options: Sequence[str] = ()
+    resources: Mapping[str, str | Path] = {}  # Texts, or files to copy, that go beside them and are not compiled.
+    names: Mapping[str, str] = {}  # For the toolchain's commands, such as the `main` class.
 
 
-class BuildError(NamedTuple):
-    """Why a callee cannot be run. `compiles` is true if its code does, and only the call to it does not."""
+class Compiler(NamedTuple):
+    """How one language's units are built. Every attempt but the last has probes."""
 
-    callee: int
-    message: str
-    compiles: bool = False
+    sources: Callable[[Sequence[Unit], bool], Sources]  # The flag says that they are sources, and not translations.
+    attempts: int
+    is_alone: Callable[[Unit], bool] = lambda _: False  # Whether a unit cannot share a program.
 
 
 def _errors(ended: ProcessResult) -> dict[str, str]:
@@ -47,31 +47,31 @@ def _errors(ended: ProcessResult) -> dict[str, str]:
     return errors
 
 
-def _is_balanced(code: str) -> bool:
-    tokens = token_texts(code, "cpp")
-    has_open_comment = any(token.startswith("/*") and not token.endswith("*/") for token in tokens)
-    return not has_open_comment and all(tokens.count(a) == tokens.count(b) for a, b in ("()", "[]", "{}"))
-
-
-def compile_batch(toolchain: Toolchain, units: Sequence[Unit], is_source: bool) -> Iterator[Executable | BuildError]:
-    """Yields executables, and an error for each callee that is in none. Each executable lasts until the next yield."""
+def compile_batch(
+    toolchain: Toolchain, compiler: Compiler, units: Sequence[Unit], is_source: bool, programs: ExitStack
+) -> Built:
+    """An entry or an error for each callee. The entries work until `programs` is closed."""
     language, limits = toolchain.language, toolchain.limits(_RUN_SECONDS)._replace(stack=_STACK_MIB)
-    # Overflow is defined in C#, so a translation may rely on it.
-    checks = toolchain.commands.checks if is_source or language == "cpp" else ()
-    # C++'s units share a file, where an open bracket would spoil the next one.
-    alone = [unit for unit in units if language == "cpp" and not _is_balanced(unit.code)]
-    waiting = [[unit for unit in units if unit not in alone], *([unit._replace(unmodified=True)] for unit in alone)]
-    is_rewritten = language == "cpp" or (language == "java" and is_source)
+    built, waiting = Built(), [list(units)]
     while waiting:
-        if not (batch := waiting.pop()):
+        batch = waiting.pop()
+        if len(batch) > 1:
+            waiting += [[unit] for unit in batch if compiler.is_alone(unit)]
+            batch = [unit for unit in batch if not compiler.is_alone(unit)]
+        if not batch:
             continue
-        sources = SOURCES[language](batch, is_source)
-        with toolchain.build(sources.files, options=[*checks, *_OPTIONS[language]], main="SagkitHarness") as program:
+        files, addresses, options, resources, names = compiler.sources(batch, is_source)
+        with ExitStack() as stack:
+            program = stack.enter_context(toolchain.build(files, options=options, resources=resources, **names))
             ended = program.compiled
             if language == "cpp" and not ended.status:
                 ended = program.run("", limits)  # Globals are made before `main`, and one unit's could end them all.
             if not (ended.status or ended.over):
-                yield Executable(partial(program.run, limits=limits), sources.addresses)
+                programs.push(stack.pop_all())
+                run = partial(program.run, limits=limits)
+                for unit in batch:
+                    branches = instrumented(unit.code, language).branches * (unit.attempt + 1 < compiler.attempts)
+                    built |= {number: Entry(run, addresses[number], branches) for number in unit.callees}
                 continue
         if re.search(r"(cannot find|error:) \S*asan", ended.stderr):
             raise SagkitError("Verifying C++ needs the address sanitizer of g++. Install the package libasan.")
@@ -84,14 +84,12 @@ def compile_batch(toolchain: Toolchain, units: Sequence[Unit], is_source: bool) 
             errors = {batch[0].name: f"over the {ended.over} limit" if ended.over else last or "it fails as it starts"}
         for unit in batch:
             if (message := errors.get(unit.name)) is None:
-                uncallable = {at: errors[name] for at in unit.callees if (name := f"call_{at}") in errors}
-                yield from (BuildError(at, text, compiles=True) for at, text in uncallable.items())
-                if callees := {at: callee for at, callee in unit.callees.items() if at not in uncallable}:
+                built |= {at: BuildError(errors[name], True) for at in unit.callees if (name := f"call_{at}") in errors}
+                if callees := {at: callee for at, callee in unit.callees.items() if at not in built}:
                     rest.append(unit._replace(callees=callees))
-            elif unit.unmodified or not is_rewritten or _UNFIXABLE.search(message):
-                yield from (BuildError(at, message) for at in unit.callees)
-            elif language == "cpp":
-                waiting.append([unit._replace(unmodified=True)])
+            elif unit.attempt + 1 == compiler.attempts or _UNFIXABLE.search(message):
+                built |= dict.fromkeys(unit.callees, BuildError(message))
             else:
-                rest.append(unit._replace(unmodified=True))
+                rest.append(unit._replace(attempt=unit.attempt + 1))
         waiting.append(rest)
+    return built

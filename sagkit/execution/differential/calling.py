@@ -1,85 +1,52 @@
-"""Calling functions in the sandbox, through their language's test harness.
-
-A request is a line with an address, the number of the run, a limit in seconds, and the arguments. Run 0 asks for a
-`Signature`, and any other for an `Outcome`. A reply is a line of `sagkit` and JSON. After an overrun, the harness ends.
-"""
+"""Calling functions in the sandbox, in rounds of requests, through their language's test harness."""
 
 import json
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+from weakref import finalize
 
-from sagkit.execution.differential.batch_compilation import BuildError, Executable, compile_batch
-from sagkit.execution.differential.batch_sources import Callee, Unit
-from sagkit.execution.differential.values import Arguments, TypeMismatchError, encoded
-from sagkit.execution.judging.judge import Judge, in_parallel, new_nonce, worker_count
+from sagkit.execution.differential import cpp_sources, csharp_sources, java_sources
+from sagkit.execution.differential.batch_compilation import compile_batch
+from sagkit.execution.differential.probes import Branch
+from sagkit.execution.differential.protocol import Outcome, Request, Signature, TypeMismatchError, encoded
+from sagkit.execution.differential.python_loading import load_python
+from sagkit.execution.differential.units import BuildError, Built, Callee, CallSettings, Entry, Unit
+from sagkit.execution.judging.judge import Judge, in_parallel, worker_count
 from sagkit.execution.sandbox.process import ProcessResult
 from sagkit.execution.sandbox.toolchain import Toolchain
-from sagkit.languages.faults import syntax_error
 
-_PYTHON_HARNESS = Path(__file__).with_name("python_harness.py")
-_MIN_BATCH, _MAX_BATCH = 8, 50
-# The fields of a `Signature` or an `Outcome`.
-_Reply = Mapping[str, object]
-
-
-class Signature(NamedTuple):
-    """A function's types, as a compiled harness reports them. Python has none.
-
-    A type code has a `[` and any fixed size for each level of arrays, then the initial of int, double, bool, char or
-    string. `[[3i` is `int a[][3]`, and `?` is a type that has no inputs.
-    """
-
-    types: Sequence[str] | None = None  # A type code for each parameter.
-    bounds: Sequence[int] | None = None  # The range of a C++ function's integer result.
+T = TypeVar("T")
+_COMPILERS = {"cpp": cpp_sources.COMPILER, "java": java_sources.COMPILER, "csharp": csharp_sources.COMPILER}
+_MIN_BATCH, _MAX_BATCH, _MAX_KEPT_CALLEES = 8, 100, 2000
+_Reply = Mapping[str, Any]
+_Run = Callable[[str], ProcessResult]
+# Yields rounds of requests, and is sent their outcomes. One is None if its types do not fit, or it was given up.
+Driver = Generator[Sequence[Request], Sequence[Outcome | None], T]
 
 
-class Outcome(NamedTuple):
-    """What one call did."""
+class Target(NamedTuple):
+    """A job's functions, ready to call. A signature is None for Python, and for a peer that cannot be called."""
 
-    result: Any = None  # The returned value, as JSON.
-    after: Sequence[Any] = ()  # The arguments after the call.
-    printed: str = ""
-    seconds: float = 0
-    error: str = ""  # The exception or crash that ended it.
-    line: int | None = None  # The line of that error, if it is known.
-    on_loading: bool = False  # Whether the error came as the code was loaded, before the call.
-    overrun: bool = False  # Whether it was stopped at a limit.
-    literals: Sequence[str] = ()  # With `for_assertions`, `result` and `after` as Python source, if they have any.
-    is_unordered: bool = False  # With `any_set_order`, whether the order of the result's items is a set's.
+    signatures: Sequence[Signature | None]
+    branches: Sequence[Branch]
 
 
-class CallSettings(NamedTuple):
-    """How functions are called. Only Python's harness reads the last four."""
+class Job(NamedTuple, Generic[T]):
+    """The function under test, then any peers in its file that calls may name as `earlier`, and what drives them."""
 
-    runs: int  # How often each call is made, unless it fails.
-    seconds: float  # The time limit of a call.
-    max_overruns: int  # After this many calls pass a limit, the function's other calls are not tried.
-    is_source: bool = True  # Whether the code is the reference, and is so built to trap overflow.
-    max_lines: int = 0  # The limit on the lines that a call executes, or 0 for none.
-    max_reply: int = 2**16  # The limit on a reply's characters.
-    for_assertions: bool = False  # Record Python literals, and check each call again as a test would make it.
-    any_set_order: bool = False  # Also check each call with its sets in other orders.
+    callees: Sequence[Callee]
+    start: Callable[[Target], Driver[T]]
 
 
-@dataclass
-class CallResults:
-    """Each call's outcomes, up to where the function was given up. If it was not called, `skip_reason` says why."""
+class Uncallable(NamedTuple):
+    """Why a job did not start, as the predicate of a sentence."""
 
-    skip_reason: str = ""
+    reason: str
     compiles: bool = True
-    signature: Signature = field(default_factory=Signature)
-    calls: Sequence[Arguments] = ()
-    outcomes: list[list[Outcome]] = field(default_factory=list)
-
-
-# Gives the inputs for a function, from its number and signature.
-Planner = Callable[[int, Signature], Sequence[Arguments]]
 
 
 def _parsed(stdout: str) -> Iterator[_Reply]:
@@ -90,97 +57,131 @@ def _parsed(stdout: str) -> Iterator[_Reply]:
             yield {"error": "its result cannot be read"}
 
 
-def _replies(executable: Executable, requests: Sequence[tuple[int, str]], max_overruns: int) -> dict[int, list[_Reply]]:
-    """The replies for each callee. A harness that ends early is started again on the remaining requests."""
-    replies, overruns = defaultdict(list), Counter[int]()
-    while requests:
-        ended = executable.run("".join(f"{executable.addresses[number]} {line}\n" for number, line in requests))
-        got = list(_parsed(ended.stdout))[: len(requests)]
-        is_cut_short = len(got) < len(requests) and not (got and (got[-1].get("overrun") or ended.over == "time"))
-        if is_cut_short:
+def _replies(run: _Run, lines: Mapping[tuple[int, int], str], max_overruns: int) -> dict[tuple[int, int], _Reply]:
+    """The replies by job and request. A harness that ends early is started again on the remaining requests."""
+    replies, overruns, waiting = dict[tuple[int, int], _Reply](), Counter[int](), list(lines)
+    while waiting:
+        ended = run("".join(f"{lines[key]}\n" for key in waiting))
+        got = list(_parsed(ended.stdout))[: len(waiting)]
+        if len(got) < len(waiting) and not (got and (got[-1].get("overrun") or ended.over == "time")):
             got.append({"overrun": True} if ended.over else {"error": "it crashes or exits"})
-        for (number, _), reply in zip(requests, got, strict=False):
-            replies[number].append(reply)
-        overruns[requests[len(got) - 1][0]] += is_cut_short or bool(got[-1].get("overrun"))
-        requests = [(number, line) for number, line in requests[len(got) :] if overruns[number] < max_overruns]
+        replies.update(zip(waiting, got, strict=False))
+        overruns[waiting[len(got) - 1][0]] += bool(got[-1].get("overrun") or got[-1].get("error"))
+        waiting = [key for key in waiting[len(got) :] if overruns[key[0]] < max_overruns]
     return replies
 
 
-def _from_reply(kind: Any, reply: _Reply) -> Any:
-    return kind(**{key: reply[key] for key in kind._fields if key in reply})
+class Runner:
+    """Builds functions and calls them. It keeps what it has built, so later jobs compile nothing again."""
 
+    def __init__(self, toolchain: Toolchain, settings: CallSettings) -> None:
+        self.toolchain, self._settings, self._is_typed = toolchain, settings, toolchain.language in _COMPILERS
+        self._built: dict[Callee, Entry | BuildError] = {}
+        self._programs, self._judge = ExitStack(), Judge(toolchain)
+        self._name = "functions" if settings.is_source else "translations"
+        finalize(self, self._programs.close)
 
-def _call(executable: Executable, is_typed: bool, plan: Planner, settings: CallSettings) -> dict[int, CallResults]:
-    by_callee, waiting = {number: CallResults() for number in executable.addresses}, {}
-    signatures = _replies(executable, [(number, "0 10") for number in by_callee], 1) if is_typed else {}
-    for number, results in by_callee.items():
-        if is_typed:
-            results.signature = _from_reply(Signature, signatures[number][0])
-        types = results.signature.types
-        if is_typed and (types is None or "?" in "".join(types)):
-            results.skip_reason = "takes a type that inputs cannot be made for" if types else "cannot be called alone"
-            continue
-        try:
-            calls = plan(number, results.signature)
-            texts = [encoded(arguments, types) for arguments in calls]
-        except TypeMismatchError:
-            results.skip_reason = "takes other types"
-            continue
-        results.calls, results.outcomes = calls, [[] for _ in calls]
-        waiting[number] = list(zip(texts, results.outcomes, strict=True))
-    for run in range(1, settings.runs + 1):
-        requests = [(number, f"{run} {settings.seconds} {text}") for number in waiting for text, _ in waiting[number]]
-        for number, replies in _replies(executable, requests, settings.max_overruns).items():
-            answered = list(zip(waiting[number], (_from_reply(Outcome, reply) for reply in replies), strict=False))
-            for (_, outcomes), outcome in answered:
-                outcomes.append(outcome)
-            waiting[number] = [call for call, outcome in answered if not (outcome.error or outcome.overrun)]
-    for results in by_callee.values():
-        results.outcomes = list(filter(None, results.outcomes))
-    return by_callee
+    def __enter__(self) -> Self:
+        return self
 
+    def __exit__(self, *_: object) -> None:
+        self._built.clear()
+        self._programs.close()
 
-def _load_python(judge: Judge, units: Sequence[Unit], settings: CallSettings) -> Iterator[Executable | BuildError]:
-    script = _PYTHON_HARNESS.read_text("utf-8")
+    def _build(self, jobs: Sequence[Job[T]]) -> None:
+        """A job's callees must be in one program, so a unit with any new callee is built again whole."""
+        toolchain, by_unit = self.toolchain, defaultdict(dict)
+        callees = list(dict.fromkeys(callee for job in jobs for callee in job.callees))
+        for number, callee in enumerate(callees):
+            by_unit[callee.code, callee.context][number] = callee
+        units = [Unit(*key, own) for key, own in by_unit.items() if not self._are_together(list(own.values()))]
 
-    def run(code: str, requests: str) -> ProcessResult:
-        return judge.run_python(script, f"{json.dumps([code, settings._asdict()])}\n{requests}", new_nonce())
+        def build(batch: Sequence[Unit]) -> Built:
+            if not self._is_typed:
+                return load_python(self._judge, batch, self._settings)
+            compiler = _COMPILERS[toolchain.language]
+            return compile_batch(toolchain, compiler, batch, self._settings.is_source, self._programs)
 
-    for unit in units:
-        if error := syntax_error(unit.code, "python"):
-            yield from (BuildError(number, error) for number in unit.callees)
-        else:
-            addresses = {number: callee.function.full_name for number, callee in unit.callees.items()}
-            yield Executable(partial(run, unit.code), addresses)
+        for built in in_parallel(toolchain, build, self._batches(units), f"building {self._name}"):
+            self._built |= {callees[number]: entry for number, entry in built.items()}
 
+    def _are_together(self, callees: Sequence[Callee]) -> bool:
+        entries = list(map(self._built.get, callees))
+        return None not in entries and len({entry.run for entry in entries if isinstance(entry, Entry)}) < 2
 
-def call_all(
-    toolchain: Toolchain, callees: Sequence[Callee], plan: Planner, settings: CallSettings
-) -> list[CallResults]:
-    """Call each function on the inputs that `plan` gives it. Functions that share their code are compiled once."""
-    by_code: dict[str, dict[int, Callee]] = defaultdict(dict)
-    for number, callee in enumerate(callees):
-        by_code[callee.code][number] = callee
-    units, is_typed = [Unit(*pair) for pair in by_code.items()], toolchain.language != "python"
-    size = min(max(math.ceil(len(units) / worker_count(toolchain)), _MIN_BATCH), _MAX_BATCH) if is_typed else 1
+    def _batches(self, items: Sequence[Any]) -> list[Sequence[Any]]:
+        """Equal batches, as many as there are workers or a multiple of that, unless they would be very small."""
+        workers = worker_count(self.toolchain)
+        count = workers * math.ceil(len(items) / workers / _MAX_BATCH)
+        size = max(math.ceil(len(items) / max(count, 1)), _MIN_BATCH)
+        return [items[start : start + size] for start in range(0, len(items), size)]
 
-    def work(batch: Sequence[Unit]) -> dict[int, CallResults]:
-        results: dict[int, CallResults] = {}
-        if is_typed:
-            builds = compile_batch(toolchain, batch, settings.is_source)
-        else:
-            builds = _load_python(judge, batch, settings)
-        for build in builds:
-            if isinstance(build, Executable):
-                results |= _call(build, is_typed, plan, settings)
+    def _signatures(self, run: _Run, entries: Sequence[Entry | BuildError]) -> dict[str, Signature | str]:
+        """The signature at each address, or the harness's reason for having none."""
+        addresses = list({entry.address: None for entry in entries if isinstance(entry, Entry) and self._is_typed})
+        replies = _replies(run, {(at, 0): f"0 0 10 1 {address}" for at, address in enumerate(addresses)}, 1)
+        return {
+            addresses[at]: Signature.of(reply) if "parameters" in reply else reply.get("error", "it does not load")
+            for (at, _), reply in replies.items()
+        }
+
+    def _drive(self, jobs: Sequence[Job[T]]) -> list[T | Uncallable]:
+        """The jobs share a program, so each round of all their requests is one run of it."""
+        entries = [[self._built[callee] for callee in job.callees] for job in jobs]
+        assert isinstance(first := entries[0][0], Entry)
+        known = self._signatures(first.run, [entry for own in entries for entry in own])
+        results, drivers, targets = dict[int, T | Uncallable](), dict[int, Driver[T]](), {}
+        addresses = [[entry.address if isinstance(entry, Entry) else "" for entry in own] for own in entries]
+        for number, (job, [entry, *_]) in enumerate(zip(jobs, entries, strict=True)):
+            assert isinstance(entry, Entry)
+            found = list(map(known.get, addresses[number]))
+            if isinstance(found[0], str) or (found[0] and found[0].obstacle):
+                reason = f"cannot be called alone: {found[0]}" if isinstance(found[0], str) else found[0].obstacle
+                results[number] = Uncallable(reason)
+                continue
+            usable = [own if isinstance(own, Signature) and not own.obstacle else None for own in found]
+            targets[number] = Target(usable, entry.branches)
+            drivers[number] = job.start(targets[number])
+        outcomes: dict[int, Any] = dict.fromkeys(drivers)
+        while outcomes:
+            lines, counts = {}, {}
+            for number, sent in outcomes.items():
+                try:
+                    requests = drivers[number].send(sent)
+                except StopIteration as stop:
+                    results[number] = stop.value
+                    continue
+                counts[number] = len(requests)
+                for at, (call, max_steps, run) in enumerate(requests):
+                    called = [*(addresses[number][peer] for peer, _ in call.earlier), addresses[number][0]]
+                    head = f"{run} {max_steps} {self._settings.seconds_for(max_steps)} {len(called)} {' '.join(called)}"
+                    with suppress(TypeMismatchError):
+                        lines[number, at] = f"{head} {encoded(call, targets[number].signatures)}"
+            replies = _replies(first.run, lines, self._settings.max_overruns)
+            outcomes = {
+                number: [Outcome.of(replies[number, at]) if (number, at) in replies else None for at in range(count)]
+                for number, count in counts.items()
+            }
+        return [results[number] for number in range(len(jobs))]
+
+    def run(self, jobs: Sequence[Job[T]]) -> list[T | Uncallable]:
+        """What each job's driver returns. Functions that share their code are compiled once."""
+        if len(self._built) > _MAX_KEPT_CALLEES:
+            self.__exit__()
+        self._build(jobs)
+        results, by_program = dict[int, T | Uncallable](), defaultdict(list)
+        for number, job in enumerate(jobs):
+            if isinstance(entry := self._built[job.callees[0]], Entry):
+                by_program[entry.run].append(number)
             else:
-                reason = "cannot be called alone" if build.compiles else f"does not compile: {build.message}"
-                results[build.callee] = CallResults(reason, build.compiles)
-        return results
-
-    with Judge(toolchain) as judge:
-        batches = [units[start : start + size] for start in range(0, len(units), size)]
-        description = "running functions" if settings.is_source else "running translations"
-        done = in_parallel(toolchain, work, batches, description)
-    merged = {number: results for batch in done for number, results in batch.items()}
-    return [merged[number] for number in range(len(callees))]
+                problem = "cannot be called alone" if entry.compiles else "does not compile"
+                results[number] = Uncallable(f"{problem}: {entry.message}", entry.compiles)
+        is_split = self._is_typed and len(by_program) < worker_count(self.toolchain)
+        groups = [part for own in by_program.values() for part in (self._batches(own) if is_split else [own])]
+        groups = groups if self._is_typed else [[number] for group in groups for number in group]
+        with self._judge:
+            done = in_parallel(
+                self.toolchain, lambda group: self._drive([jobs[at] for at in group]), groups, f"running {self._name}"
+            )
+        results |= {number: result for pair in zip(groups, done, strict=True) for number, result in zip(*pair)}  # noqa: B905
+        return [results[number] for number in range(len(jobs))]

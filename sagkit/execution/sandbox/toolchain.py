@@ -119,9 +119,17 @@ class Toolchain:
 
     @contextmanager
     def build(
-        self, code: str | Mapping[str, str], shared: Path | None = None, options: Sequence[str] = (), **names: str
+        self,
+        code: str | Mapping[str, str],
+        shared: Path | None = None,
+        options: Sequence[str] = (),
+        resources: Mapping[str, str | Path] | None = None,
+        **names: str,
     ) -> Iterator["Program"]:
-        """Compile one file's code, or several files by name, with extra compiler `options`, in a temporary folder."""
+        """Compile one file's code, or several files by name, with extra compiler `options`, in a temporary folder.
+
+        `resources` are texts, or files to copy, that are put there too and are not given to the compiler.
+        """
         if isinstance(code, str):
             file, main = (self.commands.file, "") if self.commands.file else entry_point(code)
             code, names = {file: code}, {"main": main, **names}
@@ -129,10 +137,13 @@ class Toolchain:
         runner = self.commands.runner
         beside = {runner: Path(__file__).with_name(runner).read_text("utf-8")} if runner else {}
         with build_folder() as folder:
-            for name, text in {**code, **beside}.items():
-                (path := folder / name).parent.mkdir(exist_ok=True)
-                path.parent.chmod(0o777)
-                path.write_text(text, encoding="utf-8")
+            for name, content in {**(resources or {}), **code, **beside}.items():
+                for parent in reversed(Path(name).parents):
+                    (folder / parent).mkdir(exist_ok=True)
+                    (folder / parent).chmod(0o777)
+                (path := folder / name).write_bytes(
+                    content.encode() if isinstance(content, str) else content.read_bytes()
+                )
                 path.chmod(0o644)
             program = Program(self, folder, shared, **names)
             if self.commands.compile:
