@@ -1,0 +1,66 @@
+// What the generated call of a function uses. All of it is shared by the functions that have the same types.
+#pragma once
+#include "sagkit_inputs.hpp"
+#include "sagkit_probes.hpp"
+
+namespace sagkit {
+
+template <class T> void* read_erased() { return (void*) read_new<T, 0>(); }
+
+template <class T> void write_pointee(const void* pointer) {
+    T* pointee = *static_cast<T* const*>(pointer);
+    pointee ? ::sagkit::write(*pointee) : put("null");
+}
+
+template <class T> constexpr Write writer = write_at<T>;
+template <class T> constexpr Write writer<Array<T*>> = write_at<T*>;
+template <class T> constexpr Write writer<Single<T*>> = write_pointee<T>;
+template <class T> constexpr Write writer<Nullable<T*>> = write_pointee<T>;
+
+template <class T> constexpr Type type{Input<T, 0>::describe};
+template <class T> requires Readable<T, 0>
+constexpr Type type<T>{Input<T, 0>::describe, read_erased<T>, writer<T>, fields_at<T>};
+
+// What a function's body shows of a parameter that is a pointer.
+enum class Use { ANY, INDEXED, DEREFERENCED, TESTED, END };
+struct pointer_into_another_argument;
+
+template <class T, Use use> struct Shaped { using Is = T; };
+template <class T> requires(!std::is_same_v<T, const char>) struct Shaped<T*, Use::INDEXED> { using Is = Array<T*>; };
+template <class T> requires(!std::is_same_v<T, const char>) struct Shaped<T*, Use::DEREFERENCED> { using Is = Single<T*>; };
+template <class T> requires(!std::is_same_v<T, const char>) struct Shaped<T*, Use::TESTED> { using Is = Nullable<T*>; };
+template <Text T> struct Shaped<T*, Use::ANY> { using Is = Single<T*>; };
+template <class T> requires std::is_scalar_v<T> struct Shaped<T*, Use::END> { using Is = pointer_into_another_argument; };
+template <class T> struct Shaped<T*, Use::END> : Shaped<T*, Use::ANY> {};
+
+struct Soiling { __attribute__((always_inline)) ~Soiling() { soil_stack(); } };
+
+// The type is given as a function's, which turns an array into a pointer and drops `const`.
+template <class Signature, Use = Use::ANY> struct Parameter;
+template <class T, Use use> struct Parameter<void(T), use> {
+    using Value = std::remove_cvref_t<T>;
+    static constexpr const Type* described = &type<typename Shaped<Value, use>::Is>;
+
+    // Inlined, since a frame of its own would stay on the stack where the function's variables will be.
+    __attribute__((always_inline, no_sanitize("address", "undefined"))) static T from(void* value) {
+        if constexpr (std::is_reference_v<T> || std::is_scalar_v<T>) return static_cast<T>(*static_cast<Value*>(value));
+        else if constexpr (!Readable<T, 0>) __builtin_trap();
+        else {
+            Soiling after_copying;
+            if constexpr (std::is_copy_constructible_v<T>) return T(*static_cast<Value*>(value));
+            else return T(std::move(*static_cast<Value*>(value)));
+        }
+    }
+};
+
+// `f(), Result()` writes the result of `f`. If that is void, this is the built-in comma, and nothing is written.
+struct Result {};
+template <class T> void operator,(T&& value, Result) {
+    returned((const void*) std::addressof(value), write_at<std::remove_cvref_t<T>>);
+}
+
+template <class T> void global(Visit visit, const char* name, T& value) {
+    if constexpr (!std::is_const_v<T>) field(visit, name, value);
+}
+
+}  // namespace sagkit
