@@ -1,32 +1,60 @@
-"""Edge cases among generated inputs. Right answers differ on those that a request does not speak of."""
+"""Edge cases: inputs that a function was probably never meant for, so that right answers may differ on them."""
 
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator
+from enum import StrEnum
 
-from sagkit.execution.differential.values import Arguments
+from sagkit.execution.differential.protocol import Call
+from sagkit.execution.differential.values import nested
 
-
-def _is_negative(value: Any) -> bool:
-    return any(map(_is_negative, value)) if isinstance(value, list) else not isinstance(value, str) and value < 0
-
-
-def _has_stray_spaces(value: Any) -> bool:
-    if isinstance(value, list):
-        return any(map(_has_stray_spaces, value))
-    return isinstance(value, str) and value != " ".join(value.split())
+_LARGE_NUMBER, _LONG_SEQUENCE = 10_000, 100
 
 
-# Each kind of argument, and a regular expression for a request that names it or has an example of it.
-_EDGE_CASES: tuple[tuple[Callable[[Any], bool], str], ...] = (
-    (_is_negative, r"(?<!non-)(?<!non )\bnegative|\A(?!.*\bpositive).*(?<![\w)\]])-\d"),
-    (lambda value: type(value) is int and value == 0, r"zero|non.?negative|\b0\b"),
-    (lambda value: value in ("", []), r"""(?<!non-)(?<!non )\bempty|\[]|[(, ](''|"")[,)]"""),
-    (_has_stray_spaces, r"space|blank|strip|trim"),
-)
+class Edge(StrEnum):
+    NULL = "null"
+    EMPTY = "an empty sequence"
+    NEGATIVE = "a negative number"
+    ZERO = "zero"
+    LARGE = "a very large input"
+    CHARACTER = "an unusual character"
+    # These are told from what the source did.
+    OVERFLOW = "an overflow"
+    THROW = "an exception"
+    NOT_FINITE = "an infinite or undefined result"
 
 
-def is_specified(arguments: Arguments, request: str) -> bool:
-    """Whether the request speaks of each kind of edge case that is among the arguments."""
-    kinds = (mention for is_of_kind, mention in _EDGE_CASES if any(map(is_of_kind, arguments)))
-    return all(re.search(mention, request, re.IGNORECASE | re.DOTALL) for mention in kinds)
+def _edges(call: Call) -> Iterator[Edge]:
+    for arguments in (call.arguments, *(arguments for _, arguments in call.earlier), call.receiver or ()):
+        for argument in arguments["arguments"] if isinstance(arguments, dict) else arguments:
+            if argument == 0 and not isinstance(argument, bool):
+                yield Edge.ZERO
+            for value in nested(argument):
+                if value is None:
+                    yield Edge.NULL
+                elif isinstance(value, list | str):
+                    if not 0 < len(value) <= _LONG_SEQUENCE:
+                        yield Edge.LARGE if value else Edge.EMPTY
+                    if isinstance(value, str) and not (value.isascii() and value.isprintable()):
+                        yield Edge.CHARACTER
+                elif not (isinstance(value, dict) or 0 <= value <= _LARGE_NUMBER):
+                    yield from (Edge.NEGATIVE,) * (value < 0) + (Edge.LARGE,) * (abs(value) > _LARGE_NUMBER)
+
+
+def edges_of(call: Call) -> set[Edge]:
+    return set(_edges(call))
+
+
+# A regular expression for a request that names each kind of edge case, or has an example of it.
+_MENTIONS = {
+    Edge.NEGATIVE: r"(?<!non-)(?<!non )\bnegative|\A(?!.*\bpositive).*(?<![\w)\]])-\d",
+    Edge.ZERO: r"zero|non.?negative|\b0\b",
+    Edge.EMPTY: r"""(?<!non-)(?<!non )\bempty|\[]|[(, ](''|"")[,)]""",
+}
+
+
+def is_specified(call: Call, request: str) -> bool:
+    """Whether a request in words speaks of each kind of edge case that is in the call, and of any stray spaces."""
+    mentions = [_MENTIONS[edge] for edge in edges_of(call) if edge in _MENTIONS]
+    if any(isinstance(value, str) and value != " ".join(value.split()) for value in nested(list(call.arguments))):
+        mentions.append(r"space|blank|strip|trim")
+    return all(re.search(mention, request, re.IGNORECASE | re.DOTALL) for mention in mentions)

@@ -1,10 +1,15 @@
 """Matching a source function with its translation, and their parameters with each other."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sagkit.execution.differential.parameters import length_names
+from sagkit.execution.differential.values import folded
 from sagkit.languages.outline import Part, callees
+
+# The special methods that Python has in place of these, with their names folded.
+_PYTHON_NAMES = {"tostring": ("str", "repr"), "equals": ("eq",), "hashcode": ("hash",), "size": ("len",), "length": ("len",)}
 
 
 class Slot(NamedTuple):
@@ -17,38 +22,46 @@ class Slot(NamedTuple):
         value = arguments[self.position]
         if self.axis is None:
             return value
+        value = value or ""
         return len(value[0] if self.axis and value and isinstance(value[0], list) else value)
 
 
-def _folded(name: str) -> str:
-    return name.replace("_", "").lower()
+def is_constructor(function: Part) -> bool:
+    return bool(function.scopes) and function.name in ("__init__", function.scopes[-1].name)
 
 
 def is_callable(function: Part) -> bool:
-    """False for `main`, a constructor, a destructor or an operator."""
-    is_special = function.name.startswith(("operator", "__")) or function.name.lower() == "main"
-    is_constructor = bool(function.scopes) and function.name == function.scopes[-1].name
-    return function.name.isidentifier() and not (is_special or is_constructor)
+    """False for `main`, a destructor or an operator."""
+    is_special = re.fullmatch(r"operator\b.*|__\w+__|[mM]ain", function.name)
+    return function.name.isidentifier() and (is_constructor(function) or not is_special)
 
 
 def outermost(functions: Sequence[Part]) -> list[Part]:
-    """The callable functions that no other one calls, mutual recursion aside."""
-    candidates = list(filter(is_callable, functions))
+    """The callable functions that no other one calls, mutual recursion aside. Constructors are not among them."""
+    candidates = [function for function in functions if is_callable(function) and not is_constructor(function)]
     called = {function.span: {other.span for other in callees(function, candidates)} for function in candidates}
     inner = {callee for caller, spans in called.items() for callee in spans if caller not in called[callee]}
     return [function for function in candidates if function.span not in inner]
 
 
+def _pairing_name(function: Part) -> str:
+    return f"new {folded(function.scopes[-1].name)}" if is_constructor(function) else folded(function.name)
+
+
 def counterpart(function: Part, functions: Sequence[Part], *, any_name: bool = True) -> Part | None:
     """The function of the same name, in any naming style. Failing that, with `any_name`, the only outermost one."""
-    named = [other for other in functions if _folded(other.name) == _folded(function.name)]
-    if not named:
+    name = _pairing_name(function)
+    for wanted in (name, *_PYTHON_NAMES.get(name, ()), name.removeprefix("get")):
+        if named := [other for other in functions if _pairing_name(other) == wanted]:
+            break
+    else:
         return tops[0] if any_name and len(tops := outermost(functions)) == 1 else None
 
-    def likeness(other: Part) -> tuple[bool, bool, int]:
+    def likeness(other: Part) -> tuple[bool, bool, bool, int]:
         pairs = zip(function.parameters, other.parameters, strict=False)
-        same_types = sum(_folded(ours.type) == _folded(theirs.type) for ours, theirs in pairs)
-        return len(other.parameters) == len(function.parameters), other.scopes[-1:] == function.scopes[-1:], same_types
+        same_types = sum(folded(ours.type) == folded(theirs.type) for ours, theirs in pairs)
+        has_same_arity = len(other.parameters) == len(function.parameters)
+        return other.scopes[-1:] == function.scopes[-1:], other.name == function.name, has_same_arity, same_types
 
     return max(reversed(named), key=likeness)
 

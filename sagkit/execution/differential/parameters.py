@@ -4,50 +4,23 @@ import ast
 import re
 import textwrap
 from collections.abc import Iterable, Mapping
-from enum import Enum
-from typing import NamedTuple
 
+from sagkit.execution.differential.value_types import Kind, ValueType, list_of
 from sagkit.languages.syntax import parse_python
 
 
-class ParamType(Enum):
-    """The scalar types that inputs can be generated for."""
-
-    INT = "integer"
-    FLOAT = "decimal"
-    BOOL = "truth"
-    CHAR = "character"
-    STRING = "text"
-
-    def __repr__(self) -> str:
-        # This text seeds the input generator, so changing it would change every published result of `verify`.
-        return repr(self.value)
-
-
-class Parameter(NamedTuple):
-    """A parameter whose values are of one `kind`, inside `depth` levels of lists."""
-
-    name: str
-    kind: ParamType = ParamType.INT
-    depth: int = 0
-
-    @property
-    def dimensions(self) -> int:
-        """How many times a value can be indexed."""
-        return self.depth + (self.kind is ParamType.STRING)
-
-    @property
-    def is_integer(self) -> bool:
-        return self.kind is ParamType.INT and not self.depth
-
-
-# How a compiled harness writes each type. `calling.Signature` describes these codes.
-_TYPE_CODES = dict(zip("idbcs", ParamType, strict=True))
 _TYPE_PATTERNS = {
-    ParamType.STRING: r"\bstring\b|\bString(Builder)?\b|\bstr\b|\bchar\s*\*",
-    ParamType.CHAR: r"\b[cC]har(acter)?\b",
-    ParamType.FLOAT: r"\b([dD]ouble|[fF]loat|decimal)\b",
-    ParamType.BOOL: r"\b[bB]ool(ean)?\b",
+    Kind.STRING: r"\bstring\b|\bString(Builder)?\b|\bstr\b|\bchar\s*\*",
+    Kind.CHAR: r"\b[cC]har(acter)?\b",
+    Kind.FLOAT: r"\b([dD]ouble|[fF]loat|decimal)\b",
+    Kind.BOOL: r"\b[bB]ool(ean)?\b",
+}
+_CONTAINERS = {
+    Kind.LIST: r"vector|\w*[lL]ist|[dD]eque|Sequence|Iterable|Collection",
+    Kind.MAP: r"\w*[mM]ap|I?[dD]ict(ionary)?|Mapping",
+    Kind.SET: r"\w*[sS]et",
+    Kind.TUPLE: r"[tT]uple|pair",
+    Kind.OPTIONAL: r"[oO]ptional",
 }
 _NESTING = re.compile(r"\b(?:vector|\w*[lL]ist|deque|Sequence)\s*[<\[]|\[|\*")
 _LENGTH_NAME = re.compile(r"[nm]_?\d?|l\d?|r|c|\w*(len|length|size)\w*|rows?|col(umn)?s?", re.IGNORECASE)
@@ -62,33 +35,41 @@ def length_names(names: Iterable[str]) -> set[str]:
     return {name for name in lower - ({"l", "r"} if {"l", "r"} <= lower else set()) if _LENGTH_NAME.fullmatch(name)}
 
 
-def from_type_code(name: str, code: str) -> Parameter:
-    """An array of characters is generated as a string."""
-    kind, depth = _TYPE_CODES[code[-1]], code.count("[")
-    if depth and kind is ParamType.CHAR:
-        return Parameter(name, ParamType.STRING, depth - 1)
-    return Parameter(name, kind, depth)
-
-
-def _from_declaration(name: str, declaration: str) -> Parameter:
-    kind = next((kind for kind, pattern in _TYPE_PATTERNS.items() if re.search(pattern, declaration)), ParamType.INT)
-    depth = len(_NESTING.findall(re.sub(r"\[[^\[\]]*\]\s*$", "[]", declaration))) + ("[,]" in declaration)
-    if "char" in declaration and depth:
-        return Parameter(name, ParamType.STRING, depth - 1)
-    return Parameter(name, kind, depth)
-
-
-def declared_types(source: str, function: str) -> list[str]:
-    """Each parameter's type, if `source` defines the function as C++, Java or C# would. It may be any text."""
-    found = re.search(rf"\b{re.escape(function)}\s*\(([^()]*)\)[\w\s,]*\{{", source, re.IGNORECASE)
+def _split(text: str) -> list[str]:
+    """At the commas that are outside brackets."""
     parts, depth = [""], 0
-    for character in found[1] if found else "":
+    for character in text:
         depth += (character in "<[") - (character in ">]")
         if character == "," and not depth:
             parts.append("")
         else:
             parts[-1] += character
-    return [re.sub(r"\w+\s*((\[[^]]*]\s*)*)$", r"\1", part.partition("=")[0].strip()) for part in parts if part.strip()]
+    return [part.strip() for part in parts if part.strip()]
+
+
+def _from_declaration(declaration: str) -> ValueType:
+    if optional := re.fullmatch(r"(.+?)\s*\|\s*None", declaration):
+        return ValueType(Kind.OPTIONAL, (_from_declaration(optional[1]),))
+    generic = re.fullmatch(r"(?:\w+\s+)*(?:\w+(?:::|\.))*(\w+)\s*[<\[](.+)[>\]][\s&]*", declaration)
+    if generic and (inner := _split(generic[2])):
+        kind = next((kind for kind, pattern in _CONTAINERS.items() if re.fullmatch(pattern, generic[1])), None)
+        if kind is Kind.TUPLE and "..." in inner:
+            kind = Kind.LIST
+        if kind and (kind is not Kind.MAP or len(inner) > 1):
+            parts = inner if kind is Kind.TUPLE else inner[: 1 + (kind is Kind.MAP)]
+            return ValueType(kind, tuple(map(_from_declaration, parts)))
+    kind = next((kind for kind, pattern in _TYPE_PATTERNS.items() if re.search(pattern, declaration)), Kind.INT)
+    depth = len(_NESTING.findall(re.sub(r"\[[^\[\]]*\]\s*$", "[]", declaration))) + ("[,]" in declaration)
+    if "char" in declaration and depth:
+        return list_of(ValueType(Kind.STRING), depth - 1)
+    return list_of(ValueType(kind), depth)
+
+
+def declared_types(source: str, function: str) -> list[str]:
+    """Each parameter's type, if `source` defines the function as C++, Java or C# would. It may be any text."""
+    found = re.search(rf"\b{re.escape(function)}\s*\(([^()]*)\)[\w\s,]*\{{", source, re.IGNORECASE)
+    parts = _split(found[1] if found else "")
+    return [re.sub(r"\w+\s*((\[[^]]*]\s*)*)$", r"\1", part.partition("=")[0].strip()) for part in parts]
 
 
 def _indexed_name(node: ast.AST) -> tuple[str, int]:
@@ -100,7 +81,7 @@ def _indexed_name(node: ast.AST) -> tuple[str, int]:
     return node.id if isinstance(node, ast.Name) else "", depth
 
 
-def _from_usage(name: str, function: ast.AST) -> Parameter:
+def _from_usage(name: str, function: ast.AST) -> ValueType:
     depth, is_string = 0, bool(_STRING_NAME.fullmatch(name))
     for node in ast.walk(function):
         sequence = node.iter if isinstance(node, ast.For | ast.comprehension) else None
@@ -113,10 +94,10 @@ def _from_usage(name: str, function: ast.AST) -> Parameter:
             is_string |= isinstance(node, ast.Attribute) and node.attr in _STRING_METHODS
         if isinstance(node, ast.Compare) and _indexed_name(node.left)[0] == name:
             is_string |= isinstance(getattr(node.comparators[0], "value", None), str)
-    return Parameter(name, ParamType.STRING, max(depth - 1, 0)) if is_string else Parameter(name, depth=depth)
+    return list_of(ValueType(Kind.STRING), max(depth - 1, 0)) if is_string else list_of(ValueType(Kind.INT), depth)
 
 
-def python_parameters(function: str, names: Iterable[str], hints: Mapping[str, str]) -> list[Parameter]:
+def python_parameters(function: str, names: Iterable[str], hints: Mapping[str, str]) -> list[ValueType]:
     """The `names` of a Python function, typed by the declarations in `hints`, else by annotations, else by usage."""
     node = parse_python(textwrap.dedent(function)).body[0]
     assert isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
@@ -126,4 +107,4 @@ def python_parameters(function: str, names: Iterable[str], hints: Mapping[str, s
         if argument.annotation
     }
     types = {**annotations, **hints}
-    return [_from_declaration(name, types[name]) if name in types else _from_usage(name, node) for name in names]
+    return [_from_declaration(types[name].strip()) if name in types else _from_usage(name, node) for name in names]

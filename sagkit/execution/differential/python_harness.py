@@ -1,23 +1,31 @@
 """The test harness that calls Python functions inside the sandbox. It imports nothing of sagkit.
 
-The first line of stdin is JSON: the code and its `CallSettings`. `calling.py` describes the requests and the replies.
+The first line of stdin is JSON: the compiled code and its `CallSettings`. `protocol.py` describes the other lines.
 """
 
-import ast
+import binascii
 import contextlib
+import enum
 import io
 import json
+import marshal
 import os
 import signal
 import sys
-import time
-import traceback
 from collections.abc import Callable, Iterator, Mapping, Set
 from functools import partial, reduce
-from types import CodeType, SimpleNamespace
-from typing import Any, cast
+from types import CodeType, ModuleType, SimpleNamespace
+from typing import Any
 
 _RECURSION_LIMIT, _LOADING_SECONDS, _FILE = 20000, 3, "<answer>"
+_MAX_DEPTH, _MAX_STATE_ITEMS, _MAX_COMPARING_STEPS = 40, 500, 2000
+_MISSING_TYPE = "it has no such type"
+# These mean a broken program or a broken precondition, and are not behaviour to compare.
+_UNDEFINED = (RecursionError, MemoryError, NameError, ImportError, AssertionError)
+_hits: set[int] = set()
+_operands: dict[int, float] = {}
+_compared: dict[int, list[Any]] = {}
+_steps = _max_steps = 0
 
 
 def _reply(fields: str) -> None:
@@ -41,141 +49,228 @@ def _line_counter(limit: int) -> Callable[..., Any]:
     return count
 
 
-def _as_json(value: Any) -> Any:
-    """The value in the form that every language's harness gives."""
-    if isinstance(value, Mapping | Set):
-        return {"unordered": [_as_json(item) for item in (value.items() if isinstance(value, Mapping) else value)]}
-    if isinstance(value, list | tuple | range | Iterator) or type(value).__name__ == "deque":
-        return [_as_json(item) for item in value]
-    if isinstance(value, int | float | str | None):
+def _hit(branch: int) -> None:
+    global _steps
+    _hits.add(branch)
+    _steps += 1
+    if _steps > _max_steps:
+        _overrun()
+
+
+def _pick(branch: int, condition: object) -> bool:
+    _hit(branch + (not (is_true := bool(condition))))
+    return is_true
+
+
+def _seen(slot: int, value: Any) -> Any:
+    if _steps > _MAX_COMPARING_STEPS:
         return value
-    return _as_json(value.tolist()) if hasattr(value, "tolist") else {"opaque": True}
+    kind = type(value)
+    number = ord(value) if kind is str and len(value) == 1 else value
+    if (kind is int or kind is float or number is not value) and -1e30 < number < 1e30:
+        if not slot & 1:
+            _operands[slot] = number
+        elif (left := _operands.pop(slot - 1, None)) is not None:
+            gap = left - number
+            known = _compared.get(slot) or _compared.setdefault(slot, [slot // 2, 0, left, number])
+            known[1] |= (9 if gap == -1 else 1) if gap < 0 else (20 if gap == 1 else 4) if gap else 2
+            if gap and (known[2] == known[3] or abs(gap) < abs(known[2] - known[3])):
+                known[2:] = left, number
+    return value
 
 
-def _literals(*values: object) -> list[str]:
-    """Each value as Python source, or nothing unless all can be read back."""
-    with contextlib.suppress(Exception):
-        if tuple(map(ast.literal_eval, texts := list(map(repr, values)))) == values:
-            return texts
-    return []
+def _fields(value: object) -> dict[str, Any]:
+    names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ()), *getattr(value, "_fields", ())]
+    # A private name has its class's name before it.
+    return {name.rpartition("__")[2]: getattr(value, name, None) for name in names if not name.endswith("__")}
 
 
-def _member(owner: Any, name: str) -> Any:
-    return getattr(owner() if isinstance(owner, type) else owner, name)
+def _as_json(value: Any, room: Iterator[object], above: tuple[int, ...] = ()) -> Any:
+    """The value in the form that every language's harness gives. Each value within it uses up one item of `room`."""
+    if next(room, None) is None:
+        raise MemoryError("its output is too long")
+    if isinstance(value, enum.Enum):
+        return {"enum": value.name, "type": type(value).__name__, "value": _as_json(value.value, room)}
+    if value is None or isinstance(value, int | float | str):
+        return value
+    if isinstance(value, bytes | bytearray):
+        return {"bytes": list(value)}
+    if id(value) in above or len(above) > _MAX_DEPTH or callable(value):
+        return {"opaque": True}
+    inner = partial(_as_json, room=room, above=(*above, id(value)))
+    if isinstance(value, Mapping):
+        return {"map": [[inner(key), inner(item)] for key, item in value.items()]}
+    if isinstance(value, Set):
+        return {"set": list(map(inner, value))}
+    # Reading an iterator uses it up, so only a result is read.
+    is_listed = isinstance(value, list | tuple | range) or (isinstance(value, Iterator) and not above)
+    if is_listed or type(value).__name__ in ("deque", "dict_values"):
+        return list(map(inner, value))
+    if hasattr(value, "tolist"):
+        return inner(value.tolist())
+    fields = _fields(value)
+    return {"object": {name: inner(field) for name, field in fields.items()}} if fields else {"opaque": True}
 
 
-def _load(code: CodeType, **names: object) -> dict[str, Any]:
+def _named(name: str, *owners: Any) -> Any:
+    """What one of the `owners`, or a class or a module in one, has under this name in any naming style."""
+    wanted, spaces = name.replace("::", ".").rpartition(".")[2].replace("_", "").lower(), list(map(vars, owners))
+    spaces += [vars(value) for space in spaces for value in space.values() if isinstance(value, type | ModuleType)]
+    return next((key for space in spaces for own, key in space.items() if own.replace("_", "").lower() == wanted), None)
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
+
+
+def _decoded(value: Any, module: ModuleType) -> Any:
+    if not isinstance(value, dict):
+        return [_decoded(item, module) for item in value] if isinstance(value, list) else value
+    if "enum" in value:
+        kind = _named(value["type"], module)
+        found = getattr(kind, value["enum"], None)
+        found = _named(value["enum"], kind if isinstance(kind, type) else module) if found is None else found
+    elif "new" in value:
+        kind = _named(value["new"], module)
+        found = kind(*_decoded(value["arguments"], module)) if isinstance(kind, type) else None
+    elif "map" in value:
+        found = {_hashable(key): item for key, item in _decoded(value["map"], module)}
+    else:
+        found = set(map(_hashable, _decoded(value["set"], module))) if "set" in value else tuple(_decoded(value["tuple"], module))
+    if found is None:
+        raise LookupError(_MISSING_TYPE)
+    return found
+
+
+def _state(module: ModuleType, receiver: object) -> dict[str, Any]:
+    """The globals, and the fields of the module's classes and of the receiver. Very large ones are left out."""
+    classes = [value for value in vars(module).values() if isinstance(value, type) and value.__module__ == module.__name__]
+    state = {}
+    for owner in (module, *(kind for kind in classes if not issubclass(kind, enum.Enum)), receiver):
+        for name, value in _fields(owner).items():
+            if not (callable(value) or isinstance(value, ModuleType | property | classmethod)):
+                with contextlib.suppress(MemoryError):
+                    state[name] = _as_json(value, iter(range(_MAX_STATE_ITEMS)), (0,))
+    return state
+
+
+def _load(code: CodeType, path: str = "", **names: object) -> ModuleType:
+    global _steps, _max_steps
     signal.setitimer(signal.ITIMER_PROF, _LOADING_SECONDS)
-    module: dict[str, Any] = {"__name__": "answer", **names}
+    _steps, _max_steps, name = 0, sys.maxsize, path.removesuffix(".py").replace("/", ".") or "answer"
+    sys.modules[name] = module = ModuleType(name)
+    vars(module).update(names, __package__=name.rpartition(".")[0], __hit__=_hit, __pick__=_pick, __seen__=_seen)
     with contextlib.redirect_stdout(io.StringIO()):
-        exec(code, module)
+        exec(code, vars(module))
     return module
 
 
-def _call(module: dict[str, Any], request: str, settings: SimpleNamespace) -> dict[str, object]:
-    address, _, seconds, encoded = request.split(" ", 3)
-    arguments, (first, *others) = json.loads(encoded), address.split(".")
+def _bound(module: ModuleType, address: str, made: list[Any], given: Any) -> Callable[..., Any]:
+    """The function at `address`. An instance is made for the first method that needs one, and kept in `made`."""
+    *owners, name = address.removesuffix(".__init__").split(".")
+    owner = reduce(getattr, owners, module)
+    if name.startswith("__") and not name.endswith("__") and owners:
+        name = f"_{owners[-1].lstrip('_')}{name}"
+    member = vars(owner).get(name)
+    takes_self = isinstance(member, property) or getattr(member, "__code__", _bound.__code__).co_varnames[:1] == ("self",)
+    if not (owners and (takes_self or hasattr(member, "__wrapped__") and not isinstance(member, staticmethod | classmethod))):
+        return getattr(owner, name)  # type: ignore[no-any-return]
+    made += [] if made else [owner(*_decoded(given["arguments"], module) if given else ())]  # type: ignore[operator]
+    return partial(getattr, made[0], name) if isinstance(member, property) else getattr(made[0], name)
+
+
+def _arguments(function: Any, given: list[Any], module: ModuleType) -> list[Any]:
+    """An array of bytes is given as `bytes` to a parameter that is annotated so."""
+    arguments, code = _decoded(given, module), getattr(function, "__code__", None)
+    names = [name for name in code.co_varnames if name not in ("self", "cls")] if code else []
+    for at, (name, value) in enumerate(zip(names, arguments, strict=False)):
+        if "byte" in (annotation := str(function.__annotations__.get(name))) and isinstance(value, list | str):
+            codes = [ord(item) if isinstance(item, str) else item & 255 for item in value]
+            arguments[at] = value if isinstance(value, str) and "str" in annotation else bytearray(codes)
+    return list(arguments)
+
+
+def _call(module: ModuleType, request: str, settings: SimpleNamespace) -> dict[str, Any]:
+    global _steps, _max_steps
+    _, max_steps, seconds, count, rest = request.split(" ", 4)
+    *addresses, values = rest.split(" ", int(count))
+    (receiver, calls), made, reply, most = json.loads(values), list[Any](), dict[str, Any](), 0
     signal.setitimer(signal.ITIMER_PROF, float(seconds))
-    with contextlib.redirect_stdout(printed := io.StringIO()):
-        began, function = time.perf_counter(), reduce(_member, others, module[first])
-        sys.settrace(_line_counter(settings.max_lines) if settings.max_lines else None)
-        try:
-            result = function(*arguments)
-        finally:
-            sys.settrace(None)
-        reply = {"result": _as_json(result), "seconds": time.perf_counter() - began}
-    if settings.for_assertions:
-        reply["literals"] = _literals(result, arguments)
-    return reply | {"after": _as_json(arguments), "printed": printed.getvalue()}
+    for number, (address, given) in enumerate(zip(addresses, calls, strict=True), 1):
+        _steps, _max_steps = 0, int(max_steps)
+        function = _bound(module, address, made, receiver)
+        arguments, is_last = _arguments(function, given, module), number == len(calls)
+        before = _state(module, made[0] if made else None) if is_last and not settings.for_assertions else None
+        most, _steps = max(most, _steps), 0
+        _hits.clear()
+        _compared.clear()
+        with contextlib.redirect_stdout(printed := io.StringIO()):
+            sys.settrace(_line_counter(settings.max_lines) if settings.max_lines else None)
+            try:
+                result = function(*arguments)
+                sys.settrace(None)
+                reply = {"result": _as_json(result, iter(range(settings.max_reply)))}
+            except Exception as error:
+                if not is_last or settings.for_assertions or isinstance(error, _UNDEFINED):
+                    raise
+                reply = _failure(error, "thrown")
+            finally:
+                sys.settrace(None)
+        most = max(most, _steps)
+    if before is None:
+        reply["literals"] = settings.literals(result, arguments)
+    else:
+        state = _state(module, made[0] if made else None)
+        reply["changes"] = {name: value for name, value in state.items() if repr(before.get(name)) != repr(value)}
+    reply |= {"after": _as_json(arguments, iter(range(settings.max_reply))), "printed": printed.getvalue()}
+    return reply | {"steps": most, "hits": sorted(_hits), "compared": list(_compared.values())}
 
 
-class _SetMakers(ast.NodeTransformer):
-    """Passes each expression that can make a set through `__reordered__`."""
-
-    def _wrapped(self, node: ast.expr) -> ast.expr:
-        return ast.Call(ast.Name("__reordered__", ast.Load()), [cast(ast.expr, self.generic_visit(node))], [])
-
-    visit_Set = visit_SetComp = visit_Call = visit_BinOp = _wrapped
-
-    def visit_MatchValue(self, node: ast.MatchValue) -> ast.MatchValue:
-        return node
+def _failure(error: BaseException, key: str = "error") -> dict[str, Any]:
+    frames, trace = [], error.__traceback__
+    while trace:
+        frames += [trace] if trace.tb_frame.f_code.co_filename == _FILE else []
+        trace = trace.tb_next
+    is_loading = bool(frames) and frames[0].tb_frame.f_code.co_name == "<module>"
+    line = frames[-1].tb_lineno if frames else None
+    return {key: f"{type(error).__name__}: {error}"[:200], "line": line, "on_loading": is_loading}
 
 
-def _sets_in(order: Callable[[list[Any]], list[Any]]) -> dict[str, object]:
-    """The global names under which a module's sets give their items in another `order`."""
-
-    class Reordering:
-        def __iter__(self) -> Iterator[Any]:
-            return iter(order(list(cast(Any, super()).__iter__())))
-
-        def __repr__(self) -> str:
-            return f"{{{repr(items)[1:-1]}}}" if (items := list(self)) else "set()"
-
-    class OtherSet(Reordering, set[Any]):
-        def pop(self) -> Any:
-            self.remove(item := next(iter(self), None))
-            return item
-
-    kinds: dict[type, type] = {set: OtherSet, frozenset: type("frozenset", (Reordering, frozenset), {})}
-    names: dict[str, object] = {plain.__name__: other for plain, other in kinds.items()}
-    return names | {"__reordered__": lambda value: kinds[type(value)](value) if type(value) in kinds else value}
-
-
-def _reordering_loaders(source: str) -> list[Callable[[], dict[str, Any]]]:
-    """Functions that load the code with its sets reversed, rotated and shuffled. None if it can make no set."""
-    tree = ast.parse(source)
-    has_sets = any(isinstance(node, ast.Set | ast.SetComp) for node in ast.walk(tree))
-    if not (has_sets or any(word in source for word in ("set", ".keys(", ".items("))):
-        return []
-    code = compile(ast.fix_missing_locations(_SetMakers().visit(tree)), _FILE, "exec")
-    orders: list[Callable[[list[Any]], list[Any]]] = [
-        lambda items: items[::-1],
-        lambda items: items[1:] + items[:1],
-        lambda items: __import__("random").Random(0).sample(items, len(items)),
-    ]
-    return [partial(_load, code, **_sets_in(order)) for order in orders]
-
-
-def _in_any_order(outcome: dict[str, Any], others: list[dict[str, Any]]) -> dict[str, Any]:
-    """The outcome of a call, given those with other orders of its sets. Only the order of a result's items may vary."""
-    is_unordered = False
-    for other in others if outcome["literals"] else ():
-        (result, after), (got, left) = (map(ast.literal_eval, call["literals"]) for call in (outcome, other))
-        if result != got:
-            is_unordered = isinstance(result, list | tuple) and sorted(result) == sorted(got)
-        if (result != got and not is_unordered) or after != left or outcome["printed"] != other["printed"]:
-            return {"error": "its result varies"}
-    return outcome | {"is_unordered": is_unordered}
-
-
-def _failure(error: BaseException) -> str:
-    walked = traceback.walk_tb(error.__traceback__)
-    frames = [(frame.f_code, line) for frame, line in walked if frame.f_code.co_filename == _FILE]
-    fields = {"error": f"{type(error).__name__}: {error}"[:200], "line": frames[-1][1] if frames else None}
-    return json.dumps(fields | {"on_loading": bool(frames) and frames[0][0].co_name == "<module>"})
+def _answer(code: CodeType, request: str, settings: SimpleNamespace) -> dict[str, Any]:
+    for name in settings.siblings:
+        sys.modules.pop(name, None)
+    outcome = _call(_load(code, settings.path), request, settings)  # Reloading hides what another call left.
+    if not settings.for_assertions:
+        return outcome
+    # Assertions will share one module, so a call must also give the same after the earlier ones.
+    settings.shared = settings.shared or _load(code)
+    if repr(_call(settings.shared, request, settings)) != repr(outcome):
+        return {"error": "its result varies"}
+    untraced = SimpleNamespace(**vars(settings) | {"max_lines": 0})
+    return dict(settings.in_any_order(outcome, [_call(load(), request, untraced) for load in settings.loaders]))
 
 
 def _serve(header: str, *requests: str) -> None:
-    source, fields = json.loads(header)
-    code, settings, shared = compile(source, _FILE, "exec"), SimpleNamespace(**fields), None
-    loaders = _reordering_loaders(source) if settings.any_set_order else []
-    untraced = SimpleNamespace(**fields | {"max_lines": 0})
+    settings = SimpleNamespace(**json.loads(header), shared=None, siblings=[])
+    code = marshal.loads(binascii.a2b_base64(settings.code))
+    for path, text in settings.modules:
+        os.makedirs(os.path.dirname(file := f"tree/{path}"), exist_ok=True)  # noqa: PTH103, PTH120
+        with open(file, "w", encoding="utf-8") as opened:  # noqa: PTH123
+            opened.write(text)
+        settings.siblings.append(path.removesuffix(".py").replace("/", "."))
+    sys.path[:0], sys.dont_write_bytecode = ["tree"] * bool(settings.modules), False
+    if settings.for_assertions:  # They will be run under the default recursion limit.
+        exec(settings.stability, stability := dict[str, Any]())
+        settings.literals, settings.in_any_order = stability["literals"], stability["in_any_order"]
+        settings.loaders = stability["reordering_loaders"](settings.source, _FILE, _load) * settings.any_set_order
     signal.signal(signal.SIGPROF, _overrun)
     for request in requests:
-        if not settings.for_assertions:  # Assertions will be run under the default limit.
+        if not settings.for_assertions:
             sys.setrecursionlimit(_RECURSION_LIMIT)
         try:
-            outcome = _call(_load(code), request, settings)  # Reloading keeps a call from seeing what another left.
-            # Assertions will share one module, so a call must also give the same after the earlier ones.
-            if settings.for_assertions:
-                again = _call(shared := shared or _load(code), request, settings)
-                if repr(again | {"seconds": 0}) != repr(outcome | {"seconds": 0}):
-                    outcome = {"error": "its result varies"}
-                elif loaders:
-                    outcome = _in_any_order(outcome, [_call(load(), request, untraced) for load in loaders])
-            reply = json.dumps(outcome)
+            reply = json.dumps(_answer(code, request, settings))
         except BaseException as error:
-            reply = _failure(error)
+            reply = json.dumps(_failure(error))
         signal.setitimer(signal.ITIMER_PROF, 0)
         _reply(reply if len(reply) < settings.max_reply else '{"error": "its output is too long"}')
 

@@ -17,6 +17,7 @@ from sagkit.execution.sandbox.process import ProcessResult
 from sagkit.languages.syntax import parsing
 
 _HARNESS, _FILE = Path(__file__).with_name("python_harness.py"), "<answer>"
+_STABILITY = Path(__file__).with_name("python_stability.py")
 # The wall clock only stops a program that sleeps, so it has room for a busy machine.
 _TIME_FACTOR = 6
 _CONTROL = (ast.If, ast.For, ast.While, ast.Try, ast.Match)
@@ -105,7 +106,8 @@ def load_python(judge: Judge, units: Sequence[Unit], settings: CallSettings) -> 
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             built |= dict.fromkeys(unit.callees, BuildError(str(error).replace(f"{_FILE}, ", "")))
             continue
-        given = {"code": b64encode(code).decode(), "source": unit.code, "path": unit.context.path}
-        program = partial(run, json.dumps({**given, "modules": unit.context.modules, **settings._asdict()}))
+        given = {"code": b64encode(code).decode(), "path": unit.context.path, "modules": unit.context.modules}
+        given |= {"source": unit.code, "stability": _STABILITY.read_text("utf-8")} if settings.for_assertions else {}
+        program = partial(run, json.dumps(given | settings._asdict()))
         built |= {at: Entry(program, callee.function.full_name, branches) for at, callee in unit.callees.items()}
     return built
