@@ -5,14 +5,15 @@ import math
 from collections.abc import Sequence
 
 from sagkit.crawlers.cpp_python.functions import Pair
-from sagkit.execution.differential.calling import CallSettings
-from sagkit.execution.differential.recording import Behaviour, Original, record
-from sagkit.execution.differential.values import Arguments
+from sagkit.execution.differential.originals import Original
+from sagkit.execution.differential.protocol import Arguments, Call
+from sagkit.execution.differential.recording import Case, record_calls
+from sagkit.execution.differential.units import CallSettings
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.languages.outline import FUNCTION, Part
 from sagkit.languages.syntax import parse_python, python_literal
 
-_SETTINGS = CallSettings(runs=2, seconds=20, max_overruns=3, max_lines=2_500_000, max_reply=10**6, for_assertions=True)
+_SETTINGS = CallSettings(seconds=20, max_overruns=3, max_lines=2_500_000, max_reply=10**6, for_assertions=True)
 _MIN_TESTS, _MAX_RESULT_CHARACTERS = 8, 200
 _RELATIVE_TOLERANCE, _ABSOLUTE_TOLERANCE = 1e-3, 1e-6
 
@@ -39,18 +40,19 @@ def _assertion(name: str, arguments: Arguments, result: object) -> str:
     return f"assert abs({call} - {result!r}) <= {tolerance!r}"
 
 
-def _assertions(behaviour: Behaviour) -> list[str]:
+def _assertions(name: str, cases: Sequence[Case]) -> list[str]:
     results = {}
-    for arguments, outcome in behaviour.cases:
+    for call, outcome, _ in cases:
         result = python_literal(outcome.literals[0]) if outcome.literals else None
         is_scalar = isinstance(result, int | str) or (isinstance(result, float) and math.isfinite(result))
         if is_scalar and len(outcome.literals[0]) <= _MAX_RESULT_CHARACTERS:
-            results[_assertion(behaviour.original.function.name, arguments, result)] = outcome.literals[0]
+            results[_assertion(name, call.arguments, result)] = outcome.literals[0]
     return sorted(results, key=len) if len(results) >= _MIN_TESTS and len(set(results.values())) > 1 else []
 
 
 def assertions_of(toolchain: Toolchain, samples: Sequence[tuple[Pair, str]]) -> list[list[str]]:
     """Distinct assertions for each pair and its script, shortest first. There are none if they are few or alike."""
     originals = [Original(pair.target, Part(FUNCTION, pair.target, 1, pair.name)) for pair, _ in samples]
-    inputs = [_inputs(script) for _, script in samples]
-    return list(map(_assertions, record(toolchain, originals, lambda number, _: inputs[number], _SETTINGS)))
+    calls = (list(map(Call, _inputs(script))) for _, script in samples)
+    recorded = record_calls(toolchain, list(zip(originals, calls, strict=True)), _SETTINGS, twice=True)
+    return [_assertions(pair.name, cases) for (pair, _), cases in zip(samples, recorded, strict=True)]

@@ -21,7 +21,7 @@ def fails(fail_on: FailOn, *, ordinary: int, at_edges: int, unverified: int) -> 
     return bool(counted.get(fail_on, ordinary + at_edges + unverified))
 
 
-@options.option_groups(judging=options.Judging)
+@options.option_groups(judging=options.Judging, guiding=options.Guiding)
 def verify(
     file: Path,
     pair: Annotated[str, typer.Option()],
@@ -32,18 +32,27 @@ def verify(
     as_json: options.AsJson = False,
     *,
     judging: options.Given,
+    guiding: options.Given,
 ) -> None:
     """Check translations without tests: run each beside its source on generated inputs."""
     execute = sagkit.Execution(**judging)
     result = sagkit.verify.typed(
-        file, pair, source_column=source_column, prediction_column=prediction_column, seed=seed, execute=execute
+        file,
+        pair,
+        source_column=source_column,
+        prediction_column=prediction_column,
+        seed=seed,
+        execute=execute,
+        **guiding,
     )
+    at_edges = result.differs_at_edges
     if as_json:
         print(json.dumps(result.as_dict(), indent=2))
     else:
-        for row in sorted((row for row in result.rows if row.reason), key=lambda row: row.verdict):
-            print(printable(f"{row.id}: {row.verdict}: {row.words}"))
-        print(f"{result.agrees} agree, {result.differs} differ and {result.unverified} are unverified.")
-    at_edges = sum(row.at_edges for row in result.rows)
+        for row in sorted(result.rows, key=lambda row: (row.verdict, not row.at_edges)):
+            if row.reason or any(own and own.missed for own in (row.source_coverage, row.translation_coverage)):
+                print(printable(f"{row.id}: {row.verdict}: {row.words}"))
+        edges = f" ({at_edges} only at the edges)" * bool(at_edges)
+        print(f"{result.agrees} agree, {result.differs} differ{edges} and {result.unverified} are unverified.")
     if fails(fail_on, ordinary=result.differs - at_edges, at_edges=at_edges, unverified=result.unverified):
         raise typer.Exit(UNTRUSTED)

@@ -1,18 +1,23 @@
 """Regression test generation for Python: a function's recorded cases, written as assertions."""
 
 import builtins
+import random
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
-from sagkit.execution.differential.calling import CallSettings, Signature
 from sagkit.execution.differential.edge_cases import is_specified
+from sagkit.execution.differential.input_generator import InputGenerator, sample
+from sagkit.execution.differential.originals import Original, constants_in_reach, python_signature
 from sagkit.execution.differential.parameters import declared_types
+from sagkit.execution.differential.protocol import Call
 from sagkit.execution.differential.purity import reads_surroundings
-from sagkit.execution.differential.recording import Behaviour, Case, Original, generated_inputs, record
-from sagkit.execution.differential.values import Arguments
+from sagkit.execution.differential.recording import Case, record_calls
+from sagkit.execution.differential.units import CallSettings
+from sagkit.execution.differential.value_types import to_python
+from sagkit.execution.differential.values import shown
 from sagkit.execution.judging.judge import Judge, in_parallel
 from sagkit.execution.judging.tests import Tests
 from sagkit.execution.rows import ScoredRow
@@ -22,7 +27,7 @@ from sagkit.languages.outline import Part, callees, functions_of
 from sagkit.languages.syntax import python_literal
 
 # Lines are counted so that the same calls are kept on any machine. The seconds stop a single line that takes long.
-_SETTINGS = CallSettings(runs=1, seconds=0.5, max_overruns=6, max_lines=20_000, for_assertions=True, any_set_order=True)
+_SETTINGS = CallSettings(seconds=0.5, max_overruns=6, max_lines=20_000, for_assertions=True, any_set_order=True)
 _INPUTS_PER_TEST, _MIN_TESTS, _MAX_RESULT_CHARACTERS, _TOLERANCE = 3, 3, 400, 1e-6
 _DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+(e[+-][0-9]+)?")
 # Text that holds an object's address, or a decimal's last digits.
@@ -92,26 +97,27 @@ def _assertion(name: str, case: Case) -> tuple[str | None, str]:
     Changed arguments are checked only where nothing is returned or printed, since a right answer may copy them.
     """
     (literal, after), words = case.outcome.literals, case.outcome.printed.split()
-    call, result = f"{name}({', '.join(map(repr, case.arguments))})", python_literal(literal)
+    arguments, result = shown(case.call.arguments), python_literal(literal)
+    call = f"{name}({arguments[1:-1]})"
     lines: list[str | None]
     if words:
         lines = [_CAPTURE + call, _printed_check(words)]
         lines += [] if result is None else [_check("_result", result, case.outcome.is_unordered)]
-    elif result is None and after != repr(case.arguments):
-        lines = [f"_arguments = {case.arguments!r}\n{name}(*_arguments)", _check("_arguments", python_literal(after))]
+    elif result is None and python_literal(after) != to_python(case.call.arguments):
+        lines = [f"_arguments = {arguments}\n{name}(*_arguments)", _check("_arguments", python_literal(after))]
         literal = after
     else:
         lines = [_check(call, result, case.outcome.is_unordered)]
     return None if None in lines else "\n".join(filter(None, lines)), f"{literal} {words}"
 
 
-def _tests_of(behaviour: Behaviour, count: int, is_agreed: Callable[[str], bool]) -> GeneratedTests:
+def _tests_of(name: str, cases: Sequence[Case], count: int, is_agreed: Callable[[str], bool]) -> GeneratedTests:
     """Tests are taken in turn from each distinct result. Larger inputs come first, as they catch more mistakes."""
-    name, by_result = behaviour.original.function.name, defaultdict(list)
+    by_result = defaultdict(list)
     # Without this, a program that lacks a function called `pow` would pass on the built-in one.
     guard = f"assert {name!r} in globals()\n" if hasattr(builtins, name) else ""
     has_disagreed = False
-    for case in reversed(behaviour.cases):
+    for case in reversed(cases):
         if case.outcome.literals and len(case.outcome.literals[0] + case.outcome.printed) <= _MAX_RESULT_CHARACTERS:
             test, expected = _assertion(name, case)
             if test and is_agreed(guard + test):
@@ -162,19 +168,22 @@ def generate_tests(toolchain: Toolchain, rows: Sequence[ScoredRow], count: int, 
     """Up to `count` assertions for each row, which record its first reference and which all its references pass."""
     found = list(map(_original, rows))
     usable = [(row, original) for row, original in zip(rows, found, strict=True) if isinstance(original, Original)]
-    originals = [original for _, original in usable]
-    inputs = generated_inputs(originals, _INPUTS_PER_TEST * count, seed)
 
-    def plan(number: int, signature: Signature) -> list[Arguments]:
-        row, original = usable[number]  # A source that is code, and so gives type hints, says what every input does.
-        return [call for call in inputs(number, signature) if original.type_hints or is_specified(call, row.source)]
+    def calls_of(row: ScoredRow, original: Original) -> list[Call]:
+        code, function = original.code, original.function
+        signature, constants = python_signature(original, function), constants_in_reach(function, code, "python")
+        generator = InputGenerator(function, signature, constants, random.Random(f"{seed}:{original.names}"))
+        # A source that is code, and so gives type hints, says what every input does.
+        calls = sample(generator.call, _INPUTS_PER_TEST * count)
+        return [call for call in calls if original.type_hints or is_specified(call, row.source)]
 
-    def tests_of(job: tuple[ScoredRow, Behaviour]) -> GeneratedTests:
-        row, behaviour = job
-        others = list(map(row.program, row.references[1:]))
-        return _tests_of(behaviour, count, lambda test: all(judge(code, Tests((), [test])).passed for code in others))
+    def tests_of(job: tuple[tuple[ScoredRow, Original], Sequence[Case]]) -> GeneratedTests:
+        (row, original), cases = job
+        others, name = list(map(row.program, row.references[1:])), original.function.name
+        return _tests_of(name, cases, count, lambda test: all(judge(code, Tests((), [test])).passed for code in others))
 
-    jobs = list(zip((row for row, _ in usable), record(toolchain, originals, plan, _SETTINGS), strict=True))
+    wanted = [(original, calls_of(row, original)) for row, original in usable]
+    jobs = list(zip(usable, record_calls(toolchain, wanted, _SETTINGS, twice=False), strict=True))
     with Judge(toolchain) as judge:
         made = iter(in_parallel(toolchain, tests_of, jobs, "checking tests"))
     return [GeneratedTests(skip_reason=original) if isinstance(original, str) else next(made) for original in found]

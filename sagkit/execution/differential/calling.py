@@ -11,10 +11,12 @@ from weakref import finalize
 
 from sagkit.execution.differential import cpp_sources, csharp_sources, java_sources
 from sagkit.execution.differential.batch_compilation import compile_batch
+from sagkit.execution.differential.context import Context
 from sagkit.execution.differential.probes import Branch
-from sagkit.execution.differential.protocol import Outcome, Request, Signature, TypeMismatchError, encoded
+from sagkit.execution.differential.protocol import Outcome, Request, Signature, encoded
 from sagkit.execution.differential.python_loading import load_python
 from sagkit.execution.differential.units import BuildError, Built, Callee, CallSettings, Entry, Unit
+from sagkit.execution.differential.value_types import TypeMismatchError
 from sagkit.execution.judging.judge import Judge, in_parallel, worker_count
 from sagkit.execution.sandbox.process import ProcessResult
 from sagkit.execution.sandbox.toolchain import Toolchain
@@ -90,7 +92,7 @@ class Runner:
 
     def _build(self, jobs: Sequence[Job[T]]) -> None:
         """A job's callees must be in one program, so a unit with any new callee is built again whole."""
-        toolchain, by_unit = self.toolchain, defaultdict(dict)
+        toolchain, by_unit = self.toolchain, defaultdict[tuple[str, Context], dict[int, Callee]](dict)
         callees = list(dict.fromkeys(callee for job in jobs for callee in job.callees))
         for number, callee in enumerate(callees):
             by_unit[callee.code, callee.context][number] = callee
@@ -128,7 +130,8 @@ class Runner:
     def _drive(self, jobs: Sequence[Job[T]]) -> list[T | Uncallable]:
         """The jobs share a program, so each round of all their requests is one run of it."""
         entries = [[self._built[callee] for callee in job.callees] for job in jobs]
-        assert isinstance(first := entries[0][0], Entry)
+        first = entries[0][0]
+        assert isinstance(first, Entry)
         known = self._signatures(first.run, [entry for own in entries for entry in own])
         results, drivers, targets = dict[int, T | Uncallable](), dict[int, Driver[T]](), {}
         addresses = [[entry.address if isinstance(entry, Entry) else "" for entry in own] for own in entries]

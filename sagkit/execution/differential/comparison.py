@@ -1,43 +1,32 @@
-"""Running translations on their sources' recorded cases, and comparing results, arguments and printed output."""
+"""The verdict on a translation: it is run on its source's cases, and then its own code is searched for more."""
 
-import math
 import re
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
 
-from sagkit.execution.differential.batch_sources import Callee, as_file
-from sagkit.execution.differential.calling import CallResults, CallSettings, Outcome, Signature, call_all
-from sagkit.execution.differential.context import Context
-from sagkit.execution.differential.pairing import Slot, counterpart, slots
-from sagkit.execution.differential.recording import Behaviour, Case
-from sagkit.execution.differential.report import NOTHING
-from sagkit.execution.differential.values import Arguments, same_printed, same_value, shown
+from sagkit.execution.differential.calling import Driver, Job, Runner, Target, Uncallable
+from sagkit.execution.differential.differences import Comparator, Difference
+from sagkit.execution.differential.originals import constants_in_reach, functions_in
+from sagkit.execution.differential.pairing import counterpart
+from sagkit.execution.differential.probes import Branch
+from sagkit.execution.differential.protocol import Call, Outcome, Request
+from sagkit.execution.differential.recording import MAX_STEPS, Behaviour, Case, own_branches, record_more
+from sagkit.execution.differential.report import NOTHING, TOO_LITTLE
+from sagkit.execution.differential.search import Trial
+from sagkit.execution.differential.translations import Comparand, Pairing, paired
+from sagkit.execution.differential.units import CallSettings
+from sagkit.execution.differential.values import shown
 from sagkit.execution.sandbox.toolchain import Toolchain
-from sagkit.execution.verdicts import MAX_QUOTED_CHARACTERS, Verdict, unverified
-from sagkit.languages.faults import syntax_error
-from sagkit.languages.outline import functions_of
+from sagkit.execution.verdicts import MAX_QUOTED_CHARACTERS, Coverage, Verdict, unverified
+from sagkit.languages.outline import Part, callees
 
-_SETTINGS = CallSettings(runs=1, seconds=1.0, max_overruns=1, is_source=False)
-_MIN_INPUTS, _FLOAT32_TOLERANCE = 8, 1e-4
-# A translation that times out differs only if the source took less than this.
-_QUICK_SECONDS = 0.005
-
-
-class Comparand(NamedTuple):
-    """Translated `code` that should have a function with the `behaviour`. With `any_name`, it may be renamed."""
-
-    behaviour: Behaviour
-    code: str
-    any_name: bool = True
-    context: Context = Context()
-    renamed: tuple[tuple[int, str], ...] = ()  # For a renamed overload, its source's `span[0]` and its new full name.
-
-
-class _Trial(NamedTuple):
-    behaviour: Behaviour
-    callee: Callee
-    slots: Sequence[Slot]
+_SETTINGS = CallSettings(seconds=2, max_overruns=3, is_source=False)
+_MIN_INPUTS, _MIN_COVERAGE, _FIRST_ROUND, MAX_MISSED = 8, 0.8, 10, 5
+# A translation does not end if it takes more than this many times its source's steps, and the spare ones.
+_STEP_FACTOR, _SPARE_STEPS = 4, 100_000
+_BRANCHING = re.compile(r"\b(if|for|foreach|while|case|catch)\b|\?")
+# Python's harness says this of an input whose class or enum the translation lacks.
+_MISSING_TYPE = "it has no such type"
 
 
 def disagreement(failure: str, reason: str, compared: int, given: str, expected: str, got: str) -> Verdict:
@@ -54,111 +43,180 @@ def agreement(results: Sequence[str], min_inputs: int) -> Verdict:
     return Verdict("passed", compared=len(results))
 
 
-def _call_text(behaviour: Behaviour, case: Case) -> str:
-    return f"{behaviour.original.function.name}({', '.join(map(shown, case.arguments))})"
+def _call_text(behaviour: Behaviour, call: Call) -> str:
+    """The calls in Python's syntax. An object is named only if it matters."""
+    calls = [
+        f"{behaviour.space.functions[at].name}({shown(list(given))[1:-1]})"
+        for at, given in (*call.earlier, (0, call.arguments))
+    ]
+    if not (call.receiver and (call.receiver["arguments"] or call.earlier)):
+        return "; ".join(calls)
+    made = shown(call.receiver)
+    return f"x = {made}; x.{'; x.'.join(calls)}" if call.earlier else f"{made}.{calls[0]}"
 
 
-def _compile_error(behaviour: Behaviour, reason: str) -> Verdict:
-    case = behaviour.cases[0]
-    return disagreement("compile_error", reason, 1, _call_text(behaviour, case), shown(case.outcome.result), NOTHING)
+def _not_run(behaviour: Behaviour, why: Uncallable) -> Verdict:
+    reason, (call, outcome, _) = f"the translation {why.reason}", behaviour.cases[0]
+    if why.compiles:
+        return unverified(reason)
+    return disagreement("compile_error", reason, 1, _call_text(behaviour, call), shown(outcome.result), NOTHING)
 
 
-def _has_overflowed(signature: Signature, expected: object, got: object) -> bool:
-    """No sanitizer shows unsigned or narrowed arithmetic, or an integer that went through a double."""
-    if not (signature.bounds and type(expected) is int and type(got) is int):
-        return False
-    is_wrapped = (got - expected) % 2**32 == 0 and not signature.bounds[0] <= got <= signature.bounds[1]
-    return is_wrapped or (2**53 < abs(got) < 2**65 and math.isclose(got, expected, rel_tol=1e-14))
+def _coverage(function: Part, helpers: Sequence[Part], branches: Sequence[Branch], hits: set[int]) -> Coverage | None:
+    """None if the function has branches and no probes."""
+    if not own_branches(branches, [function.span]) and _BRANCHING.search(function.text):
+        return None
+    counted = own_branches(branches, [part.span for part in (function, *helpers)])
+    missed = sorted(branches[number] for number in counted - hits)
+    named = tuple(f"line {branch.line}: {branch.text}" for branch in missed[:MAX_MISSED])
+    return Coverage(len(counted) - len(missed), len(counted), named)
 
 
-def _difference(trial: _Trial, case: Case, got: Outcome, tolerance: float) -> tuple[str, str, str] | None:
-    """What differs, and how each side has it."""
-    expected, names = case.outcome, trial.behaviour.original.names
-    if got.error or got.overrun:
-        return "the translation fails", shown(expected.result), got.error or "no end"
-    is_void = all(other.outcome.result is None for other in trial.behaviour.cases)
-    if not (is_void or same_value(expected.result, got.result, tolerance)):
-        return "the results differ", shown(expected.result), shown(got.result)
-    if not same_printed(expected.printed, got.printed):
-        return "the printed output differs", repr(expected.printed), repr(got.printed)
-    for slot, after in zip(trial.slots, got.after, strict=False):
-        if not (slot.axis is not None or same_value(expected.after[slot.position], after, tolerance)):
-            return f"{names[slot.position]} differs afterwards", shown(expected.after[slot.position]), shown(after)
-    return None
+@dataclass
+class _Examination:
+    """The evidence on one translation, as it is gathered."""
 
+    behaviour: Behaviour
+    pairing: Pairing
+    languages: tuple[str, str]
+    tolerance: float
+    compared: list[tuple[Case, Outcome, Difference | None]] = field(default_factory=list)
+    pending: list[Trial] = field(default_factory=list)  # The search's finds, which the source has yet to run.
+    branches: Sequence[Branch] = ()
 
-def _verdict(trial: _Trial, called: CallResults, tolerance: float) -> Verdict:
-    behaviour, results, differences = trial.behaviour, list[str](), []
-    if called.skip_reason:
-        reason = f"the translation {called.skip_reason}"
-        return unverified(reason) if called.compiles else _compile_error(behaviour, reason)
-    typed_translation = "" if called.signature.types is None else trial.callee.code
-    if re.search(r"\bfloat\b", behaviour.original.code + typed_translation):
-        tolerance = max(tolerance, _FLOAT32_TOLERANCE)
-    for case, (got, *_) in zip(behaviour.cases, called.outcomes, strict=False):
-        expected = case.outcome
-        if difference := _difference(trial, case, got, tolerance):
-            is_slow = got.overrun and expected.seconds > _QUICK_SECONDS
-            if is_slow or _has_overflowed(behaviour.signature, expected.result, got.result):
-                continue
-            differences.append((len(results) + 1, case, got, difference))
-        results.append(repr([expected.result, expected.printed, [expected.after[at] for at in case.changed]]))
-    if not differences:
-        return agreement(results, _MIN_INPUTS)
-    at_test, case, got, (reason, *sides) = differences[0]
-    if got.on_loading:
-        return _compile_error(behaviour, f"the translation does not load: {got.error}")
-    failure = "timeout" if got.overrun else "runtime_error" if got.error else "wrong_answer"
-    verdict = disagreement(failure, reason, len(results), _call_text(behaviour, case), *sides)
-    return replace(verdict, at_test=at_test, at_line=got.line)
-
-
-def _changed_char_arrays(behaviour: Behaviour) -> set[int]:
-    """The positions of the character arrays that the source changes. Python is given these as lists."""
-    types = behaviour.signature.types or ()
-    return {at for case in behaviour.cases for at in case.changed if types and re.fullmatch(r"(\[\d*)+c", types[at])}
-
-
-def _as_lists(value: Any) -> Any:
-    return list(value) if isinstance(value, str) else list(map(_as_lists, value))
-
-
-def _trial(comparand: Comparand, language: str) -> _Trial | Verdict:
-    """How to call the translation, or its verdict if it cannot be called."""
-    behaviour, code = comparand.behaviour, as_file(comparand.code, language)
-    if behaviour.skip_reason:
-        return unverified(behaviour.skip_reason)
-    original, first, functions = behaviour.original, behaviour.cases[0].arguments, functions_of(code, language)
-    name = dict(comparand.renamed).get(original.function.span[0])
-    named = [function for function in functions if function.full_name == name] or functions
-    if (other := counterpart(original.function, named, any_name=comparand.any_name or bool(name))) is None:
-        error = syntax_error(code, language)
-        reason = "the translation " + (f"does not compile: {error}" if error else f"has no {original.function.name}")
-        return unverified(reason) if functions else _compile_error(behaviour, reason)
-    taken = slots(original.names, [isinstance(value, list | str) for value in first], other)
-    if taken is None and language != "python":
-        return unverified("the translation takes other parameters")
-    changed = {at for case in behaviour.cases for at in case.changed} - _changed_char_arrays(behaviour)
-    if language in ("python", "java") and any(not isinstance(first[at], list) for at in changed):
-        return unverified("the source changes a number or a text by reference")
-    taken = list(map(Slot, range(len(first)))) if taken is None else taken
-    return _Trial(behaviour, Callee(code, other, len(taken)), taken)
-
-
-def compare(toolchain: Toolchain, comparands: Sequence[Comparand]) -> list[Verdict]:
-    """Run each translation on its source's cases."""
-    prepared = [_trial(comparand, toolchain.language) for comparand in comparands]
-    trials = [trial for trial in prepared if isinstance(trial, _Trial)]
-
-    def plan(number: int, signature: Signature) -> list[Arguments]:
-        behaviour, _, taken = trials[number]
-        listed = _changed_char_arrays(behaviour)
-        calls = (
-            [_as_lists(value) if at in listed else value for at, value in enumerate(case.arguments)]
-            for case in behaviour.cases
+    def __post_init__(self) -> None:
+        codes = self.behaviour.original.code, self.pairing.own.callee.code
+        sides = zip(
+            (self.behaviour.original.function, self.pairing.own.callee.function), codes, self.languages, strict=True
         )
-        return [[slot.of(call) for slot in taken] for call in calls]
+        typed = (
+            part.text
+            for function, code, language in sides
+            for part in (function, *callees(function, functions_in(code, language)))
+            if language != "python"
+        )
+        self._compare = Comparator(self.behaviour, self.pairing.own.slots, "\n".join(typed), self.tolerance)
 
-    called = iter(call_all(toolchain, [trial.callee for trial in trials], plan, _SETTINGS))
-    tolerance = toolchain.settings.tolerance
-    return [_verdict(trial, next(called), tolerance) if isinstance(trial, _Trial) else trial for trial in prepared]
+    def add(self, case: Case, got: Outcome) -> None:
+        if _MISSING_TYPE not in got.error + got.thrown:
+            self.compared.append((case, got, self._compare(case, got)))
+
+    @property
+    def differs(self) -> bool:
+        """Whether it differs on an ordinary input."""
+        return any(difference and not difference.edge for *_, difference in self.compared)
+
+    def _run(self, calls: Sequence[tuple[Call, int]]) -> Driver[list[Outcome | None]]:
+        """Each call comes with the steps that its source took."""
+        adapted = [(self.pairing.call(call), _STEP_FACTOR * steps + _SPARE_STEPS) for call, steps in calls]
+        outcomes = iter((yield [Request(call, max_steps) for call, max_steps in adapted if call]))
+        return [call and next(outcomes) for call, _ in adapted]
+
+    def _ask(self, calls: Sequence[Call]) -> Driver[list[Trial]]:
+        outcomes = yield from self._run([(call, MAX_STEPS) for call in calls])
+        return [(call, outcome) for call, outcome in zip(calls, outcomes, strict=True) if outcome]
+
+    def drive(self, target: Target) -> Driver[None]:
+        self.branches, cases, space = target.branches, self.behaviour.cases, self.behaviour.space
+        for some in (cases[:_FIRST_ROUND], cases[_FIRST_ROUND:]):
+            outcomes = yield from self._run([(case.call, case.outcome.steps) for case in some])
+            for case, got in zip(some, outcomes, strict=True):
+                if got:
+                    self.add(case, got)
+            if self.differs:
+                return
+        code, function = self.pairing.own.callee[:2]
+        constants = constants_in_reach(function, code, self.languages[1])
+        search = space._replace(constants=space.constants.joined(constants)).search(space.rng("translation"))
+        for case, got, _ in self.compared:
+            search.note(case.call, got)
+        # A clamp or a replacement has no branch, so every input with a constant that the source lacks is compared.
+        if aimed := search.at_constants(constants.without(space.constants)._replace(has_null=False)):
+            self.pending = yield from self._ask(aimed)
+            for trial in self.pending:
+                search.note(*trial)
+        self.pending += yield from search.explore(self._ask, own_branches(self.branches, [function.span]))
+
+    def _coverages(self) -> tuple[Coverage | None, Coverage | None, bool]:
+        """Each side's, and whether the translation is one function for several overloads.
+
+        A helper counts with its caller unless the other side has it too, and it so gets a verdict of its own.
+        """
+        source, other = self.behaviour.original, self.pairing.own.callee
+        ours, theirs = functions_in(source.code, self.languages[0]), functions_in(other.code, self.languages[1])
+
+        def helpers(function: Part, own: Sequence[Part], others: Sequence[Part]) -> list[Part]:
+            return [part for part in callees(function, own) if not counterpart(part, others, any_name=False)]
+
+        source_hits = {hit for case, _, _ in self.compared for hit in case.outcome.hits}
+        hits = {hit for _, got, _ in self.compared for hit in got.hits}
+        namesakes = (
+            sum(part.full_name == side.function.full_name for part in parts)
+            for side, parts in ((source, ours), (other, theirs))
+        )
+        return (
+            _coverage(source.function, helpers(source.function, ours, theirs), self.behaviour.branches, source_hits),
+            _coverage(other.function, helpers(other.function, theirs, ours), self.branches, hits),
+            next(namesakes) > next(namesakes),
+        )
+
+    def _agreement(self) -> Verdict:
+        """The verdict that the inputs with no difference would give."""
+        same = [case for case, _, difference in self.compared if not difference]
+        verdict = agreement([repr(case.effect) for case in same], _MIN_INPUTS)
+        alone = {repr(case.call) for case in same if not case.call.earlier}
+        if len(alone) >= self.behaviour.space.size and self.behaviour.has_effect:  # There is no other input.
+            verdict = Verdict("passed", compared=len(same))
+        ours, theirs, is_merged = self._coverages()
+        for side, coverage in (("translation", theirs), ("source", ours))[is_merged:] if verdict.passed else ():
+            if coverage is None:
+                verdict = unverified(f"the {side}'s branches could not be traced", len(same))
+            elif coverage.reached < _MIN_COVERAGE * coverage.branches:
+                verdict = unverified(f"{TOO_LITTLE} of the {side}", len(same))
+        return replace(verdict, source_coverage=ours, translation_coverage=theirs)
+
+    def verdict(self) -> Verdict:
+        found = [
+            (bool(difference.edge), at, difference) for at, (*_, difference) in enumerate(self.compared) if difference
+        ]
+        if not found:
+            return self._agreement()
+        is_edge, at, (reason, expected, got_text, edge) = min(found)
+        case, got, _ = self.compared[at]
+        if got.on_loading:
+            return _not_run(self.behaviour, Uncallable(f"does not load: {got.error}", compiles=False))
+        failure = "timeout" if got.overrun else "runtime_error" if got.error or got.thrown else "wrong_answer"
+        verdict = disagreement(
+            failure, reason, len(self.compared), _call_text(self.behaviour, case.call), expected, got_text
+        )
+        verdict = replace(verdict, at_test=at + 1, at_line=got.line)
+        # To say that only edge cases differ, the other inputs must be enough to agree on.
+        if is_edge and (rest := self._agreement()).passed:
+            verdict = replace(verdict, source_coverage=rest.source_coverage, detail=f"{reason} on {edge}")
+            return replace(verdict, translation_coverage=rest.translation_coverage, at_edges=True)
+        return verdict
+
+
+def compare(sources: Runner, target: Toolchain, comparands: Sequence[Comparand]) -> list[Verdict]:
+    """The verdict on each translation. `sources` runs the inputs that only a translation's code suggests."""
+    verdicts, examinations = dict[int, Verdict](), dict[int, _Examination]()
+    languages = sources.toolchain.language, target.language
+    for number, comparand in enumerate(comparands):
+        if (behaviour := comparand.behaviour).skip_reason:
+            verdicts[number] = unverified(behaviour.skip_reason)
+        elif isinstance(pairing := paired(comparand, target.language), Uncallable):
+            verdicts[number] = _not_run(behaviour, pairing)
+        else:
+            examinations[number] = _Examination(behaviour, pairing, languages, target.settings.tolerance)
+    jobs = [Job([own.callee for own in each.pairing.functions.values()], each.drive) for each in examinations.values()]
+    with Runner(target, _SETTINGS) as runner:
+        for number, failure in zip(examinations, runner.run(jobs), strict=True):
+            if failure:
+                verdicts[number] = _not_run(examinations[number].behaviour, failure)
+    searched = [each for each in examinations.values() if each.pending]
+    wanted = [(each.behaviour, [call for call, _ in each.pending]) for each in searched]
+    for each, cases in zip(searched, record_more(sources, wanted), strict=True):
+        outcomes = {repr(call): got for call, got in each.pending}
+        for case in cases:
+            each.add(case, outcomes[repr(case.call)])
+    return [verdicts.get(number) or examinations[number].verdict() for number in range(len(comparands))]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from sagkit.languages.outline import DECLARATION, Part, callees, walk
+from sagkit.languages.outline import DECLARATION, Part, callees
 from sagkit.languages.tokens import token_texts
 
 _MAX_EACH, _MAX_TEXT = 40, 40
@@ -51,11 +51,16 @@ def _text(token: str) -> str:
 
 
 def code_in_reach(function: Part, parts: Sequence[Part]) -> str:
-    """The function, the functions that it calls, and the declarations that those name, from its file's outline."""
-    every = list(walk(parts))
-    texts = [part.text for part in (function, *callees(function, [part for part in every if part.kind == function.kind]))]
+    """The function, the functions that it calls, and the declarations that those name, among all its file's `parts`."""
+    texts = [
+        part.text for part in (function, *callees(function, [part for part in parts if part.kind == function.kind]))
+    ]
     words = set(re.findall(r"\w+", " ".join(texts)))
-    declared = ((part.text, re.findall(r"define\s+(\w+)|(\w+)[^\w=]*(?::[^=]*)?[={]", part.text[:200])) for part in every if part.kind == DECLARATION)
+    declared = (
+        (part.text, re.findall(r"define\s+(\w+)|(\w+)[^\w=]*(?::[^=]*)?[={]", part.text[:200]))
+        for part in parts
+        if part.kind == DECLARATION
+    )
     return "\n".join([*texts, *(text for text, names in declared if words & set(map("".join, names)))])
 
 
@@ -66,7 +71,9 @@ def constants_of(code: str, language: str) -> Constants:
     for before, token in zip(["", *tokens], tokens, strict=False):
         number = _number(token) if re.match(r"\.?\d", token) else _LIMITS.get(token)
         numbers += [number, -number] if number and before == "-" else [number]
-    usable = (number for number in numbers if number is not None and number not in (0, 1, -1, 2) and abs(number) < 2**64)
+    usable = (
+        number for number in numbers if number is not None and number not in (0, 1, -1, 2) and abs(number) < 2**64
+    )
     return Constants(
         tuple(dict.fromkeys(usable))[:_MAX_EACH],
         tuple(dict.fromkeys(filter(None, map(_text, tokens))))[:_MAX_EACH],

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from sagkit.execution.differential.batch_compilation import Compiler, Sources
-from sagkit.execution.differential.probes import instrumented
-from sagkit.execution.differential.units import Callee, Unit, harness_text
+from sagkit.execution.differential.units import Unit, harness_text
 
 
 def _csharp(units: Sequence[Unit], is_source: bool) -> Sources:

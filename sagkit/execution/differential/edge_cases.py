@@ -8,6 +8,7 @@ from sagkit.execution.differential.protocol import Call
 from sagkit.execution.differential.values import nested
 
 _LARGE_NUMBER, _LONG_SEQUENCE = 10_000, 100
+_HASH_NAME = re.compile(r"(hash(?!_?(map|set|table))|crc|checksum)\w*\s*\(", re.IGNORECASE)
 
 
 class Edge(StrEnum):
@@ -42,6 +43,17 @@ def _edges(call: Call) -> Iterator[Edge]:
 
 def edges_of(call: Call) -> set[Edge]:
     return set(_edges(call))
+
+
+def relies_on_wrapping(code: str) -> bool:
+    """Whether the code is like a hash or a generator of random numbers, whose integers are meant to wrap around."""
+    mixes_bits = re.search(r"\^|>>>", code) and re.search(r"\w\s*(\*|<<)=?\s*[\w(]", code)
+    factors = map(
+        int, re.findall(r"\d+", " ".join(map("".join, re.findall(r"\*=?\s*(\d+)|\b(\d+)[uUlL]*\s*\*", code))))
+    )
+    return bool(
+        mixes_bits or _HASH_NAME.search(code) or any(factor > 30 and factor % 2 and factor % 5 for factor in factors)
+    )
 
 
 # A regular expression for a request that names each kind of edge case, or has an example of it.

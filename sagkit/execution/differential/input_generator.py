@@ -124,7 +124,9 @@ class InputGenerator:
         if kind in (Kind.OPTIONAL, Kind.NULLABLE):
             return None if kind is Kind.OPTIONAL and rng.random() < 0.2 else self.value(own.parts[0], style)
         if kind in (Kind.SET, Kind.MAP):
-            pairs = ([self.value(part, style._replace(size=rng.randint(1, 2))) for part in own.parts] for _ in range(size))
+            pairs = (
+                [self.value(part, style._replace(size=rng.randint(1, 2))) for part in own.parts] for _ in range(size)
+            )
             return {kind.value: distinct(pairs if kind is Kind.MAP else (item for [item] in pairs), kind)}
         items = [self.value(part, style) for part in own.parts]
         return {"tuple": items} if kind is Kind.TUPLE else {"new": own.name, "arguments": items}
@@ -138,7 +140,9 @@ class InputGenerator:
             return self.value(own, style if is_as_long else style._replace(size=rng.choice(_SIZES)))
         low, high = style.bounds
         is_index = self.sequences and rng.random() < 0.6
-        return self.value(own, style._replace(bounds=(0, max(style.size - 1, 0)) if is_index else (max(low, 0), max(high, 6))))
+        return self.value(
+            own, style._replace(bounds=(0, max(style.size - 1, 0)) if is_index else (max(low, 0), max(high, 6)))
+        )
 
     def _boundary_value(self, arguments: Arguments) -> int:
         """A number that the function may treat specially: near a constant, another argument, an item or a length."""

@@ -4,8 +4,7 @@ import re
 from collections.abc import Sequence
 
 from sagkit.execution.differential.batch_compilation import Compiler, Sources
-from sagkit.execution.differential.probes import instrumented
-from sagkit.execution.differential.units import Callee, Unit, harness_text
+from sagkit.execution.differential.units import Unit, harness_text
 
 
 def _erased(declaration: str) -> str:

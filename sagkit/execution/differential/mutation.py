@@ -51,7 +51,7 @@ def _places(holder: Any, key: Any, own: ValueType, argument: int | None = None) 
         # A few items stand for all, so that a long sequence costs no more than a short one.
         for at in sorted({*range(min(len(items), 6)), *([len(items) // 2, len(items) - 1] if items else ())}):
             for number, part in enumerate(own.parts):
-                yield from _places(*((items[at], number) if own.kind is Kind.MAP else (items, at)), part)
+                yield from _places(items[at], number, part) if own.kind is Kind.MAP else _places(items, at, part)
 
 
 class Mutator:
@@ -74,7 +74,9 @@ class Mutator:
     def _resized(self, items: Any, own: ValueType, size: int) -> Any:
         """New items are random ones, or repeats of the old. A matrix's new rows are as long as its old ones."""
         rng, own, generator = self._rng, own.present, self._own
-        size = min(size, own.size or size, _MAX_SIDE if own.dimensions > 1 or own.kind in (Kind.SET, Kind.MAP) else _MAX_LENGTH)
+        size = min(
+            size, own.size or size, _MAX_SIDE if own.dimensions > 1 or own.kind in (Kind.SET, Kind.MAP) else _MAX_LENGTH
+        )
         if size <= len(items):
             return items[:size] if rng.random() < 0.7 else items[len(items) - size :]
         style = generator.style()._replace(size=size - len(items))
@@ -125,7 +127,9 @@ class Mutator:
         if not (fitting := [found for places in roots if (found := list(filter(fits, places)))]):
             return None
         change(chosen := self._rng.choice(self._rng.choice(fitting)))
-        for place in reversed([place for places in roots for place in places if place.type.kind in (Kind.SET, Kind.MAP)]):
+        for place in reversed(
+            [place for places in roots for place in places if place.type.kind in (Kind.SET, Kind.MAP)]
+        ):
             if isinstance(place.value, dict):
                 place.value[place.type.kind] = distinct(place.items, place.type.kind)
         self._fit_lengths(arguments, chosen.argument)
@@ -164,11 +168,19 @@ class Mutator:
 
         def is_origin(place: Place) -> bool:
             kind = place.type.kind
-            has_letter = kind in _TEXTS and have in map(ord, place.value)
-            return has_letter or (kind in _NUMBERS and place.value == have) or (kind in _SIZED and len(place.items) == have)
+            has_letter = kind in _TEXTS and have in set(map(ord, place.value))
+            return (
+                has_letter
+                or (kind in _NUMBERS and place.value == have)
+                or (kind in _SIZED and len(place.items) == have)
+            )
 
         def replace(place: Place) -> None:
-            if place.type.kind in _TEXTS and have in map(ord, place.value) and 0 < want <= min(place.type.high, 0xD7FF):
+            if (
+                place.type.kind in _TEXTS
+                and have in set(map(ord, place.value))
+                and 0 < want <= min(place.type.high, 0xD7FF)
+            ):
                 place.holder[place.key] = place.value.replace(chr(round(have)), chr(round(want)), rng.choice((1, -1)))
             else:
                 (self._resize if place.type.kind in _SIZED else self._set)(place, want)
@@ -193,9 +205,18 @@ class Mutator:
             items, at, other = list(old), rng.randrange(len(old)), rng.randrange(len(old))
             is_flat = len(set(map(type, items))) == 1 and isinstance(items[0], int | float | str)
             ordered = sorted(items) if is_flat else items
-            negated = [-abs(x) for x in items] if is_flat and kind is Kind.LIST and type(old[0]) in (int, float) and place.type.parts[0].present.low < -999 else items
+            negated = (
+                [-abs(x) for x in items]
+                if is_flat
+                and kind is Kind.LIST
+                and type(old[0]) in (int, float)
+                and place.type.parts[0].present.low < -999
+                else items
+            )
             copied = [*items[:at], items[other], *items[at + 1 :]]
-            new = rng.choice((ordered, ordered[::-1], [items[at]] * len(items), copied, items[at:] + items[:at], negated))
+            new = rng.choice(
+                (ordered, ordered[::-1], [items[at]] * len(items), copied, items[at:] + items[:at], negated)
+            )
             place.holder[place.key] = "".join(new) if kind is Kind.STRING else json.loads(json.dumps(new))
         elif kind in _SIZED:
             self._resize(place, rng.choice((0, 1, 2, len(place.items) + 1, 2 * len(place.items), 17, 33, 70)))
@@ -211,7 +232,10 @@ class Mutator:
             found: list[Any] = []
             self._at(call, (*_NUMBERS, *_TEXTS), lambda place: found.append(place.value))
             value = found[0] if found else 0
-            changed = self.with_number(call, value) if not isinstance(value, str) else value and self.with_text(call, value[: rng.choice((1, 2, 99))], rng.randrange(6))
+            if isinstance(value, str) and value:
+                changed = self.with_text(call, value[: rng.choice((1, 2, len(value)))], rng.randrange(6))
+            else:
+                changed = self.with_number(call, value or 0)
         elif choice < 0.55 and constants.numbers:
             changed = self.with_number(call, rng.choice(constants.numbers) * rng.choice((1, 1, 2, 3, -1)))
         else:

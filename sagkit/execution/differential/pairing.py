@@ -9,7 +9,13 @@ from sagkit.execution.differential.values import folded
 from sagkit.languages.outline import Part, callees
 
 # The special methods that Python has in place of these, with their names folded.
-_PYTHON_NAMES = {"tostring": ("str", "repr"), "equals": ("eq",), "hashcode": ("hash",), "size": ("len",), "length": ("len",)}
+_PYTHON_NAMES = {
+    "tostring": ("str", "repr"),
+    "equals": ("eq",),
+    "hashcode": ("hash",),
+    "size": ("len",),
+    "length": ("len",),
+}
 
 
 class Slot(NamedTuple):

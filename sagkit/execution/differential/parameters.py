@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from sagkit.execution.differential.value_types import Kind, ValueType, list_of
 from sagkit.languages.syntax import parse_python
 
-
 _TYPE_PATTERNS = {
     Kind.STRING: r"\bstring\b|\bString(Builder)?\b|\bstr\b|\bchar\s*\*",
     Kind.CHAR: r"\b[cC]har(acter)?\b",

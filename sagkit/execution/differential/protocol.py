@@ -21,7 +21,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
-from sagkit.execution.differential.value_types import Kind, ValueType
+from sagkit.execution.differential.value_types import Kind, TypeMismatchError, ValueType
 
 Arguments = Sequence[Any]
 
@@ -88,10 +88,6 @@ class Outcome(NamedTuple):
     @property
     def is_defined(self) -> bool:
         return not (self.error or self.overrun)
-
-
-class TypeMismatchError(Exception):
-    """A value is not of the type that a parameter takes."""
 
 
 def _items(value: Any) -> Sequence[Any]:

@@ -114,7 +114,10 @@ def _as_json(value: Any, room: Iterator[object], above: tuple[int, ...] = ()) ->
 
 def _named(name: str, *owners: Any) -> Any:
     """What one of the `owners`, or a class or a module in one, has under this name in any naming style."""
-    wanted, spaces = name.replace("::", ".").rpartition(".")[2].replace("_", "").lower(), list(map(vars, owners))
+    wanted, spaces = (
+        name.replace("::", ".").rpartition(".")[2].replace("_", "").lower(),
+        [dict(vars(owner)) for owner in owners],
+    )
     spaces += [vars(value) for space in spaces for value in space.values() if isinstance(value, type | ModuleType)]
     return next((key for space in spaces for own, key in space.items() if own.replace("_", "").lower() == wanted), None)
 
@@ -136,7 +139,11 @@ def _decoded(value: Any, module: ModuleType) -> Any:
     elif "map" in value:
         found = {_hashable(key): item for key, item in _decoded(value["map"], module)}
     else:
-        found = set(map(_hashable, _decoded(value["set"], module))) if "set" in value else tuple(_decoded(value["tuple"], module))
+        found = (
+            set(map(_hashable, _decoded(value["set"], module)))
+            if "set" in value
+            else tuple(_decoded(value["tuple"], module))
+        )
     if found is None:
         raise LookupError(_MISSING_TYPE)
     return found
@@ -144,7 +151,9 @@ def _decoded(value: Any, module: ModuleType) -> Any:
 
 def _state(module: ModuleType, receiver: object) -> dict[str, Any]:
     """The globals, and the fields of the module's classes and of the receiver. Very large ones are left out."""
-    classes = [value for value in vars(module).values() if isinstance(value, type) and value.__module__ == module.__name__]
+    classes = [
+        value for value in vars(module).values() if isinstance(value, type) and value.__module__ == module.__name__
+    ]
     state = {}
     for owner in (module, *(kind for kind in classes if not issubclass(kind, enum.Enum)), receiver):
         for name, value in _fields(owner).items():
@@ -172,8 +181,12 @@ def _bound(module: ModuleType, address: str, made: list[Any], given: Any) -> Cal
     if name.startswith("__") and not name.endswith("__") and owners:
         name = f"_{owners[-1].lstrip('_')}{name}"
     member = vars(owner).get(name)
-    takes_self = isinstance(member, property) or getattr(member, "__code__", _bound.__code__).co_varnames[:1] == ("self",)
-    if not (owners and (takes_self or hasattr(member, "__wrapped__") and not isinstance(member, staticmethod | classmethod))):
+    takes_self = isinstance(member, property) or getattr(member, "__code__", _bound.__code__).co_varnames[:1] == (
+        "self",
+    )
+    if not (
+        owners and (takes_self or hasattr(member, "__wrapped__") and not isinstance(member, staticmethod | classmethod))
+    ):
         return getattr(owner, name)  # type: ignore[no-any-return]
     made += [] if made else [owner(*_decoded(given["arguments"], module) if given else ())]  # type: ignore[operator]
     return partial(getattr, made[0], name) if isinstance(member, property) else getattr(made[0], name)

@@ -1,104 +1,215 @@
-"""Recording what a function does on given inputs. Inputs on which it fails, overflows or varies are discarded."""
+"""Recording what a source function does. Inputs on which it is undefined, or on which it varies, are discarded."""
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
-from sagkit.execution.differential.batch_sources import Callee
-from sagkit.execution.differential.calling import CallResults, CallSettings, Outcome, Planner, Signature, call_all
-from sagkit.execution.differential.context import Context
-from sagkit.execution.differential.input_generator import InputGenerator
-from sagkit.execution.differential.parameters import from_type_code, python_parameters
-from sagkit.execution.differential.values import Arguments, is_comparable, same_value
+from sagkit.execution.differential.calling import Driver, Job, Runner, Target, Uncallable
+from sagkit.execution.differential.constants import Constants, code_in_reach
+from sagkit.execution.differential.edge_cases import Edge, edges_of, relies_on_wrapping
+from sagkit.execution.differential.input_generator import complexity
+from sagkit.execution.differential.originals import (
+    InputSpace,
+    Original,
+    constants_in_reach,
+    parts_of,
+    peers_of,
+    python_signature,
+)
+from sagkit.execution.differential.probes import Branch
+from sagkit.execution.differential.protocol import Call, Outcome, Request
+from sagkit.execution.differential.search import Trial
+from sagkit.execution.differential.units import CallSettings
+from sagkit.execution.differential.value_types import TypeMismatchError
+from sagkit.execution.differential.values import Tolerance, is_comparable, nested, same_value
 from sagkit.execution.sandbox.toolchain import Toolchain
-from sagkit.languages.outline import Part
 
-
-class Original(NamedTuple):
-    """A `function` of `code`, to be recorded. For Python, `type_hints` pair parameters with declarations of them."""
-
-    code: str
-    function: Part
-    type_hints: tuple[tuple[str, str], ...] = ()
-    context: Context = Context()
-    examples: tuple[str, ...] = ()  # Calls in Python's syntax. Those of other functions are ignored.
-    preconditions: tuple[str, ...] = ()  # Python expressions. Those that name other parameters are ignored.
-
-    @property
-    def names(self) -> list[str]:
-        """The parameters that are given inputs. One that has a default keeps it."""
-        return [parameter.name for parameter in self.function.parameters if not parameter.is_optional]
+SOURCE_SETTINGS = CallSettings(seconds=0.5, max_overruns=8)
+MAX_STEPS = 20_000
+# Where those steps leave too few cases, or a branch unreached, a few inputs get many more. Python gets a tenth.
+_HEAVY_STEPS, _HEAVY_CASES, _ENOUGH_CASES = 5_000_000, 2, 20
+# Python's types are guessed, so these mean a wrong guess.
+_WRONG_TYPE = re.compile(r"TypeError|AttributeError")
 
 
 class Case(NamedTuple):
-    """One call, and what the function did."""
+    """One call, and what the function did. `edge` is empty for an ordinary input."""
 
-    arguments: Arguments
+    call: Call
     outcome: Outcome
+    edge: str = ""
 
     @property
     def changed(self) -> list[int]:
-        """The positions of the arguments that the call changed."""
-        pairs = enumerate(zip(self.arguments, self.outcome.after, strict=True))
-        return [at for at, (before, after) in pairs if not same_value(before, after, 1e-6)]
+        """The positions of the arguments that the call changed. An object is known only as it is afterwards."""
+        pairs = enumerate(zip(self.call.arguments, self.outcome.after, strict=False))
+        return [at for at, (before, after) in pairs if not _is_unchanged(before, after)]
+
+    @property
+    def effect(self) -> tuple[Any, ...]:
+        """All that the call did. It has no true item if it did nothing."""
+        outcome = self.outcome
+        changed = [outcome.after[at] for at in self.changed]
+        result = [] if outcome.result is None else [outcome.result]
+        return result, outcome.printed.strip(), outcome.thrown.partition(":")[0], outcome.changes, changed
+
+
+def _is_unchanged(before: Any, after: Any) -> bool:
+    return "'new'" in repr(before) or not is_comparable(after) or same_value(before, after, Tolerance(1e-6))
 
 
 class Behaviour(NamedTuple):
-    """A function's recorded cases. If it has none, `skip_reason` says why."""
+    """A function's recorded cases, the ordinary and simple ones first. If it has none, `skip_reason` says why."""
 
-    original: Original
+    space: InputSpace
     cases: Sequence[Case] = ()
-    signature: Signature = Signature()
+    branches: Sequence[Branch] = ()  # All those of its file.
     skip_reason: str = ""
     compiles: bool = True
 
     @property
+    def original(self) -> Original:
+        return self.space.original
+
+    @property
     def has_effect(self) -> bool:
         """Whether any call returned, printed or changed something. If none did, an empty function does the same."""
-        return any(
-            case.outcome.result is not None or case.outcome.printed.strip() or case.changed for case in self.cases
-        )
+        return any(any(case.effect) for case in self.cases)
 
 
-def generated_inputs(originals: Sequence[Original], count: int, seed: int) -> Planner:
-    """A planner that gives each of the `originals` up to `count` random inputs."""
-
-    def plan(number: int, signature: Signature) -> list[Arguments]:
-        original, codes = originals[number], signature.types
-        if codes is None:
-            parameters = python_parameters(original.function.text, original.names, dict(original.type_hints))
-        else:
-            parameters = list(map(from_type_code, original.names, codes))
-        sizes = [int(size) for size in re.findall(r"\d+", " ".join(codes or ()))]
-        return InputGenerator(parameters, original.function.text, original.function.name, seed, sizes).generate(count)
-
-    return plan
-
-
-def _is_usable(outcomes: Sequence[Outcome], runs: int) -> bool:
-    first, distinct = outcomes[0], {repr(outcome._replace(seconds=0)) for outcome in outcomes}
-    if first.error or first.overrun or len(outcomes) < runs or len(distinct) > 1:
+def _is_usable(outcome: Outcome | None, language: str) -> bool:
+    if not (outcome and outcome.is_defined) or (language == "python" and _WRONG_TYPE.match(outcome.thrown)):
         return False
-    return bool(first.literals) or is_comparable([first.result, list(first.after)])
+    return bool(outcome.literals) or is_comparable(outcome.result)
 
 
-def _behaviour(original: Original, results: CallResults, runs: int) -> Behaviour:
-    cases = [
-        Case(arguments, min(outcomes, key=lambda outcome: outcome.seconds))
-        for arguments, outcomes in zip(results.calls, results.outcomes, strict=False)
-        if _is_usable(outcomes, runs)
+def _ask(calls: Sequence[Call], max_steps: int = MAX_STEPS, run: int = 1) -> Driver[list[Trial]]:
+    outcomes = yield [Request(call, max_steps, run) for call in calls]
+    return [(call, outcome) for call, outcome in zip(calls, outcomes, strict=True) if outcome]
+
+
+def _confirmed(trials: Sequence[Trial], language: str) -> Driver[list[Trial]]:
+    """The usable trials that go the same way a second time."""
+    usable = [(call, outcome) for call, outcome in trials if _is_usable(outcome, language)]
+    again = yield [Request(call, max(outcome.steps, MAX_STEPS), 2) for call, outcome in usable]
+    return [
+        trial for trial, second in zip(usable, again, strict=True) if second and repr(second[:7]) == repr(trial[1][:7])
     ]
-    reason = results.skip_reason
-    if not (cases or reason):
-        has_objects = any(not is_comparable(outcomes[0].result) for outcomes in results.outcomes)
-        reason = "gives what cannot be compared" if has_objects else "fails, overflows or varies on every input"
-    return Behaviour(original, cases, results.signature, reason and f"the source {reason}", results.compiles)
 
 
-def record(
-    toolchain: Toolchain, originals: Sequence[Original], plan: Planner, settings: CallSettings
-) -> list[Behaviour]:
-    """Run each function in the sandbox, on the inputs that `plan` gives it."""
-    callees = [Callee(original.code, original.function, len(original.names)) for original in originals]
-    results = call_all(toolchain, callees, plan, settings)
-    return [_behaviour(*pair, settings.runs) for pair in zip(originals, results, strict=True)]
+def as_cases(space: InputSpace, language: str, trials: Sequence[Trial], known: Sequence[Case] = ()) -> list[Case]:
+    """Tell the edge cases from the ordinary ones, beside the cases that are `known` already.
+
+    The source was written for any kind of input that the user's examples have, and for any input that takes a branch
+    which no ordinary input takes.
+    """
+    code = code_in_reach(space.original.function, parts_of(space.original.code, language))
+    meant = {edge for call in space.examples() for edge in edges_of(call)}
+    meant |= {Edge.NEGATIVE} if re.search(r"\b\w?[aA]bs\s*\(", code) else set()
+    meant |= {Edge.OVERFLOW} if relies_on_wrapping(code) else set()
+
+    def edges(call: Call, outcome: Outcome) -> set[Edge]:
+        is_infinite = any(isinstance(value, float) and value * 0 != 0 for value in nested(outcome.result))
+        seen = {Edge.OVERFLOW: outcome.overflowed, Edge.THROW: outcome.thrown, Edge.NOT_FINITE: is_infinite}
+        return (edges_of(call) | {edge for edge, is_seen in seen.items() if is_seen}) - meant
+
+    found = [(trial, edges(*trial)) for trial in (*trials, *(case[:2] for case in known))]
+    ordinary_hits = {hit for (_, outcome), own in found if not own for hit in outcome.hits}
+    cases = []
+    for (call, outcome), own in found[: len(trials)]:
+        is_meant = Edge.OVERFLOW not in own and not ordinary_hits.issuperset(outcome.hits)
+        edge = "" if is_meant else next((edge.value for edge in Edge if edge in own), "")
+        cases.append(Case(call, outcome._replace(compared=()), edge))
+    return sorted(cases, key=lambda case: (bool(case.edge), complexity(case.call)))
+
+
+def own_branches(branches: Sequence[Branch], spans: Sequence[tuple[int, int]]) -> set[int]:
+    """The numbers of the branches that are in these byte ranges, less any that may have been compiled out."""
+    return {
+        number
+        for number, branch in enumerate(branches)
+        if not branch.may_be_dead and any(start <= branch.offset < end for start, end in spans)
+    }
+
+
+def _why_none(trials: Sequence[Trial]) -> str:
+    if not trials:
+        return "has a precondition that no generated input meets. Give it an example"
+    if any(outcome.is_defined and not is_comparable(outcome.result) for _, outcome in trials):
+        return "gives what cannot be compared"
+    return "fails, varies or takes too long on every input"
+
+
+def _explore(space: InputSpace, language: str, target: Target) -> Driver[Behaviour]:
+    functions, original = space.functions, space.original
+    signatures = [python_signature(original, own) for own in functions] if language == "python" else target.signatures
+    space = space._replace(signatures=signatures, constants=constants_in_reach(functions[0], original.code, language))
+    search, own = space.search(space.rng()), own_branches(target.branches, [original.function.span])
+    try:
+        examples = space.examples()
+    except TypeMismatchError:
+        return Behaviour(space, skip_reason="the source takes other types than an example gives it")
+    trials: list[Trial] = []
+    for draw in (partial(search.random_calls, examples), partial(search.varied_calls, space.constants)):
+        trials += (new := (yield from _ask(draw())))
+        for trial in new:
+            search.note(*trial)
+    trials += yield from search.explore(_ask, own)
+    slow = sorted(
+        (call for call, outcome in trials if outcome.overrun),
+        key=lambda call: (Edge.NEGATIVE in edges_of(call), complexity(call)),
+    )
+    lacking = _ENOUGH_CASES - sum(outcome.is_defined for _, outcome in trials)
+    steps = _HEAVY_STEPS // (10 if language == "python" else 1)
+    if slow and lacking > 0:
+        trials += yield from _ask(slow[:lacking], steps // 5)
+    elif slow and own - search.hits:
+        heavy = yield from _ask(slow[:_HEAVY_CASES], steps)
+        trials += [trial for trial in heavy if not search.hits.issuperset(trial[1].hits)][:1]
+    cases = as_cases(space, language, (yield from _confirmed(trials, language)))
+    return Behaviour(space, cases, target.branches, "" if cases else f"the source {_why_none(trials)}")
+
+
+def _job(space: InputSpace, start: Callable[[Target], Driver[Any]]) -> Job[Any]:
+    return Job([space.original.callee(function) for function in space.functions], start)
+
+
+def record(runner: Runner, originals: Sequence[Original], seed: int) -> list[Behaviour]:
+    """Search for inputs that take each function through all its branches, and to the boundaries between them."""
+    language = runner.toolchain.language
+    spaces = [InputSpace(own, [own.function, *peers_of(own, language)], (), Constants(), seed) for own in originals]
+    results = runner.run([_job(space, partial(_explore, space, language)) for space in spaces])
+    return [
+        Behaviour(space, skip_reason=f"the source {result.reason}", compiles=result.compiles)
+        if isinstance(result, Uncallable)
+        else result
+        for space, result in zip(spaces, results, strict=True)
+    ]
+
+
+def record_more(runner: Runner, wanted: Sequence[tuple[Behaviour, Sequence[Call]]]) -> list[list[Case]]:
+    """What recorded functions do on further calls."""
+    language = runner.toolchain.language
+
+    def replay(behaviour: Behaviour, calls: Sequence[Call], _: Target) -> Driver[list[Case]]:
+        trials = yield from _confirmed((yield from _ask(calls)), language)
+        return as_cases(behaviour.space, language, trials, behaviour.cases)
+
+    results = runner.run([_job(behaviour.space, partial(replay, behaviour, calls)) for behaviour, calls in wanted])
+    return [[] if isinstance(result, Uncallable) else result for result in results]
+
+
+def record_calls(
+    toolchain: Toolchain, wanted: Sequence[tuple[Original, Sequence[Call]]], settings: CallSettings, *, twice: bool
+) -> list[list[Case]]:
+    """What functions do on exactly these calls. With `twice`, a call must give the same in a second process."""
+
+    def replay(calls: Sequence[Call], _: Target) -> Driver[list[Case]]:
+        trials = yield from _ask(calls, 0)
+        trials = (yield from _confirmed(trials, toolchain.language)) if twice else trials
+        return [Case(*trial) for trial in trials if _is_usable(trial[1], toolchain.language)]
+
+    with Runner(toolchain, settings) as runner:
+        results = runner.run([Job([own.callee(own.function)], partial(replay, calls)) for own, calls in wanted])
+    return [[] if isinstance(result, Uncallable) else result for result in results]

@@ -7,6 +7,7 @@ from sagkit.execution.verdicts import UNVERIFIED, Coverage, Verdict
 
 # What a translation `got` if it could not be run at all.
 NOTHING = "nothing"
+TOO_LITTLE = "the inputs reached too little"
 
 
 class ReportedVerdict(Record):
@@ -25,10 +26,11 @@ class ReportedVerdict(Record):
     at_edges: bool = False
     source_coverage: Coverage | None = None
     translation_coverage: Coverage | None = None
+    functions: list["ReportedVerdict"] = []  # For a row that has several, each under its name.
 
     @classmethod
     def of(cls, verdict: Verdict, **fields: Any) -> Self:
-        if verdict.source_coverage:
+        if verdict.source_coverage or verdict.translation_coverage:
             fields |= {"source_coverage": verdict.source_coverage, "translation_coverage": verdict.translation_coverage}
         if verdict.passed:
             return cls(verdict="agrees", inputs=verdict.compared, **fields)
@@ -44,9 +46,22 @@ class ReportedVerdict(Record):
     @property
     def words(self) -> str:
         """The verdict as a phrase for people."""
-        if self.input is None or self.got == NOTHING:
-            return self.reason or f"the same on {self.inputs} inputs"
-        return f"{self.reason}: for {self.input}, expected {self.expected} but got {self.got}"
+        if self.input is not None and self.got != NOTHING:
+            only = "only at the edges: " * self.at_edges
+            return f"{only}{self.reason}: for {self.input}, expected {self.expected} but got {self.got}"
+        sides = {"source": self.source_coverage, "translation": self.translation_coverage}
+        known = {side: coverage for side, coverage in sides.items() if coverage}
+        gaps = [
+            f"{own.reached} of the {side}'s {own.branches} branches, but not {'; '.join(own.missed)}"
+            for side, own in known.items()
+            if own.missed
+        ]
+        if self.reason:
+            return self.reason + f". They reached {', and '.join(gaps)}" * bool(
+                gaps and self.reason.startswith(TOO_LITTLE)
+            )
+        reach = ", and ".join(gaps) or "every branch"
+        return f"the same on {self.inputs} inputs" + f", which reached {reach}" * bool(known)
 
 
 class Verification(Record):
@@ -54,6 +69,7 @@ class Verification(Record):
     target_language: str
     agrees: int
     differs: int
+    differs_at_edges: int
     unverified: int
     seconds: float
     rows: list[ReportedVerdict]

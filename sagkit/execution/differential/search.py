@@ -74,7 +74,7 @@ class Search:
         """Learn from a call, and say whether it did something that few others have."""
         self._tried.add(json.dumps(call))
         features: list[object] = [*outcome.hits, outcome.thrown.partition(":")[0], outcome.is_defined]
-        self.hits.update(outcome.hits)
+        self.hits.update(outcome.hits if outcome.is_defined else ())
         for site, relations, left, right in outcome.compared:
             features += [(site, relation) for relation in (1, 2, 4, 8, 16) if relations & relation]
             known = self._nearest.get(site)
@@ -101,7 +101,7 @@ class Search:
         def mutants() -> Iterator[Call | None]:
             for _ in range(3 * count if self._parents else 0):
                 call = self._mutator.at_random(self._parent())
-                yield call and self._rng.random() < 0.3 and self._mutator.at_random(call) or call
+                yield self._mutator.at_random(call) if call and self._rng.random() < 0.3 else call
 
         return self._new(mutants(), count)
 
@@ -143,7 +143,9 @@ class Search:
                     have, want = (left, right + gap) if turn % 3 < 2 else (right, left - gap)
                     yield self._mutator.towards(call, have, want)
 
-    def explore(self, ask: Ask, branches: set[int]) -> Generator[Sequence[Request], Sequence[Outcome | None], list[Trial]]:
+    def explore(
+        self, ask: Ask, branches: set[int]
+    ) -> Generator[Sequence[Request], Sequence[Outcome | None], list[Trial]]:
         """Run rounds until `branches` and the boundaries are reached or out of reach. Gives the novel calls."""
         novel: list[Trial] = []
         for _ in range(_ROUNDS):

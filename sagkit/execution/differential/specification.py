@@ -8,7 +8,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sagkit.core.errors import SagkitError
-from sagkit.execution.differential.batch_sources import _WRAPPER
+from sagkit.execution.differential.batch_sources import WRAPPER
+from sagkit.execution.differential.values import folded
 from sagkit.languages.expressions import CONSTANTS, Expression
 from sagkit.languages.outline import Part
 from sagkit.languages.syntax import parse_python, python_literal
@@ -82,21 +83,17 @@ def _precondition(text: str, place: str = "A precondition") -> _Precondition:
     return _Precondition(prefix[1] if prefix else "", Expression(text[prefix.end() if prefix else 0 :].strip(), place))
 
 
-def _folded(name: str) -> str:
-    return name.replace("_", "").lower()
-
-
 def _is_named(function: Part, name: str) -> bool:
     """Scopes are compared from the inside, as far as both go. A bare method's class is not known."""
-    scopes = [scope.name for scope in function.scopes if scope.name != _WRAPPER]
+    scopes = [scope.name for scope in function.scopes if scope.name != WRAPPER]
     pairs = zip(reversed(re.split(r"\.|::", name)), reversed([*scopes, function.name]), strict=False)
-    return all(_folded(ours) == _folded(theirs) for ours, theirs in pairs)
+    return all(folded(ours) == folded(theirs) for ours, theirs in pairs)
 
 
 def _position(name: str, function: Part) -> int | None:
     """Where the parameter of that name is, or else the only one of that name in another style."""
     names = [parameter.name for parameter in function.parameters]
-    alike = [at for at, other in enumerate(names) if _folded(other) == _folded(name)]
+    alike = [at for at, other in enumerate(names) if folded(other) == folded(name)]
     return names.index(name) if name in names else alike[0] if len(alike) == 1 else None
 
 

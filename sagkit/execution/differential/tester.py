@@ -1,18 +1,50 @@
-"""Differential testing with a cache: a source function is run once, and is then the test of all its translations."""
+"""Differential testing with a cache: a source is explored once, and is then the test of all its translations."""
 
+import hashlib
+import json
+import zlib
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, Self
 
-from sagkit.core.store import Store
-from sagkit.execution.differential.calling import CallSettings
-from sagkit.execution.differential.comparison import Comparand, compare
-from sagkit.execution.differential.recording import Behaviour, Original, generated_inputs, record
+from pydantic import TypeAdapter
+
+from sagkit.core.store import Store, cache_folder
+from sagkit.execution.differential.calling import Runner
+from sagkit.execution.differential.comparison import compare
+from sagkit.execution.differential.context import Context
+from sagkit.execution.differential.originals import Original
+from sagkit.execution.differential.recording import SOURCE_SETTINGS, Behaviour, record
+from sagkit.execution.differential.translations import Comparand
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
 from sagkit.execution.verdicts import Verdict
 
-_INPUTS = 100
-# The second run shows which results vary.
-_SETTINGS = CallSettings(runs=2, seconds=0.04, max_overruns=8)
+_HELD_OUT_SEEDS = 2**32
+
+
+@cache
+def _adapter() -> TypeAdapter[Behaviour]:
+    return TypeAdapter(Behaviour)
+
+
+class _Packed(NamedTuple):
+    behaviour: Behaviour
+
+    def to_bytes(self) -> bytes:
+        return zlib.compress(json.dumps(_adapter().dump_python(self.behaviour, warnings=False)).encode(), 1)
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self:
+        return cls(_adapter().validate_python(json.loads(zlib.decompress(stored))))
+
+
+@cache
+def _own_digest() -> str:
+    """A hash of this package, since any change to it may change what is recorded."""
+    files = sorted(path for path in Path(__file__).parent.rglob("*.*") if path.suffix != ".pyc")
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
 class DifferentialTester:
@@ -20,17 +52,25 @@ class DifferentialTester:
 
     def __init__(self, source: str, target: str, settings: Execution, seed: int) -> None:
         self.source, self.target, self._seed = Toolchain(source, settings), Toolchain(target, settings), seed
-        self.target.cancelled, store = self.source.cancelled, Store()
-        self._store = store
-        self._verdicts = store.table(Verdict, self.target.fingerprint)
+        self.target.cancelled, self._sources = self.source.cancelled, Runner(self.source, SOURCE_SETTINGS)
+        self._kept, self._passing = Store(cache_folder() / "behaviours.sqlite"), Store()
+        self._verdicts = self._passing.table(Verdict)
 
     def record(self, originals: Sequence[Original], *, held_out: bool = False) -> list[Behaviour]:
-        """What each source function does. `held_out` inputs are a second sample, for a verdict on a chosen answer."""
-        seed = self._seed + 2**32 * held_out
-        return self._store.table(Behaviour, self.source.fingerprint, seed).get(
-            originals, lambda new: record(self.source, new, generated_inputs(new, _INPUTS, seed), _SETTINGS)
-        )
+        """What each source function does. `held_out` inputs are a second sample, for a verdict on a chosen answer.
+
+        A record lasts between commands only if its code stands alone, as other files may change.
+        """
+        seed, found = self._seed + _HELD_OUT_SEEDS * held_out, dict[Original, _Packed]()
+        for store in (self._kept, self._passing):
+            own = [original for original in originals if (original.context == Context()) == (store is self._kept)]
+            table = store.table(_Packed, self.source.fingerprint, _own_digest(), seed)
+            packed = table.get(own, lambda new: list(map(_Packed, record(self._sources, new, seed)))) if own else []
+            found.update(zip(own, packed, strict=True))
+        return [found[original].behaviour for original in originals]
 
     def compare(self, comparands: Sequence[Comparand]) -> list[Verdict]:
-        """The verdict on each translation. It is `UNVERIFIED` if the source's cases are too few or all alike."""
-        return self._verdicts.get(comparands, lambda new: compare(self.target, new))
+        """The verdict on each translation. It is `UNVERIFIED` if the evidence is too weak."""
+        keys = [(own.behaviour.original, own.behaviour.space.seed, *own[1:]) for own in comparands]
+        by_key = dict(zip(keys, comparands, strict=True))
+        return self._verdicts.get(keys, lambda new: compare(self._sources, self.target, [by_key[key] for key in new]))

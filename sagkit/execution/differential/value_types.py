@@ -64,3 +64,69 @@ class ValueType:
 
 def list_of(item: ValueType, depth: int = 1) -> ValueType:
     return ValueType(Kind.LIST, (list_of(item, depth - 1),)) if depth else item
+
+
+class TypeMismatchError(Exception):
+    """A value is not of the type that a parameter takes."""
+
+
+def to_python(value: Any) -> Any:
+    """A generated value as plain Python. An enum's constant is its name, and an object its constructor's arguments."""
+    if not isinstance(value, dict):
+        return list(map(to_python, value)) if isinstance(value, list) else value
+    if "map" in value:
+        return {_hashable(key): item for key, item in to_python(value["map"])}
+    if "set" in value:
+        return set(map(_hashable, to_python(value["set"])))
+    return value["enum"] if "enum" in value else tuple(to_python(value.get("tuple", value.get("arguments"))))
+
+
+def _hashable(value: Any) -> Any:
+    return (
+        tuple(map(_hashable, value.items() if isinstance(value, dict) else value))
+        if isinstance(value, list | set | dict | tuple)
+        else value
+    )
+
+
+def from_python(value: Any, own: ValueType) -> Any:
+    """The inverse of `to_python`, for a value that a user wrote."""
+    kind, is_listed = own.kind, isinstance(value, list | tuple | set)
+    if kind in (Kind.OPTIONAL, Kind.NULLABLE):
+        return None if value is None else from_python(value, own.parts[0])
+    if kind is Kind.FLOAT and isinstance(value, int | float):
+        return float(value)
+    if kind in (Kind.INT, Kind.BOOL) and isinstance(value, int):
+        return bool(value) if kind is Kind.BOOL else int(value)
+    if kind is Kind.STRING and isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return "".join(value)
+    if isinstance(value, str) and (kind is Kind.STRING or (kind is Kind.CHAR and len(value) == 1)):
+        return value
+    if kind is Kind.ENUM and str(value).rpartition(".")[2] in own.names:
+        return {"enum": value.rpartition(".")[2], "type": own.name}
+    if kind is Kind.MAP and isinstance(value, dict):
+        return {"map": [list(map(from_python, pair, own.parts)) for pair in value.items()]}
+    if kind in (Kind.LIST, Kind.SET) and is_listed:
+        items = [
+            from_python(item, own.parts[0]) for item in (sorted(value, key=repr) if isinstance(value, set) else value)
+        ]
+        return items if kind is Kind.LIST else {"set": items}
+    if kind in (Kind.TUPLE, Kind.OBJECT) and is_listed and len(value) == len(own.parts):
+        items = list(map(from_python, value, own.parts))
+        return {"tuple": items} if kind is Kind.TUPLE else {"new": own.name, "arguments": items}
+    raise TypeMismatchError
+
+
+def type_of(value: Any) -> ValueType | None:
+    """The type of a Python value, or None if it is null or an empty collection."""
+    if not isinstance(value, list | set | dict):
+        kind = {int: Kind.INT, float: Kind.FLOAT, bool: Kind.BOOL, str: Kind.STRING}.get(type(value))
+        return ValueType(kind) if kind else None
+    columns = (value, value.values()) if isinstance(value, dict) else (value,)
+    # One decimal among integers makes them all decimals.
+    parts = [
+        max(filter(None, map(type_of, column)), key=lambda own: own.kind is Kind.FLOAT, default=None)
+        for column in columns
+    ]
+    kind = Kind.MAP if isinstance(value, dict) else Kind.SET if isinstance(value, set) else Kind.LIST
+    return ValueType(kind, tuple(filter(None, parts))) if all(parts) else None

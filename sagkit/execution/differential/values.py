@@ -99,7 +99,9 @@ def same_value(expected: Any, got: Any, tolerance: Tolerance) -> bool:
         return math.isclose(expected, got, rel_tol=tolerance.relative, abs_tol=tolerance.absolute)
     tags = [tag for side in (expected, got) if isinstance(side, dict) for tag in side]
     if "enum" in tags:
-        return _same_constant(*((expected, got) if isinstance(expected, dict) and "enum" in expected else (got, expected)))
+        return _same_constant(
+            *((expected, got) if isinstance(expected, dict) and "enum" in expected else (got, expected))
+        )
     if isinstance(expected, dict) and "object" in expected and isinstance(got, dict) and {"object", "map"} & set(got):
         fields = got["object"] if "object" in got else {str(name): value for name, value in got["map"]}
         return unmatched(expected["object"], fields, tolerance) is None

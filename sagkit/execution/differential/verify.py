@@ -3,7 +3,7 @@
 import textwrap
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -16,22 +16,27 @@ from sagkit.data.readers.formats import read_records
 from sagkit.data.schema.cells import listed_cell
 from sagkit.data.schema.columns import Columns, RawRow, folded
 from sagkit.data.schema.text import checked_text, label_of
-from sagkit.execution.differential.batch_sources import as_file
-from sagkit.execution.differential.comparison import Comparand
-from sagkit.execution.differential.pairing import counterpart, outermost
+from sagkit.execution.differential.batch_sources import WRAPPER, as_file
+from sagkit.execution.differential.comparison import MAX_MISSED
+from sagkit.execution.differential.context import Context, checked_search_path
+from sagkit.execution.differential.originals import Original, functions_in
+from sagkit.execution.differential.pairing import counterpart, is_callable, outermost
 from sagkit.execution.differential.programs import compare_programs, reads_input
-from sagkit.execution.differential.recording import Original
-from sagkit.execution.differential.report import ReportedVerdict, Verification
+from sagkit.execution.differential.report import TOO_LITTLE, ReportedVerdict, Verification
+from sagkit.execution.differential.specification import check_specification, unused
 from sagkit.execution.differential.tester import DifferentialTester
+from sagkit.execution.differential.translations import Comparand
 from sagkit.execution.judging.judge import in_parallel
 from sagkit.execution.settings import Execution
-from sagkit.execution.verdicts import UNVERIFIED, Verdict, unverified
+from sagkit.execution.verdicts import UNVERIFIED, Coverage, Verdict, unverified
 from sagkit.languages.outline import Part, functions_of
 from sagkit.languages.replies import extract_code
 from sagkit.languages.table import checked_language
 
 MAX_CHARACTERS = 1_000_000
 VERIFIABLE = ("cpp", "java", "csharp", "python")
+# Recorded behaviour takes about a megabyte for each function.
+_ROWS_AT_ONCE = 500
 
 
 class _Row(NamedTuple):
@@ -40,6 +45,8 @@ class _Row(NamedTuple):
     prediction: str
     samples: Sequence[str]
     several_answers: bool
+    examples: tuple[str, ...]
+    preconditions: tuple[str, ...]
 
     @property
     def is_program(self) -> bool:
@@ -69,6 +76,12 @@ def _samples(values: Mapping[str, Any]) -> list[str]:
     return samples
 
 
+def _texts(cell: Any) -> Any:
+    """A cell that holds one text, or a list of them."""
+    listed = listed_cell(cell) if isinstance(cell, str) else cell
+    return listed if isinstance(listed, list) else [cell] if label_of(cell) else []
+
+
 def _row(number: int, record: RawRow, source_column: str, prediction_column: str) -> _Row:
     values, texts = {folded(key): value for key, value in record.values.items()}, []
     for name in (source_column, prediction_column):
@@ -81,7 +94,10 @@ def _row(number: int, record: RawRow, source_column: str, prediction_column: str
         # A chat model's answer is in a fence, with prose round it.
         texts.append(textwrap.dedent(extract_code(code) if name == prediction_column else code))
     has_several = label_of(values.get("several_answers")).lower() in ("true", "1")
-    return _Row(label_of(values.get("id")) or str(number), texts[0], texts[1], _samples(values), has_several)
+    examples, preconditions = _texts(values.get("examples")), _texts(values.get("preconditions"))
+    check_specification(examples, preconditions, record.place)
+    name = label_of(values.get("id")) or str(number)
+    return _Row(name, texts[0], texts[1], _samples(values), has_several, tuple(examples), tuple(preconditions))
 
 
 def _type_hints(function: Part, translation: Part | None) -> tuple[tuple[str, str], ...]:
@@ -94,32 +110,87 @@ def _type_hints(function: Part, translation: Part | None) -> tuple[tuple[str, st
     )
 
 
-def _originals(row: _Row, source: str, target: str) -> list[Original]:
-    """The source's functions that are compared: those that no other one calls."""
+def _originals(row: _Row, source: str, target: str, context: Context) -> dict[Original, bool]:
+    """The source's functions, each with whether it is outermost. The others are helpers or constructors."""
     code = as_file(row.source, source)
-    functions = outermost(functions_of(code, source))
-    translations = functions_of(as_file(row.prediction, target), target) if source == "python" else []
-    others = (counterpart(function, translations, any_name=len(functions) == 1) for function in functions)
-    return [Original(code, ours, _type_hints(ours, theirs)) for ours, theirs in zip(functions, others, strict=True)]
+    functions = list(filter(is_callable, functions_in(code, source)))
+    translations, tops = (
+        functions_of(as_file(row.prediction, target), target) if source == "python" else [],
+        outermost(functions),
+    )
+    found = {}
+    for function in functions:
+        hints = _type_hints(function, counterpart(function, translations, any_name=[function] == tops))
+        found[Original(code, function, hints, context, row.examples, row.preconditions)] = function in tops or not tops
+    return found
+
+
+def _total(coverages: Sequence[Coverage | None]) -> Coverage | None:
+    known = list(filter(None, coverages))
+    missed = tuple(dict.fromkeys(text for own in known for text in own.missed))[:MAX_MISSED]
+    return Coverage(sum(own.reached for own in known), sum(own.branches for own in known), missed) if known else None
 
 
 def _worst(verdicts: Sequence[Verdict]) -> Verdict:
     if not verdicts:
         return unverified("the source has no function that can be called")
-    worst = min(verdicts, key=lambda verdict: (verdict.passed, verdict.verdict == UNVERIFIED))
-    return replace(worst, compared=sum(verdict.compared for verdict in verdicts))
+    worst = min(verdicts, key=lambda verdict: (verdict.passed, verdict.verdict == UNVERIFIED, verdict.at_edges))
+    return replace(
+        worst,
+        compared=sum(verdict.compared for verdict in verdicts),
+        at_edges=worst.at_edges and all(verdict.verdict != UNVERIFIED for verdict in verdicts),
+        source_coverage=worst.source_coverage and _total([verdict.source_coverage for verdict in verdicts]),
+        translation_coverage=worst.source_coverage and _total([verdict.translation_coverage for verdict in verdicts]),
+    )
 
 
-def _verify_functions(tester: DifferentialTester, rows: Sequence[_Row]) -> list[Verdict]:
-    by_row = [_originals(row, tester.source.language, tester.target.language) for row in rows]
-    behaviours = iter(tester.record([original for originals in by_row for original in originals]))
-    comparands = [
-        Comparand(next(behaviours), row.prediction, any_name=len(originals) == 1)
-        for row, originals in zip(rows, by_row, strict=True)
-        for _ in originals
+def _reported(row: _Row, originals: Mapping[Original, bool], verdicts: Sequence[Verdict]) -> ReportedVerdict:
+    """A helper that could not be compared, or never varies, is tested by its callers."""
+    pairs = list(zip(originals, verdicts, strict=True))
+    counted = [
+        verdict
+        for original, verdict in pairs
+        if originals[original] or verdict.verdict != UNVERIFIED or verdict.detail.startswith(TOO_LITTLE)
     ]
-    verdicts = iter(tester.compare(comparands))
-    return [_worst(list(islice(verdicts, len(originals)))) for originals in by_row]
+    reported = ReportedVerdict.of(_worst(counted), id=row.id)
+    if len(pairs) > 1:
+        names = (original.function.full_name.removeprefix(f"{WRAPPER}.") for original in originals)
+        reported.functions = [ReportedVerdict.of(own, id=name) for name, own in zip(names, verdicts, strict=True)]
+    return reported
+
+
+def _verify_functions(tester: DifferentialTester, rows: Sequence[_Row], context: Context) -> Iterator[ReportedVerdict]:
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        some = rows[start : start + _ROWS_AT_ONCE]
+        by_row = [_originals(row, tester.source.language, tester.target.language, context) for row in some]
+        behaviours = iter(tester.record([original for originals in by_row for original in originals]))
+        comparands = [
+            Comparand(next(behaviours), row.prediction, is_outermost and sum(originals.values()) == 1, context)
+            for row, originals in zip(some, by_row, strict=True)
+            for is_outermost in originals.values()
+        ]
+        verdicts = iter(tester.compare(comparands))
+        for row, originals in zip(some, by_row, strict=True):
+            yield _reported(row, originals, list(islice(verdicts, len(originals))))
+
+
+def _specified(
+    rows: Sequence[_Row], language: str, examples: Sequence[str], preconditions: Sequence[str]
+) -> list[_Row]:
+    """The rows with these examples and preconditions too. One that fits no function is a mistake."""
+    check_specification(examples, preconditions, "The options")
+    spare = {*examples, *preconditions}
+    for row in (row for row in rows if spare or row.examples or row.preconditions):
+        if functions := functions_of(as_file(row.source, language), language):
+            spare &= set(unused(examples, preconditions, functions))
+            if own := unused(row.examples, row.preconditions, functions):
+                raise SagkitError(f"Row {row.id}: {own[0][:200]!r} fits no function of its source. Check its names.")
+    if spare:
+        raise SagkitError(f"{min(spare)[:200]!r} fits no function of the sources. Check its names.")
+    return [
+        row._replace(examples=(*row.examples, *examples), preconditions=(*row.preconditions, *preconditions))
+        for row in rows
+    ]
 
 
 def _verify_program(tester: DifferentialTester, row: _Row) -> Verdict:
@@ -138,6 +209,10 @@ def verify(
     source_column: str = "source",
     prediction_column: str = "prediction",
     seed: int = 0,
+    examples: Sequence[str] = (),
+    preconditions: Sequence[str] = (),
+    include_paths: Sequence[str | Path] = (),
+    class_path: Sequence[str | Path] = (),
     execute: Execution | None = None,
 ) -> Verification:
     """Check translations by running them and their sources on generated inputs. No test or reference is needed.
@@ -148,11 +223,16 @@ def verify(
         source_column: The column that holds the sources.
         prediction_column: The column that holds the translations.
         seed: The seed of the generated inputs.
+        examples: Calls that the sources are meant for, such as `mean([2, 5])`, besides a row's own `examples`.
+        preconditions: What inputs must satisfy, such as `len(values) > 0`, besides a row's own `preconditions`.
+        include_paths: Folders of headers that C++ code includes.
+        class_path: Jars, and folders of classes or sources, that Java code needs.
         execute: The sandbox's limits. The default is `Execution()`.
 
     Returns:
         What `sagkit verify --json` prints: the counts `agrees`, `differs` and `unverified`, and `rows`. Each row has
         its `verdict` and, if it differs, the smallest `input` that shows it, with what was `expected` and `got`.
+        `at_edges` marks a row that differs only on edge cases, and `differs_at_edges` counts those.
     """
     began, (source_language, target_language) = time.monotonic(), checked_pair(pair)
     if isinstance(rows, str | Path):
@@ -162,17 +242,20 @@ def verify(
     else:
         records = [RawRow(f"Row {number}", dict(row)) for number, row in enumerate(rows, 1)]
     read = [_row(number, record, source_column, prediction_column) for number, record in enumerate(records, 1)]
+    read = _specified(read, source_language, examples, preconditions)
+    context = Context(search_path=checked_search_path([*include_paths, *class_path]))
     tester = DifferentialTester(source_language, target_language, execute or Execution(), seed)
     program_rows = [row for row in read if row.is_program]
     programs = iter(in_parallel(tester.source, partial(_verify_program, tester), program_rows))
-    functions = iter(_verify_functions(tester, [row for row in read if not row.is_program]))
-    reported = [ReportedVerdict.of(next(programs if row.is_program else functions), id=row.id) for row in read]
+    functions = _verify_functions(tester, [row for row in read if not row.is_program], context)
+    reported = [ReportedVerdict.of(next(programs), id=row.id) if row.is_program else next(functions) for row in read]
     counts = Counter(row.verdict for row in reported)
     return Verification(
         source_language=source_language,
         target_language=target_language,
         agrees=counts["agrees"],
         differs=counts["differs"],
+        differs_at_edges=sum(row.at_edges for row in reported),
         unverified=counts["unverified"],
         seconds=round(time.monotonic() - began, 1),
         rows=reported,

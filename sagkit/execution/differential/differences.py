@@ -1,0 +1,94 @@
+"""What counts as a difference between the outcomes of one call of a source and of its translation."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from statistics import median
+from typing import NamedTuple
+
+from sagkit.execution.differential.edge_cases import Edge, relies_on_wrapping
+from sagkit.execution.differential.pairing import Slot
+from sagkit.execution.differential.protocol import Outcome
+from sagkit.execution.differential.recording import Behaviour, Case
+from sagkit.execution.differential.values import (
+    Tolerance,
+    folded,
+    is_comparable,
+    is_scratch,
+    nested,
+    same_printed,
+    same_value,
+    shown,
+    unmatched,
+)
+
+_FLOAT32_TOLERANCE = 1e-4
+# A sum of doubles that should be 0 may be this share of the tolerance away from it.
+_CANCELLATION = 1e-6
+# A translation may fail in its own way where the source throws, but not in one of these.
+_BROKEN = re.compile(r"NameError|UnboundLocalError|ImportError|ModuleNotFoundError|RecursionError|StackOverflow")
+
+
+class Difference(NamedTuple):
+    """What differs, and how each side has it."""
+
+    reason: str
+    expected: str
+    got: str
+    edge: str = ""
+
+
+class Comparator:
+    """Compares a translation's outcomes with one source's. `typed_code` is that of the sides that are not Python."""
+
+    def __init__(self, behaviour: Behaviour, slots: Sequence[Slot], typed_code: str, tolerance: float) -> None:
+        outcomes = [case.outcome for case in behaviour.cases]
+        self._names, self._slots = behaviour.original.names, slots
+        self._is_void = all(outcome.result is None for outcome in outcomes)
+        self._variables = {folded(name) for outcome in outcomes for name in outcome.changes if not is_scratch(name)}
+        self._relies_on_wrapping = relies_on_wrapping(behaviour.original.function.text)
+        # A function whose results are all very small is held to their size.
+        values = nested([[outcome.result, *outcome.changes.values()] for outcome in outcomes])
+        scale = min(median([abs(x) for x in values if isinstance(x, float) and 0 < abs(x) < math.inf] or [1]), 1)
+        if re.search(r"\bfloat\b|\d[fF]\b", typed_code):
+            self._tolerance = Tolerance(loose := max(tolerance, _FLOAT32_TOLERANCE), loose * scale)
+        else:
+            self._tolerance = Tolerance(tolerance, tolerance * scale * _CANCELLATION)
+
+    def _has_overflowed(self, expected: object, got: object) -> bool:
+        """No sanitizer shows unsigned or narrowed arithmetic, or an integer that went through a double."""
+        pairs = [(a, b) for a, b in zip(nested(expected), nested(got), strict=False) if type(a) is type(b) is int]
+        is_wrapped = any(a != b and (a - b) % 2**32 == 0 for a, b in pairs) and not self._relies_on_wrapping
+        return is_wrapped or any(a != b and 2**53 < abs(b) < 2**65 and abs(a - b) < abs(b) / 1e14 for a, b in pairs)
+
+    def _differences(self, expected: Outcome, got: Outcome) -> Iterator[Difference]:
+        failure, tolerance = got.error or got.thrown or "no end" * got.overrun, self._tolerance
+        if expected.thrown:
+            if not failure or got.overrun or got.on_loading or _BROKEN.search(failure):
+                yield Difference("the source throws", expected.thrown, failure or shown(got.result))
+            return
+        if failure:
+            yield Difference("the translation fails", shown(expected.result), failure)
+        if not (self._is_void or same_value(expected.result, got.result, tolerance)):
+            edge = Edge.OVERFLOW.value * self._has_overflowed(expected.result, got.result)
+            yield Difference("the results differ", shown(expected.result), shown(got.result), edge)
+        if not same_printed(expected.printed, got.printed):
+            yield Difference("the printed output differs", repr(expected.printed), repr(got.printed))
+        for slot, after in zip(self._slots, got.after, strict=False):
+            wanted = expected.after[slot.position]
+            if slot.axis is None and is_comparable(wanted) and not same_value(wanted, after, tolerance):
+                yield Difference(f"{self._names[slot.position]} differs afterwards", shown(wanted), shown(after))
+        ours, theirs = (
+            {folded(name): (name, value) for name, value in side.changes.items()} for side in (expected, got)
+        )
+        if name := unmatched(expected.changes, got.changes, tolerance):
+            other = shown(theirs[folded(name)][1]) if folded(name) in theirs else "no change"
+            yield Difference(f"{name} differs afterwards", shown(expected.changes[name]), other)
+        for name, value in (theirs[key] for key in sorted(self._variables & theirs.keys() - ours.keys())):
+            if not isinstance(value, list | dict):  # A harness leaves out a collection that has grown very large.
+                yield Difference(f"{name} differs afterwards", "no change", shown(value))
+
+    def __call__(self, case: Case, got: Outcome) -> Difference | None:
+        """The first difference, if there is any."""
+        found = next(self._differences(case.outcome, got), None)
+        return found and found._replace(edge=case.edge or found.edge)

@@ -1,0 +1,164 @@
+"""A source function under test: its neighbours in its file, its types, and the inputs that it may be given."""
+
+import math
+import random
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from sagkit.execution.differential.constants import Constants, code_in_reach, constants_of
+from sagkit.execution.differential.context import Context
+from sagkit.execution.differential.input_generator import InputGenerator
+from sagkit.execution.differential.pairing import is_callable, is_constructor
+from sagkit.execution.differential.parameters import python_parameters
+from sagkit.execution.differential.protocol import Call, Signature
+from sagkit.execution.differential.search import Search
+from sagkit.execution.differential.specification import example_calls, precondition_of
+from sagkit.execution.differential.units import Callee
+from sagkit.execution.differential.value_types import Kind, ValueType, from_python, to_python, type_of
+from sagkit.languages.outline import DECLARATION, FUNCTION, Part, outline, walk
+
+_MAX_PEERS = 5
+_CONSTANT = re.compile(
+    r"[^=(]*\b(const|constexpr|typedef|using|enum|static\s+(final|readonly)\s+(\w+ |String))|#|[^=]*\("
+)
+_ASSIGNS = re.compile(r"[^=!<>]=[^=]|\+\+|--|\b(push|add|insert|put|append|emplace|set)", re.IGNORECASE)
+
+
+class Original(NamedTuple):
+    """A `function` of `code`, to be recorded. For Python, `type_hints` pair parameters with declarations of them."""
+
+    code: str
+    function: Part
+    type_hints: tuple[tuple[str, str], ...] = ()
+    context: Context = Context()
+    examples: tuple[str, ...] = ()  # Calls in Python's syntax. Those of other functions are ignored.
+    preconditions: tuple[str, ...] = ()  # Python expressions. Those that name other parameters are ignored.
+
+    @property
+    def names(self) -> list[str]:
+        return given_names(self.function)
+
+    def callee(self, function: Part) -> Callee:
+        return Callee(self.code, function, len(given_names(function)), self.context)
+
+
+def given_names(function: Part) -> list[str]:
+    """The parameters that are given inputs. One that has a default keeps it."""
+    return [parameter.name for parameter in function.parameters if not parameter.is_optional]
+
+
+@lru_cache(maxsize=64)
+def parts_of(code: str, language: str) -> tuple[Part, ...]:
+    """Every part of the file's outline, nested ones too."""
+    return tuple(walk(outline(code, language)))
+
+
+def functions_in(code: str, language: str) -> list[Part]:
+    return [part for part in parts_of(code, language) if part.kind == FUNCTION]
+
+
+def constants_in_reach(function: Part, code: str, language: str) -> Constants:
+    return constants_of(code_in_reach(function, parts_of(code, language)), language)
+
+
+def _is_method(function: Part, language: str) -> bool:
+    heading = function.text.partition("(")
+    needs_object = (
+        heading[2].lstrip().startswith("self") if language == "python" else "static" not in heading[0].split()
+    )
+    return needs_object and any(scope.is_class for scope in function.scopes[-1:]) and not is_constructor(function)
+
+
+def peers_of(original: Original, language: str) -> list[Part]:
+    """A few functions that may set state which this one reads: methods of its class, or users of the same globals."""
+    function, parts = original.function, parts_of(original.code, language)
+    declared = (part.text for part in parts if part.kind == DECLARATION and not _CONSTANT.match(part.text))
+    variables = set(re.findall(r"(\w+)\s*(?:\[[^\]]*]\s*)*[=;,:]", "\n".join(declared)))
+    words, is_method = set(re.findall(r"\w+", function.text)), _is_method(function, language)
+    scores = {}
+    for other in parts if is_method or words & variables else ():
+        if other.kind == FUNCTION and other.scopes == function.scopes and other != function and is_callable(other):
+            shared = words & set(re.findall(r"\w+", other.text))
+            is_alike = _is_method(other, language) == is_method and not is_constructor(other)
+            if is_alike and (shared & variables or is_method) and _ASSIGNS.search(other.text):
+                scores[other] = (
+                    not other.text.startswith("private"),
+                    bool(shared & variables),
+                    bool(other.parameters),
+                    len(shared),
+                )
+    return sorted(scores, key=scores.__getitem__, reverse=True)[:_MAX_PEERS]
+
+
+def python_signature(original: Original, function: Part) -> Signature:
+    """Types come from annotations and hints, then from the user's examples, then from how the code uses each name."""
+
+    def parameters(own: Part) -> tuple[ValueType, ...]:
+        hints = dict(original.type_hints) if own == original.function else {}
+        types = python_parameters(own.text, names := given_names(own), hints)
+        for arguments in example_calls(original.examples, own)[::-1]:
+            for at, (parameter, value) in enumerate(zip(own.parameters[: len(names)], arguments, strict=False)):
+                types[at] = types[at] if parameter.type or parameter.name in hints else type_of(value) or types[at]
+        return tuple(types)
+
+    if not _is_method(function, "python"):
+        return Signature(parameters(function))
+    functions = functions_in(original.code, "python")
+    makers = [other for other in functions if other.scopes == function.scopes and is_constructor(other)]
+    needed = parameters(makers[-1]) if makers else ()
+    return Signature(parameters(function), ValueType(Kind.OBJECT, needed, name=function.scopes[-1].name))
+
+
+class InputSpace(NamedTuple):
+    """The inputs of a function. `functions` are itself and then its peers, each with any signature that it has."""
+
+    original: Original
+    functions: Sequence[Part]
+    signatures: Sequence[Signature | None]
+    constants: Constants
+    seed: int
+
+    def generators(self, rng: random.Random) -> list[InputGenerator | None]:
+        receiver = self.signatures[0] and self.signatures[0].receiver
+        return [
+            InputGenerator(function, signature, self.constants, rng)
+            if signature and signature.receiver == receiver
+            else None
+            for function, signature in zip(self.functions, self.signatures, strict=True)
+        ]
+
+    def rng(self, purpose: str = "") -> random.Random:
+        return random.Random(f"{self.seed}:{purpose}:{self.original.names}")
+
+    def search(self, rng: random.Random) -> Search:
+        texts = self.original.preconditions
+        tests = [precondition_of(texts, function) for function in self.functions]
+
+        def is_allowed(call: Call) -> bool:
+            calls = (*call.earlier, (0, call.arguments)) if texts else ()
+            return all(tests[number](to_python(list(arguments))) for number, arguments in calls)
+
+        return Search(self.generators(rng), is_allowed, rng)
+
+    def examples(self) -> list[Call]:
+        """The user's own calls. Raises `TypeMismatchError` if one does not fit the parameters' types."""
+        own = self.generators(self.rng())[0]
+        assert own
+        given = example_calls(self.original.examples, self.original.function)
+        return [Call(list(map(from_python, arguments, own.types)), own.call().receiver) for arguments in given]
+
+    @property
+    def size(self) -> float:
+        """How many distinct inputs there are."""
+
+        def count(own: ValueType) -> float:
+            if own.kind in (Kind.TUPLE, Kind.OBJECT):
+                return math.prod(map(count, own.parts))
+            sizes = {Kind.BOOL: 2, Kind.ENUM: len(own.names)}
+            return count(own.parts[0]) if own.kind is Kind.NULLABLE else sizes.get(own.kind, math.inf)
+
+        own = self.signatures[0]
+        assert own
+        return math.prod(map(count, (*own.parameters, *filter(None, [own.receiver]))))
