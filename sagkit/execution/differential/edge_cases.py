@@ -1,13 +1,16 @@
 """Edge cases: inputs that a function was probably never meant for, so that right answers may differ on them."""
 
+import math
 import re
 from collections.abc import Iterator
 from enum import StrEnum
+from typing import Any
 
 from sagkit.execution.differential.protocol import Call
 from sagkit.execution.differential.values import nested
 
 _LARGE_NUMBER, _LONG_SEQUENCE = 10_000, 100
+_LIMITS = (2**31 - 1, -(2**31), 2**63 - 1, -(2**63))
 _HASH_NAME = re.compile(r"(hash(?!_?(map|set|table))|crc|checksum)\w*\s*\(", re.IGNORECASE)
 
 
@@ -21,28 +24,39 @@ class Edge(StrEnum):
     # These are told from what the source did.
     OVERFLOW = "an overflow"
     THROW = "an exception"
-    NOT_FINITE = "an infinite or undefined result"
+    NOT_FINITE = "an input that has no finite answer"
 
 
-def _edges(call: Call) -> Iterator[Edge]:
-    for arguments in (call.arguments, *(arguments for _, arguments in call.earlier), call.receiver or ()):
-        for argument in arguments["arguments"] if isinstance(arguments, dict) else arguments:
-            if argument == 0 and not isinstance(argument, bool):
-                yield Edge.ZERO
-            for value in nested(argument):
-                if value is None:
-                    yield Edge.NULL
-                elif isinstance(value, list | str):
-                    if not 0 < len(value) <= _LONG_SEQUENCE:
-                        yield Edge.LARGE if value else Edge.EMPTY
-                    if isinstance(value, str) and not (value.isascii() and value.isprintable()):
-                        yield Edge.CHARACTER
-                elif not (isinstance(value, dict) or 0 <= value <= _LARGE_NUMBER):
-                    yield from (Edge.NEGATIVE,) * (value < 0) + (Edge.LARGE,) * (abs(value) > _LARGE_NUMBER)
+def _edges(value: Any) -> Iterator[Edge]:
+    if value is None:
+        yield Edge.NULL
+    elif isinstance(value, dict):
+        for inner in (
+            value.get("arguments") or value.get("tuple") or [value[tag] for tag in ("set", "map") if tag in value]
+        ):
+            yield from _edges(inner)
+    elif isinstance(value, list | str):
+        if not 0 < len(value) <= _LONG_SEQUENCE:
+            yield Edge.LARGE if value else Edge.EMPTY
+        if isinstance(value, str):
+            yield from () if value.isascii() and value.isprintable() else (Edge.CHARACTER,)
+        else:
+            for item in (min(value), max(value)) if set(map(type, value)) in ({int}, {float}) else value:
+                yield from _edges(item)
+    elif not 0 <= value <= _LARGE_NUMBER:
+        yield from (Edge.NEGATIVE,) * (value < 0) + (Edge.LARGE,) * (abs(value) > _LARGE_NUMBER)
 
 
 def edges_of(call: Call) -> set[Edge]:
-    return set(_edges(call))
+    given = [*call.arguments, *(call.receiver["arguments"] if call.receiver else ())]
+    given += [value for _, arguments in call.earlier for value in arguments]
+    zeros = {Edge.ZERO for value in given if value == 0 and value is not False}
+    return zeros.union(*map(_edges, given))
+
+
+def is_unbounded(result: Any) -> bool:
+    """Whether it has an infinity or a NaN, or is the limit of an integer type, which stands for one."""
+    return any(isinstance(value, float) and not math.isfinite(value) for value in nested(result)) or result in _LIMITS
 
 
 def relies_on_wrapping(code: str) -> bool:

@@ -37,15 +37,9 @@ class Style(NamedTuple):
     is_sorted: bool
 
 
-def complexity(call: Call) -> float:
-    """Simple inputs are tried first, so that a counterexample is small."""
-    total = 100.0 * len(call.earlier)
-    for value in nested([call.receiver, *call.arguments, *(list(arguments) for _, arguments in call.earlier)]):
-        if isinstance(value, list | str):
-            total += 3 * len(value)
-        elif isinstance(value, int | float):
-            total += abs(value) ** 0.5 + (value < 0)
-    return total
+def complexity(call: Call) -> tuple[int, int, str]:
+    """A sort key. Simple inputs are tried first, so that a counterexample is small."""
+    return len(call.earlier), len(text := json.dumps(call)), text
 
 
 def as_generated(own: ValueType) -> ValueType:

@@ -124,6 +124,11 @@ def _words(value: Any, own: ValueType) -> Iterator[object]:
     elif kind in (Kind.STRING, Kind.LIST, Kind.SET, Kind.MAP) and len(items := _items(value)) <= (own.size or 2**31):
         yield len(items)
         item = ValueType(Kind.CHAR, high=own.high) if kind is Kind.STRING else own.parts[0]
+        numbers = list(map(ord, items)) if isinstance(items, str) else items
+        is_flat = item.kind in (Kind.INT, Kind.CHAR) and set(map(type, numbers)) == {int}
+        if is_flat and item.low <= min(numbers) and max(numbers) <= item.high:  # The commonest case, done quickly.
+            yield from numbers
+            return
         for each in items:
             yield from _all_words(_items(each), own.parts) if kind is Kind.MAP else _words(each, item)
     else:

@@ -19,6 +19,8 @@ from typing import Any
 
 _RECURSION_LIMIT, _LOADING_SECONDS, _FILE = 20000, 3, "<answer>"
 _MAX_DEPTH, _MAX_STATE_ITEMS, _MAX_COMPARING_STEPS = 40, 500, 2000
+# Python neither writes nor reads longer integers. Their low bits still show whether a source wrapped around.
+_MAX_BITS = 14000
 _MISSING_TYPE = "it has no such type"
 # These mean a broken program or a broken precondition, and are not behaviour to compare.
 _UNDEFINED = (RecursionError, MemoryError, NameError, ImportError, AssertionError)
@@ -91,6 +93,8 @@ def _as_json(value: Any, room: Iterator[object], above: tuple[int, ...] = ()) ->
         raise MemoryError("its output is too long")
     if isinstance(value, enum.Enum):
         return {"enum": value.name, "type": type(value).__name__, "value": _as_json(value.value, room)}
+    if isinstance(value, int) and value.bit_length() > _MAX_BITS:
+        return value % (1 << _MAX_BITS) + (1 << _MAX_BITS)
     if value is None or isinstance(value, int | float | str):
         return value
     if isinstance(value, bytes | bytearray):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sagkit.execution.differential.calling import Driver, Job, Runner, Target, Uncallable
 from sagkit.execution.differential.constants import Constants, code_in_reach
-from sagkit.execution.differential.edge_cases import Edge, edges_of, relies_on_wrapping
+from sagkit.execution.differential.edge_cases import Edge, edges_of, is_unbounded, relies_on_wrapping
 from sagkit.execution.differential.input_generator import complexity
 from sagkit.execution.differential.originals import (
     InputSpace,
@@ -22,7 +22,7 @@ from sagkit.execution.differential.protocol import Call, Outcome, Request
 from sagkit.execution.differential.search import Trial
 from sagkit.execution.differential.units import CallSettings
 from sagkit.execution.differential.value_types import TypeMismatchError
-from sagkit.execution.differential.values import Tolerance, is_comparable, nested, same_value
+from sagkit.execution.differential.values import Tolerance, is_comparable, same_value
 from sagkit.execution.sandbox.toolchain import Toolchain
 
 SOURCE_SETTINGS = CallSettings(seconds=0.5, max_overruns=8)
@@ -110,8 +110,11 @@ def as_cases(space: InputSpace, language: str, trials: Sequence[Trial], known: S
     meant |= {Edge.OVERFLOW} if relies_on_wrapping(code) else set()
 
     def edges(call: Call, outcome: Outcome) -> set[Edge]:
-        is_infinite = any(isinstance(value, float) and value * 0 != 0 for value in nested(outcome.result))
-        seen = {Edge.OVERFLOW: outcome.overflowed, Edge.THROW: outcome.thrown, Edge.NOT_FINITE: is_infinite}
+        seen = {
+            Edge.OVERFLOW: outcome.overflowed,
+            Edge.THROW: outcome.thrown,
+            Edge.NOT_FINITE: is_unbounded(outcome.result),
+        }
         return (edges_of(call) | {edge for edge, is_seen in seen.items() if is_seen}) - meant
 
     found = [(trial, edges(*trial)) for trial in (*trials, *(case[:2] for case in known))]
