@@ -34,6 +34,13 @@ class Unit(NamedTuple):
     def name(self) -> str:
         return f"unit_{min(self.callees)}"
 
+    def marked(self, annotation: str) -> str:
+        """The code with `annotation` before each callee, and the callee's byte offset in place of its `{}`."""
+        code = bytearray(self.code.encode())
+        for start in sorted({callee.function.span[0] for callee in self.callees.values()}, reverse=True):
+            code[start:start] = annotation.format(start).encode()
+        return code.decode()
+
 
 class CallSettings(NamedTuple):
     """How functions are called. Only Python's harness reads the last four."""

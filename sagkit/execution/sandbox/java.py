@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from sagkit.languages.syntax import parse_tree
+from sagkit.languages.table import LANGUAGES
 
 _NAME = re.compile(r"[\w$.]{1,100}")
 _ACCESS = {"public", "protected", "private"}
@@ -38,6 +39,10 @@ def entry_point(code: str) -> tuple[str, str]:
     file = (public or ["Main"])[0]
     main = "".join(package[:1]) + min(mains or ["Main"], key=lambda name: name not in public)
     return (f"{file}.java", main) if _NAME.fullmatch(file) and _NAME.fullmatch(main) else ("Main.java", "Main")
+
+
+def top_level_classes(code: str) -> list[str]:
+    return [_name(node) for node in _top_level(code) if node.type in LANGUAGES["java"].nodes["class"]]
 
 
 def imports_and_methods(code: str) -> tuple[list[str], set[str]]:
