@@ -1,5 +1,6 @@
 """The Java harness, driven through the protocol with chosen inputs."""
 
+import math
 import subprocess
 from pathlib import Path
 
@@ -153,7 +154,7 @@ def called(java: Toolchain) -> dict[str, Called]:
 def test_values_of_each_type_go_in_and_come_out(called):
     *values, nan = called["echo"].outcomes[0].result
     assert values == [-128, 2**63 - 1, 0.5, "é", 2**90, 1.25, None, [1, 2]]
-    assert nan != nan  # noqa: PLR0124
+    assert math.isnan(nan)
     byte, boxed, _, char, *_, optional, varargs = called["echo"].signature.parameters
     assert (byte.low, byte.high, char.high) == (-128, 127, 0xD7FF)
     assert (boxed.kind, optional.kind, varargs.kind) == (Kind.NULLABLE, Kind.OPTIONAL, Kind.LIST)

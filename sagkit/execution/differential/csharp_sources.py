@@ -3,21 +3,26 @@
 from collections.abc import Sequence
 
 from sagkit.execution.differential.batch_compilation import Compiler, Sources
+from sagkit.execution.differential.probes import instrumented
 from sagkit.execution.differential.units import Unit, harness_text
+from sagkit.languages.table import LANGUAGES
+
+_WITH_PROBES, _PLAIN = _ATTEMPTS = range(2)
+_HARNESS = ("Harness.cs", "Invocation.cs", "Json.cs", "Probes.cs", "Shape.cs", "Snapshot.cs", "Unit.cs")
+# The symbols keep assertions in the code.
+_OPTIONS = ("-main:Sagkit.Harness", "-define:DEBUG", "-define:TRACE")
 
 
-def _csharp(units: Sequence[Unit], is_source: bool) -> Sources:
-    sources = Sources({"SagkitHarness.cs": harness_text("SagkitHarness.cs")}, {})
+def _csharp(units: Sequence[Unit], _: bool) -> Sources:
+    """Overflow wraps, as the language defines, and is not reported."""
+    files, addresses = {name: harness_text(name) for name in _HARNESS}, dict[int, str]()
     for unit in units:
-        prelude = " ".join(LANGUAGES["csharp"].prelude.split())
-        sources.files[f"{unit.name}.cs"] = f"{prelude} namespace {unit.name} {{ {unit.code}\n}}"
-        parts = functions_of(unit.code, "csharp")
-        for number, (_, function, arity) in unit.callees.items():
-            spaces = [scope.name for scope in function.scopes if not scope.is_class]
-            owner = ".".join([unit.name, *spaces, "+".join(scope.name for scope in function.scopes if scope.is_class)])
-            place = [part for part in parts if part.full_name == function.full_name].index(function)
-            sources.addresses[number] = f"{owner}#{function.name}#{place}#{arity}"
-    return sources
+        code, prelude = unit.marked("[global::Sagkit.At({})] "), " ".join(LANGUAGES["csharp"].prelude.split())
+        code = (instrumented(code, "csharp").code if unit.attempt == _WITH_PROBES else code).removeprefix("\ufeff")
+        # A directive must start its line.
+        files[f"{unit.name}.cs"] = f"{prelude} namespace {unit.name} {{\n#line 1\n{code}\n}}"
+        addresses |= {at: f"{unit.name}#{own.function.span[0]}#{own.arity}" for at, own in unit.callees.items()}
+    return Sources(files, addresses, _OPTIONS)
 
 
-COMPILER = Compiler(_csharp, attempts=2)
+COMPILER = Compiler(_csharp, len(_ATTEMPTS))

@@ -44,7 +44,7 @@ def _compiled_code(unit: Unit, is_source: bool) -> str:
 def _java(units: Sequence[Unit], is_source: bool) -> Sources:
     files = {f"sagkit/{name}.java": harness_text(f"{name}.java") for name in _HARNESS}
     files["sagkit/SagkitExact.java"] = f"package sagkit; public {harness_text('SagkitExact.java')}"
-    addresses, classes, options = {}, ["{build}"], list(_COMPILER_OPTIONS)
+    addresses, classes, options = dict[int, str](), ["{build}"], list(_COMPILER_OPTIONS)
     resources: dict[str, str | Path] = {"arguments": "\n".join(_JVM_ARGUMENTS)}
     for unit in units:
         package, prelude = unit.name, " ".join(LANGUAGES["java"].prelude.split())

@@ -116,6 +116,18 @@ class _Instrumenter:
         start = first.end_byte if first.type == "explicit_constructor_invocation" else body.start_byte + 1
         self._insert(start, self._hit(first))
 
+    def _arrow(self, function: Any, body: Any) -> None:
+        """C#'s `=> value;` becomes a block, with the arrow in a comment."""
+        returned, value = (
+            function.child_by_field_name("returns") or function.child_by_field_name("type"),
+            body.children[-1],
+        )
+        is_async = any(child.text == b"async" for child in function.children)
+        is_void = not returned or returned.text == b"void" or (is_async and b"<" not in returned.text)
+        keyword = "" if is_void or value.type == "throw_expression" else "return "
+        self._wrap(body.children[0], " /*", f"*/ {{{self._hit(value)}{keyword}")
+        self._insert(function.end_byte, "}")
+
     def _comparison(self, node: Any) -> None:
         sides = [node.child_by_field_name("left"), node.child_by_field_name("right")]
         literals = [side for side in sides if _is_literal(side)]
@@ -168,6 +180,8 @@ class _Instrumenter:
                 children, is_in_function = [] if body.has_error else [body], True
                 if children and body.type in _BLOCKS:
                     self._body(body)
+                elif children and body.type == "arrow_expression_clause":
+                    self._arrow(node, body)
             elif is_in_function and node.type.startswith("preproc"):
                 heading = node.child_by_field_name("condition")
                 children, self._may_be_dead = [child for child in children if child != heading], True
