@@ -12,7 +12,6 @@ from sagkit.execution.differential.constants import Constants
 from sagkit.execution.differential.parameters import length_names
 from sagkit.execution.differential.protocol import Arguments, Call, Signature
 from sagkit.execution.differential.value_types import Kind, ValueType
-from sagkit.execution.differential.values import nested
 from sagkit.languages.outline import Part
 
 # Each call draws one size, one alphabet and one range for all its arguments. Repeats are weights.
