@@ -74,6 +74,8 @@ def counterpart(function: Part, functions: Sequence[Part], *, any_name: bool = T
 
 def slots(names: Sequence[str], is_sequence: Sequence[bool], other: Part) -> list[Slot] | None:
     """Match parameters in order, though either side may leave out sequences' lengths. None if they do not match."""
+    if any(parameter.type == "*" or parameter.type.startswith("* :") for parameter in other.parameters):  # `*args`
+        return list(map(Slot, range(len(names))))
     needed = [parameter.name for parameter in other.parameters if not parameter.is_optional]
     if len(needed) <= len(names) <= len(other.parameters):
         return list(map(Slot, range(len(names))))

@@ -3,7 +3,7 @@
 import json
 import math
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -18,6 +18,8 @@ from sagkit.execution.differential.protocol import Call, Outcome, Request
 # Sizes of rounds, in inputs.
 _RANDOM, _SEQUENCES, _DISTURBED, _AT_CONSTANTS, _AT_BOUNDARIES, _AT_BRANCHES = 80, 30, 60, 120, 120, 50
 _ROUNDS, _TRIES_PER_BOUNDARY, _PATIENCE, _INPUTS_PER_FEATURE = 8, 8, 2, 3
+# A branch, or a truth value as the result, is rare until this many inputs have it. One alone may hide a difference.
+_COMMON, _ROUNDS_AT_RARE = 12, 2
 _BOUNDARIES = {Relation.EQUAL: 0, Relation.ONE_BELOW: -1, Relation.ONE_ABOVE: 1}
 Trial = tuple[Call, Outcome]
 # Runs calls as one round, and gives those that had an outcome.
@@ -44,6 +46,7 @@ class Search:
         self._mutator, self._tried = Mutator(generators, rng), set[str]()
         self._features, self._relations, self._nearest = Counter[object](), Counter[int](), dict[int, _Nearest]()
         self._parents: list[Call] = []
+        self._witnesses: dict[object, list[Call]] = defaultdict(list)
         self.hits: set[int] = set()
 
     def _new(self, calls: Iterable[Call | None], count: int) -> list[Call]:
@@ -89,6 +92,11 @@ class Search:
         keys = [(feature, is_edge) for feature in features]
         is_novel = any(self._features[key] < _INPUTS_PER_FEATURE for key in keys)
         self._features.update(keys)
+        truth = [repr(outcome.result)] if isinstance(outcome.result, bool) else []
+        for feature in (*outcome.hits, *truth) if outcome.is_defined else ():
+            if len(self._witnesses[feature]) < _COMMON:
+                self._witnesses[feature].append(call)
+                is_novel = True
         if outcome.is_defined and (is_novel or (len(self._parents) < _RANDOM and not is_edge)):
             self._parents.append(call)
         return is_novel
@@ -97,10 +105,10 @@ class Search:
         """The later ones did the rarer things, so they are chosen more often."""
         return self._parents[math.isqrt(self._rng.randrange(len(self._parents) ** 2))]
 
-    def _disturbed(self, count: int) -> list[Call]:
+    def _disturbed(self, count: int, parents: Sequence[Call] = ()) -> list[Call]:
         def mutants() -> Iterator[Call | None]:
             for _ in range(3 * count if self._parents else 0):
-                call = self._mutator.at_random(self._parent())
+                call = self._mutator.at_random(self._rng.choice(parents) if parents else self._parent())
                 yield self._mutator.at_random(call) if call and self._rng.random() < 0.3 else call
 
         return self._new(mutants(), count)
@@ -148,9 +156,13 @@ class Search:
     ) -> Generator[Sequence[Request], Sequence[Outcome | None], list[Trial]]:
         """Run rounds until `branches` and the boundaries are reached or out of reach. Gives the novel calls."""
         novel: list[Trial] = []
+        rounds_at_rare = 0
         for _ in range(_ROUNDS):
             calls = self._new(self._at_boundaries(), _AT_BOUNDARIES)
             calls += self._disturbed(_AT_BRANCHES) if branches - self.hits else []
+            rare = [call for own in self._witnesses.values() if len(own) < _COMMON for call in own]
+            if rare and rounds_at_rare < _ROUNDS_AT_RARE:
+                calls, rounds_at_rare = calls + self._disturbed(_AT_BRANCHES, rare), rounds_at_rare + 1
             if not calls:
                 break
             novel += [trial for trial in (yield from ask(calls)) if self.note(*trial)]

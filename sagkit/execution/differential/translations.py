@@ -68,7 +68,7 @@ def _translated(comparand: Comparand, function: Part, signature: Signature, lang
         reason = f"does not compile: {error}" if error else f"has no {function.name}"
         return Uncallable(reason, compiles=bool(functions_in(code, language)))
     taken = slots(names, [bool(own.dimensions) for own in signature.parameters], other)
-    takes_any = language == "python" and (comparand.any_name or other.kind == CLASS or "*" in str(other.parameters))
+    takes_any = language == "python" and (comparand.any_name or other.kind == CLASS)
     if taken is None and not takes_any:
         return Uncallable("takes other parameters")
     taken = list(map(Slot, range(len(names)))) if taken is None else taken
