@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from sagkit.execution.differential.constants import Constants
+from sagkit.execution.differential.pairing import given_names
 from sagkit.execution.differential.parameters import length_names
 from sagkit.execution.differential.protocol import Arguments, Call, Signature
 from sagkit.execution.differential.value_types import Kind, ValueType
@@ -72,7 +73,7 @@ class InputGenerator:
     def __init__(self, function: Part, signature: Signature, constants: Constants, rng: random.Random) -> None:
         self.types, self.constants, self._rng = list(map(as_generated, signature.parameters)), constants, rng
         self.receiver = signature.receiver and as_generated(signature.receiver)
-        names, code = [parameter.name for parameter in function.parameters[: len(self.types)]], function.text
+        names, code = given_names(function), function.text
         self.sequences = [at for at, own in enumerate(self.types) if own.dimensions]
         integers = [at for at, own in enumerate(self.types) if own.present.kind is Kind.INT]
         by_name = {names[at]: signature.parameters[at] for at in self.sequences}

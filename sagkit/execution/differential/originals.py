@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sagkit.execution.differential.constants import Constants, code_in_reach, constants_of
 from sagkit.execution.differential.context import Context
 from sagkit.execution.differential.input_generator import InputGenerator
-from sagkit.execution.differential.pairing import is_callable, is_constructor
+from sagkit.execution.differential.pairing import given_names, is_callable, is_constructor
 from sagkit.execution.differential.parameters import python_parameters
 from sagkit.execution.differential.protocol import Call, Signature
 from sagkit.execution.differential.search import Search
@@ -42,11 +42,6 @@ class Original(NamedTuple):
 
     def callee(self, function: Part) -> Callee:
         return Callee(self.code, function, len(given_names(function)), self.context)
-
-
-def given_names(function: Part) -> list[str]:
-    """The parameters that are given inputs. One that has a default keeps it."""
-    return [parameter.name for parameter in function.parameters if not parameter.is_optional]
 
 
 @lru_cache(maxsize=64)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from sagkit.execution.differential.parameters import length_names
@@ -30,6 +31,12 @@ class Slot(NamedTuple):
             return value
         value = value or ""
         return len(value[0] if self.axis and value and isinstance(value[0], list) else value)
+
+
+def given_names(function: Part) -> list[str]:
+    """The parameters that are given inputs. One that has a default keeps it, and Python's `*` ends them."""
+    positional = takewhile(lambda parameter: not parameter.type.startswith("*"), function.parameters)
+    return [parameter.name for parameter in positional if not parameter.is_optional and parameter.type != "/"]
 
 
 def is_constructor(function: Part) -> bool:
@@ -74,10 +81,8 @@ def counterpart(function: Part, functions: Sequence[Part], *, any_name: bool = T
 
 def slots(names: Sequence[str], is_sequence: Sequence[bool], other: Part) -> list[Slot] | None:
     """Match parameters in order, though either side may leave out sequences' lengths. None if they do not match."""
-    if any(parameter.type == "*" or parameter.type.startswith("* :") for parameter in other.parameters):  # `*args`
-        return list(map(Slot, range(len(names))))
-    needed = [parameter.name for parameter in other.parameters if not parameter.is_optional]
-    if len(needed) <= len(names) <= len(other.parameters):
+    needed, takes_any = given_names(other), any(re.match(r"\*\w", own.type + own.name) for own in other.parameters)
+    if takes_any or len(needed) <= len(names) <= len(other.parameters):
         return list(map(Slot, range(len(names))))
     more, fewer = (names, needed) if len(names) > len(needed) else (needed, names)
     spare = length_names(more) - {name.lower() for name in fewer}

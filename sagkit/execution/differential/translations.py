@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from sagkit.execution.differential.batch_sources import as_file
 from sagkit.execution.differential.calling import Uncallable
 from sagkit.execution.differential.context import Context
-from sagkit.execution.differential.originals import functions_in, given_names, parts_of
-from sagkit.execution.differential.pairing import Slot, counterpart, is_constructor, slots
+from sagkit.execution.differential.originals import functions_in, parts_of
+from sagkit.execution.differential.pairing import Slot, counterpart, given_names, is_constructor, slots
 from sagkit.execution.differential.protocol import Arguments, Call, Signature
 from sagkit.execution.differential.recording import Behaviour
 from sagkit.execution.differential.units import Callee
