@@ -9,11 +9,11 @@ from typing import NamedTuple
 from sagkit.core.errors import SagkitError
 from sagkit.data.schema.text import read_text
 from sagkit.execution.differential.batch_sources import as_file
-from sagkit.execution.differential.comparison import Comparand
+from sagkit.execution.differential.originals import Original
 from sagkit.execution.differential.pairing import is_callable
-from sagkit.execution.differential.recording import Original
 from sagkit.execution.differential.report import ReportedVerdict
 from sagkit.execution.differential.tester import DifferentialTester
+from sagkit.execution.differential.translations import Comparand
 from sagkit.execution.verdicts import UNVERIFIED, Verdict, unverified
 from sagkit.languages.layout import readable
 from sagkit.languages.outline import Part, functions_of

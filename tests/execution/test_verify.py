@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import sagkit
 from sagkit.core.errors import SagkitError
-from sagkit.execution.differential.values import same_printed, same_value
+from sagkit.execution.differential.values import Tolerance, same_printed, same_value
 
 # Each is a function in the four languages. The sources of `product` overflow from 13 on.
 SAME = {
@@ -39,7 +39,7 @@ SAME = {
     },
 }
 PRODUCT = "int product(int n) { int r = 1; for (int i = 2; i <= n; i++) r *= i; return r; }"
-EXACT = "import math\ndef product(n):\n    return math.factorial(n)"
+EXACT = "import math\ndef product(n):\n    return math.factorial(max(n, 0))"
 
 
 def verified(needs, pair, rows):
@@ -59,18 +59,19 @@ def test_each_language_on_either_side(needs, pair):
         rows["unknown"] = ("int f(int n) { return missing(n); }", "def f(n):\n    return n")
     found = verified(needs, pair, rows)
     assert {name: found[name]["verdict"] for name in SAME} == dict.fromkeys(SAME, "agrees"), found
-    assert [found["wrong"][key] for key in ("verdict", "expected", "got")] == ["differs", "1", "2"]
-    assert found["wrong"]["input"].lower() == "bump(0)"
+    assert [found["wrong"][key] for key in ("verdict", "expected", "got")] == ["differs", "2", "3"]
+    assert found["wrong"]["input"].lower() == "bump(1)"
     assert (found["broken"]["verdict"], found["broken"]["failure"]) == ("differs", "compile_error")
     if theirs == "python":
-        assert (found["overflow"]["verdict"], found["overflow"]["inputs"]) == ("agrees", 13)
+        assert (found["overflow"]["verdict"], found["overflow"]["at_edges"]) == ("differs", True)
+        assert found["overflow"]["input"] == "product(13)"
         assert "the source does not compile" in found["unknown"]["reason"]
 
 
 SORT = "void order(vector<int>& v) { sort(v.begin(), v.end()); }"
 FROM_CPP = {
     "overflow": (PRODUCT, EXACT, "agrees"),
-    "wraps": (PRODUCT.replace("int", "unsigned"), EXACT, "agrees"),
+    "wraps": (PRODUCT.replace("int", "unsigned"), EXACT, "differs"),
     "past the end": (
         "int at(int a[], int n, int i) { return a[i]; }",
         "def at(a, n, i):\n    return a[i % n]",
@@ -102,7 +103,7 @@ FROM_CPP = {
         "def up(s):\n    s[:] = map(str.upper, s)",
         "agrees",
     ),
-    "endless source": ("int f(int n) { while (n == 3); return n; }", "def f(n): return n", "agrees"),
+    "endless source": ("int f(int n) { while (n == 3); return n; }", "def f(n): return n", "unverified"),
     "fenced": (SORT, "Here it is:\n```python\ndef order(v):\n    v.sort()\n```\nDone.", "agrees"),
     "in place": (SORT, "def order(v):\n    v.sort()", "agrees"),
     "not in place": (SORT, "def order(v):\n    v = sorted(v)", "differs"),
@@ -118,7 +119,7 @@ FROM_CPP = {
         "differs",
     ),
     "one result": ("int f(int n) { return 1; }", "def f(n): return 1", "unverified"),
-    "few inputs": ("int f(bool b) { return b; }", "def f(b): return b", "unverified"),
+    "every input": ("int f(bool b) { return b; }", "def f(b): return b", "agrees"),
     "random": ("int f(int n) { return rand(); }", "def f(n): return 1", "unverified"),
     "object": ("struct N { int v; }; int f(N* n) { return n->v; }", "def f(n): return n.v", "unverified"),
     "by reference": ("void f(int& n) { n++; }", "def f(n): n += 1", "unverified"),
@@ -175,14 +176,26 @@ def test_bad_use_is_explained(needs, cli, tmp_path, monkeypatch):
         (0.1 + 0.2, 0.3, True),
         (1.0, 10**400, False),
         ("ab", ["a", "b"], True),
-        ({"unordered": [2, 1]}, [1, 2], True),
+        ({"set": [10, 2]}, [2, 10], True),
+        ({"map": [["a", 1], ["b", 2]]}, {"map": [["b", 2], ["a", True]]}, True),
+        ({"map": [["a", 1]]}, {"map": [["a", 2]]}, False),
+        ({"object": {"m_topLeft": 1, "w": 2}}, {"object": {"width": 2, "_top_left": 1}}, True),
+        ({"object": {"x": 1, "y": 2}}, {"object": {"x": 2, "y": 1}}, False),
+        ({"object": {"x": 1, "y": 2}}, {"object": {"x": 1}}, False),
+        ({"object": {"x": 1, "y": 2}}, [1, 2], True),
+        ({"enum": "DarkRed", "value": 3}, {"enum": "DARK_RED", "value": 4}, True),
+        ({"enum": "Red", "value": 3}, 4, False),
+        ([-1, 65], {"bytes": [255, 65]}, True),
+        (float("nan"), float("nan"), True),
+        (float("inf"), 1e300, False),
+        (1e-12, 0.0, False),
         ([2, 1], [1, 2], False),
         ([], None, False),
         ("1", 1, False),
     ],
 )
 def test_same_value(expected, got, is_same):
-    assert same_value(expected, got, 1e-6) == is_same
+    assert same_value(expected, got, Tolerance(1e-6)) == is_same
 
 
 @given(st.integers(0, 10**9))

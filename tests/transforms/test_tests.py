@@ -109,7 +109,9 @@ def test_given_tests_stay_and_public_ones_are_others(cli, needs, tmp_path):
 def test_parameters_come_from_the_source_the_annotations_or_the_use(source, code, expected):
     names = "abcd"[: len(expected.split())]
     found = python_parameters(code, names, dict(zip(names, declared_types(source, "f"), strict=False)))
-    assert [f"{parameter.kind.name}{parameter.depth}" for parameter in found] == expected.split()
+    assert [
+        f"{parts[-1].kind.name}{len(parts) - 1}" for parts in (list(own.walk()) for own in found)
+    ] == expected.split()
 
 
 def made_tests(sources, targets, **columns):

@@ -98,7 +98,7 @@ class _Examination:
         self._compare = Comparator(self.behaviour, self.pairing.own.slots, "\n".join(typed), self.tolerance)
 
     def add(self, case: Case, got: Outcome) -> None:
-        if _MISSING_TYPE not in got.error + got.thrown:
+        if _MISSING_TYPE not in got.error + got.thrown and self._compare.is_fair(case, got):
             self.compared.append((case, got, self._compare(case, got)))
 
     @property

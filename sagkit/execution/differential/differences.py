@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from sagkit.execution.differential.edge_cases import Edge, relies_on_wrapping
+from sagkit.execution.differential.edge_cases import Edge, edges_of, relies_on_wrapping
 from sagkit.execution.differential.pairing import Slot
 from sagkit.execution.differential.protocol import Outcome
 from sagkit.execution.differential.recording import Behaviour, Case
@@ -91,4 +91,11 @@ class Comparator:
     def __call__(self, case: Case, got: Outcome) -> Difference | None:
         """The first difference, if there is any."""
         found = next(self._differences(case.outcome, got), None)
-        return found and found._replace(edge=case.edge or found.edge)
+        return found and found._replace(edge=found.edge or case.edge)
+
+    def is_fair(self, case: Case, got: Outcome) -> bool:
+        """False if a very large input made either side overflow, since it would do that to almost any arithmetic."""
+        if not case.edge or Edge.LARGE not in edges_of(case.call):
+            return True
+        is_trapped = "undefined behaviour" in got.error
+        return not (case.outcome.overflowed or is_trapped or self._has_overflowed(case.outcome.result, got.result))

@@ -14,7 +14,7 @@ from sagkit.execution.differential.value_types import Kind, ValueType
 _NUMBERS, _TEXTS = (Kind.INT, Kind.FLOAT), (Kind.STRING, Kind.CHAR)
 _SIZED = (Kind.STRING, Kind.LIST, Kind.SET, Kind.MAP)
 _MAX_LENGTH, _MAX_SIDE = 1100, 40
-_LARGE_NUMBERS = (255, 999, 9999, 12345, 46341, 65536, 99999, 123456, 10**6, 123456789, 2**31 - 1, 2**32 + 1, 10**12)
+_LARGE_NUMBERS = (255, 999, 9999, 12345, 46341, 65536, 99999, 123456, 10**6, 123456789, 2**32 + 1, 10**12)
 _ODD_TEXTS = (*string.punctuation, *" \t\n", "  ", "A", "Z", "z", "0", "9", "-1", "1.5", "é")
 # How much an input may have to move for a compared value to move by 1.
 _SLOPES = (1, 1, 1, -1, -1, 1 / 2, -1 / 2, 1 / 3, 1 / 4, 1 / 10, 2, 10, 100)
@@ -200,7 +200,8 @@ class Mutator:
         if kind in _NUMBERS:
             near = (-old, old + 1, old - 1, 2 * old, old // 2, 10 * old + rng.randrange(10), -1, -rng.randint(2, 30))
             decimals = (old / 1024, old + 0.5, old + 2**-10) if kind is Kind.FLOAT else ()
-            self._set(place, rng.choice((*near, *decimals, rng.choice(SPECIAL_NUMBERS), rng.choice(_LARGE_NUMBERS))))
+            large = rng.choice([number for number in _LARGE_NUMBERS if number <= place.type.high] or [place.type.high])
+            self._set(place, rng.choice((*near, *decimals, rng.choice(SPECIAL_NUMBERS), large)))
         elif kind in (Kind.STRING, Kind.LIST) and old and rng.random() < 0.7:
             items, at, other = list(old), rng.randrange(len(old)), rng.randrange(len(old))
             is_flat = len(set(map(type, items))) == 1 and isinstance(items[0], int | float | str)

@@ -89,6 +89,11 @@ class Outcome(NamedTuple):
     def is_defined(self) -> bool:
         return not (self.error or self.overrun)
 
+    def does_as(self, other: Self) -> bool:
+        """Whether the two are the same in all that a caller could see. Their texts are compared, so a NaN is itself."""
+        seen = self._fields.index("overflowed")
+        return repr(self[:seen]) == repr(other[:seen])
+
 
 def _items(value: Any) -> Sequence[Any]:
     if isinstance(value, dict):

@@ -189,7 +189,8 @@ def _bound(module: ModuleType, address: str, made: list[Any], given: Any) -> Cal
         "self",
     )
     if not (
-        owners and (takes_self or (hasattr(member, "__wrapped__") and not isinstance(member, staticmethod | classmethod)))
+        owners
+        and (takes_self or (hasattr(member, "__wrapped__") and not isinstance(member, staticmethod | classmethod)))
     ):
         return getattr(owner, name)  # type: ignore[no-any-return]
     made += [] if made else [owner(*_decoded(given["arguments"], module) if given else ())]  # type: ignore[operator]

@@ -90,12 +90,22 @@ def _ask(calls: Sequence[Call], max_steps: int = MAX_STEPS, run: int = 1) -> Dri
 
 
 def _confirmed(trials: Sequence[Trial], language: str) -> Driver[list[Trial]]:
-    """The usable trials that go the same way a second time."""
+    """The usable trials that go the same way a second time, as do the function's own earlier calls in them."""
     usable = [(call, outcome) for call, outcome in trials if _is_usable(outcome, language)]
-    again = yield [Request(call, max(outcome.steps, MAX_STEPS), 2) for call, outcome in usable]
-    return [
-        trial for trial, second in zip(usable, again, strict=True) if second and repr(second[:7]) == repr(trial[1][:7])
+    steps = [
+        (number, Call(arguments, call.receiver, call.earlier[:at]))
+        for number, (call, _) in enumerate(usable)
+        for at, (function, arguments) in enumerate(call.earlier)
+        if not function
     ]
+    requests = [Request(call, max(outcome.steps, MAX_STEPS), 2) for call, outcome in usable]
+    outcomes = yield requests + [Request(call, MAX_STEPS, run) for _, call in steps for run in (1, 2)]
+    again, earlier = outcomes[: len(usable)], outcomes[len(usable) :]
+    pairs: list[tuple[int, Outcome | None, Outcome | None]]
+    pairs = [(number, first, again[number]) for number, (_, first) in enumerate(usable)]
+    pairs += [(number, earlier[2 * at], earlier[2 * at + 1]) for at, (number, _) in enumerate(steps)]
+    varying = {number for number, first, second in pairs if not (first and second and first.does_as(second))}
+    return [trial for number, trial in enumerate(usable) if number not in varying]
 
 
 def as_cases(space: InputSpace, language: str, trials: Sequence[Trial], known: Sequence[Case] = ()) -> list[Case]:

@@ -33,7 +33,9 @@ class _Packed(NamedTuple):
     behaviour: Behaviour
 
     def to_bytes(self) -> bytes:
-        return zlib.compress(json.dumps(_adapter().dump_python(self.behaviour, warnings=False), default=str).encode(), 1)
+        return zlib.compress(
+            json.dumps(_adapter().dump_python(self.behaviour, warnings=False), default=str).encode(), 1
+        )
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> Self:
