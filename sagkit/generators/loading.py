@@ -10,9 +10,10 @@ from sagkit.core.errors import SagkitError, choices
 from sagkit.generators.base import Generator
 from sagkit.generators.decoder_only import DecoderOnly
 from sagkit.generators.encoder_decoder import EncoderDecoder
-from sagkit.models.checkpoint import loading_errors, no_progress_bars, read_checkpoint, read_config
+from sagkit.models.checkpoint import loading_errors, no_progress_bars, position_limit, read_checkpoint, read_config
 from sagkit.models.device import Precision, compute_dtype, get_device
-from sagkit.models.factory import SCRATCH, ModelSettings, load_model, resolve_checkpoint
+from sagkit.models.factory import MAX_LENGTH, SCRATCH, ModelSettings, load_model, resolve_checkpoint
+from sagkit.models.limits import INPUT_TOKENS
 from sagkit.models.tokenizer import CodeTokenizer
 
 
@@ -36,14 +37,28 @@ def open_generator(folder: Path, precision: Precision | None = None) -> Generato
     return generator
 
 
-def load_drafter(model: str | Path, train: Dataset | None, precision: Precision) -> Generator:
+def load_drafter(model: str | Path, train: Dataset | None, precision: Precision, **limits: int) -> Generator:
     """Load a generator for inference only, so that a decoder-only one needs no fp32 weights to run in bf16."""
     is_bf16 = compute_dtype(precision, get_device()) == torch.bfloat16
-    settings = ModelSettings.checked({"name": str(model)})
+    settings = ModelSettings.checked({"name": str(model), **limits})
     generator = _generator(*load_model(settings, train, 0, "bf16" if is_bf16 else "fp32"))
     generator.precision = precision
     if settings.name != SCRATCH and generator.model.config.sagkit.get("unwraps"):
         generator.is_untuned = not hasattr(read_config(resolve_checkpoint(settings.name)), "sagkit")
+    return generator
+
+
+def load_instruct_model(model: str | Path, max_tokens: int) -> Generator:
+    """Load a chat model to write up to `max_tokens`, or a third of its context if that is less."""
+    with loading_errors(model):
+        config = read_config(resolve_checkpoint(str(model)))
+    positions = position_limit(config) or MAX_LENGTH
+    outputs = min(max_tokens, positions // 3)
+    inputs = min(positions - outputs, MAX_LENGTH)
+    with no_progress_bars():
+        generator = load_drafter(model, None, "auto", max_input_tokens=inputs, max_output_tokens=outputs)
+    # Decoding looks for a loop each time that an output outgrows this.
+    generator.usual_output_tokens = min(outputs, INPUT_TOKENS)
     return generator
 
 

@@ -39,9 +39,13 @@ class Prompt(NamedTuple):
         return (self.instruction and f"{self.instruction}\n\n") + self.source + draft
 
 
+def language_title(name: str | None) -> str:
+    return _TITLES.get(name or "", (name or "").title())
+
+
 def instruction(source_language: str | None, target_language: str | None, has_draft: bool = False) -> str:
     """What an untuned model is told of the task."""
-    source, target = (_TITLES.get(name or "", (name or "").title()) for name in (source_language, target_language))
+    source, target = language_title(source_language), language_title(target_language)
     if source_language in LANGUAGES and target_language in LANGUAGES and source != target:
         task = f"Translate the user's {source} code to {target}. Keep its behaviour and its names."
     else:

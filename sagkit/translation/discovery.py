@@ -74,7 +74,7 @@ def source_files(
     suffixes = (*language.extensions, *language.headers)
     foreign = {suffix for other in LANGUAGES.values() for suffix in other.extensions} - set(suffixes)
     if wrong := [path for path in given if path.is_file() and path.suffix.lower() in foreign]:
-        raise SagkitError(f"{wrong[0].name} is not {source}, which is what this run translates.")
+        raise SagkitError(f"{wrong[0].name} is not {source}, which is what is being translated.")
     found = dict.fromkeys(
         file for path in given for file in ([path] if path.is_file() else _walked(path, output.resolve()))
     )

@@ -1,5 +1,7 @@
 """Incremental output for `translate`: only changed files are redone, and a user's edits are never overwritten."""
 
+import hashlib
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,9 +12,12 @@ from sagkit.core.records import Record
 from sagkit.core.storage import MANIFEST, locked, new_file, read_manifest, write_manifest
 from sagkit.translation.discovery import SourceFile
 from sagkit.translation.results import Answer, TranslatedFile
-from sagkit.translation.source_file import digest
 
 PAGE = "sagkit.html"
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:32]
 
 
 class _Entry(Record):
@@ -31,7 +36,7 @@ class _Stored(Record):
 
 
 class OutputFolder:
-    """`options` is a hash of the run and the settings. If it changes, every file is translated again."""
+    """`options` is a hash of the model and the settings. If it changes, every file is translated again."""
 
     def __init__(self, path: Path, options: str) -> None:
         is_known = (path / MANIFEST).exists()
@@ -59,6 +64,9 @@ class OutputFolder:
         entry = self._files.get(file.output)
         is_same = entry and entry.made_from == digest(self._options, file.path, context)
         return entry.result if entry and is_same and self._hash_on_disk(file.output) is not None else None
+
+    def text_of(self, file: SourceFile) -> str:
+        return (self.path / file.output).read_text("utf-8", "replace")
 
     def is_edited(self, file: SourceFile) -> bool:
         entry = self._files.get(file.output)

@@ -8,35 +8,49 @@ from sagkit.execution.differential.report import ReportedVerdict
 
 Status = Literal["does not compile", "differs", "unverified", "verified"]  # The least trusted first.
 STATUSES: tuple[Status, ...] = get_args(Status)
+AT_EDGES = "differs at the edges"
 
 
 class Answer(Record):
     """A model's translation, which is the best of several `candidates`. `doubtful_spans` are character offsets."""
 
     translation: str
-    confidence: float
+    confidence: float | None
     doubtful_spans: list[tuple[int, int]]
     candidates: int
     is_cut: bool = False
-    # False if it failed to compile or load as it was verified.
-    compiles: bool = True
 
 
 class TranslatedFunction(Record):
+    """Only a trained run gives a `confidence`."""
+
     name: str
     line: int
     status: Status
     reason: str
-    confidence: float
+    confidence: float | None
     source: str
     translation: str
     doubtful_spans: list[tuple[int, int]]
     candidates: int
     finding: ReportedVerdict | None
 
+    @property
+    def at_edges(self) -> bool:
+        """Whether it differs, but only on edge cases."""
+        return self.status == "differs" and self.finding is not None and self.finding.at_edges
+
+    @property
+    def label(self) -> str:
+        return AT_EDGES if self.at_edges else self.status
+
+    @property
+    def trust(self) -> tuple[int, bool, float]:
+        return STATUSES.index(self.status), self.at_edges, self.confidence or 0
+
 
 class Untranslated(Record):
-    """`is_code` marks a function or a whole file, and not an import or a declaration."""
+    """`is_code` marks a function or a whole file, and not a constant, a field, a type or a statement."""
 
     line: int
     reason: str
@@ -69,14 +83,16 @@ class Translation(Record):
     def ranked(self) -> list[tuple[TranslatedFile, TranslatedFunction]]:
         """The functions, the least trusted first."""
         pairs = ((file, function) for file in self.files for function in file.functions)
-        return sorted(pairs, key=lambda pair: (STATUSES.index(pair[1].status), pair[1].confidence))
+        return sorted(pairs, key=lambda pair: pair[1].trust)
 
 
 def counts_of(files: list[TranslatedFile]) -> dict[str, int]:
+    """Those that differ at the edges are counted in `differs` as well."""
     found = Counter(function.status for file in files for function in file.functions)
     left = Counter(part.is_code for file in files for part in file.untranslated)
     return {
         **{status: found[status] for status in STATUSES[::-1]},
+        AT_EDGES: sum(function.at_edges for file in files for function in file.functions),
         "not translated": left[True],
         "other parts": left[False],
     }

@@ -1,70 +1,127 @@
-"""`sagkit.translate`: translating a tree of source files, one function at a time."""
+"""`sagkit.translate`: translating a tree of source files, with a trained run or any instruct model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 from sagkit.core.errors import SagkitError
+from sagkit.core.jobs import job
 from sagkit.core.progress import warn
 from sagkit.core.records import returns_dict
-from sagkit.data.schema.rows import column
-from sagkit.execution.differential.verify import checked_pair
+from sagkit.core.storage import MANIFEST
+from sagkit.execution.differential.context import checked_search_path
 from sagkit.execution.settings import Execution
+from sagkit.generators.base import Generator
+from sagkit.generators.server import Server
 from sagkit.inference.budget import USUAL_BUDGET, check_budget
-from sagkit.languages.form import SourceForm
-from sagkit.languages.table import LANGUAGES
 from sagkit.pages.rendering import render_page
+from sagkit.runs.published import locate_run
 from sagkit.runs.run import Run, load_run
-from sagkit.translation.checks import Checker, with_headers
+from sagkit.translation.checks import Checker, Guidance
+from sagkit.translation.dependencies import in_stages, local_headers, needed_files
 from sagkit.translation.discovery import SourceFile, source_files
-from sagkit.translation.output_folder import PAGE, OutputFolder
+from sagkit.translation.instruct_translator import InstructTranslator
+from sagkit.translation.output_folder import PAGE, OutputFolder, digest
 from sagkit.translation.results import STATUSES, TranslatedFile, Translation, Untranslated, counts_of
-from sagkit.translation.source_file import FileWork, digest
-from sagkit.translation.translator import Translator
+from sagkit.translation.review import reviewed
+from sagkit.translation.run_translator import RunTranslator
+from sagkit.translation.source_file import FileWork
+from sagkit.translation.translator import Search, Translator
 
 # Files are saved after about this many functions, so an interruption loses no more.
 _FUNCTIONS_PER_SAVE = 512
 
 
-def _languages(run: Run, pair: str | None) -> tuple[str, str]:
-    record = run.folder.data_record()
-    known = record["source_language"] or "", record["target_language"] or ""
-    if pair is None and not all(name in LANGUAGES for name in known):
-        raise SagkitError("This run's data does not name two programming languages. Add --pair, such as java:csharp.")
-    asked = checked_pair(pair or ":".join(known))
-    if any(name in LANGUAGES and name != other for name, other in zip(known, asked, strict=True)):
-        source, target = known[0] or "its sources", known[1] or "its targets"
-        raise SagkitError(f"This run translates {source} to {target}, so --pair cannot be {pair}.")
-    return asked
+def _is_checkpoint(name: str | Path) -> bool:
+    """Whether it names a model that is no run. Any other failure is left for `load_run` to explain."""
+    try:
+        folder = locate_run(name, (MANIFEST,))
+    except SagkitError as error:
+        return "is not a sagkit run" in str(error)
+    return (folder / "config.json").is_file() and not (folder / MANIFEST).exists()
 
 
-def _form(run: Run, language: str) -> SourceForm:
-    if run.record.source_form:
-        return run.record.source_form
-    if data := run.rows.trained_on:
-        return SourceForm.of(column(data["train"], "source"), language)
-    warn("This run does not say how its sources were laid out, so functions only lose their comments.")
-    return SourceForm()
+def _translator(model: Run | Server | Generator | str | Path, pair: str | None) -> Translator:
+    if isinstance(model, Run):
+        return RunTranslator(model, pair)
+    if isinstance(model, str | Path) and not _is_checkpoint(model):
+        return RunTranslator(load_run(model), pair)
+    return InstructTranslator(model, pair)
 
 
-def _batches(works: Iterator[FileWork]) -> Iterator[list[FileWork]]:
-    batch: list[FileWork] = []
+class _Tree(NamedTuple):
+    """The files in `stages` that need only earlier ones, all that each `needs`, and a hash of what it is made from."""
+
+    stages: list[list[SourceFile]]
+    needs: dict[SourceFile, list[SourceFile]]
+    contexts: dict[SourceFile, str]
+
+
+def _tree(files: Sequence[SourceFile], language: str, search_path: Sequence[Path]) -> _Tree:
+    headers = {file: local_headers(file, search_path) if language == "cpp" else {} for file in files}
+    needs, contexts = needed_files(files, language, headers), dict[SourceFile, str]()
+    for stage in (stages := in_stages(needs)):
+        for file in stage:
+            contexts[file] = digest(file.text, *headers[file].values(), *map(contexts.get, needs[file]))
+            needs[file] = list(dict.fromkeys([*needs[file], *(far for near in needs[file] for far in needs[near])]))
+    return _Tree(stages, needs, contexts)
+
+
+def _batches(works: Iterable[FileWork]) -> Iterator[list[FileWork]]:
+    batch, size = list[FileWork](), 0
     for work in works:
         batch.append(work)
-        if sum(len(member.prompts) for member in batch) >= _FUNCTIONS_PER_SAVE:
+        if (size := size + len(work.functions) + 1) >= _FUNCTIONS_PER_SAVE:
             yield batch
-            batch = []
+            batch, size = [], 0
     yield from filter(None, [batch])
 
 
-def _unread(file: SourceFile) -> TranslatedFile:
-    left = Untranslated(line=1, reason=file.fault, text="", is_code=True)
-    return TranslatedFile(path=file.path, output=None, functions=[], untranslated=[left])
+def _reused(tree: _Tree, folder: OutputFolder) -> dict[SourceFile, TranslatedFile]:
+    """The records of the files that need no work. One that needs a changed file does."""
+    done = {}
+    for file in (file for stage in tree.stages for file in stage):
+        if file.fault:
+            left = Untranslated(line=1, reason=file.fault, text="", is_code=True)
+            done[file] = TranslatedFile(path=file.path, output=None, functions=[], untranslated=[left])
+        elif (record := folder.reusable(file, tree.contexts[file])) and all(need in done for need in tree.needs[file]):
+            done[file] = record
+            if folder.is_edited(file):
+                warn(
+                    f"{file.output} has been edited, and is kept. Its statuses are those of the text that was written."
+                )
+    return done
+
+
+def _translated(
+    translator: Translator, search: Search, tree: _Tree, done: Mapping[SourceFile, object], folder: OutputFolder
+) -> Iterator[tuple[SourceFile, TranslatedFile]]:
+    """Draft, review and write each file that is not `done`, after those that it needs."""
+    for stage in tree.stages:
+        works = (
+            FileWork(
+                file, *translator.languages, tuple((need.output, folder.text_of(need)) for need in tree.needs[file])
+            )
+            for file in stage
+            if file not in done
+        )
+        for batch in _batches(works):
+            drafts, outputs = list(zip(batch, translator.drafts(batch, search), strict=True)), []
+            for (work, draft), review in zip(drafts, reviewed(drafts, search.checker, is_final=True), strict=True):
+                context = tree.contexts[work.file] if draft.is_settled else ""
+                outputs.append((work.file, context, draft.keys, review.record(work), review.text))
+            folder.write(outputs)
+            yield from ((file, record) for file, _, _, record, _ in outputs)
+
+
+def _listed(given: str | Path | Iterable[str | Path]) -> tuple[str, ...]:
+    return (str(given),) if isinstance(given, str | Path) else tuple(map(str, given))
 
 
 @returns_dict
 def translate(
-    run: Run | str | Path,
+    run: Run | Server | Generator | str | Path,
     paths: str | Path | Sequence[str | Path],
     output: str | Path,
     *,
@@ -73,61 +130,56 @@ def translate(
     budget: int = USUAL_BUDGET,
     seed: int = 0,
     execute: Execution | None = None,
+    examples: Sequence[str] = (),
+    preconditions: Sequence[str] = (),
+    include_paths: Sequence[str | Path] = (),
+    class_path: Sequence[str | Path] = (),
 ) -> Translation:
     """Translate source files into a tree under `output`, with an HTML page that shows each function's status.
 
     Args:
-        run: A trained run, or its folder or Hub name.
+        run: What translates: a trained run, a `Server`, or an instruct model. A run or a model may be given as its
+            folder or its Hub name.
         paths: Files and folders to translate, or `-` for standard input.
         output: The folder to write to. Files that have not changed since it was last written are reused.
-        pair: The two languages, such as `java:csharp`. It is needed only if the run's data does not name them.
-        verify: Run each function and its translation on generated inputs, and compare them.
-        budget: With `verify`, the most candidates that are tried for a function.
+        pair: The two languages, such as `java:csharp`. It may be left out if a run's data names them.
+        verify: Load each translated file, and compare each function with its source on generated inputs.
+        budget: The most candidates that are tried for a function. A trained run tries several only with `verify`.
         seed: The seed of the generated inputs and of sampling.
         execute: The sandbox's limits. The default is `Execution()`.
+        examples: Calls that the sources are meant for, in Python's syntax, such as `mean([2, 5])`.
+        preconditions: What inputs must satisfy, in Python's syntax, such as `len(values) > 0`.
+        include_paths: Folders of headers that C++ sources include.
+        class_path: Jars, and folders of classes or sources, that Java sources need.
 
     Returns:
-        What `sagkit translate --json` prints: the `counts` by status, and `files`, with each function's `status`,
-        `confidence` and `translation`.
+        What `sagkit translate --json` prints: the `counts` by status, and `files`. Each file has its `functions`, with
+        their `status`, `confidence` and `translation`, and what is `untranslated`.
     """
     check_budget(budget)
-    run = run if isinstance(run, Run) else load_run(run)
-    path, execute = Path(output).expanduser(), execute or Execution()
-    source, target = _languages(run, pair)
-    files, skipped = source_files([paths] if isinstance(paths, str | Path) else paths, path, source, target)
-    choices = [budget, seed, execute.model_dump_json(exclude={"jobs"})] if verify else []
-    with OutputFolder.opened(path, digest(version("sagkit"), run.manifest, source, target, choices)) as folder:
-        contexts = {
-            file: (with_headers(file.text, file.location, set()) if verify else "") + file.text for file in files
-        }
-        done = {file: _unread(file) if file.fault else folder.reusable(file, contexts[file]) for file in files}
-        changed = [file for file in files if done[file] is None]
+    search_path = checked_search_path([*_listed(include_paths), *_listed(class_path)])
+    guidance = Guidance(_listed(examples), _listed(preconditions), search_path)
+    translator, path, execute = _translator(run, pair), Path(output).expanduser(), execute or Execution()
+    source, target = translator.languages
+    files, skipped = source_files(_listed(paths), path, source, target)
+    choices = [budget, seed, repr(guidance), verify and execute.model_dump_json(exclude={"jobs"})]
+    options = digest(version("sagkit"), translator.fingerprint(), source, target, choices)
+    with job(), OutputFolder.opened(path, options) as folder:
+        tree = _tree(files, source, search_path)
+        done = _reused(tree, folder)
+        reused, changed = sum(not file.fault for file in done), [file for file in files if file not in done]
         folder.check(files, changed)
-        for file in files:
-            if done[file] and not file.fault and folder.is_edited(file):
-                warn(
-                    f"{file.output} has been edited, and is kept. Its statuses are those of the text that was written."
-                )
-        if changed:
-            checker, form = Checker(source, target, execute, seed) if verify else None, _form(run, source)
-            translator = Translator(run, checker, budget, seed, folder.answers)
-            for works in _batches(FileWork(file, form, source, target) for file in changed):
-                outputs = [
-                    (work.file, contexts[work.file], keys, *work.finished())
-                    for work, keys in zip(works, translator.translate(works), strict=True)
-                ]
-                folder.write(outputs)
-                done |= {file: record for file, _, _, record, _ in outputs}
-        else:
-            folder.write([])
-        records = list(filter(None, done.values()))
+        checker = Checker(source, target, execute, seed, guidance) if verify and changed else None
+        done |= dict(_translated(translator, Search(checker, budget, seed, folder.answers), tree, done, folder))
+        folder.write([])
+        records = [done[file] for file in files]
         result = Translation(
             source_language=source,
             target_language=target,
             ran=verify,
-            calibrated=bool(run.record.calibration.rows),
+            calibrated=translator.is_calibrated,
             counts=counts_of(records),
-            reused=sum(not file.fault for file in files) - len(changed),
+            reused=reused,
             skipped=skipped,
             files=records,
         )

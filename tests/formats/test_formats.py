@@ -13,6 +13,9 @@ from sagkit.core.storage import read_json_lines, read_manifest, write_manifest
 from sagkit.crawlers import AtCoder
 from sagkit.runs.run_folder import RunFolder
 from sagkit.trainers import run_experiment, train
+from sagkit.translation.discovery import SourceFile
+from sagkit.translation.output_folder import OutputFolder
+from sagkit.translation.results import TranslatedFile
 
 HERE = Path(__file__).parent
 # What has changed on purpose. Each has its upgrade step in the changelog.
@@ -68,6 +71,19 @@ def test_an_unfinished_run_of_format_1_ends_as_it_would_have(tmp_path, capsys):
     losses = [line["loss"] for line in run.history if "loss" in line]
     assert losses == pytest.approx([0.607933, 0.561698, 0.538012, 0.806951], rel=1e-3)
     assert sagkit.SnapshotQueue.load(run.path / "queue.parquet").epochs == [2, 3]
+
+
+def test_a_translation_of_format_1(tmp_path):
+    path = shutil.copytree(HERE / "translation-1", tmp_path / "translated")
+    stored, file = read_manifest(path, "translation"), SourceFile("a.cpp", "a.py", "")
+    with OutputFolder.opened(path, stored["options"]) as folder:
+        assert sorted(answer.translation[:7] for answer in folder.answers.values()) == ["def bad", "def nex", "def twi"]
+        folder.check([file], [file])  # It is known as sagkit's own, so it may be written again.
+        folder.write([])
+    assert json.loads(json.dumps(read_manifest(path, "translation"))) == stored
+    functions = TranslatedFile.read(stored["files"]["a.py"]["result"], path).functions
+    assert [function.label for function in functions] == ["verified", "differs", "does not compile"]
+    assert functions[1].finding.words == "the results differ: for next(0), expected 1 but got 2"
 
 
 def test_a_queue_of_format_1():

@@ -4,8 +4,9 @@ import runpy
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
+from source_trees import printed, statuses, tree
 
 import sagkit
 from sagkit.data.schema.record import with_record
@@ -14,9 +15,11 @@ from sagkit.languages.form import SourceForm
 from sagkit.languages.layout import moved_spans, readable
 from sagkit.languages.outline import FUNCTION, functions_of, outline, walk
 from sagkit.languages.tokens import token_texts
-from sagkit.translation.assembly import Filling, assembled, commented
-from sagkit.translation.checks import Checker, Job, SourceVerifier
+from sagkit.translation.assembly import assembled
+from sagkit.translation.checks import Checker, Guidance
+from sagkit.translation.commenting import as_read, commented
 from sagkit.translation.discovery import SourceFile
+from sagkit.translation.run_translator import FileAnswers, Job, SourceVerifier
 from sagkit.translation.source_file import FileWork
 
 # The run learns these by heart. `less` has a wrong answer twice and the right one once.
@@ -58,17 +61,6 @@ def translator(splits, trained_once):
     return trained_once("cpp-translator", "seq2seq", data, model="scratch", settings=settings)
 
 
-def tree(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return folder
-
-
-def statuses(result):
-    return {function["name"]: function["status"] for file in result["files"] for function in file["functions"]}
-
-
 def test_a_tree_is_mirrored_and_nothing_is_dropped(translator, cli, tmp_path):
     long = f"int big(int n) {{ return {' + '.join('n' * 80)}; }}"
     files = {"a.cpp": "\ufeff" + GOOD.replace("\n", "\r\n"), "util/twice.h": TWICE, "long.cc": long, "notes.txt": "x"}
@@ -78,13 +70,15 @@ def test_a_tree_is_mirrored_and_nothing_is_dropped(translator, cli, tmp_path):
     assert statuses(result) == dict.fromkeys(["four", "root", "twice"], "unverified")
     assert (ended.returncode, result["counts"]["not translated"], result["skipped"]) == (3, 3, ["notes.txt"])
     written = (out / "a.py").read_text()
-    assert written.startswith("import math\n") and "# Four <b>times</b>.\n# sagkit: unverified" in written
-    assert '# sagkit: not translated: an import\n# #include <cmath>\n# #include "util/twice.h"' in written
-    assert runpy.run_path(out / "a.py")["root"](17) == 4
+    assert written.startswith("from util.twice_h import twice\nimport math\n")
+    assert "# Four <b>times</b>.\ndef four" in written
+    assert printed(out, "import a; print(a.root(17), a.four(3))") == "4 12"
     assert "limit of 64 tokens" in (text := (out / "long.py").read_text()) and f"# {long}" in text
     assert "# int ( { ) ]" in (out / "broken.py").read_text() and (out / "util/twice_h.py").exists()
-    assert cli("translate", translator.path, "src/a.cpp", "-o", "one").returncode == 0
-    assert cli("translate", translator.path, "src/a.cpp", "-o", "one", "--fail-on", "unverified").returncode == 3
+    both = ["translate", translator.path, "src/a.cpp", "src/util", "-o", "two"]
+    assert (cli(*both).returncode, cli(*both, "--fail-on", "unverified").returncode) == (0, 3)
+    alone = cli("translate", translator.path, "src/a.cpp", "-o", "one")
+    assert alone.returncode == 3 and "undefined name 'twice'" in alone.stdout
 
 
 def test_only_what_changed_is_redone_and_nothing_is_written_over(translator, tmp_path, monkeypatch):
@@ -123,9 +117,9 @@ def checked(translator, needs, built_once):
 
 def test_verifying_gives_each_status_and_mends(checked):
     result, out = checked
-    expected = dict.fromkeys(["twice", "four", "my.less"], "verified") | dict.fromkeys(
-        ["bad", "old"], "does not compile"
-    )
+    expected = dict.fromkeys(["twice", "four", "my.less", "old"], "verified") | {"bad": "does not compile"}
+    [unloadable] = result["files"][0]["untranslated"]
+    assert unloadable["text"] == "from fractions import gcd" and "ImportError" in unloadable["reason"]
     assert statuses(result) == expected | {"next": "differs", "top": "unverified"}
     functions = {function["name"]: function for function in result["files"][0]["functions"]}
     assert functions["my.less"]["candidates"] == 2 and functions["next"]["finding"]["input"] == "next(0)"
@@ -133,15 +127,16 @@ def test_verifying_gives_each_status_and_mends(checked):
     assert functions["four"]["confidence"] > functions["twice"]["confidence"] / 2  # Its helper is no undefined name.
     module = runpy.run_path(out / "a.py")
     assert (module["four"](2), module["less"](2), "bad" in module) == (8, 1, False)
+    assert (module["x"], module["Node"]().v, module["Node"](5).v) == (1, 0, 5)
 
 
 def test_a_source_that_an_empty_function_matches_is_no_test(needs):
     needs("bwrap")
     text = "def idle(n):\n    n += 1\ndef show(n):\n    print(n)\n"
-    work = FileWork(SourceFile("a.py", "a.py", text), SourceForm(), "python", "python")
-    checker = Checker("python", "python", sagkit.Execution(), 0)
+    work = FileWork(SourceFile("a.py", "a.py", text), "python", "python")
+    checker = Checker("python", "python", sagkit.Execution(), 0, Guidance())
     checker.observe([work])
-    verifier = SourceVerifier(checker, [Job(work, part) for part in work.prompts])
+    verifier = SourceVerifier(checker, [Job(FileAnswers(work, SourceForm()), part) for part in work.functions])
     codes = ["def show(n): pass", "def show(n): print(n)", "def show(n):\n    print(n + 0 // n)"]
     empty, silent, right, crash = verifier.verify([(0, "def idle(n): pass"), *((1, code) for code in codes)])
     assert (verifier.has_tests(0), empty, silent.verdict, right.verdict) == (False, None, "wrong_answer", "passed")
@@ -154,7 +149,7 @@ def test_the_page_in_a_browser(checked, browser, width):
     shown = (
         "[...document.querySelectorAll('article')].filter(a => a.offsetHeight).map(a => a.firstElementChild.innerText)"
     )
-    assert page(shown) == [*["does not compile"] * 2, "differs", "unverified", *["verified"] * 3]
+    assert page(shown) == ["does not compile", "differs", "unverified", *["verified"] * 4]
     assert page("[document.scripts.length, document.documentElement.scrollWidth <= innerWidth]") == [0, True]
     tops = page("[...document.querySelectorAll('article:first-of-type pre')].map(one => one.offsetTop)")
     assert (tops[0] == tops[1]) == (width > 1000)
@@ -221,9 +216,10 @@ def test_a_class_keeps_its_shape_from_java_to_csharp():
         "            y();",
         "        } else {",
     ]
-    text = assembled(parts, {grow: Filling("verified", code), inner: Filling("left", inner.text, False)}, "csharp")
+    work = FileWork(SourceFile("Box.java", "Box.cs", JAVA), "java", "csharp")
+    text = assembled(work, {grow: code}, {inner: ("left", inner.text)})
     assert [part.full_name for part in functions_of(text, "csharp")] == ["Box.Grow"]
-    assert "    // private int size;" in text and "// public class Box<T> extends Base" in text
+    assert "    public int size = 0;" in text and "        // Inner() { }" in text
 
 
 TOKENS = st.lists(
@@ -247,6 +243,15 @@ def test_text_cannot_leave_its_comment(text, language):
     comment = commented(text, language)
     assert all(line.startswith(("#", "//")) for line in comment.splitlines())
     assert {"python": True, "cpp": "\\\n" not in comment + "\n", "java": "\\u" not in comment}[language]
+
+
+@given(st.lists(st.sampled_from(["coding", ":", "=", " ", "\n", "\r", "\f", "\0", "\ufeff", "latin-1", "utf-8", "x"])))
+@example([" Huffman coding: builds the tree"])
+@example(["a\n", "coding=utf-8-x", " coding: latin-1"])
+def test_no_comment_changes_how_python_reads_the_file(words):
+    module = {}
+    exec(as_read(f"{commented(''.join(words), 'python')}\nword = 'café'", "python").encode(), module)
+    assert module["word"] == "café"
 
 
 def test_two_commands_on_one_folder_keep_both_records(translator, tmp_path):
