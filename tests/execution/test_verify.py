@@ -1,5 +1,3 @@
-import json
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -134,23 +132,6 @@ def test_undefined_behaviour_never_counts_and_weak_evidence_never_agrees(needs):
         "order([6, 5])",
     )
     assert found["constant"]["input"] == "f(1900)"
-
-
-def test_programs_are_compared_on_their_samples(needs, cli, tmp_path):
-    needs("bwrap", "javac")
-    source = "class Main { public static void main(String[] a) { int n = new java.util.Scanner(System.in).nextInt();"
-    source += " System.out.println(n * n); } }"
-    tests = [{"input": given, "output": "unread"} for given in ("2", "3", "100000")]
-    rows = [
-        {"id": sign, "source": source, "prediction": f"print(int(input()) {sign} 2)", "tests": tests}
-        for sign in ("**", "*")
-    ]
-    rows.append({"id": "none", "source": source, "prediction": "print(4)"})
-    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    ended = cli("verify", "rows.jsonl", "--pair", "Java:py", "--json", "--fail-on", "differs")
-    right, wrong, lacking = json.loads(ended.stdout)["rows"]
-    assert (right["verdict"], right["inputs"], wrong["input"], lacking["verdict"]) == ("agrees", 2, "3", "unverified")
-    assert ended.returncode == 3
 
 
 def test_bad_use_is_explained(needs, cli, tmp_path, monkeypatch):

@@ -40,10 +40,7 @@ class _Row(NamedTuple):
     prediction: str
     samples: Sequence[str]
     several_answers: bool
-
-    @property
-    def is_program(self) -> bool:
-        return bool(self.samples) or reads_input(self.source)
+    is_program: bool = False
 
 
 def checked_pair(pair: str) -> tuple[str, str]:
@@ -122,12 +119,12 @@ def _verify_functions(tester: DifferentialTester, rows: Sequence[_Row]) -> list[
     return [_worst(list(islice(verdicts, len(originals)))) for originals in by_row]
 
 
-def _verify_program(tester: DifferentialTester, row: _Row) -> Verdict:
+def _verify_program(tester: DifferentialTester, seed: int, row: _Row) -> Verdict:
     if row.several_answers:
         return unverified("the problem has several right answers")
     if not row.samples:
         return unverified("the source reads standard input, and the row has no samples")
-    return compare_programs(tester.source, tester.target, row.source, row.prediction, row.samples)
+    return compare_programs(tester.source, tester.target, row.source, row.prediction, row.samples, seed)
 
 
 @returns_dict
@@ -162,9 +159,10 @@ def verify(
     else:
         records = [RawRow(f"Row {number}", dict(row)) for number, row in enumerate(rows, 1)]
     read = [_row(number, record, source_column, prediction_column) for number, record in enumerate(records, 1)]
+    read = [row._replace(is_program=bool(row.samples) or reads_input(row.source, source_language)) for row in read]
     tester = DifferentialTester(source_language, target_language, execute or Execution(), seed)
     program_rows = [row for row in read if row.is_program]
-    programs = iter(in_parallel(tester.source, partial(_verify_program, tester), program_rows))
+    programs = iter(in_parallel(tester.source, partial(_verify_program, tester, seed), program_rows))
     functions = iter(_verify_functions(tester, [row for row in read if not row.is_program]))
     reported = [ReportedVerdict.of(next(programs if row.is_program else functions), id=row.id) for row in read]
     counts = Counter(row.verdict for row in reported)
