@@ -32,6 +32,12 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Tests neither read nor fill the user's cache, unless `SAGKIT_CACHE` names one."""
+    os.environ.setdefault("SAGKIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture(scope="session")
 def built_once(tmp_path_factory):
     """`built_once(name, build)` returns a folder that `build(folder)` has filled, once for all xdist workers.

@@ -96,12 +96,16 @@ def test_given_tests_stay_and_public_ones_are_others(cli, needs, tmp_path):
     assert (given["tests"], given["public_tests"]) == ("assert show(1) is None", None)
 
 
+def summary(own, depth=0):
+    return summary(own.parts[0], depth + 1) if own.kind == "list" else f"{own.kind.name}{depth}"
+
+
 @pytest.mark.parametrize(
     ("source", "code", "expected"),
     [
         ("int f(int a[][MAX], vector < string > & b, char * c) { }", "def f(a, b, c): pass", "INT2 STRING1 STRING0"),
         ("static int f(double[] a, char b, List<Boolean> c) { }", "def f(a, b, c): pass", "FLOAT1 CHAR0 BOOL1"),
-        ("int F(map<int, int> m, char s[]) {", "def f(a, b): pass", "INT0 STRING0"),
+        ("int F(map<int, int> m, char s[]) {", "def f(a, b): pass", "MAP0 STRING0"),
         ("", "def f(a: list[list[float]], b: str, c: list): pass", "FLOAT2 STRING0 INT1"),
         ("", "def f(a, b, c, d):\n return a[0][1], len(b), c.lower(), d + 1", "INT2 INT1 STRING0 INT0"),
     ],
@@ -109,9 +113,7 @@ def test_given_tests_stay_and_public_ones_are_others(cli, needs, tmp_path):
 def test_parameters_come_from_the_source_the_annotations_or_the_use(source, code, expected):
     names = "abcd"[: len(expected.split())]
     found = python_parameters(code, names, dict(zip(names, declared_types(source, "f"), strict=False)))
-    assert [
-        f"{parts[-1].kind.name}{len(parts) - 1}" for parts in (list(own.walk()) for own in found)
-    ] == expected.split()
+    assert list(map(summary, found)) == expected.split()
 
 
 def made_tests(sources, targets, **columns):
