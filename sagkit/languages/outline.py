@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from sagkit.languages.cpp_macros import without_macros
 from sagkit.languages.syntax import parse_tree
 from sagkit.languages.table import LANGUAGES
 
@@ -45,7 +46,12 @@ class Part(NamedTuple):
         return ".".join([*(scope.name for scope in self.scopes), self.name])
 
 
-def _innermost(node: Any, last: str = "") -> Any:
+def source_tree(code: str, language: str) -> Any:
+    """`parse_tree` for a file of real code, in which C++ has macros that would not parse."""
+    return parse_tree(without_macros(code) if language == "cpp" else code, language)
+
+
+def innermost(node: Any, last: str = "") -> Any:
     """Follow C's nested declarators down to the name, or to a node of the type `last`."""
     while node.type != last:
         inner = node.child_by_field_name("declarator")
@@ -59,13 +65,34 @@ def _innermost(node: Any, last: str = "") -> Any:
 
 def _declared(node: Any) -> Declared:
     default = next((child for child in node.children if child.type in ("=", "equals_value_clause")), None)
-    names = [child for child in [_innermost(node), *node.named_children] if child.type == "identifier"]
+    names = [child for child in [innermost(node), *node.named_children] if child.type == "identifier"]
     named = node.named_children[-1] if node.type == "spread_parameter" else node
     name = named.child_by_field_name("name") or next(iter(names), None)
     text = bytearray(node.text[: default.start_byte - node.start_byte] if default else node.text)
     if name:
         del text[name.start_byte - node.start_byte : name.end_byte - node.start_byte]
     return Declared(name.text.decode() if name else "", " ".join(text.decode().strip(": ").split()), bool(default))
+
+
+def heading_of(function: Any) -> tuple[list[str], tuple[Declared, ...]]:
+    """The pieces of a function's name, which C++ may qualify, and its parameters."""
+    head, owners = innermost(function, "function_declarator"), []
+    name = head.child_by_field_name("name") if head.type != "qualified_identifier" else head
+    name = name or (head.child_by_field_name("declarator") if head.type == "function_declarator" else head)
+    while name.type in ("qualified_identifier", "parenthesized_declarator"):
+        owners += [scope.text.decode()] if (scope := name.child_by_field_name("scope")) else []
+        name = name.child_by_field_name("name") or name.named_children[-1]
+    if cast := next((node for node in (name, function.child_by_field_name("declarator")) if _is_cast(node)), None):
+        return [*owners, " ".join(cast.text.decode().partition("(")[0].split())], ()
+    own = "operator" if name is function else re.sub(r"(?<!\w) | (?!\w)", "", innermost(name).text.decode())
+    listed = head.child_by_field_name("parameters")
+    nodes = [child for child in (listed.named_children if listed else ()) if "comment" not in child.type]
+    parameters = tuple(_declared(child) for child in nodes if child.text not in (b"void", b"self", b"cls"))
+    return [*(owner.replace(" ", "") for owner in owners), own], parameters
+
+
+def _is_cast(node: Any) -> bool:
+    return node is not None and node.type == "operator_cast"
 
 
 class _Outliner:
@@ -81,15 +108,11 @@ class _Outliner:
         return self._source[node.start_byte : end or node.end_byte].decode().replace(f"\n{indent}", "\n").rstrip()
 
     def _function(self, node: Any, part: Part) -> Part:
-        head = _innermost(node, "function_declarator")
-        name, listed = head.child_by_field_name("name") or _innermost(head), head.child_by_field_name("parameters")
-        *owners, own = (name.text.decode() if name is not node else "operator").replace(" ", "").split("::")
+        (*owners, own), parameters = heading_of(node)
         qualified = (
             Scope(owner, not re.search(rb"namespace\s+%b\b" % re.escape(owner.encode()), self._source))
             for owner in owners
         )
-        nodes = [child for child in (listed.named_children if listed else ()) if self._kinds.get(child.type) != COMMENT]
-        parameters = tuple(_declared(child) for child in nodes if child.text not in (b"void", b"self", b"cls"))
         return part._replace(kind=FUNCTION, name=own, scopes=(*part.scopes, *qualified), parameters=parameters)
 
     def _container(self, outer: Any, node: Any, part: Part) -> Part:
@@ -107,9 +130,16 @@ class _Outliner:
         end = min([body.start_byte if body else node.end_byte, *(child.start_byte for child in inside[:1])])
         return part._replace(text=self._text(outer, end), name=own, members=tuple(self.parts(inside, scopes)))
 
+    def _unwrapped(self, node: Any) -> Any:
+        """A class inside a C++ class is parsed as the type of a field with no name."""
+        while self._kinds.get(node.type) == "wrapper" and node.named_children:
+            node = node.named_children[-1]
+        is_nested = node.type == "field_declaration" and len(node.named_children) == 1
+        return node.named_children[0] if is_nested else node
+
     def parts(self, nodes: Iterable[Any], scopes: tuple[Scope, ...]) -> Iterator[Part]:
         for outer in nodes:
-            node = outer.named_children[-1] if self._kinds.get(outer.type) == "wrapper" else outer
+            node = self._unwrapped(outer)
             kind = UNPARSED if node.is_error else self._kinds.get(node.type, DECLARATION)
             part = Part(kind, self._text(outer), outer.start_point[0] + 1, scopes=scopes, parses=not outer.has_error)
             part = part._replace(span=(outer.start_byte, outer.end_byte))
@@ -128,7 +158,7 @@ def _is_too_deep(node: Any) -> bool:
 
 def outline(code: str, language: str) -> list[Part]:
     """The top-level parts of `code`. A syntax error outside any function or declaration makes it one unparsed part."""
-    root, source = parse_tree(code, language), code.encode()
+    root, source = source_tree(code, language), code.encode()
     parts = list(_Outliner(language, source).parts(root.named_children, ())) if root and not root.is_error else None
     if parts is None or any(part.kind == UNPARSED for part in walk(parts)):
         return [Part(UNPARSED, code.strip("\n"), 1, parses=False)]

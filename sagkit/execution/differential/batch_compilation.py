@@ -13,7 +13,7 @@ from sagkit.execution.differential.units import BuildError, Built, Entry, Unit
 from sagkit.execution.sandbox.process import ProcessResult
 from sagkit.execution.sandbox.toolchain import Toolchain
 
-_ERROR_LINE = re.compile(r"\berror\b|required from here|undefined reference")
+_ERROR_LINE = re.compile(r"\berror\b")
 # No other arrangement of the code mends these.
 _UNFIXABLE = re.compile(r"not declared in this scope|does not name a type|cannot find symbol")
 _STACK_MIB, _RUN_SECONDS = 16, 60
@@ -35,6 +35,8 @@ class Compiler(NamedTuple):
     sources: Callable[[Sequence[Unit], bool], Sources]  # The flag says that they are sources, and not translations.
     attempts: int
     is_alone: Callable[[Unit], bool] = lambda _: False  # Whether a unit cannot share a program.
+    # The first message about each unit or call in the compiler's output, and under "" the first about anything else.
+    errors: Callable[[str], dict[str, str]] | None = None
 
 
 def _errors(ended: ProcessResult) -> dict[str, str]:
@@ -75,19 +77,20 @@ def compile_batch(
                 continue
         if re.search(r"(cannot find|error:) \S*asan", ended.stderr):
             raise SagkitError("Verifying C++ needs the address sanitizer of g++. Install the package libasan.")
-        errors, rest = _errors(ended), []
-        if not errors.keys() & {name for unit in batch for name in (unit.name, *map("call_{}".format, unit.callees))}:
+        errors, rest = compiler.errors(ended.stderr) if compiler.errors else _errors(ended), []
+        names = {name for unit in batch for name in (unit.name, *map("call_{}".format, unit.callees))}
+        if not (is_named := bool(errors.keys() & names)):
             if len(batch) > 1:
                 waiting += [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
                 continue
-            last = ended.stderr.strip().rpartition("\n")[2][:200]
+            last = errors.get("") or ended.stderr.strip().rpartition("\n")[2][:200]
             errors = {batch[0].name: f"over the {ended.over} limit" if ended.over else last or "it fails as it starts"}
         for unit in batch:
             if (message := errors.get(unit.name)) is None:
                 built |= {at: BuildError(errors[name], True) for at in unit.callees if (name := f"call_{at}") in errors}
                 if callees := {at: callee for at, callee in unit.callees.items() if at not in built}:
                     rest.append(unit._replace(callees=callees))
-            elif unit.attempt + 1 == compiler.attempts or _UNFIXABLE.search(message):
+            elif unit.attempt + 1 == compiler.attempts or (is_named and _UNFIXABLE.search(message)):
                 built |= dict.fromkeys(unit.callees, BuildError(message))
             else:
                 rest.append(unit._replace(attempt=unit.attempt + 1))

@@ -17,7 +17,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from sagkit.languages.syntax import parse_tree
+from sagkit.languages.outline import source_tree
 from sagkit.languages.table import LANGUAGES
 
 _PREFIXES = {"cpp": "::sagkit::", "java": "sagkit.Probes.", "csharp": "global::Sagkit.Probes."}
@@ -56,6 +56,7 @@ class Branch(NamedTuple):
 class Instrumented(NamedTuple):
     code: str
     branches: tuple[Branch, ...]
+    insertions: tuple[tuple[int, str], ...]  # Each probe's text, in order, with its byte in the original.
 
 
 def quoted(code: str) -> str:
@@ -196,10 +197,10 @@ class _Instrumenter:
 def instrumented(code: str, language: str) -> Instrumented:
     """A whole file with its probes, whose numbers start from 0. A function whose body does not parse gets none."""
     instrumenter, source = _Instrumenter(language), code.encode()
-    if root := parse_tree(code, language):
+    if root := source_tree(code, language):
         instrumenter.run(root)
-    pieces, done = [], 0
-    for offset, _, _, text in sorted(instrumenter.insertions):
+    insertions, pieces, done = tuple((at, text) for at, _, _, text in sorted(instrumenter.insertions)), [], 0
+    for offset, text in insertions:
         pieces += [source[done:offset], text.encode()]
         done = offset
-    return Instrumented(b"".join([*pieces, source[done:]]).decode(), tuple(instrumenter.branches))
+    return Instrumented(b"".join([*pieces, source[done:]]).decode(), tuple(instrumenter.branches), insertions)

@@ -1,7 +1,6 @@
 // What the generated call of a function uses. All of it is shared by the functions that have the same types.
 #pragma once
 #include "sagkit_inputs.hpp"
-#include "sagkit_probes.hpp"
 
 namespace sagkit {
 
@@ -25,13 +24,17 @@ constexpr Type type<T>{Input<T, 0>::describe, read_erased<T>, writer<T>, fields_
 enum class Use { ANY, INDEXED, DEREFERENCED, TESTED, END };
 struct pointer_into_another_argument;
 
-template <class T, Use use> struct Shaped { using Is = T; };
-template <class T> requires(!std::is_same_v<T, const char>) struct Shaped<T*, Use::INDEXED> { using Is = Array<T*>; };
-template <class T> requires(!std::is_same_v<T, const char>) struct Shaped<T*, Use::DEREFERENCED> { using Is = Single<T*>; };
-template <class T> requires(!std::is_same_v<T, const char>) struct Shaped<T*, Use::TESTED> { using Is = Nullable<T*>; };
-template <Text T> struct Shaped<T*, Use::ANY> { using Is = Single<T*>; };
-template <class T> requires std::is_scalar_v<T> struct Shaped<T*, Use::END> { using Is = pointer_into_another_argument; };
-template <class T> struct Shaped<T*, Use::END> : Shaped<T*, Use::ANY> {};
+template <class T, Use use> auto shaped() {
+    using Pointee = std::remove_pointer_t<T>;
+    if constexpr (!std::is_pointer_v<T>) return std::type_identity<T>();
+    else if constexpr (use == Use::END && !std::is_class_v<Pointee>) return std::type_identity<pointer_into_another_argument>();
+    else if constexpr (std::is_same_v<Pointee, const void>) return std::type_identity<Array<const unsigned char*>>();
+    else if constexpr (std::is_same_v<const Pointee, const char>) return std::type_identity<T>();
+    else if constexpr (use == Use::INDEXED) return std::type_identity<Array<T>>();
+    else if constexpr (use == Use::TESTED) return std::type_identity<Nullable<T>>();
+    else if constexpr (use == Use::DEREFERENCED || Range<Pointee>) return std::type_identity<Single<T>>();
+    else return std::type_identity<T>();
+}
 
 struct Soiling { __attribute__((always_inline)) ~Soiling() { soil_stack(); } };
 
@@ -39,7 +42,7 @@ struct Soiling { __attribute__((always_inline)) ~Soiling() { soil_stack(); } };
 template <class Signature, Use = Use::ANY> struct Parameter;
 template <class T, Use use> struct Parameter<void(T), use> {
     using Value = std::remove_cvref_t<T>;
-    static constexpr const Type* described = &type<typename Shaped<Value, use>::Is>;
+    static constexpr const Type* described = &type<typename decltype(shaped<Value, use>())::type>;
 
     // Inlined, since a frame of its own would stay on the stack where the function's variables will be.
     __attribute__((always_inline, no_sanitize("address", "undefined"))) static T from(void* value) {
@@ -60,7 +63,7 @@ template <class T> void operator,(T&& value, Result) {
 }
 
 template <class T> void global(Visit visit, const char* name, T& value) {
-    if constexpr (!std::is_const_v<T>) field(visit, name, value);
+    if constexpr (!std::is_const_v<T> && !std::is_function_v<T>) field(visit, name, value);
 }
 
 }  // namespace sagkit

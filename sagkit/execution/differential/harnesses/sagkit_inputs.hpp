@@ -57,14 +57,15 @@ template <class T, int Depth> requires(Text<T> || std::is_same_v<T, const char*>
     }
 };
 
-template <class T, int Depth> requires(std::is_enum_v<T> && Reflected<T>) struct Input<T, Depth> {
+template <class T, int Depth> requires ReflectedEnum<T> struct Input<T, Depth> {
     static constexpr bool exists = true;
     static void describe() {
-        put("{\"kind\":\"enum\",\"name\":\""), put(Reflection<T>::sagkit_name), put("\",\"names\":[");
-        for (const Constant& constant : Reflection<T>::sagkit_constants) put_c_string(constant.name), put(",");
+        Enum type = sagkit_enum(Tag<T>());
+        put("{\"kind\":\"enum\",\"name\":\""), put(type.name), put("\",\"names\":[");
+        for (size_t at = 0; at < type.count; at++) put_c_string(type.constants[at].name), put(",");
         close("]}");
     }
-    static T read() { return T(Reflection<T>::sagkit_constants[read_count()].value); }
+    static T read() { return T(sagkit_enum(Tag<T>()).constants[read_count()].value); }
 };
 
 template <class T> concept Container = Range<T> && !Text<T> && !Reflected<T> && requires(T& range) { range.clear(); };
@@ -179,13 +180,6 @@ template <class T, int Depth> requires Readable<std::remove_all_extents_t<T>, De
 template <class T, int Depth> requires(!std::is_same_v<T, const char> && Readable<std::remove_all_extents_t<T>, Depth>)
 struct Input<T*, Depth> : Input<std::conditional_t<std::is_class_v<T>, Nullable<T*>, Array<T*>>, Depth> {};
 
-// A way to build an object: the parameters' names as a JSON array, and a function type that has their types.
-template <size_t Size> struct Names {
-    char json[Size];
-    constexpr Names(const char (&text)[Size]) { for (size_t at = 0; at < Size; at++) json[at] = text[at]; }
-};
-template <Names, class Signature> struct Constructor;
-
 // How a stored value is given for a parameter of the type `T`.
 template <class T> using Passed = std::conditional_t<std::is_lvalue_reference_v<T>, T, T&&>;
 
@@ -202,7 +196,7 @@ requires((Readable<A, Depth + 1> && ...) && requires { ::new T(std::declval<Pass
 struct Construction<T, Depth, Tag<Constructor<names, void(A...)>, Others...>> {
     static constexpr bool exists = true;
     static void describe() {
-        describe_parts<Depth + 1, A...>("object"), put(",\"name\":\""), put(Reflection<T>::sagkit_name);
+        describe_parts<Depth + 1, A...>("object"), put(",\"name\":\""), put(T::sagkit_name());
         put("\",\"names\":"), put(names.json), put("}");
     }
     template <size_t... At> static T built(void** values, std::index_sequence<At...>) {
@@ -215,7 +209,7 @@ struct Construction<T, Depth, Tag<Constructor<names, void(A...)>, Others...>> {
     }
 };
 
-template <class T, int Depth> requires(std::is_class_v<T> && Reflected<T> && Depth < MAX_OBJECT_DEPTH)
-struct Input<T, Depth> : Construction<T, Depth, typename Reflection<T>::sagkit_constructors> {};
+template <class T, int Depth> requires(Reflected<T> && Depth < MAX_OBJECT_DEPTH)
+struct Input<T, Depth> : Construction<T, Depth, typename T::sagkit_constructors> {};
 
 }  // namespace sagkit

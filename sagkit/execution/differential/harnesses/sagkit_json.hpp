@@ -7,8 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "sagkit_probes.hpp"
-#include "sagkit_runtime.hpp"
+#include "sagkit_reflection.hpp"
 
 namespace sagkit {
 
@@ -96,6 +95,15 @@ void put_c_string(const char* text) {
 }
 
 void put_opaque() { put("{\"opaque\":true}"); }
+
+void put_enum(const Enum& type, Number value) {
+    for (size_t at = 0; at < type.count; at++)
+        if (type.constants[at].value == value) {
+            put("{\"enum\":\""), put(type.constants[at].name), put("\",\"type\":\""), put(type.name);
+            return put("\",\"value\":"), put_integer(value), put("}");
+        }
+    put_integer(value);  // Flags that were combined.
+}
 
 void put_field(const char* name, const void* value, Write write) { put("\""), put(name), put("\":"), write(value), put(","); }
 

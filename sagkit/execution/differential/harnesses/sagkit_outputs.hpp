@@ -2,18 +2,16 @@
 #pragma once
 #include <bits/stdc++.h>
 
-#include "sagkit_runtime.hpp"
+#include "sagkit_reflection.hpp"
 
 namespace sagkit {
 
-template <class...> struct Tag {};
 template <class T, template <class...> class Template> constexpr bool is_a = false;
 template <class... A, template <class...> class Template> constexpr bool is_a<Template<A...>, Template> = true;
 
-// `cpp_reflection.py` declares a `sagkit_reflect` for each class and enum, whose result's type describes it.
-template <class T> using Reflection = decltype(sagkit_reflect(Tag<T>()));
-template <class T> concept Reflected = requires { sagkit_reflect(Tag<T>()); };
-struct Constant { const char* name; long long value; };
+// A class's reflection is inherited, and then describes only its base.
+template <class T> concept Reflected = std::is_same_v<typename T::sagkit_class, T>;
+template <class T> concept ReflectedEnum = std::is_enum_v<T> && requires { sagkit_enum(Tag<T>()); };
 
 template <class T> concept Character =
     std::is_same_v<T, char> || std::is_same_v<T, wchar_t> || std::is_same_v<T, char16_t> || std::is_same_v<T, char32_t>;
@@ -28,11 +26,16 @@ template <class T> void write(const T& value);
 template <class T> void write_at(const void* value) { ::sagkit::write(*static_cast<const T*>(value)); }
 
 template <class T> void field(Visit visit, const char* name, const T& value) {
-    if constexpr (!std::is_function_v<T>) visit(name, const_cast<std::remove_cv_t<T>*>(std::addressof(value)), write_at<std::remove_cv_t<T>>);
+    visit(name, (const void*) std::addressof(value), write_at<std::remove_cv_t<T>>);
 }
 
 template <class T> void fields_at(const void* object, Visit visit) {
-    if constexpr (Reflected<T> && std::is_class_v<T>) Reflection<T>::sagkit_fields(*static_cast<const T*>(object), visit);
+    if constexpr (Reflected<T>) T::sagkit_fields(*static_cast<const T*>(object), visit);
+}
+
+template <class Base, class T> void base(Visit visit, const T& object) {
+    if constexpr (Reflected<Base>) Base::sagkit_fields((const Base&) object, visit);
+    else if constexpr (!std::is_empty_v<Base>) field(visit, "base", (const Base&) object);
 }
 
 template <class T> void write_items(const T* items, size_t count) {
@@ -60,15 +63,6 @@ template <class T> void write_pointer(const T* pointer) {
     put_opaque();
 }
 
-template <class T> void write_enum(T value) {
-    for (const Constant& constant : Reflection<T>::sagkit_constants)
-        if (constant.value == (long long) value) {
-            put("{\"enum\":\""), put(constant.name), put("\",\"type\":\""), put(Reflection<T>::sagkit_name);
-            return put("\",\"value\":"), put_integer(constant.value), put("}");
-        }
-    put_integer((long long) value);  // Flags that were combined.
-}
-
 // A field that nothing has set is written as it is, though loading it is undefined.
 template <class T> __attribute__((no_sanitize("undefined"))) void write(const T& value) {
     if constexpr (std::is_same_v<T, bool>) put(value ? "true" : "false");
@@ -80,7 +74,7 @@ template <class T> __attribute__((no_sanitize("undefined"))) void write(const T&
     } else if constexpr (std::is_integral_v<T>) put_integer(value);
     else if constexpr (std::is_floating_point_v<T>) put_decimal(value);
     else if constexpr (std::is_null_pointer_v<T> || std::is_same_v<T, std::nullopt_t>) put("null");
-    else if constexpr (std::is_enum_v<T> && Reflected<T>) write_enum(value);
+    else if constexpr (ReflectedEnum<T>) put_enum(sagkit_enum(Tag<T>()), Number(value));
     else if constexpr (std::is_enum_v<T>) put_integer((long long) value);
     else if constexpr (std::is_bounded_array_v<T>) {
         long length = length_of(value, sizeof value[0]);

@@ -185,7 +185,8 @@ void answer(char* request) {
     if (count > MAX_CALLS) fail("there are too many calls");
     for (size_t at = 0; at < count; at++) {
         int address = read_count();
-        for (called[at] = callees; called[at]->address != address;) called[at] = called[at]->next;
+        for (called[at] = callees; called[at] && called[at]->address != address;) called[at] = called[at]->next;
+        if (!called[at]) fail("it is under an #if that is false here");
     }
     itimerval limit{{}, {microseconds / 1000000, microseconds % 1000000}};
     setitimer(ITIMER_PROF, &limit, nullptr);

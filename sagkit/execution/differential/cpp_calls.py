@@ -1,0 +1,147 @@
+"""The C++ code that registers a unit's functions and variables with the harness, each in its own scope."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sagkit.execution.differential.cpp_declarations import Declaration, declarations, is_function, text_of
+from sagkit.execution.differential.cpp_reflection import Edit, Reflection, bare
+from sagkit.execution.differential.units import Callee, Unit
+from sagkit.languages.outline import Declared, heading_of, innermost, source_tree
+
+# A template's parameter is `int`, unless its name asks for something else.
+_TEMPLATE_ARGUMENTS = {
+    "(?i)string|^str": "::std::string",
+    "(?i)^char|char(_?t(ype)?)?$": "char",
+    "(?i)container|range|vec|seq|collection": "::std::vector<signed>",
+    "": "signed",
+}
+_TEMPLATE_NUMBER = 3
+_END_NAME = re.compile(r"(?i)(\w+_)?(end|limit|last|stop)(_?ptr)?")
+_TESTS = ("==", "!=", "&&", "||", "!")
+
+
+def _template_arguments(lists: Sequence[Any], aliases: dict[str, str]) -> str:
+    """The arguments for the last list, such as `<T, N>`. `aliases` gets the definition of each name in any list."""
+    given: list[str] = []
+    for parameters in lists:
+        given = []
+        for node in (child for child in parameters.named_children if child.type != "comment"):
+            default = node.child_by_field_name("default_type") or node.child_by_field_name("default_value")
+            names = [child for child in node.named_children if child != default and "type_param" in node.type]
+            if name := text_of(names[0]) if names else "":
+                value = next(own for pattern, own in _TEMPLATE_ARGUMENTS.items() if re.search(pattern, name))
+                aliases[name] = f"using {name} = {text_of(default) if default else value};"
+            elif (declarator := node.child_by_field_name("declarator")) and (name := text_of(declarator).strip(". ")):
+                value = f"{text_of(node.child_by_field_name('type'))}({text_of(default) if default else _TEMPLATE_NUMBER})"
+                aliases |= {name: f"constexpr auto {name} = {value};"} if name.isidentifier() else {}
+            given += [name] if name and not default else []
+    return f"<{', '.join(given)}>" if lists else ""
+
+
+def _mentions(node: Any, name: str) -> Iterator[Any]:
+    pending = [node]
+    while pending:
+        if (node := pending.pop()).type == "identifier" and node.text == name.encode():
+            yield node
+        pending += node.named_children
+
+
+def _use_of(parameter: Declared, before: Sequence[Declared], function: Any) -> str:
+    """Whether a pointer is to one value or to an array, as far as the function shows. See `Use` in the harness."""
+    if "[" in parameter.type:
+        return "INDEXED"
+    if _END_NAME.fullmatch(parameter.name) and any(other.type == parameter.type for other in before):
+        return "END"
+    uses = set()
+    for node in _mentions(function.child_by_field_name("body"), parameter.name):
+        parent, operator = node.parent, node.parent.child_by_field_name("operator")
+        sign = operator.type if operator else ""
+        if sign in _TESTS or parent.type in ("condition_clause", "conditional_expression"):
+            uses.add("TESTED")
+        elif parent.type == "field_expression" or (parent.type == "pointer_expression" and sign == "*"):
+            uses.add("DEREFERENCED")
+        elif parent.type == "subscript_expression" or sign not in ("", "=", "&"):
+            uses.add("INDEXED")
+    return "INDEXED" if "INDEXED" in uses else max(uses) if "DEREFERENCED" in uses else "ANY"
+
+
+def _parameter(parameters: Sequence[Declared], at: int, function: Any) -> str:
+    declared = re.sub(r"//.*|/\*.*?\*/|\.\.\.|\bregister\b", "", parameters[at].type)
+    # The first bound of an array may be another parameter.
+    declared = re.sub(r"^([^[(<]*)\[[^[\]]*]", r"\1[]", re.sub(r"\bauto\b", "signed", declared))
+    return f"::sagkit::Parameter<void({declared}), ::sagkit::Use::{_use_of(parameters[at], parameters[:at], function)}>"
+
+
+def _call(number: int, unit: int, callee: Callee, own: Declaration, known: Sequence[Reflection]) -> str:
+    """An object of the harness's `Callee`. A method's is made in a class derived from the method's."""
+    aliases, ((*owners, name), parameters) = dict[str, str](), heading_of(own.node)
+    path = [
+        outer.name + ("" if "<" in outer.name else _template_arguments(outer.templates, aliases)) for outer in own.classes
+    ]
+    for outer in own.classes:
+        _template_arguments(outer.templates, aliases)
+    explicit = _template_arguments(own.templates, aliases)
+    is_own_template = len(own.templates) > sum("<" in owner for owner in owners) and name.isidentifier()
+    owner, is_friend = "::".join(path + owners), b"friend" in own.whole.text.partition(b"(")[0].split()
+    last = bare((path + owners or [""])[-1])
+    is_member = bool(own.classes and not owners) or any(last in file.classes for file in known)
+    is_member |= bool(owners and not own.node.child_by_field_name("type"))
+    is_static = own.has("static") or any((last, name, len(parameters)) in file.static_methods for file in known)
+    types = [_parameter(parameters, at, own.node) for at in range(min(callee.arity, len(parameters)))]
+    called, receiver = name + explicit * is_own_template, "nullptr"
+    if is_member and name == last:
+        called = "sagkit_owner"
+    elif is_member and not (is_static or is_friend):
+        qualifiers = text_of(innermost(own.node, "function_declarator")).rpartition(")")[2]
+        kind = "const " * ("const" in qualifiers) + "sagkit_owner" + ("&&" if "&&" in qualifiers else "&")
+        called = f"static_cast<{kind}>(*static_cast<sagkit_owner*>(sagkit_self)).{called}"
+        receiver = "&::sagkit::type<sagkit_owner>"
+    elif not is_friend:
+        called = f"({owner}::{called})" if owner else f"({called})"
+    given = ", ".join(f"sagkit_type_{at}::from(sagkit_given[{at}])" for at in range(len(types)))
+    described = "".join(f"sagkit_type_{at}::described, " for at in range(len(types)))
+    scope = f"using sagkit_owner = {owner}; struct sagkit_scope : sagkit_owner" if is_member else "struct sagkit_scope"
+    return (
+        f"namespace sagkit_{number} {{ {' '.join(aliases.values())} "
+        f"{f'using namespace {owner};' if owner and not is_member else ''} {scope} {{ "
+        + "".join(f"using sagkit_type_{at} = {declared}; " for at, declared in enumerate(types))
+        + f"static constexpr const ::sagkit::Type* sagkit_types[] = {{{described}nullptr}}; "
+        "static void sagkit_call(void* sagkit_self, void** sagkit_given) "
+        f"{{ ::sagkit::soil_stack(); {called}({given}), ::sagkit::Result(); }} }}; "
+        f"::sagkit::Callee sagkit_callee({number}, {unit}, {receiver}, sagkit_scope::sagkit_types, sagkit_scope::sagkit_call); }}"
+    )
+
+
+def _variables(own: Declaration, values: set[str]) -> Iterator[str]:
+    """The variables that a declaration defines. The parser takes `vector<int> v(n)` for a function."""
+    is_field = own.node.type == "field_declaration" and own.has("static") and own.has("inline")
+    is_template = any(outer.templates for outer in (*own.classes, own))
+    if not (is_field if own.classes else own.node.type == "declaration") or is_template or own.node.has_error:
+        return
+    for declarator in () if own.has("extern") or own.has("constexpr") else own.node.children_by_field_name("declarator"):
+        listed = innermost(declarator, "function_declarator").child_by_field_name("parameters")
+        if not is_function(declarator) or (listed.named_children and text_of(listed.named_children[0]) in values):
+            yield "::".join([*(outer.name for outer in own.classes), text_of(innermost(declarator))])
+
+
+def _placed(own: Declaration, code: str, label: str) -> Edit:
+    """Another translation unit may include the file, and must not define this again."""
+    code = own.guarded(f'#line 1 "{label}"\nextern "C++" {{ {code} }}')
+    return Edit(own.end_of_block, f"\n#ifdef SAGKIT_CALLS\n{code}\n#endif\n")
+
+
+def registrations(unit: Unit, known: Sequence[Reflection]) -> Iterator[Edit]:
+    """The edits that add the unit's calls and globals. `known` describes the unit and its headers."""
+    found, key = declarations(source_tree(unit.code, "cpp"), unit.code.encode()), min(unit.callees)
+    functions = {own.whole.start_byte: own for own in found if own.node.type == "function_definition"}
+    for number, callee in unit.callees.items():
+        if own := functions.get(callee.function.span[0]):
+            yield _placed(own, _call(number, key, callee, own, known), f"call_{number}")
+    values = set(re.findall(r"#\s*define\s+(\w+)[ \t]+\(?\d", unit.code))
+    for own in found:
+        for name in _variables(own, values):
+            values.add(name)
+            visit = f'[](::sagkit::Visit sagkit_visit) {{ ::sagkit::global(sagkit_visit, "{bare(name)}", {name}); }}'
+            variable = f"sagkit_global_{own.node.start_byte}_{len(values)}"
+            yield _placed(own, f"static ::sagkit::Global {variable}({key}, {visit});", "globals")
