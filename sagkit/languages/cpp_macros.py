@@ -64,7 +64,9 @@ def _is_noise(before: bytes, name: bytes, after: bytes, has_arguments: bool) -> 
     has_type = re.search(rb"(?:[*&>]|\b(?!const\b|typedef\b|volatile\b|typename\b|using\b|namespace\b)\w+)\s*$", before)
     if re.match(rb"\s*[A-Za-z_]", after):
         return bool(has_type and not has_arguments) or is_attribute
-    has_name = re.search(rb"[\w*&>][\s*&]+\w+\s*(?:\[[^]]*]\s*)?$", before) and not re.search(_BUILT_IN + rb"\s*$", before)
+    has_name = re.search(rb"[\w*&>][\s*&]+\w+\s*(?:\[[^]]*]\s*)?$", before) and not re.search(
+        _BUILT_IN + rb"\s*$", before
+    )
     return is_attribute and bool(has_name and (has_arguments or not re.search(rb"\bconst(?:expr)?\s+\S+\s*$", before)))
 
 

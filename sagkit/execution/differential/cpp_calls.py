@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 from sagkit.execution.differential.cpp_declarations import Declaration, declarations, is_function, text_of
 from sagkit.execution.differential.cpp_reflection import Edit, Reflection, bare
 from sagkit.execution.differential.units import Callee, Unit
-from sagkit.languages.outline import Declared, heading_of, innermost, source_tree
+from sagkit.languages.outline import Declared, Scope, heading_of, innermost, source_tree
 
 # A template's parameter is `int`, unless its name asks for something else.
 _TEMPLATE_ARGUMENTS = {
@@ -33,8 +34,11 @@ def _template_arguments(lists: Sequence[Any], aliases: dict[str, str]) -> str:
                 value = next(own for pattern, own in _TEMPLATE_ARGUMENTS.items() if re.search(pattern, name))
                 aliases[name] = f"using {name} = {text_of(default) if default else value};"
             elif (declarator := node.child_by_field_name("declarator")) and (name := text_of(declarator).strip(". ")):
-                value = f"{text_of(node.child_by_field_name('type'))}({text_of(default) if default else _TEMPLATE_NUMBER})"
-                aliases |= {name: f"constexpr auto {name} = {value};"} if name.isidentifier() else {}
+                kind, value = (
+                    text_of(node.child_by_field_name("type")),
+                    text_of(default) if default else _TEMPLATE_NUMBER,
+                )
+                aliases |= {name: f"constexpr {kind} {name} = {value};"} if name.isidentifier() else {}
             given += [name] if name and not default else []
     return f"<{', '.join(given)}>" if lists else ""
 
@@ -73,44 +77,61 @@ def _parameter(parameters: Sequence[Declared], at: int, function: Any) -> str:
     return f"::sagkit::Parameter<void({declared}), ::sagkit::Use::{_use_of(parameters[at], parameters[:at], function)}>"
 
 
-def _call(number: int, unit: int, callee: Callee, own: Declaration, known: Sequence[Reflection]) -> str:
-    """An object of the harness's `Callee`. A method's is made in a class derived from the method's."""
-    aliases, ((*owners, name), parameters) = dict[str, str](), heading_of(own.node)
-    path = [
-        outer.name + ("" if "<" in outer.name else _template_arguments(outer.templates, aliases)) for outer in own.classes
-    ]
+def _scopes(
+    own: Declaration, owners: Sequence[str], known: Sequence[Reflection], aliases: dict[str, str]
+) -> list[Scope]:
+    """The function's classes, and any namespaces that qualify its name. Each name includes those before it."""
+    scopes = []
     for outer in own.classes:
-        _template_arguments(outer.templates, aliases)
-    explicit = _template_arguments(own.templates, aliases)
-    is_own_template = len(own.templates) > sum("<" in owner for owner in owners) and name.isidentifier()
-    owner, is_friend = "::".join(path + owners), b"friend" in own.whole.text.partition(b"(")[0].split()
-    last = bare((path + owners or [""])[-1])
-    is_member = bool(own.classes and not owners) or any(last in file.classes for file in known)
-    is_member |= bool(owners and not own.node.child_by_field_name("type"))
-    is_static = own.has("static") or any((last, name, len(parameters)) in file.static_methods for file in known)
-    types = [_parameter(parameters, at, own.node) for at in range(min(callee.arity, len(parameters)))]
-    called, receiver = name + explicit * is_own_template, "nullptr"
-    if is_member and name == last:
-        called = "sagkit_owner"
-    elif is_member and not (is_static or is_friend):
-        qualifiers = text_of(innermost(own.node, "function_declarator")).rpartition(")")[2]
-        kind = "const " * ("const" in qualifiers) + "sagkit_owner" + ("&&" if "&&" in qualifiers else "&")
-        called = f"static_cast<{kind}>(*static_cast<sagkit_owner*>(sagkit_self)).{called}"
-        receiver = "&::sagkit::type<sagkit_owner>"
-    elif not is_friend:
-        called = f"({owner}::{called})" if owner else f"({called})"
-    given = ", ".join(f"sagkit_type_{at}::from(sagkit_given[{at}])" for at in range(len(types)))
-    described = "".join(f"sagkit_type_{at}::described, " for at in range(len(types)))
-    scope = f"using sagkit_owner = {owner}; struct sagkit_scope : sagkit_owner" if is_member else "struct sagkit_scope"
-    return (
-        f"namespace sagkit_{number} {{ {' '.join(aliases.values())} "
-        f"{f'using namespace {owner};' if owner and not is_member else ''} {scope} {{ "
-        + "".join(f"using sagkit_type_{at} = {declared}; " for at, declared in enumerate(types))
-        + f"static constexpr const ::sagkit::Type* sagkit_types[] = {{{described}nullptr}}; "
-        "static void sagkit_call(void* sagkit_self, void** sagkit_given) "
-        f"{{ ::sagkit::soil_stack(); {called}({given}), ::sagkit::Result(); }} }}; "
-        f"::sagkit::Callee sagkit_callee({number}, {unit}, {receiver}, sagkit_scope::sagkit_types, sagkit_scope::sagkit_call); }}"
-    )
+        arguments = _template_arguments(outer.templates, aliases)
+        scopes.append(Scope(outer.name + arguments * ("<" not in outer.name), True))
+    scopes += [Scope(owner, any(bare(owner) in file.classes for file in known)) for owner in owners]
+    names = accumulate((scope.name for scope in scopes), "{}::{}".format)
+    return [scope._replace(name=name) for scope, name in zip(scopes, names, strict=True)]
+
+
+def _called(own: Declaration, owner: Scope, known: Sequence[Reflection], aliases: dict[str, str]) -> tuple[str, bool]:
+    """The expression before the arguments, and whether it needs a receiver. Brackets keep out the library's overloads."""
+    (*owners, name), parameters = heading_of(own.node)
+    arguments, key = _template_arguments(own.templates, aliases), (bare(owner.name), name, len(parameters))
+    if owner.is_class and name == bare(owner.name):
+        return "sagkit_owner", False
+    if b"friend" in own.whole.text.partition(b"(")[0].split():
+        return name, False
+    name += arguments * (len(own.templates) > sum("<" in piece for piece in owners) and name.isidentifier())
+    if not owner.is_class or own.has("static") or any(key in file.static_methods for file in known):
+        return f"({owner.name}::{name})" if owner.name else f"({name})", False
+    qualifiers = text_of(innermost(own.node, "function_declarator")).rpartition(")")[2]
+    receiver = "const " * ("const" in qualifiers) + "sagkit_owner" + ("&&" if "&&" in qualifiers else "&")
+    return f"static_cast<{receiver}>(*static_cast<sagkit_owner*>(sagkit_self)).{name}", True
+
+
+def _call(number: int, unit: int, callee: Callee, own: Declaration, known: Sequence[Reflection]) -> str:
+    """An object of the harness's `Callee`. It is made in classes that are derived from the function's own."""
+    aliases, ((*owners, _), parameters) = dict[str, str](), heading_of(own.node)
+    scopes = _scopes(own, owners, known, aliases)
+    owner = scopes[-1] if scopes else Scope("", False)
+    called, has_receiver = _called(own, owner, known, aliases)
+    bases, places = [f": {scope.name}" for scope in scopes if scope.is_class] or [""], range(callee.arity)
+    inside = "::".join(f"sagkit_scope_{depth}" for depth in range(len(bases)))
+    given = ", ".join(f"sagkit_type_{at}::from(sagkit_given[{at}])" for at in places)
+    pieces = [
+        f"namespace sagkit_{number} {{",
+        *aliases.values(),
+        *(f"using namespace {scope.name};" for scope in scopes if not scope.is_class),
+        f"using sagkit_owner = {owner.name};" * owner.is_class,
+        *(f"struct sagkit_scope_{depth} {base} {{" for depth, base in enumerate(bases)),
+        *(f"using sagkit_type_{at} = {_parameter(parameters, at, own.node)};" for at in places),
+        "static constexpr const ::sagkit::Type* sagkit_types[] = {",
+        *(f"sagkit_type_{at}::described," for at in places),
+        "nullptr}; static void sagkit_call(void* sagkit_self, void** sagkit_given) {",
+        f"::sagkit::soil_stack(); {called}({given}), ::sagkit::Result(); }}",
+        "};" * len(bases),
+        f"::sagkit::Callee sagkit_callee({number}, {unit},",
+        "&::sagkit::type<sagkit_owner>," if has_receiver else "nullptr,",
+        f"{inside}::sagkit_types, {inside}::sagkit_call); }}",
+    ]
+    return " ".join(pieces)
 
 
 def _variables(own: Declaration, values: set[str]) -> Iterator[str]:
@@ -119,7 +140,9 @@ def _variables(own: Declaration, values: set[str]) -> Iterator[str]:
     is_template = any(outer.templates for outer in (*own.classes, own))
     if not (is_field if own.classes else own.node.type == "declaration") or is_template or own.node.has_error:
         return
-    for declarator in () if own.has("extern") or own.has("constexpr") else own.node.children_by_field_name("declarator"):
+    for declarator in (
+        () if own.has("extern") or own.has("constexpr") else own.node.children_by_field_name("declarator")
+    ):
         listed = innermost(declarator, "function_declarator").child_by_field_name("parameters")
         if not is_function(declarator) or (listed.named_children and text_of(listed.named_children[0]) in values):
             yield "::".join([*(outer.name for outer in own.classes), text_of(innermost(declarator))])

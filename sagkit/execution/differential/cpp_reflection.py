@@ -49,7 +49,12 @@ def _fields(members: Sequence[Declaration]) -> Iterator[_Field]:
 def _methods(members: Sequence[Declaration]) -> Iterator[tuple[str, tuple[Declared, ...], Declaration]]:
     for member in members:
         declarator = member.node.child_by_field_name("declarator")
-        if declarator and is_function(declarator) and not declarator.has_error and member.node.type != "type_definition":
+        if (
+            declarator
+            and is_function(declarator)
+            and not declarator.has_error
+            and member.node.type != "type_definition"
+        ):
             names, parameters = heading_of(member.node)
             yield names[-1], parameters, member
 
@@ -67,7 +72,12 @@ def _declared_constructors(name: str, members: Sequence[Declaration]) -> list[st
         if own == name and not (is_copy or member.templates or any("..." in each.type for each in parameters)):
             for given in (parameters, [parameter for parameter in parameters if not parameter.is_optional]):
                 has_pointer = any(re.search(r"[*[]", parameter.type) for parameter in given)
-                rank = member.access == "public", bool(given), not has_pointer, -len(given) if has_pointer else len(given)
+                rank = (
+                    member.access == "public",
+                    bool(given),
+                    not has_pointer,
+                    -len(given) if has_pointer else len(given),
+                )
                 ranks[member.guarded(_constructor(given))] = rank
     has_public = any(rank[0] for rank in ranks.values())
     return [code for code in sorted(ranks, key=ranks.__getitem__, reverse=True) if ranks[code][0] or not has_public]
@@ -92,13 +102,21 @@ def _class_edits(own: Declaration, members: Sequence[Declaration]) -> Iterator[E
     # A method's call is written in a derived class, where the names in its heading have their meanings.
     yield from (Edit(child.start_byte, "", len("final")) for child in node.children if child.text == b"final")
     clauses = [child for child in node.children if child.type == "base_class_clause"]
-    bases = [child for clause in clauses for child in clause.named_children if "type" in child.type or "::" in text_of(child)]
-    visits = [f"::sagkit::base<{text_of(base)}>(sagkit_visit, sagkit_self);" for base in bases if b"..." not in clauses[0].text]
+    bases = [
+        child for clause in clauses for child in clause.named_children if "type" in child.type or "::" in text_of(child)
+    ]
+    visits = [
+        f"::sagkit::base<{text_of(base)}>(sagkit_visit, sagkit_self);"
+        for base in bases
+        if b"..." not in clauses[0].text
+    ]
     visits += [
         field.member.guarded(f'::sagkit::field(sagkit_visit, "{field.name}", sagkit_self.{field.name});')
         for field in _fields(members)
     ]
-    unread = (member.node for member in members if member.node.type in ("ERROR", "union_specifier", "field_declaration"))
+    unread = (
+        member.node for member in members if member.node.type in ("ERROR", "union_specifier", "field_declaration")
+    )
     if any(child.type == "union_specifier" or (child.has_error and b"(" not in child.text) for child in unread):
         visits.append('::sagkit::field(sagkit_visit, "rest", ::sagkit::Tag<>());')
     has_constructor = any(method == name for method, _, _ in _methods(members))
