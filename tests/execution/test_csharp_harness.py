@@ -53,7 +53,7 @@ class Counter {
     }
 }
 class Later { public static int Start = 100; }
-class Dice { static Random random = new Random(); static int Draw() => random.Next(); }
+class Dice { static readonly Random random = new Random(); static int Draw() => random.Next(); }
 """
 ENDINGS = """
 class Endings {
@@ -91,7 +91,7 @@ def called() -> dict[str, Called]:
             STATE: {
                 "Add": [Call([1], counter), Call([1], counter, [(0, [2])]), Call([1], counter), Call([5001], counter)],
                 "Counter": [[3]],
-                "Draw": [Request(Call([]), 100, run) for run in (1, 1, 2)],
+                "Draw": [Request(Call([]), 100, run) for run in (1, 2, 1)],
             },
             ENDINGS: {
                 "Divide": [[1, 0], [-1, 1]],
@@ -133,7 +133,7 @@ def test_state_is_shared_within_a_request_and_fresh_for_the_next(called):
     assert first.changes == {"calls": 101, "Log": {"map": [["add", 100]]}, "total": 11}
     assert (refused.changes, refused.compared) == ({}, [[0, Relation.ABOVE | Relation.ONE_ABOVE, 5001, 5000]])
     assert [called["Add"].branches[at].text for at in refused.hits] == ["if (amount > 5000) return -1;", "return -1;"]
-    once, again, other_run = called["Draw"].results
+    once, other_run, again = called["Draw"].results
     assert once == again != other_run
 
 

@@ -58,6 +58,7 @@ class Counter {
     private int total;
     Counter() { this(0); }
     public Counter(int start) { total = start; }
+    public Counter(String charset, int start) { calls = 99; java.nio.charset.Charset.forName(charset + " "); }
     public Counter(Counter other) { total = other.total; }
     int add(int amount) {
         if (amount > 5000) return -1;
@@ -181,6 +182,7 @@ def test_receivers_are_enums_records_and_results_of_factories(called):
 def test_state_is_shared_within_a_request_and_fresh_for_the_next(called):
     first, second, third, refused = called["add"].outcomes
     assert first == third
+    assert called["add"].signature.receiver.names == ("start",)  # The longer constructor refuses every input.
     assert (first.result, first.printed, first.changes) == (1, "11\n", {"calls": 1, "LOG": ["add"], "total": 11})
     assert (second.result, second.printed, second.changes["LOG"]) == (2, "13\n", ["add", "add"])
     assert (refused.changes, refused.compared) == ({}, [[0, Relation.ABOVE | Relation.ONE_ABOVE, 5001, 5000]])

@@ -30,12 +30,16 @@ public final class Harness {
         int run = Integer.parseInt(words.next());
         long maxSteps = Long.parseLong(words.next());
         double limit = Double.parseDouble(words.next());
+        List<String[]> addresses = new ArrayList<>();
+        for (int left = Integer.parseInt(words.next()); left > 0; left--) addresses.add(words.next().split("#"));
         Unit unit = null;
         List<Unit.Callee> callees = new ArrayList<>();
-        for (int left = Integer.parseInt(words.next()); left > 0; left--) {
-            String[] address = words.next().split("#");
-            if (unit == null) unit = Unit.fresh(address[0], run);
-            callees.add(unit.callee(Integer.parseInt(address[1])));
+        // Finding a callee's shapes may try constructors, and then the state must be made fresh once more.
+        for (int tried = -1; tried != Makers.TRIED.size(); ) {
+            tried = Makers.TRIED.size();
+            unit = Unit.fresh(addresses.get(0)[0], run);
+            callees.clear();
+            for (String[] address : addresses) callees.add(unit.callee(Integer.parseInt(address[1])));
         }
         if (run == 0) return callees.get(0).signature();
         allow(limit + WARM_UP_SECONDS);
@@ -51,7 +55,7 @@ public final class Harness {
                 try {
                     fields = answer(Arrays.asList(line.split(" ")).iterator());
                 } catch (Throwable error) {
-                    Probes.maxSteps = Long.MAX_VALUE;
+                    Invocation.allow(Long.MAX_VALUE);
                     fields = "\"error\":" + Json.quoted(Invocation.described(error)) + ",\"on_loading\":true";
                 }
                 reply(fields);

@@ -22,6 +22,12 @@ final class Invocation {
         this.words = words;
     }
 
+    /** Sets each call's budget of steps, and starts the count anew. */
+    static void allow(long maxSteps) {
+        mostSteps = Probes.steps = 0;
+        Probes.maxSteps = maxSteps;
+    }
+
     /** Calls a function with a full budget of steps. */
     static Object call(Executable function, Object receiver, Object[] arguments) throws Throwable {
         mostSteps = Math.max(mostSteps, Probes.steps);
@@ -45,8 +51,7 @@ final class Invocation {
     /** The fields of the reply. */
     String outcome(int run, long maxSteps) {
         Invocation.run = run;
-        mostSteps = Probes.steps = 0;
-        Probes.maxSteps = maxSteps;
+        allow(maxSteps);
         Probes.clear();
         String fields;
         try {
@@ -56,7 +61,7 @@ final class Invocation {
             fields = isSpent ? "" : "\"error\":" + Json.quoted(described(error)) + lineOf(error) + "," + Probes.report();
         }
         long steps = Math.max(mostSteps, Probes.steps);
-        Probes.maxSteps = Long.MAX_VALUE;
+        allow(Long.MAX_VALUE);
         owner = null;
         return steps > maxSteps ? "\"overrun\":true,\"steps\":" + maxSteps + "," + Probes.report() : fields + ",\"steps\":" + steps;
     }

@@ -54,7 +54,7 @@ final class Json {
     static String ofResult(Object value) throws IllegalAccessException {
         if (value instanceof BaseStream) value = ((BaseStream<?, ?>) value).iterator();
         else if (value instanceof Iterable && isNameless(value.getClass()) && !(value instanceof Collection)) value = ((Iterable<?>) value).iterator();
-        if (!(value instanceof Iterator)) return of(value, MAX_REPLY);
+        if (!(value instanceof Iterator) || isUnderTest(value.getClass())) return of(value, MAX_REPLY);
         Json json = new Json(MAX_REPLY);
         json.items("[", (Iterator<?>) value, "]");
         return json.out.toString();
@@ -106,7 +106,7 @@ final class Json {
         else {
             path.add(value);
             if (value.getClass().isArray()) array(value);
-            else if (isBuiltHere(value.getClass())) object(value);
+            else if (isUnderTest(value.getClass())) object(value);
             else if (!container(value)) {
                 if (!Loader.hasDefined(value.getClass())) standard(value);
                 else if (isNameless(value.getClass())) out.append(OPAQUE);
@@ -117,7 +117,7 @@ final class Json {
     }
 
     /** The class under test shows its fields even if it is a collection, as its own methods may be what is wrong. */
-    private static boolean isBuiltHere(Class<?> type) { return type == Invocation.owner; }
+    private static boolean isUnderTest(Class<?> type) { return type == Invocation.owner; }
 
     private boolean isOnPath(Object value) {
         for (Object outer : path) if (outer == value) return true;

@@ -4,12 +4,42 @@ import java.lang.reflect.Constructor;
 import java.lang.reflect.Executable;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
-import java.util.ArrayList;
-import java.util.Arrays;
-import java.util.List;
+import java.util.*;
 
-/** The constructors and static factories that could build an object, best first. */
+/** Chooses the constructor or the static factory that builds a class's objects. */
 final class Makers {
+    private static final int TRIAL_STEPS = 20_000;
+    // The words of each trial, which repeat. They stand for small numbers and short sequences, and for no null.
+    private static final String[][] TRIALS = {{"1"}, {"2"}, {"1", "2", "3"}, {"3", "2", "1"}};
+    // Whether each maker that has been tried accepted any input.
+    static final Map<String, Boolean> TRIED = new HashMap<>();
+
+    /** The first that accepts a plain input, as one that wants a charset's name does not. Failing that, the first. */
+    static Shape chosen(Map<Executable, Shape> usable) {
+        for (Executable maker : usable.size() > 1 ? usable.keySet() : Set.<Executable>of()) {
+            if (!TRIED.containsKey(maker.toString())) TRIED.put(maker.toString(), acceptsAny(usable.get(maker)));
+            if (TRIED.get(maker.toString())) return usable.get(maker);
+        }
+        return usable.values().iterator().next();
+    }
+
+    private static boolean acceptsAny(Shape shape) {
+        for (String[] trial : TRIALS) {
+            List<String> words = new ArrayList<>();
+            while (words.size() < 1000) Collections.addAll(words, trial);
+            Invocation.allow(TRIAL_STEPS);
+            try {
+                if (shape.reader.read(words.iterator()) != null) return true;
+            } catch (Throwable refusal) {
+                // The next trial may do better.
+            } finally {
+                Invocation.allow(Long.MAX_VALUE);
+            }
+        }
+        return false;
+    }
+
+    /** All of a class's makers, best first. */
     static List<Executable> of(Class<?> type) {
         List<Executable> makers = new ArrayList<>();
         if (!Modifier.isAbstract(type.getModifiers())) makers.addAll(Arrays.asList(type.getDeclaredConstructors()));

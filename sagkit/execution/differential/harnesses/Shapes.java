@@ -157,14 +157,15 @@ final class Shapes {
 
     private Shape built(Class<?> type, Map<Type, Type> arguments) {
         Shapes inner = new Shapes(arguments, depth + 1, objects);
+        Map<Executable, Shape> usable = new LinkedHashMap<>();
         for (Executable maker : Makers.of(type)) {
             List<Shape> parts = inner.parameters(maker);
             List<String> names = new ArrayList<>();
             for (Parameter parameter : maker.getParameters()) if (parameter.isNamePresent()) names.add(parameter.getName());
             String name = type.getSimpleName() + (maker instanceof Method ? "." + maker.getName() : "");
             Shape shape = new Shape("object", Shape.named(name, names), parts, words -> Invocation.call(maker, null, Shape.read(parts, words)));
-            if (shape.isKnown && maker.trySetAccessible()) return shape;
+            if (shape.isKnown && maker.trySetAccessible()) usable.put(maker, shape);
         }
-        return Shape.unknown(type.getSimpleName());
+        return usable.isEmpty() ? Shape.unknown(type.getSimpleName()) : Makers.chosen(usable);
     }
 }

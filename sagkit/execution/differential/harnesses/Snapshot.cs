@@ -37,7 +37,7 @@ namespace Sagkit {
         void Keep(FieldInfo field, object owner) {
             object value = field.GetValue(owner);
             // A struct is restored with the field or the array that holds it.
-            if (!(owner is ValueType || field.IsInitOnly)) steps.Add(() => field.SetValue(owner, value));
+            if (!(owner is ValueType || (field.IsInitOnly && !field.IsStatic))) steps.Add(() => field.SetValue(owner, value));
             Reach(value);
         }
 
