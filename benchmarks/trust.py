@@ -7,11 +7,13 @@
 None of them is shown a test. `verify` takes the references, and the plain drafts in benchmarks/results.
 """
 
+import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from datasets import DatasetDict
 from measuring import arguments, real_data, timed
@@ -29,24 +31,36 @@ def passing(data: DatasetDict, codes: Sequence[str]) -> list[bool]:
     return [row[0]["verdict"] == "passed" for row in result["execution"]["verdicts"]]
 
 
+def described(rows: Sequence[Mapping[str, Any]]) -> str:
+    counts = Counter("differs at the edges" if row.get("at_edges") else row["verdict"] for row in rows)
+    return "; ".join(f"{name} {count} ({count / len(rows):.1%})" for name, count in sorted(counts.items()))
+
+
 def verify(data: DatasetDict) -> None:
     rows, drafts = data["test"].to_list(), read_json_lines(RESULTS / "cpp-python-seq2seq.jsonl")
     pairs = [{"id": row["id"], "source": row["source"], "prediction": row["target"]} for row in rows]
-    first = sagkit.verify(pairs[:TIMED_ROWS], "cpp:python")
-    print(f"{TIMED_ROWS} functions took {first['seconds']:.0f} s; the target is under 180 on two cores")
     others = [pair | draft for pair, draft in zip(pairs, drafts, strict=True)]
-    found = first["rows"] + sagkit.verify(pairs[TIMED_ROWS:] + others, "cpp:python")["rows"]
-    passed, of_drafts = passing(data, [row["prediction"] for row in drafts]), found[len(rows) :]
-    for row in found[: len(rows)]:
+    with TemporaryDirectory() as os.environ["SAGKIT_CACHE"]:  # No source has been explored before.
+        first, further = (sagkit.verify(some[:TIMED_ROWS], "cpp:python") for some in (pairs, others))
+        rest = sagkit.verify(pairs[TIMED_ROWS:] + others[TIMED_ROWS:], "cpp:python")["rows"]
+        right = sagkit.verify(pairs[:TIMED_ROWS], "cpp:python")
+    print(f"{TIMED_ROWS} functions took {first['seconds']:.0f} s; the target is under 120 on two cores")
+    print(
+        f"Further candidates took {further['seconds']:.0f} s if drafts, and {right['seconds']:.0f} s if references;",
+        end=" ",
+    )
+    print("the target is under 30")
+    of_references, of_drafts = first["rows"] + rest[: len(rest) // 2], further["rows"] + rest[len(rest) // 2 :]
+    passed = passing(data, [row["prediction"] for row in drafts])
+    for row in of_references:
         if row["verdict"] == "differs":
             print("  {id}: {reason}: {input} gave {got}, and not {expected}".format(**row))
     for name, some in (
-        ("references", found[: len(rows)]),
+        ("references", of_references),
         ("drafts that pass", [row for row, ok in zip(of_drafts, passed, strict=True) if ok]),
         ("drafts that fail", [row for row, ok in zip(of_drafts, passed, strict=True) if not ok]),
     ):
-        counts = Counter(row["verdict"] for row in some)
-        print(f"{len(some)} {name}: {dict(counts)}; {counts['agrees'] / len(some):.1%} agree")
+        print(f"{len(some)} {name}: {described(some)}")
     print("Failing drafts that agree:", *(row["id"] for row in some if row["verdict"] == "agrees"))
 
 

@@ -11,7 +11,7 @@ TOO_LITTLE = "the inputs reached too little"
 
 
 class ReportedVerdict(Record):
-    """A `Verdict` of differential testing, under the keys that `docs/translate.md` describes."""
+    """A `Verdict` of differential testing, under the keys that `docs/verify.md` describes."""
 
     id: str = ""
     verdict: Literal["agrees", "differs", "unverified"]
