@@ -200,7 +200,7 @@ def test_exceptions_are_outcomes_and_other_failures_cost_one_request(called):
     assert called["quit"].outcomes[0].error == "it crashes or exits"
     assert [called[name].outcomes[0].overrun for name in ("spin", "nap")] == [True, True]
     assert [called[name].results[1] for name in ("spin", "big", "quit", "nap")] == [1, 5, 0, 0]
-    assert called["wrong"] == Uncallable("does not compile: cannot find symbol", compiles=False)
+    assert called["wrong"] == Uncallable("does not compile: cannot find symbol missing", compiles=False)
 
 
 def test_recursion_does_not_mix_the_operands_of_a_comparison(called):
@@ -263,6 +263,13 @@ def test_a_file_runs_among_its_siblings_and_jars_with_their_state_fresh(java, tm
     for compiled in ("old.jar", "out"):
         context = Context(tmp_path / "src/app/Top.java", (tmp_path / compiled,))
         assert call_all(java, {code: {"f": [[1], [2], [3]]}}, context)["f"].results == [11, 21, 31]
+
+
+@pytest.mark.slow
+def test_a_file_that_refuses_the_checked_calls_keeps_its_probes(java):
+    code = "class A { static String f(CharSequence a, String b) { return a == null ? b : a + b; } }"
+    called = call_all(java, {code: {"f": [["a", "b"]]}})["f"]
+    assert (called.results, called.outcomes[0].hits) == (["ab"], [0, 2])
 
 
 @pytest.mark.slow

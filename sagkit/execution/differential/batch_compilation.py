@@ -15,7 +15,11 @@ from sagkit.execution.sandbox.toolchain import Toolchain
 
 _ERROR_LINE = re.compile(r"\berror\b")
 # No other arrangement of the code mends these.
-_UNFIXABLE = re.compile(r"not declared in this scope|does not name a type|cannot find symbol")
+_UNFIXABLE = re.compile(
+    r"not declared in this scope|does not name a type|cannot find symbol|does not exist|duplicate class|already defined"
+)
+# javac names a missing symbol three lines later.
+_BEFORE_SYMBOL = re.compile(r"(?<=cannot find symbol)\n.*\n.*\n +symbol: +\w+")
 _STACK_MIB, _RUN_SECONDS = 16, 60
 
 
@@ -42,7 +46,7 @@ class Compiler(NamedTuple):
 def _errors(ended: ProcessResult) -> dict[str, str]:
     """The first message about each unit or call."""
     errors: dict[str, str] = {}
-    for line in filter(_ERROR_LINE.search, (ended.stderr + ended.stdout).splitlines()):
+    for line in filter(_ERROR_LINE.search, _BEFORE_SYMBOL.sub("", ended.stderr + ended.stdout).splitlines()):
         if name := re.search(r"\b(unit|call)_\d+", line):
             message = re.sub(r".*\berror\b[ \w]*: |.*: +|unit_\d+(::|\.)", "", line, count=1)
             errors.setdefault(name[0], re.sub(r"unit_\d+(::|\.)", "", message)[:200])
