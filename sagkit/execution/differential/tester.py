@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 
 from pydantic import TypeAdapter
 
+from sagkit.core.errors import SagkitError
 from sagkit.core.store import Store, cache_folder
 from sagkit.execution.differential.calling import Runner
 from sagkit.execution.differential.comparison import compare
@@ -49,13 +50,22 @@ def _own_digest() -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
+def _lasting_store() -> Store:
+    """A temporary one will do where the cache cannot be written, as in some containers."""
+    try:
+        (store := Store(cache_folder() / "behaviours.sqlite")).table(int).put([0], [0])
+    except (OSError, SagkitError):
+        return Store()
+    return store
+
+
 class DifferentialTester:
     """Records what source functions do on generated inputs, and compares translations with those records."""
 
     def __init__(self, source: str, target: str, settings: Execution, seed: int) -> None:
         self.source, self.target, self._seed = Toolchain(source, settings), Toolchain(target, settings), seed
         self.target.cancelled, self._sources = self.source.cancelled, Runner(self.source, SOURCE_SETTINGS)
-        self._kept, self._passing = Store(cache_folder() / "behaviours.sqlite"), Store()
+        self._kept, self._passing = _lasting_store(), Store()
         self._verdicts = self._passing.table(Verdict)
 
     def record(self, originals: Sequence[Original], *, held_out: bool = False) -> list[Behaviour]:
@@ -69,6 +79,8 @@ class DifferentialTester:
             table = store.table(_Packed, self.source.fingerprint, _own_digest(), seed)
             packed = table.get(own, lambda new: list(map(_Packed, record(self._sources, new, seed)))) if own else []
             found.update(zip(own, packed, strict=True))
+            if own and store is self._kept:  # A failure may be the machine's, such as a compiler that ran out of time.
+                table.forget(original for original in own if found[original].behaviour.skip_reason)
         return [found[original].behaviour for original in originals]
 
     def compare(self, comparands: Sequence[Comparand]) -> list[Verdict]:
