@@ -29,6 +29,12 @@ _WHOLE_DECLARATION = re.compile(
     rb"|%b\b|%b|(?!operator\b)(?:const\s+)?(?!const\b)[\w:]+(?:\s*<[^;]*>)?[\s*&]+[A-Za-z_])" % (_SPECIFIERS, _BUILT_IN)
 )
 _CONTAINER = re.compile(rb"\b(?:namespace|extern|class|struct|union)\b[^()=]*$")
+# What the grammar lacks: `= {}` as a default argument, `new T*[n]`, and `unsigned(n)` as a cast.
+_RESPELLINGS = {
+    rb"\w\s*=\s*(\{})\s*[,)]": b"0",
+    rb"\bnew\s+[\w:<> ]+(\*+)\s*\[": b" ",
+    rb"[^\w\s]\s*(un)signed\(\w": b"_",
+}
 _MAX_HEADING = 2000
 
 
@@ -139,6 +145,7 @@ def without_macros(text: str) -> str:
     spans += _conditionals(_blanked(code, list(_macros(code))), directives)
     spans += [*_macros(_blanked(code, spans)), *chain.from_iterable(map(_in_directive, directives))]
     masked = bytearray(_blanked(source, spans))
-    for default in re.finditer(rb"\w\s*=\s*(\{})\s*[,)]", code):  # The grammar lacks this default argument.
-        masked[default.start(1) : default.end(1)] = b"00"
+    for pattern, filler in _RESPELLINGS.items():
+        for found in re.finditer(pattern, code):
+            masked[slice(*found.span(1))] = filler * len(found[1])
     return masked.decode()

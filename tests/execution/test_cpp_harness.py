@@ -139,6 +139,12 @@ VALUES = {
         [[4]],
         {"result": 4},
     ),
+    "contest": Example(
+        '#pragma GCC optimize("O3")\n#define int long long\n#define base 131\n#define from first\n#define field 1\n'
+        "struct node { int node; }; int total; int f(node n) { int** p = new int*[1]; return total = n.node * base; }",
+        [[2**40]],
+        {"result": 131 * 2**40, "changes": {"total": 131 * 2**40}},
+    ),
     "c linkage": Example(
         'extern "C" { struct P { int x, y; }; enum E { A }; P linked(E e) { return {1, 2}; } }',
         [{"enum": "A"}],
@@ -180,6 +186,11 @@ BEHAVIOURS = {
     "huge": Example(
         "int f() { return vector<char>(1 << 30).size(); }", [], {"error": "it misuses memory, or asks for too much"}
     ),
+    "closes output": Example(
+        'void f() { freopen("/no/where", "w", stdout); }', [], {"error": "it closes its standard output"}
+    ),
+    "abstract": Example("struct A { virtual void f() = 0; A() {} };", [], {"error": "its class is abstract"}),
+    "compares memory": Example('int f(string s) { return s.compare("z"); }', ["a"], {"result": -1}),
     "exits": Example("void f() { exit(0); }", [], {"error": "it crashes or exits"}),
     "defined elsewhere": Example("int g(); int f(int n) { return n ? g() : 5; }", [0], {"result": 5}),
     "calls elsewhere": Example(
@@ -193,6 +204,7 @@ UNSET = {
     "array": "int f(vector<int> v) { return (new int[100000])[99999]; }",
     "malloc": "int f(vector<int> v) { return *(int*) malloc(4); }",
     "field": "struct S { int n; S() {} }; S f(vector<int> v) { return S(); }",
+    "clock": "long f(vector<int> v) { return time(nullptr); }",
     "rand": "int f(vector<int> v) { return rand(); }",
 }
 
@@ -308,5 +320,6 @@ def test_the_outline_reads_real_headings(code, names):
 
 
 def test_constants_are_not_taken_for_attributes():
-    code = "const int MAX_API = 3; enum E { A_INLINE,\nB_EXPORT\n}; int a[MAX] = {ONE}; using P = TYPE; int f() { if (a) RUN(); }"
+    code = "const int MAX_API = 3; enum E { A_INLINE,\nB_EXPORT\n}; int a[MAX] = {ONE}; using P = TYPE;"
+    code += " int f() { if (a) RUN(); }"
     assert without_macros(code) == code

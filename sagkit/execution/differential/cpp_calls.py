@@ -67,14 +67,16 @@ def _use_of(parameter: Declared, before: Sequence[Declared], function: Any) -> s
             uses.add("DEREFERENCED")
         elif parent.type == "subscript_expression" or sign not in ("", "=", "&"):
             uses.add("INDEXED")
-    return "INDEXED" if "INDEXED" in uses else max(uses) if "DEREFERENCED" in uses else "ANY"
+    return "INDEXED" if "INDEXED" in uses else max(uses) if "DEREFERENCED" in uses else "PASSED"
 
 
 def _parameter(parameters: Sequence[Declared], at: int, function: Any) -> str:
     declared = re.sub(r"//.*|/\*.*?\*/|\.\.\.|\bregister\b", "", parameters[at].type)
     # The first bound of an array may be another parameter.
     declared = re.sub(r"^([^[(<]*)\[[^[\]]*]", r"\1[]", re.sub(r"\bauto\b", "signed", declared))
-    return f"::sagkit::Parameter<void({declared}), ::sagkit::Use::{_use_of(parameters[at], parameters[:at], function)}>"
+    return (
+        f"::sagkit::Parameter<void({declared}), ::sagkit::Use::IS_{_use_of(parameters[at], parameters[:at], function)}>"
+    )
 
 
 def _scopes(
@@ -91,11 +93,11 @@ def _scopes(
 
 
 def _called(own: Declaration, owner: Scope, known: Sequence[Reflection], aliases: dict[str, str]) -> tuple[str, bool]:
-    """The expression before the arguments, and whether it needs a receiver. Brackets keep out the library's overloads."""
+    """The expression before the arguments, and whether it needs a receiver. Brackets turn off ADL."""
     (*owners, name), parameters = heading_of(own.node)
     arguments, key = _template_arguments(own.templates, aliases), (bare(owner.name), name, len(parameters))
     if owner.is_class and name == bare(owner.name):
-        return "sagkit_owner", False
+        return "::sagkit::Concrete<sagkit_owner>", False
     if b"friend" in own.whole.text.partition(b"(")[0].split():
         return name, False
     name += arguments * (len(own.templates) > sum("<" in piece for piece in owners) and name.isidentifier())
@@ -114,7 +116,7 @@ def _call(number: int, unit: int, callee: Callee, own: Declaration, known: Seque
     called, has_receiver = _called(own, owner, known, aliases)
     bases, places = [f": {scope.name}" for scope in scopes if scope.is_class] or [""], range(callee.arity)
     inside = "::".join(f"sagkit_scope_{depth}" for depth in range(len(bases)))
-    given = ", ".join(f"sagkit_type_{at}::from(sagkit_given[{at}])" for at in places)
+    given = ", ".join(f"sagkit_type_{at}::passed_from(sagkit_given[{at}])" for at in places)
     pieces = [
         f"namespace sagkit_{number} {{",
         *aliases.values(),
@@ -123,12 +125,12 @@ def _call(number: int, unit: int, callee: Callee, own: Declaration, known: Seque
         *(f"struct sagkit_scope_{depth} {base} {{" for depth, base in enumerate(bases)),
         *(f"using sagkit_type_{at} = {_parameter(parameters, at, own.node)};" for at in places),
         "static constexpr const ::sagkit::Type* sagkit_types[] = {",
-        *(f"sagkit_type_{at}::described," for at in places),
+        *(f"sagkit_type_{at}::described_type," for at in places),
         "nullptr}; static void sagkit_call(void* sagkit_self, void** sagkit_given) {",
         f"::sagkit::soil_stack(); {called}({given}), ::sagkit::Result(); }}",
         "};" * len(bases),
         f"::sagkit::Callee sagkit_callee({number}, {unit},",
-        "&::sagkit::type<sagkit_owner>," if has_receiver else "nullptr,",
+        "&::sagkit::type_of<sagkit_owner>," if has_receiver else "nullptr,",
         f"{inside}::sagkit_types, {inside}::sagkit_call); }}",
     ]
     return " ".join(pieces)
@@ -154,17 +156,23 @@ def _placed(own: Declaration, code: str, label: str) -> Edit:
     return Edit(own.end_of_block, f"\n#ifdef SAGKIT_CALLS\n{code}\n#endif\n")
 
 
-def registrations(unit: Unit, known: Sequence[Reflection]) -> Iterator[Edit]:
-    """The edits that add the unit's calls and globals. `known` describes the unit and its headers."""
+def call_edits(unit: Unit, known: Sequence[Reflection]) -> Iterator[Edit]:
+    """The edits that register the unit's callees. `known` describes the unit and its headers."""
     found, key = declarations(source_tree(unit.code, "cpp"), unit.code.encode()), min(unit.callees)
     functions = {own.whole.start_byte: own for own in found if own.node.type == "function_definition"}
     for number, callee in unit.callees.items():
         if own := functions.get(callee.function.span[0]):
             yield _placed(own, _call(number, key, callee, own, known), f"call_{number}")
+
+
+def global_edits(unit: Unit) -> Iterator[Edit]:
+    found, key = declarations(source_tree(unit.code, "cpp"), unit.code.encode()), min(unit.callees)
     values = set(re.findall(r"#\s*define\s+(\w+)[ \t]+\(?\d", unit.code))
     for own in found:
         for name in _variables(own, values):
             values.add(name)
-            visit = f'[](::sagkit::Visit sagkit_visit) {{ ::sagkit::global(sagkit_visit, "{bare(name)}", {name}); }}'
+            visit = (
+                f'[](::sagkit::Visit sagkit_visit) {{ ::sagkit::visit_global(sagkit_visit, "{bare(name)}", {name}); }}'
+            )
             variable = f"sagkit_global_{own.node.start_byte}_{len(values)}"
             yield _placed(own, f"static ::sagkit::Global {variable}({key}, {visit});", "globals")

@@ -1,4 +1,4 @@
-"""Finding the files that a C++ file needs: the headers that it includes, and the sources that define their functions."""
+"""The files that a C++ file needs: the headers that it includes, and the sources that define their functions."""
 
 import os
 import re

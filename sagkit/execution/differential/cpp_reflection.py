@@ -69,7 +69,9 @@ def _declared_constructors(name: str, members: Sequence[Declaration]) -> list[st
     ranks = {}
     for own, parameters, member in _methods(members):
         is_copy = len(parameters) == 1 and re.fullmatch(rf"(const )?{name}(<.*>)? ?(const ?)?&&?", parameters[0].type)
-        if own == name and not (is_copy or member.templates or any("..." in each.type for each in parameters)):
+        if own == name and not (
+            is_copy or member.templates or any(re.search(r"\.\.\.|\bauto\b", each.type) for each in parameters)
+        ):
             for given in (parameters, [parameter for parameter in parameters if not parameter.is_optional]):
                 has_pointer = any(re.search(r"[*[]", parameter.type) for parameter in given)
                 rank = (
@@ -106,25 +108,25 @@ def _class_edits(own: Declaration, members: Sequence[Declaration]) -> Iterator[E
         child for clause in clauses for child in clause.named_children if "type" in child.type or "::" in text_of(child)
     ]
     visits = [
-        f"::sagkit::base<{text_of(base)}>(sagkit_visit, sagkit_self);"
+        f"::sagkit::visit_base<{text_of(base)}>(sagkit_visit, sagkit_self);"
         for base in bases
         if b"..." not in clauses[0].text
     ]
     visits += [
-        field.member.guarded(f'::sagkit::field(sagkit_visit, "{field.name}", sagkit_self.{field.name});')
+        field.member.guarded(f'::sagkit::visit_field(sagkit_visit, "{field.name}", sagkit_self.{field.name});')
         for field in _fields(members)
     ]
     unread = (
         member.node for member in members if member.node.type in ("ERROR", "union_specifier", "field_declaration")
     )
     if any(child.type == "union_specifier" or (child.has_error and b"(" not in child.text) for child in unread):
-        visits.append('::sagkit::field(sagkit_visit, "rest", ::sagkit::Tag<>());')
+        visits.append('::sagkit::visit_field(sagkit_visit, "rest", ::sagkit::Tag<>());')
     has_constructor = any(method == name for method, _, _ in _methods(members))
     made = _declared_constructors(name, members) if has_constructor or bases else _aggregate_constructors(own, members)
     made += [] if has_constructor else [_constructor([])]
     yield Edit(
         body.end_byte - 1,
-        f' public: using sagkit_class = {name}; static constexpr auto sagkit_name() {{ return "{name}"; }} '
+        f' public: using sagkit_class = struct {name}; static constexpr auto sagkit_name() {{ return "{name}"; }} '
         f"using sagkit_constructors = ::sagkit::Tag<{''.join(made)}void>; "
         f"static void sagkit_fields(const auto& sagkit_self, ::sagkit::Visit sagkit_visit) {{ {' '.join(visits)} }} ",
     )

@@ -5,11 +5,12 @@ Units share a program, each in a namespace. One that has headers of its own is c
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import starmap
 from pathlib import Path
 
 from sagkit.execution.differential.batch_compilation import Compiler, Sources
-from sagkit.execution.differential.cpp_calls import registrations
+from sagkit.execution.differential.cpp_calls import call_edits, global_edits
 from sagkit.execution.differential.cpp_headers import INCLUDE, Needs, needs_of
 from sagkit.execution.differential.cpp_reflection import Edit, reflection_of
 from sagkit.execution.differential.probes import instrumented
@@ -17,7 +18,7 @@ from sagkit.execution.differential.units import Unit
 from sagkit.languages.table import LANGUAGES
 
 # The second attempt is in no namespace, so that the unit's functions overload the library's. It leaves out other
-# translation units, and the reflection of other modules' classes. The last has no probes, and no reflection.
+# translation units, and the reflection of other modules' classes. The last has no probes, reflection or globals.
 _FULL, _ALONE, _PLAIN = range(3)
 _DEFAULT_CAPACITY = 100
 _HARNESS = {path.name: path for path in Path(__file__).with_name("harnesses").glob("sagkit_*pp")}
@@ -49,10 +50,11 @@ def _edited(code: str, edits: Iterable[Edit], label: str) -> str:
     return b"".join([*pieces, source[done:], b"\n"]).decode()
 
 
-def _unit_text(unit: Unit, headers: Iterable[str] = ()) -> str:
-    own, is_plain = reflection_of(unit.code), unit.attempt == _PLAIN
-    edits = [Edit(*insertion) for insertion in instrumented(unit.code, "cpp").insertions if not is_plain]
-    edits += [*(() if is_plain else own.edits), *registrations(unit, [own, *map(reflection_of, headers)])]
+def _unit_text(unit: Unit, headers: Collection[str] = ()) -> str:
+    own, edits = reflection_of(unit.code), []
+    if unit.attempt != _PLAIN:
+        edits = [*starmap(Edit, instrumented(unit.code, "cpp").insertions), *own.edits, *global_edits(unit)]
+    edits += call_edits(unit, [own, *map(reflection_of, headers)])
     capacities = "".join(f"const int {name} = {_DEFAULT_CAPACITY};\n" for name in sorted(_capacities(unit)))
     return capacities * (not headers) + _edited(unit.code.replace("\ufeff", "   ", 1), edits, unit.name)
 
@@ -67,7 +69,8 @@ def _shared(units: Sequence[Unit]) -> str:
     for unit in units:
         macros = sorted({"main", *re.findall(r"#\s*(?:define|undef)\s+(\w+)", unit.code)})
         lines += [f'#pragma push_macro("{name}")' for name in macros]
-        lines += ["#define main sagkit_main", f"namespace {unit.name} {{", INCLUDE.sub("", _unit_text(unit)), "}"]
+        lines += ["#pragma GCC push_options", "#define main sagkit_main", f"namespace {unit.name} {{"]
+        lines += [INCLUDE.sub("", _unit_text(unit)), "}", "#pragma GCC pop_options"]
         lines += [f'#pragma pop_macro("{name}")' for name in macros]
     return "\n".join(lines)
 
@@ -117,7 +120,7 @@ def _cpp(units: Sequence[Unit], is_source: bool) -> Sources:
 
 
 def _errors(output: str) -> dict[str, str]:
-    """An error in a template is that of the code which instantiated it, and a header's error may cause any later one."""
+    """A template's error is that of the code which instantiated it. A header's error may cause any later one."""
     errors, origin = dict[str, str](), ""
     for line in output.splitlines():
         place = line.partition(":")[0]

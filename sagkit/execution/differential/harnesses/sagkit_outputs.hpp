@@ -18,14 +18,14 @@ template <class T> concept Character =
 template <class T> concept Text = std::is_same_v<T, std::string> || std::is_same_v<T, std::string_view>;
 template <class T> concept Range = requires(const T& range) { range.begin(); range.size(); typename T::value_type; };
 template <class T> concept Set = Range<T> && requires { typename T::key_type; };
-template <class T> concept Map = Set<T> && requires { typename T::mapped_type; };
+template <class T> concept Map = Set<T> && is_a<typename T::value_type, std::pair> && requires { typename T::mapped_type; };
 template <class T> concept Tuple = is_a<T, std::pair> || is_a<T, std::tuple>;
 template <class T> concept Owner = is_a<T, std::unique_ptr> || is_a<T, std::shared_ptr>;
 
 template <class T> void write(const T& value);
 template <class T> void write_at(const void* value) { ::sagkit::write(*static_cast<const T*>(value)); }
 
-template <class T> void field(Visit visit, const char* name, const T& value) {
+template <class T> void visit_field(Visit visit, const char* name, const T& value) {
     visit(name, (const void*) std::addressof(value), write_at<std::remove_cv_t<T>>);
 }
 
@@ -33,9 +33,9 @@ template <class T> void fields_at(const void* object, Visit visit) {
     if constexpr (Reflected<T>) T::sagkit_fields(*static_cast<const T*>(object), visit);
 }
 
-template <class Base, class T> void base(Visit visit, const T& object) {
+template <class Base, class T> void visit_base(Visit visit, const T& object) {
     if constexpr (Reflected<Base>) Base::sagkit_fields((const Base&) object, visit);
-    else if constexpr (!std::is_empty_v<Base>) field(visit, "base", (const Base&) object);
+    else if constexpr (!std::is_empty_v<Base>) visit_field(visit, "base", (const Base&) object);
 }
 
 template <class T> void write_items(const T* items, size_t count) {

@@ -19,7 +19,7 @@ template <size_t Size> struct Names {
 };
 template <Names, class Signature> struct Constructor;
 
-template <class T> void field(Visit, const char* name, const T& value);
-template <class Base, class T> void base(Visit, const T& object);
+template <class T> void visit_field(Visit, const char* name, const T& value);
+template <class Base, class T> void visit_base(Visit, const T& object);
 
 }  // namespace sagkit

@@ -8,6 +8,7 @@
 #include <sys/time.h>
 #include <sys/wait.h>
 
+#include <cerrno>
 #include <exception>
 #include <new>
 #include <typeinfo>
@@ -107,6 +108,7 @@ void visit_variables(const Callee& callee, const void* receiver, Visit visit) {
 size_t take_printed() {
     fflush(stdout);
     off_t size = lseek(1, 0, SEEK_CUR);
+    if (size < 0) fail_and_exit("it closes its standard output");
     if (size > 0) pread(1, printed, MAX_TEXT, 0), ftruncate(1, 0), lseek(1, 0, SEEK_SET);
     return size;
 }
@@ -191,7 +193,7 @@ void answer(char* request) {
     itimerval limit{{}, {microseconds / 1000000, microseconds % 1000000}};
     setitimer(ITIMER_PROF, &limit, nullptr);
     garbage = run == 1 ? 0 : 0x5b;
-    srand(run), srand48(run);
+    srand(run), srand48(run), errno = 0;
     start_reply(MAX_TEXT);
     run ? make_calls(called, count) : put_signature(*called[0]);
     send_reply();
@@ -237,6 +239,19 @@ extern "C" void __asan_on_error() { sagkit::fail_and_exit("it misuses memory, or
     extern "C" void __asan_report_load##size(void*) { sagkit::fail("it reads memory that is not its own"); } \
     extern "C" void __asan_report_store##size(void*) { sagkit::fail("it writes memory that is not its own"); }
 SAGKIT_REPORT(1) SAGKIT_REPORT(2) SAGKIT_REPORT(4) SAGKIT_REPORT(8) SAGKIT_REPORT(16)
+
+// A result that depends on the clock must vary, though both of its runs are in one second.
+extern "C" time_t time(time_t* place) noexcept {
+    time_t now = 1'700'000'000 + 1'000'003L * sagkit::garbage;
+    return place ? *place = now : now;
+}
+
+// Only the sign is defined, and the library's magnitude depends on the addresses. The sanitizer's `strcmp` is like this.
+extern "C" int __interceptor_memcmp(const void*, const void*, size_t);
+extern "C" int memcmp(const void* left, const void* right, size_t size) noexcept {
+    int order = __interceptor_memcmp(left, right, size);
+    return (order > 0) - (order < 0);
+}
 
 // `std::ios_base::sync_with_stdio` would give `cout` a buffer that is neither flushed nor restored.
 extern "C" bool _ZNSt8ios_base15sync_with_stdioEb(bool) { return true; }
