@@ -250,8 +250,9 @@ def test_a_function_that_cannot_be_called_costs_only_itself(needs):
 
 
 PROJECT = {
-    "include/lib/meter.h": "#pragma once\n#include <time.h>\n#include <extra.h>\nnamespace lib { class API Meter final {"
-    " public: enum Unit { M, KM }; explicit Meter(int start); int add(int n, Unit unit); private: int total_; }; }",
+    "include/lib/meter.h": "#pragma once\n#include <time.h>\n#include <extra.h>\nnamespace lib {"
+    " class API Meter final { public: enum Unit { M, KM }; explicit Meter(int start); int add(int n, Unit unit);"
+    " private: int total_; }; }",
     "include/time.h": "#error The system's comes first.",
     "src/meter.cc": '#include "lib/meter.h"\n#include "scale.h"\n#include "nowhere.h"\n#include "../secret.txt"\n'
     "namespace lib { Meter::Meter(int start) : total_(start) {}\n"

@@ -82,8 +82,8 @@ def compile_batch(
         if re.search(r"(cannot find|error:) \S*asan", ended.stderr):
             raise SagkitError("Verifying C++ needs the address sanitizer of g++. Install the package libasan.")
         errors, rest = compiler.errors(ended.stderr) if compiler.errors else _errors(ended), []
-        names = {name for unit in batch for name in (unit.name, *map("call_{}".format, unit.callees))}
-        if not (is_named := bool(errors.keys() & names)):
+        labels = {name for unit in batch for name in (unit.name, *map("call_{}".format, unit.callees))}
+        if not (is_named := bool(errors.keys() & labels)):
             if len(batch) > 1:
                 waiting += [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
                 continue

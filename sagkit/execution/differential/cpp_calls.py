@@ -17,7 +17,7 @@ _TEMPLATE_ARGUMENTS = {
     "(?i)container|range|vec|seq|collection": "::std::vector<signed>",
     "": "signed",
 }
-_TEMPLATE_NUMBER = 3
+_TEMPLATE_NUMBER = "3"
 _END_NAME = re.compile(r"(?i)(\w+_)?(end|limit|last|stop)(_?ptr)?")
 _TESTS = ("==", "!=", "&&", "||", "!")
 
