@@ -17,7 +17,7 @@ from sagkit.execution.settings import Execution
 from sagkit.execution.verdicts import UNVERIFIED, Verdict, unverified
 from sagkit.languages.outline import Part, functions_of
 from sagkit.translation.dependencies import INCLUDE, local_headers
-from sagkit.translation.loading import LoadError, load_fault
+from sagkit.translation.loading import LoadError, load_errors
 from sagkit.translation.source_file import FileWork
 
 
@@ -63,8 +63,8 @@ class Checker:
         self.tester, self._guidance = DifferentialTester(source, target, settings, seed), guidance
         self._toolchain, self.jobs = Toolchain(target, settings), settings.jobs
 
-    def load_fault(self, work: FileWork, text: str) -> LoadError | None:
-        return load_fault(self._toolchain, text, work.context)
+    def load_errors(self, work: FileWork, text: str) -> list[LoadError]:
+        return load_errors(self._toolchain, text, work.context)
 
     def _originals(self, work: FileWork, code: str, parts: Sequence[Part]) -> dict[tuple[FileWork, Part], Original]:
         """Find the file's functions `parts` in `code`, which may have gained or lost a class around them."""

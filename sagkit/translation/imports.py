@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import PurePosixPath
 
-from sagkit.languages.faults import UNDEFINED, static_faults
+from sagkit.languages.faults import UNDEFINED, names_defined, static_faults
 from sagkit.languages.outline import CLASS, FUNCTION, outline
 from sagkit.translation.matching import defined_values
 
@@ -23,7 +23,8 @@ _TOP = re.compile(r'(?:(?:(?:#.*)?\n)*(?:"{3}(?s:.*?)"{3}|\'{3}(?s:.*?)\'{3}|fro
 
 
 def undefined_names(text: str) -> list[str]:
-    return [fault.message.split("'")[1] for fault in static_faults(text, "python") if fault.kind == UNDEFINED]
+    with names_defined(()):  # A run that is searching takes other functions' names for granted.
+        return [fault.message.split("'")[1] for fault in static_faults(text, "python") if fault.kind == UNDEFINED]
 
 
 def module_name(path: str) -> str:
@@ -32,7 +33,7 @@ def module_name(path: str) -> str:
 
 
 @lru_cache(maxsize=2**10)
-def _exports(text: str) -> frozenset[str]:
+def exported_names(text: str) -> frozenset[str]:
     named = {part.name for part in outline(text, "python") if part.kind in (FUNCTION, CLASS)}
     return frozenset(named | {name for owner, name in defined_values(text, "python") if not owner})
 
@@ -52,7 +53,7 @@ def with_imports(text: str, modules: Sequence[tuple[str, str]]) -> str:
     """Import each undefined name that one of the `modules`, given as paths and texts, or Python's library has."""
     whole, members = list[str](), defaultdict(list)
     for name in sorted(undefined_names(text)):
-        exporters = [module_name(path) for path, code in modules if name in _exports(code)]
+        exporters = [module_name(path) for path, code in modules if name in exported_names(code)]
         # A Java class with only static members may have become a module.
         namesakes = [module_name(path) for path, _ in modules if PurePosixPath(path).stem == name]
         standard = [module for module, names in _STANDARD.items() if name in names.split()]

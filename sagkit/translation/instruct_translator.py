@@ -12,7 +12,7 @@ from sagkit.generators.drafter import DEFAULT_TEMPERATURE, Output, Sampling
 from sagkit.generators.loading import load_instruct_model
 from sagkit.generators.prompts import Prompt
 from sagkit.generators.server import Server
-from sagkit.languages.outline import FUNCTION, IMPORT, UNPARSED, Part
+from sagkit.languages.outline import CLASS, FUNCTION, UNPARSED, Part
 from sagkit.translation.chunks import Block, blocks_of, chunks_of, kept, merged
 from sagkit.translation.declarations import FIELD
 from sagkit.translation.instructions import repair_request, request
@@ -77,17 +77,20 @@ class _File:
 
     def __init__(self, work: FileWork, size: int) -> None:
         self.work, self._size, self._blocks = work, size, blocks_of(work.file.text, work.source)
-        self.chunks = list(map(self._chunk, chunks_of(self._blocks, size)))
+        self._declaring = {declaration.part for declaration in work.declarations}
+        self.chunks = self._chunks(chunks_of(self._blocks, size))
 
-    def _chunk(self, leaves: list[Block]) -> _Chunk:
-        return _Chunk(leaves, request(self.work, self._blocks, leaves, self._size))
+    def _defines(self, leaf: Block) -> bool:
+        return leaf.part.kind in (FUNCTION, CLASS, UNPARSED) or leaf.part in self._declaring
+
+    def _chunks(self, groups: Sequence[list[Block]]) -> list[_Chunk]:
+        """A group of only imports and prototypes is not sent, since a model would make up bodies for them."""
+        defining = (leaves for leaves in groups if any(map(self._defines, leaves)))
+        return [_Chunk(leaves, request(self.work, self._blocks, leaves, self._size)) for leaves in defining]
 
     def halve(self, chunk: _Chunk) -> None:
         at, middle = self.chunks.index(chunk), len(chunk.leaves) // 2
-        halves = chunk.leaves[:middle], chunk.leaves[middle:]
-        self.chunks[at : at + 1] = [
-            self._chunk(half) for half in halves if any(leaf.part.kind != IMPORT for leaf in half)
-        ]
+        self.chunks[at : at + 1] = self._chunks([chunk.leaves[:middle], chunk.leaves[middle:]])
 
     def _text(self, answers: Sequence[str]) -> str:
         """Join the chunks' answers. A function that belongs to another chunk is only an echo of the context."""
@@ -111,7 +114,7 @@ class _File:
         """The file as it stands, or as it would with another `answer` for the `changed` chunk."""
         candidates, left = dict[Part, int](), dict[Part, str]()
         for chunk in self.chunks:
-            own = [leaf.part for leaf in chunk.leaves if leaf.part.kind != IMPORT]
+            own = [leaf.part for leaf in chunk.leaves if self._defines(leaf)]
             candidates |= dict.fromkeys(own, chunk.candidates)
             left |= dict.fromkeys(own if chunk.failure else (), chunk.failure)
         text = self._text([answer if chunk is changed else chunk.answer for chunk in self.chunks])

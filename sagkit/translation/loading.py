@@ -2,14 +2,16 @@
 
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from math import inf
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from sagkit.execution.differential.context import Context
 from sagkit.execution.sandbox.toolchain import Toolchain, build_folder
 from sagkit.languages.faults import SYNTAX, static_faults
-from sagkit.languages.outline import CLASS, COMMENT, NAMESPACE, UNPARSED, outline, walk
+from sagkit.languages.masks import Span
+from sagkit.languages.outline import COMMENT, UNPARSED, Part, outline, walk
 from sagkit.languages.syntax import parsing
 from sagkit.translation.commenting import as_read, noted
 
@@ -42,25 +44,28 @@ class Removed(NamedTuple):
     text: str
     error: str
 
+    def comment(self, language: str) -> str:
+        return noted(f"does not compile: {self.error}", self.text, language)
 
-def syntax_fault(text: str, language: str) -> LoadError | None:
-    """The first error that shows without running anything. Python reads the text's bytes, as it would the file's."""
+
+def syntax_errors(text: str, language: str) -> list[LoadError]:
+    """The first syntax error, if any. Python reads the text's bytes, as it would the file's."""
     if language != "python":
         faults = (fault for fault in static_faults(text, language) if fault.kind == SYNTAX)
-        return next((LoadError(fault.message, text.count("\n", 0, fault.offset) + 1) for fault in faults), None)
+        return [LoadError(fault.message, text.count("\n", 0, fault.offset) + 1) for fault in faults]
     try:
         with parsing():
             compile(text.encode(), "<translation>", "exec", dont_inherit=True)
     except SyntaxError as error:
         earlier = re.search(r"(?:after|parenthesis '.') .*?on line (\d+)", error.msg)
         message = re.sub(r" (on|\(detected at) line \d+\)?", "", error.msg)
-        return LoadError(f"SyntaxError: {message}", int(earlier[1]) if earlier else error.lineno or 0)
+        return [LoadError(f"SyntaxError: {message}", int(earlier[1]) if earlier else error.lineno or 0)]
     except (ValueError, RecursionError, MemoryError):
-        return LoadError("SyntaxError: it cannot be parsed")
-    return None
+        return [LoadError("SyntaxError: it cannot be parsed")]
+    return []
 
 
-def load_fault(toolchain: Toolchain, text: str, context: Context) -> LoadError | None:
+def load_errors(toolchain: Toolchain, text: str, context: Context) -> list[LoadError]:
     """Compile a file beside the modules that it needs, or for Python import it, in the sandbox."""
     language, files = toolchain.language, {**dict(context.modules), context.path: text}
     with build_folder() as folder:
@@ -78,22 +83,24 @@ def load_fault(toolchain: Toolchain, text: str, context: Context) -> LoadError |
             with toolchain.build({f"SagkitEmpty{PurePosixPath(context.path).suffix}": ""}, folder, options) as program:
                 ended = program.compiled
     if not (ended.status or ended.over):
-        return None
+        return []
     output = ended.stderr + ended.stdout
-    if own := re.search(rf"/{re.escape(context.path)}[:(](\d+)\S* (?:fatal )?error:? (.*)", output):
-        return LoadError(own[2][:300], int(own[1]))
-    return LoadError(f"it passes the limit of {ended.over}" if ended.over else " ".join(output.split())[:300])
+    if own := re.findall(rf"/{re.escape(context.path)}[:(](\d+)\S* (?:fatal )?error:? (.*)", output):
+        return [LoadError(message[:300], int(line)) for line, message in own]
+    return [LoadError(f"it passes a limit: {ended.over}" if ended.over else " ".join(output.split())[:300])]
 
 
-def _python_piece(lines: list[str], at: int) -> range:
-    """The lines of the statement of a module or a class that has line `at`. Indentation shows it even in bad code."""
+def _python_piece(text: str, line: int) -> Span | None:
+    """The statement of the module or of a class that has `line`. Indentation shows it even in code that is broken."""
+    lines, at = text.split("\n"), line - 1
+    if not 0 <= at < len(lines):
+        return None
 
     def depth(number: int) -> float:
-        line = lines[number]
-        return float("inf") if _CONTINUATION.match(line) else len(line) - len(line.lstrip())
+        return inf if _CONTINUATION.match(lines[number]) else len(lines[number]) - len(lines[number].lstrip())
 
     start = next((number for number in range(at, -1, -1) if depth(number) == 0), at)
-    if lines[start].startswith("class ") and start < at and (least := min(map(depth, range(start + 1, at + 1)))) < 99:
+    if lines[start].startswith("class ") and (least := min(map(depth, range(start + 1, at + 1)), default=inf)) < inf:
         start = next(number for number in range(at, start, -1) if depth(number) == least)
     while lines[start].lstrip().startswith("@") and start + 1 < len(lines):
         start += 1
@@ -102,41 +109,45 @@ def _python_piece(lines: list[str], at: int) -> range:
         start -= 1
     while end > start + 1 and lines[end - 1].strip()[:1] in ("", "#"):
         end -= 1
-    return range(start, end)
+    if all(re.fullmatch(r"\s*(pass|#.*)?", line) for line in lines[start:end]):
+        return None
+    return len("\n".join([*lines[:start], ""])), len("\n".join(lines[:end]))
 
 
-def _piece(text: str, line: int, language: str) -> tuple[int, int] | None:
-    """The characters of the smallest function, declaration or statement that has `line`."""
-    if not 0 < line <= len(lines := text.split("\n")):
+def _outline_piece(text: str, parts: Sequence[Part], line: int) -> Span | None:
+    """The smallest function or declaration that has `line`, or the class that starts on it."""
+    code, earlier = (
+        text.encode(),
+        [part for part in parts if part.line <= line and part.kind not in (COMMENT, UNPARSED)],
+    )
+    if not earlier or line > earlier[-1].line + earlier[-1].text.count("\n"):
         return None
-    if language == "python":
-        piece = _python_piece(lines, line - 1)
-        if all(lines[number].strip()[:1] in ("", "#") or lines[number].strip() == "pass" for number in piece):
-            return None
-        return len("\n".join([*lines[: piece.start], ""])), len("\n".join(lines[: piece.stop]))
-    code = text.encode()
-    parts = (part for part in walk(outline(text, language)) if part.kind not in (COMMENT, UNPARSED))
-    around = [part for part in parts if part.line <= line <= code.count(b"\n", 0, part.span[1] - 1) + 1]
-    if not around or (around[-1].kind in (CLASS, NAMESPACE) and around[-1].line != line):
-        return None
-    start, end = (len(code[:byte].decode()) for byte in around[-1].span)
+    start, end = (len(code[:byte].decode()) for byte in earlier[-1].span)
     return len(text[:start].rstrip(" \t")), end
 
 
-def loadable(text: str, language: str, fault_of: Callable[[str], LoadError | None]) -> tuple[str, list[Removed]]:
-    """Comment out the piece that each error points at, until none is left. With no such piece, all of it goes."""
+def _culprits(text: str, language: str, errors: Sequence[LoadError]) -> dict[Span, str]:
+    """The pieces that the errors point at, none inside another, each with its first error."""
+    parts, culprits = list(walk(outline(text, language))) if language != "python" else [], dict[Span, str]()
+    for message, line in errors:
+        span = _python_piece(text, line) if language == "python" else _outline_piece(text, parts, line)
+        if span and not any(start < span[1] and span[0] < end for start, end in culprits):
+            culprits[span] = message
+    return culprits
+
+
+def loadable(text: str, language: str, errors_of: Callable[[str], list[LoadError]]) -> tuple[str, list[Removed]]:
+    """Comment out the pieces that errors point at, until none is left. If they point at no piece, all of it goes."""
     removed = []
-    while fault := fault_of(text := as_read(text, language)):
-        span = _piece(text, fault.line, language)
-        start, end = span or (0, len(text))
-        piece = text[start:end]
-        indent = piece[: len(piece) - len(piece.lstrip(" \t"))] if span else ""
-        removed.append(Removed(textwrap.dedent(piece), fault.message))
-        comment = noted(f"does not compile: {fault.message}", removed[-1].text, language)
-        if not span:
-            return as_read(comment, language), removed
-        # A Python class needs a body, unless the fault was this very indentation.
-        filler = "\npass" * (language == "python" and bool(indent) and "indent" not in fault.message.split()[-1])
-        rest = text[end:] if text.startswith("\n", end) else f"\n{text[end:]}"
-        text = text[:start] + textwrap.indent(comment + filler, indent) + rest
+    while errors := errors_of(text := as_read(text, language)):
+        if not (culprits := _culprits(text, language, errors)):
+            whole = Removed(text, errors[0].message)
+            return as_read(whole.comment(language), language), [*removed, whole]
+        for (start, end), message in sorted(culprits.items(), reverse=True):
+            piece, rest = text[start:end], text[end:].removeprefix("\n")
+            removed.append(Removed(textwrap.dedent(piece), message))
+            indent = piece.removesuffix(piece.lstrip(" \t"))
+            # A Python class needs a body, unless the fault was this very indentation.
+            filler = "\npass" * (language == "python" and bool(indent) and "indent" not in message.split()[-1])
+            text = f"{text[:start]}{textwrap.indent(removed[-1].comment(language) + filler, indent)}\n{rest}"
     return text, removed

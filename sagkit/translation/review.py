@@ -14,7 +14,7 @@ from sagkit.languages.outline import FUNCTION, UNPARSED, Part, functions_of
 from sagkit.translation.checks import Checker, Trial
 from sagkit.translation.commenting import as_read
 from sagkit.translation.imports import undefined_names, with_imports
-from sagkit.translation.loading import Removed, loadable, syntax_fault
+from sagkit.translation.loading import Removed, loadable, syntax_errors
 from sagkit.translation.matching import folded, function_keys, lacking, located
 from sagkit.translation.overloads import separated
 from sagkit.translation.results import Answer, Status, TranslatedFile, TranslatedFunction, Untranslated
@@ -52,13 +52,13 @@ class _Module:
         if draft.is_program:
             self.text, self._removed, self._wanted = as_read(draft.text, work.target), list[Removed](), []
         else:
-            self.text, self._removed = loadable(draft.text, work.target, partial(syntax_fault, language=work.target))
+            self.text, self._removed = loadable(draft.text, work.target, partial(syntax_errors, language=work.target))
         self._called = {part: other.full_name for part, other in self._located().items()}
         if work.target == "python":
             text, names, self._renamed = separated(self.text, self._located())
             self.text, self._names = as_read(with_imports(text, work.modules), "python"), self._names | names
         if checker and not draft.is_program:
-            self.text, removed = loadable(self.text, work.target, partial(checker.load_fault, work))
+            self.text, removed = loadable(self.text, work.target, partial(checker.load_errors, work))
             self._removed += removed
         self._found = self._located()
         self._undefined = set(undefined_names(self.text)) if work.target == "python" else set()

@@ -1,5 +1,6 @@
 """Translating source files with a trained run: one function at a time, with simple declarations carried over."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -23,14 +24,14 @@ from sagkit.inference.plan import Plan
 from sagkit.languages.faults import names_defined, syntax_error
 from sagkit.languages.form import SourceForm
 from sagkit.languages.layout import moved_spans, readable
-from sagkit.languages.outline import FUNCTION, UNPARSED, Part, functions_of
+from sagkit.languages.outline import CLASS, FUNCTION, UNPARSED, Part, functions_of, walk
 from sagkit.languages.table import LANGUAGES
 from sagkit.runs.run import Run
 from sagkit.translation.assembly import assembled
 from sagkit.translation.checks import Checker
 from sagkit.translation.commenting import as_read
 from sagkit.translation.declarations import STATEMENT
-from sagkit.translation.imports import with_imports
+from sagkit.translation.imports import exported_names, with_imports
 from sagkit.translation.matching import located
 from sagkit.translation.output_folder import digest
 from sagkit.translation.overloads import separated
@@ -38,12 +39,19 @@ from sagkit.translation.results import Answer
 from sagkit.translation.source_file import Draft, FileWork
 from sagkit.translation.translator import Search
 
+# What follows a class's name if it inherits: in Java, in C++ and C#, and in Python.
+_BASE = re.compile(r"\bextends\b|^[\s\w]*:\s*\w|^\((?!object\))[\w.]+[,)]")
+
 
 @lru_cache(maxsize=2**12)
 def _name_in(code: str, part: Part, language: str) -> str:
     """What a translation calls its function, or "" if it does not parse or has none."""
     functions = [] if syntax_error(code, language) else functions_of(as_file(code, language), language)
     return (counterpart(part, functions) or functions[-1]).name if functions else ""
+
+
+def _has_base(part: Part) -> bool:
+    return part.kind == CLASS and bool(_BASE.search(re.sub(r"<.*?>", "", part.text.rpartition(f" {part.name}")[2])))
 
 
 class FileAnswers:
@@ -94,6 +102,7 @@ class FileAnswers:
             return Draft("".join(codes.values()), self.answers, faults=faults, is_program=True, keys=keys)
         names, left = self._names(codes), dict(self.left)
         faults = {part: faults.get(part, "it is not a function") for part in codes if part not in names}
+        left |= {part: f"the base of {part.name} is not carried over" for part in walk(work.parts) if _has_base(part)}
         notes = {part: (f"not translated: {reason}", part.text) for part, reason in left.items()}
         notes |= {part: (f"does not compile: {fault}", codes[part]) for part, fault in faults.items()}
         carried = {item.declaration for items in work.carried.values() for item in items}
@@ -211,10 +220,13 @@ class RunTranslator:
         return answers
 
     def _answer_all(self, keys: Mapping[Job, str], search: Search) -> None:
-        """Answer the jobs that are not in the cache. They may use their helpers and their files' declarations."""
+        """Answer the jobs that are not in the cache. They may use their helpers, declarations and imports."""
         if new := {key: job for job, key in keys.items() if key not in search.cache}:
             names = {helper.name for file, part in new.values() for helper in file.helpers(part)}
-            names |= {item.name for work in {job.file.work for job in new.values()} for item in work.declarations}
+            for work in {job.file.work for job in new.values()} if self.languages[1] == "python" else ():
+                names.update(*(exported_names(text) for _, text in work.modules))
+                for item in work.declarations:
+                    names.update([item.name], dict(item.members))
             with names_defined(names):
                 search.cache.update(zip(new, self._answer(list(new.values()), search), strict=True))
         for (file, part), key in keys.items():

@@ -88,6 +88,18 @@ def test_code_outside_any_function_is_listed():
     assert [entry.text for _, entry in review.lacking] == ["static { x = 2; }"]
 
 
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [
+        ("cpp", "struct A { int x; };\nstruct B : public A { int y; };"),
+        ("java", "class A<T extends C> { int x; }\nclass B extends A<C> { int y; }"),
+        ("python", "class A(object):\n    x: int = 1\nclass B(A):\n    y: int = 2"),
+    ],
+)
+def test_a_base_class_is_listed(language, text):
+    assert [entry.reason for _, entry in review_of(text, language).lacking] == ["the base of B is not carried over"]
+
+
 SHAPES = """\
 enum Side { LEFT, RIGHT = 5 };
 enum class Kind { FLAT };

@@ -142,6 +142,13 @@ def test_a_file_imports_the_files_that_it_needs_and_is_redone_with_them(translat
     assert translate(files | {"lib/two.h": files["lib/two.h"] + "\n"}, *answers)["reused"] == 0
 
 
+def test_a_prototype_leads_to_the_file_that_defines_it(translate, replay, tmp_path):
+    files = {"two.h": "int twice(int n);\n", "two.cpp": '#include "two.h"\nint twice(int n) { return 2 * n; }\n'}
+    files["main.cpp"] = '#include "two.h"\nint four(int n) { return twice(twice(n)); }\n'
+    assert not reasons(translate(files, TWICE, "def four(n):\n    return twice(twice(n))")) and len(replay.asked) == 2
+    assert printed(tmp_path / "out", "import main; print(main.four(2))") == "8"
+
+
 def test_a_change_to_a_header_on_the_include_path_or_to_the_guidance_is_noticed(translate, tmp_path):
     files, paths = {"a.cpp": f"#include <week.h>\n{WEEKS}"}, [tree(tmp_path / "include", {"week.h": "int a;"})]
     assert [translate(files, RIGHT, include_paths=paths)["reused"] for _ in "12"] == [0, 1]
