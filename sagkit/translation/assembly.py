@@ -92,7 +92,9 @@ class _Writer:
     def _own_blocks(self, part: Part) -> Iterator[str]:
         if part in self._notes:
             yield self._notes[part]
-        if part.kind == CLASS and part.name.isidentifier() and self._language == "python":
+        if items := self._work.carried.get(part):
+            yield "\n".join(item.code for item in items if self._language != "python" or item.declaration.kind != FIELD)
+        elif part.kind == CLASS and part.name.isidentifier() and self._language == "python":
             yield from self._python_class(part)
         elif part.kind == CLASS and part.name.isidentifier():
             methods, members = self._methods[*part.scopes, Scope(part.name, True)], set(part.members)
@@ -103,9 +105,6 @@ class _Writer:
             yield from [self._codes[part]] * (is_in_place or part not in self._methods[part.scopes])
         elif part.members:
             yield from self.blocks(part.members)
-        else:
-            items = self._work.carried.get(part, ())
-            yield "\n".join(item.code for item in items if self._language != "python" or item.declaration.kind != FIELD)
 
     def blocks(self, parts: Sequence[Part], comments: Mapping[Part, str] | None = None) -> Iterator[str]:
         """A comment stays with what follows it."""

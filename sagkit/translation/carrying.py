@@ -100,10 +100,10 @@ def _initial(declaration: Declaration, language: str, known: Mapping[str, Any]) 
 
 
 def python_code(value: Any) -> str:
-    is_repeated = (
-        isinstance(value, list) and len(value) > 8 and not isinstance(value[0], list) and len({*map(repr, value)}) == 1
-    )
-    return f"{value[:1]} * {len(value)}" if is_repeated else repr(value)
+    """A long list of one value is written as a product."""
+    if isinstance(value, list) and len(value) > 8 and not isinstance(value[0], list) and len({*map(repr, value)}) == 1:
+        return f"{value[:1]} * {len(value)}"
+    return repr(value)
 
 
 def _variable(declaration: Declaration, value: Any, target: str) -> str:
@@ -123,9 +123,8 @@ def _enum(declaration: Declaration, language: str, target: str, known: dict[str,
     for member, code in declaration.members:
         if language == "java" and code:
             raise ValueError(code)
-        number = numbers[member] = (
-            _converted(value_of(code, language, known | numbers), "long", language) if code else number + 1
-        )
+        number = _converted(value_of(code, language, known | numbers), "long", language) if code else number + 1
+        numbers[member] = number
     is_counted, name = list(numbers.values()) == list(range(len(numbers))), declaration.name
     if declaration.value or not numbers or any(map(keyword.iskeyword, numbers if target == "python" else ())):
         raise ValueError(name)

@@ -1,6 +1,5 @@
 """Differential testing of a file's translated functions against their sources, for `translate --verify`."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,9 +15,11 @@ from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
 from sagkit.execution.verdicts import UNVERIFIED, Verdict, unverified
 from sagkit.languages.outline import Part, functions_of
-from sagkit.translation.dependencies import INCLUDE, local_headers
 from sagkit.translation.loading import LoadError, load_errors
 from sagkit.translation.source_file import FileWork
+
+# A function with more is not tried outside its file, since each try compiles all its helpers again.
+_MAX_HELPERS = 50
 
 
 class Guidance(NamedTuple):
@@ -37,14 +38,17 @@ class Trial(NamedTuple):
     names: Mapping[Part, str]
 
 
-def _with_headers(text: str, headers: dict[Path, str]) -> str:
-    """Inline a C++ file's local headers, each once."""
-
-    def header(match: re.Match[str]) -> str:
-        path = next((path for path in headers if path.name == Path(match[2]).name), None)
-        return _with_headers(headers.pop(path), headers) if path else "" if match[1] == '"' else match[0]
-
-    return INCLUDE.sub(header, text)
+def _comparands(trial: Trial) -> dict[Part, Comparand]:
+    """One for each function that was recorded. Those recorded in one text share their new names."""
+    work, text, names = trial
+    behaviours, renamed = {part: work.behaviours[part] for part in names if part in work.behaviours}, defaultdict(list)
+    for part, behaviour in behaviours.items():
+        if names[part] != part.full_name:
+            renamed[behaviour.original.code].append((behaviour.original.function.span[0], names[part]))
+    return {
+        part: Comparand(behaviour, text, False, work.context, tuple(renamed[behaviour.original.code]))
+        for part, behaviour in behaviours.items()
+    }
 
 
 def _worse(held_out: Verdict, choosing: Verdict) -> Verdict:
@@ -67,60 +71,40 @@ class Checker:
         return load_errors(self._toolchain, text, work.context)
 
     def _originals(self, work: FileWork, code: str, parts: Sequence[Part]) -> dict[tuple[FileWork, Part], Original]:
-        """Find the file's functions `parts` in `code`, which may have gained or lost a class around them."""
-        examples, preconditions, _ = self._guidance
-        code, context, found = (
-            as_file(code, work.source),
-            Context(),
-            dict[object, Part](),
-        )
-        for function in functions_of(code, work.source):
-            words = tuple(function.text.split())
-            found[words], found[function.scopes, *words] = function, function
-        keys = {part: ((part.scopes, *part.text.split()), tuple(part.text.split())) for part in parts}
+        """The callable ones of `parts`, which are all the functions of `code`. It may need a class around them."""
+        examples, preconditions, search_path = self._guidance
+        code, context = as_file(code, work.source), Context(work.file.location, search_path)
         return {
-            (work, part): Original(code, found.get(scoped) or found[bare], (), context, examples, preconditions)
-            for part, (scoped, bare) in keys.items()
-            if bare in found
+            (work, part): Original(code, function, (), context, examples, preconditions)
+            for part, function in zip(parts, functions_of(code, work.source), strict=False)
+            if part.parses and is_callable(part) and part.text.split() == function.text.split()
         }
 
     def observe(self, works: Sequence[FileWork]) -> None:
         """Run each source function in its file or, if that does not compile, with only the functions that it calls."""
         whole, alone = dict[tuple[FileWork, Part], Original](), dict[tuple[FileWork, Part], Original]()
         for work in works:
-            headers = local_headers(work.file, self._guidance.search_path) if work.source == "cpp" else {}
-            functions = [part for part in work.functions if part.parses and is_callable(part)]
-            whole |= self._originals(work, _with_headers(work.file.text, headers), functions)
+            whole |= self._originals(work, work.file.text, work.functions)
         for (work, part), behaviour in zip(whole, self.tester.record(list(whole.values())), strict=True):
             work.behaviours[part] = behaviour
-            if not behaviour.compiles:
+            if not behaviour.compiles and len(work.helpers[part]) <= _MAX_HELPERS:
                 needed = sorted([part, *work.helpers[part]], key=lambda function: function.span)
-                alone |= self._originals(work, "\n".join(function.text for function in needed), [part])
+                originals = self._originals(work, "\n".join(function.text for function in needed), needed)
+                alone |= {key: original for key, original in originals.items() if key == (work, part)}
         for (work, part), behaviour in zip(alone, self.tester.record(list(alone.values())), strict=True):
             if behaviour.cases:
                 work.behaviours[part] = behaviour
 
     def verdicts(self, trials: Sequence[Trial], *, is_final: bool) -> list[dict[Part, Verdict]]:
         """The verdict on each trial's functions. A final one is from held-out inputs, or a known counterexample."""
-        comparands = {}
-        for number, (work, text, names) in enumerate(trials):
-            runnable, renamed = (
-                {part: work.behaviours[part] for part in names if part in work.behaviours},
-                defaultdict(list),
-            )
-            for part, behaviour in runnable.items():
-                if names[part] != part.full_name:
-                    renamed[behaviour.original.code].append((behaviour.original.function.span[0], names[part]))
-            shared = {code: tuple(pairs) for code, pairs in renamed.items()}
-            for part, behaviour in runnable.items():
-                own = shared.get(behaviour.original.code, ())
-                comparands[number, part] = Comparand(behaviour, text, False, work.context, own)
-        verdicts = self.tester.compare(chosen := list(comparands.values()))
+        by_trial = list(map(_comparands, trials))
+        verdicts = self.tester.compare(chosen := [own for comparands in by_trial for own in comparands.values()])
         if is_final:
-            fresh = self.tester.record([comparand.behaviour.original for comparand in chosen], held_out=True)
-            again = [
-                comparand._replace(behaviour=behaviour) for comparand, behaviour in zip(chosen, fresh, strict=True)
-            ]
+            fresh = self.tester.record([own.behaviour.original for own in chosen], held_out=True)
+            again = [own._replace(behaviour=behaviour) for own, behaviour in zip(chosen, fresh, strict=True)]
             verdicts = list(map(_worse, self.tester.compare(again), verdicts))
-        found, other = dict(zip(comparands, verdicts, strict=True)), unverified("it cannot be called alone")
-        return [{part: found.get((number, part), other) for part in trial.names} for number, trial in enumerate(trials)]
+        found, uncalled = iter(verdicts), unverified("it cannot be called alone")
+        return [
+            {part: next(found) if part in comparands else uncalled for part in trial.names}
+            for trial, comparands in zip(trials, by_trial, strict=True)
+        ]

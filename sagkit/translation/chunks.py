@@ -32,8 +32,10 @@ def _blocks(code: bytes, parts: Sequence[Part], start: int) -> tuple[list[Block]
     for part in parts:
         if part.kind != COMMENT and part.span[1] > start:
             end = match.end() if (match := _SEMICOLON.match(code, part.span[1])) else 0
-            inside = len(code[: part.members[0].span[0]].rstrip()) if part.members else end
-            members, last = _blocks(code, part.members, inside)
+            # An enum's constants stay together.
+            is_open = part.members and not re.search(r"\benum\s", part.text)
+            inside = len(code[: part.members[0].span[0]].rstrip()) if is_open else end
+            members, last = _blocks(code, part.members if is_open else (), inside)
             blocks.append(Block(part, code[start:inside].decode(), tuple(members), code[last:end].decode()))
             start = end
     return blocks, start

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator, Sequence, Set
 from typing import Any, NamedTuple
 
-from sagkit.languages.outline import DECLARATION, Part, walk
-from sagkit.languages.syntax import parse_tree
+from sagkit.languages.outline import CLASS, DECLARATION, Part, source_tree, walk
 
 CONSTANT, VARIABLE, FIELD, ENUM, TYPE, MACRO = "constant", "variable", "field", "enum", "type", "macro"
 # Code that runs as the file or the class is loaded. It has no name to look for in a translation.
@@ -15,7 +14,7 @@ _TYPES = {"struct_specifier", "class_specifier", "union_specifier", "annotation_
 # These define no value and no behaviour.
 _INERT = re.compile(
     r"alias_declaration|friend_declaration|static_assert.*|preproc_(call|pragma|region|endregion|nullable)|"
-    r"method_declaration|delegate_declaration|pass_statement|namespace_alias_definition|global_attribute.*"
+    r"enum_constant|method_declaration|delegate_declaration|pass_statement|namespace_alias_definition|global_attribute.*"
 )
 # Any other macro is pasted into an expression, whose operators may then split it.
 _ONE_OPERAND = re.compile(r"""-?[\w.']+(?:(?<=\d[eE])[-+]\d+)?|"(?:\\.|[^"])*"|'.'|\((?:[^()]|\([^()]*\))*\)""")
@@ -55,16 +54,14 @@ def _variables(node: Any, part: Part, variables: Set[str]) -> Iterator[Declarati
     declarators = inner.children_by_field_name("declarator") or [
         child for child in inner.named_children if child.type == "variable_declarator"
     ]
-    words = (
-        set(_MODIFIERS.findall(node.text[: declarators[0].start_byte - node.start_byte].decode()))
-        if declarators
-        else ()
-    )
+    if not declarators:
+        return
+    words = set(_MODIFIERS.findall(node.text[: declarators[0].start_byte - node.start_byte].decode()))
     is_member = bool(part.scopes) and part.scopes[-1].is_class
     is_shared = "static" in words or node.type == "constant_declaration" or ("const" in words and inner is not node)
-    kind = FIELD if is_member and not is_shared else CONSTANT if {*words} - {"static"} else VARIABLE
+    kind = FIELD if is_member and not is_shared else CONSTANT if words - {"static"} else VARIABLE
     ends = [*(declarator.start_byte for declarator in declarators[1:]), node.end_byte]
-    for declarator, end in zip(declarators, ends, strict=False):
+    for declarator, end in zip(declarators, ends, strict=True):
         text = node.text[declarator.start_byte - node.start_byte : end - node.start_byte].decode().rstrip(",; \n")
         match = re.fullmatch(r"([*&\s]*(?:const\s+)?)([\w:]+)\s*((?:\[[^]]*]\s*)*)=?\s*(.*)", text, re.DOTALL)
         if match and not _is_prototype(declarator, variables):
@@ -121,13 +118,18 @@ def _declared(node: Any, part: Part, language: str, variables: Set[str]) -> Iter
         yield Declaration(part, STATEMENT)
 
 
+def _is_java_enum(part: Part) -> bool:
+    """The outline has it as a class, since it may have methods."""
+    return part.kind == CLASS and bool(re.search(rf"\benum\s+{re.escape(part.name)}\b", part.text))
+
+
 def declarations_of(code: str, parts: Sequence[Part], language: str) -> list[Declaration]:
     """What the outline `parts` of `code` declare. Prototypes, aliases and include guards are left out."""
-    declaring = [part for part in walk(parts) if part.kind == DECLARATION]
-    root, found, variables = parse_tree(code, language), list[Declaration](), set[str]()
+    declaring = [part for part in walk(parts) if part.kind == DECLARATION or _is_java_enum(part)]
+    root, found, variables = source_tree(code, language), list[Declaration](), set[str]()
     for part in declaring:
         node = root.named_descendant_for_byte_range(*part.span)
-        if language == "python" and node.parent and node.parent.type == "expression_statement":
+        if node.parent and node.parent.type in ("expression_statement", "enum_constant"):  # They have one child.
             node = node.parent
         found += (own := list(_declared(node, part, language, variables)))
         variables |= {declaration.name for declaration in own if declaration.kind in (CONSTANT, VARIABLE)}

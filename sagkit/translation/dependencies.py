@@ -12,7 +12,7 @@ from sagkit.data.schema.text import read_text
 from sagkit.languages.tokens import token_texts
 from sagkit.translation.discovery import MAX_BYTES, SourceFile
 
-INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"])([^">\n]+)[">]', re.MULTILINE)
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"])([^">\n]+)[">]', re.MULTILINE)
 _PYTHON_IMPORT = re.compile(r"^[ \t]*(?:from|import) .*", re.MULTILINE)
 _MAX_HEADERS = 1000
 
@@ -22,7 +22,7 @@ def local_headers(file: SourceFile, search_path: Sequence[Path]) -> dict[Path, s
     headers, pending = dict[Path, str](), [(file.location, file.text)]
     while pending and len(headers) < _MAX_HEADERS:
         location, text = pending.pop()
-        for quote, name in INCLUDE.findall(text):
+        for quote, name in _INCLUDE.findall(text):
             folders = [location.parent, *search_path] if location and quote == '"' else search_path
             with suppress(SagkitError, OSError):
                 path = next((path.resolve() for folder in folders if (path := folder / name).is_file()), None)

@@ -12,7 +12,7 @@ from sagkit.generators.drafter import DEFAULT_TEMPERATURE, Output, Sampling
 from sagkit.generators.loading import load_instruct_model
 from sagkit.generators.prompts import Prompt
 from sagkit.generators.server import Server
-from sagkit.languages.outline import CLASS, FUNCTION, UNPARSED, Part
+from sagkit.languages.outline import CLASS, FUNCTION, UNPARSED, Part, walk
 from sagkit.translation.chunks import Block, blocks_of, chunks_of, kept, merged
 from sagkit.translation.declarations import FIELD
 from sagkit.translation.instructions import repair_request, request
@@ -100,7 +100,8 @@ class _File:
         with_fields = {declaration.part for declaration in self.work.declarations if declaration.kind == FIELD}
         for chunk, answer in zip(self.chunks, answers, strict=True):
             # Python sets a class's fields in its constructor, even if the source has none.
-            keys = ([CONSTRUCTOR] if part in with_fields else function_keys(part) for part, *_ in chunk.leaves)
+            parts = walk([leaf.part for leaf in chunk.leaves])
+            keys = ([CONSTRUCTOR] if part in with_fields else function_keys(part) for part in parts)
             foreign = {CONSTRUCTOR, *names}.difference(*keys)
 
             def own(leaf: Block, foreign: set[str] = foreign) -> Block | None:
@@ -114,7 +115,7 @@ class _File:
         """The file as it stands, or as it would with another `answer` for the `changed` chunk."""
         candidates, left = dict[Part, int](), dict[Part, str]()
         for chunk in self.chunks:
-            own = [leaf.part for leaf in chunk.leaves if self._defines(leaf)]
+            own = list(walk([leaf.part for leaf in chunk.leaves if self._defines(leaf)]))
             candidates |= dict.fromkeys(own, chunk.candidates)
             left |= dict.fromkeys(own if chunk.failure else (), chunk.failure)
         text = self._text([answer if chunk is changed else chunk.answer for chunk in self.chunks])
@@ -145,9 +146,8 @@ class InstructTranslator:
         if isinstance(model, str | Path):
             model = load_instruct_model(model, MAX_TOKENS)
         if isinstance(model, Server):
-            model = (
-                model if "max_tokens" in model.model_fields_set else model.model_copy(update={"max_tokens": MAX_TOKENS})
-            )
+            if "max_tokens" not in model.model_fields_set:
+                model = model.model_copy(update={"max_tokens": MAX_TOKENS})
             tokens = model.max_tokens
         elif model.model.config.sagkit.get("unwraps"):
             tokens = min(model.max_output_tokens, model.max_input_tokens // 2)

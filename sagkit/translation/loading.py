@@ -116,13 +116,10 @@ def _python_piece(text: str, line: int) -> Span | None:
 
 def _outline_piece(text: str, parts: Sequence[Part], line: int) -> Span | None:
     """The smallest function or declaration that has `line`, or the class that starts on it."""
-    code, earlier = (
-        text.encode(),
-        [part for part in parts if part.line <= line and part.kind not in (COMMENT, UNPARSED)],
-    )
+    earlier = [part for part in parts if part.line <= line and part.kind not in (COMMENT, UNPARSED)]
     if not earlier or line > earlier[-1].line + earlier[-1].text.count("\n"):
         return None
-    start, end = (len(code[:byte].decode()) for byte in earlier[-1].span)
+    start, end = (len(text.encode()[:byte].decode()) for byte in earlier[-1].span)
     return len(text[:start].rstrip(" \t")), end
 
 
@@ -138,7 +135,7 @@ def _culprits(text: str, language: str, errors: Sequence[LoadError]) -> dict[Spa
 
 def loadable(text: str, language: str, errors_of: Callable[[str], list[LoadError]]) -> tuple[str, list[Removed]]:
     """Comment out the pieces that errors point at, until none is left. If they point at no piece, all of it goes."""
-    removed = []
+    removed: list[Removed] = []
     while errors := errors_of(text := as_read(text, language)):
         if not (culprits := _culprits(text, language, errors)):
             whole = Removed(text, errors[0].message)

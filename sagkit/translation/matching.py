@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from sagkit.execution.differential.pairing import is_constructor
 from sagkit.languages.outline import CLASS, FUNCTION, Part, outline, walk
 from sagkit.languages.syntax import python_tree
 from sagkit.translation.declarations import ENUM, FIELD, MACRO, STATEMENT, TYPE, Declaration, declarations_of
@@ -19,6 +20,8 @@ equals __eq__ operator==
 hashCode GetHashCode __hash__
 compareTo __lt__ operator<
 iterator GetEnumerator __iter__
+size __len__
+length __len__
 __ne__ operator!=
 __gt__ operator>
 __le__ operator<=
@@ -50,8 +53,9 @@ def _owner(part: Part) -> str:
 
 def function_key(function: Part) -> str:
     """A function's folded name. All constructors have one, and so have all destructors."""
-    is_constructor = bool(_owner(function)) and function.name == function.scopes[-1].name
-    return CONSTRUCTOR if is_constructor else "~" if function.name.startswith("~") else folded(function.name)
+    if _owner(function) and is_constructor(function):
+        return CONSTRUCTOR
+    return "~" if function.name.startswith("~") else folded(function.name)
 
 
 def function_keys(function: Part) -> list[str]:
@@ -68,30 +72,29 @@ def _accepts(function: Part, count: int) -> bool:
     return needed <= count and (has_rest or count <= len(plain))
 
 
-def _paired(overloads: Sequence[Part], found: Sequence[Part], can_merge: bool) -> Iterator[tuple[Part, Part]]:
+def _arity(function: Part) -> int:
+    return len(function.parameters)
+
+
+def _paired(overloads: Sequence[Part], found: Sequence[Part], can_merge: bool) -> dict[Part, Part]:
     """Pair overloads with translations in order, and by how many parameters they have."""
-    if len(overloads) == 1 or len(overloads) == len(found):
-        ours, theirs = (sorted(side, key=lambda part: len(part.parameters)) for side in (overloads, found))
-        is_reordered = [len(part.parameters) for part in ours] == [len(part.parameters) for part in theirs]
-        yield from (
-            zip(ours, theirs, strict=True)
-            if is_reordered
-            else zip(overloads, reversed(found) if len(overloads) == 1 else found, strict=False)
-        )
-        return
-    counts = {len(overload.parameters) for overload in overloads}
-    fitting, used = {count: [other for other in found if _accepts(other, count)] for count in counts}, set()
+    if len(overloads) == 1:
+        return {overloads[0]: found[-1]}
+    if sorted(map(_arity, overloads)) == sorted(map(_arity, found)):
+        return dict(zip(sorted(overloads, key=_arity), sorted(found, key=_arity), strict=True))
+    if len(overloads) == len(found):
+        return dict(zip(overloads, found, strict=True))
+    fitting = {count: [other for other in found if _accepts(other, count)] for count in set(map(_arity, overloads))}
+    pairs, used = {}, set()
     for overload in overloads:
-        fits = fitting[len(overload.parameters)]
-        other = next((other for other in fits if other.span not in used), None)
-        merged = (
-            other
-            for other in fits
-            if (can_merge and len(fits) == 1) or len(other.parameters) != len(overload.parameters)
-        )
-        if other := other or next(merged, None):
-            used.add(other.span)
-            yield overload, other
+        fits = fitting[_arity(overload)]
+        unused = [other for other in fits if other.span not in used]
+        # One translation may stand for several, by optional parameters or, in Python, by looking at types.
+        merged = [other for other in fits if (can_merge and len(fits) == 1) or _arity(other) != _arity(overload)]
+        if candidates := unused or merged:
+            pairs[overload] = candidates[0]
+            used.add(candidates[0].span)
+    return pairs
 
 
 def located(
@@ -111,7 +114,21 @@ def located(
     return {
         ours: theirs
         for place, group in groups.items()
-        for ours, theirs in _paired(group, by_key[place], target == "python")
+        for ours, theirs in _paired(group, by_key[place], target == "python").items()
+    }
+
+
+def is_idle_constructor(function: Part) -> bool:
+    """Whether it takes nothing and does nothing, so that a translation may do without it."""
+    return function_key(function) == CONSTRUCTOR and bool(re.search(r"^[^(]*\(\s*\)\s*\{\s*}$", function.text))
+
+
+def made_constructors(functions: Sequence[Part], text: str) -> dict[Part, Part]:
+    """The class in the Python `text` for each of the constructors that a dataclass or a named tuple stands for."""
+    classes = (part for part in walk(outline(text, "python")) if part.kind == CLASS)
+    made = {folded(part.name): part for part in classes if re.search(r"dataclass|NamedTuple", part.text)}
+    return {
+        part: made[_owner(part)] for part in functions if function_key(part) == CONSTRUCTOR and _owner(part) in made
     }
 
 
@@ -149,8 +166,9 @@ def defined_values(text: str, language: str) -> set[tuple[str, str]]:
 def _types(work: FileWork) -> Iterator[Declaration]:
     """The classes that a translation needs. One with only functions and constants may become a module."""
     with_state = {declaration.part for declaration in work.declarations if declaration.kind == FIELD}
+    enums = {declaration.part for declaration in work.declarations if declaration.kind == ENUM}
     for part in walk(work.parts):
-        if part.kind == CLASS and part.name:
+        if part.kind == CLASS and part.name and part not in enums:
             keys = [function_key(member) for member in part.members if member.kind == FUNCTION]
             has_constants = any(re.search(r"\b(static|const)\b", member.text) for member in part.members)
             if (
@@ -164,20 +182,15 @@ def _types(work: FileWork) -> Iterator[Declaration]:
 def lacking(work: FileWork, text: str, translated: Sequence[Part]) -> list[Declaration]:
     """The source's named declarations that the translation `text`, which has the `translated` functions, lacks."""
     values = {(folded(owner), folded(name)) for owner, name in defined_values(text, work.target)}
-    names, classes = (
-        {name for _, name in values},
-        {folded(part.name) for part in walk(work.parts) if part.kind == CLASS},
-    )
+    names = {name for _, name in values}
+    classes = {folded(part.name) for part in walk(work.parts) if part.kind == CLASS}
     free = {name for owner, name in values if owner not in classes}
     callables = {function_key(function) for function in translated}
 
     def is_there(declaration: Declaration) -> bool:
         name = folded(declaration.name)
         if declaration.kind == ENUM:  # Its members may have become plain constants.
-            methods = re.findall(r"(\w+)\s*\([^()]*\)\s*\{", declaration.value)
-            own = set(map(folded, methods)) - {name, "if", "for", "while", "switch", "catch", *_SYNONYMS}
-            has_methods = all(method in folded(text) for method in own)
-            return has_methods and all(folded(member) in names for member, _ in declaration.members)
+            return all(folded(member) in names for member, _ in declaration.members)
         if declaration.kind in (TYPE, MACRO):
             return name in names or (declaration.kind == MACRO and name in callables) or not name
         is_free = name in free and declaration.kind != FIELD

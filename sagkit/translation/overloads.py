@@ -87,9 +87,8 @@ def separated(text: str, pairs: Mapping[Part, Part]) -> Separated:
         for scope, (function, *others) in scopes.items():
             calls[scope] |= {last.name: names[function]} if function in hidden and not others else {}
     pieces, done = list[str](), 0
-    for other, function in sorted(
-        {other: own for own, other in reversed(list(pairs.items()))}.items(), key=lambda pair: pair[0].span
-    ):
+    sources = {other: function for function, other in reversed(list(pairs.items()))}
+    for other, function in sorted(sources.items(), key=lambda pair: pair[0].span):
         start, end = other.span
         body = code[start:end].decode()
         if function in names:

@@ -15,7 +15,7 @@ from sagkit.translation.checks import Checker, Trial
 from sagkit.translation.commenting import as_read
 from sagkit.translation.imports import undefined_names, with_imports
 from sagkit.translation.loading import Removed, loadable, syntax_errors
-from sagkit.translation.matching import folded, function_keys, lacking, located
+from sagkit.translation.matching import folded, function_keys, is_idle_constructor, lacking, located, made_constructors
 from sagkit.translation.overloads import separated
 from sagkit.translation.results import Answer, Status, TranslatedFile, TranslatedFunction, Untranslated
 from sagkit.translation.source_file import Draft, FileWork
@@ -61,7 +61,10 @@ class _Module:
             self.text, removed = loadable(self.text, work.target, partial(checker.load_errors, work))
             self._removed += removed
         self._found = self._located()
-        self._undefined = set(undefined_names(self.text)) if work.target == "python" else set()
+        self._undefined = set[str]()
+        if work.target == "python":
+            self._found = made_constructors(self._wanted, self.text) | self._found
+            self._undefined = set(undefined_names(self.text))
 
     def _located(self) -> dict[Part, Part]:
         return located(self._wanted, functions_of(self.text, self.work.target), self._names, self.work.target)
@@ -119,7 +122,7 @@ class _Module:
         if self.draft.is_program:
             return
         for part in (*work.functions, *(part for part in work.parts if part.kind == UNPARSED)):
-            if part not in done and part not in left:
+            if part not in done and part not in left and not is_idle_constructor(part):
                 unparsed = "it does not parse, so its translation could not be checked"
                 yield part, f"the translation has no {part.full_name}" if part.kind == FUNCTION else unparsed
         for declaration in lacking(work, self.text, functions_of(self.text, work.target)):

@@ -108,10 +108,8 @@ class FileAnswers:
         carried = {item.declaration for items in work.carried.values() for item in items}
         for declaration in work.declarations:
             if declaration not in carried:
-                notes[declaration.part] = (
-                    f"not translated: {declaration.kind} {declaration.name}",
-                    declaration.part.text,
-                )
+                note = f"not translated: {declaration.kind} {declaration.name}"
+                notes[declaration.part] = note, declaration.part.text
             if declaration.kind == STATEMENT:
                 left[declaration.part] = "a run translates only functions, and this is code outside any"
         text = assembled(work, {part: codes[part] for part in names}, notes)

@@ -98,14 +98,13 @@ def _translated(
     translator: Translator, search: Search, tree: _Tree, done: Mapping[SourceFile, object], folder: OutputFolder
 ) -> Iterator[tuple[SourceFile, TranslatedFile]]:
     """Draft, review and write each file that is not `done`, after those that it needs."""
+
+    def work_on(file: SourceFile) -> FileWork:
+        modules = tuple((need.output, folder.text_of(need)) for need in tree.needs[file])
+        return FileWork(file, *translator.languages, modules)
+
     for stage in tree.stages:
-        works = (
-            FileWork(
-                file, *translator.languages, tuple((need.output, folder.text_of(need)) for need in tree.needs[file])
-            )
-            for file in stage
-            if file not in done
-        )
+        works = (work_on(file) for file in stage if file not in done)
         for batch in _batches(works):
             drafts, outputs = list(zip(batch, translator.drafts(batch, search), strict=True)), []
             for (work, draft), review in zip(drafts, reviewed(drafts, search.checker, is_final=True), strict=True):

@@ -46,6 +46,7 @@ def loaded(review):
         ("java", "class A { static int[] X = new int[] {1, 2}; }", [1, 2]),
         ("java", "class A { static List<String> X = new ArrayList<>(); }", []),
         ("java", "class A { static String X; }", None),
+        ("java", "class A { enum E { B, C; } static int X = 1; }", 1),
         ("csharp", "class A { const char X = 'x'; }", "x"),
         ("csharp", "class A { static readonly int X = 010; }", 10),
     ],
@@ -74,7 +75,7 @@ def test_a_simple_value_is_carried_as_its_language_computes_it(language, text, v
         ("java", "class A { static final long X = 1L + 100_000 * 100_000; }"),
         ("java", "class A { static final long X = 0xFFFFFFFF; }"),
         ("java", "class A { static final byte X = (byte) 200; }"),
-        ("java", "enum X { A(1); final int n; X(int n) { this.n = n; } }"),
+        ("java", "enum X { A(1), B(2) }"),
     ],
 )
 def test_any_other_is_listed(language, text):

@@ -135,11 +135,36 @@ def test_a_file_imports_the_files_that_it_needs_and_is_redone_with_them(translat
     files = {"main.cpp": '#include "lib/two.h"\nint four(int n) { return twice(twice(n)); }\n'}
     files["lib/two.h"] = "#pragma once\ninline int twice(int n) { return 2 * n; }\n"
     answers = TWICE, "def four(n):\n    return twice(twice(n))"
-    assert translate(files, *answers)["counts"]["unverified"] == 2
+    assert translate(files, *answers, verify=True)["counts"]["verified"] == 2
     assert "the module lib.two_h" in replay.asked[1] and "def twice(n): ..." in replay.asked[1]
     assert printed(tmp_path / "out", "import main; print(main.four(2))") == "8"
-    assert translate(files, *answers)["reused"] == 2
-    assert translate(files | {"lib/two.h": files["lib/two.h"] + "\n"}, *answers)["reused"] == 0
+    assert translate(files, *answers, verify=True)["reused"] == 2
+    assert translate(files | {"lib/two.h": files["lib/two.h"] + "\n"}, *answers, verify=True)["reused"] == 0
+
+
+def test_classes_are_verified_across_files_and_a_dataclass_has_a_constructor(translate):
+    span = "public class Span { int first, last; Span(int first, int last) { this.first = first; this.last = last; }"
+    files = {"Span.java": f"{span} int width() {{ return Spans.gap(first, last); }} }}"}
+    files["Spans.java"] = (
+        "public class Spans { private Spans() {} static int gap(int a, int b) { return a < b ? 1 : 0; } }"
+    )
+    fields = "@dataclass\nclass Span:\n    first: int\n    last: int\n"
+    answers = (
+        "def gap(a, b):\n    return int(a < b)",
+        f"{fields}    def width(self):\n        return Spans.gap(self.first, self.last)",
+    )
+    result = translate(files, *answers, pair="java:python", verify=True, budget=1)
+    assert (statuses(result), reasons(result)) == (
+        dict.fromkeys(["Span.Span", "Span.width", "Spans.gap"], "verified"),
+        [],
+    )
+
+
+def test_a_java_enum_is_sent_whole_and_looked_for_by_its_constants(translate, replay):
+    files, method = {"E.java": "enum E { A, B; int one() { return 1; } }"}, "    def one(self):\n        return 1"
+    result = translate(files, f"class E(Enum):\n    A = 0\n{method}", pair="java:python", budget=1)
+    assert (statuses(result), reasons(result)) == ({"E.one": "unverified"}, ["the translation lacks the enum E"])
+    assert files["E.java"] in replay.asked[0]
 
 
 def test_a_prototype_leads_to_the_file_that_defines_it(translate, replay, tmp_path):

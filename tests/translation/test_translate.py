@@ -108,6 +108,7 @@ def checked(translator, needs, built_once):
 
     def build(folder):
         tree(folder / "src", {"a.cpp": f"{MIXED}\nnamespace my {{ {LEARNT[-1][0]} }}\nint x = 1; // </pre><script>\n"})
+        tree(folder / "src", {"b.cpp": f"namespace lone {{ {LEARNT[6][0]} }}"})  # Its Node is declared nowhere.
         result = sagkit.translate(translator, folder / "src", folder / "out", verify=True)
         (folder / "result.json").write_text(json.dumps(result))
 
@@ -117,10 +118,10 @@ def checked(translator, needs, built_once):
 
 def test_verifying_gives_each_status_and_mends(checked):
     result, out = checked
-    expected = dict.fromkeys(["twice", "four", "my.less", "old"], "verified") | {"bad": "does not compile"}
+    expected = dict.fromkeys(["twice", "four", "my.less", "old", "top"], "verified") | {"bad": "does not compile"}
     [unloadable] = result["files"][0]["untranslated"]
     assert unloadable["text"] == "from fractions import gcd" and "ImportError" in unloadable["reason"]
-    assert statuses(result) == expected | {"next": "differs", "top": "unverified"}
+    assert statuses(result) == expected | {"next": "differs", "lone.top": "unverified"}
     functions = {function["name"]: function for function in result["files"][0]["functions"]}
     assert functions["my.less"]["candidates"] == 2 and functions["next"]["finding"]["input"] == "next(0)"
     assert functions["next"]["confidence"] == 0 and functions["next"]["doubtful_spans"]
@@ -149,7 +150,7 @@ def test_the_page_in_a_browser(checked, browser, width):
     shown = (
         "[...document.querySelectorAll('article')].filter(a => a.offsetHeight).map(a => a.firstElementChild.innerText)"
     )
-    assert page(shown) == ["does not compile", "differs", "unverified", *["verified"] * 4]
+    assert page(shown) == ["does not compile", "differs", "unverified", *["verified"] * 5]
     assert page("[document.scripts.length, document.documentElement.scrollWidth <= innerWidth]") == [0, True]
     tops = page("[...document.querySelectorAll('article:first-of-type pre')].map(one => one.offsetTop)")
     assert (tops[0] == tops[1]) == (width > 1000)
