@@ -123,7 +123,7 @@ def test_verifying_gives_each_status_and_mends(checked):
     assert unloadable["text"] == "from fractions import gcd" and "ImportError" in unloadable["reason"]
     assert statuses(result) == expected | {"next": "differs", "lone.top": "unverified"}
     functions = {function["name"]: function for function in result["files"][0]["functions"]}
-    assert functions["my.less"]["candidates"] == 2 and functions["next"]["finding"]["input"] == "next(0)"
+    assert functions["my.less"]["candidates"] == 2 and functions["next"]["finding"]["input"] == "next(1)"
     assert functions["next"]["confidence"] == 0 and functions["next"]["doubtful_spans"]
     assert functions["four"]["confidence"] > functions["twice"]["confidence"] / 2  # Its helper is no undefined name.
     module = runpy.run_path(out / "a.py")
