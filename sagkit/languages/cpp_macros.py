@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain, pairwise
+from typing import NamedTuple
+
+from sagkit.languages.syntax import parse_tree
 
 _Span = tuple[int, int]
 _NOT_CODE = re.compile(
@@ -87,17 +90,40 @@ def _noise(heading: bytes) -> Iterator[_Span]:
             yield start, end
 
 
-def _macros(code: bytes) -> Iterator[_Span]:
-    """The macros to hide in `code`, which has no comments, strings or directives. Functions' bodies keep theirs."""
-    start, ending = 0, re.compile(rb"[;{}]|\Z")
+class _Scan(NamedTuple):
+    macros: list[_Span]  # Those to hide. Functions' bodies keep theirs.
+    bodies: list[_Span]
+
+
+def _scan(code: bytes) -> _Scan:
+    """Go through the headings in `code`, which has no comments, strings or directives."""
+    start, ending, found = 0, re.compile(rb"[;{}]|\Z"), _Scan([], [])
     while start < len(code) and (sign := ending.search(code, start)):
-        heading = code[start : sign.end()]
-        start = sign.end() - len(heading := heading.lstrip())
+        heading = code[start : sign.end()].lstrip()
         spans = list(_noise(heading)) if len(re.sub(rb"\s+", b" ", heading)) < _MAX_HEADING else []
-        yield from ((start + first, start + last) for first, last in spans)
-        is_body = sign[0] == b"{" and not _CONTAINER.search(re.sub(rb"<[^{]*>", b"", _blanked(heading, spans)))
-        is_body |= sign[0] == b"{" and bool(re.search(rb"\benum\b|\)(?:\s|const)*\{", _blanked(heading, spans)))
-        start = _after_brackets(code, sign.start(), b"{}") if is_body else sign.end()
+        start, heading = sign.end() - len(heading), _blanked(heading, spans)
+        found.macros.extend((start + first, start + last) for first, last in spans)
+        start = sign.end()
+        is_function = bool(re.search(rb"\)(?:\s|const|noexcept|override)*\{", heading))
+        is_container = _CONTAINER.search(re.sub(rb"<[^{]*>", b"", heading)) and not re.search(rb"\benum\b", heading)
+        if sign[0] == b"{" and (is_function or not is_container):
+            start = _after_brackets(code, sign.start(), b"{}")
+            found.bodies.extend([(sign.start(), start)] * is_function)
+    return found
+
+
+def _has_error(source: bytes) -> bool:
+    root = parse_tree(source.decode(), "cpp")
+    return not root or bool(root.has_error)
+
+
+def _without_broken_bodies(source: bytes, bodies: list[_Span]) -> bytes:
+    """The parser may take a brace from outside a body to mend it. One stray sign keeps the error inside."""
+    text = bytearray(source)
+    for start, end in bodies if _has_error(source) else ():
+        if source[end - 1 : end] == b"}" and _has_error(b"void f()" + source[start:end]):
+            text[start:end] = _blanked(source[start:end], [(1, end - start - 1)]).replace(b" ", b"@", 1)
+    return bytes(text)
 
 
 def _is_whole(branch: bytes) -> bool:
@@ -142,10 +168,11 @@ def without_macros(text: str) -> str:
     directives = [found for found in hidden if found[0].lstrip().startswith(b"#")]
     spans = [found.span() for found in _UNREADABLE.finditer(code)]
     code = _blanked(code, spans)
-    spans += _conditionals(_blanked(code, list(_macros(code))), directives)
-    spans += [*_macros(_blanked(code, spans)), *chain.from_iterable(map(_in_directive, directives))]
+    spans += _conditionals(_blanked(code, _scan(code).macros), directives)
+    macros, bodies = _scan(_blanked(code, spans))
+    spans += [*macros, *chain.from_iterable(map(_in_directive, directives))]
     masked = bytearray(_blanked(source, spans))
     for pattern, filler in _RESPELLINGS.items():
         for found in re.finditer(pattern, code):
             masked[slice(*found.span(1))] = filler * len(found[1])
-    return masked.decode()
+    return _without_broken_bodies(bytes(masked), bodies).decode()

@@ -117,6 +117,11 @@ VALUES = {
     "static": Example(
         "class U { U() = delete; static int f(int); }; int U::f(int n) { return -n; }", [2], {"result": -2}
     ),
+    "beside a static": Example(
+        "struct U { int k = 1; static int f(char*); int f(int); }; int U::f(int n) { return n + k; }",
+        [2],
+        {"result": 3},
+    ),
     "nested": Example(
         "namespace a::b { namespace { struct O { enum E { P, Q }; struct I { int f(E e) const { return e; } }; }; } }",
         [{"enum": "Q"}],
@@ -186,11 +191,10 @@ BEHAVIOURS = {
     "huge": Example(
         "int f() { return vector<char>(1 << 30).size(); }", [], {"error": "it misuses memory, or asks for too much"}
     ),
-    "closes output": Example(
-        'void f() { freopen("/no/where", "w", stdout); }', [], {"error": "it closes its standard output"}
-    ),
+    "closes output": Example("void f() { fclose(stdout); }", [], {"error": "it closes its standard output"}),
     "abstract": Example("struct A { virtual void f() = 0; A() {} };", [], {"error": "its class is abstract"}),
     "compares memory": Example('int f(string s) { return s.compare("z"); }', ["a"], {"result": -1}),
+    "files": Example('ifstream in("a"); void f() { ofstream("b"); }', [], {"error": "it uses files or other programs"}),
     "exits": Example("void f() { exit(0); }", [], {"error": "it crashes or exits"}),
     "defined elsewhere": Example("int g(); int f(int n) { return n ? g() : 5; }", [0], {"result": 5}),
     "calls elsewhere": Example(
@@ -244,7 +248,7 @@ def test_a_function_that_cannot_be_called_costs_only_itself(needs):
     with Runner(Toolchain("cpp", Execution()), CallSettings(1, 8)) as runner:
         bad, ranged, printing, dead, live = runner.run(jobs)
     assert bad.reason.startswith("cannot be called alone: request for member")
-    assert ranged.reason.endswith("pointer_into_another_argument")
+    assert ranged.reason.endswith("a pointer into another argument")
     assert printing.reason.endswith("std::basic_ostream<char>")
     assert (dead.reason, live) == ("cannot be called alone: it is under an #if that is false here", 2)
 
@@ -318,6 +322,11 @@ def test_the_outline_reads_real_headings(code, names):
     found = functions_of(code, "cpp")
     assert [f"{own.full_name}({', '.join(given.type for given in own.parameters)})" for own in found] == names
     assert all(own.parses and code[slice(*own.span)] == own.text for own in found)
+
+
+def test_a_body_that_does_not_parse_costs_only_itself():
+    code = "namespace a {\nint f() { if (a) EACH(case, ) { TRY(int x{) } } else < }\nint g() { return 1; }\n}"
+    assert [(own.full_name, own.parses) for own in functions_of(code, "cpp")] == [("a.f", False), ("a.g", True)]
 
 
 def test_constants_are_not_taken_for_attributes():

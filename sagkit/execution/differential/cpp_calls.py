@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
+from rapidfuzz.fuzz import ratio
+
 from sagkit.execution.differential.cpp_declarations import Declaration, declarations, is_function, text_of
-from sagkit.execution.differential.cpp_reflection import Edit, Reflection, bare
+from sagkit.execution.differential.cpp_reflection import Edit, Method, Reflection, bare
 from sagkit.execution.differential.units import Callee, Unit
 from sagkit.languages.outline import Declared, Scope, heading_of, innermost, source_tree
 
@@ -95,13 +97,19 @@ def _scopes(
 def _called(own: Declaration, owner: Scope, known: Sequence[Reflection], aliases: dict[str, str]) -> tuple[str, bool]:
     """The expression before the arguments, and whether it needs a receiver. Brackets turn off ADL."""
     (*owners, name), parameters = heading_of(own.node)
-    arguments, key = _template_arguments(own.templates, aliases), (bare(owner.name), name, len(parameters))
+    arguments, types = _template_arguments(own.templates, aliases), [parameter.type for parameter in parameters]
+    overloads = [method for file in known for method in file.methods.get((bare(owner.name), name), ())]
+    declared = max(
+        overloads,
+        key=lambda method: (len(method.types) == len(types), ratio(" ".join(method.types), " ".join(types))),
+        default=Method(types, own.has("static")),
+    )
     if owner.is_class and name == bare(owner.name):
         return "::sagkit::Concrete<sagkit_owner>", False
     if b"friend" in own.whole.text.partition(b"(")[0].split():
         return name, False
     name += arguments * (len(own.templates) > sum("<" in piece for piece in owners) and name.isidentifier())
-    if not owner.is_class or own.has("static") or any(key in file.static_methods for file in known):
+    if not owner.is_class or declared.is_static:
         return f"({owner.name}::{name})" if owner.name else f"({name})", False
     qualifiers = text_of(innermost(own.node, "function_declarator")).rpartition(")")[2]
     receiver = "const " * ("const" in qualifiers) + "sagkit_owner" + ("&&" if "&&" in qualifiers else "&")

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,12 +19,17 @@ class Edit(NamedTuple):
     size: int = 0
 
 
+class Method(NamedTuple):
+    types: list[str]
+    is_static: bool
+
+
 class Reflection(NamedTuple):
     """The edits to a file, and what a call needs to know about methods that are defined in another."""
 
     edits: Sequence[Edit]
     classes: frozenset[str]
-    static_methods: frozenset[tuple[str, str, int]]  # The class, the name, and the number of parameters.
+    methods: Mapping[tuple[str, str], Sequence[Method]]  # By their class and their name.
 
 
 class _Field(NamedTuple):
@@ -149,7 +154,7 @@ def reflection_of(code: str) -> Reflection:
     found, members = declarations(source_tree(code, "cpp"), code.encode()), defaultdict(list)
     for own in found:
         members[own.classes[-1].node.start_byte if own.classes else -1].append(own)
-    edits, classes, static_methods = list[Edit](), set[str](), set[tuple[str, str, int]]()
+    edits, classes, methods = list[Edit](), set[str](), defaultdict(list)
     for own in found:
         body = own.node.child_by_field_name("body")
         if body and own.node.type == "enum_specifier":
@@ -158,5 +163,6 @@ def reflection_of(code: str) -> Reflection:
             inside = members[own.node.start_byte]
             edits += [] if body.children[-1].is_missing else _class_edits(own, inside)
             classes.add(name)
-            static_methods |= {(name, method, len(given)) for method, given, at in _methods(inside) if at.has("static")}
-    return Reflection(edits, frozenset(classes), frozenset(static_methods))
+            for method, given, member in _methods(inside):
+                methods[name, method].append(Method([each.type for each in given], member.has("static")))
+    return Reflection(edits, frozenset(classes), methods)

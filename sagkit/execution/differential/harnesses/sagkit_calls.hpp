@@ -23,12 +23,11 @@ constexpr Type type_of<T>{Input<T, 0>::describe, read_erased<T>, writer<T>, fiel
 
 // What a function's body shows of a parameter that is a pointer.
 enum class Use { IS_PASSED, IS_INDEXED, IS_DEREFERENCED, IS_TESTED, IS_END };
-struct pointer_into_another_argument;
 
 template <class T, Use use> auto shaped() {
     using Pointee = std::remove_pointer_t<T>;
     if constexpr (!std::is_pointer_v<T>) return std::type_identity<T>();
-    else if constexpr (use == Use::IS_END && !std::is_class_v<Pointee>) return std::type_identity<pointer_into_another_argument>();
+    else if constexpr (use == Use::IS_END && !std::is_class_v<Pointee>) return std::type_identity<EndPointer>();
     else if constexpr (std::is_same_v<Pointee, const void>) return std::type_identity<Array<const unsigned char*>>();
     else if constexpr (std::is_same_v<const Pointee, const char>) return std::type_identity<T>();
     else if constexpr (use == Use::IS_INDEXED) return std::type_identity<Array<T>>();

@@ -7,17 +7,24 @@ namespace sagkit {
 constexpr int MAX_OBJECT_DEPTH = 3;
 
 // Pointers to one value. Any other pointer is an array, unless it is to a class.
-template <class Pointer> struct Single;
-template <class Pointer> struct Nullable;
-template <class Pointer> struct Array;
+template <class Pointer> struct Single { using sagkit_pointer = Pointer; };
+template <class Pointer> struct Nullable { using sagkit_pointer = Pointer; };
+template <class Pointer> struct Array { using sagkit_pointer = Pointer; };
+struct EndPointer;
 
 void describe_unknown(const char* function_of_type);
+template <class T> void describe_unknown() {
+    if constexpr (std::is_same_v<T, EndPointer>) put(R"({"kind":"unknown","name":"a pointer into another argument"})");
+    else if constexpr (requires { typename T::sagkit_pointer; }) describe_unknown<typename T::sagkit_pointer>();
+    else describe_unknown(__PRETTY_FUNCTION__);
+}
+
 void describe_integer(const char* kind, __int128 low, __int128 high);
 
 // `Depth` counts the objects around the value. Nothing that is read is destroyed, as objects may point into it.
 template <class T, int Depth> struct Input {
     static constexpr bool exists = false;
-    static void describe() { describe_unknown(__PRETTY_FUNCTION__); }
+    static void describe() { describe_unknown<T>(); }
 };
 template <class T, int Depth> using InputOf = Input<std::remove_cvref_t<T>, Depth>;
 template <class T, int Depth> concept Readable = InputOf<T, Depth>::exists;
@@ -185,7 +192,7 @@ template <class T> using Passed = std::conditional_t<std::is_lvalue_reference_v<
 
 template <class T, int Depth, class Constructors> struct Construction {
     static constexpr bool exists = false;
-    static void describe() { describe_unknown(__PRETTY_FUNCTION__); }
+    static void describe() { describe_unknown<T>(); }
 };
 
 template <class T, int Depth, Names names, class... A, class... Others>

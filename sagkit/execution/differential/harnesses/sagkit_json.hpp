@@ -120,14 +120,14 @@ void describe_integer(const char* kind, __int128 low, __int128 high) {
     put("{\"kind\":\""), put(kind), put("\",\"low\":"), put_integer(low), put(",\"high\":"), put_integer(high), put("}");
 }
 
-// The type is in the compiler's name for a function, as in `describe() [with T = std::ostream; int Depth = 0]`.
+// The type is in the compiler's name for a function, as in `describe_unknown() [with T = std::ostream]`.
 void describe_unknown(const char* function_of_type) {
     const char* name = strstr(function_of_type, "T = ") + 4;
     char plain[256];
     size_t size = 0;
-    while (*name && *name != ';' && size < sizeof plain) {
+    while (name[1] && size < sizeof plain) {
         int skipped = 0;
-        for (const char* noise : (const char*[]){"unit_%*d::%n", "{anonymous}::%n", "__cxx11::%n", "sagkit::%n"})
+        for (const char* noise : (const char*[]){"unit_%*d::%n", "{anonymous}::%n", "__cxx11::%n"})
             if (!skipped) sscanf(name, noise, &skipped);
         skipped ? void(name += skipped) : void(plain[size++] = *name++);
     }

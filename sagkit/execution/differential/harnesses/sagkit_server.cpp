@@ -15,6 +15,7 @@
 
 #include "sagkit_coverage.hpp"
 #include "sagkit_memory.hpp"
+#include "sagkit_replacements.hpp"
 
 namespace sagkit {
 
@@ -227,35 +228,6 @@ char* read_requests() {
 
 }  // namespace sagkit
 
-extern "C" const char* __asan_default_options() {
-    return "detect_leaks=0:symbolize=0:handle_segv=0:handle_sigfpe=0:malloc_context_size=0:alloc_dealloc_mismatch=0"
-           ":detect_stack_use_after_return=0:max_allocation_size_mb=64:quarantine_size_mb=8:detect_odr_violation=0"
-           ":new_delete_type_mismatch=0:max_malloc_fill_size=0";
-}
-extern "C" void __asan_on_error() { sagkit::fail_and_exit("it misuses memory, or asks for too much"); }
-
-// Compiled code calls these at a bad access. Unlike the sanitizer's own, they let the process go on.
-#define SAGKIT_REPORT(size) \
-    extern "C" void __asan_report_load##size(void*) { sagkit::fail("it reads memory that is not its own"); } \
-    extern "C" void __asan_report_store##size(void*) { sagkit::fail("it writes memory that is not its own"); }
-SAGKIT_REPORT(1) SAGKIT_REPORT(2) SAGKIT_REPORT(4) SAGKIT_REPORT(8) SAGKIT_REPORT(16)
-
-// A result that depends on the clock must vary, though both of its runs are in one second.
-extern "C" time_t time(time_t* place) noexcept {
-    time_t now = 1'700'000'000 + 1'000'003L * sagkit::garbage;
-    return place ? *place = now : now;
-}
-
-// Only the sign is defined, and the library's magnitude depends on the addresses. The sanitizer's `strcmp` is like this.
-extern "C" int __interceptor_memcmp(const void*, const void*, size_t);
-extern "C" int memcmp(const void* left, const void* right, size_t size) noexcept {
-    int order = __interceptor_memcmp(left, right, size);
-    return (order > 0) - (order < 0);
-}
-
-// `std::ios_base::sync_with_stdio` would give `cout` a buffer that is neither flushed nor restored.
-extern "C" bool _ZNSt8ios_base15sync_with_stdioEb(bool) { return true; }
-
 int main() {
     using namespace sagkit;
     progress = mapped<Progress>(1, MAP_SHARED), progress->request = read_requests();
@@ -263,7 +235,7 @@ int main() {
     coverage = mapped<Coverage>(), hashes = mapped<size_t>(MAX_VARIABLES);
     fflush(stdout);
     replies = dup(1);
-    dup2(fileno(tmpfile()), 1), dup2(open("/dev/null", O_WRONLY), 2);
+    dup2(fileno(tmpfile()), 1), dup2(openat(AT_FDCWD, "/dev/null", O_WRONLY), 2);
     save_state();
     for (int status = 0; *progress->request && !(WIFSIGNALED(status) && WTERMSIG(status) == SIGPROF);) {
         pid_t child = fork();
