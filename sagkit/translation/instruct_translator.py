@@ -1,6 +1,7 @@
 """Translating source files with an instruct model: a whole file where it fits, and again with what was wrong."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
@@ -26,6 +27,7 @@ from sagkit.translation.translator import Search
 MAX_TOKENS = 4096
 # A token of code has about three characters, and a translation may be half as long again as its source.
 _SOURCE_CHARACTERS_PER_TOKEN = 2
+_SPARE_TOKENS = 256
 
 
 @dataclass(eq=False)
@@ -160,10 +162,20 @@ class InstructTranslator:
     def fingerprint(self) -> str:
         return self._model.fingerprint()
 
+    def _draft(self, prompts: Sequence[Prompt], chunks: Sequence[_Chunk], sampling: Sampling) -> list[Output]:
+        """A local model that rambles is stopped at a token for each character of the source, and a few more."""
+        model = copy(self._model) if isinstance(self._model, Generator) else self._model
+        if isinstance(model, Generator):
+            longest = max((sum(len(leaf.text) for leaf in chunk.leaves) for chunk in chunks), default=0)
+            model.max_output_tokens = min(model.max_output_tokens, longest + _SPARE_TOKENS)
+            model.usual_output_tokens = min(model.usual_output_tokens, model.max_output_tokens)
+        return model.draft(prompts, sampling)
+
     def _answer(self, files: Sequence[_File]) -> None:
         """Get each chunk's first answer. One that proves too long for the model is halved, and asked for again."""
         while waiting := [(file, chunk) for file in files for chunk in file.chunks if not chunk.candidates]:
-            outputs = self._model.draft([chunk.prompt for _, chunk in waiting], Sampling())
+            chunks = [chunk for _, chunk in waiting]
+            outputs = self._draft([chunk.prompt for chunk in chunks], chunks, Sampling())
             for (file, chunk), output in zip(waiting, outputs, strict=True):
                 chunk.candidates, chunk.failure = 1, _failure(output)
                 if not chunk.failure:
@@ -182,7 +194,8 @@ class InstructTranslator:
         # After the first repair, the same faults would get the same greedy answer.
         sampling = Sampling(temperature=DEFAULT_TEMPERATURE * (attempt > 1), seed=search.seed)
         offers: dict[_File, list[tuple[_File, _Chunk, str]]] = {file: [] for file in reviews}
-        for (file, chunk), output in zip(prompts, self._model.draft(list(prompts.values()), sampling), strict=True):
+        outputs = self._draft(list(prompts.values()), [chunk for _, chunk in prompts], sampling)
+        for (file, chunk), output in zip(prompts, outputs, strict=True):
             chunk.candidates += 1
             offers[file] += [(file, chunk, output.text)] * (not _failure(output) and output.text != chunk.answer)
         for turn in zip_longest(*offers.values()):  # A file's chunks are changed one at a time.
