@@ -49,7 +49,7 @@ def _call_text(behaviour: Behaviour, call: Call) -> str:
         f"{behaviour.space.functions[at].name}({shown(list(given))[1:-1]})"
         for at, given in (*call.earlier, (0, call.arguments))
     ]
-    if not (call.receiver and (call.receiver["arguments"] or call.earlier)):
+    if not (call.receiver and (call.receiver.get("arguments", True) or call.earlier)):
         return "; ".join(calls)
     made = shown(call.receiver)
     return f"x = {made}; x.{'; x.'.join(calls)}" if call.earlier else f"{made}.{calls[0]}"

@@ -77,5 +77,5 @@ def constants_of(code: str, language: str) -> Constants:
     return Constants(
         tuple(dict.fromkeys(usable))[:_MAX_EACH],
         tuple(dict.fromkeys(filter(None, map(_text, tokens))))[:_MAX_EACH],
-        bool({"null", "nullptr", "NULL", "None", "requireNonNull"} & set(tokens)),
+        bool({"null", "nullptr", "NULL", "None", "requireNonNull", "instanceof"} & set(tokens)),
     )

@@ -48,7 +48,7 @@ def _edges(value: Any) -> Iterator[Edge]:
 
 
 def edges_of(call: Call) -> set[Edge]:
-    given = [*call.arguments, *(call.receiver["arguments"] if call.receiver else ())]
+    given = [*call.arguments, *(call.receiver.get("arguments", ()) if call.receiver else ())]
     given += [value for _, arguments in call.earlier for value in arguments]
     zeros = {Edge.ZERO for value in given if value == 0 and value is not False}
     return zeros.union(*map(_edges, given))

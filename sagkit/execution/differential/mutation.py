@@ -162,6 +162,15 @@ class Mutator:
     def with_null(self, call: Call) -> Call | None:
         return self._at(call, (Kind.NULLABLE, Kind.OPTIONAL), lambda place: place.holder.__setitem__(place.key, None))
 
+    def with_extremes(self, call: Call) -> Call | None:
+        """Some integers are at the limits of their types."""
+
+        def change(place: Place) -> None:
+            self._set(place, self._rng.choice((place.type.low, place.type.high)))
+
+        changed = self._at(call, (Kind.INT,), change)
+        return changed and self._at(changed, (Kind.INT,), change)
+
     def towards(self, call: Call, have: float, want: float) -> Call | None:
         """Try to make a value that was compared as `have` become `want`: copy it into the input, or follow the gap."""
         rng, gap = self._rng, want - have

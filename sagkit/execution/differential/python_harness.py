@@ -15,7 +15,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Set
 from functools import partial, reduce
 from types import CodeType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 _RECURSION_LIMIT, _LOADING_SECONDS, _FILE = 20000, 3, "<answer>"
 _MAX_DEPTH, _MAX_STATE_ITEMS, _MAX_COMPARING_STEPS = 40, 500, 2000
@@ -113,7 +113,8 @@ def _as_json(value: Any, room: Iterator[object], above: tuple[int, ...] = ()) ->
     if hasattr(value, "tolist"):
         return inner(value.tolist())
     fields = _fields(value)
-    return {"object": {name: inner(field) for name, field in fields.items()}} if fields else {"opaque": True}
+    is_open = fields or hasattr(value, "__dict__")
+    return {"object": {name: inner(field) for name, field in fields.items()}} if is_open else {"opaque": True}
 
 
 def _named(name: str, *owners: Any) -> Any:
@@ -124,6 +125,14 @@ def _named(name: str, *owners: Any) -> Any:
     )
     spaces += [vars(value) for space in spaces for value in space.values() if isinstance(value, type | ModuleType)]
     return next((key for space in spaces for own, key in space.items() if own.replace("_", "").lower() == wanted), None)
+
+
+def _maker(name: str, module: ModuleType) -> Any:
+    """A class, or for `Class.factory` its static method."""
+    owner, _, last = name.rpartition(".")
+    if not (owner and last[:1].islower() and isinstance(kind := _named(owner, module), type)):
+        return _named(name, module)
+    return found.__get__(None, kind) if hasattr(found := _named(last, kind), "__get__") else found
 
 
 def _hashable(value: Any) -> Any:
@@ -138,8 +147,8 @@ def _decoded(value: Any, module: ModuleType) -> Any:
         found = getattr(kind, value["enum"], None)
         found = _named(value["enum"], kind if isinstance(kind, type) else module) if found is None else found
     elif "new" in value:
-        kind = _named(value["new"], module)
-        found = kind(*_decoded(value["arguments"], module)) if isinstance(kind, type) else None
+        maker = _maker(value["new"], module)
+        found = maker(*_decoded(value["arguments"], module)) if callable(maker) else None
     elif "map" in value:
         found = {_hashable(key): item for key, item in _decoded(value["map"], module)}
     else:
@@ -193,7 +202,10 @@ def _bound(module: ModuleType, address: str, made: list[Any], given: Any) -> Cal
         and (takes_self or (hasattr(member, "__wrapped__") and not isinstance(member, staticmethod | classmethod)))
     ):
         return getattr(owner, name)  # type: ignore[no-any-return]
-    made += [] if made else [owner(*_decoded(given["arguments"], module) if given else ())]  # type: ignore[operator]
+    if not made:
+        is_constructed = not given or ("new" in given and "." not in given["new"])
+        arguments = _decoded(given["arguments"], module) if given and is_constructed else ()
+        made.append(cast(type, owner)(*arguments) if is_constructed else _decoded(given, module))
     return partial(getattr, made[0], name) if isinstance(member, property) else getattr(made[0], name)
 
 

@@ -131,7 +131,8 @@ def as_cases(space: InputSpace, language: str, trials: Sequence[Trial], known: S
     ordinary_hits = {hit for (_, outcome), own in found if not own for hit in outcome.hits}
     cases = []
     for (call, outcome), own in found[: len(trials)]:
-        is_meant = Edge.OVERFLOW not in own and not ordinary_hits.issuperset(outcome.hits)
+        # An overflow may take a branch by accident, but one that is caught and thrown was foreseen.
+        is_meant = (Edge.OVERFLOW not in own or Edge.THROW in own) and not ordinary_hits.issuperset(outcome.hits)
         edge = "" if is_meant else next((edge.value for edge in Edge if edge in own), "")
         cases.append(Case(call, outcome._replace(compared=()), edge))
     return sorted(cases, key=lambda case: (bool(case.edge), complexity(case.call)))

@@ -17,6 +17,7 @@ from sagkit.execution.differential.protocol import Call, Outcome, Request
 
 # Sizes of rounds, in inputs.
 _RANDOM, _SEQUENCES, _DISTURBED, _AT_CONSTANTS, _AT_BOUNDARIES, _AT_BRANCHES = 80, 30, 60, 120, 120, 50
+_AT_EXTREMES = 20  # These are a last resort, for a branch that guards against overflow.
 _ROUNDS, _TRIES_PER_BOUNDARY, _PATIENCE, _INPUTS_PER_FEATURE = 8, 8, 2, 3
 # A branch, or a truth value as the result, is rare until this many inputs have it. One alone may hide a difference.
 _COMMON, _ROUNDS_AT_RARE = 12, 2
@@ -157,9 +158,12 @@ class Search:
         """Run rounds until `branches` and the boundaries are reached or out of reach. Gives the novel calls."""
         novel: list[Trial] = []
         rounds_at_rare = 0
-        for _ in range(_ROUNDS):
+        for turn in range(_ROUNDS):
             calls = self._new(self._at_boundaries(), _AT_BOUNDARIES)
-            calls += self._disturbed(_AT_BRANCHES) if branches - self.hits else []
+            if branches - self.hits and self._parents:
+                calls += self._disturbed(_AT_BRANCHES)
+                extremes = (self._mutator.with_extremes(self._parent()) for _ in range(_AT_EXTREMES))
+                calls += self._new(extremes, _AT_EXTREMES if turn == _ROUNDS // 2 else 0)
             rare = [call for own in self._witnesses.values() if len(own) < _COMMON for call in own]
             if rare and rounds_at_rare < _ROUNDS_AT_RARE:
                 calls, rounds_at_rare = calls + self._disturbed(_AT_BRANCHES, rare), rounds_at_rare + 1

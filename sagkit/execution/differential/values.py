@@ -45,7 +45,7 @@ def is_comparable(value: Any) -> bool:
     """False for an opaque object, a collection that holds one, or an object whose fields are all such."""
     if isinstance(value, dict):
         if "object" in value:
-            return any(map(is_comparable, value["object"].values()))
+            return not value["object"] or any(map(is_comparable, value["object"].values()))
         return "opaque" not in value and is_comparable(_items(value))
     return not isinstance(value, list) or all(map(is_comparable, value))
 
