@@ -188,6 +188,8 @@ BEHAVIOURS = {
     "no return": Example("int f(int n) { if (n) return 1; }", [0], UNDEFINED),
     "asserts": Example("void f() { assert(false); }", [], {"error": "an assertion fails, or it aborts"}),
     "far": Example("int f(int a[]) { return a[900]; }", [[1]], {"error": "it reads memory that is not its own"}),
+    "farther": Example("int f(int a[]) { return a[99999]; }", [[1]], {"error": "it reads memory that is not its own"}),
+    "far before": Example("int f(int a[]) { return a[-99999]; }", [[1]], {"error": "it crashes or runs out of stack"}),
     "huge": Example(
         "int f() { return vector<char>(1 << 30).size(); }", [], {"error": "it misuses memory, or asks for too much"}
     ),

@@ -17,7 +17,8 @@ size_t __sanitizer_get_allocated_size(const volatile void*);
 
 namespace sagkit {
 
-constexpr size_t MAX_REGIONS = 1 << 22, MAX_ARRAYS = 1 << 16, GUARDED_BYTES = 1 << 28, MARGIN = 1 << 15;
+constexpr size_t MAX_REGIONS = 1 << 22, MAX_ARRAYS = 1 << 16, GUARDED_BYTES = 1 << 24;
+constexpr size_t MOAT = size_t(1) << 35;  // Addresses that are mapped to nothing, on each side of the guarded memory.
 constexpr long MAX_LEAKED = 32 << 20, MAX_ALLOCATED = 160 << 20;
 
 struct Region { char* start; size_t size; char* saved; };  // Nothing is saved of pages that are all zeros.
@@ -105,8 +106,17 @@ void list_variables() {
     }, nullptr);
 }
 
+void forbid(const void* start, size_t size) { __asan_poison_memory_region(start, size); }
+
+void reserve_guarded_memory() {
+    void* moat = mmap(nullptr, 2 * MOAT + GUARDED_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    guarded_memory = moat == MAP_FAILED ? mapped<char>(GUARDED_BYTES) : (char*) moat + MOAT;
+    mprotect(guarded_memory, GUARDED_BYTES, PROT_READ | PROT_WRITE);
+    forbid(guarded_memory, GUARDED_BYTES);
+}
+
 void save_state() {
-    lengths = mapped<Length>(MAX_ARRAYS), guarded_memory = mapped<char>(GUARDED_BYTES);
+    lengths = mapped<Length>(MAX_ARRAYS), reserve_guarded_memory();
     heap->is_saved = true;
     list_blocks(), list_variables();
     size_t total = 0;
@@ -120,20 +130,19 @@ void save_state() {
 bool can_restore_state() { return !heap->has_lost_block && heap->allocated < MAX_LEAKED; }
 
 SAGKIT_HOT void restore_state() {
+    forbid(guarded_memory, (guarded_size + 63) / 64 * 64);
     for (Region *region = heap->regions, *end = region + heap->region_count; region < end; region++)
         if (region->saved || madvise(region->start, region->size, MADV_DONTNEED))
             copy_unchecked(region->start, region->saved, region->size);
 }
 
-void forbid(const void* start, size_t size) { __asan_poison_memory_region(start, size); }
-
+// The gaps differ between runs, so an index that reaches another array in one run does not in the other.
 void* guarded(size_t size) {
-    if (size > GUARDED_BYTES || guarded_size + size + 3 * MARGIN > GUARDED_BYTES) fail("an argument does not fit");
-    char* start = guarded_memory + guarded_size + MARGIN;
-    guarded_size += MARGIN + (size + 63) / 64 * 64;
-    forbid(start - MARGIN, (size + 63) / 64 * 64 + 2 * MARGIN);
-    __asan_unpoison_memory_region(start, size);
-    return memset(start, 0, size);
+    size_t offset = (guarded_size + 63) / 64 * 64 + (garbage ? 2368 : 1984);
+    if (size > GUARDED_BYTES || offset + size + 64 > GUARDED_BYTES) fail("an argument does not fit");
+    guarded_size = offset + size;
+    __asan_unpoison_memory_region(guarded_memory + offset, size);
+    return memset(guarded_memory + offset, 0, size);
 }
 
 void set_length(const void* items, size_t item_size, size_t length) {

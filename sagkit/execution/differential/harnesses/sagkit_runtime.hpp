@@ -37,7 +37,7 @@ struct Global {
 // The request's values.
 long double read_number();
 size_t read_count();
-// Memory with wide margins. The sanitizer's own are so narrow that an index can reach over them.
+// Memory with nothing valid near it. The sanitizer's own margins are so narrow that an index can reach over them.
 void* guarded(size_t size);
 void forbid(const void* start, size_t size);
 // How many items an argument's array was given. It is -1 for any other pointer.
