@@ -90,6 +90,12 @@ def _noise(heading: bytes) -> Iterator[_Span]:
             yield start, end
 
 
+def _without_angles(heading: bytes) -> bytes:
+    while (shorter := re.sub(rb"<[^<>]*>", b"", heading)) != heading:
+        heading = shorter
+    return heading
+
+
 class _Scan(NamedTuple):
     macros: list[_Span]  # Those to hide. Functions' bodies keep theirs.
     bodies: list[_Span]
@@ -105,7 +111,7 @@ def _scan(code: bytes) -> _Scan:
         found.macros.extend((start + first, start + last) for first, last in spans)
         start = sign.end()
         is_function = bool(re.search(rb"\)(?:\s|const|noexcept|override)*\{", heading))
-        is_container = _CONTAINER.search(re.sub(rb"<[^{]*>", b"", heading)) and not re.search(rb"\benum\b", heading)
+        is_container = _CONTAINER.search(_without_angles(heading)) and not re.search(rb"\benum\b", heading)
         if sign[0] == b"{" and (is_function or not is_container):
             start = _after_brackets(code, sign.start(), b"{}")
             found.bodies.extend([(sign.start(), start)] * is_function)

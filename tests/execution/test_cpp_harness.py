@@ -317,6 +317,7 @@ def test_headers_and_their_sources_are_found(needs, project):
             "struct A { struct B { operator std::string() {} }; friend int f(A) {} };",
             ["A.B.operator std::string()", "A.f(A)"],
         ),
+        ("template <class T> class A<T&> { PUSH(1)\nstatic int f() {}\nPOP()\n};", ["A<T&>.f()"]),
         ("template <class T> template <class U> void A<T>::f(U u) {}", ["A<T>.f(U)"]),
     ],
 )

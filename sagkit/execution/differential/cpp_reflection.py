@@ -161,7 +161,8 @@ def reflection_of(code: str) -> Reflection:
             edits += _enum_edit(own)
         elif body and own.node.type in CLASSES and (name := bare(own.name)).isidentifier():
             inside = members[own.node.start_byte]
-            edits += [] if body.children[-1].is_missing else _class_edits(own, inside)
+            is_misread = body.has_error and body.text.count(b"{") != body.text.count(b"}")
+            edits += [] if is_misread else _class_edits(own, inside)
             classes.add(name)
             for method, given, member in _methods(inside):
                 methods[name, method].append(Method([each.type for each in given], member.has("static")))
