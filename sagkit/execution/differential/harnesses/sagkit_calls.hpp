@@ -36,7 +36,9 @@ template <class T, Use use> auto shaped() {
     else return std::type_identity<T>();
 }
 
-struct Soiling { __attribute__((always_inline)) ~Soiling() { soil_stack(); } };
+struct Soiling {
+    __attribute__((always_inline)) ~Soiling() { soil_stack(); }
+};
 
 // The type is given as a function's, which turns an array into a pointer and drops `const`.
 template <class Signature, Use> struct Parameter;

@@ -7,9 +7,15 @@ namespace sagkit {
 constexpr int MAX_OBJECT_DEPTH = 3;
 
 // Pointers to one value. Any other pointer is an array, unless it is to a class.
-template <class Pointer> struct Single { using sagkit_pointer = Pointer; };
-template <class Pointer> struct Nullable { using sagkit_pointer = Pointer; };
-template <class Pointer> struct Array { using sagkit_pointer = Pointer; };
+template <class Pointer> struct Single {
+    using sagkit_pointer = Pointer;
+};
+template <class Pointer> struct Nullable {
+    using sagkit_pointer = Pointer;
+};
+template <class Pointer> struct Array {
+    using sagkit_pointer = Pointer;
+};
 struct EndPointer;
 
 void describe_unknown(const char* function_of_type);
@@ -47,7 +53,7 @@ template <class T, int Depth> requires std::is_arithmetic_v<T> struct Input<T, D
         if constexpr (std::is_floating_point_v<T>) put("{\"kind\":\"float\"}");
         else if constexpr (std::is_same_v<T, bool>) describe_integer("bool", 0, 1);
         else if constexpr (Character<T>) describe_integer("char", 0, 127);
-        else describe_integer("int", std::is_signed_v<T> ? (Limits::min)() : 0, (Limits::max)());
+        else describe_integer("int", std::is_signed_v<T> ? (Limits::min) () : 0, (Limits::max) ());
     }
     static T read() { return T(read_number()); }
 };
@@ -101,7 +107,8 @@ template <Container T, int Depth> requires(Map<T> && Readable<typename T::value_
     }
 };
 
-template <class T, int Depth> requires((is_a<T, std::stack> || is_a<T, std::queue>) && Readable<typename T::container_type, Depth>)
+template <class T, int Depth>
+requires((is_a<T, std::stack> || is_a<T, std::queue>) && Readable<typename T::container_type, Depth>)
 struct Input<T, Depth> : Input<typename T::container_type, Depth> {
     static T read() { return T(Input<typename T::container_type, Depth>::read()); }
 };
@@ -115,7 +122,8 @@ template <class T, size_t Size, int Depth> requires(Readable<T, Depth> && std::i
 struct Input<std::array<T, Size>, Depth> {
     static constexpr bool exists = true;
     static void describe() {
-        describe_parts<Depth, T>("list"), put(",\"low\":"), put_integer(Size), put(",\"size\":"), put_integer(Size), put("}");
+        describe_parts<Depth, T>("list"), put(",\"low\":"), put_integer(Size), put(",\"size\":"), put_integer(Size),
+            put("}");
     }
     static std::array<T, Size> read() {
         std::array<T, Size> items;
@@ -178,7 +186,7 @@ template <class T, int Depth> requires Readable<std::remove_all_extents_t<T>, De
     static void describe() { describe_items<Item[], Depth>(); }
     static T* read() {
         size_t length = read_count();
-        Item* items = static_cast<Item*>(guarded((length + std::is_same_v<Item, char>) * sizeof(Item)));
+        Item* items = static_cast<Item*>(guarded((length + std::is_same_v<Item, char>) *sizeof(Item)));
         for (size_t at = 0; at < length; at++) read_into<Item, Depth>(items[at]);
         return set_length(items, sizeof(Item), length), items;
     }
@@ -196,7 +204,8 @@ template <class T, int Depth, class Constructors> struct Construction {
 };
 
 template <class T, int Depth, Names names, class... A, class... Others>
-struct Construction<T, Depth, Tag<Constructor<names, void(A...)>, Others...>> : Construction<T, Depth, Tag<Others...>> {};
+struct Construction<T, Depth, Tag<Constructor<names, void(A...)>, Others...>> : Construction<T, Depth, Tag<Others...>> {
+};
 
 template <class T, int Depth, Names names, class... A, class... Others>
 requires((Readable<A, Depth + 1> && ...) && requires { ::new T(std::declval<Passed<A>>()...); })

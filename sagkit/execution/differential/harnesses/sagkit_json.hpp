@@ -16,14 +16,18 @@ constexpr int MAX_WRITTEN_DEPTH = 40;
 
 // Zeroed memory that is no part of the state which `restore_state` resets.
 template <class T> T* mapped(size_t count = 1, int sharing = MAP_PRIVATE) {
-    return (T*) mmap(nullptr, count * sizeof(T), PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return (T*) mmap(nullptr, count * sizeof(T), PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS | MAP_NORESERVE, -1,
+                     0);
 }
 
 struct {
     char* text;
     size_t size, limit;
     bool is_too_long;
-    struct { const void* object; Fields fields; } open_objects[MAX_WRITTEN_DEPTH];
+    struct {
+        const void* object;
+        Fields fields;
+    } open_objects[MAX_WRITTEN_DEPTH];
     int depth;
 } out;
 
@@ -42,7 +46,8 @@ SAGKIT_HOT void put_integer(__int128 value) {
     char digits[42], *start = digits + sizeof digits;
     unsigned __int128 rest = value < 0 ? -(unsigned __int128) value : value;
     *--start = 0;
-    do *--start = '0' + rest % 10; while (rest /= 10);
+    do *--start = '0' + rest % 10;
+    while (rest /= 10);
     if (value < 0) *--start = '-';
     put(start);
 }
@@ -59,7 +64,12 @@ bool is_utf8(const unsigned char* text, size_t size) {
     for (size_t at = 0; at < size;) {
         int first = text[at++], more = first < 0x80 ? 0 : first < 0xe0 ? 1 : first < 0xf0 ? 2 : 3;
         if (more && (first < 0xc2 || first > 0xf4 || at + more > size)) return false;
-        int low = first == 0xe0 ? 0xa0 : first == 0xf0 ? 0x90 : 0x80, high = first == 0xed ? 0x9f : first == 0xf4 ? 0x8f : 0xbf;
+        int low = first == 0xe0   ? 0xa0
+                  : first == 0xf0 ? 0x90
+                                  : 0x80,
+            high = first == 0xed   ? 0x9f
+                   : first == 0xf4 ? 0x8f
+                                   : 0xbf;
         for (; more--; at++, low = 0x80, high = 0xbf)
             if (text[at] < low || text[at] > high) return false;
     }
@@ -105,11 +115,14 @@ void put_enum(const Enum& type, Number value) {
     put_integer(value);  // Flags that were combined.
 }
 
-void put_field(const char* name, const void* value, Write write) { put("\""), put(name), put("\":"), write(value), put(","); }
+void put_field(const char* name, const void* value, Write write) {
+    put("\""), put(name), put("\":"), write(value), put(",");
+}
 
 void put_object(const void* object, Fields fields) {
     bool is_cut = out.depth == MAX_WRITTEN_DEPTH || out.is_too_long;
-    for (int at = 0; at < out.depth; at++) is_cut |= out.open_objects[at].object == object && out.open_objects[at].fields == fields;
+    for (int at = 0; at < out.depth; at++)
+        is_cut |= out.open_objects[at].object == object && out.open_objects[at].fields == fields;
     if (is_cut) return put_opaque();
     out.open_objects[out.depth++] = {object, fields};
     put("{\"object\":{"), fields(object, put_field), close("}}");
@@ -117,7 +130,8 @@ void put_object(const void* object, Fields fields) {
 }
 
 void describe_integer(const char* kind, __int128 low, __int128 high) {
-    put("{\"kind\":\""), put(kind), put("\",\"low\":"), put_integer(low), put(",\"high\":"), put_integer(high), put("}");
+    put("{\"kind\":\""), put(kind), put("\",\"low\":"), put_integer(low), put(",\"high\":"), put_integer(high),
+        put("}");
 }
 
 // The type is in the compiler's name for a function, as in `describe_unknown() [with T = std::ostream]`.
@@ -127,7 +141,7 @@ void describe_unknown(const char* function_of_type) {
     size_t size = 0;
     while (name[1] && size < sizeof plain) {
         int skipped = 0;
-        for (const char* noise : (const char*[]){"unit_%*d::%n", "{anonymous}::%n", "__cxx11::%n"})
+        for (const char* noise : (const char*[]) {"unit_%*d::%n", "{anonymous}::%n", "__cxx11::%n"})
             if (!skipped) sscanf(name, noise, &skipped);
         skipped ? void(name += skipped) : void(plain[size++] = *name++);
     }

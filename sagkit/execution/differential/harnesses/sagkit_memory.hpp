@@ -21,14 +21,21 @@ constexpr size_t MAX_REGIONS = 1 << 22, MAX_ARRAYS = 1 << 16, GUARDED_BYTES = 1 
 constexpr size_t MOAT = size_t(1) << 35;  // Addresses that are mapped to nothing, on each side of the guarded memory.
 constexpr long MAX_LEAKED = 32 << 20, MAX_ALLOCATED = 160 << 20;
 
-struct Region { char* start; size_t size; char* saved; };  // Nothing is saved of pages that are all zeros.
+struct Region {
+    char* start;
+    size_t size;
+    char* saved;
+};  // Nothing is saved of pages that are all zeros.
 struct Heap {
     Region regions[MAX_REGIONS];  // The blocks come first, in order of address.
     size_t region_count, block_count;
     long allocated;
     bool is_saved, has_lost_block;
 }* heap;
-struct Length { const void* items; size_t item_size, length; }* lengths;
+struct Length {
+    const void* items;
+    size_t item_size, length;
+}* lengths;
 size_t length_count, guarded_size;
 char* guarded_memory;
 int garbage;
@@ -64,7 +71,8 @@ __attribute__((constructor(101))) void watch_allocations() {
 SAGKIT_HOT void copy_unchecked(char* to, const char* from, size_t size) {
     typedef long Chunk __attribute__((vector_size(16), aligned(1), may_alias));
     size_t at = 0;
-    for (; at + sizeof(Chunk) <= size; at += sizeof(Chunk)) *(volatile Chunk*) (to + at) = from ? *(Chunk*) (from + at) : Chunk{};
+    for (; at + sizeof(Chunk) <= size; at += sizeof(Chunk))
+        *(volatile Chunk*) (to + at) = from ? *(Chunk*) (from + at) : Chunk{};
     for (; at < size; at++) *(volatile char*) (to + at) = from ? from[at] : 0;
 }
 
@@ -79,7 +87,8 @@ void list_blocks() {
     size_t count = heap->region_count, kept = 0;
     qsort(regions, count, sizeof(Region), by_start);
     for (size_t at = 0; at < count; at++)
-        if (char* start = regions[at].start; __sanitizer_get_ownership(start) && !(kept && regions[kept - 1].start == start))
+        if (char* start = regions[at].start;
+            __sanitizer_get_ownership(start) && !(kept && regions[kept - 1].start == start))
             regions[kept++] = {start, __sanitizer_get_allocated_size(start), start};
     heap->region_count = heap->block_count = kept;
 }
@@ -98,12 +107,14 @@ void list_variables() {
         at += page;
     }
     heap->regions[heap->region_count++] = {start, size_t(_end - start), start};
-    dl_iterate_phdr([](dl_phdr_info* program, size_t, void*) {
-        for (int at = 0; at < program->dlpi_phnum; at++)
-            if (char* locals = (char*) program->dlpi_tls_data; program->dlpi_phdr[at].p_type == PT_TLS)
-                heap->regions[heap->region_count++] = {locals, program->dlpi_phdr[at].p_memsz, locals};
-        return 1;
-    }, nullptr);
+    dl_iterate_phdr(
+        [](dl_phdr_info* program, size_t, void*) {
+            for (int at = 0; at < program->dlpi_phnum; at++)
+                if (char* locals = (char*) program->dlpi_tls_data; program->dlpi_phdr[at].p_type == PT_TLS)
+                    heap->regions[heap->region_count++] = {locals, program->dlpi_phdr[at].p_memsz, locals};
+            return 1;
+        },
+        nullptr);
 }
 
 void forbid(const void* start, size_t size) { __asan_poison_memory_region(start, size); }

@@ -16,9 +16,14 @@ template <class T> concept ReflectedEnum = std::is_enum_v<T> && requires { sagki
 template <class T> concept Character =
     std::is_same_v<T, char> || std::is_same_v<T, wchar_t> || std::is_same_v<T, char16_t> || std::is_same_v<T, char32_t>;
 template <class T> concept Text = std::is_same_v<T, std::string> || std::is_same_v<T, std::string_view>;
-template <class T> concept Range = requires(const T& range) { range.begin(); range.size(); typename T::value_type; };
+template <class T> concept Range = requires(const T& range) {
+    range.begin();
+    range.size();
+    typename T::value_type;
+};
 template <class T> concept Set = Range<T> && requires { typename T::key_type; };
-template <class T> concept Map = Set<T> && is_a<typename T::value_type, std::pair> && requires { typename T::mapped_type; };
+template <class T> concept Map =
+    Set<T> && is_a<typename T::value_type, std::pair> && requires { typename T::mapped_type; };
 template <class T> concept Tuple = is_a<T, std::pair> || is_a<T, std::tuple>;
 template <class T> concept Owner = is_a<T, std::unique_ptr> || is_a<T, std::shared_ptr>;
 
@@ -40,7 +45,8 @@ template <class Base, class T> void visit_base(Visit visit, const T& object) {
 
 template <class T> void write_items(const T* items, size_t count) {
     put("[");
-    for (size_t at = 0; at < count && has_room(count - at); at++) ::sagkit::write<std::remove_cv_t<T>>(items[at]), put(",");
+    for (size_t at = 0; at < count && has_room(count - at); at++)
+        ::sagkit::write<std::remove_cv_t<T>>(items[at]), put(",");
     close("]");
 }
 
@@ -81,7 +87,10 @@ template <class T> __attribute__((no_sanitize("undefined"))) void write(const T&
         if constexpr (std::is_same_v<std::remove_extent_t<T>, char>)
             put_string(value, length < 0 ? strnlen(value, sizeof value) : length);
         else write_items(value, length < 0 ? std::extent_v<T> : length);
-    } else if constexpr (requires { requires std::is_pointer_v<T>; requires std::is_convertible_v<T, const void*>; })
+    } else if constexpr (requires {
+                             requires std::is_pointer_v<T>;
+                             requires std::is_convertible_v<T, const void*>;
+                         })
         write_pointer(value);
     else if constexpr (!std::is_class_v<T> || !requires { sizeof(T); }) put_opaque();
     else if constexpr (Reflected<T>) put_object(std::addressof(value), fields_at<T>);
@@ -92,13 +101,15 @@ template <class T> __attribute__((no_sanitize("undefined"))) void write(const T&
     else if constexpr (is_a<T, std::stack> || is_a<T, std::queue>) ::sagkit::write(value.c);
     else if constexpr (is_a<T, std::priority_queue>) write_range(value.c, "{\"set\":[", "]}");
     else if constexpr (Tuple<T>)
-        put("["), std::apply([](const auto&... items) { ((::sagkit::write(items), put(",")), ...); }, value), close("]");
+        put("["), std::apply([](const auto&... items) { ((::sagkit::write(items), put(",")), ...); }, value),
+            close("]");
     else if constexpr (is_a<T, std::optional>) value ? ::sagkit::write(*value) : put("null");
     else if constexpr (is_a<T, std::variant>) std::visit([](const auto& held) { ::sagkit::write(held); }, value);
     else if constexpr (Owner<T>) write_pointer(value.get());
     else if constexpr (is_a<T, std::atomic>) ::sagkit::write(value.load());
     else if constexpr (std::is_same_v<T, std::_Bit_reference>) put(value ? "true" : "false");
-    else if constexpr (is_a<T, std::basic_ostringstream> || is_a<T, std::basic_stringstream>) ::sagkit::write(value.str());
+    else if constexpr (is_a<T, std::basic_ostringstream> || is_a<T, std::basic_stringstream>)
+        ::sagkit::write(value.str());
     else put_opaque();
 }
 

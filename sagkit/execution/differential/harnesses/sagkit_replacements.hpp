@@ -16,7 +16,11 @@ extern "C" void __asan_on_error() { sagkit::fail_and_exit("it misuses memory, or
 #define SAGKIT_REPORT(size) \
     extern "C" void __asan_report_load##size(void*) { sagkit::fail("it reads memory that is not its own"); } \
     extern "C" void __asan_report_store##size(void*) { sagkit::fail("it writes memory that is not its own"); }
-SAGKIT_REPORT(1) SAGKIT_REPORT(2) SAGKIT_REPORT(4) SAGKIT_REPORT(8) SAGKIT_REPORT(16)
+SAGKIT_REPORT(1);
+SAGKIT_REPORT(2);
+SAGKIT_REPORT(4);
+SAGKIT_REPORT(8);
+SAGKIT_REPORT(16);
 
 // A result that depends on the clock must vary, though both of its runs are in one second.
 extern "C" time_t time(time_t* place) noexcept {
@@ -24,7 +28,8 @@ extern "C" time_t time(time_t* place) noexcept {
     return place ? *place = now : now;
 }
 
-// Only the sign is defined, and the library's magnitude depends on the addresses. The sanitizer's `strcmp` is like this.
+// Only the sign is defined, and the library's magnitude depends on the addresses. The sanitizer's `strcmp` is like
+// this.
 extern "C" int __interceptor_memcmp(const void*, const void*, size_t);
 extern "C" int memcmp(const void* left, const void* right, size_t size) noexcept {
     int order = __interceptor_memcmp(left, right, size);
@@ -38,7 +43,23 @@ extern "C" bool _ZNSt8ios_base15sync_with_stdioEb(bool) { return true; }
 #define SAGKIT_REFUSE(name, failure) \
     long sagkit_##name() asm(#name); \
     long sagkit_##name() { return sagkit::coverage ? (sagkit::fail("it uses files or other programs"), 0) : failure; }
-SAGKIT_REFUSE(fopen, 0) SAGKIT_REFUSE(fopen64, 0) SAGKIT_REFUSE(freopen, 0) SAGKIT_REFUSE(opendir, 0) SAGKIT_REFUSE(popen, 0)
-SAGKIT_REFUSE(open, -1) SAGKIT_REFUSE(open64, -1) SAGKIT_REFUSE(creat, -1) SAGKIT_REFUSE(mkstemp, -1) SAGKIT_REFUSE(mkdir, -1)
-SAGKIT_REFUSE(stat, -1) SAGKIT_REFUSE(lstat, -1) SAGKIT_REFUSE(access, -1) SAGKIT_REFUSE(getcwd, 0) SAGKIT_REFUSE(chdir, -1)
-SAGKIT_REFUSE(remove, -1) SAGKIT_REFUSE(rename, -1) SAGKIT_REFUSE(unlink, -1) SAGKIT_REFUSE(rmdir, -1) SAGKIT_REFUSE(system, -1)
+SAGKIT_REFUSE(fopen, 0);
+SAGKIT_REFUSE(fopen64, 0);
+SAGKIT_REFUSE(freopen, 0);
+SAGKIT_REFUSE(opendir, 0);
+SAGKIT_REFUSE(popen, 0);
+SAGKIT_REFUSE(open, -1);
+SAGKIT_REFUSE(open64, -1);
+SAGKIT_REFUSE(creat, -1);
+SAGKIT_REFUSE(mkstemp, -1);
+SAGKIT_REFUSE(mkdir, -1);
+SAGKIT_REFUSE(stat, -1);
+SAGKIT_REFUSE(lstat, -1);
+SAGKIT_REFUSE(access, -1);
+SAGKIT_REFUSE(getcwd, 0);
+SAGKIT_REFUSE(chdir, -1);
+SAGKIT_REFUSE(remove, -1);
+SAGKIT_REFUSE(rename, -1);
+SAGKIT_REFUSE(unlink, -1);
+SAGKIT_REFUSE(rmdir, -1);
+SAGKIT_REFUSE(system, -1);

@@ -27,11 +27,17 @@ Callee* callees;
 Global* globals;
 
 Callee::Callee(int address, int unit, const Type* receiver, const Type* const* parameters, void (*call)(void*, void**))
-    : address(address), unit(unit), receiver(receiver), parameters(parameters), call(call), next(callees) { callees = this; }
+    : address(address), unit(unit), receiver(receiver), parameters(parameters), call(call), next(callees) {
+    callees = this;
+}
 
 Global::Global(int unit, void (*visit)(Visit)) : unit(unit), visit(visit), next(globals) { globals = this; }
 
-struct Progress { char* request; bool is_waiting; jmp_buf next_request; }* progress;  // Shared with the parent.
+struct Progress {
+    char* request;
+    bool is_waiting;
+    jmp_buf next_request;
+}* progress;     // Shared with the parent.
 size_t* hashes;  // Of the variables before the last call.
 char *words, *printed;
 int replies, variable_count;
@@ -68,7 +74,8 @@ void overrun() { fail(nullptr); }
 void on_signal(int number, siginfo_t* details, void*) {
     if (number == SIGABRT) fail("an assertion fails, or it aborts");
     if (number != SIGSEGV) fail(UNDEFINED);
-    fail_and_exit(details->si_addr ? "it crashes or runs out of stack" : "it uses something that is defined in another file");
+    fail_and_exit(details->si_addr ? "it crashes or runs out of stack"
+                                   : "it uses something that is defined in another file");
 }
 
 void returned(const void* result, Write write) {
@@ -141,10 +148,15 @@ void make_last_call(const Callee& callee, void* receiver) {
     bool lacks_memory = false;
     try {
         callee.call(receiver, arguments);
-    } catch (const std::bad_alloc&) { lacks_memory = true;
-    } catch (const std::exception& error) { put_thrown(error.what());
-    } catch (const char* message) { put_thrown(message ? message : "");
-    } catch (...) { put_thrown(""); }
+    } catch (const std::bad_alloc&) {
+        lacks_memory = true;
+    } catch (const std::exception& error) {
+        put_thrown(error.what());
+    } catch (const char* message) {
+        put_thrown(message ? message : "");
+    } catch (...) {
+        put_thrown("");
+    }
     if (lacks_memory) fail("it runs out of memory");
     put("\"after\":[");
     for (int at = 0; callee.parameters[at]; at++) callee.parameters[at]->write(arguments[at]), put(",");
@@ -161,7 +173,8 @@ void make_calls(Callee** called, size_t count) {
         void* receiver = last.receiver ? last.receiver->read() : nullptr;
         for (size_t at = 0; at + 1 < count; at++) {
             void* arguments[MAX_PARAMETERS];
-            if (called[at]->receiver && called[at]->receiver != last.receiver) fail("an earlier call is of another class");
+            if (called[at]->receiver && called[at]->receiver != last.receiver)
+                fail("an earlier call is of another class");
             read_arguments(*called[at], arguments);
             called[at]->call(receiver, arguments);
         }
@@ -203,7 +216,7 @@ void answer(char* request) {
 [[noreturn]] void serve() {
     stack_t spare{mapped<char>(1 << 18), 0, 1 << 18};
     sigaltstack(&spare, nullptr);
-    for (int number : (int[]){SIGILL, SIGTRAP, SIGFPE, SIGABRT, SIGSEGV}) {
+    for (int number : (int[]) {SIGILL, SIGTRAP, SIGFPE, SIGABRT, SIGSEGV}) {
         struct sigaction action = {};
         action.sa_sigaction = on_signal, action.sa_flags = SA_SIGINFO | (number == SIGSEGV ? SA_ONSTACK : SA_NODEFER);
         sigaction(number, &action, nullptr);
@@ -241,7 +254,8 @@ int main() {
         pid_t child = fork();
         if (!child) serve();
         if (child < 0 || waitpid(child, &status, 0) < 0) _exit(1);
-        if (progress->is_waiting) send_failure(WIFSIGNALED(status) && WTERMSIG(status) == SIGPROF ? nullptr : "it crashes or exits");
+        if (progress->is_waiting)
+            send_failure(WIFSIGNALED(status) && WTERMSIG(status) == SIGPROF ? nullptr : "it crashes or exits");
     }
     _exit(0);
 }
