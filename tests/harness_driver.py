@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from sagkit.execution.differential.calling import Driver, Job, Runner, Target
-from sagkit.execution.differential.context import Context
-from sagkit.execution.differential.probes import Branch
-from sagkit.execution.differential.protocol import Call, Outcome, Request, Signature
-from sagkit.execution.differential.units import Callee, CallSettings
+from sagkit.execution.differential.calls.context import Context
+from sagkit.execution.differential.calls.probes import Branch
+from sagkit.execution.differential.calls.protocol import Call, Outcome, Request, Signature
+from sagkit.execution.differential.calls.runner import Driver, Job, Runner, Target
+from sagkit.execution.differential.calls.units import Callee, CallSettings
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.languages.outline import functions_of
 

@@ -5,10 +5,10 @@ import math
 from collections.abc import Sequence
 
 from sagkit.crawlers.cpp_python.functions import Pair
+from sagkit.execution.differential.calls.protocol import Arguments, Call
+from sagkit.execution.differential.calls.units import CallSettings
 from sagkit.execution.differential.originals import Original
-from sagkit.execution.differential.protocol import Arguments, Call
 from sagkit.execution.differential.recording import Case, record_calls
-from sagkit.execution.differential.units import CallSettings
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.languages.outline import FUNCTION, Part
 from sagkit.languages.syntax import parse_python, python_literal

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from sagkit.execution.differential.batch_sources import as_file
-from sagkit.execution.differential.context import Context
+from sagkit.execution.differential.calls.bare_methods import as_file
+from sagkit.execution.differential.calls.context import Context
 from sagkit.execution.differential.originals import Original
 from sagkit.execution.differential.pairing import is_callable
 from sagkit.execution.differential.tester import DifferentialTester

@@ -3,33 +3,21 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path, PurePosixPath
 
-from sagkit.core.errors import SagkitError
-from sagkit.data.schema.text import read_text
+from sagkit.execution.differential.calls.context import Context
+from sagkit.execution.differential.calls.cpp.headers import needs_of
 from sagkit.languages.tokens import token_texts
-from sagkit.translation.discovery import MAX_BYTES, SourceFile
+from sagkit.translation.discovery import SourceFile
 
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"])([^">\n]+)[">]', re.MULTILINE)
 _PYTHON_IMPORT = re.compile(r"^[ \t]*(?:from|import) .*", re.MULTILINE)
-_MAX_HEADERS = 1000
 
 
 def local_headers(file: SourceFile, search_path: Sequence[Path]) -> dict[Path, str]:
-    """The text of each header that a C++ file includes, at any depth, from its own folder or the `search_path`."""
-    headers, pending = dict[Path, str](), [(file.location, file.text)]
-    while pending and len(headers) < _MAX_HEADERS:
-        location, text = pending.pop()
-        for quote, name in _INCLUDE.findall(text):
-            folders = [location.parent, *search_path] if location and quote == '"' else search_path
-            with suppress(SagkitError, OSError):
-                path = next((path.resolve() for folder in folders if (path := folder / name).is_file()), None)
-                if path and path not in headers and path.stat().st_size <= MAX_BYTES:
-                    headers[path] = read_text(path, path.name, may_be_empty=True)
-                    pending.append((path, headers[path]))
-    return headers
+    """The text of each header that a C++ file includes, at any depth, as the verifier finds them."""
+    found = needs_of(file.text, Context(file.location, tuple(search_path)), with_companions=False).texts
+    return {path.resolve(): text for path, text in found.items()}
 
 
 def needed_files(

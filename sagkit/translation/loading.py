@@ -7,7 +7,7 @@ from math import inf
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from sagkit.execution.differential.context import Context
+from sagkit.execution.differential.calls.context import Context
 from sagkit.execution.sandbox.toolchain import Toolchain, build_folder
 from sagkit.languages.faults import SYNTAX, static_faults
 from sagkit.languages.masks import Span

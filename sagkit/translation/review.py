@@ -7,7 +7,7 @@ from functools import partial
 from os import cpu_count
 from typing import NamedTuple
 
-from sagkit.execution.differential.batch_sources import as_file
+from sagkit.execution.differential.calls.bare_methods import as_file
 from sagkit.execution.differential.report import ReportedVerdict
 from sagkit.execution.verdicts import Verdict
 from sagkit.languages.outline import FUNCTION, UNPARSED, Part, functions_of

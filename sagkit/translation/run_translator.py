@@ -11,7 +11,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
 from sagkit.core.store import Store
 from sagkit.data.schema.rows import column
-from sagkit.execution.differential.batch_sources import as_file
+from sagkit.execution.differential.calls.bare_methods import as_file
 from sagkit.execution.differential.pairing import counterpart
 from sagkit.execution.differential.report import ReportedVerdict
 from sagkit.execution.differential.translations import Comparand

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from sagkit.execution.differential.context import Context
+from sagkit.execution.differential.calls.context import Context
 from sagkit.execution.differential.recording import Behaviour
 from sagkit.languages.outline import CLASS, FUNCTION, Part, callees, outline, walk
 from sagkit.translation.carrying import Carried, carried

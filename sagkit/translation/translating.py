@@ -10,7 +10,7 @@ from sagkit.core.jobs import job
 from sagkit.core.progress import warn
 from sagkit.core.records import returns_dict
 from sagkit.core.storage import MANIFEST
-from sagkit.execution.differential.context import checked_search_path
+from sagkit.execution.differential.calls.context import checked_search_path
 from sagkit.execution.settings import Execution
 from sagkit.generators.base import Generator
 from sagkit.generators.server import Server

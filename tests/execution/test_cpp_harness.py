@@ -3,12 +3,12 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from sagkit.execution.differential.calling import Job, Runner, Uncallable
-from sagkit.execution.differential.context import Context
-from sagkit.execution.differential.cpp_headers import needed_files
+from sagkit.execution.differential.calls.context import Context
+from sagkit.execution.differential.calls.cpp.headers import needed_files
+from sagkit.execution.differential.calls.protocol import Call, Request
+from sagkit.execution.differential.calls.runner import Job, Runner, Uncallable
+from sagkit.execution.differential.calls.units import Callee, CallSettings
 from sagkit.execution.differential.originals import given_names
-from sagkit.execution.differential.protocol import Call, Request
-from sagkit.execution.differential.units import Callee, CallSettings
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
 from sagkit.languages.cpp_macros import without_macros

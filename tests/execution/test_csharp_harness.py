@@ -3,10 +3,10 @@
 import pytest
 from harness_driver import Called, call_all
 
-from sagkit.execution.differential.calling import Uncallable
-from sagkit.execution.differential.probes import Relation
-from sagkit.execution.differential.protocol import Call, Request
-from sagkit.execution.differential.value_types import Kind
+from sagkit.execution.differential.calls.probes import Relation
+from sagkit.execution.differential.calls.protocol import Call, Request
+from sagkit.execution.differential.calls.runner import Uncallable
+from sagkit.execution.differential.calls.value_types import Kind
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
 

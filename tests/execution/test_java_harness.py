@@ -8,13 +8,13 @@ import pytest
 from harness_driver import Called, call_all
 
 from sagkit.core.errors import SagkitError
-from sagkit.execution.differential import java_class_path
-from sagkit.execution.differential.calling import Uncallable
-from sagkit.execution.differential.context import Context
-from sagkit.execution.differential.overflow import with_checked_calls, with_exact_arithmetic
-from sagkit.execution.differential.probes import Relation
-from sagkit.execution.differential.protocol import Call, Request
-from sagkit.execution.differential.value_types import Kind
+from sagkit.execution.differential.calls.context import Context
+from sagkit.execution.differential.calls.java import class_path
+from sagkit.execution.differential.calls.java.overflow import with_checked_calls, with_exact_arithmetic
+from sagkit.execution.differential.calls.probes import Relation
+from sagkit.execution.differential.calls.protocol import Call, Request
+from sagkit.execution.differential.calls.runner import Uncallable
+from sagkit.execution.differential.calls.value_types import Kind
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
 from sagkit.languages.outline import functions_of
@@ -242,10 +242,10 @@ def test_only_the_sources_that_a_file_mentions_are_needed(tmp_path, monkeypatch)
     texts = {f"{name}.java": f"package {name[0]}; class {name[2:]} {{ {body} }}" for name, body in others.items()}
     _write(tmp_path, {"a/Top.java": code, **texts})
     context = Context(tmp_path / "a/Top.java")
-    assert java_class_path.needed_sources(code, context).keys() == texts.keys() - {"a/Unused.java"}
-    monkeypatch.setattr(java_class_path, "MAX_FILES", 3)
+    assert class_path.needed_sources(code, context).keys() == texts.keys() - {"a/Unused.java"}
+    monkeypatch.setattr(class_path, "MAX_FILES", 3)
     with pytest.raises(SagkitError, match="at most 3 other files"):
-        java_class_path.needed_sources(code, context)
+        class_path.needed_sources(code, context)
 
 
 @pytest.mark.slow

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sagkit
-from sagkit.execution.differential.programs import reads_input
-from sagkit.execution.differential.stdin_format import infer_format
-from sagkit.execution.differential.stdin_mutation import ORDINARY_INPUTS, Constants, mutations
+from sagkit.execution.differential.programs.comparison import reads_input
+from sagkit.execution.differential.programs.stdin_format import infer_format
+from sagkit.execution.differential.programs.stdin_mutation import ORDINARY_INPUTS, Constants, mutations
 
 CONSTANTS = Constants(numbers=[0, 3, 12], limits=[0, 12], words=["x", "No"])
 

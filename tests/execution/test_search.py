@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 import sagkit
 from sagkit.core.errors import SagkitError
 from sagkit.execution.differential import tester
-from sagkit.execution.differential.constants import Constants, constants_of
-from sagkit.execution.differential.input_generator import InputGenerator
-from sagkit.execution.differential.mutation import Mutator
-from sagkit.execution.differential.protocol import Signature, encoded
-from sagkit.execution.differential.value_types import Kind, ValueType, from_python, list_of, to_python
+from sagkit.execution.differential.calls.protocol import Signature, encoded
+from sagkit.execution.differential.calls.value_types import Kind, ValueType, from_python, list_of, to_python
+from sagkit.execution.differential.inputs.constants import Constants, constants_of
+from sagkit.execution.differential.inputs.generator import InputGenerator
+from sagkit.execution.differential.inputs.mutation import Mutator
 from sagkit.languages.outline import functions_of
 
 SUM = "int f(vector<int> v) { int s = 0; for (int x : v) s += x; %s return s; }"
@@ -136,6 +136,14 @@ def test_methods_are_compared_on_objects_after_other_calls(needs):
     functions = {row["id"]: row["verdict"] for row in result["rows"][1]["functions"]}
     assert functions == {"Stack.Stack": "agrees", "Stack.push": "agrees", "Stack.peek": "differs"}
     assert result["rows"][1]["input"].startswith("x = Stack(") and result["rows"][1]["input"].endswith("; x.peek()")
+
+
+def test_operators_are_compared_with_special_methods(needs):
+    needs("bwrap", "cpp")
+    source = "struct P { int x; P(int x) : x(x) {} P operator+(const P& o) const { return P(x + o.x); } };"
+    code = "class P:\n    def __init__(self, x): self.x = x\n    def __add__(self, o): return P(self.x %s o.x)"
+    rows = [{"id": sign, "source": source, "prediction": code % sign} for sign in "+-"]
+    assert kinds(sagkit.verify(rows, "cpp:python")) == {"+": "agrees", "-": ORDINARY}
 
 
 def python_rows(**rows):

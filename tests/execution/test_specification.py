@@ -1,8 +1,13 @@
 import pytest
 
 from sagkit.core.errors import SagkitError
-from sagkit.execution.differential.batch_sources import as_file
-from sagkit.execution.differential.specification import check_specification, example_calls, precondition_of, unused
+from sagkit.execution.differential.calls.bare_methods import as_file
+from sagkit.execution.differential.inputs.specification import (
+    check_specification,
+    example_calls,
+    precondition_of,
+    unused,
+)
 from sagkit.languages.outline import functions_of
 
 CODE = """struct Stats {

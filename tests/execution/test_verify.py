@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import sagkit
 from sagkit.core.errors import SagkitError
-from sagkit.execution.differential.values import Tolerance, same_printed, same_value
+from sagkit.execution.differential.calls.values import Tolerance, same_printed, same_value
 
 # Each is a function in the four languages. The sources of `product` overflow from 13 on.
 SAME = {
@@ -76,7 +76,7 @@ FROM_CPP = {
         "agrees",
     ),
     "far past the end": (
-        "int at(int a[], int n, int i) { return a[i % 2 * (n + i % 90)]; }",
+        "int at(int a[], int n, int i) { return a[(i & 1) * (n + (i & 63))]; }",
         "def at(a, n, i):\n    assert i % 2 == 0\n    return a[0]",
         "agrees",
     ),

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sagkit.data.schema.cells import listed_cell
-from sagkit.execution.differential.parameters import python_parameters
+from sagkit.execution.differential.inputs.parameters import python_parameters
 from sagkit.execution.judging.python_tests import runnable
 from sagkit.languages.faults import static_faults
 from sagkit.languages.replies import extract_code

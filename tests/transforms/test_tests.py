@@ -4,7 +4,7 @@ import pytest
 from datasets import Dataset, DatasetDict
 
 import sagkit
-from sagkit.execution.differential.parameters import declared_types, python_parameters
+from sagkit.execution.differential.inputs.parameters import declared_types, python_parameters
 
 COVERED = {
     "def total(arr, n):\n    return sum(arr[i] for i in range(n))": "def total(arr, n):\n    return sum(arr[1:n])",

@@ -8,16 +8,16 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
-from sagkit.execution.differential.edge_cases import is_specified
-from sagkit.execution.differential.input_generator import InputGenerator, sample
+from sagkit.execution.differential.calls.protocol import Call
+from sagkit.execution.differential.calls.units import CallSettings
+from sagkit.execution.differential.calls.value_types import to_python
+from sagkit.execution.differential.calls.values import shown
+from sagkit.execution.differential.inputs.edge_cases import is_specified
+from sagkit.execution.differential.inputs.generator import InputGenerator, sample
+from sagkit.execution.differential.inputs.parameters import declared_types
 from sagkit.execution.differential.originals import Original, constants_in_reach, python_signature
-from sagkit.execution.differential.parameters import declared_types
-from sagkit.execution.differential.protocol import Call
 from sagkit.execution.differential.purity import reads_surroundings
 from sagkit.execution.differential.recording import Case, record_calls
-from sagkit.execution.differential.units import CallSettings
-from sagkit.execution.differential.value_types import to_python
-from sagkit.execution.differential.values import shown
 from sagkit.execution.judging.judge import Judge, in_parallel
 from sagkit.execution.judging.tests import Tests
 from sagkit.execution.rows import ScoredRow

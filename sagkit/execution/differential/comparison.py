@@ -4,18 +4,18 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from sagkit.execution.differential.calling import Driver, Job, Runner, Target, Uncallable
+from sagkit.execution.differential.calls.probes import Branch
+from sagkit.execution.differential.calls.protocol import Call, Outcome, Request
+from sagkit.execution.differential.calls.runner import Driver, Job, Runner, Target, Uncallable
+from sagkit.execution.differential.calls.units import CallSettings
+from sagkit.execution.differential.calls.values import shown
 from sagkit.execution.differential.differences import Comparator, Difference
+from sagkit.execution.differential.inputs.search import Trial
 from sagkit.execution.differential.originals import constants_in_reach, functions_in
 from sagkit.execution.differential.pairing import counterpart
-from sagkit.execution.differential.probes import Branch
-from sagkit.execution.differential.protocol import Call, Outcome, Request
 from sagkit.execution.differential.recording import MAX_STEPS, Behaviour, Case, own_branches, record_more
 from sagkit.execution.differential.report import NOTHING, TOO_LITTLE
-from sagkit.execution.differential.search import Trial
 from sagkit.execution.differential.translations import Comparand, Pairing, paired
-from sagkit.execution.differential.units import CallSettings
-from sagkit.execution.differential.values import shown
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.verdicts import MAX_QUOTED_CHARACTERS, Coverage, Verdict, unverified
 from sagkit.languages.outline import Part, callees

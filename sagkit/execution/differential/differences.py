@@ -6,11 +6,8 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from sagkit.execution.differential.edge_cases import Edge, edges_of, relies_on_wrapping
-from sagkit.execution.differential.pairing import Slot
-from sagkit.execution.differential.protocol import Outcome
-from sagkit.execution.differential.recording import Behaviour, Case
-from sagkit.execution.differential.values import (
+from sagkit.execution.differential.calls.protocol import Outcome
+from sagkit.execution.differential.calls.values import (
     Tolerance,
     folded,
     is_comparable,
@@ -21,6 +18,9 @@ from sagkit.execution.differential.values import (
     shown,
     unmatched,
 )
+from sagkit.execution.differential.inputs.edge_cases import Edge, edges_of, relies_on_wrapping
+from sagkit.execution.differential.pairing import Slot
+from sagkit.execution.differential.recording import Behaviour, Case
 
 _FLOAT32_TOLERANCE = 1e-4
 # A sum of doubles that should be 0 may be this share of the tolerance away from it.

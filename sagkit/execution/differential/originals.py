@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from sagkit.execution.differential.constants import Constants, code_in_reach, constants_of
-from sagkit.execution.differential.context import Context
-from sagkit.execution.differential.input_generator import InputGenerator
+from sagkit.execution.differential.calls.context import Context
+from sagkit.execution.differential.calls.protocol import Call, Signature
+from sagkit.execution.differential.calls.units import Callee
+from sagkit.execution.differential.calls.value_types import Kind, ValueType, from_python, to_python, type_of
+from sagkit.execution.differential.inputs.constants import Constants, code_in_reach, constants_of
+from sagkit.execution.differential.inputs.generator import InputGenerator
+from sagkit.execution.differential.inputs.parameters import python_parameters
+from sagkit.execution.differential.inputs.search import Search
+from sagkit.execution.differential.inputs.specification import example_calls, precondition_of
 from sagkit.execution.differential.pairing import given_names, is_callable, is_constructor
-from sagkit.execution.differential.parameters import python_parameters
-from sagkit.execution.differential.protocol import Call, Signature
-from sagkit.execution.differential.search import Search
-from sagkit.execution.differential.specification import example_calls, precondition_of
-from sagkit.execution.differential.units import Callee
-from sagkit.execution.differential.value_types import Kind, ValueType, from_python, to_python, type_of
 from sagkit.languages.outline import DECLARATION, FUNCTION, Part, outline, walk
 
 _MAX_PEERS = 5

@@ -5,10 +5,17 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from sagkit.execution.differential.parameters import length_names
-from sagkit.execution.differential.values import folded
+from sagkit.execution.differential.calls.values import folded
+from sagkit.execution.differential.inputs.parameters import length_names
 from sagkit.languages.outline import Part, callees
 
+_ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "%": "mod"}
+_OTHERS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "[]": "getitem", "()": "call"}
+# C++'s operators, and the folded names of Python's methods for them.
+_OPERATORS = {
+    **{f"operator{sign}": name for sign, name in (_ARITHMETIC | _OTHERS).items()},
+    **{f"operator{sign}=": f"i{name}" for sign, name in _ARITHMETIC.items()},
+}
 # The special methods that Python has in place of these, with their names folded.
 _PYTHON_NAMES = {
     "tostring": ("str", "repr"),
@@ -44,20 +51,34 @@ def is_constructor(function: Part) -> bool:
 
 
 def is_callable(function: Part) -> bool:
-    """False for `main`, a destructor or an operator."""
-    is_special = re.fullmatch(r"operator\b.*|__\w+__|[mM]ain", function.name)
-    return function.name.isidentifier() and (is_constructor(function) or not is_special)
+    """False for `main`, a destructor, and an operator that Python has no method for."""
+    name = function.name
+    if name.startswith(("operator", "__")) and not is_constructor(function):
+        return (
+            name in _OPERATORS
+            or name.strip("_") in _OPERATORS.values()
+            or bool(re.fullmatch(r"operator\w+|__\w*[^_]", name))
+        )
+    return name.isidentifier() and name.lower() != "main"
+
+
+def _is_special(function: Part) -> bool:
+    return is_constructor(function) or function.name in _OPERATORS or function.name.endswith("__")
 
 
 def outermost(functions: Sequence[Part]) -> list[Part]:
-    """The callable functions that no other one calls, mutual recursion aside. Constructors are not among them."""
-    candidates = [function for function in functions if is_callable(function) and not is_constructor(function)]
+    """The callable functions that no other one calls, mutual recursion aside. None is a constructor or an operator."""
+    candidates = [function for function in functions if is_callable(function) and not _is_special(function)]
     called = {function.span: {other.span for other in callees(function, candidates)} for function in candidates}
     inner = {callee for caller, spans in called.items() for callee in spans if caller not in called[callee]}
     return [function for function in candidates if function.span not in inner]
 
 
 def _pairing_name(function: Part) -> str:
+    if function.name == "operator-" and not function.parameters:
+        return "neg"
+    if function.name in _OPERATORS:  # Outside a class, it has one more parameter than Python's method.
+        return _OPERATORS[function.name] + " outside" * (not any(scope.is_class for scope in function.scopes))
     return f"new {folded(function.scopes[-1].name)}" if is_constructor(function) else folded(function.name)
 
 

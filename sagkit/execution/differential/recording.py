@@ -5,10 +5,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from sagkit.execution.differential.calling import Driver, Job, Runner, Target, Uncallable
-from sagkit.execution.differential.constants import Constants, code_in_reach
-from sagkit.execution.differential.edge_cases import Edge, edges_of, is_unbounded, relies_on_wrapping
-from sagkit.execution.differential.input_generator import complexity
+from sagkit.execution.differential.calls.probes import Branch
+from sagkit.execution.differential.calls.protocol import Call, Outcome, Request
+from sagkit.execution.differential.calls.runner import Driver, Job, Runner, Target, Uncallable
+from sagkit.execution.differential.calls.units import CallSettings
+from sagkit.execution.differential.calls.value_types import TypeMismatchError
+from sagkit.execution.differential.calls.values import Tolerance, is_comparable, same_value
+from sagkit.execution.differential.inputs.constants import Constants, code_in_reach
+from sagkit.execution.differential.inputs.edge_cases import Edge, edges_of, is_unbounded, relies_on_wrapping
+from sagkit.execution.differential.inputs.generator import complexity
+from sagkit.execution.differential.inputs.search import Trial
 from sagkit.execution.differential.originals import (
     InputSpace,
     Original,
@@ -17,12 +23,6 @@ from sagkit.execution.differential.originals import (
     peers_of,
     python_signature,
 )
-from sagkit.execution.differential.probes import Branch
-from sagkit.execution.differential.protocol import Call, Outcome, Request
-from sagkit.execution.differential.search import Trial
-from sagkit.execution.differential.units import CallSettings
-from sagkit.execution.differential.value_types import TypeMismatchError
-from sagkit.execution.differential.values import Tolerance, is_comparable, same_value
 from sagkit.execution.sandbox.toolchain import Toolchain
 
 SOURCE_SETTINGS = CallSettings(seconds=0.5, max_overruns=8)

@@ -12,9 +12,9 @@ from pydantic import TypeAdapter
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.store import Store, cache_folder
-from sagkit.execution.differential.calling import Runner
+from sagkit.execution.differential.calls.context import Context
+from sagkit.execution.differential.calls.runner import Runner
 from sagkit.execution.differential.comparison import compare
-from sagkit.execution.differential.context import Context
 from sagkit.execution.differential.originals import Original
 from sagkit.execution.differential.recording import SOURCE_SETTINGS, Behaviour, record
 from sagkit.execution.differential.translations import Comparand

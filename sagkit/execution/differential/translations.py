@@ -4,16 +4,16 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sagkit.execution.differential.batch_sources import as_file
-from sagkit.execution.differential.calling import Uncallable
-from sagkit.execution.differential.context import Context
+from sagkit.execution.differential.calls.bare_methods import as_file
+from sagkit.execution.differential.calls.context import Context
+from sagkit.execution.differential.calls.protocol import Arguments, Call, Signature
+from sagkit.execution.differential.calls.runner import Uncallable
+from sagkit.execution.differential.calls.units import Callee
+from sagkit.execution.differential.calls.value_types import Kind
+from sagkit.execution.differential.calls.values import folded
 from sagkit.execution.differential.originals import functions_in, parts_of
 from sagkit.execution.differential.pairing import Slot, counterpart, given_names, is_constructor, slots
-from sagkit.execution.differential.protocol import Arguments, Call, Signature
 from sagkit.execution.differential.recording import Behaviour
-from sagkit.execution.differential.units import Callee
-from sagkit.execution.differential.value_types import Kind
-from sagkit.execution.differential.values import folded
 from sagkit.languages.faults import syntax_error
 from sagkit.languages.outline import CLASS, Part
 

@@ -1,6 +1,5 @@
 """`sagkit.verify`: differential testing of a table of sources and their translations."""
 
-import textwrap
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,46 +7,29 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.records import returns_dict
-from sagkit.data.readers.formats import read_records
-from sagkit.data.schema.cells import listed_cell
-from sagkit.data.schema.columns import Columns, RawRow, folded
-from sagkit.data.schema.text import checked_text, label_of
-from sagkit.execution.differential.batch_sources import WRAPPER, as_file
+from sagkit.execution.differential.calls.bare_methods import WRAPPER, as_file
+from sagkit.execution.differential.calls.context import Context, checked_search_path
 from sagkit.execution.differential.comparison import MAX_MISSED
-from sagkit.execution.differential.context import Context, checked_search_path
 from sagkit.execution.differential.originals import Original, functions_in
 from sagkit.execution.differential.pairing import counterpart, is_callable, outermost
-from sagkit.execution.differential.programs import compare_programs, reads_input
+from sagkit.execution.differential.programs.comparison import compare_programs
 from sagkit.execution.differential.report import TOO_LITTLE, ReportedVerdict, Verification
-from sagkit.execution.differential.specification import check_specification, unused
+from sagkit.execution.differential.rows import PairRow, read_rows, specified
 from sagkit.execution.differential.tester import DifferentialTester
 from sagkit.execution.differential.translations import Comparand
 from sagkit.execution.judging.judge import in_parallel
 from sagkit.execution.settings import Execution
 from sagkit.execution.verdicts import UNVERIFIED, Coverage, Verdict, unverified
 from sagkit.languages.outline import Part, functions_of
-from sagkit.languages.replies import extract_code
 from sagkit.languages.table import checked_language
 
-MAX_CHARACTERS = 1_000_000
 VERIFIABLE = ("cpp", "java", "csharp", "python")
 # Recorded behaviour takes about a megabyte for each function.
 _ROWS_AT_ONCE = 500
-
-
-class _Row(NamedTuple):
-    id: str
-    source: str
-    prediction: str
-    samples: Sequence[str]
-    several_answers: bool
-    examples: tuple[str, ...]
-    preconditions: tuple[str, ...]
-    is_program: bool = False
 
 
 def checked_pair(pair: str) -> tuple[str, str]:
@@ -62,41 +44,6 @@ def checked_pair(pair: str) -> tuple[str, str]:
     return source, target
 
 
-def _samples(values: Mapping[str, Any]) -> list[str]:
-    """Only inputs are read: what they should give comes from the source."""
-    samples = []
-    for name in ("samples", "public_tests", "tests"):
-        cell = listed_cell(values[name]) if isinstance(values.get(name), str) else values.get(name)
-        for test in cell if isinstance(cell, list) else ():
-            given = test.get("input") if isinstance(test, dict) else test if name == "samples" else None
-            samples += [given.replace("\r\n", "\n")] if isinstance(given, str) else []
-    return samples
-
-
-def _texts(cell: Any) -> Any:
-    """A cell that holds one text, or a list of them."""
-    listed = listed_cell(cell) if isinstance(cell, str) else cell
-    return listed if isinstance(listed, list) else [cell] if label_of(cell) else []
-
-
-def _row(number: int, record: RawRow, source_column: str, prediction_column: str) -> _Row:
-    values, texts = {folded(key): value for key, value in record.values.items()}, []
-    for name in (source_column, prediction_column):
-        if folded(name) not in values:
-            raise SagkitError(f"{record.place} has no {name}. Its keys are {str(list(record.values))[:200]}.")
-        text = checked_text(values[folded(name)] or "", name, record.place)
-        if len(text) > MAX_CHARACTERS:
-            raise SagkitError(f"{record.place}: its {name} is over the limit of {MAX_CHARACTERS:,} characters.")
-        code = text.replace("\r\n", "\n")
-        # A chat model's answer is in a fence, with prose round it.
-        texts.append(textwrap.dedent(extract_code(code) if name == prediction_column else code))
-    has_several = label_of(values.get("several_answers")).lower() in ("true", "1")
-    examples, preconditions = _texts(values.get("examples")), _texts(values.get("preconditions"))
-    check_specification(examples, preconditions, record.place)
-    name = label_of(values.get("id")) or str(number)
-    return _Row(name, texts[0], texts[1], _samples(values), has_several, tuple(examples), tuple(preconditions))
-
-
 def _type_hints(function: Part, translation: Part | None) -> tuple[tuple[str, str], ...]:
     """The translation's types for the Python parameters that have no annotation: by position, or else by name."""
     theirs = translation.parameters if translation else ()
@@ -107,7 +54,7 @@ def _type_hints(function: Part, translation: Part | None) -> tuple[tuple[str, st
     )
 
 
-def _originals(row: _Row, source: str, target: str, context: Context) -> dict[Original, bool]:
+def _originals(row: PairRow, source: str, target: str, context: Context) -> dict[Original, bool]:
     """The source's functions, each with whether it is outermost. The others are helpers or constructors."""
     code = as_file(row.source, source)
     functions = list(filter(is_callable, functions_in(code, source)))
@@ -141,7 +88,7 @@ def _worst(verdicts: Sequence[Verdict]) -> Verdict:
     )
 
 
-def _reported(row: _Row, originals: Mapping[Original, bool], verdicts: Sequence[Verdict]) -> ReportedVerdict:
+def _reported(row: PairRow, originals: Mapping[Original, bool], verdicts: Sequence[Verdict]) -> ReportedVerdict:
     """A helper that could not be compared, or never varies, is tested by its callers."""
     pairs = list(zip(originals, verdicts, strict=True))
     counted = [
@@ -156,7 +103,9 @@ def _reported(row: _Row, originals: Mapping[Original, bool], verdicts: Sequence[
     return reported
 
 
-def _verify_functions(tester: DifferentialTester, rows: Sequence[_Row], context: Context) -> Iterator[ReportedVerdict]:
+def _verify_functions(
+    tester: DifferentialTester, rows: Sequence[PairRow], context: Context
+) -> Iterator[ReportedVerdict]:
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         some = rows[start : start + _ROWS_AT_ONCE]
         by_row = [_originals(row, tester.source.language, tester.target.language, context) for row in some]
@@ -171,26 +120,7 @@ def _verify_functions(tester: DifferentialTester, rows: Sequence[_Row], context:
             yield _reported(row, originals, list(islice(verdicts, len(originals))))
 
 
-def _specified(
-    rows: Sequence[_Row], language: str, examples: Sequence[str], preconditions: Sequence[str]
-) -> list[_Row]:
-    """The rows with these examples and preconditions too. One that fits no function is a mistake."""
-    check_specification(examples, preconditions, "The options")
-    spare = {*examples, *preconditions}
-    for row in (row for row in rows if spare or row.examples or row.preconditions):
-        if functions := functions_of(as_file(row.source, language), language):
-            spare &= set(unused(examples, preconditions, functions))
-            if own := unused(row.examples, row.preconditions, functions):
-                raise SagkitError(f"Row {row.id}: {own[0][:200]!r} fits no function of its source. Check its names.")
-    if spare:
-        raise SagkitError(f"{min(spare)[:200]!r} fits no function of the sources. Check its names.")
-    return [
-        row._replace(examples=(*row.examples, *examples), preconditions=(*row.preconditions, *preconditions))
-        for row in rows
-    ]
-
-
-def _verify_program(tester: DifferentialTester, seed: int, row: _Row) -> Verdict:
+def _verify_program(tester: DifferentialTester, seed: int, row: PairRow) -> Verdict:
     if row.several_answers:
         return unverified("the problem has several right answers")
     if not row.samples:
@@ -232,15 +162,8 @@ def verify(
         `at_edges` marks a row that differs only on edge cases, and `differs_at_edges` counts those.
     """
     began, (source_language, target_language) = time.monotonic(), checked_pair(pair)
-    if isinstance(rows, str | Path):
-        if not (path := Path(rows).expanduser()).is_file():
-            raise SagkitError(f"There is no file {path}.")
-        records = read_records(path, Columns(source_column, prediction_column))
-    else:
-        records = [RawRow(f"Row {number}", dict(row)) for number, row in enumerate(rows, 1)]
-    read = [_row(number, record, source_column, prediction_column) for number, record in enumerate(records, 1)]
-    read = [row._replace(is_program=bool(row.samples) or reads_input(row.source, source_language)) for row in read]
-    read = _specified(read, source_language, examples, preconditions)
+    read = read_rows(rows, (source_column, prediction_column), source_language)
+    read = specified(read, source_language, examples, preconditions)
     context = Context(search_path=checked_search_path([*include_paths, *class_path]))
     tester = DifferentialTester(source_language, target_language, execute or Execution(), seed)
     program_rows = [row for row in read if row.is_program]

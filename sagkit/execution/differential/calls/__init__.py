@@ -1,0 +1,1 @@
+"""Calling functions in the sandbox: the protocol, the probes, and a test harness for each language."""

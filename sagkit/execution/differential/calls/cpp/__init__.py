@@ -1,0 +1,1 @@
+"""Building C++ code with its test harness."""

@@ -1,0 +1,1 @@
+"""Building Java code with its test harness."""

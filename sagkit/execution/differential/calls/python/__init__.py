@@ -1,0 +1,1 @@
+"""Loading Python code in its test harness."""

@@ -1,0 +1,1 @@
+"""Generating, mutating and searching for the inputs of a function."""

@@ -1,0 +1,1 @@
+"""Differential testing of whole programs, which read standard input."""
