@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from sagkit.execution.differential.calls.context import Context
-from sagkit.execution.differential.calls.cpp.headers import needed_files
+from sagkit.execution.differential.calls.cpp.headers import needs_of
 from sagkit.execution.differential.calls.protocol import Call, Request
 from sagkit.execution.differential.calls.runner import Job, Runner, Uncallable
 from sagkit.execution.differential.calls.units import Callee, CallSettings
@@ -280,7 +280,7 @@ def project(tmp_path):
 
 
 def test_only_code_that_is_needed_is_listed(project, tmp_path):
-    found = {str(path.relative_to(tmp_path)) for path in needed_files(PROJECT["src/meter.cc"], project)}
+    found = {str(path.relative_to(tmp_path)) for path in sorted(needs_of(PROJECT["src/meter.cc"], project).texts)}
     assert found == PROJECT.keys() - {"src/meter.cc", "src/unused.cc", "secret.txt"}
 
 

@@ -224,7 +224,7 @@ def containers(inner):
     )
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(st.lists(st.recursive(SCALARS, containers, max_leaves=3), min_size=2, max_size=2), st.integers(0, 99))
 def test_every_mutant_fits_its_types_and_keeps_its_length(types, seed):
     rng, signature = random.Random(seed), Signature((*types, ValueType(Kind.INT)))

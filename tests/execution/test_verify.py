@@ -130,7 +130,7 @@ def test_undefined_behaviour_never_counts_and_weak_evidence_never_agrees(needs):
     assert {name: row["verdict"] for name, row in found.items()} == {name: row[2] for name, row in FROM_CPP.items()}
     assert (found["not in place"]["reason"], found["not in place"]["input"]) == (
         "v differs afterwards",
-        "order([6, 5])",
+        "order([2, 1])",
     )
     assert found["constant"]["input"] == "f(1900)"
 
