@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import zlib
 from collections.abc import Sequence
 from functools import cache
@@ -23,6 +24,8 @@ from sagkit.execution.settings import Execution
 from sagkit.execution.verdicts import Verdict
 
 _HELD_OUT_SEEDS = 2**32
+# Such a failure may not happen again, so it is not kept.
+_MACHINES_FAULT = re.compile(r"over the \w+ limit|as it starts|does not load|[kK]illed|No space|No such file")
 
 
 @cache
@@ -79,8 +82,7 @@ class DifferentialTester:
             table = store.table(_Packed, self.source.fingerprint, _own_digest(), seed)
             packed = table.get(own, lambda new: list(map(_Packed, record(self._sources, new, seed)))) if own else []
             found.update(zip(own, packed, strict=True))
-            if own and store is self._kept:  # A failure may be the machine's, such as a compiler that ran out of time.
-                table.forget(original for original in own if found[original].behaviour.skip_reason)
+            table.forget(original for original in own if _MACHINES_FAULT.search(found[original].behaviour.skip_reason))
         return [found[original].behaviour for original in originals]
 
     def compare(self, comparands: Sequence[Comparand]) -> list[Verdict]:
