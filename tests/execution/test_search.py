@@ -166,12 +166,15 @@ def test_examples_and_preconditions_say_what_is_meant(needs):
         ),
         helper=("def g(n): return n % 5\ndef f(n): return g(n * 5)+n", "def g(n): return 0\ndef f(n): return n"),
         inlined=("def g(n): return n * 2\ndef f(n): return g(n)", "def f(n): return n + n"),
+        forked=("def f(n): return n", "import enum\nseen = []\ndef f(n):\n    seen.append(n)\n    return seen[0]"),
+        forked_right=("def f(n): return n", "import enum\ndef f(n): return n"),
+        forked_endless=("def f(n): return n", "import enum\ndef f(n):\n    while n == 3: pass\n    return n"),
         coding=("def f(n): return n", "# Huffman coding: the tree\ndef f(n): return n"),
         starred=("def f(n, /, *, k=2): return n * k", "def f(*given): return 2 * given[0]"),
     )
     assert kinds(sagkit.verify(rows, "python:python")) == {
-        **dict.fromkeys(("guarded", "inlined", "starred"), "agrees"),
-        **dict.fromkeys(("shown", "rare", "helper", "coding"), ORDINARY),
+        **dict.fromkeys(("guarded", "inlined", "starred", "forked_right"), "agrees"),
+        **dict.fromkeys(("shown", "rare", "helper", "coding", "forked", "forked_endless"), ORDINARY),
         "plain": EDGES,
     }
     with pytest.raises(SagkitError, match=r"'len\(w\) > 0' fits no function"):

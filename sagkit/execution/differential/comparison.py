@@ -12,7 +12,7 @@ from sagkit.execution.differential.calls.values import shown
 from sagkit.execution.differential.differences import Comparator, Difference
 from sagkit.execution.differential.inputs.search import Trial
 from sagkit.execution.differential.originals import constants_in_reach, functions_in
-from sagkit.execution.differential.pairing import counterpart
+from sagkit.execution.differential.pairing import unpaired
 from sagkit.execution.differential.recording import MAX_STEPS, Behaviour, Case, own_branches, record_more
 from sagkit.execution.differential.report import NOTHING, TOO_LITTLE
 from sagkit.execution.differential.translations import Comparand, Pairing, paired
@@ -146,7 +146,7 @@ class _Examination:
         ours, theirs = functions_in(source.code, self.languages[0]), functions_in(other.code, self.languages[1])
 
         def helpers(function: Part, own: Sequence[Part], others: Sequence[Part]) -> list[Part]:
-            return [part for part in callees(function, own) if not counterpart(part, others, any_name=False)]
+            return unpaired(callees(function, own), others)
 
         source_hits = {hit for case, _, _ in self.compared for hit in case.outcome.hits}
         hits = {hit for _, got, _ in self.compared for hit in got.hits}

@@ -82,10 +82,20 @@ def _pairing_name(function: Part) -> str:
     return f"new {folded(function.scopes[-1].name)}" if is_constructor(function) else folded(function.name)
 
 
+def _possible_names(function: Part) -> tuple[str, ...]:
+    name = _pairing_name(function)
+    return name, *_PYTHON_NAMES.get(name, ()), name.removeprefix("get")
+
+
+def unpaired(functions: Sequence[Part], others: Sequence[Part]) -> list[Part]:
+    """Those `functions` that have no counterpart by name among the `others`."""
+    names = set(map(_pairing_name, others))
+    return [function for function in functions if names.isdisjoint(_possible_names(function))]
+
+
 def counterpart(function: Part, functions: Sequence[Part], *, any_name: bool = True) -> Part | None:
     """The function of the same name, in any naming style. Failing that, with `any_name`, the only outermost one."""
-    name = _pairing_name(function)
-    for wanted in (name, *_PYTHON_NAMES.get(name, ()), name.removeprefix("get")):
+    for wanted in _possible_names(function):
         if named := [other for other in functions if _pairing_name(other) == wanted]:
             break
     else:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ class Tolerance(NamedTuple):
     absolute: float = 0
 
 
+@lru_cache(maxsize=2**14)
 def folded(name: str) -> str:
     """A name as it is in any naming style."""
     return re.sub(r"^m_|_", "", name).lower()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sagkit.languages.outline import DECLARATION, Part, callees
 from sagkit.languages.tokens import token_texts
 
-_MAX_EACH, _MAX_TEXT = 40, 40
+_MAX_EACH, _MAX_TEXT, _MAX_HELPERS = 40, 40, 40
 _LIMITS = {
     **dict.fromkeys(("INT_MAX", "MAX_VALUE", "MaxValue"), 2**31 - 1),
     **dict.fromkeys(("INT_MIN", "MIN_VALUE", "MinValue"), -(2**31)),
@@ -52,9 +52,9 @@ def _text(token: str) -> str:
 
 def code_in_reach(function: Part, parts: Sequence[Part]) -> str:
     """The function, the functions that it calls, and the declarations that those name, among all its file's `parts`."""
-    texts = [
-        part.text for part in (function, *callees(function, [part for part in parts if part.kind == function.kind]))
-    ]
+    helpers = callees(function, [part for part in parts if part.kind == function.kind])
+    nearest = sorted(helpers, key=lambda helper: helper.name not in function.text)[:_MAX_HELPERS]
+    texts = [part.text for part in (function, *nearest)]
     words = set(re.findall(r"\w+", " ".join(texts)))
     declared = (
         (part.text, re.findall(r"define\s+(\w+)|(\w+)[^\w=]*(?::[^=]*)?[={]", part.text[:200]))

@@ -21,6 +21,8 @@ _RECURSION_LIMIT, _LOADING_SECONDS, _FILE = 20000, 3, "<answer>"
 _MAX_DEPTH, _MAX_STATE_ITEMS, _MAX_COMPARING_STEPS = 40, 500, 2000
 # Python neither writes nor reads longer integers. Their low bits still show whether a source wrapped around.
 _MAX_BITS = 14000
+# A module that is this long, or has classes made for it, is loaded once and then forked for each request.
+_LONG_CODE, _SLOW_NAMES, _REPLIED = 10_000, {"dataclasses", "enum", "NamedTuple", "namedtuple"}, 77
 _MISSING_TYPE = "it has no such type"
 # These mean a broken program or a broken precondition, and are not behaviour to compare.
 _UNDEFINED = (RecursionError, MemoryError, NameError, ImportError, AssertionError)
@@ -267,9 +269,10 @@ def _failure(error: BaseException, key: str = "error") -> dict[str, Any]:
 
 
 def _answer(code: CodeType, request: str, settings: SimpleNamespace) -> dict[str, Any]:
-    for name in settings.siblings:
+    for name in () if settings.loaded else settings.siblings:
         sys.modules.pop(name, None)
-    outcome = _call(_load(code, settings.path), request, settings)  # Reloading hides what another call left.
+    # Loading again hides what another call left.
+    outcome = _call(settings.loaded or _load(code, settings.path), request, settings)
     if not settings.for_assertions:
         return outcome
     # Assertions will share one module, so a call must also give the same after the earlier ones.
@@ -280,8 +283,19 @@ def _answer(code: CodeType, request: str, settings: SimpleNamespace) -> dict[str
     return dict(settings.in_any_order(outcome, [_call(load(), request, untraced) for load in settings.loaders]))
 
 
+def _handle(code: CodeType, request: str, settings: SimpleNamespace) -> None:
+    if not settings.for_assertions:
+        sys.setrecursionlimit(_RECURSION_LIMIT)
+    try:
+        reply = json.dumps(_answer(code, request, settings))
+    except BaseException as error:
+        reply = json.dumps(_failure(error))
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    _reply(reply if len(reply) < settings.max_reply else '{"error": "its output is too long"}')
+
+
 def _serve(header: str, *requests: str) -> None:
-    settings = SimpleNamespace(**json.loads(header), shared=None, siblings=[])
+    settings = SimpleNamespace(**json.loads(header), shared=None, loaded=None, siblings=[])
     code = marshal.loads(binascii.a2b_base64(settings.code))
     for path, text in settings.modules:
         os.makedirs(os.path.dirname(file := f"tree/{path}"), exist_ok=True)  # noqa: PTH103, PTH120
@@ -294,15 +308,19 @@ def _serve(header: str, *requests: str) -> None:
         settings.literals, settings.in_any_order = stability["literals"], stability["in_any_order"]
         settings.loaders = stability["reordering_loaders"](settings.source, _FILE, _load) * settings.any_set_order
     signal.signal(signal.SIGPROF, _overrun)
-    for request in requests:
-        if not settings.for_assertions:
-            sys.setrecursionlimit(_RECURSION_LIMIT)
-        try:
-            reply = json.dumps(_answer(code, request, settings))
-        except BaseException as error:
-            reply = json.dumps(_failure(error))
+    is_slow = settings.modules or len(settings.code) > _LONG_CODE or _SLOW_NAMES & set(code.co_names)
+    if is_slow and not settings.for_assertions:
+        with contextlib.suppress(BaseException):  # Each request then meets the error itself.
+            settings.loaded = _load(code, settings.path)
         signal.setitimer(signal.ITIMER_PROF, 0)
-        _reply(reply if len(reply) < settings.max_reply else '{"error": "its output is too long"}')
+    for request in requests:
+        if not settings.loaded:
+            _handle(code, request, settings)
+        elif not os.fork():
+            _handle(code, request, settings)
+            os._exit(_REPLIED)
+        elif os.waitstatus_to_exitcode(os.wait()[1]) != _REPLIED:
+            break
 
 
 if __name__ == "__main__":
