@@ -85,6 +85,10 @@ def heading_of(function: Any) -> tuple[list[str], tuple[Declared, ...]]:
     if cast := next((node for node in (name, function.child_by_field_name("declarator")) if _is_cast(node)), None):
         return [*owners, " ".join(cast.text.decode().partition("(")[0].split())], ()
     own = "operator" if name is function else re.sub(r"(?<!\w) | (?!\w)", "", innermost(name).text.decode())
+    if function.type == "operator_declaration":
+        own += function.child_by_field_name("operator").type
+    # A record's compact constructor takes the record's components.
+    head = function.parent.parent if function.type == "compact_constructor_declaration" else head
     listed = head.child_by_field_name("parameters")
     nodes = [child for child in (listed.named_children if listed else ()) if "comment" not in child.type]
     parameters = tuple(_declared(child) for child in nodes if child.text not in (b"void", b"self", b"cls"))

@@ -9,11 +9,11 @@ from sagkit.execution.differential.calls.bare_methods import as_file
 from sagkit.execution.differential.calls.context import Context
 from sagkit.execution.differential.originals import Original
 from sagkit.execution.differential.pairing import is_callable
-from sagkit.execution.differential.tester import DifferentialTester
+from sagkit.execution.differential.tester import DifferentialTester, worse
 from sagkit.execution.differential.translations import Comparand
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
-from sagkit.execution.verdicts import UNVERIFIED, Verdict, unverified
+from sagkit.execution.verdicts import Verdict, unverified
 from sagkit.languages.outline import Part, functions_of
 from sagkit.translation.loading import LoadError, load_errors
 from sagkit.translation.source_file import FileWork
@@ -49,15 +49,6 @@ def _comparands(trial: Trial) -> dict[Part, Comparand]:
         part: Comparand(behaviour, text, False, work.context, tuple(renamed[behaviour.original.code]))
         for part, behaviour in behaviours.items()
     }
-
-
-def _worse(held_out: Verdict, choosing: Verdict) -> Verdict:
-    """The held-out verdict, unless the other inputs show a difference that it does not."""
-
-    def gravity(verdict: Verdict) -> int:
-        return 0 if verdict.passed or verdict.verdict == UNVERIFIED else 1 if verdict.at_edges else 2
-
-    return max(held_out, choosing, key=gravity)
 
 
 class Checker:
@@ -102,7 +93,7 @@ class Checker:
         if is_final:
             fresh = self.tester.record([own.behaviour.original for own in chosen], held_out=True)
             again = [own._replace(behaviour=behaviour) for own, behaviour in zip(chosen, fresh, strict=True)]
-            verdicts = list(map(_worse, self.tester.compare(again), verdicts))
+            verdicts = list(map(worse, self.tester.compare(again), verdicts))
         found, uncalled = iter(verdicts), unverified("it cannot be called alone")
         return [
             {part: next(found) if part in comparands else uncalled for part in trial.names}

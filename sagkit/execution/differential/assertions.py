@@ -161,7 +161,8 @@ def _original(row: ScoredRow) -> Original | str:
         return "defines no function"
     function = _main_function(found, row.source)
     names, types = [parameter.name for parameter in function.parameters], declared_types(row.source, function.name)
-    return Original(code, function, tuple(zip(names, types, strict=True)) if len(names) == len(types) else ())
+    hints = tuple(zip(names, types, strict=True)) if len(names) == len(types) else ()
+    return Original(code, function, hints, keeps_defaults=True)
 
 
 def generate_tests(toolchain: Toolchain, rows: Sequence[ScoredRow], count: int, seed: int) -> list[GeneratedTests]:

@@ -3,27 +3,30 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 
 from sagkit.execution.differential.calls.probes import Branch
 from sagkit.execution.differential.calls.protocol import Call, Outcome, Request
 from sagkit.execution.differential.calls.runner import Driver, Job, Runner, Target, Uncallable
 from sagkit.execution.differential.calls.units import CallSettings
-from sagkit.execution.differential.calls.values import shown
+from sagkit.execution.differential.calls.values import folded, shown
 from sagkit.execution.differential.differences import Comparator, Difference
 from sagkit.execution.differential.inputs.search import Trial
 from sagkit.execution.differential.originals import constants_in_reach, functions_in
-from sagkit.execution.differential.pairing import unpaired
+from sagkit.execution.differential.pairing import attribute_name, unpaired
 from sagkit.execution.differential.recording import MAX_STEPS, Behaviour, Case, own_branches, record_more
 from sagkit.execution.differential.report import NOTHING, TOO_LITTLE
 from sagkit.execution.differential.translations import Comparand, Pairing, paired
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.verdicts import MAX_QUOTED_CHARACTERS, Coverage, Verdict, unverified
+from sagkit.languages.faults import syntax_error
 from sagkit.languages.outline import Part, callees
 
 _SETTINGS = CallSettings(seconds=2, max_overruns=3, is_source=False)
 _MIN_INPUTS, _MIN_COVERAGE, _FIRST_ROUND, MAX_MISSED = 8, 0.8, 10, 5
 # A translation does not end if it takes more than this many times its source's steps, and the spare ones.
 _STEP_FACTOR, _SPARE_STEPS = 4, 100_000
+_OLD_COMPILER = "Unexpected symbol"
 _BRANCHING = re.compile(r"\b(if|for|foreach|while|case|catch)\b|\?")
 # Python's harness says this of an input whose class or enum the translation lacks.
 _MISSING_TYPE = "it has no such type"
@@ -45,14 +48,13 @@ def agreement(results: Sequence[str], min_inputs: int) -> Verdict:
 
 def _call_text(behaviour: Behaviour, call: Call) -> str:
     """The calls in Python's syntax. An object is named only if it matters."""
-    calls = [
-        f"{behaviour.space.functions[at].name}({shown(list(given))[1:-1]})"
-        for at, given in (*call.earlier, (0, call.arguments))
-    ]
-    if not (call.receiver and (call.receiver.get("arguments", True) or call.earlier)):
-        return "; ".join(calls)
-    made = shown(call.receiver)
-    return f"x = {made}; x.{'; x.'.join(calls)}" if call.earlier else f"{made}.{calls[0]}"
+    has_object = bool(call.receiver and (call.receiver.get("arguments", True) or call.earlier))
+    owner = ("x." if call.earlier else f"{shown(call.receiver)}.") * has_object
+    calls = [f"x = {shown(call.receiver)}"] * bool(has_object and call.earlier)
+    for (number, given), same in groupby((*call.earlier, (0, call.arguments)), key=lambda own: (own[0], list(own[1]))):
+        text, count = f"{owner}{behaviour.space.functions[number].name}({shown(given)[1:-1]})", len(list(same))
+        calls += [text] * count if count < 4 else [f"[{text} for _ in range({count})]"]
+    return "; ".join(calls)
 
 
 def _not_run(behaviour: Behaviour, why: Uncallable) -> Verdict:
@@ -146,7 +148,8 @@ class _Examination:
         ours, theirs = functions_in(source.code, self.languages[0]), functions_in(other.code, self.languages[1])
 
         def helpers(function: Part, own: Sequence[Part], others: Sequence[Part]) -> list[Part]:
-            return unpaired(callees(function, own), others)
+            accessors = set(map(attribute_name, others))  # A property is the others' getter or setter.
+            return [part for part in unpaired(callees(function, own), others) if folded(part.name) not in accessors]
 
         source_hits = {hit for case, _, _ in self.compared for hit in case.outcome.hits}
         hits = {hit for _, got, _ in self.compared for hit in got.hits}
@@ -165,7 +168,8 @@ class _Examination:
         same = [case for case, _, difference in self.compared if not difference]
         verdict = agreement([repr(case.effect) for case in same], _MIN_INPUTS)
         alone = {repr(case.call) for case in same if not case.call.earlier}
-        if len(alone) >= self.behaviour.space.size and self.behaviour.has_effect:  # There is no other input.
+        has_state = len(self.behaviour.space.functions) > 1 or len({repr(case.effect) for case in same}) > len(alone)
+        if len(alone) >= self.behaviour.space.size and self.behaviour.has_effect and not has_state:  # All were tried.
             verdict = Verdict("passed", compared=len(same))
         ours, theirs, is_merged = self._coverages()
         for side, coverage in (("translation", theirs), ("source", ours))[is_merged:] if verdict.passed else ():
@@ -212,6 +216,11 @@ def compare(sources: Runner, target: Toolchain, comparands: Sequence[Comparand])
     with Runner(target, _SETTINGS) as runner:
         for number, failure in zip(examinations, runner.run(jobs), strict=True):
             if failure:
+                # Mono's compiler does not know the syntax of C# 8, which is no fault of the translation.
+                is_newer = _OLD_COMPILER in failure.reason and not syntax_error(
+                    comparands[number].code, target.language
+                )
+                failure = failure._replace(compiles=True) if is_newer else failure
                 verdicts[number] = _not_run(examinations[number].behaviour, failure)
     searched = [each for each in examinations.values() if each.pending]
     wanted = [(each.behaviour, [call for call, _ in each.pending]) for each in searched]

@@ -66,6 +66,8 @@ class Comparator:
         if expected.thrown:
             if not failure or got.overrun or got.on_loading or _BROKEN.search(failure):
                 yield Difference("the source throws", expected.thrown, failure or shown(got.result))
+            if got.thrown:
+                yield from self._state_differences(expected, got)
             return
         if failure:
             yield Difference("the translation fails", shown(expected.result), failure)
@@ -78,10 +80,13 @@ class Comparator:
             wanted = expected.after[slot.position]
             if slot.axis is None and is_comparable(wanted) and not same_value(wanted, after, tolerance):
                 yield Difference(f"{self._names[slot.position]} differs afterwards", shown(wanted), shown(after))
+        yield from self._state_differences(expected, got)
+
+    def _state_differences(self, expected: Outcome, got: Outcome) -> Iterator[Difference]:
         ours, theirs = (
             {folded(name): (name, value) for name, value in side.changes.items()} for side in (expected, got)
         )
-        if name := unmatched(expected.changes, got.changes, tolerance):
+        if name := unmatched(expected.changes, got.changes, self._tolerance):
             other = shown(theirs[folded(name)][1]) if folded(name) in theirs else "no change"
             yield Difference(f"{name} differs afterwards", shown(expected.changes[name]), other)
         for name, value in (theirs[key] for key in sorted(self._variables & theirs.keys() - ours.keys())):

@@ -35,10 +35,21 @@ class Original(NamedTuple):
     context: Context = Context()
     examples: tuple[str, ...] = ()  # Calls in Python's syntax. Those of other functions are ignored.
     preconditions: tuple[str, ...] = ()  # Python expressions. Those that name other parameters are ignored.
+    keeps_defaults: bool = False  # Whether parameters that have defaults are given no inputs.
+
+    @property
+    def called(self) -> Part:
+        """The function with the parameters that get inputs as its required ones. A default with no type is kept."""
+        hinted, parameters = dict(self.type_hints), list(self.function.parameters)
+        for at, own in enumerate(parameters):
+            if own.is_optional and (self.keeps_defaults or not (own.type or own.name in hinted)):
+                break
+            parameters[at] = own._replace(is_optional=False)
+        return self.function._replace(parameters=tuple(parameters))
 
     @property
     def names(self) -> list[str]:
-        return given_names(self.function)
+        return given_names(self.called)
 
     def callee(self, function: Part) -> Callee:
         return Callee(self.code, function, len(given_names(function)), self.context)
@@ -91,7 +102,7 @@ def python_signature(original: Original, function: Part) -> Signature:
     """Types come from annotations and hints, then from the user's examples, then from how the code uses each name."""
 
     def parameters(own: Part) -> tuple[ValueType, ...]:
-        hints = dict(original.type_hints) if own == original.function else {}
+        hints = dict(original.type_hints) if own.span == original.function.span else {}
         types = python_parameters(own.text, names := given_names(own), hints)
         for arguments in example_calls(original.examples, own)[::-1]:
             for at, (parameter, value) in enumerate(zip(own.parameters[: len(names)], arguments, strict=False)):
@@ -110,6 +121,7 @@ class InputSpace(NamedTuple):
     """The inputs of a function. `functions` are itself and then its peers, each with any signature that it has."""
 
     original: Original
+    language: str
     functions: Sequence[Part]
     signatures: Sequence[Signature | None]
     constants: Constants
@@ -130,10 +142,16 @@ class InputSpace(NamedTuple):
     def search(self, rng: random.Random) -> Search:
         texts = self.original.preconditions
         tests = [precondition_of(texts, function) for function in self.functions]
+        constructors = filter(is_constructor, functions_in(self.original.code, self.language)) if texts else ()
+        makers = {(own.scopes[-1].name, len(own.parameters)): precondition_of(texts, own) for own in constructors}
 
         def is_allowed(call: Call) -> bool:
-            calls = (*call.earlier, (0, call.arguments)) if texts else ()
-            return all(tests[number](to_python(list(arguments))) for number, arguments in calls)
+            calls = (*call.earlier, (0, call.arguments))
+            if not (texts and all(tests[number](to_python(list(arguments))) for number, arguments in calls)):
+                return not texts
+            made = [value for value in (call.receiver, *call.arguments) if isinstance(value, dict) and "new" in value]
+            checks = ((makers.get((value["new"].rpartition(":")[2], len(value["arguments"]))), value) for value in made)
+            return all(test(to_python(value["arguments"])) for test, value in checks if test)
 
         return Search(self.generators(rng), is_allowed, rng)
 
@@ -141,7 +159,9 @@ class InputSpace(NamedTuple):
         """The user's own calls. Raises `TypeMismatchError` if one does not fit the parameters' types."""
         own = self.generators(self.rng())[0]
         assert own
-        given = example_calls(self.original.examples, self.original.function)
+        given = (
+            call for call in example_calls(self.original.examples, self.functions[0]) if len(call) == len(own.types)
+        )
         return [Call(list(map(from_python, arguments, own.types)), own.call().receiver) for arguments in given]
 
     @property

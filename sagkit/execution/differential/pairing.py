@@ -11,10 +11,11 @@ from sagkit.languages.outline import Part, callees
 
 _ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "%": "mod"}
 _OTHERS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "[]": "getitem", "()": "call"}
-# C++'s operators, and the folded names of Python's methods for them.
+# The operators of C++ and C#, and the folded names of Python's methods for them.
 _OPERATORS = {
     **{f"operator{sign}": name for sign, name in (_ARITHMETIC | _OTHERS).items()},
     **{f"operator{sign}=": f"i{name}" for sign, name in _ARITHMETIC.items()},
+    "operator bool": "bool",
 }
 # The special methods that Python has in place of these, with their names folded.
 _PYTHON_NAMES = {
@@ -50,41 +51,54 @@ def is_constructor(function: Part) -> bool:
     return bool(function.scopes) and function.name in ("__init__", function.scopes[-1].name)
 
 
+def is_free_operator(function: Part) -> bool:
+    """Whether it is an operator that takes its left operand as a parameter, and not as its receiver."""
+    is_member = any(scope.is_class for scope in function.scopes[-1:])
+    return function.name in _OPERATORS and (not is_member or bool(re.match(r"[^(]*\b(friend|static)\b", function.text)))
+
+
 def is_callable(function: Part) -> bool:
     """False for `main`, a destructor, and an operator that Python has no method for."""
     name = function.name
     if name.startswith(("operator", "__")) and not is_constructor(function):
         return (
             name in _OPERATORS
-            or name.strip("_") in _OPERATORS.values()
+            or name.strip("_") in (*_OPERATORS.values(), "neg", "str", "len", "contains")
             or bool(re.fullmatch(r"operator\w+|__\w*[^_]", name))
         )
     return name.isidentifier() and name.lower() != "main"
 
 
-def _is_special(function: Part) -> bool:
+def is_special(function: Part) -> bool:
     return is_constructor(function) or function.name in _OPERATORS or function.name.endswith("__")
 
 
 def outermost(functions: Sequence[Part]) -> list[Part]:
     """The callable functions that no other one calls, mutual recursion aside. None is a constructor or an operator."""
-    candidates = [function for function in functions if is_callable(function) and not _is_special(function)]
+    candidates = [function for function in functions if is_callable(function) and not is_special(function)]
     called = {function.span: {other.span for other in callees(function, candidates)} for function in candidates}
     inner = {callee for caller, spans in called.items() for callee in spans if caller not in called[callee]}
     return [function for function in candidates if function.span not in inner]
 
 
 def _pairing_name(function: Part) -> str:
-    if function.name == "operator-" and not function.parameters:
+    if function.name == "operator-" and len(function.parameters) == is_free_operator(function):
         return "neg"
-    if function.name in _OPERATORS:  # Outside a class, it has one more parameter than Python's method.
-        return _OPERATORS[function.name] + " outside" * (not any(scope.is_class for scope in function.scopes))
+    if function.name in _OPERATORS:
+        return _OPERATORS[function.name]
     return f"new {folded(function.scopes[-1].name)}" if is_constructor(function) else folded(function.name)
+
+
+def attribute_name(function: Part) -> str:
+    """The folded name of what a getter or a setter is for. For any other function it is empty."""
+    prefix = {0: "get|is", 1: "set"}.get(len(function.parameters))
+    found = prefix and re.fullmatch(rf"(?:{prefix})(?:_|(?=[A-Z]))(\w+)", function.name, re.IGNORECASE)
+    return folded(found[1]) if found and function.scopes else ""
 
 
 def _possible_names(function: Part) -> tuple[str, ...]:
     name = _pairing_name(function)
-    return name, *_PYTHON_NAMES.get(name, ()), name.removeprefix("get")
+    return name, *_PYTHON_NAMES.get(name, ()), attribute_name(function)
 
 
 def unpaired(functions: Sequence[Part], others: Sequence[Part]) -> list[Part]:
@@ -96,7 +110,10 @@ def unpaired(functions: Sequence[Part], others: Sequence[Part]) -> list[Part]:
 def counterpart(function: Part, functions: Sequence[Part], *, any_name: bool = True) -> Part | None:
     """The function of the same name, in any naming style. Failing that, with `any_name`, the only outermost one."""
     for wanted in _possible_names(function):
-        if named := [other for other in functions if _pairing_name(other) == wanted]:
+        named = [other for other in functions if wanted and _pairing_name(other) == wanted]
+        if wanted == attribute_name(function):
+            named = [other for other in named if len(other.parameters) == len(function.parameters)]
+        if named:
             break
     else:
         return tops[0] if any_name and len(tops := outermost(functions)) == 1 else None
@@ -104,7 +121,7 @@ def counterpart(function: Part, functions: Sequence[Part], *, any_name: bool = T
     def likeness(other: Part) -> tuple[bool, bool, bool, int]:
         pairs = zip(function.parameters, other.parameters, strict=False)
         same_types = sum(folded(ours.type) == folded(theirs.type) for ours, theirs in pairs)
-        has_same_arity = len(other.parameters) == len(function.parameters)
+        has_same_arity = len(other.parameters) == len(given_names(function))
         return other.scopes[-1:] == function.scopes[-1:], other.name == function.name, has_same_arity, same_types
 
     return max(reversed(named), key=likeness)

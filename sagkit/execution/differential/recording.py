@@ -29,6 +29,7 @@ SOURCE_SETTINGS = CallSettings(seconds=0.5, max_overruns=8)
 MAX_STEPS = 20_000
 # Where those steps leave too few cases, or a branch unreached, a few inputs get many more. Python gets a tenth.
 _HEAVY_STEPS, _HEAVY_CASES, _ENOUGH_CASES = 5_000_000, 2, 20
+_CONFIRMED_EARLIER = 3
 # Python's types are guessed, so these mean a wrong guess.
 _WRONG_TYPE = re.compile(r"TypeError|AttributeError")
 
@@ -95,7 +96,7 @@ def _confirmed(trials: Sequence[Trial], language: str) -> Driver[list[Trial]]:
     steps = [
         (number, Call(arguments, call.receiver, call.earlier[:at]))
         for number, (call, _) in enumerate(usable)
-        for at, (function, arguments) in enumerate(call.earlier)
+        for at, (function, arguments) in enumerate(call.earlier[:_CONFIRMED_EARLIER])
         if not function
     ]
     requests = [Request(call, max(outcome.steps, MAX_STEPS), 2) for call, outcome in usable]
@@ -108,15 +109,17 @@ def _confirmed(trials: Sequence[Trial], language: str) -> Driver[list[Trial]]:
     return [trial for number, trial in enumerate(usable) if number not in varying]
 
 
-def as_cases(space: InputSpace, language: str, trials: Sequence[Trial], known: Sequence[Case] = ()) -> list[Case]:
+def as_cases(space: InputSpace, trials: Sequence[Trial], known: Sequence[Case] = ()) -> list[Case]:
     """Tell the edge cases from the ordinary ones, beside the cases that are `known` already.
 
     The source was written for any kind of input that the user's examples have, and for any input that takes a branch
     which no ordinary input takes.
     """
-    code = code_in_reach(space.original.function, parts_of(space.original.code, language))
+    code = code_in_reach(space.original.function, parts_of(space.original.code, space.language))
     meant = {edge for call in space.examples() for edge in edges_of(call)}
     meant |= {Edge.NEGATIVE} if re.search(r"\b\w?[aA]bs\s*\(", code) else set()
+    tested = re.findall(r"return\b[^;\n]*?\b(\w+)\s*[<>=!]=?\s*0(?:\.0)?(?![\w.])", space.original.function.text)
+    meant |= {Edge.ZERO, Edge.NEGATIVE} if set(tested) & set(space.original.names) else set()
     meant |= {Edge.OVERFLOW} if relies_on_wrapping(code) else set()
 
     def edges(call: Call, outcome: Outcome) -> set[Edge]:
@@ -155,8 +158,8 @@ def _why_none(trials: Sequence[Trial]) -> str:
     return "fails, varies or takes too long on every input"
 
 
-def _explore(space: InputSpace, language: str, target: Target) -> Driver[Behaviour]:
-    functions, original = space.functions, space.original
+def _explore(space: InputSpace, target: Target) -> Driver[Behaviour]:
+    original, language, functions = space.original, space.language, space.functions
     signatures = [python_signature(original, own) for own in functions] if language == "python" else target.signatures
     space = space._replace(signatures=signatures, constants=constants_in_reach(functions[0], original.code, language))
     search, own = space.search(space.rng()), own_branches(target.branches, [original.function.span])
@@ -181,8 +184,15 @@ def _explore(space: InputSpace, language: str, target: Target) -> Driver[Behavio
     elif slow and own - search.hits:
         heavy = yield from _ask(slow[:_HEAVY_CASES], steps)
         trials += [trial for trial in heavy if not search.hits.issuperset(trial[1].hits)][:1]
-    cases = as_cases(space, language, (yield from _confirmed(trials, language)))
+    cases = as_cases(space, (yield from _confirmed(trials, language)))
     return Behaviour(space, cases, target.branches, "" if cases else f"the source {_why_none(trials)}")
+
+
+def _why_uncallable(space: InputSpace, why: Uncallable) -> str:
+    has_headers = space.language == "cpp" and re.search(r'#\s*include\s*"', space.original.code)
+    return f"the source {why.reason}" + ". Name its headers' folders with --include" * bool(
+        has_headers and not why.compiles
+    )
 
 
 def _job(space: InputSpace, start: Callable[[Target], Driver[Any]]) -> Job[Any]:
@@ -192,10 +202,12 @@ def _job(space: InputSpace, start: Callable[[Target], Driver[Any]]) -> Job[Any]:
 def record(runner: Runner, originals: Sequence[Original], seed: int) -> list[Behaviour]:
     """Search for inputs that take each function through all its branches, and to the boundaries between them."""
     language = runner.toolchain.language
-    spaces = [InputSpace(own, [own.function, *peers_of(own, language)], (), Constants(), seed) for own in originals]
-    results = runner.run([_job(space, partial(_explore, space, language)) for space in spaces])
+    spaces = [
+        InputSpace(own, language, [own.called, *peers_of(own, language)], (), Constants(), seed) for own in originals
+    ]
+    results = runner.run([_job(space, partial(_explore, space)) for space in spaces])
     return [
-        Behaviour(space, skip_reason=f"the source {result.reason}", compiles=result.compiles)
+        Behaviour(space, skip_reason=_why_uncallable(space, result), compiles=result.compiles)
         if isinstance(result, Uncallable)
         else result
         for space, result in zip(spaces, results, strict=True)
@@ -208,7 +220,7 @@ def record_more(runner: Runner, wanted: Sequence[tuple[Behaviour, Sequence[Call]
 
     def replay(behaviour: Behaviour, calls: Sequence[Call], _: Target) -> Driver[list[Case]]:
         trials = yield from _confirmed((yield from _ask(calls)), language)
-        return as_cases(behaviour.space, language, trials, behaviour.cases)
+        return as_cases(behaviour.space, trials, behaviour.cases)
 
     results = runner.run([_job(behaviour.space, partial(replay, behaviour, calls)) for behaviour, calls in wanted])
     return [[] if isinstance(result, Uncallable) else result for result in results]

@@ -21,7 +21,7 @@ from sagkit.execution.differential.recording import SOURCE_SETTINGS, Behaviour, 
 from sagkit.execution.differential.translations import Comparand
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
-from sagkit.execution.verdicts import Verdict
+from sagkit.execution.verdicts import UNVERIFIED, Verdict
 
 _HELD_OUT_SEEDS = 2**32
 # Such a failure may not happen again, so it is not kept.
@@ -62,6 +62,15 @@ def _lasting_store() -> Store:
     return store
 
 
+def _with_defaults(original: Original) -> Original:
+    return original if original.called == original.function else original._replace(keeps_defaults=True)
+
+
+def worse(verdict: Verdict, other: Verdict) -> Verdict:
+    """The first verdict, unless the other shows a difference that it does not."""
+    return max(verdict, other, key=lambda own: 0 if own.passed or own.verdict == UNVERIFIED else 2 - own.at_edges)
+
+
 class DifferentialTester:
     """Records what source functions do on generated inputs, and compares translations with those records."""
 
@@ -71,12 +80,9 @@ class DifferentialTester:
         self._kept, self._passing = _lasting_store(), Store()
         self._verdicts = self._passing.table(Verdict)
 
-    def record(self, originals: Sequence[Original], *, held_out: bool = False) -> list[Behaviour]:
-        """What each source function does. `held_out` inputs are a second sample, for a verdict on a chosen answer.
-
-        A record lasts between commands only if its code stands alone, as other files may change.
-        """
-        seed, found = self._seed + _HELD_OUT_SEEDS * held_out, dict[Original, _Packed]()
+    def _record(self, originals: Sequence[Original], seed: int) -> list[Behaviour]:
+        """A record lasts between commands only if its code stands alone, as other files may change."""
+        found = dict[Original, _Packed]()
         for store in (self._kept, self._passing):
             own = [original for original in originals if (original.context == Context()) == (store is self._kept)]
             table = store.table(_Packed, self.source.fingerprint, _own_digest(), seed)
@@ -85,8 +91,30 @@ class DifferentialTester:
             table.forget(original for original in own if _MACHINES_FAULT.search(found[original].behaviour.skip_reason))
         return [found[original].behaviour for original in originals]
 
-    def compare(self, comparands: Sequence[Comparand]) -> list[Verdict]:
-        """The verdict on each translation. It is `UNVERIFIED` if the evidence is too weak."""
+    def record(self, originals: Sequence[Original], *, held_out: bool = False) -> list[Behaviour]:
+        """What each source function does. `held_out` inputs are a second sample, for a verdict on a chosen answer."""
+        seed, shorter = self._seed + _HELD_OUT_SEEDS * held_out, list(map(_with_defaults, originals))
+        behaviours = self._record([*originals, *shorter], seed)
+        pairs = zip(behaviours, behaviours[len(originals) :], strict=False)
+        # If no inputs can be made for a parameter that has a default, it keeps that.
+        return [short if full.skip_reason else full for full, short in pairs]
+
+    def _compare(self, comparands: Sequence[Comparand]) -> list[Verdict]:
         keys = [(own.behaviour.original, own.behaviour.space.seed, *own[1:]) for own in comparands]
         by_key = dict(zip(keys, comparands, strict=True))
         return self._verdicts.get(keys, lambda new: compare(self._sources, self.target, [by_key[key] for key in new]))
+
+    def compare(self, comparands: Sequence[Comparand]) -> list[Verdict]:
+        """The verdict on each translation. It is `UNVERIFIED` if the evidence is too weak.
+
+        A function whose parameters have defaults is also called without them, which can only show a difference.
+        """
+        shorter = {
+            number: own._replace(behaviour=self._record([short], own.behaviour.space.seed)[0])
+            for number, own in enumerate(comparands)
+            if (short := _with_defaults(own.behaviour.original)) != own.behaviour.original
+        }
+        verdicts = self._compare([*comparands, *shorter.values()])
+        for number, verdict in zip(shorter, verdicts[len(comparands) :], strict=True):
+            verdicts[number] = worse(verdicts[number], verdict)
+        return verdicts[: len(comparands)]

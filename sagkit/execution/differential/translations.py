@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sagkit.execution.differential.calls.bare_methods import as_file
+from sagkit.execution.differential.calls.bare_methods import WRAPPER, as_file
 from sagkit.execution.differential.calls.context import Context
 from sagkit.execution.differential.calls.protocol import Arguments, Call, Signature
 from sagkit.execution.differential.calls.runner import Uncallable
@@ -12,10 +12,18 @@ from sagkit.execution.differential.calls.units import Callee
 from sagkit.execution.differential.calls.value_types import Kind
 from sagkit.execution.differential.calls.values import folded
 from sagkit.execution.differential.originals import functions_in, parts_of
-from sagkit.execution.differential.pairing import Slot, counterpart, given_names, is_constructor, slots
+from sagkit.execution.differential.pairing import (
+    Slot,
+    attribute_name,
+    counterpart,
+    given_names,
+    is_constructor,
+    is_free_operator,
+    slots,
+)
 from sagkit.execution.differential.recording import Behaviour
 from sagkit.languages.faults import syntax_error
-from sagkit.languages.outline import CLASS, Part
+from sagkit.languages.outline import CLASS, FUNCTION, Part, Scope
 
 
 class Comparand(NamedTuple):
@@ -48,17 +56,30 @@ def _counterpart(comparand: Comparand, function: Part, code: str, language: str)
     functions, name = functions_in(code, language), dict(comparand.renamed).get(function.span[0])
     if named := [other for other in functions if other.full_name == name]:
         return counterpart(function, named) or named[-1]
-    is_own = function == comparand.behaviour.original.function
-    if found := counterpart(
-        function, functions, any_name=comparand.any_name and is_own and not is_constructor(function)
-    ):
+    may_rename = comparand.any_name and function.span == comparand.behaviour.original.function.span
+    if found := counterpart(function, functions, any_name=False):
         return found
-    # A dataclass has a constructor that its code does not show.
-    classes = (part for part in parts_of(code, language) if part.kind == CLASS and language == "python")
-    same = [
-        part for part in classes if is_constructor(function) and folded(part.name) == folded(function.scopes[-1].name)
-    ]
-    return same[-1] if same else None
+    implied = _implied(function, code) if language == "python" and function.scopes else None
+    return implied or counterpart(function, functions, any_name=may_rename and not is_constructor(function))
+
+
+def _implied(function: Part, code: str) -> Part | None:
+    """What a Python class has without a `def`: a dataclass's constructor, or a field for a getter or a setter."""
+    for owner in parts_of(code, "python"):
+        if owner.kind == CLASS and folded(owner.name) == folded(function.scopes[-1].name):
+            if is_constructor(function):
+                checks = [member for member in owner.members if member.name == "__post_init__"]
+                return owner._replace(text="", span=checks[0].span if checks else (0, 0), members=())
+            fields = re.findall(
+                r"^([A-Za-z]\w*) *[:=]|self\.([A-Za-z]\w*) *[:=]",
+                "\n".join(own.text for own in owner.members),
+                re.MULTILINE,
+            )
+            if name := next((name for name in map("".join, fields) if folded(name) == attribute_name(function)), ""):
+                return Part(
+                    FUNCTION, "", owner.line, name, (*owner.scopes, Scope(owner.name, True)), function.parameters
+                )
+    return None
 
 
 def _translated(comparand: Comparand, function: Part, signature: Signature, language: str) -> Translated | Uncallable:
@@ -66,9 +87,12 @@ def _translated(comparand: Comparand, function: Part, signature: Signature, lang
     if (other := _counterpart(comparand, function, code, language)) is None:
         error = syntax_error(code, language)
         reason = f"does not compile: {error}" if error else f"has no {function.name}"
-        return Uncallable(reason, compiles=bool(functions_in(code, language)))
+        return Uncallable(
+            reason,
+            compiles=any(part.kind in (FUNCTION, CLASS) and part.name != WRAPPER for part in parts_of(code, language)),
+        )
     taken = slots(names, [bool(own.dimensions) for own in signature.parameters], other)
-    takes_any = language == "python" and (comparand.any_name or other.kind == CLASS)
+    takes_any = language == "python" and (comparand.any_name or other.kind == CLASS or is_free_operator(function))
     if taken is None and not takes_any:
         return Uncallable("takes other parameters")
     taken = list(map(Slot, range(len(names)))) if taken is None else taken

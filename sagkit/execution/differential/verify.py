@@ -1,8 +1,9 @@
 """`sagkit.verify`: differential testing of a table of sources and their translations."""
 
+import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -13,9 +14,10 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.records import returns_dict
 from sagkit.execution.differential.calls.bare_methods import WRAPPER, as_file
 from sagkit.execution.differential.calls.context import Context, checked_search_path
+from sagkit.execution.differential.calls.probes import quoted
 from sagkit.execution.differential.comparison import MAX_MISSED
-from sagkit.execution.differential.originals import Original, functions_in
-from sagkit.execution.differential.pairing import counterpart, is_callable, outermost
+from sagkit.execution.differential.originals import Original, functions_in, parts_of
+from sagkit.execution.differential.pairing import counterpart, is_callable, is_constructor, is_special, outermost
 from sagkit.execution.differential.programs.comparison import compare_programs
 from sagkit.execution.differential.report import TOO_LITTLE, ReportedVerdict, Verification
 from sagkit.execution.differential.rows import PairRow, read_rows, specified
@@ -24,12 +26,15 @@ from sagkit.execution.differential.translations import Comparand
 from sagkit.execution.judging.judge import in_parallel
 from sagkit.execution.settings import Execution
 from sagkit.execution.verdicts import UNVERIFIED, Coverage, Verdict, unverified
-from sagkit.languages.outline import Part, functions_of
+from sagkit.languages.outline import DECLARATION, FUNCTION, Part, functions_of
 from sagkit.languages.table import checked_language
 
 VERIFIABLE = ("cpp", "java", "csharp", "python")
 # Recorded behaviour takes about a megabyte for each function.
 _ROWS_AT_ONCE = 500
+# These have no part of their own in what a caller sees.
+_NEVER_CALLED = re.compile(r"[mM]ain|~.*|operator=|__(del|post_init|repr)__")
+_HAS_ACCESSOR = re.compile(r"\b[gs]et\s*(\{|=>)|^[^=]*=>")
 
 
 def checked_pair(pair: str) -> tuple[str, str]:
@@ -55,7 +60,7 @@ def _type_hints(function: Part, translation: Part | None) -> tuple[tuple[str, st
 
 
 def _originals(row: PairRow, source: str, target: str, context: Context) -> dict[Original, bool]:
-    """The source's functions, each with whether it is outermost. The others are helpers or constructors."""
+    """The source's functions, each with whether it is the only outermost one, whose translation may have any name."""
     code = as_file(row.source, source)
     functions = list(filter(is_callable, functions_in(code, source)))
     translations, tops = (
@@ -65,7 +70,9 @@ def _originals(row: PairRow, source: str, target: str, context: Context) -> dict
     found = {}
     for function in functions:
         hints = _type_hints(function, counterpart(function, translations, any_name=[function] == tops))
-        found[Original(code, function, hints, context, row.examples, row.preconditions)] = function in tops or not tops
+        found[Original(code, function, hints, context, row.examples, row.preconditions)] = [function] == (
+            tops or functions
+        )
     return found
 
 
@@ -77,7 +84,7 @@ def _total(coverages: Sequence[Coverage | None]) -> Coverage | None:
 
 def _worst(verdicts: Sequence[Verdict]) -> Verdict:
     if not verdicts:
-        return unverified("the source has no function that can be called")
+        return unverified("the source has no function that can be called. Is --pair the right way round?")
     worst = min(verdicts, key=lambda verdict: (verdict.passed, verdict.verdict == UNVERIFIED, verdict.at_edges))
     return replace(
         worst,
@@ -88,15 +95,27 @@ def _worst(verdicts: Sequence[Verdict]) -> Verdict:
     )
 
 
-def _reported(row: PairRow, originals: Mapping[Original, bool], verdicts: Sequence[Verdict]) -> ReportedVerdict:
-    """A helper that could not be compared, or never varies, is tested by its callers."""
-    pairs = list(zip(originals, verdicts, strict=True))
+def _uncompared(code: str, language: str) -> Iterator[Verdict]:
+    """Members that have code and cannot be called: rare operators, and C#'s properties and indexers."""
+    for part in parts_of(code, language):
+        is_operator = part.kind == FUNCTION and not is_callable(part) and not _NEVER_CALLED.fullmatch(part.name)
+        if is_operator or (language == "csharp" and part.kind == DECLARATION and _HAS_ACCESSOR.search(part.text)):
+            yield unverified(f"line {part.line} of the source cannot be called: {quoted(part.text)}")
+
+
+def _reported(
+    row: PairRow, language: str, originals: Collection[Original], verdicts: Sequence[Verdict]
+) -> ReportedVerdict:
+    """A helper or a constructor that could not be compared, or never varies, is tested by the functions that use it."""
+    pairs, functions = list(zip(originals, verdicts, strict=True)), [original.function for original in originals]
+    tops = outermost(functions)
+    used = [own for own in functions if tops and own not in tops and (is_constructor(own) or not is_special(own))]
     counted = [
         verdict
         for original, verdict in pairs
-        if originals[original] or verdict.verdict != UNVERIFIED or verdict.detail.startswith(TOO_LITTLE)
+        if original.function not in used or verdict.verdict != UNVERIFIED or verdict.detail.startswith(TOO_LITTLE)
     ]
-    reported = ReportedVerdict.of(_worst(counted), id=row.id)
+    reported = ReportedVerdict.of(_worst([*counted, *_uncompared(as_file(row.source, language), language)]), id=row.id)
     if len(pairs) > 1:
         names = (original.function.full_name.removeprefix(f"{WRAPPER}.") for original in originals)
         reported.functions = [ReportedVerdict.of(own, id=name) for name, own in zip(names, verdicts, strict=True)]
@@ -111,13 +130,13 @@ def _verify_functions(
         by_row = [_originals(row, tester.source.language, tester.target.language, context) for row in some]
         behaviours = iter(tester.record([original for originals in by_row for original in originals]))
         comparands = [
-            Comparand(next(behaviours), row.prediction, is_outermost and sum(originals.values()) == 1, context)
+            Comparand(next(behaviours), row.prediction, is_only, context)
             for row, originals in zip(some, by_row, strict=True)
-            for is_outermost in originals.values()
+            for is_only in originals.values()
         ]
         verdicts = iter(tester.compare(comparands))
         for row, originals in zip(some, by_row, strict=True):
-            yield _reported(row, originals, list(islice(verdicts, len(originals))))
+            yield _reported(row, tester.source.language, originals, list(islice(verdicts, len(originals))))
 
 
 def _verify_program(tester: DifferentialTester, seed: int, row: PairRow) -> Verdict:

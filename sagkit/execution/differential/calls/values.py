@@ -11,6 +11,8 @@ from sagkit.execution.judging.tests import NUMBER
 
 # C++ prints six digits.
 _PRINTED_TOLERANCE = 2e-5
+# A number such as 0.50 was formatted on purpose. One with more digits is only an approximation.
+_FIXED_POINT = re.compile(r"-?\d+\.\d{1,3}0")
 # Variables that only speed a function up, or hold its work in progress. A translation may do without them.
 _SCRATCH = re.compile(r"dp\d?|\w*(memo|cache|lookup|visited|scratch)\w*|te?mp\d?|modcount")
 
@@ -110,6 +112,8 @@ def same_value(expected: Any, got: Any, tolerance: Tolerance) -> bool:
     ours, theirs = _items(expected), _items(got)
     if ours is None or theirs is None or len(ours) != len(theirs) or (type(expected) is type(got) is str):
         return False
+    if isinstance(expected, list) and "set" in tags and len(ours) > 1:  # The order has been lost.
+        return False
     if "bytes" in tags:
         return _codes(ours) == _codes(theirs)
     if "set" in tags or "map" in tags:
@@ -122,10 +126,12 @@ def same_printed(expected: str, got: str) -> bool:
 
     def same_word(word: str, other: str) -> bool:
         are_decimals = NUMBER.fullmatch(word) and NUMBER.fullmatch(other) and re.search("[.eE]", word + other)
+        if _FIXED_POINT.fullmatch(word) or _FIXED_POINT.fullmatch(other):
+            return word == other
         tolerance = Tolerance(_PRINTED_TOLERANCE, 0 if "e" in word.lower() else _PRINTED_TOLERANCE)
         return word == other or bool(are_decimals and same_value(float(word), float(other), tolerance))
 
-    ours, theirs = (re.findall(r"\S+|\n", re.sub(r"\s*\n\s*", "\n", text.strip())) for text in (expected, got))
+    ours, theirs = (re.findall(r"\S+|[\n\t]", re.sub(r"\s*\n\s*", "\n", text.strip())) for text in (expected, got))
     return all(same_word(*words) for words in zip_longest(ours, theirs, fillvalue=""))
 
 

@@ -22,6 +22,7 @@ _ALPHABETS = (
     *(string.ascii_uppercase, "aeiouxyz", "ab cd"),
 )
 _RANGES = ((0, 1), (0, 4), (1, 9), (1, 9), (1, 30), (1, 99), (-9, 9), (0, 2), (1, 999), (-50, 50))
+_EARLIER_CALLS = (1, 1, 1, 2, 2, 2, 3, 3, 4, 5, 6, 8, 12)
 SPECIAL_NUMBERS = (0, 1, 2, 16, 64, 100, 121, 128, 153, 256, 360, 729, 1000, 1024, 4096)
 _MAX_CONSTANT, _MAX_FIXED_SIZE, _TRIES_PER_INPUT = 100_000, 16, 10
 _CHECKS_SIGN = re.compile(r"<=?\s*0\b|[aA]bs\s*\(")
@@ -176,9 +177,18 @@ class InputGenerator:
     def call(self, peers: Sequence[tuple[int, "InputGenerator"]] = ()) -> Call:
         """With `peers`, a few calls of those functions come first, on values like the last call's."""
         rng, style = self._rng, self.style()
-        chosen = rng.choices(peers, k=rng.choice((1, 1, 2, 3, 5))) if peers else ()
+        chosen = rng.choices(peers, k=rng.choice(_EARLIER_CALLS)) if peers else ()
         earlier = [(number, peer.arguments(style)) for number, peer in chosen]
-        return Call(self.arguments(style), self.receiver and self.value(self.receiver, style), earlier)
+        arguments = self.arguments(style)
+        for peer, (_, theirs) in zip((peer for _, peer in chosen), earlier, strict=True):  # They often share a key.
+            if (
+                theirs
+                and peer.types[:1] == self.types[:1]
+                and not (peer.lengths or self.lengths)
+                and rng.random() < 0.4
+            ):
+                theirs[0] = arguments[0]
+        return Call(arguments, self.receiver and self.value(self.receiver, style), earlier)
 
 
 def sample(draw: Callable[[], Call | None], count: int) -> list[Call]:

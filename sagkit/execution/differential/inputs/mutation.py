@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import re
 import string
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -13,8 +14,25 @@ from sagkit.execution.differential.inputs.generator import SPECIAL_NUMBERS, Inpu
 
 _NUMBERS, _TEXTS = (Kind.INT, Kind.FLOAT), (Kind.STRING, Kind.CHAR)
 _SIZED = (Kind.STRING, Kind.LIST, Kind.SET, Kind.MAP)
-_MAX_LENGTH, _MAX_SIDE = 1100, 40
+_MAX_LENGTH, _MAX_SIDE, _MAX_EARLIER = 1100, 40, 130
 _LARGE_NUMBERS = (255, 999, 9999, 12345, 46341, 65536, 99999, 123456, 10**6, 123456789, 2**32 + 1, 10**12)
+# Libraries treat these in their own ways. Each is tried once, and every other ASCII sign in a few long strings.
+TRICKY_TEXTS = (
+    "+80",
+    "-7",
+    "007",
+    " 5",
+    "1_0",
+    "1e2",
+    "a\tb",
+    "\na\n",
+    "a  b",
+    "A--1",
+    "a,,",
+    "ß",
+    "!\"#$%&'()*+,-./",
+    ":;<=>?@[\\]^_`{|}~",
+)
 _ODD_TEXTS = (*string.punctuation, *" \t\n", "  ", "A", "Z", "z", "0", "9", "-1", "1.5", "é")
 # How much an input may have to move for a compared value to move by 1.
 _SLOPES = (1, 1, 1, -1, -1, 1 / 2, -1 / 2, 1 / 3, 1 / 4, 1 / 10, 2, 10, 100)
@@ -161,6 +179,47 @@ class Mutator:
     def with_null(self, call: Call) -> Call | None:
         return self._at(call, (Kind.NULLABLE, Kind.OPTIONAL), lambda place: place.holder.__setitem__(place.key, None))
 
+    def with_earlier(self, call: Call, count: float) -> Call | None:
+        """With that many earlier calls: all of one function, and either all alike or each with new arguments."""
+        number, arguments = self._rng.choice(call.earlier or [(0, call.arguments)])
+        if not (0 < count <= _MAX_EARLIER and (peer := self._generators[number])):
+            return None
+        style, is_alike = peer.style(), self._rng.random() < 0.5
+        return call._replace(
+            earlier=[(number, arguments if is_alike else peer.arguments(style)) for _ in range(round(count))]
+        )
+
+    def with_fields(self, call: Call) -> Call | None:
+        """A string is a few numbers or words, with one of the code's separators between them."""
+        rng, constants = self._rng, self._own.constants
+        separators = [text for text in constants.texts if len(text) <= 2 and not text.isalnum()] or [" ", ",", ".", "-"]
+        numbers = [abs(round(number)) + step for number in constants.numbers for step in (0, 1, -1)]
+        pool = rng.choice((range(10), range(1, 100), [1, 2, *numbers], ["a", "ab", "Ab", "x1", *constants.texts]))
+        count = rng.choice((2, 3, 4, *(number for number in numbers if 1 < number < 9)))
+        return self.with_text(call, rng.choice(separators).join(map(str, rng.choices(pool, k=count))), 0)
+
+    def saturated(self, call: Call) -> Call | None:
+        """A sequence repeats one large item, so that sums grow and neighbours are equal."""
+
+        def change(place: Place) -> None:
+            own, size = place.type, self._rng.choice((2, 5, 40, 100))
+            item = (
+                "z"
+                if own.kind is Kind.STRING
+                else [min(own.parts[0].present.high, self._rng.choice((255, 1000, 9999)))]
+            )
+            place.holder[place.key] = item * max(min(size, own.size or size), own.low)
+
+        def fits(place: Place) -> bool:
+            kinds = [own.present.kind for own in (place.type, *place.type.parts)]
+            return (
+                place.type.kind in _SIZED
+                and kinds in ([Kind.STRING], [Kind.LIST, Kind.INT])
+                and not self._own.fixed_size
+            )
+
+        return self._changed(call, change, fits)
+
     def with_extremes(self, call: Call) -> Call | None:
         """Some integers are at the limits of their types."""
 
@@ -200,6 +259,18 @@ class Mutator:
             new = rng.choice((old + step,) * 4 + (old * ratio, old * math.sqrt(ratio), want))
             (self._resize if kind in _SIZED else self._set)(place, new if abs(new) < 1e300 else old)
 
+        def respell(place: Place) -> None:
+            place.holder[place.key] = re.sub(digits, str(round(want)), place.value, count=1)[: place.type.size or None]
+
+        digits = rf"(?<!\d){round(have)}(?!\d)"
+        if call.earlier and rng.random() < 0.3:
+            return self.with_earlier(call, len(call.earlier) + gap * rng.choice((1, 1, -1)))
+        if rng.random() < 0.4 and (
+            spelt := self._changed(
+                call, respell, lambda own: own.type.kind is Kind.STRING and bool(re.search(digits, own.value))
+            )
+        ):
+            return spelt
         copied = self._changed(call, replace, is_origin) if rng.random() < 0.5 else None
         return copied or self._at(call, (*_NUMBERS, *_NUMBERS, Kind.CHAR, *_SIZED), shift)
 
@@ -212,20 +283,13 @@ class Mutator:
             self._set(place, rng.choice((*near, *decimals, rng.choice(SPECIAL_NUMBERS), large)))
         elif kind in (Kind.STRING, Kind.LIST) and old and rng.random() < 0.7:
             items, at, other = list(old), rng.randrange(len(old)), rng.randrange(len(old))
-            is_flat = len(set(map(type, items))) == 1 and isinstance(items[0], int | float | str)
-            ordered = sorted(items) if is_flat else items
-            negated = (
-                [-abs(x) for x in items]
-                if is_flat
-                and kind is Kind.LIST
-                and type(old[0]) in (int, float)
-                and place.type.parts[0].present.low < -999
-                else items
-            )
-            copied = [*items[:at], items[other], *items[at + 1 :]]
-            new = rng.choice(
-                (ordered, ordered[::-1], [items[at]] * len(items), copied, items[at:] + items[:at], negated)
-            )
+            ordered = sorted(items) if set(map(type, items)) in ({int}, {float}, {str}) else items
+            copied, doubled = [*items[:at], items[other], *items[at + 1 :]], [*items[: at + 1], *items[at:]]
+            choices = [ordered, ordered[::-1], [items[at]] * len(items), copied, items[at:] + items[:at]]
+            choices += [doubled] * (not (place.type.size or self._own.fixed_size))
+            if set(map(type, items)) in ({int}, {float}) and place.type.parts[0].present.low <= -max(items):
+                choices.append([-abs(item) for item in items])
+            new = rng.choice(choices)
             place.holder[place.key] = "".join(new) if kind is Kind.STRING else json.loads(json.dumps(new))
         elif kind in _SIZED:
             self._resize(place, rng.choice((0, 1, 2, len(place.items) + 1, 2 * len(place.items), 17, 33, 70)))
@@ -245,7 +309,11 @@ class Mutator:
                 changed = self.with_text(call, value[: rng.choice((1, 2, len(value)))], rng.randrange(6))
             else:
                 changed = self.with_number(call, value or 0)
-        elif choice < 0.55 and constants.numbers:
+        elif choice < 0.52:
+            changed = self.with_fields(call)
+        elif choice < 0.56:
+            changed = self.saturated(call)
+        elif choice < 0.65 and constants.numbers:
             changed = self.with_number(call, rng.choice(constants.numbers) * rng.choice((1, 1, 2, 3, -1)))
         else:
             changed = None

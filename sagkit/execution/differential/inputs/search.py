@@ -5,7 +5,7 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from sagkit.execution.differential.calls.probes import Relation
@@ -13,11 +13,12 @@ from sagkit.execution.differential.calls.protocol import Call, Outcome, Request
 from sagkit.execution.differential.inputs.constants import Constants
 from sagkit.execution.differential.inputs.edge_cases import edges_of
 from sagkit.execution.differential.inputs.generator import InputGenerator, complexity, sample
-from sagkit.execution.differential.inputs.mutation import Mutator
+from sagkit.execution.differential.inputs.mutation import TRICKY_TEXTS, Mutator
 
 # Sizes of rounds, in inputs.
 _RANDOM, _SEQUENCES, _DISTURBED, _AT_CONSTANTS, _AT_BOUNDARIES, _AT_BRANCHES = 80, 30, 60, 120, 120, 50
 _AT_EXTREMES = 20  # These are a last resort, for a branch that guards against overflow.
+_SATURATED, _LONG_SEQUENCES = 4, (7, 9, 16, 20, 33, 70)
 _ROUNDS, _TRIES_PER_BOUNDARY, _PATIENCE, _INPUTS_PER_FEATURE = 8, 8, 2, 3
 # A branch, or a truth value as the result, is rare until this many inputs have it. One alone may hide a difference.
 _COMMON, _ROUNDS_AT_RARE = 12, 2
@@ -47,6 +48,7 @@ class Search:
         self._mutator, self._tried = Mutator(generators, rng), set[str]()
         self._features, self._relations, self._nearest = Counter[object](), Counter[int](), dict[int, _Nearest]()
         self._parents: list[Call] = []
+        self._with_state: list[Call] = []  # Calls that changed some state, or came after a peer's.
         self._witnesses: dict[object, list[Call]] = defaultdict(list)
         self.hits: set[int] = set()
 
@@ -100,10 +102,14 @@ class Search:
                 is_novel = True
         if outcome.is_defined and (is_novel or (len(self._parents) < _RANDOM and not is_edge)):
             self._parents.append(call)
+        if outcome.is_defined and (outcome.changes or any(number for number, _ in call.earlier)):
+            self._with_state.append(call)
         return is_novel
 
     def _parent(self) -> Call:
         """The later ones did the rarer things, so they are chosen more often."""
+        if self._with_state and self._rng.random() < 0.3:
+            return self._rng.choice(self._with_state)
         return self._parents[math.isqrt(self._rng.randrange(len(self._parents) ** 2))]
 
     def _disturbed(self, count: int, parents: Sequence[Call] = ()) -> list[Call]:
@@ -128,13 +134,24 @@ class Search:
                 for number in constants.numbers:
                     near = number + (0, 1, -1)[turn % 3] * (1 if isinstance(number, int) else abs(number) / 64)
                     yield mutator.with_number(self._parent(), near)
+                    yield mutator.with_number(self._parent(), 2 * near) if turn > 3 else None
+                    yield mutator.with_text(self._parent(), str(near), 0) if turn < 3 else None
+                    yield mutator.with_earlier(self._rng.choice(self._with_state), near) if self._with_state else None
                     yield mutator.with_length(self._parent(), near) if turn < 3 else None
 
         return self._new(aimed(), _AT_CONSTANTS)
 
     def varied_calls(self, constants: Constants) -> list[Call]:
         """The second round: the code's constants, and negative, large, long and oddly spelt values."""
-        return self.at_constants(constants) + self._disturbed(_DISTURBED)
+        tricky = (self._mutator.with_text(self._parent(), text, 0) for text in TRICKY_TEXTS if self._parents)
+        saturated = (self._mutator.saturated(self._parent()) for _ in range(_SATURATED) if self._parents)
+        longer = (
+            self._mutator.with_earlier(self._rng.choice(self._with_state), count)
+            for count in _LONG_SEQUENCES
+            if self._with_state
+        )
+        odd = self._new(chain(tricky, saturated, longer), _DISTURBED)
+        return self.at_constants(constants) + odd + self._disturbed(_DISTURBED)
 
     def _at_boundaries(self) -> Iterator[Call | None]:
         """Inputs that aim to make each comparison's operands equal, or 1 apart either way, where none has."""

@@ -47,11 +47,13 @@ def _definitions(code: str) -> dict[str, set[str]]:
 
 class _Finder:
     def __init__(self, context: Context) -> None:
-        self._is_on_disk, self._search_path = context.location is not None, context.search_path
+        self._is_on_disk, self._search_path = bool(context.location or context.search_path), context.search_path
         self._modules = {Path("/", name): text for name, text in context.modules}
         self.path = Path(os.path.abspath(context.location or Path("/", context.path or "code.cpp")))  # noqa: PTH100
         above = list(self.path.parents)[:MAX_ANCESTORS]
-        if self._is_on_disk:  # A project ends at the root of its repository.
+        if context.search_path and not context.location:
+            self.path, above = context.search_path[0] / "sagkit-row.cpp", []
+        elif self._is_on_disk:  # A project ends at the root of its repository.
             inside = len(list(takewhile(lambda folder: not (folder / ".git").exists(), above)))
             above = [folder for folder in above[: inside + 1] if folder not in (Path("/"), Path("/usr"))]
         self.folders = tuple(own for folder in above for own in (folder, folder / "include"))

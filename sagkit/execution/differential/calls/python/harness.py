@@ -15,7 +15,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Set
 from functools import partial, reduce
 from types import CodeType, ModuleType, SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 _RECURSION_LIMIT, _LOADING_SECONDS, _FILE = 20000, 3, "<answer>"
 _MAX_DEPTH, _MAX_STATE_ITEMS, _MAX_COMPARING_STEPS = 40, 500, 2000
@@ -99,6 +99,10 @@ def _as_json(value: Any, room: Iterator[object], above: tuple[int, ...] = ()) ->
         return value % (1 << _MAX_BITS) + (1 << _MAX_BITS)
     if value is None or isinstance(value, int | float | str):
         return value
+    if type(value).__name__ in ("Decimal", "Fraction"):
+        return int(value) if 2**53 < abs(float(value)) < 1e300 else float(value)
+    if type(value).__name__ in ("date", "datetime", "time", "UUID"):
+        return value.isoformat() if hasattr(value, "isoformat") else str(value)
     if isinstance(value, bytes | bytearray):
         return {"bytes": list(value)}
     if id(value) in above or len(above) > _MAX_DEPTH or callable(value):
@@ -150,7 +154,7 @@ def _decoded(value: Any, module: ModuleType) -> Any:
         found = _named(value["enum"], kind if isinstance(kind, type) else module) if found is None else found
     elif "new" in value:
         maker = _maker(value["new"], module)
-        found = maker(*_decoded(value["arguments"], module)) if callable(maker) else None
+        found = maker(*_arguments(maker, value["arguments"], module)) if callable(maker) else None
     elif "map" in value:
         found = {_hashable(key): item for key, item in _decoded(value["map"], module)}
     else:
@@ -189,36 +193,59 @@ def _load(code: CodeType, path: str = "", **names: object) -> ModuleType:
     return module
 
 
-def _bound(module: ModuleType, address: str, made: list[Any], given: Any) -> Callable[..., Any]:
-    """The function at `address`. An instance is made for the first method that needs one, and kept in `made`."""
+def _access(instance: object, name: str, *value: object) -> object:
+    """A field or a property, in place of a getter or a setter."""
+    if not value:
+        return getattr(instance, name)
+    setattr(instance, name, *value)
+    return None
+
+
+def _bound(module: ModuleType, address: str, made: list[Any], given: Any, count: int) -> Any:
+    """The function at `address`, for `count` arguments. The first method that needs an instance puts one in `made`."""
     *owners, name = address.removesuffix(".__init__").split(".")
-    owner = reduce(getattr, owners, module)
+    owner: Any = reduce(getattr, owners, module)
     if name.startswith("__") and not name.endswith("__") and owners:
         name = f"_{owners[-1].lstrip('_')}{name}"
     member = vars(owner).get(name)
-    takes_self = isinstance(member, property) or getattr(member, "__code__", _bound.__code__).co_varnames[:1] == (
-        "self",
-    )
-    if not (
-        owners
-        and (takes_self or (hasattr(member, "__wrapped__") and not isinstance(member, staticmethod | classmethod)))
+    if not owners or isinstance(member, staticmethod | classmethod | type):
+        return getattr(owner, name)
+    code = getattr(member, "__code__", None)
+    # A function in a class may lack `self`, and an operator may be given it as its first argument.
+    if (
+        code
+        and (code.co_varnames[:1] != ("self",) or (not given and code.co_argcount == count and name[-2:] == "__"))
+        and not hasattr(member, "__wrapped__")
     ):
-        return getattr(owner, name)  # type: ignore[no-any-return]
+        return member
     if not made:
         is_constructed = not given or ("new" in given and "." not in given["new"])
-        arguments = _decoded(given["arguments"], module) if given and is_constructed else ()
-        made.append(cast(type, owner)(*arguments) if is_constructed else _decoded(given, module))
-    return partial(getattr, made[0], name) if isinstance(member, property) else getattr(made[0], name)
+        arguments = _arguments(owner, given["arguments"], module) if given and is_constructed else ()
+        made.append(owner(*arguments) if is_constructed else _decoded(given, module))
+    return getattr(made[0], name) if callable(member) else partial(_access, made[0], name)
+
+
+def _as_annotated(value: Any, annotation: str) -> Any:
+    """Python has several types for some of the others' values, and the translation may say which it takes."""
+    if "Decimal" in annotation and type(value) in (int, float):
+        return __import__("decimal").Decimal(repr(value))
+    if "Decimal" in annotation and isinstance(value, list):
+        return [_as_annotated(item, annotation) for item in value]
+    if "byte" in annotation and (isinstance(value, list) or (isinstance(value, str) and "str" not in annotation)):
+        return bytearray(ord(item) if isinstance(item, str) else item & 255 for item in value)
+    return chr(value) if annotation in ("str", str(str)) and type(value) is int and 0 <= value < 256 else value
 
 
 def _arguments(function: Any, given: list[Any], module: ModuleType) -> list[Any]:
-    """An array of bytes is given as `bytes` to a parameter that is annotated so."""
-    arguments, code = _decoded(given, module), getattr(function, "__code__", None)
-    names = [name for name in code.co_varnames if name not in ("self", "cls")] if code else []
-    for at, (name, value) in enumerate(zip(names, arguments, strict=False)):
-        if "byte" in (annotation := str(function.__annotations__.get(name))) and isinstance(value, list | str):
-            codes = [ord(item) if isinstance(item, str) else item & 255 for item in value]
-            arguments[at] = value if isinstance(value, str) and "str" in annotation else bytearray(codes)
+    arguments, inner = (
+        _decoded(given, module),
+        vars(function).get("__init__") if isinstance(function, type) else function,
+    )
+    names = [
+        name for name in getattr(getattr(inner, "__code__", None), "co_varnames", ()) if name not in ("self", "cls")
+    ]
+    for at, name in enumerate(names[: len(arguments)]):
+        arguments[at] = _as_annotated(arguments[at], str(getattr(inner, "__annotations__", {}).get(name)))
     return list(arguments)
 
 
@@ -230,7 +257,7 @@ def _call(module: ModuleType, request: str, settings: SimpleNamespace) -> dict[s
     signal.setitimer(signal.ITIMER_PROF, float(seconds))
     for number, (address, given) in enumerate(zip(addresses, calls, strict=True), 1):
         _steps, _max_steps = 0, int(max_steps)
-        function = _bound(module, address, made, receiver)
+        function = _bound(module, address, made, receiver, len(given))
         arguments, is_last = _arguments(function, given, module), number == len(calls)
         before = _state(module, made[0] if made else None) if is_last and not settings.for_assertions else None
         most, _steps = max(most, _steps), 0
@@ -254,6 +281,8 @@ def _call(module: ModuleType, request: str, settings: SimpleNamespace) -> dict[s
     else:
         state = _state(module, made[0] if made else None)
         reply["changes"] = {name: value for name, value in state.items() if repr(before.get(name)) != repr(value)}
+    # A number cannot change, whatever type it was given as.
+    arguments = [old if isinstance(old, int | float) else new for old, new in zip(given, arguments, strict=True)]
     reply |= {"after": _as_json(arguments, iter(range(settings.max_reply))), "printed": printed.getvalue()}
     return reply | {"steps": most, "hits": sorted(_hits), "compared": list(_compared.values())}
 
