@@ -86,7 +86,7 @@ def called() -> dict[str, Called]:
                 "Lazy": [[3]],
                 "Start": [],
                 "Get": [Call([], {"new": "Box", "arguments": [5]})],
-                "operator": [[point, point]],
+                "operator+": [[point, point]],
             },
             STATE: {
                 "Add": [Call([1], counter), Call([1], counter, [(0, [2])]), Call([1], counter), Call([5001], counter)],
@@ -122,7 +122,7 @@ def test_values_of_each_type_go_in_and_come_out(called):
 
 def test_generics_operators_and_constructors_are_called(called):
     assert (called["Pick"].results, called["Pick 1"].results, called["Get"].results) == ([3], ["text", None], [5])
-    assert called["operator"].results == [{"object": {"X": 2}}]
+    assert called["operator+"].results == [{"object": {"X": 2}}]
     assert called["Counter"].results == [{"object": {"total": 3}}]
 
 

@@ -146,6 +146,93 @@ def test_operators_are_compared_with_special_methods(needs):
     assert kinds(sagkit.verify(rows, "cpp:python")) == {"+": "agrees", "-": ORDINARY}
 
 
+FROM_JAVA = {
+    "rows": ("static int[][] f(int v) { return new int[v & 3][2]; }", "return [[0] * 2] * (v & 3)", ORDINARY),
+    "own rows": (
+        "static int[][] f(int v) { return new int[v & 3][2]; }",
+        "return [[0, 0] for _ in range(v & 3)]",
+        "agrees",
+    ),
+    "copy": ("static int[] f(int[] v) { return v.clone(); }", "return v", ORDINARY),
+    "no copy": ("static int[] f(int[] v) { return v; }", "return v", "agrees"),
+    "lazy": ("static int[] f(int[] v) { return v.clone(); }", "return iter(v)", ORDINARY),
+    "spelt out": ("static String f(String v) { return v + v; }", "return list(v + v)", ORDINARY),
+    "unordered": ("static int[] f(int v) { return new int[] {v & 1, 9}; }", "return {v & 1, 9}", ORDINARY),
+    "message": (
+        'static int f(int v) { if (v > 5) throw new Error("" + v); return v; }',
+        "if v > 5: raise OSError('' + v)\n    return v",
+        ORDINARY,
+    ),
+    "money": ('static void f(int v) { System.out.printf("%.2f", v / 4.); }', "print(v / 4)", ORDINARY),
+    "decimal": (
+        "static BigDecimal f(int v) { return BigDecimal.valueOf(v, 2); }",
+        "return __import__('decimal').Decimal(v) / 100",
+        "agrees",
+    ),
+    "fields": (
+        'static int f(String v) { var p = v.split(":"); return p.length == 3 && p[1].equals("59") ? 0 : v.length(); }',
+        "return len(v)",
+        ORDINARY,
+    ),
+    "sum": (
+        "static int f(byte[] v) { int s = 0; for (byte b : v) s = (s + (b & 127)) % 4093; return s; }",
+        "return sum(b & 127 for b in v) % 4096",
+        ORDINARY,
+    ),
+}
+COUNTER = "class C { int n; boolean hit() { return ++n > 14; } int getN() { return n; } }"
+RECORD = "record R(int a) { R { if (a > 40) throw new Error(); } int twice() { return 2 * a; } }"
+CLASSES = {
+    "late": (COUNTER, "class C:\n    n = 0\n    def hit(self):\n        self.n += 1\n        return False", ORDINARY),
+    "field": (
+        COUNTER,
+        "class C:\n    n = 0\n    def hit(self):\n        self.n += 1\n        return self.n > 14",
+        "agrees",
+    ),
+    "record": (
+        RECORD,
+        "import dataclasses\n@dataclasses.dataclass\nclass R:\n    a: int\n    def twice(self): return 2 * self.a",
+        ORDINARY,
+    ),
+    "spent": (
+        "class W { int left = 9; void use(int n) { if (n > left) throw new Error(); left -= n; } }",
+        "class W:\n    left = 9\n    def use(self, n):\n        self.left -= n\n        if self.left < 0: 1 / 0",
+        ORDINARY,
+    ),
+}
+
+
+def test_sharing_formats_and_long_sequences_are_compared(needs):
+    needs("bwrap", "java")
+    table = {name: (row[0], f"def f(v):\n    {row[1]}", row[2]) for name, row in FROM_JAVA.items()} | CLASSES
+    rows = [{"id": name, "source": row[0], "prediction": row[1]} for name, row in table.items()]
+    assert kinds(sagkit.verify(rows, "java:python")) == {name: row[2] for name, row in table.items()}
+
+
+def test_defaults_headers_and_members_that_cannot_be_called(needs, tmp_path):
+    needs("bwrap", "cpp")
+    (tmp_path / "rate.h").write_text("const int RATE = 3;")
+    scaled = '#include "rate.h"\nint f(int n, int k = 2) { return n * k + RATE; }'
+    box = "struct B { int n; B(int size) : n(size) {} int half() { return n / 2; } %s };"
+    ported = "class B:\n    def __init__(self, size): self.n = size\n    def half(self): return self.n // 2\n"
+    rows = python_rows(
+        right=(scaled, "def f(n, k=2): return n * k + 3"),
+        ignored=(scaled, "def f(n, k=2): return n * 2 + 3"),
+        other_default=(scaled, "def f(n, k=1): return n * k + 3"),
+        guarded=(box % "", ported, ("preconditions", "size >= 0")),
+        friend=(
+            box % "friend bool operator<(B a, B b) { return a.n < b.n; }",
+            ported + "    def __lt__(self, o): return 0",
+        ),
+        shift=(box % "int operator<<(int k) { return k; }", ported, ("preconditions", "size >= 0")),
+    )
+    assert kinds(sagkit.verify(rows, "cpp:python", include_paths=[tmp_path])) == {
+        **dict.fromkeys(("right", "guarded"), "agrees"),
+        **dict.fromkeys(("ignored", "other_default", "friend"), ORDINARY),
+        "shift": "unverified",
+    }
+
+
 def python_rows(**rows):
     return [{"id": name, "source": row[0], "prediction": row[1], **dict(row[2:])} for name, row in rows.items()]
 

@@ -7,6 +7,7 @@ from itertools import groupby
 
 from sagkit.execution.differential.calls.probes import Branch
 from sagkit.execution.differential.calls.protocol import Call, Outcome, Request
+from sagkit.execution.differential.calls.python.conversion import MISSING_TYPE
 from sagkit.execution.differential.calls.runner import Driver, Job, Runner, Target, Uncallable
 from sagkit.execution.differential.calls.units import CallSettings
 from sagkit.execution.differential.calls.values import folded, shown
@@ -28,8 +29,6 @@ _MIN_INPUTS, _MIN_COVERAGE, _FIRST_ROUND, MAX_MISSED = 8, 0.8, 10, 5
 _STEP_FACTOR, _SPARE_STEPS = 4, 100_000
 _OLD_COMPILER = "Unexpected symbol"
 _BRANCHING = re.compile(r"\b(if|for|foreach|while|case|catch)\b|\?")
-# Python's harness says this of an input whose class or enum the translation lacks.
-_MISSING_TYPE = "it has no such type"
 
 
 def disagreement(failure: str, reason: str, compared: int, given: str, expected: str, got: str) -> Verdict:
@@ -85,6 +84,7 @@ class _Examination:
     compared: list[tuple[Case, Outcome, Difference | None]] = field(default_factory=list)
     pending: list[Trial] = field(default_factory=list)  # The search's finds, which the source has yet to run.
     branches: Sequence[Branch] = ()
+    lacks_type: bool = False
 
     def __post_init__(self) -> None:
         codes = self.behaviour.original.code, self.pairing.own.callee.code
@@ -100,7 +100,9 @@ class _Examination:
         self._compare = Comparator(self.behaviour, self.pairing.own.slots, "\n".join(typed), self.tolerance)
 
     def add(self, case: Case, got: Outcome) -> None:
-        if _MISSING_TYPE not in got.error + got.thrown and self._compare.is_fair(case, got):
+        if MISSING_TYPE in got.error + got.thrown:
+            self.lacks_type = True
+        elif self._compare.is_fair(case, got):
             self.compared.append((case, got, self._compare(case, got)))
 
     @property
@@ -183,6 +185,10 @@ class _Examination:
         found = [
             (bool(difference.edge), at, difference) for at, (*_, difference) in enumerate(self.compared) if difference
         ]
+        if self.lacks_type and not self.compared:
+            return unverified(
+                "the translation lacks a class or an enum that the inputs need, or builds it in another way"
+            )
         if not found:
             return self._agreement()
         is_edge, at, (reason, expected, got_text, edge) = min(found)

@@ -7,6 +7,7 @@ from statistics import median
 from typing import NamedTuple
 
 from sagkit.execution.differential.calls.protocol import Outcome
+from sagkit.execution.differential.calls.python.harness import EARLIER
 from sagkit.execution.differential.calls.values import (
     Tolerance,
     folded,
@@ -27,6 +28,8 @@ _FLOAT32_TOLERANCE = 1e-4
 _CANCELLATION = 1e-6
 # A translation may fail in its own way where the source throws, but not in one of these.
 _BROKEN = re.compile(r"NameError|UnboundLocalError|ImportError|ModuleNotFoundError|RecursionError|StackOverflow")
+_MISTYPED = re.compile(r"TypeError|AttributeError")  # Python has these where the others have a null pointer.
+_LAZY = re.compile(r"[^(]*(Stream|Itera|Enumera|generator|range|view)|.*\byield\b", re.DOTALL)
 
 
 class Difference(NamedTuple):
@@ -44,6 +47,7 @@ class Comparator:
     def __init__(self, behaviour: Behaviour, slots: Sequence[Slot], typed_code: str, tolerance: float) -> None:
         outcomes = [case.outcome for case in behaviour.cases]
         self._names, self._slots = behaviour.original.names, slots
+        self._may_be_lazy = bool(_LAZY.match(behaviour.original.function.text))
         self._is_void = all(outcome.result is None for outcome in outcomes)
         self._variables = {folded(name) for outcome in outcomes for name in outcome.changes if not is_scratch(name)}
         self._relies_on_wrapping = relies_on_wrapping(behaviour.original.function.text)
@@ -61,10 +65,11 @@ class Comparator:
         is_wrapped = any(a != b and (a - b) % 2**32 == 0 for a, b in pairs) and not self._relies_on_wrapping
         return is_wrapped or any(a != b and 2**53 < abs(b) < 2**65 and abs(a - b) < abs(b) / 1e14 for a, b in pairs)
 
-    def _differences(self, expected: Outcome, got: Outcome) -> Iterator[Difference]:
+    def _differences(self, expected: Outcome, got: Outcome, has_null: bool) -> Iterator[Difference]:
         failure, tolerance = got.error or got.thrown or "no end" * got.overrun, self._tolerance
         if expected.thrown:
-            if not failure or got.overrun or got.on_loading or _BROKEN.search(failure):
+            is_mistyped = _MISTYPED.match(got.error) and not re.search(r"Null|Cast", expected.thrown) and not has_null
+            if not failure or got.overrun or got.on_loading or is_mistyped or _BROKEN.search(failure):
                 yield Difference("the source throws", expected.thrown, failure or shown(got.result))
             if got.thrown:
                 yield from self._state_differences(expected, got)
@@ -74,6 +79,20 @@ class Comparator:
         if not (self._is_void or same_value(expected.result, got.result, tolerance)):
             edge = Edge.OVERFLOW.value * self._has_overflowed(expected.result, got.result)
             yield Difference("the results differ", shown(expected.result), shown(got.result), edge)
+        is_spelt_out = isinstance(expected.result, str) and isinstance(got.result, list)
+        if is_spelt_out or (got.is_lazy and not (expected.is_lazy or self._may_be_lazy or self._is_void)):
+            yield Difference(
+                "the results differ",
+                shown(expected.result),
+                f"an iterator of {shown(got.result)}" if got.is_lazy else shown(got.result),
+            )
+        if (got.sharing or 0) > (1 if expected.sharing is None else expected.sharing):
+            what = (
+                "the rows of the result are one object"
+                if got.sharing == 2
+                else "the translation shares what the source copies"
+            )
+            yield Difference(what, "separate objects", f"{shown(got.result)}, with one object in two places")
         if not same_printed(expected.printed, got.printed):
             yield Difference("the printed output differs", repr(expected.printed), repr(got.printed))
         for slot, after in zip(self._slots, got.after, strict=False):
@@ -95,11 +114,13 @@ class Comparator:
 
     def __call__(self, case: Case, got: Outcome) -> Difference | None:
         """The first difference, if there is any."""
-        found = next(self._differences(case.outcome, got), None)
+        found = next(self._differences(case.outcome, got, bool(got.error) and Edge.NULL in edges_of(case.call)), None)
         return found and found._replace(edge=found.edge or case.edge)
 
     def is_fair(self, case: Case, got: Outcome) -> bool:
-        """False if a very large input made either side overflow, since it would do that to almost any arithmetic."""
+        """False if a peer failed, or if a very large input made a side overflow, as it would almost any arithmetic."""
+        if EARLIER in got.error and any(number for number, _ in case.call.earlier):  # That peer has its own verdict.
+            return False
         if not case.edge or Edge.LARGE not in edges_of(case.call):
             return True
         is_trapped = "undefined behaviour" in got.error

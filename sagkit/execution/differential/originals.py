@@ -80,12 +80,24 @@ def _is_method(function: Part, language: str) -> bool:
 def peers_of(original: Original, language: str) -> list[Part]:
     """A few functions that may set state which this one reads: methods of its class, or users of the same globals."""
     function, parts = original.function, parts_of(original.code, language)
-    declared = (part.text for part in parts if part.kind == DECLARATION and not _CONSTANT.match(part.text))
+    if is_constructor(function):
+        return []
+    is_method, declarations = _is_method(function, language), [part for part in parts if part.kind == DECLARATION]
+    if not is_method and language != "python":  # It cannot use an object's fields.
+        declarations = [
+            part for part in declarations if "static" in part.text or not any(own.is_class for own in part.scopes)
+        ]
+    declared = (part.text for part in declarations if not _CONSTANT.match(part.text))
     variables = set(re.findall(r"(\w+)\s*(?:\[[^\]]*]\s*)*[=;,:]", "\n".join(declared)))
-    words, is_method = set(re.findall(r"\w+", function.text)), _is_method(function, language)
+    words = set(re.findall(r"\w+", function.text))
     scores = {}
     for other in parts if is_method or words & variables else ():
-        if other.kind == FUNCTION and other.scopes == function.scopes and other != function and is_callable(other):
+        if (
+            other.kind == FUNCTION
+            and other.scopes == function.scopes
+            and other.span != function.span
+            and is_callable(other)
+        ):
             shared = words & set(re.findall(r"\w+", other.text))
             is_alike = _is_method(other, language) == is_method and not is_constructor(other)
             if is_alike and (shared & variables or is_method) and _ASSIGNS.search(other.text):

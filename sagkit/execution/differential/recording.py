@@ -29,9 +29,7 @@ SOURCE_SETTINGS = CallSettings(seconds=0.5, max_overruns=8)
 MAX_STEPS = 20_000
 # Where those steps leave too few cases, or a branch unreached, a few inputs get many more. Python gets a tenth.
 _HEAVY_STEPS, _HEAVY_CASES, _ENOUGH_CASES = 5_000_000, 2, 20
-_CONFIRMED_EARLIER = 3
-# Python's types are guessed, so these mean a wrong guess.
-_WRONG_TYPE = re.compile(r"TypeError|AttributeError")
+_CONFIRMED_EARLIER = 12
 
 
 class Case(NamedTuple):
@@ -79,10 +77,8 @@ class Behaviour(NamedTuple):
         return any(any(case.effect) for case in self.cases)
 
 
-def _is_usable(outcome: Outcome | None, language: str) -> bool:
-    if not (outcome and outcome.is_defined) or (language == "python" and _WRONG_TYPE.match(outcome.thrown)):
-        return False
-    return bool(outcome.literals) or is_comparable(outcome.result)
+def _is_usable(outcome: Outcome) -> bool:
+    return outcome.is_defined and (bool(outcome.literals) or is_comparable(outcome.result))
 
 
 def _ask(calls: Sequence[Call], max_steps: int = MAX_STEPS, run: int = 1) -> Driver[list[Trial]]:
@@ -90,9 +86,9 @@ def _ask(calls: Sequence[Call], max_steps: int = MAX_STEPS, run: int = 1) -> Dri
     return [(call, outcome) for call, outcome in zip(calls, outcomes, strict=True) if outcome]
 
 
-def _confirmed(trials: Sequence[Trial], language: str) -> Driver[list[Trial]]:
+def _confirmed(trials: Sequence[Trial]) -> Driver[list[Trial]]:
     """The usable trials that go the same way a second time, as do the function's own earlier calls in them."""
-    usable = [(call, outcome) for call, outcome in trials if _is_usable(outcome, language)]
+    usable = [(call, outcome) for call, outcome in trials if _is_usable(outcome)]
     steps = [
         (number, Call(arguments, call.receiver, call.earlier[:at]))
         for number, (call, _) in enumerate(usable)
@@ -184,7 +180,7 @@ def _explore(space: InputSpace, target: Target) -> Driver[Behaviour]:
     elif slow and own - search.hits:
         heavy = yield from _ask(slow[:_HEAVY_CASES], steps)
         trials += [trial for trial in heavy if not search.hits.issuperset(trial[1].hits)][:1]
-    cases = as_cases(space, (yield from _confirmed(trials, language)))
+    cases = as_cases(space, (yield from _confirmed(trials)))
     return Behaviour(space, cases, target.branches, "" if cases else f"the source {_why_none(trials)}")
 
 
@@ -216,10 +212,9 @@ def record(runner: Runner, originals: Sequence[Original], seed: int) -> list[Beh
 
 def record_more(runner: Runner, wanted: Sequence[tuple[Behaviour, Sequence[Call]]]) -> list[list[Case]]:
     """What recorded functions do on further calls."""
-    language = runner.toolchain.language
 
     def replay(behaviour: Behaviour, calls: Sequence[Call], _: Target) -> Driver[list[Case]]:
-        trials = yield from _confirmed((yield from _ask(calls)), language)
+        trials = yield from _confirmed((yield from _ask(calls)))
         return as_cases(behaviour.space, trials, behaviour.cases)
 
     results = runner.run([_job(behaviour.space, partial(replay, behaviour, calls)) for behaviour, calls in wanted])
@@ -233,8 +228,8 @@ def record_calls(
 
     def replay(calls: Sequence[Call], _: Target) -> Driver[list[Case]]:
         trials = yield from _ask(calls, 0)
-        trials = (yield from _confirmed(trials, toolchain.language)) if twice else trials
-        return [Case(*trial) for trial in trials if _is_usable(trial[1], toolchain.language)]
+        trials = (yield from _confirmed(trials)) if twice else trials
+        return [Case(*trial) for trial in trials if _is_usable(trial[1])]
 
     with Runner(toolchain, settings) as runner:
         results = runner.run([Job([own.callee(own.function)], partial(replay, calls)) for own, calls in wanted])

@@ -73,6 +73,10 @@ class Outcome(NamedTuple):
     error: str = ""
     overrun: bool = False  # Whether it was stopped at a limit.
     overflowed: bool = False  # Whether an integer wrapped around, where the harness can tell.
+    # 2 if the result is a list that has one mutable object twice. Otherwise 1 if one occurs twice among the arguments,
+    # the receiver, the result and the fields of those two, and else 0. It is None where the harness cannot tell.
+    sharing: int | None = None
+    is_lazy: bool = False  # Whether Python's result is an iterator.
     line: int | None = None  # The line of the exception, if it is known.
     on_loading: bool = False  # Whether the error came as the code was loaded, before the call.
     steps: int = 0  # The most that any of the request's calls took.

@@ -139,7 +139,10 @@ class Mutator:
         roots = [list(_places(arguments, at, part, at)) for at, part in enumerate(own.types)]
         roots += [list(_places(boxed, 0, own.receiver))] if own.receiver else []
         for number, theirs in earlier:
-            if (peer := self._generators[number]) and not peer.lengths:
+            # Only the last call's lengths and rows are made to fit again.
+            if (peer := self._generators[number]) and not (
+                peer.lengths or any(own.dimensions > 1 for own in peer.types)
+            ):
                 roots.append([place for at, part in enumerate(peer.types) for place in _places(theirs, at, part)])
         if not (fitting := [found for places in roots if (found := list(filter(fits, places)))]):
             return None

@@ -5,7 +5,7 @@ import json
 import marshal
 from base64 import b64encode
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate
 from pathlib import Path
 from typing import cast
@@ -16,8 +16,13 @@ from sagkit.execution.judging.judge import Judge, new_nonce
 from sagkit.execution.sandbox.process import ProcessResult
 from sagkit.languages.syntax import parsing
 
-_HARNESS, _FILE = Path(__file__).with_name("harness.py"), "<answer>"
-_STABILITY = Path(__file__).with_name("stability.py")
+_FILE = "<answer>"
+# The sandbox cannot see sagkit, so the harness's modules go there compiled, under their own names.
+_BOOTSTRAP = """import binascii, marshal, sys
+for name, code in {!r}:
+    sys.modules[name] = module = type(sys)(name)
+    exec(marshal.loads(binascii.a2b_base64(code)), vars(module))
+"""
 # The wall clock only stops a program that sleeps, so it has room for a busy machine.
 _TIME_FACTOR = 6
 _CONTROL = (ast.If, ast.For, ast.While, ast.Try, ast.Match)
@@ -94,8 +99,19 @@ def _compiled(code: str, has_probes: bool) -> tuple[bytes, Sequence[Branch]]:
     return marshal.dumps(compiled), instrumenter.branches
 
 
+@cache
+def _script(for_assertions: bool) -> str:
+    modules = []
+    for name in ("conversion", *["stability"] * for_assertions, "harness"):
+        with parsing():
+            code = compile(Path(__file__).with_name(f"{name}.py").read_bytes(), name, "exec", dont_inherit=True)
+        full_name = "__main__" if name == "harness" else f"{__package__}.{name}"
+        modules.append((full_name, b64encode(marshal.dumps(code)).decode()))
+    return _BOOTSTRAP.format(modules)
+
+
 def load_python(judge: Judge, units: Sequence[Unit], settings: CallSettings) -> Built:
-    script, built = _HARNESS.read_text("utf-8"), Built()
+    script, built = _script(settings.for_assertions), Built()
 
     def run(header: str, requests: str) -> ProcessResult:
         return judge.run_python(script, f"{header}\n{requests}", new_nonce(), time_factor=_TIME_FACTOR)
@@ -107,7 +123,7 @@ def load_python(judge: Judge, units: Sequence[Unit], settings: CallSettings) -> 
             built |= dict.fromkeys(unit.callees, BuildError(str(error).replace(f"{_FILE}, ", "")))
             continue
         given = {"code": b64encode(code).decode(), "path": unit.context.path, "modules": unit.context.modules}
-        given |= {"source": unit.code, "stability": _STABILITY.read_text("utf-8")} if settings.for_assertions else {}
+        given |= {"source": unit.code} if settings.for_assertions else {}
         program = partial(run, json.dumps(given | settings._asdict()))
         built |= {at: Entry(program, callee.function.full_name, branches) for at, callee in unit.callees.items()}
     return built

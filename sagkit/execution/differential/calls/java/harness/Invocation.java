@@ -78,7 +78,8 @@ final class Invocation {
         SagkitExact.hasOverflowed = false;
         String ending;
         try {
-            ending = "\"result\":" + Json.ofResult(call(last.function, receiver, arguments));
+            Object result = call(last.function, receiver, arguments);
+            ending = "\"result\":" + Json.ofResult(result) + ",\"sharing\":" + sharing(result, arguments);
         } catch (AssertionError | VirtualMachineError | LinkageError undefined) {
             throw undefined;
         } catch (Throwable thrown) {
@@ -86,6 +87,28 @@ final class Invocation {
         }
         String observed = Probes.report() + ",\"printed\":" + Json.quoted(Printed.STREAM.text()) + ",\"overflowed\":" + SagkitExact.hasOverflowed;
         return ending + "," + observed + ",\"after\":" + Json.of(arguments, Json.MAX_REPLY) + ",\"changes\":" + changes(before);
+    }
+
+    /** `Outcome.sharing` of `protocol.py`. */
+    private int sharing(Object result, Object[] arguments) throws IllegalAccessException {
+        boolean isPlainList = result instanceof List && !Loader.hasDefined(result.getClass());
+        Object[] rows = result instanceof Object[] ? (Object[]) result : isPlainList ? ((List<?>) result).toArray() : new Object[0];
+        if (repeats(Arrays.asList(rows))) return 2;
+        List<Object> every = new ArrayList<>(Arrays.asList(arguments));
+        for (Object owner : new Object[] {receiver, result}) {
+            every.add(owner);
+            if (owner != null) for (Field field : Json.FIELDS.get(owner.getClass())) every.add(field.get(owner));
+        }
+        return repeats(every) ? 1 : 0;
+    }
+
+    private static boolean repeats(List<Object> values) {
+        Set<Object> seen = Collections.newSetFromMap(new IdentityHashMap<>());
+        for (Object value : values) {
+            boolean isPlain = value instanceof String || value instanceof Number || value instanceof Boolean || value instanceof Character;
+            if (!(value == null || isPlain || value instanceof Enum || seen.add(value))) return true;
+        }
+        return false;
     }
 
     private String lineOf(Throwable error) {
