@@ -116,7 +116,9 @@ def decoded(value: Any, module: ModuleType) -> Any:
 
 
 def _is_mutable(value: Any) -> bool:
-    if isinstance(value, enum.Enum | tuple | type) or getattr(getattr(value, "__dataclass_params__", 0), "frozen", 0):
+    if isinstance(value, enum.Enum | tuple | type) or getattr(
+        getattr(value, "__dataclass_params__", 0), "frozen", False
+    ):
         return False
     return isinstance(value, list | dict | set | bytearray) or (
         type(value).__module__ != "builtins" and bool(_fields(value))
