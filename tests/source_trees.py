@@ -20,3 +20,7 @@ def printed(folder, code):
 
 def statuses(result):
     return {function["name"]: function["status"] for file in result["files"] for function in file["functions"]}
+
+
+def reasons(result):
+    return [part["reason"] for file in result["files"] for part in file["untranslated"]]

@@ -45,6 +45,13 @@ def _summary(result: "Translation") -> Iterator[str]:
     totals = ", ".join(f"{count:,} {name}{notes.get(name, '')}" for name, count in counts.items())
     reused = f" ({result.reused:,} unchanged)" * bool(result.reused)
     yield f"\n{len(result.files):,} file(s){reused}: {totals}."
+    renamed = [
+        file
+        for file in result.files
+        if file.output and Path(file.output).with_suffix("") != Path(file.path).with_suffix("")
+    ]
+    for file in renamed[:_MAX_LINES]:
+        yield f"{file.path} is written as {file.output}."
     if not result.ran:
         yield "Nothing was run. Add --verify to load each file, and to compare each function with its source."
     if result.skipped:

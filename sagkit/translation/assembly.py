@@ -120,7 +120,7 @@ def assembled(work: FileWork, codes: Mapping[Part, str], left: Mapping[Part, tup
     blocks = list(writer.blocks(work.parts))
     loose = (part for part in (*codes, *work.carried) if not any(scope.is_class for scope in part.scopes))
     if work.target in ("java", "csharp") and any(loose):
-        stem = "".join(re.findall(r"[A-Za-z]+\d*", PurePath(work.file.output).stem.title()))
+        stem = "".join(re.findall(r"[A-Za-z]+\d*", PurePath(work.file.path).stem.title()))
         blocks = [writer.enclosed(f"{stem}Functions", blocks)]
     gap = "\n\n\n" if work.target == "python" else "\n\n"
     return gap.join(filter(None, ["\n".join(writer.imports), *blocks])) + "\n"

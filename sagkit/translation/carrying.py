@@ -74,7 +74,7 @@ def _converted(value: Any, declared: str, language: str) -> Any:
     return value
 
 
-def _initial(declaration: Declaration, language: str, known: Mapping[str, Any]) -> Any:
+def initial_value(declaration: Declaration, language: str, known: Mapping[str, Any]) -> Any:
     """A variable's first value, which is its type's zero if it is given none."""
     declared, code, kind = declaration.type.strip(), declaration.value, python_type(declaration.type.strip())
     is_reference = "*" in declared or (language != "cpp" and kind not in (int, float, bool))
@@ -117,14 +117,20 @@ def _variable(declaration: Declaration, value: Any, target: str) -> str:
     return f"{_MODIFIERS[target][declaration.kind]}{name} {declaration.name} = {literal};"
 
 
-def _enum(declaration: Declaration, language: str, target: str, known: dict[str, Any]) -> str:
-    """Raises ValueError for an enum with fields or methods. Its members are added to the `known` constants."""
+def enum_values(declaration: Declaration, language: str, known: Mapping[str, Any]) -> dict[str, int]:
+    """The number of each member. Raises ValueError unless all are certain."""
     numbers, number = dict[str, int](), -1
     for member, code in declaration.members:
         if language == "java" and code:
             raise ValueError(code)
-        number = _converted(value_of(code, language, known | numbers), "long", language) if code else number + 1
+        number = _converted(value_of(code, language, {**known, **numbers}), "long", language) if code else number + 1
         numbers[member] = number
+    return numbers
+
+
+def _enum(declaration: Declaration, language: str, target: str, known: dict[str, Any]) -> str:
+    """Raises ValueError for an enum with fields or methods. Its members are added to the `known` constants."""
+    numbers = enum_values(declaration, language, known)
     is_counted, name = list(numbers.values()) == list(range(len(numbers))), declaration.name
     if declaration.value or not numbers or any(map(keyword.iskeyword, numbers if target == "python" else ())):
         raise ValueError(name)
@@ -153,7 +159,7 @@ def carried(declarations: Sequence[Declaration], source: str, target: str) -> di
             if declaration.kind == ENUM:
                 found[declaration.part].append(Carried(declaration, _enum(declaration, source, target, known)))
             elif declaration.kind in (CONSTANT, VARIABLE, FIELD):
-                value = _initial(declaration, source, known)
+                value = initial_value(declaration, source, known)
                 known |= {declaration.name: value} if declaration.kind == CONSTANT else {}
                 if not (target == "python" and keyword.iskeyword(declaration.name)):
                     found[declaration.part].append(Carried(declaration, _variable(declaration, value, target), value))

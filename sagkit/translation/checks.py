@@ -59,12 +59,14 @@ class Checker:
         self._toolchain, self.jobs = Toolchain(target, settings), settings.jobs
 
     def load_errors(self, work: FileWork, text: str) -> list[LoadError]:
-        return load_errors(self._toolchain, text, work.context)
+        return load_errors(self._toolchain, text, work.context, work.cycle)
 
-    def _originals(self, work: FileWork, code: str, parts: Sequence[Part]) -> dict[tuple[FileWork, Part], Original]:
+    def _originals(
+        self, work: FileWork, code: str, parts: Sequence[Part], location: Path | None
+    ) -> dict[tuple[FileWork, Part], Original]:
         """The callable ones of `parts`, which are all the functions of `code`. It may need a class around them."""
         examples, preconditions, search_path = self._guidance
-        code, context = as_file(code, work.source), Context(work.file.location, search_path)
+        code, context = as_file(code, work.source), Context(location, search_path)
         return {
             (work, part): Original(code, function, (), context, examples, preconditions)
             for part, function in zip(parts, functions_of(code, work.source), strict=False)
@@ -75,12 +77,16 @@ class Checker:
         """Run each source function in its file or, if that does not compile, with only the functions that it calls."""
         whole, alone = dict[tuple[FileWork, Part], Original](), dict[tuple[FileWork, Part], Original]()
         for work in works:
-            whole |= self._originals(work, work.file.text, work.functions)
+            file, header = work.file, work.file.header
+            own = [part for part in work.functions if part.line >= file.first_line]
+            whole |= self._originals(work, file.text.removeprefix(header.text if header else ""), own, file.location)
+            whole |= self._originals(work, header.text, work.functions, header.location) if header else {}
         for (work, part), behaviour in zip(whole, self.tester.record(list(whole.values())), strict=True):
             work.behaviours[part] = behaviour
             if not behaviour.compiles and len(work.helpers[part]) <= _MAX_HELPERS:
                 needed = sorted([part, *work.helpers[part]], key=lambda function: function.span)
-                originals = self._originals(work, "\n".join(function.text for function in needed), needed)
+                code = "\n".join(function.text for function in needed)
+                originals = self._originals(work, code, needed, work.file.location)
                 alone |= {key: original for key, original in originals.items() if key == (work, part)}
         for (work, part), behaviour in zip(alone, self.tester.record(list(alone.values())), strict=True):
             if behaviour.cases:

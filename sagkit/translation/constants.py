@@ -20,6 +20,8 @@ _OPERATORS: Mapping[type, Callable[..., Any]] = {
     ast.BitOr: operator.or_,
     ast.BitAnd: operator.and_,
     ast.USub: operator.neg,
+    ast.FloorDiv: operator.floordiv,
+    ast.Pow: lambda base, power: base**power if abs(base) < 2**64 and abs(power) <= 64 else math.inf,
 }
 _SPELLINGS = {"true": "True", "false": "False", "null": "None", "nullptr": "None", "NULL": "None", "{": "[", "}": "]"}
 _LIBRARY = {
@@ -67,7 +69,7 @@ def _evaluated(node: ast.expr, known: Mapping[str, Any], is_c: bool) -> Any:
             return number
         case ast.Name() | ast.Attribute():
             return _LIBRARY[name] if (name := ast.unparse(node)) in _LIBRARY else known[name]
-        case ast.List():
+        case ast.List() | ast.Tuple() if not is_c or isinstance(node, ast.List):
             return [_evaluated(item, known, is_c) for item in node.elts]
         case ast.UnaryOp(operand=first) | ast.BinOp(left=first):
             operands = [first, node.right] if isinstance(node, ast.BinOp) else [first]

@@ -64,7 +64,7 @@ def _variables(node: Any, part: Part, variables: Set[str]) -> Iterator[Declarati
     for declarator, end in zip(declarators, ends, strict=True):
         text = node.text[declarator.start_byte - node.start_byte : end - node.start_byte].decode().rstrip(",; \n")
         match = re.fullmatch(r"([*&\s]*(?:const\s+)?)([\w:]+)\s*((?:\[[^]]*]\s*)*)=?\s*(.*)", text, re.DOTALL)
-        if match and not _is_prototype(declarator, variables):
+        if match and declarator.type != "operator_cast" and not _is_prototype(declarator, variables):
             signs, name, sizes, value = match.groups()
             yield Declaration(part, kind, name.rpartition(":")[2], _text(inner, "type") + signs + sizes, value)
         elif pointer := re.match(r"\(\s*\*\s*(\w+)", text):

@@ -8,6 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from sagkit.execution.differential.calls.context import Context
 from sagkit.execution.differential.calls.cpp.headers import needs_of
+from sagkit.languages.outline import UNPARSED, outline
+from sagkit.languages.table import LANGUAGES
 from sagkit.languages.tokens import token_texts
 from sagkit.translation.discovery import SourceFile
 
@@ -18,6 +20,23 @@ def local_headers(file: SourceFile, search_path: Sequence[Path]) -> dict[Path, s
     """The text of each header that a C++ file includes, at any depth, as the verifier finds them."""
     found = needs_of(file.text, Context(file.location, tuple(search_path)), with_companions=False).texts
     return {path.resolve(): text for path, text in found.items()}
+
+
+def with_headers(files: Sequence[SourceFile], search_path: Sequence[Path]) -> list[SourceFile]:
+    """The C++ files, with each header joined to the one source of its name that includes it, if both parse."""
+    by_location = {file.location.resolve(): file for file in files if file.location and not file.fault}
+    users = defaultdict(list)
+    for location, file in by_location.items():
+        included = local_headers(file, search_path) if location.suffix.lower() not in LANGUAGES["cpp"].headers else ()
+        own = [by_location[path] for path in included if path.stem == location.stem and path in by_location]
+        if own and PurePosixPath(own[0].path).suffix.lower() in LANGUAGES["cpp"].headers:
+            users[own[0]].append(file)
+    joined: dict[SourceFile, SourceFile | None] = {}
+    for header, (file, *others) in users.items():
+        ended = header._replace(text=header.text.removesuffix("\n") + "\n")
+        if not others and all(part.kind != UNPARSED for part in outline(ended.text + file.text, "cpp")):
+            joined |= {header: None, file: file._replace(text=ended.text + file.text, header=ended)}
+    return [unit for file in files if (unit := joined.get(file, file))]
 
 
 def needed_files(
@@ -34,7 +53,8 @@ def needed_files(
             for header in headers[file]:
                 is_own = PurePosixPath(file.path).stem == header.stem
                 namesakes = by_name.get(header.stem, [])
-                if any(other.location and other.location.resolve() == header for other in namesakes):
+                locations = ((other.header or other).location for other in namesakes)
+                if header in (location.resolve() for location in locations if location):
                     yield from (other for other in namesakes if not is_own or other.path.endswith(header.name))
             return
         code = "\n".join(_PYTHON_IMPORT.findall(file.text)) if language == "python" else file.text
@@ -43,6 +63,15 @@ def needed_files(
             yield from [other for other in namesakes if PurePosixPath(other.path).parent == folder] or namesakes[:1]
 
     return {file: [other for other in dict.fromkeys(needs(file)) if other is not file] for file in files}
+
+
+def reached(needed: Mapping[SourceFile, Sequence[SourceFile]], file: SourceFile) -> list[SourceFile]:
+    """The other files that `file` needs at any depth, the nearest first."""
+    found, seen = [file], {file}
+    for near in found:
+        found += (new := [far for far in needed[near] if far not in seen])
+        seen.update(new)
+    return found[1:]
 
 
 def in_stages(needed: dict[SourceFile, list[SourceFile]]) -> list[list[SourceFile]]:

@@ -1,6 +1,8 @@
 """Finding the source files to translate, and choosing each one's output path."""
 
+import keyword
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -16,13 +18,22 @@ STDIN, MAX_FILES, MAX_BYTES = "-", 20_000, 2**20
 
 
 class SourceFile(NamedTuple):
-    """`path` and `output` are relative to their trees. If it has no `text`, `fault` says why."""
+    """`path` and `output` are relative to their trees. If it has no `text`, `fault` says why.
+
+    A C++ file that is translated together with its `header` has that header's text before its own.
+    """
 
     path: str
     output: str
     text: str
     fault: str = ""
     location: Path | None = None
+    header: "SourceFile | None" = None
+
+    @property
+    def first_line(self) -> int:
+        """The line of `text` at which its own text starts."""
+        return 1 + (self.header.text.count("\n") if self.header else 0)
 
 
 def _read(path: Path, name: str) -> tuple[str, str]:
@@ -51,13 +62,28 @@ def _walked(folder: Path, output: Path) -> list[Path]:
     return found
 
 
-def _outputs(names: Sequence[Path], extension: str, headers: Sequence[str]) -> list[str]:
-    """A header keeps its extension in its stem, as does any file that would otherwise share its output."""
+def _importable(stem: Path, mark: str, target: str) -> Path:
+    """A path that the `target` language can name. One that Python has a use for gets the `mark`."""
+    if target == "java" and not re.fullmatch(r"[A-Z]\w*", stem.name):  # A file is named like its public class.
+        name = "".join(word[0].upper() + word[1:] for word in re.findall(r"[^\W_]+", stem.name))
+        return stem.with_name(name if name.isidentifier() else f"_{name}")
+    if target != "python":
+        return stem
+    words = [re.sub(r"\W|^(?=\d)", "_", word) for word in stem.parts]
+    words[0] += mark * (words[0] in sys.stdlib_module_names)
+    return Path(*(word + mark * keyword.iskeyword(word) for word in words))
+
+
+def _outputs(names: Sequence[Path], source: str, target: str) -> list[str]:
+    """A header keeps its extension in its stem, as does any file that would share its output, or hide a package."""
+    headers, mark = LANGUAGES[source].headers, LANGUAGES[source].extensions[0].replace(".", "_")
     stems = Counter(name.with_suffix("").as_posix().lower() for name in names if name.suffix.lower() not in headers)
-    outputs = []
+    outputs, packages = [], {folder for name in names for folder in name.parents if target == "python"}
     for name in names:
-        is_apart = name.suffix.lower() in headers or stems[name.with_suffix("").as_posix().lower()] > 1
-        outputs.append(name.with_name(name.stem + name.suffix.replace(".", "_") * is_apart + extension).as_posix())
+        stem = name.with_suffix("")
+        is_apart = name.suffix.lower() in headers or stems[stem.as_posix().lower()] > 1 or stem in packages
+        stem = stem.with_name(stem.name + name.suffix.replace(".", "_") * is_apart)
+        outputs.append(_importable(stem, mark, target).as_posix() + LANGUAGES[target].extensions[0])
     if twice := [name for name, count in Counter(map(str.lower, outputs)).items() if count > 1]:
         raise SagkitError(f"Two files would both be written to {twice[0]}. Rename one.")
     return outputs
@@ -84,7 +110,7 @@ def source_files(
     if not names:
         raise SagkitError(f"There is nothing to translate: no file there ends in {', '.join(suffixes)}.")
     files = []
-    for name, written in zip(names, _outputs(names, LANGUAGES[target].extensions[0], language.headers), strict=True):
+    for name, written in zip(names, _outputs(names, source, target), strict=True):
         text, fault = _read(chosen[name], name.as_posix()) if name in chosen else _from_stdin()
         files.append(SourceFile(name.as_posix(), written, text, fault, chosen.get(name)))
     return files, [file.relative_to(top).as_posix() for file in found if file.relative_to(top) not in chosen]

@@ -1,6 +1,6 @@
 """Adding the imports that a Python translation lacks, from the user's other files and the standard library."""
 
-import keyword
+import ast
 import re
 import sys
 from collections import defaultdict
@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 
 from sagkit.languages.faults import UNDEFINED, names_defined, static_faults
 from sagkit.languages.outline import CLASS, FUNCTION, outline
+from sagkit.languages.syntax import python_tree
 from sagkit.translation.matching import defined_values
 
 _STANDARD = {
@@ -33,20 +34,31 @@ def module_name(path: str) -> str:
 
 
 @lru_cache(maxsize=2**10)
+def bound_names(text: str) -> frozenset[str]:
+    """A module's global names."""
+    return exported_names(text) | {name for owner, name in defined_values(text, "python") if not owner}
+
+
+@lru_cache(maxsize=2**10)
 def exported_names(text: str) -> frozenset[str]:
+    """The names that a module defines, without those that it only imports."""
     named = {part.name for part in outline(text, "python") if part.kind in (FUNCTION, CLASS)}
-    return frozenset(named | {name for owner, name in defined_values(text, "python") if not owner})
+    aliases = (node for node in ast.walk(python_tree(text) or ast.Pass()) if isinstance(node, ast.alias))
+    values = {name for owner, name in defined_values(text, "python") if not owner}
+    return frozenset(named | (values - {alias.asname or alias.name for alias in aliases}))
 
 
-def _statement(module: str, names: Sequence[str]) -> str:
-    """With no `names`, the module itself is imported. A file's name need not be one that `import` can spell."""
+def import_statement(module: str, names: Sequence[str], alias: str = "") -> str:
+    """With no `names`, the module itself is imported, under any `alias`."""
     package, _, last = module.rpartition(".")
-    if not all(word.isidentifier() and not keyword.iskeyword(word) for word in module.split(".")):
-        loaded = f'__import__("importlib").import_module({module!r})'
-        return "\n".join(f"{name} = {loaded}.{name}" for name in names) or f"{last} = {loaded}"
-    return (
-        f"from {module} import {', '.join(names)}" if names else f"from {package} " * bool(package) + f"import {last}"
-    )
+    whole = f"from {package} " * bool(package) + f"import {last}" + f" as {alias}" * (alias not in ("", last))
+    return f"from {module} import {', '.join(names)}" if names else whole
+
+
+def with_lines_on_top(text: str, lines: Sequence[str]) -> str:
+    top = match.end() if (match := _TOP.match(text)) else 0
+    gap = "\n" if text.startswith(("import ", "from ", "\n"), top) else "\n\n\n"
+    return text[:top] + "\n".join(lines) + gap + text[top:] if lines else text
 
 
 def with_imports(text: str, modules: Sequence[tuple[str, str]]) -> str:
@@ -61,7 +73,5 @@ def with_imports(text: str, modules: Sequence[tuple[str, str]]) -> str:
             members[(exporters or standard)[0]].append(name)
         elif namesakes or (name in sys.stdlib_module_names and f"{name}." in text):
             whole.append(namesakes[0] if namesakes else name)
-    lines = [*(_statement(module, ()) for module in whole), *(_statement(*pair) for pair in sorted(members.items()))]
-    top = match.end() if (match := _TOP.match(text)) else 0
-    gap = "\n" if text.startswith(("import ", "from ", "\n"), top) else "\n\n\n"
-    return text[:top] + "\n".join(lines) + gap + text[top:] if lines else text
+    pairs = [*((module, []) for module in whole), *sorted(members.items())]
+    return with_lines_on_top(text, [import_statement(module, names) for module, names in pairs])

@@ -139,7 +139,7 @@ class _File:
 class InstructTranslator:
     """A `Translator` for a chat model that was never trained on the task, at a server or in this process."""
 
-    is_calibrated = False
+    is_calibrated, joins_headers = False, True
 
     def __init__(self, model: Server | Generator | str | Path, pair: str | None) -> None:
         if pair is None:
@@ -206,12 +206,19 @@ class InstructTranslator:
             ):
                 if _is_better(review, reviews[file]):
                     chunk.answer, reviews[file] = answer, review
+                    file.work.texts[file.work.file.output] = review.text
         return bool(prompts)
 
     def drafts(self, works: Sequence[FileWork], search: Search) -> list[Draft]:
         if search.checker:
             search.checker.observe(works)
-        self._answer(files := [_File(work, self._size) for work in works])
+        by_work = dict[FileWork, _File]()
+        for turn in sorted({work.turn for work in works}):  # Each file of a cycle is shown those before it.
+            by_work |= (ready := {work: _File(work, self._size) for work in works if work.turn == turn})
+            self._answer(list(ready.values()))
+            reviewed([(work, file.draft()) for work, file in ready.items() if work.cycle], None, is_final=True)
+        files = [by_work[work] for work in works]
+        reviewed([(file.work, file.draft()) for file in files if file.work.cycle], None, is_final=True)
         if search.budget > 1:
             first = reviewed([(file.work, file.draft()) for file in files], search.checker, is_final=False)
             reviews = dict(zip(files, first, strict=True))

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import inf
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -16,11 +16,11 @@ from sagkit.languages.syntax import parsing
 from sagkit.translation.commenting import as_read, noted
 
 _IMPORTER = """
-import os, runpy, sys, traceback
+import importlib, os, sys, traceback
 folder, path = sys.argv[1:]
 sys.path.insert(0, folder)
 try:
-    runpy.run_path(path, run_name="translation")
+    importlib.import_module(os.path.relpath(path, folder).removesuffix(".py").replace(os.sep, "."))
 except BaseException as error:
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
     lines = [frame.lineno for frame in frames[: 1 + (len(frames) > 1 and frames[0].line.startswith("class "))]]
@@ -65,8 +65,8 @@ def syntax_errors(text: str, language: str) -> list[LoadError]:
     return []
 
 
-def load_errors(toolchain: Toolchain, text: str, context: Context) -> list[LoadError]:
-    """Compile a file beside the modules that it needs, or for Python import it, in the sandbox."""
+def load_errors(toolchain: Toolchain, text: str, context: Context, pending: Iterable[str]) -> list[LoadError]:
+    """Compile or import a file beside its modules, in the sandbox. Errors in the `pending` ones are not its own."""
     language, files = toolchain.language, {**dict(context.modules), context.path: text}
     with build_folder() as folder:
         for name, code in files.items():
@@ -87,6 +87,8 @@ def load_errors(toolchain: Toolchain, text: str, context: Context) -> list[LoadE
     output = ended.stderr + ended.stdout
     if own := re.findall(rf"/{re.escape(context.path)}[:(](\d+)\S* (?:fatal )?error:? (.*)", output):
         return [LoadError(message[:300], int(line)) for line, message in own]
+    if any(re.search(rf"/{re.escape(path)}[:(]\d+\S* error", output) for path in pending):
+        return []
     return [LoadError(f"it passes a limit: {ended.over}" if ended.over else " ".join(output.split())[:300])]
 
 

@@ -4,64 +4,57 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 
-from sagkit.execution.differential.pairing import is_constructor
+from sagkit.execution.differential.calls.values import folded
+from sagkit.execution.differential.pairing import _possible_names, attribute_name, is_constructor, is_special
+from sagkit.execution.differential.translations import _implied
 from sagkit.languages.outline import CLASS, FUNCTION, Part, outline, walk
 from sagkit.languages.syntax import python_tree
 from sagkit.translation.declarations import ENUM, FIELD, MACRO, STATEMENT, TYPE, Declaration, declarations_of
 from sagkit.translation.source_file import FileWork
 
 CONSTRUCTOR = "__init__"
-# Each line has the names that one special method goes by.
-_SPECIAL_METHODS = """
-~ __del__ close Dispose
-toString __str__ __repr__ operator<<
-equals __eq__ operator==
-hashCode GetHashCode __hash__
-compareTo __lt__ operator<
-iterator GetEnumerator __iter__
-size __len__
-length __len__
-__ne__ operator!=
-__gt__ operator>
-__le__ operator<=
-__ge__ operator>=
-__add__ operator+
-__sub__ __neg__ operator-
-__mul__ __rmul__ operator*
-__truediv__ __floordiv__ operator/
-__iadd__ operator+=
-__isub__ operator-=
-__imul__ operator*=
-__getitem__ operator[]
-__call__ operator()
-"""
-
-
-def folded(name: str) -> str:
-    return name if name.startswith("__") and name.endswith("__") else name.replace("_", "").lower()
-
-
-_SYNONYMS = {
-    folded(name): list(map(folded, line.split())) for line in _SPECIAL_METHODS.splitlines() for name in line.split()
+# What may stand for a function besides its counterparts, by its name or its key. These are not called as it is.
+_STAND_INS = {
+    r"~.*|__del__|close|dispose": ("~", "__del__", "close", "dispose"),
+    r"operator<<|operator.*(string|char ?\*)": ("__str__", "__repr__", "tostring"),
+    r"operator ?(int|long|unsigned|double|float)\b.*": ("__int__", "__index__", "__float__"),
+    r"compareto": ("__lt__",),
+    r"iterator|getenumerator|__iter__": ("__iter__", "iterator", "getenumerator"),
 }
+# Further names of counterparts.
+_SYNONYMS = {"gethashcode": ("hash", "hashcode"), "hashcode": ("gethashcode",), "truediv": ("floordiv",)}
 
 
-def _owner(part: Part) -> str:
+def owner_of(part: Part) -> str:
+    """The folded name of its class, or "" if it is in none."""
     return folded(part.scopes[-1].name) if part.scopes and part.scopes[-1].is_class else ""
 
 
 def function_key(function: Part) -> str:
-    """A function's folded name. All constructors have one, and so have all destructors."""
-    if _owner(function) and is_constructor(function):
-        return CONSTRUCTOR
-    return "~" if function.name.startswith("~") else folded(function.name)
+    """The name that the verifier pairs it by. All constructors have one, and so have all destructors."""
+    if is_constructor(function):
+        return CONSTRUCTOR if owner_of(function) else folded(function.name)
+    name = _possible_names(function)[0]
+    return "~" if name.startswith("~") else f"__{name}__" if is_special(function) else name
+
+
+def _stand_ins(function: Part) -> list[str]:
+    key = function_key(function)
+    return [other for pattern, others in _STAND_INS.items() if re.fullmatch(pattern, key) for other in others]
 
 
 def function_keys(function: Part) -> list[str]:
     """The keys that a translation of `function` may have, the likeliest first."""
-    key = function_key(function)
-    return [key, *_SYNONYMS.get(key, ())]
+    name, *others = _possible_names(function)
+    names = filter(None, [name, *others, *_SYNONYMS.get(name, ())])
+    return [function_key(function), *(key for own in names for key in (f"__{own}__", own)), *_stand_ins(function)]
+
+
+def is_stand_in(function: Part, other: Part) -> bool:
+    """Whether `other` does the job of `function` in another way, as `__lt__` does that of `compareTo`."""
+    return function_key(other) != function_key(function) and function_key(other) in _stand_ins(function)
 
 
 def _accepts(function: Part, count: int) -> bool:
@@ -101,16 +94,24 @@ def located(
     functions: Sequence[Part], translated: Sequence[Part], names: Mapping[Part, str], target: str
 ) -> dict[Part, Part]:
     """The `translated` function for each source function that has one. `names` has any that a translator knows."""
-    by_key, classes = defaultdict(list), {_owner(function) for function in functions} - {""}
+    by_key, classes = defaultdict(list), {owner_of(function) for function in functions} - {""}
     for other in translated:
-        for key in {function_key(other), folded(other.name)}:
-            by_key[_owner(other) if _owner(other) in classes else "", key].append(other)
+        # A special method's translation has it among its own keys, as `toString` has `__str__`.
+        special = (f"for {key}" for key in function_keys(other) if key.startswith("__"))
+        for key in {function_key(other), other.name, *special}:
+            by_key[owner_of(other) if owner_of(other) in classes else "", key].append(other)
     groups = defaultdict(list)
     for function in functions:
-        keys = [folded(names[function])] if function in names else function_keys(function)
-        places = ((owner, key) for key in keys for owner in (_owner(function), ""))
-        if place := next((place for place in places if place in by_key), None):
-            groups[place].append(function)
+        prefixed = [folded(scope.name + function.name) for scope in function.scopes[-1:] if not scope.is_class]
+        keys = [*function_keys(function), *prefixed, f"for {function_key(function)}"]
+        # An operator may have joined the class of one of its operands.
+        operands = " ".join(own.type for own in function.parameters if function.name.startswith("operator"))
+        owners = [owner_of(function), *map(folded, re.findall(r"\w+", operands)), ""]
+        for key, owner in product([names[function]] if function in names else keys, owners):
+            found = by_key.get((owner, key), [])
+            if found and (key != attribute_name(function) or _arity(function) in map(_arity, found)):
+                groups[owner, key].append(function)
+                break
     return {
         ours: theirs
         for place, group in groups.items()
@@ -123,12 +124,14 @@ def is_idle_constructor(function: Part) -> bool:
     return function_key(function) == CONSTRUCTOR and bool(re.search(r"^[^(]*\(\s*\)\s*\{\s*}$", function.text))
 
 
-def made_constructors(functions: Sequence[Part], text: str) -> dict[Part, Part]:
-    """The class in the Python `text` for each of the constructors that a dataclass or a named tuple stands for."""
-    classes = (part for part in walk(outline(text, "python")) if part.kind == CLASS)
-    made = {folded(part.name): part for part in classes if re.search(r"dataclass|NamedTuple", part.text)}
+def implied(functions: Sequence[Part], text: str) -> dict[Part, Part]:
+    """The class in the Python `text` for each function that needs no `def`: its constructor, a getter or a setter."""
+    classes = {folded(part.name): part for part in walk(outline(text, "python")) if part.kind == CLASS}
+    made = {name for name, part in classes.items() if re.search(r"dataclass|NamedTuple", part.text)}
     return {
-        part: made[_owner(part)] for part in functions if function_key(part) == CONSTRUCTOR and _owner(part) in made
+        part: classes[owner_of(part)]
+        for part in functions
+        if owner_of(part) in (made if is_constructor(part) else classes) and _implied(part, text)
     }
 
 
@@ -154,9 +157,9 @@ def defined_values(text: str, language: str) -> set[tuple[str, str]]:
     if language == "python":
         return set(_python_values(tree.body, "")) if (tree := python_tree(text)) else set()
     parts = outline(text, language)
-    values = {(_owner(part), part.name) for part in walk(parts) if part.kind == CLASS}
+    values = {(owner_of(part), part.name) for part in walk(parts) if part.kind == CLASS}
     for declaration in declarations_of(text, parts, language):
-        values |= {(_owner(declaration.part), declaration.name)}
+        values |= {(owner_of(declaration.part), declaration.name)}
         values |= {(declaration.name, member) for member, _ in declaration.members}
     # A record declares its fields in its heading.
     records = (part for part in walk(parts) if part.kind == CLASS and "(" in part.text)
@@ -194,6 +197,6 @@ def lacking(work: FileWork, text: str, translated: Sequence[Part]) -> list[Decla
         if declaration.kind in (TYPE, MACRO):
             return name in names or (declaration.kind == MACRO and name in callables) or not name
         is_free = name in free and declaration.kind != FIELD
-        return declaration.kind == STATEMENT or is_free or (_owner(declaration.part), name) in values
+        return declaration.kind == STATEMENT or is_free or (owner_of(declaration.part), name) in values
 
     return [declaration for declaration in [*_types(work), *work.declarations] if not is_there(declaration)]

@@ -66,7 +66,7 @@ def separated(text: str, pairs: Mapping[Part, Part]) -> Separated:
     """Number the translations that share a name, and give that name to a function that chooses by its arguments.
 
     `pairs` has the translation in `text` of each source function. Functions of one name from different namespaces
-    or classes are no overloads, so the calls in each of those go to its own.
+    or classes are no overloads, so each is named after its own, and the calls in that go to it.
     """
     groups, taken, code = defaultdict[str, dict[Part, Part]](dict), set(re.findall(r"\w+", text)), text.encode()
     for function, other in pairs.items():
@@ -79,13 +79,16 @@ def separated(text: str, pairs: Mapping[Part, Part]) -> Separated:
         stem = f"_{last.name.strip('_')}" if last.name.startswith("__") else last.name
         numbered = (name for number in count(1) if (name := f"{stem}_{number}") not in taken)
         names |= zip(group.values(), numbered, strict=False)
-        endings[last] = _dispatcher(last, {pattern: names[overload] for pattern, overload in cases.items()})
         renamed |= hidden
         scopes = defaultdict(list)
         for function in group.values():
             scopes[function.scopes].append(function)
         for scope, (function, *others) in scopes.items():
-            calls[scope] |= {last.name: names[function]} if function in hidden and not others else {}
+            if len(scopes) > 1 and not others:
+                prefixed = "_".join([*re.findall(r"\w+", " ".join(own.name for own in scope)), stem])
+                names[function] = calls[scope][last.name] = names[function] if prefixed in taken else prefixed
+                renamed.add(function)
+        endings[last] = _dispatcher(last, {pattern: names[overload] for pattern, overload in cases.items()})
     pieces, done = list[str](), 0
     sources = {other: function for function, other in reversed(list(pairs.items()))}
     for other, function in sorted(sources.items(), key=lambda pair: pair[0].span):

@@ -1,24 +1,29 @@
 """Making a draft into a file that loads, and giving each part of the source its status in that very file."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
+from itertools import compress
 from os import cpu_count
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from sagkit.execution.differential.calls.bare_methods import as_file
+from sagkit.execution.differential.calls.values import folded
 from sagkit.execution.differential.report import ReportedVerdict
 from sagkit.execution.verdicts import Verdict
 from sagkit.languages.outline import FUNCTION, UNPARSED, Part, functions_of
 from sagkit.translation.checks import Checker, Trial
 from sagkit.translation.commenting import as_read
 from sagkit.translation.imports import undefined_names, with_imports
-from sagkit.translation.loading import Removed, loadable, syntax_errors
-from sagkit.translation.matching import folded, function_keys, is_idle_constructor, lacking, located, made_constructors
+from sagkit.translation.linking import cycle_errors, import_errors, with_cycles_deferred, with_module_names
+from sagkit.translation.loading import LoadError, Removed, loadable, syntax_errors
+from sagkit.translation.matching import function_keys, implied, is_idle_constructor, is_stand_in, lacking, located
 from sagkit.translation.overloads import separated
 from sagkit.translation.results import Answer, Status, TranslatedFile, TranslatedFunction, Untranslated
 from sagkit.translation.source_file import Draft, FileWork
+from sagkit.translation.values import changed_values
 
 _STATUSES: Mapping[str, Status] = {"agrees": "verified", "differs": "differs", "unverified": "unverified"}
 
@@ -35,7 +40,10 @@ class Review(NamedTuple):
         left = sorted((entry for _, entry in self.lacking), key=lambda entry: entry.line)
         left += [
             Untranslated(
-                line=1, reason=f"this part of the translation does not load: {error}", text=text, is_code=False
+                line=work.file.first_line,
+                reason=f"this part of the translation does not load: {error}",
+                text=text,
+                is_code=False,
             )
             for text, error in self.removed
         ]
@@ -46,36 +54,54 @@ class Review(NamedTuple):
 class _Module:
     """A draft with its overloads separated, its imports added, and whatever breaks it commented out."""
 
-    def __init__(self, work: FileWork, draft: Draft, checker: Checker | None) -> None:
+    def __init__(self, work: FileWork, draft: Draft) -> None:
         self.work, self.draft, self._names, self._renamed = work, draft, dict(draft.names), set[Part]()
         self._wanted = [part for part in work.functions if part not in draft.left and part not in draft.faults]
-        if draft.is_program:
-            self.text, self._removed, self._wanted = as_read(draft.text, work.target), list[Removed](), []
-        else:
-            self.text, self._removed = loadable(draft.text, work.target, partial(syntax_errors, language=work.target))
-        self._called = {part: other.full_name for part, other in self._located().items()}
+        self._wanted *= not draft.is_program
+        self.text, self._removed = as_read(draft.text, work.target), list[Removed]()
+        self._remove(partial(syntax_errors, language=work.target))
         if work.target == "python":
             text, names, self._renamed = separated(self.text, self._located())
-            self.text, self._names = as_read(with_imports(text, work.modules), "python"), self._names | names
-        if checker and not draft.is_program:
-            self.text, removed = loadable(self.text, work.target, partial(checker.load_errors, work))
-            self._removed += removed
-        self._found = self._located()
-        self._undefined = set[str]()
-        if work.target == "python":
-            self._found = made_constructors(self._wanted, self.text) | self._found
-            self._undefined = set(undefined_names(self.text))
+            self.text, self._names = with_module_names(text, work), self._names | names
+            self._remove(lambda text: syntax_errors(text, "python") or import_errors(text, work))
+            self.text = as_read(with_cycles_deferred(with_imports(self.text, work.modules), work), "python")
+        elif work.target == "java":  # Only the class that is named like the file may be public.
+            stem = re.escape(PurePosixPath(work.file.output).stem)
+            self.text = re.sub(rf"(?m)^public (?=(?:\w+ )*(?:class|interface|enum|record) (?!{stem}\b))", "", self.text)
+
+    def _remove(self, errors_of: Callable[[str], list[LoadError]]) -> bool:
+        """Comment out what the errors point at. False if there were none."""
+        if self.draft.is_program:
+            return False
+        self.text, removed = loadable(self.text, self.work.target, errors_of)
+        self._removed += removed
+        return bool(removed)
+
+    def load(self, checker: Checker | None) -> bool:
+        """Comment out what keeps it from loading among the other files. False if nothing did."""
+
+        def errors_of(text: str) -> list[LoadError]:
+            errors = cycle_errors(text, self.work) if self.work.target == "python" else []
+            return errors or (checker.load_errors(self.work, text) if checker else [])
+
+        return self._remove(errors_of)
 
     def _located(self) -> dict[Part, Part]:
         return located(self._wanted, functions_of(self.text, self.work.target), self._names, self.work.target)
 
+    @cached_property
+    def _found(self) -> dict[Part, Part]:
+        found = self._located()
+        others = [part for part in self._wanted if part not in found and self.work.target == "python"]
+        return found | (implied(others, self.text) if others else {})
+
+    @cached_property
+    def _undefined(self) -> set[str]:
+        return set(undefined_names(self.text) if self.work.target == "python" else ())
+
     @property
     def trial(self) -> Trial:
-        """An overload is called by the name that it shares, if that reaches it."""
-        names = {
-            part: other.full_name if part in self._renamed else self._called.get(part, other.full_name)
-            for part, other in self._found.items()
-        }
+        names = {part: other.full_name for part, other in self._found.items() if not is_stand_in(part, other)}
         return Trial(self.work, self.text, names)
 
     def _culprits(self) -> dict[Part, Removed]:
@@ -84,7 +110,7 @@ class _Module:
         for piece in self._removed:
             names = re.findall(r"\bdef\s+(\w+)", piece.text) or re.findall(r"(\w+)\s*\([^;{}]*\)[\w\s,]*\{", piece.text)
             names += [part.name for part in functions_of(as_file(piece.text, target), target)]
-            by_name |= dict.fromkeys(map(folded, names), piece)
+            by_name |= dict.fromkeys([*names, *map(folded, names)], piece)
         lost = (part for part in self._wanted if part not in self._found)
         keys = {part: [folded(self._names.get(part, part.name)), *function_keys(part)] for part in lost}
         return {part: by_name[key] for part, own in keys.items() for key in reversed(own) if key in by_name}
@@ -97,6 +123,8 @@ class _Module:
             fault = next((f"undefined name {name!r}" for name in undefined_names(code) if name in self._undefined), "")
         if fault or (finding and finding.failure == "compile_error"):
             status, reason = "does not compile", fault or reason.removeprefix("the translation does not compile: ")
+        if part in self._found and is_stand_in(part, self._found[part]):
+            reason += f"; {self._found[part].name} stands for it"
         if part in self._renamed:
             reason += f"; it is named {self._names[part]}"
         plain = Answer(
@@ -129,6 +157,8 @@ class _Module:
             if declaration.part not in left:
                 name = declaration.name or "with no name"
                 yield declaration.part, f"the translation lacks the {declaration.kind} {name}"
+        for declaration, change in changed_values(work, self.text):
+            yield declaration.part, f"the translation changes a value: {change}"
 
     def review(self, verdicts: Mapping[Part, Verdict]) -> Review:
         draft, culprits, done = self.draft, self._culprits(), {}
@@ -148,8 +178,22 @@ class _Module:
 
 
 def reviewed(drafts: Sequence[tuple[FileWork, Draft]], checker: Checker | None, *, is_final: bool) -> list[Review]:
-    """Review each file's draft. With a `checker` it is run, on held-out inputs too if the review `is_final`."""
+    """Review each file's draft. With a `checker` it is run, on held-out inputs too if the review `is_final`.
+
+    A final review records the files' texts, so that those that need each other are judged as they will be written.
+    """
+
+    def record(modules: Sequence[_Module]) -> None:
+        for module in modules if is_final else ():
+            module.work.texts[module.work.file.output] = module.text
+
+    record([_Module(work, draft) for work, draft in drafts if work.cycle and is_final])
+    record(pending := (modules := [_Module(work, draft) for work, draft in drafts]))
     with ThreadPoolExecutor((checker.jobs or cpu_count()) if checker else 1) as pool:
-        modules = list(pool.map(lambda pair: _Module(pair[0], pair[1], checker), drafts))
+        while pending:
+            changed = list(compress(pending, list(pool.map(lambda module: module.load(checker), pending))))
+            record(changed)
+            paths = {module.work.file.output for module in changed if is_final}
+            pending = [module for module in modules if module.work.cycle & paths]
     verdicts = checker.verdicts([module.trial for module in modules], is_final=is_final) if checker else None
     return [module.review(verdicts[number] if verdicts else {}) for number, module in enumerate(modules)]

@@ -164,6 +164,8 @@ class SourceVerifier(NamedTuple):
 class RunTranslator:
     """A `Translator` that asks a run for each function, helpers first, and lets it repair those that differ."""
 
+    joins_headers = False
+
     def __init__(self, run: Run, pair: str | None) -> None:
         record = run.folder.data_record()
         known = record["source_language"] or "", record["target_language"] or ""

@@ -16,12 +16,18 @@ from sagkit.translation.results import Answer
 
 @dataclass(eq=False)
 class FileWork:
-    """`modules` has the path and the text of each translated file that this one may import."""
+    """`needs` are the outputs that this one may import, and `cycle` those of them that need it in turn.
+
+    All files share `texts`, which has each output's best text so far. Those of a cycle are first drafted by `turn`.
+    """
 
     file: SourceFile
     source: str
     target: str
-    modules: tuple[tuple[str, str], ...] = ()
+    needs: tuple[str, ...] = ()
+    cycle: frozenset[str] = frozenset()
+    turn: int = 0
+    texts: dict[str, str] = field(default_factory=dict)
     # What each function does on the inputs that choose among candidates.
     behaviours: dict[Part, Behaviour] = field(default_factory=dict)
 
@@ -48,6 +54,11 @@ class FileWork:
     @cached_property
     def helpers(self) -> dict[Part, list[Part]]:
         return {part: callees(part, self.functions) for part in self.functions}
+
+    @property
+    def modules(self) -> tuple[tuple[str, str], ...]:
+        """The path and the text of each file that it needs, if that has a text yet."""
+        return tuple((path, self.texts[path]) for path in self.needs if path in self.texts)
 
     @property
     def context(self) -> Context:

@@ -20,6 +20,7 @@ class Search(NamedTuple):
 class Translator(Protocol):
     languages: tuple[str, str]
     is_calibrated: bool
+    joins_headers: bool  # Whether it takes a C++ file and its header as one.
 
     def fingerprint(self) -> str:
         """A cache key that covers the model and its settings."""

@@ -3,6 +3,9 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from source_trees import tree
+
+import sagkit
 
 
 @pytest.fixture
@@ -39,3 +42,13 @@ def replay(tmp_path, monkeypatch):
     yield httpd
     httpd.shutdown()
     httpd.server_close()
+
+
+@pytest.fixture
+def translate(replay, tmp_path, needs):
+    def run(files, *answers, pair="cpp:python", max_tokens=4096, **options):
+        needs(*["bwrap", *pair.split(":")] * options.get("verify", False))
+        replay.answers[:], server = answers, sagkit.Server(url=replay.url, max_tokens=max_tokens)
+        return sagkit.translate(server, tree(tmp_path / "src", files), tmp_path / "out", pair=pair, **options)
+
+    return run

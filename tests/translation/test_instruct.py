@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 
 import pytest
-from source_trees import printed, statuses, tree
+from source_trees import printed, reasons, statuses, tree
 
 import sagkit
 from sagkit.execution.differential.tester import DifferentialTester
@@ -21,20 +21,6 @@ int days(int weeks) { return weeks * WEEK; }
 TWICE, DAYS = "def twice(n):\n    return 2 * n\n", "def days(weeks):\n    return weeks * WEEK\n"
 RIGHT = f"# Huffman coding: builds the tree\nWEEK = 7\n{TWICE}{DAYS}"
 BOTH = dict.fromkeys(["twice", "days"], "verified")
-
-
-@pytest.fixture
-def translate(replay, tmp_path, needs):
-    def run(files, *answers, pair="cpp:python", max_tokens=4096, **options):
-        needs(*["bwrap", *pair.split(":")] * options.get("verify", False))
-        replay.answers[:], server = answers, sagkit.Server(url=replay.url, max_tokens=max_tokens)
-        return sagkit.translate(server, tree(tmp_path / "src", files), tmp_path / "out", pair=pair, **options)
-
-    return run
-
-
-def reasons(result):
-    return [part["reason"] for file in result["files"] for part in file["untranslated"]]
 
 
 def test_the_command_needs_no_run_and_writes_a_module_that_loads(replay, cli, tmp_path, needs):
