@@ -8,8 +8,10 @@ from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
+import typer
 from typer.core import TyperCommand
 
+from sagkit.cli.verify import UNTRUSTED
 from sagkit.core.jobs import job
 from sagkit.core.progress import note
 from sagkit.languages.table import LANGUAGE_NAMES
@@ -70,8 +72,13 @@ class Command(TyperCommand):
             formatter.write("".join(f"  {line}\n" for line in self.entry["examples"].splitlines()))
 
     def invoke(self, ctx: Any) -> None:
-        with job():
-            values = ctx.params | (super().invoke(ctx) or {})
+        with job() as cleanups:
+            try:
+                values = ctx.params | (super().invoke(ctx) or {})
+            except typer.Exit as ending:
+                for cleanup in cleanups if ending.exit_code == UNTRUSTED else ():  # The command has finished.
+                    cleanup()
+                raise
             sys.stdout.flush()
         template = self.entry["next"][values["case"]] if "case" in values else self.entry["next"]
         names = set(re.findall(r"\{(\w+)}", template)) - {"reading"}

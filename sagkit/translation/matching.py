@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 
 from sagkit.execution.differential.calls.values import folded
-from sagkit.execution.differential.pairing import _possible_names, attribute_name, is_constructor, is_special
-from sagkit.execution.differential.translations import _implied
+from sagkit.execution.differential.pairing import attribute_name, is_constructor, is_special, possible_names
+from sagkit.execution.differential.translations import implied_member
 from sagkit.languages.outline import CLASS, FUNCTION, Part, outline, walk
 from sagkit.languages.syntax import python_tree
 from sagkit.translation.declarations import ENUM, FIELD, MACRO, STATEMENT, TYPE, Declaration, declarations_of
@@ -36,7 +36,7 @@ def function_key(function: Part) -> str:
     """The name that the verifier pairs it by. All constructors have one, and so have all destructors."""
     if is_constructor(function):
         return CONSTRUCTOR if owner_of(function) else folded(function.name)
-    name = _possible_names(function)[0]
+    name = possible_names(function)[0]
     return "~" if name.startswith("~") else f"__{name}__" if is_special(function) else name
 
 
@@ -47,7 +47,7 @@ def _stand_ins(function: Part) -> list[str]:
 
 def function_keys(function: Part) -> list[str]:
     """The keys that a translation of `function` may have, the likeliest first."""
-    name, *others = _possible_names(function)
+    name, *others = possible_names(function)
     names = filter(None, [name, *others, *_SYNONYMS.get(name, ())])
     return [function_key(function), *(key for own in names for key in (f"__{own}__", own)), *_stand_ins(function)]
 
@@ -131,7 +131,7 @@ def implied(functions: Sequence[Part], text: str) -> dict[Part, Part]:
     return {
         part: classes[owner_of(part)]
         for part in functions
-        if owner_of(part) in (made if is_constructor(part) else classes) and _implied(part, text)
+        if owner_of(part) in (made if is_constructor(part) else classes) and implied_member(part, text)
     }
 
 

@@ -260,3 +260,11 @@ def test_a_local_instruct_model(cli, tmp_path, pretrained):
         and printed(tmp_path / "out", "compile(open('a.py').read(), '', 'exec')") == ""
     )
     assert sagkit.translate(model, "a.cpp", "out", pair="cpp:python", budget=1) == result | {"reused": 1}
+
+
+def test_a_command_that_exits_with_3_has_finished(replay, cli, tmp_path):
+    tree(tmp_path / "src", {"a.cpp": WEEKS})
+    replay.answers[:] = [TWICE]
+    command = ["translate", "--server", replay.url, "src", "--pair=cpp:python", "--budget=1", "-o"]
+    assert cli(*command, "one").returncode == 3
+    assert "Reusing" not in cli(*command, "two").stderr and len(replay.asked) == 2

@@ -96,7 +96,7 @@ def attribute_name(function: Part) -> str:
     return folded(found[1]) if found and function.scopes else ""
 
 
-def _possible_names(function: Part) -> tuple[str, ...]:
+def possible_names(function: Part) -> tuple[str, ...]:
     name = _pairing_name(function)
     return name, *_PYTHON_NAMES.get(name, ()), attribute_name(function)
 
@@ -104,12 +104,12 @@ def _possible_names(function: Part) -> tuple[str, ...]:
 def unpaired(functions: Sequence[Part], others: Sequence[Part]) -> list[Part]:
     """Those `functions` that have no counterpart by name among the `others`."""
     names = set(map(_pairing_name, others))
-    return [function for function in functions if names.isdisjoint(_possible_names(function))]
+    return [function for function in functions if names.isdisjoint(possible_names(function))]
 
 
 def counterpart(function: Part, functions: Sequence[Part], *, any_name: bool = True) -> Part | None:
     """The function of the same name, in any naming style. Failing that, with `any_name`, the only outermost one."""
-    for wanted in _possible_names(function):
+    for wanted in possible_names(function):
         named = [other for other in functions if wanted and _pairing_name(other) == wanted]
         if wanted == attribute_name(function):
             named = [other for other in named if len(other.parameters) == len(function.parameters)]

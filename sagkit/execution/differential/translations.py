@@ -59,11 +59,11 @@ def _counterpart(comparand: Comparand, function: Part, code: str, language: str)
     may_rename = comparand.any_name and function.span == comparand.behaviour.original.function.span
     if found := counterpart(function, functions, any_name=False):
         return found
-    implied = _implied(function, code) if language == "python" and function.scopes else None
+    implied = implied_member(function, code) if language == "python" and function.scopes else None
     return implied or counterpart(function, functions, any_name=may_rename and not is_constructor(function))
 
 
-def _implied(function: Part, code: str) -> Part | None:
+def implied_member(function: Part, code: str) -> Part | None:
     """What a Python class has without a `def`: a dataclass's constructor, or a field for a getter or a setter."""
     for owner in parts_of(code, "python"):
         if owner.kind == CLASS and folded(owner.name) == folded(function.scopes[-1].name):
