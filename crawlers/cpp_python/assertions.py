@@ -42,7 +42,7 @@ def _assertion(name: str, arguments: Arguments, result: object) -> str:
 
 def _assertions(name: str, cases: Sequence[Case]) -> list[str]:
     results = {}
-    for call, outcome, _ in cases:
+    for call, outcome, *_ in cases:
         result = python_literal(outcome.literals[0]) if outcome.literals else None
         is_scalar = isinstance(result, int | str) or (isinstance(result, float) and math.isfinite(result))
         if is_scalar and len(outcome.literals[0]) <= _MAX_RESULT_CHARACTERS:

@@ -24,7 +24,6 @@ _STAND_INS = {
     r"iterator|getenumerator|__iter__": ("__iter__", "iterator", "getenumerator"),
 }
 # Further names of counterparts.
-_SYNONYMS = {"gethashcode": ("hash", "hashcode"), "hashcode": ("gethashcode",), "truediv": ("floordiv",)}
 
 
 def owner_of(part: Part) -> str:
@@ -48,7 +47,7 @@ def _stand_ins(function: Part) -> list[str]:
 def function_keys(function: Part) -> list[str]:
     """The keys that a translation of `function` may have, the likeliest first."""
     name, *others = possible_names(function)
-    names = filter(None, [name, *others, *_SYNONYMS.get(name, ())])
+    names = filter(None, [name, *others])
     return [function_key(function), *(key for own in names for key in (f"__{own}__", own)), *_stand_ins(function)]
 
 

@@ -100,7 +100,7 @@ VALUES = {
         "struct N { int v; N* next; }; N* f(N* n) { if (n) n->next = n; return n; }",
         [[1, None]],
         {"result": {"object": {"v": 1, "next": {"opaque": True}}}},
-        "nullable(N(int, nullable(N(int, nullable(N(int))))))",
+        "nullable(N(int, " + "optional(N(int, " * 15 + "link" + "))" * 16,
     ),
     "constructor": Example(
         "struct B { int x = 1; }; class P : B { int y; public: P(int y) : y(y) {} };", [2], {"result": POINT}

@@ -233,6 +233,34 @@ def test_defaults_headers_and_members_that_cannot_be_called(needs, tmp_path):
     }
 
 
+NODES = {
+    "cpp": "struct N { int v; N *l, *r; N(int v) : N(v, 0, 0) {} N(int v, N* l, N* r) : v(v), l(l), r(r) {} };\n"
+    "int depth(N* n) { return n ? 1 + max(depth(n->l), depth(n->r)) : 0; }",
+    "java": "class N { int v; N l, r; N() {} N(int v, N l, N r) { this.v = v; this.l = l; this.r = r; }\n"
+    "static int depth(N n) { return n == null ? 0 : 1 + Math.max(depth(n.l), depth(n.r)); } }",
+}
+
+
+@pytest.mark.parametrize("language", NODES)
+def test_trees_are_deep_and_large_numbers_count_against_the_translation(needs, language):
+    needs("bwrap", language)
+    tree = "class N:\n    def __init__(self, v=0, l=None, r=None): self.v, self.l, self.r = v, l, r\n"
+    tree += "def depth(n): return %s(1 + max(depth(n.l), depth(n.r)), 4) if n else 0"
+    tenth, same = "long f(long n) { return n < 0 ? 0 : n / 10; }", "int f(int n) { return n; }"
+    rows = python_rows(
+        right=(NODES[language], tree % "(lambda a, _: a)"),
+        shallow=(NODES[language], tree % "min"),
+        through_float=(tenth, "def f(n): return int(max(n, 0) / 10)"),
+        shown=(same, "def f(n): return (n + 2**31 - 9) % 2**32 - 2**31 + 9", ("examples", "f(-2147483648)")),
+        ranged=(same, "def f(n): return n", ("preconditions", "50000 <= n <= 60000")),
+    )
+    assert kinds(sagkit.verify(rows, f"{language}:python")) == {
+        **dict.fromkeys(("right", "ranged"), "agrees"),
+        **dict.fromkeys(("shallow", "shown"), ORDINARY),
+        "through_float": EDGES,
+    }
+
+
 def python_rows(**rows):
     return [{"id": name, "source": row[0], "prediction": row[1], **dict(row[2:])} for name, row in rows.items()]
 

@@ -57,7 +57,7 @@ def _call_text(behaviour: Behaviour, call: Call) -> str:
 
 
 def _not_run(behaviour: Behaviour, why: Uncallable) -> Verdict:
-    reason, (call, outcome, _) = f"the translation {why.reason}", behaviour.cases[0]
+    reason, (call, outcome, *_) = f"the translation {why.reason}", behaviour.cases[0]
     if why.compiles:
         return unverified(reason)
     return disagreement("compile_error", reason, 1, _call_text(behaviour, call), shown(outcome.result), NOTHING)

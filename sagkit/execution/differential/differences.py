@@ -29,6 +29,7 @@ _CANCELLATION = 1e-6
 # A translation may fail in its own way where the source throws, but not in one of these.
 _BROKEN = re.compile(r"NameError|UnboundLocalError|ImportError|ModuleNotFoundError|RecursionError|StackOverflow")
 _MISTYPED = re.compile(r"TypeError|AttributeError")  # Python has these where the others have a null pointer.
+_WIDE = re.compile(r"[lL]ong\b|64|BigInteger")
 _LAZY = re.compile(r"[^(]*(Stream|Itera|Enumera|generator|range|view)|.*\byield\b", re.DOTALL)
 
 
@@ -41,6 +42,10 @@ class Difference(NamedTuple):
     edge: str = ""
 
 
+def _unequal_integers(expected: object, got: object) -> list[tuple[int, int]]:
+    return [(a, b) for a, b in zip(nested(expected), nested(got), strict=False) if type(a) is type(b) is int and a != b]
+
+
 class Comparator:
     """Compares a translation's outcomes with one source's. `typed_code` is that of the sides that are not Python."""
 
@@ -48,6 +53,11 @@ class Comparator:
         outcomes = [case.outcome for case in behaviour.cases]
         self._names, self._slots = behaviour.original.names, slots
         self._may_be_lazy = bool(_LAZY.match(behaviour.original.function.text))
+        self._tells_overflow = behaviour.space.language in ("java", "python")
+        # Python's integers have no width, so a translation may fairly choose 32 bits.
+        self._is_narrowed = (
+            behaviour.space.language == "python" and "int" in typed_code and not _WIDE.search(typed_code)
+        )
         self._is_void = all(outcome.result is None for outcome in outcomes)
         self._variables = {folded(name) for outcome in outcomes for name in outcome.changes if not is_scratch(name)}
         self._relies_on_wrapping = relies_on_wrapping(behaviour.original.function.text)
@@ -59,11 +69,13 @@ class Comparator:
         else:
             self._tolerance = Tolerance(tolerance, tolerance * scale * _CANCELLATION)
 
-    def _has_overflowed(self, expected: object, got: object) -> bool:
+    def _overflow_edge(self, expected: object, got: object) -> str:
         """No sanitizer shows unsigned or narrowed arithmetic, or an integer that went through a double."""
-        pairs = [(a, b) for a, b in zip(nested(expected), nested(got), strict=False) if type(a) is type(b) is int]
-        is_wrapped = any(a != b and (a - b) % 2**32 == 0 for a, b in pairs) and not self._relies_on_wrapping
-        return is_wrapped or any(a != b and 2**53 < abs(b) < 2**65 and abs(a - b) < abs(b) / 1e14 for a, b in pairs)
+        pairs = _unequal_integers(expected, got)
+        is_wrapped = any((a - b) % 2**32 == 0 for a, b in pairs) and not self._relies_on_wrapping
+        return Edge.OVERFLOW.value * (
+            is_wrapped or any(2**53 < abs(b) < 2**65 and abs(a - b) < abs(b) / 1e14 for a, b in pairs)
+        )
 
     def _differences(self, expected: Outcome, got: Outcome, has_null: bool) -> Iterator[Difference]:
         failure, tolerance = got.error or got.thrown or "no end" * got.overrun, self._tolerance
@@ -77,7 +89,7 @@ class Comparator:
         if failure:
             yield Difference("the translation fails", shown(expected.result), failure)
         if not (self._is_void or same_value(expected.result, got.result, tolerance)):
-            edge = Edge.OVERFLOW.value * self._has_overflowed(expected.result, got.result)
+            edge = self._overflow_edge(expected.result, got.result)
             yield Difference("the results differ", shown(expected.result), shown(got.result), edge)
         is_spelt_out = isinstance(expected.result, str) and isinstance(got.result, list)
         if is_spelt_out or (got.is_lazy and not (expected.is_lazy or self._may_be_lazy or self._is_void)):
@@ -115,13 +127,16 @@ class Comparator:
     def __call__(self, case: Case, got: Outcome) -> Difference | None:
         """The first difference, if there is any."""
         found = next(self._differences(case.outcome, got, bool(got.error) and Edge.NULL in edges_of(case.call)), None)
-        return found and found._replace(edge=found.edge or case.edge)
+        return found and found._replace(edge="" if case.is_example else found.edge or case.edge)
 
     def is_fair(self, case: Case, got: Outcome) -> bool:
-        """False if a peer failed, or if a very large input made a side overflow, as it would almost any arithmetic."""
+        """False if a peer failed, or if a very large input made the source overflow, as it would almost any code."""
         if EARLIER in got.error and any(number for number, _ in case.call.earlier):  # That peer has its own verdict.
             return False
         if not case.edge or Edge.LARGE not in edges_of(case.call):
             return True
-        is_trapped = "undefined behaviour" in got.error
-        return not (case.outcome.overflowed or is_trapped or self._has_overflowed(case.outcome.result, got.result))
+        numbers = (abs(own) for own in nested([case.outcome.result, list(case.outcome.after)]) if type(own) is int)
+        if self._is_narrowed and max(numbers, default=0) >= 2**31:
+            return False
+        pairs = () if self._tells_overflow else _unequal_integers(case.outcome.result, got.result)
+        return not (case.outcome.overflowed or any((a - b) % 2**32 == 0 and abs(b) > abs(a) for a, b in pairs))

@@ -17,11 +17,13 @@ _OPERATORS = {
     **{f"operator{sign}=": f"i{name}" for sign, name in _ARITHMETIC.items()},
     "operator bool": "bool",
 }
-# The special methods that Python has in place of these, with their names folded.
-_PYTHON_NAMES = {
+# The other names that languages have for these, folded. Most are Python's special methods.
+_SYNONYMS = {
     "tostring": ("str", "repr"),
     "equals": ("eq",),
-    "hashcode": ("hash",),
+    "hashcode": ("hash", "gethashcode"),
+    "gethashcode": ("hash", "hashcode"),
+    "truediv": ("floordiv",),
     "size": ("len",),
     "length": ("len",),
 }
@@ -98,7 +100,7 @@ def attribute_name(function: Part) -> str:
 
 def possible_names(function: Part) -> tuple[str, ...]:
     name = _pairing_name(function)
-    return name, *_PYTHON_NAMES.get(name, ()), attribute_name(function)
+    return name, *_SYNONYMS.get(name, ()), attribute_name(function)
 
 
 def unpaired(functions: Sequence[Part], others: Sequence[Part]) -> list[Part]:

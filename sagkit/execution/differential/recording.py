@@ -11,7 +11,7 @@ from sagkit.execution.differential.calls.runner import Driver, Job, Runner, Targ
 from sagkit.execution.differential.calls.units import CallSettings
 from sagkit.execution.differential.calls.value_types import TypeMismatchError
 from sagkit.execution.differential.calls.values import Tolerance, is_comparable, same_value
-from sagkit.execution.differential.inputs.constants import Constants, code_in_reach
+from sagkit.execution.differential.inputs.constants import Constants, code_in_reach, constants_of
 from sagkit.execution.differential.inputs.edge_cases import Edge, edges_of, is_unbounded, relies_on_wrapping
 from sagkit.execution.differential.inputs.generator import complexity
 from sagkit.execution.differential.inputs.search import Trial
@@ -38,6 +38,7 @@ class Case(NamedTuple):
     call: Call
     outcome: Outcome
     edge: str = ""
+    is_example: bool = False
 
     @property
     def changed(self) -> list[int]:
@@ -112,7 +113,8 @@ def as_cases(space: InputSpace, trials: Sequence[Trial], known: Sequence[Case] =
     which no ordinary input takes.
     """
     code = code_in_reach(space.original.function, parts_of(space.original.code, space.language))
-    meant = {edge for call in space.examples() for edge in edges_of(call)}
+    examples = space.examples()
+    meant, shown = {edge for call in examples for edge in edges_of(call)}, [call.arguments for call in examples]
     meant |= {Edge.NEGATIVE} if re.search(r"\b\w?[aA]bs\s*\(", code) else set()
     tested = re.findall(r"return\b[^;\n]*?\b(\w+)\s*[<>=!]=?\s*0(?:\.0)?(?![\w.])", space.original.function.text)
     meant |= {Edge.ZERO, Edge.NEGATIVE} if set(tested) & set(space.original.names) else set()
@@ -132,8 +134,9 @@ def as_cases(space: InputSpace, trials: Sequence[Trial], known: Sequence[Case] =
     for (call, outcome), own in found[: len(trials)]:
         # An overflow may take a branch by accident, but one that is caught and thrown was foreseen.
         is_meant = (Edge.OVERFLOW not in own or Edge.THROW in own) and not ordinary_hits.issuperset(outcome.hits)
-        edge = "" if is_meant else next((edge.value for edge in Edge if edge in own), "")
-        cases.append(Case(call, outcome._replace(compared=()), edge))
+        is_example = call.arguments in shown and not call.earlier
+        edge = "" if is_meant or is_example else next((edge.value for edge in Edge if edge in own), "")
+        cases.append(Case(call, outcome._replace(compared=()), edge, is_example))
     return sorted(cases, key=lambda case: (bool(case.edge), complexity(case.call)))
 
 
@@ -151,13 +154,16 @@ def _why_none(trials: Sequence[Trial]) -> str:
         return "has a precondition that no generated input meets. Give it an example"
     if any(outcome.is_defined and not is_comparable(outcome.result) for _, outcome in trials):
         return "gives what cannot be compared"
-    return "fails, varies or takes too long on every input"
+    errors = {outcome.error for _, outcome in trials}
+    return "fails, varies or takes too long on every input" + (f": {min(errors)}" if "" not in errors else "")
 
 
 def _explore(space: InputSpace, target: Target) -> Driver[Behaviour]:
     original, language, functions = space.original, space.language, space.functions
     signatures = [python_signature(original, own) for own in functions] if language == "python" else target.signatures
-    space = space._replace(signatures=signatures, constants=constants_in_reach(functions[0], original.code, language))
+    constants = constants_in_reach(functions[0], original.code, language)
+    constants = constants.joined(constants_of(" ".join(original.preconditions), "python"))
+    space = space._replace(signatures=signatures, constants=constants)
     search, own = space.search(space.rng()), own_branches(target.branches, [original.function.span])
     try:
         examples = space.examples()

@@ -72,7 +72,7 @@ class Outcome(NamedTuple):
     # How it failed in a way that the language does not define: a crash, a failed assertion, or no stack or memory left.
     error: str = ""
     overrun: bool = False  # Whether it was stopped at a limit.
-    overflowed: bool = False  # Whether an integer wrapped around, where the harness can tell.
+    overflowed: bool = False  # Whether an integer wrapped around in any of the calls, where the harness can tell.
     # 2 if the result is a list that has one mutable object twice. Otherwise 1 if one occurs twice among the arguments,
     # the receiver, the result and the fields of those two, and else 0. It is None where the harness cannot tell.
     sharing: int | None = None
@@ -123,7 +123,7 @@ def _words(value: Any, own: ValueType) -> Iterator[object]:
         yield +number
     elif kind is Kind.FLOAT and isinstance(value, int | float):
         yield +value
-    elif kind in (Kind.OPTIONAL, Kind.NULLABLE):
+    elif kind in (Kind.OPTIONAL, Kind.NULLABLE) or (kind is Kind.LINK and value is None):
         yield int(value is not None)
         yield from () if value is None else _words(value, own.parts[0])
     elif kind in (Kind.TUPLE, Kind.OBJECT):

@@ -1,9 +1,12 @@
 """The types that inputs can be generated for, in a form that no one language owns."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, Self
+
+# How many links may be followed from an object, by the number that its constructor takes.
+_LINK_DEPTHS = {0: 0, 1: 15, 2: 5, 3: 3}
 
 
 class Kind(StrEnum):
@@ -18,12 +21,15 @@ class Kind(StrEnum):
     SET = "set"  # {"set": [item, ...]}
     MAP = "map"  # {"map": [[key, value], ...]}, of `parts[0]` and `parts[1]`.
     TUPLE = "tuple"  # {"tuple": [item, ...]}, with an item for each of `parts`. A result is a plain array.
-    OPTIONAL = "optional"  # null, or a `parts[0]`.
+    OPTIONAL = "optional"  # null, or a `parts[0]`. For a link, `size` is how many its object has.
     NULLABLE = "nullable"  # The same for a reference or a pointer, which is seldom meant to be null.
     ENUM = "enum"  # {"enum": one of `names`, "type": `name`}. A result has the constant's number as "value" too.
     # {"new": `name`, "arguments": [...]}, for a constructor whose parameters are `parts` and `names`.
     # A result is {"object": {field: value, ...}}, or {"opaque": true} if it cannot be looked into.
     OBJECT = "object"
+    # A harness gives this for a constructor's parameter that points to its own class, as a list's node does. It is read
+    # as optional objects, down to where a list or a tree must end. There it is kept, and its only value is null.
+    LINK = "link"
     UNKNOWN = "unknown"  # No input can be made for the type `name`.
 
 
@@ -33,8 +39,8 @@ class ValueType:
 
     kind: Kind
     parts: tuple["ValueType", ...] = ()
-    low: int = -(2**31)
-    high: int = 2**31 - 1
+    low: int = -(2**30)
+    high: int = 2**30
     size: int = 0
     name: str = ""
     names: tuple[str, ...] = ()
@@ -43,7 +49,11 @@ class ValueType:
     def of(cls, described: Mapping[str, Any]) -> Self:
         """Read a harness's JSON object, which has these fields as its keys."""
         parts, names = tuple(map(cls.of, described.get("parts", ()))), tuple(described.get("names", ()))
-        return cls(**{**described, "kind": Kind(described["kind"]), "parts": parts, "names": names})
+        own = node = cls(**{**described, "kind": Kind(described["kind"]), "parts": parts, "names": names})
+        for _ in range(_LINK_DEPTHS.get(links := sum(part.kind is Kind.LINK for part in parts), 2)):
+            link = cls(Kind.OPTIONAL, (node,), size=links)
+            node = replace(own, parts=tuple(link if part.kind is Kind.LINK else part for part in parts))
+        return node
 
     @property
     def present(self) -> "ValueType":
@@ -92,6 +102,8 @@ def _hashable(value: Any) -> Any:
 def from_python(value: Any, own: ValueType) -> Any:
     """The inverse of `to_python`, for a value that a user wrote."""
     kind, is_listed = own.kind, isinstance(value, list | tuple | set)
+    if kind is Kind.LINK and value is None:
+        return None
     if kind in (Kind.OPTIONAL, Kind.NULLABLE):
         return None if value is None else from_python(value, own.parts[0])
     if kind is Kind.FLOAT and isinstance(value, int | float):

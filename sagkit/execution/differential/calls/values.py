@@ -122,7 +122,7 @@ def same_value(expected: Any, got: Any, tolerance: Tolerance) -> bool:
 
 
 def same_printed(expected: str, got: str) -> bool:
-    """Compare word by word and line by line. Two numbers need only be close, unless both are integers."""
+    """Compare lines, their indentation and their words. Two numbers need only be close, unless both are integers."""
 
     def same_word(word: str, other: str) -> bool:
         are_decimals = NUMBER.fullmatch(word) and NUMBER.fullmatch(other) and re.search("[.eE]", word + other)
@@ -131,7 +131,8 @@ def same_printed(expected: str, got: str) -> bool:
         tolerance = Tolerance(_PRINTED_TOLERANCE, 0 if "e" in word.lower() else _PRINTED_TOLERANCE)
         return word == other or bool(are_decimals and same_value(float(word), float(other), tolerance))
 
-    ours, theirs = (re.findall(r"\S+|[\n\t]", re.sub(r"\s*\n\s*", "\n", text.strip())) for text in (expected, got))
+    lines = ("\n".join(filter(None, map(str.rstrip, text.split("\n")))) for text in (expected, got))
+    ours, theirs = (re.findall(r"^  +|\S+|[\n\t]", text, re.MULTILINE) for text in lines)
     return all(same_word(*words) for words in zip_longest(ours, theirs, fillvalue=""))
 
 

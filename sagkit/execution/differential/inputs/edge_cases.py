@@ -34,7 +34,7 @@ def _edges(value: Any) -> Iterator[Edge]:
         for inner in (
             value.get("arguments") or value.get("tuple") or [value[tag] for tag in ("set", "map") if tag in value]
         ):
-            yield from _edges(inner)
+            yield from () if inner is None and "new" in value else _edges(inner)  # A list or a tree ends in null.
     elif isinstance(value, list | str):
         if not 0 < len(value) <= _LONG_SEQUENCE:
             yield Edge.LARGE if value else Edge.EMPTY

@@ -84,7 +84,7 @@ class InputGenerator:
         self._numbers = [int(number) for number in constants.numbers if 2 < number <= _MAX_CONSTANT]
         own = "".join(sorted({letter for text in constants.texts if len(text) <= 12 for letter in text}))
         self._alphabets = (*_ALPHABETS, *([own, own + "1a", own + "0123"] * 2 if own else ()))
-        sizes = (part.size for own in self.types for part in own.walk())
+        sizes = (part.size for own in self.types for part in own.walk() if part.kind in (Kind.LIST, Kind.STRING))
         self.fixed_size = [size for size in sizes if 0 < size <= _MAX_FIXED_SIZE][:1]
         # A count, an index or a bit pattern is seldom meant to be negative.
         is_recursive = len(re.findall(rf"\b{re.escape(function.name)}\b", code)) > 1
@@ -116,8 +116,10 @@ class InputGenerator:
             return rng.random() < 0.5
         if kind is Kind.ENUM:
             return {"enum": rng.choice(own.names), "type": own.name}
-        if kind in (Kind.OPTIONAL, Kind.NULLABLE):
-            return None if kind is Kind.OPTIONAL and rng.random() < 0.2 else self.value(own.parts[0], style)
+        if kind in (Kind.OPTIONAL, Kind.NULLABLE, Kind.LINK):
+            # A tree's node has a little more than one child on average, so that trees are small and of all shapes.
+            share = {Kind.NULLABLE: 0, Kind.LINK: 1}.get(kind, max(0.2, 1 - 1.2 / (own.size or 1)))
+            return None if rng.random() < share else self.value(own.parts[0], style)
         if kind in (Kind.SET, Kind.MAP):
             pairs = (
                 [self.value(part, style._replace(size=rng.randint(1, 2))) for part in own.parts] for _ in range(size)

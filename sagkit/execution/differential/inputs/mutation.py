@@ -28,6 +28,8 @@ TRICKY_TEXTS = (
     "\na\n",
     "a  b",
     "A--1",
+    "{[()]}",
+    "([)]",
     "a,,",
     "ß",
     "!\"#$%&'()*+,-./",
@@ -196,8 +198,9 @@ class Mutator:
         """A string is a few numbers or words, with one of the code's separators between them."""
         rng, constants = self._rng, self._own.constants
         separators = [text for text in constants.texts if len(text) <= 2 and not text.isalnum()] or [" ", ",", ".", "-"]
+        words = ["a", *(text for text in constants.texts if text not in separators)]
         numbers = [abs(round(number)) + step for number in constants.numbers for step in (0, 1, -1)]
-        pool = rng.choice((range(10), range(1, 100), [1, 2, *numbers], ["a", "ab", "Ab", "x1", *constants.texts]))
+        pool = rng.choice((range(10), range(1, 100), [1, 2, *numbers], ["a", "ab", "Ab", "x1"], words))
         count = rng.choice((2, 3, 4, *(number for number in numbers if 1 < number < 9)))
         return self.with_text(call, rng.choice(separators).join(map(str, rng.choices(pool, k=count))), 0)
 
@@ -223,14 +226,31 @@ class Mutator:
 
         return self._changed(call, change, fits)
 
-    def with_extremes(self, call: Call) -> Call | None:
-        """Some integers are at the limits of their types."""
+    def with_numbers(self, call: Call, pool: Sequence[float]) -> Call | None:
+        """Several numbers at once are from the `pool`, or else at their types' limits. No length is among them."""
+
+        def fits(place: Place) -> bool:
+            return place.type.kind in _NUMBERS and place.argument not in self._own.lengths
 
         def change(place: Place) -> None:
-            self._set(place, self._rng.choice((place.type.low, place.type.high)))
+            self._set(place, self._rng.choice(pool or (place.type.low, place.type.high)))
 
-        changed = self._at(call, (Kind.INT,), change)
-        return changed and self._at(changed, (Kind.INT,), change)
+        changed: Call | None = call
+        for _ in range(2 * len(call.arguments) + 2):
+            changed = changed and self._changed(changed, change, fits)
+        return changed
+
+    def large_numbers(self) -> Iterator[Sequence[float]]:
+        """Pools for `with_numbers` whose products, sums or doubles go wrong in a narrower type than the source's."""
+        types = [part for own in self._own.types for part in own.walk() if part.kind is Kind.INT]
+        for number in (100_003, 2_000_000_000, 10**18 - 1):
+            if any(number <= own.high for own in types):
+                yield from ((number,), (number, number + 1, 3))
+
+    def spliced(self, call: Call, other: Call) -> Call | None:
+        """One of another call's strings is put into one of this call's, which nests brackets and joins tokens."""
+        texts = [value for value in other.arguments if isinstance(value, str) and value]
+        return self.with_text(call, self._rng.choice(texts), 3) if texts else None
 
     def towards(self, call: Call, have: float, want: float) -> Call | None:
         """Try to make a value that was compared as `have` become `want`: copy it into the input, or follow the gap."""

@@ -18,7 +18,7 @@ from sagkit.execution.differential.inputs.mutation import TRICKY_TEXTS, Mutator
 # Sizes of rounds, in inputs.
 _RANDOM, _SEQUENCES, _DISTURBED, _AT_CONSTANTS, _AT_BOUNDARIES, _AT_BRANCHES = 80, 30, 60, 120, 120, 50
 _AT_EXTREMES = 20  # These are a last resort, for a branch that guards against overflow.
-_SATURATED, _LONG_SEQUENCES = 4, (7, 9, 16, 20, 33, 70)
+_SATURATED, _WITH_FIELDS, _LONG_SEQUENCES = 4, 24, (7, 9, 16, 20, 33, 70)
 _ROUNDS, _TRIES_PER_BOUNDARY, _PATIENCE, _INPUTS_PER_FEATURE = 8, 8, 2, 3
 # A branch, or a truth value as the result, is rare until this many inputs have it. One alone may hide a difference.
 _COMMON, _ROUNDS_AT_RARE = 12, 2
@@ -47,7 +47,7 @@ class Search:
         self._generators, self._is_allowed, self._rng = generators, is_allowed, rng
         self._mutator, self._tried = Mutator(generators, rng), set[str]()
         self._features, self._relations, self._nearest = Counter[object](), Counter[int](), dict[int, _Nearest]()
-        self._parents: list[Call] = []
+        self._parents: list[Call] = []  # Single calls.
         self._with_state: list[Call] = []  # Calls that changed some state, or came after a peer's.
         self._witnesses: dict[object, list[Call]] = defaultdict(list)
         self.hits: set[int] = set()
@@ -70,6 +70,11 @@ class Search:
         calls = self._new(examples, len(examples))
         tries = range(20 * _RANDOM if self._rejects_many(own) else 3 * _RANDOM)
         calls += self._new((own.call() for _ in tries), _RANDOM)
+        if len(calls) < _RANDOM // 2 and (pool := own.constants.numbers):  # A precondition may want its own numbers.
+            between = [self._rng.uniform(*self._rng.choices(pool, k=2)) for _ in range(_RANDOM)]
+            calls += self._new(
+                (self._mutator.with_numbers(own.call(), (*pool, *between)) for _ in range(2 * _RANDOM)), _RANDOM // 2
+            )
         count = _SEQUENCES * 2 if len(peers) > 1 else _SEQUENCES // 3
         return calls + self._new((own.call(peers) for _ in tries), count)  # type: ignore[arg-type]
 
@@ -101,7 +106,7 @@ class Search:
                 self._witnesses[feature].append(call)
                 is_novel = True
         if outcome.is_defined and (is_novel or (len(self._parents) < _RANDOM and not is_edge)):
-            self._parents.append(call)
+            self._parents.append(call._replace(earlier=()))
         if outcome.is_defined and (outcome.changes or any(number for number, _ in call.earlier)):
             self._with_state.append(call)
         return is_novel
@@ -115,7 +120,9 @@ class Search:
     def _disturbed(self, count: int, parents: Sequence[Call] = ()) -> list[Call]:
         def mutants() -> Iterator[Call | None]:
             for _ in range(3 * count if self._parents else 0):
-                call = self._mutator.at_random(self._rng.choice(parents) if parents else self._parent())
+                first, second = (self._rng.choice(parents) if parents else self._parent() for _ in range(2))
+                call = self._mutator.spliced(first, second) if self._rng.random() < 0.2 else None
+                call = call or self._mutator.at_random(first)
                 yield self._mutator.at_random(call) if call and self._rng.random() < 0.3 else call
 
         return self._new(mutants(), count)
@@ -150,7 +157,13 @@ class Search:
             for count in _LONG_SEQUENCES
             if self._with_state
         )
-        odd = self._new(chain(tricky, saturated, longer), _DISTURBED)
+        large = (
+            self._mutator.with_numbers(self._parent(), pool) for pool in self._mutator.large_numbers() if self._parents
+        )
+        fields = (
+            self._mutator.with_fields(self._parent()) for _ in range(_WITH_FIELDS) if self._parents and constants.texts
+        )
+        odd = self._new(chain(tricky, fields, saturated, longer, large), _DISTURBED)
         return self.at_constants(constants) + odd + self._disturbed(_DISTURBED)
 
     def _at_boundaries(self) -> Iterator[Call | None]:
@@ -178,8 +191,11 @@ class Search:
         for turn in range(_ROUNDS):
             calls = self._new(self._at_boundaries(), _AT_BOUNDARIES)
             if branches - self.hits and self._parents:
+                calls += self._new(
+                    (self._mutator.with_fields(self._parent()) for _ in range(_WITH_FIELDS)), _WITH_FIELDS
+                )
                 calls += self._disturbed(_AT_BRANCHES)
-                extremes = (self._mutator.with_extremes(self._parent()) for _ in range(_AT_EXTREMES))
+                extremes = (self._mutator.with_numbers(self._parent(), ()) for _ in range(_AT_EXTREMES))
                 calls += self._new(extremes, _AT_EXTREMES if turn == _ROUNDS // 2 else 0)
             rare = [call for own in self._witnesses.values() if len(own) < _COMMON for call in own]
             if rare and rounds_at_rare < _ROUNDS_AT_RARE:

@@ -55,7 +55,8 @@ def _of_numbers(at: int, samples: Sequence[Values], scalars: Sequence[int]) -> I
     for order in _ORDERS:
         yield partial(lambda order, values: is_ordered(order, values[at]), order)
     for other in scalars:
-        for order in (operator.le, operator.lt, operator.ne):
+        # Items that only happen to miss a number are no rule, and a program's boundary is often just there.
+        for order in (operator.le, operator.lt):
             yield partial(lambda order, to, values: all(order(x, values[to][0]) for x in values[at]), order, other)
         yield partial(lambda other, values: sum(values[at]) == values[other][0], other)
         yield partial(lambda other, values: values[other][0] in values[at], other)

@@ -20,7 +20,7 @@ from sagkit.execution.differential.programs.stdin_invariants import (
 
 ORDINARY_INPUTS, EDGE_INPUTS = 80, 20
 _MAX_SAMPLES, _MAX_SAMPLE_CHARACTERS, _MAX_ITEMS = 20, 5000, 200
-_TRIALS_PER_INPUT, _TRIALS_PER_ITEM = 10, 30
+_TRIALS_PER_INPUT, _TRIALS_PER_ITEM, _NAMED_PER_FIELD = 10, 30, 6
 _INTEGER = re.compile("0|-?[1-9][0-9]{0,18}")
 _OPEN_ALPHABET = 6  # With this many of the small letters, say, the others are likely to be allowed too.
 
@@ -50,6 +50,7 @@ class _Numbers:
     def __init__(self, seen: list[int], bound: Size | None, constants: Constants) -> None:
         self._low, self._high, self._bound = min(seen), max(seen), bound
         self._notable, beyond = _beside({*seen, *constants.numbers}), _beside(constants.limits)
+        self.named = [number for number in sorted(constants.numbers, reverse=True) if self._low <= number <= self._high]
         least = min(self._low, 1) if self._low >= 0 else -math.inf
         self.outside = [number for number in beyond if number >= least and not self._low <= number <= self._high]
 
@@ -215,6 +216,7 @@ class _Mutator:
 
     def _walk(self, trials: int, at_edges: bool) -> Iterator[str]:
         random, free = self._random, [at for at in self._free if self._domains[at].outside or not at_edges]
+        named = [(at, number) for at in free for number in getattr(self._domains[at], "named", ())[:_NAMED_PER_FIELD]]
         for _ in range(trials if free else 0):
             values = list(map(list, random.choice(random.choice([self._samples, self._pool, self._pool]))))
             if at_edges and values[at := random.choice(free)]:
@@ -222,6 +224,10 @@ class _Mutator:
                 outside = values[at][place] = self._domains[at].draw_outside(random, values[at][place])
                 is_valid = self._refit(values) if self._blocks[at].is_scalar else True
                 is_valid &= outside in values[at]
+            elif named and not at_edges:  # The programs' own numbers come first, so that none is left to chance.
+                at, number = named.pop()
+                values[at][-1:] = [number]
+                is_valid = self._refit(values)
             else:
                 edits = range(random.randint(1, 3))
                 is_valid = not at_edges and all(self._edit(values) and self._refit(values) for _ in edits)

@@ -76,7 +76,7 @@ def _constructor(parameters: Sequence[Declared]) -> str:
 
 
 def _declared_constructors(name: str, members: Sequence[Declaration]) -> list[str]:
-    """The best first. Pointers come last, because the lengths that go with them are not generated."""
+    """The best first. Pointers to other types come last, because the lengths that go with them are not generated."""
     ranks = {}
     for own, parameters, member in _methods(members):
         is_copy = len(parameters) == 1 and re.fullmatch(rf"(const )?{name}(<.*>)? ?(const ?)?&&?", parameters[0].type)
@@ -84,7 +84,7 @@ def _declared_constructors(name: str, members: Sequence[Declaration]) -> list[st
             is_copy or member.templates or any(re.search(r"\.\.\.|\bauto\b", each.type) for each in parameters)
         ):
             for given in (parameters, [parameter for parameter in parameters if not parameter.is_optional]):
-                has_pointer = any(re.search(r"[*[]", parameter.type) for parameter in given)
+                has_pointer = any(re.search(r"[*[]", each.type) and name not in each.type for each in given)
                 rank = (
                     member.access == "public",
                     bool(given),

@@ -9,7 +9,7 @@ from itertools import chain
 from types import ModuleType
 from typing import Any
 
-_MAX_DEPTH, _MAX_STATE_ITEMS = 40, 500
+_MAX_DEPTH, _MAX_STATE_ITEMS, _VARARGS = 40, 500, 4
 # Python neither writes nor reads longer integers. Their low bits still show whether a source wrapped around.
 _MAX_BITS = 14000
 MISSING_TYPE = "it has no such type"
@@ -70,10 +70,10 @@ def _named(name: str, owner: Any) -> Any:
 def construct(maker: Any, given: list[Any], module: ModuleType) -> Any:
     """A struct's fields are set one by one if its class takes none."""
     arguments, code = arguments_for(maker, given, module), getattr(getattr(maker, "__init__", None), "__code__", None)
-    if not (
-        arguments and isinstance(maker, type) and code and code.co_argcount == 1 and code.co_varnames[1:2] != ("args",)
-    ):
+    if not (isinstance(maker, type) and code) or code.co_flags & _VARARGS or len(arguments) < code.co_argcount:
         return maker(*arguments)
+    if code.co_argcount > 1:
+        raise LookupError(MISSING_TYPE)
     if len(names := _fields(instance := maker())) != len(arguments):
         raise LookupError(MISSING_TYPE)
     vars(instance).update(zip(names, arguments, strict=True))

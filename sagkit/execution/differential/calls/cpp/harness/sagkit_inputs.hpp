@@ -198,6 +198,17 @@ struct Input<T*, Depth> : Input<std::conditional_t<std::is_class_v<T>, Nullable<
 // How a stored value is given for a parameter of the type `T`.
 template <class T> using Passed = std::conditional_t<std::is_lvalue_reference_v<T>, T, T&&>;
 
+// A constructor's parameter that points to its own class. Following it adds no depth, as the request says where it ends.
+template <class T, class Pointer> struct Link {};
+template <class T, class Pointer, int Depth> struct Input<Link<T, Pointer>, Depth> {
+    static constexpr bool exists = true;
+    static void describe() { put("{\"kind\":\"link\"}"); }
+    static Pointer read() { return Pointer(read_count() ? ::new T(Input<T, Depth - 1>::read()) : nullptr); }
+};
+template <class T, class A> constexpr bool is_link = std::is_same_v<A, T*> || std::is_same_v<A, const T*>
+    || std::is_same_v<A, std::unique_ptr<T>> || std::is_same_v<A, std::shared_ptr<T>>;
+template <class T, class A> using Linked = std::conditional_t<is_link<T, std::remove_cvref_t<A>>, Link<T, std::remove_cvref_t<A>>, A>;
+
 template <class T, int Depth, class Constructors> struct Construction {
     static constexpr bool exists = false;
     static void describe() { describe_unknown<T>(); }
@@ -208,18 +219,18 @@ struct Construction<T, Depth, Tag<Constructor<names, void(A...)>, Others...>> : 
 };
 
 template <class T, int Depth, Names names, class... A, class... Others>
-requires((Readable<A, Depth + 1> && ...) && requires { ::new T(std::declval<Passed<A>>()...); })
+requires((Readable<Linked<T, A>, Depth + 1> && ...) && requires { ::new T(std::declval<Passed<A>>()...); })
 struct Construction<T, Depth, Tag<Constructor<names, void(A...)>, Others...>> {
     static constexpr bool exists = true;
     static void describe() {
-        describe_parts<Depth + 1, A...>("object"), put(",\"name\":\""), put(T::sagkit_name());
+        describe_parts<Depth + 1, Linked<T, A>...>("object"), put(",\"name\":\""), put(T::sagkit_name());
         put("\",\"names\":"), put(names.json), put("}");
     }
     template <size_t... At> static T built(void** values, std::index_sequence<At...>) {
         return T(static_cast<Passed<A>>(*static_cast<std::remove_cvref_t<A>*>(values[At]))...);
     }
     static T read() {
-        void* values[] = {read_new<A, Depth + 1>()..., nullptr};
+        void* values[] = {read_new<Linked<T, A>, Depth + 1>()..., nullptr};
         soil_stack();
         return built(values, std::index_sequence_for<A...>());
     }

@@ -51,6 +51,7 @@ final class Invocation {
     /** The fields of the reply. */
     String outcome(int run, long maxSteps) {
         Invocation.run = run;
+        SagkitExact.hasOverflowed = false;
         allow(maxSteps);
         Probes.clear();
         String fields;
@@ -75,7 +76,6 @@ final class Invocation {
         Map<Object, String> before = variables();
         Probes.clear();
         Printed.STREAM.clear();
-        SagkitExact.hasOverflowed = false;
         String ending;
         try {
             Object result = call(last.function, receiver, arguments);

@@ -9,8 +9,8 @@ import java.util.*;
 /** Chooses the constructor or the static factory that builds a class's objects. */
 final class Makers {
     private static final int TRIAL_STEPS = 20_000;
-    // The words of each trial, which repeat. They stand for small numbers and short sequences, and for no null.
-    private static final String[][] TRIALS = {{"1"}, {"2"}, {"1", "2", "3"}, {"3", "2", "1"}};
+    // The words of each trial, which repeat. They stand for small numbers and short sequences. The last ends a tree.
+    private static final String[][] TRIALS = {{"1"}, {"2"}, {"1", "2", "3"}, {"3", "2", "1"}, {"1", "0", "0"}};
     // Whether each maker that has been tried accepted any input.
     static final Map<String, Boolean> TRIED = new HashMap<>();
 

@@ -160,10 +160,14 @@ final class Shapes {
         Map<Executable, Shape> usable = new LinkedHashMap<>();
         for (Executable maker : Makers.of(type)) {
             List<Shape> parts = inner.parameters(maker);
+            Shape[] whole = new Shape[1];
+            for (int at = 0; at < parts.size(); at++)
+                if (maker.getParameterTypes()[at] == type) parts.set(at, new Shape("link", "", List.of(), words -> whole[0].readOrNull(words)));
             List<String> names = new ArrayList<>();
             for (Parameter parameter : maker.getParameters()) if (parameter.isNamePresent()) names.add(parameter.getName());
             String name = type.getSimpleName() + (maker instanceof Method ? "." + maker.getName() : "");
             Shape shape = new Shape("object", Shape.named(name, names), parts, words -> Invocation.call(maker, null, Shape.read(parts, words)));
+            whole[0] = shape;
             if (shape.isKnown && maker.trySetAccessible()) usable.put(maker, shape);
         }
         return usable.isEmpty() ? Shape.unknown(type.getSimpleName()) : Makers.chosen(usable);
