@@ -113,8 +113,11 @@ class _Outliner:
 
     def _function(self, node: Any, part: Part) -> Part:
         (*owners, own), parameters = heading_of(node)
+        inside = [scope.name for scope in part.scopes]  # A class may be named like its namespace.
         qualified = (
-            Scope(owner, not re.search(rb"namespace\s+%b\b" % re.escape(owner.encode()), self._source))
+            Scope(
+                owner, owner in inside or not re.search(rb"namespace\s+%b\b" % re.escape(owner.encode()), self._source)
+            )
             for owner in owners
         )
         return part._replace(kind=FUNCTION, name=own, scopes=(*part.scopes, *qualified), parameters=parameters)

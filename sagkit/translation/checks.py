@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sagkit.execution.differential.calls.bare_methods import as_file
 from sagkit.execution.differential.calls.context import Context
-from sagkit.execution.differential.originals import Original
+from sagkit.execution.differential.originals import Original, with_declared_defaults
 from sagkit.execution.differential.pairing import is_callable
 from sagkit.execution.differential.tester import DifferentialTester, worse
 from sagkit.execution.differential.translations import Comparand
@@ -67,8 +67,12 @@ class Checker:
         """The callable ones of `parts`, which are all the functions of `code`. It may need a class around them."""
         examples, preconditions, search_path = self._guidance
         code, context = as_file(code, work.source), Context(location, search_path)
+
+        def declared(function: Part) -> Part:
+            return with_declared_defaults(function, work.file.text) if work.source == "cpp" else function
+
         return {
-            (work, part): Original(code, function, (), context, examples, preconditions)
+            (work, part): Original(code, declared(function), (), context, examples, preconditions)
             for part, function in zip(parts, functions_of(code, work.source), strict=False)
             if part.parses and is_callable(part) and part.text.split() == function.text.split()
         }

@@ -18,12 +18,11 @@ CONSTRUCTOR = "__init__"
 # What may stand for a function besides its counterparts, by its name or its key. These are not called as it is.
 _STAND_INS = {
     r"~.*|__del__|close|dispose": ("~", "__del__", "close", "dispose"),
-    r"operator<<|operator.*(string|char ?\*)": ("__str__", "__repr__", "tostring"),
+    r"operator<<|operator.*char ?\*": ("__str__", "__repr__", "tostring"),
     r"operator ?(int|long|unsigned|double|float)\b.*": ("__int__", "__index__", "__float__"),
     r"compareto": ("__lt__",),
     r"iterator|getenumerator|__iter__": ("__iter__", "iterator", "getenumerator"),
 }
-# Further names of counterparts.
 
 
 def owner_of(part: Part) -> str:
@@ -119,8 +118,9 @@ def located(
 
 
 def is_idle_constructor(function: Part) -> bool:
-    """Whether it takes nothing and does nothing, so that a translation may do without it."""
-    return function_key(function) == CONSTRUCTOR and bool(re.search(r"^[^(]*\(\s*\)\s*\{\s*}$", function.text))
+    """Whether it takes nothing and at most sets Python's fields, so that a translation may do without it."""
+    idle = r"[^(]*\(\s*\)\s*\{\s*}|def __init__\(self\)[^:]*:(\s+self\.\w+[^=\n]*=.*)+"
+    return function_key(function) == CONSTRUCTOR and bool(re.fullmatch(idle, function.text))
 
 
 def implied(functions: Sequence[Part], text: str) -> dict[Part, Part]:

@@ -180,6 +180,7 @@ FROM_JAVA = {
         ORDINARY,
     ),
 }
+BAG = "class B { List<Integer> all = new ArrayList<>(); void add(int n) { all.add(n); } }"
 COUNTER = "class C { int n; boolean hit() { return ++n > 14; } int getN() { return n; } }"
 RECORD = "record R(int a) { R { if (a > 40) throw new Error(); } int twice() { return 2 * a; } }"
 CLASSES = {
@@ -193,6 +194,22 @@ CLASSES = {
         RECORD,
         "import dataclasses\n@dataclasses.dataclass\nclass R:\n    a: int\n    def twice(self): return 2 * self.a",
         ORDINARY,
+    ),
+    "class's": (BAG, "class B:\n    all = []\n    def add(self, n): self.all.append(n)", ORDINARY),
+    "default's": (
+        BAG,
+        "class B:\n    def __init__(self, v=[]): self.all = v\n    def add(self, n): self.all += [n]",
+        ORDINARY,
+    ),
+    "static": (
+        BAG.replace("List<", "static List<", 1),
+        "class B:\n    all = []\n    def add(self, n): self.all.append(n)",
+        "agrees",
+    ),
+    "only null": (
+        "static int[] f(int n) { if (n > 5) throw new Error(); return null; }",
+        "def f(n): assert n <= 5",
+        "unverified",
     ),
     "spent": (
         "class W { int left = 9; void use(int n) { if (n > left) throw new Error(); left -= n; } }",
@@ -219,6 +236,7 @@ def test_defaults_headers_and_members_that_cannot_be_called(needs, tmp_path):
         right=(scaled, "def f(n, k=2): return n * k + 3"),
         ignored=(scaled, "def f(n, k=2): return n * 2 + 3"),
         other_default=(scaled, "def f(n, k=1): return n * k + 3"),
+        declared=("int f(int n, int k = 2);\nint f(int n, int k) { return n * k; }", "def f(n, k=1): return n * k"),
         guarded=(box % "", ported, ("preconditions", "size >= 0")),
         friend=(
             box % "friend bool operator<(B a, B b) { return a.n < b.n; }",
@@ -228,7 +246,7 @@ def test_defaults_headers_and_members_that_cannot_be_called(needs, tmp_path):
     )
     assert kinds(sagkit.verify(rows, "cpp:python", include_paths=[tmp_path])) == {
         **dict.fromkeys(("right", "guarded"), "agrees"),
-        **dict.fromkeys(("ignored", "other_default", "friend"), ORDINARY),
+        **dict.fromkeys(("ignored", "other_default", "declared", "friend"), ORDINARY),
         "shift": "unverified",
     }
 
@@ -284,12 +302,13 @@ def test_examples_and_preconditions_say_what_is_meant(needs):
         forked=("def f(n): return n", "import enum\nseen = []\ndef f(n):\n    seen.append(n)\n    return seen[0]"),
         forked_right=("def f(n): return n", "import enum\ndef f(n): return n"),
         forked_endless=("def f(n): return n", "import enum\ndef f(n):\n    while n == 3: pass\n    return n"),
+        untyped=("def f(n, k=2): return n * k", "def f(n, k=2): return n * 2"),
         coding=("def f(n): return n", "# Huffman coding: the tree\ndef f(n): return n"),
         starred=("def f(n, /, *, k=2): return n * k", "def f(*given): return 2 * given[0]"),
     )
     assert kinds(sagkit.verify(rows, "python:python")) == {
         **dict.fromkeys(("guarded", "inlined", "starred", "forked_right"), "agrees"),
-        **dict.fromkeys(("shown", "rare", "helper", "coding", "forked", "forked_endless"), ORDINARY),
+        **dict.fromkeys(("shown", "rare", "helper", "untyped", "coding", "forked", "forked_endless"), ORDINARY),
         "plain": EDGES,
     }
     with pytest.raises(SagkitError, match=r"'len\(w\) > 0' fits no function"):

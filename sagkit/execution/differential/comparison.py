@@ -14,7 +14,7 @@ from sagkit.execution.differential.calls.values import folded, shown
 from sagkit.execution.differential.differences import Comparator, Difference
 from sagkit.execution.differential.inputs.search import Trial
 from sagkit.execution.differential.originals import constants_in_reach, functions_in
-from sagkit.execution.differential.pairing import attribute_name, unpaired
+from sagkit.execution.differential.pairing import attribute_name, returns_value, unpaired
 from sagkit.execution.differential.recording import MAX_STEPS, Behaviour, Case, own_branches, record_more
 from sagkit.execution.differential.report import NOTHING, TOO_LITTLE
 from sagkit.execution.differential.translations import Comparand, Pairing, paired
@@ -67,7 +67,8 @@ def _coverage(function: Part, helpers: Sequence[Part], branches: Sequence[Branch
     """None if the function has branches and no probes."""
     if not own_branches(branches, [function.span]) and _BRANCHING.search(function.text):
         return None
-    counted = own_branches(branches, [part.span for part in (function, *helpers)])
+    entered = (own for part in helpers if (own := own_branches(branches, [part.span])) & hits)
+    counted = own_branches(branches, [function.span]).union(*entered)
     missed = sorted(branches[number] for number in counted - hits)
     named = tuple(f"line {branch.line}: {branch.text}" for branch in missed[:MAX_MISSED])
     return Coverage(len(counted) - len(missed), len(counted), named)
@@ -144,7 +145,7 @@ class _Examination:
     def _coverages(self) -> tuple[Coverage | None, Coverage | None, bool]:
         """Each side's, and whether the translation is one function for several overloads.
 
-        A helper counts with its caller unless the other side has it too, and it so gets a verdict of its own.
+        A helper that was entered counts with its caller, unless the other side has it too, and it so gets a verdict of its own.
         """
         source, other = self.behaviour.original, self.pairing.own.callee
         ours, theirs = functions_in(source.code, self.languages[0]), functions_in(other.code, self.languages[1])
@@ -169,6 +170,9 @@ class _Examination:
         """The verdict that the inputs with no difference would give."""
         same = [case for case, _, difference in self.compared if not difference]
         verdict = agreement([repr(case.effect) for case in same], _MIN_INPUTS)
+        returned = {repr(case.effect) for case in same if not case.outcome.thrown}
+        if verdict.passed and len(returned) == 1 and returns_value(self.behaviour.original.function, self.languages[0]):
+            verdict = unverified("every input that does not throw gives one result. Give it an example", len(same))
         alone = {repr(case.call) for case in same if not case.call.earlier}
         has_state = len(self.behaviour.space.functions) > 1 or len({repr(case.effect) for case in same}) > len(alone)
         if len(alone) >= self.behaviour.space.size and self.behaviour.has_effect and not has_state:  # All were tried.

@@ -20,8 +20,10 @@ from sagkit.execution.differential.calls.values import (
     unmatched,
 )
 from sagkit.execution.differential.inputs.edge_cases import Edge, edges_of, relies_on_wrapping
-from sagkit.execution.differential.pairing import Slot
+from sagkit.execution.differential.originals import parts_of
+from sagkit.execution.differential.pairing import Slot, returns_value
 from sagkit.execution.differential.recording import Behaviour, Case
+from sagkit.languages.outline import DECLARATION
 
 _FLOAT32_TOLERANCE = 1e-4
 # A sum of doubles that should be 0 may be this share of the tolerance away from it.
@@ -51,6 +53,7 @@ class Comparator:
 
     def __init__(self, behaviour: Behaviour, slots: Sequence[Slot], typed_code: str, tolerance: float) -> None:
         outcomes = [case.outcome for case in behaviour.cases]
+        function, language = behaviour.original.function, behaviour.space.language
         self._names, self._slots = behaviour.original.names, slots
         self._may_be_lazy = bool(_LAZY.match(behaviour.original.function.text))
         self._tells_overflow = behaviour.space.language in ("java", "python")
@@ -58,7 +61,12 @@ class Comparator:
         self._is_narrowed = (
             behaviour.space.language == "python" and "int" in typed_code and not _WIDE.search(typed_code)
         )
-        self._is_void = all(outcome.result is None for outcome in outcomes)
+        self._is_void = all(outcome.result is None for outcome in outcomes) and not returns_value(function, language)
+        parts = (part for part in parts_of(behaviour.original.code, language) if part.kind == DECLARATION)
+        statics = (part.text for part in parts if "static" in part.text or not any(own.is_class for own in part.scopes))
+        self._statics = set(
+            map(folded, re.findall(r"\w+", " ".join([*statics, function.text * ("static" in function.text)])))
+        )
         self._variables = {folded(name) for outcome in outcomes for name in outcome.changes if not is_scratch(name)}
         self._relies_on_wrapping = relies_on_wrapping(behaviour.original.function.text)
         # A function whose results are all very small is held to their size.
@@ -120,6 +128,9 @@ class Comparator:
         if name := unmatched(expected.changes, got.changes, self._tolerance):
             other = shown(theirs[folded(name)][1]) if folded(name) in theirs else "no change"
             yield Difference(f"{name} differs afterwards", shown(expected.changes[name]), other)
+        for name in got.unowned:
+            if folded(name) in ours and folded(name) not in {*self._statics, *map(folded, expected.unowned)}:
+                yield Difference(f"{name} is shared", "one for each object", "one for all objects")
         for name, value in (theirs[key] for key in sorted(self._variables & theirs.keys() - ours.keys())):
             if not isinstance(value, list | dict):  # A harness leaves out a collection that has grown very large.
                 yield Difference(f"{name} differs afterwards", "no change", shown(value))

@@ -4,22 +4,30 @@ import math
 import random
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 from sagkit.execution.differential.calls.context import Context
 from sagkit.execution.differential.calls.protocol import Call, Signature
 from sagkit.execution.differential.calls.units import Callee
-from sagkit.execution.differential.calls.value_types import Kind, ValueType, from_python, to_python, type_of
+from sagkit.execution.differential.calls.value_types import (
+    Kind,
+    TypeMismatchError,
+    ValueType,
+    from_python,
+    to_python,
+    type_of,
+)
 from sagkit.execution.differential.inputs.constants import Constants, code_in_reach, constants_of
 from sagkit.execution.differential.inputs.generator import InputGenerator
 from sagkit.execution.differential.inputs.parameters import python_parameters
 from sagkit.execution.differential.inputs.search import Search
 from sagkit.execution.differential.inputs.specification import example_calls, precondition_of
 from sagkit.execution.differential.pairing import given_names, is_callable, is_constructor
-from sagkit.languages.outline import DECLARATION, FUNCTION, Part, outline, walk
+from sagkit.languages.outline import DECLARATION, FUNCTION, Part, functions_of, outline, walk
 
-_MAX_PEERS = 5
+_MAX_PEERS, _CALLS_PER_OBJECT = 5, 10
 _CONSTANT = re.compile(
     r"[^=(]*\b(const|constexpr|typedef|using|enum|static\s+(final|readonly)\s+(\w+ |String))|#|[^=]*\("
 )
@@ -39,10 +47,11 @@ class Original(NamedTuple):
 
     @property
     def called(self) -> Part:
-        """The function with the parameters that get inputs as its required ones. A default with no type is kept."""
+        """The function with the parameters that get inputs as its required ones. Python's `=None` has no type, and is kept."""
         hinted, parameters = dict(self.type_hints), list(self.function.parameters)
+        literal = re.findall(r"(\w+) *= *(?:-?\d|True|False|['\"])", self.function.text.partition("):")[0])
         for at, own in enumerate(parameters):
-            if own.is_optional and (self.keeps_defaults or not (own.type or own.name in hinted)):
+            if own.is_optional and (self.keeps_defaults or not (own.type or own.name in hinted or own.name in literal)):
                 break
             parameters[at] = own._replace(is_optional=False)
         return self.function._replace(parameters=tuple(parameters))
@@ -53,6 +62,21 @@ class Original(NamedTuple):
 
     def callee(self, function: Part) -> Callee:
         return Callee(self.code, function, len(given_names(function)), self.context)
+
+
+def with_declared_defaults(function: Part, code: str) -> Part:
+    """C++ gives a function's defaults in its declaration, which is somewhere in `code`, and not in its definition."""
+    lists = re.findall(rf"\b{re.escape(function.name)}\s*\(([^;{{}}]*=[^;{{}}]*)\)[\w\s]*;", code)
+    declared = (
+        own for text in lists for other in functions_of(f"void f({text}) {{}}", "cpp") if (own := other.parameters)
+    )
+    for parameters in declared:
+        if [own.type.split() for own in parameters] == [own.type.split() for own in function.parameters]:
+            pairs = zip(function.parameters, parameters, strict=True)
+            return function._replace(
+                parameters=tuple(own._replace(is_optional=other.is_optional) for own, other in pairs)
+            )
+    return function
 
 
 @lru_cache(maxsize=64)
@@ -175,6 +199,19 @@ class InputSpace(NamedTuple):
             call for call in example_calls(self.original.examples, self.functions[0]) if len(call) == len(own.types)
         )
         return [Call(list(map(from_python, arguments, own.types)), own.call().receiver) for arguments in given]
+
+    def on_shown_objects(self) -> list[Call]:
+        """Random calls on the objects that the user's examples construct."""
+        own, calls = self.generators(self.rng())[0], []
+        assert own
+        for maker in filter(is_constructor, functions_in(self.original.code, self.language)) if own.receiver else ():
+            for arguments in (
+                example_calls(self.original.examples, maker) if maker.scopes == self.functions[0].scopes else ()
+            ):
+                with suppress(TypeMismatchError):  # The harness may have chosen another constructor.
+                    receiver = own.receiver and from_python(arguments, own.receiver)
+                    calls += [own.call()._replace(receiver=receiver) for _ in range(_CALLS_PER_OBJECT)]
+        return calls
 
     @property
     def size(self) -> float:

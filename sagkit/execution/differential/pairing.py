@@ -16,10 +16,13 @@ _OPERATORS = {
     **{f"operator{sign}": name for sign, name in (_ARITHMETIC | _OTHERS).items()},
     **{f"operator{sign}=": f"i{name}" for sign, name in _ARITHMETIC.items()},
     "operator bool": "bool",
+    "operator string": "str",
+    "operator std::string": "str",
 }
 # The other names that languages have for these, folded. Most are Python's special methods.
 _SYNONYMS = {
     "tostring": ("str", "repr"),
+    "str": ("tostring", "repr"),
     "equals": ("eq",),
     "hashcode": ("hash", "gethashcode"),
     "gethashcode": ("hash", "hashcode"),
@@ -53,6 +56,12 @@ def is_constructor(function: Part) -> bool:
     return bool(function.scopes) and function.name in ("__init__", function.scopes[-1].name)
 
 
+def returns_value(function: Part, language: str) -> bool:
+    if language == "python":
+        return bool(re.search(r"\breturn +(?!None\b)\S", function.text))
+    return not re.search(r"\b[vV]oid\b(?!\s*\*)", function.text.partition("(")[0])
+
+
 def is_free_operator(function: Part) -> bool:
     """Whether it is an operator that takes its left operand as a parameter, and not as its receiver."""
     is_member = any(scope.is_class for scope in function.scopes[-1:])
@@ -65,7 +74,7 @@ def is_callable(function: Part) -> bool:
     if name.startswith(("operator", "__")) and not is_constructor(function):
         return (
             name in _OPERATORS
-            or name.strip("_") in (*_OPERATORS.values(), "neg", "str", "len", "contains")
+            or name.strip("_") in (*_OPERATORS.values(), "neg", "len", "contains")
             or bool(re.fullmatch(r"operator\w+|__\w*[^_]", name))
         )
     return name.isidentifier() and name.lower() != "main"

@@ -166,7 +166,7 @@ def _explore(space: InputSpace, target: Target) -> Driver[Behaviour]:
     space = space._replace(signatures=signatures, constants=constants)
     search, own = space.search(space.rng()), own_branches(target.branches, [original.function.span])
     try:
-        examples = space.examples()
+        examples = [*space.examples(), *space.on_shown_objects()]
     except TypeMismatchError:
         return Behaviour(space, skip_reason="the source takes other types than an example gives it")
     trials: list[Trial] = []

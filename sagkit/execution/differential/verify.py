@@ -16,7 +16,7 @@ from sagkit.execution.differential.calls.bare_methods import WRAPPER, as_file
 from sagkit.execution.differential.calls.context import Context, checked_search_path
 from sagkit.execution.differential.calls.probes import quoted
 from sagkit.execution.differential.comparison import MAX_MISSED
-from sagkit.execution.differential.originals import Original, functions_in, parts_of
+from sagkit.execution.differential.originals import Original, functions_in, parts_of, with_declared_defaults
 from sagkit.execution.differential.pairing import counterpart, is_callable, is_constructor, is_special, outermost
 from sagkit.execution.differential.programs.comparison import compare_programs
 from sagkit.execution.differential.report import TOO_LITTLE, ReportedVerdict, Verification
@@ -70,7 +70,8 @@ def _originals(row: PairRow, source: str, target: str, context: Context) -> dict
     found = {}
     for function in functions:
         hints = _type_hints(function, counterpart(function, translations, any_name=[function] == tops))
-        found[Original(code, function, hints, context, row.examples, row.preconditions)] = [function] == (
+        declared = with_declared_defaults(function, code) if source == "cpp" else function
+        found[Original(code, declared, hints, context, row.examples, row.preconditions)] = [function] == (
             tops or functions
         )
     return found

@@ -76,6 +76,7 @@ class Outcome(NamedTuple):
     # 2 if the result is a list that has one mutable object twice. Otherwise 1 if one occurs twice among the arguments,
     # the receiver, the result and the fields of those two, and else 0. It is None where the harness cannot tell.
     sharing: int | None = None
+    unowned: Sequence[str] = ()  # Those of Python's `changes` that other objects than the receiver would see.
     is_lazy: bool = False  # Whether Python's result is an iterator.
     line: int | None = None  # The line of the exception, if it is known.
     on_loading: bool = False  # Whether the error came as the code was loaded, before the call.

@@ -97,7 +97,7 @@ def _from_usage(name: str, function: ast.AST) -> ValueType:
 
 
 def python_parameters(function: str, names: Iterable[str], hints: Mapping[str, str]) -> list[ValueType]:
-    """The `names` of a Python function, typed by the declarations in `hints`, else by annotations, else by usage."""
+    """The `names` of a Python function, typed by the declarations in `hints`, annotations, defaults or usage."""
     node = parse_python(textwrap.dedent(function)).body[0]
     assert isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
     annotations = {
@@ -105,5 +105,7 @@ def python_parameters(function: str, names: Iterable[str], hints: Mapping[str, s
         for argument in (*node.args.posonlyargs, *node.args.args)
         if argument.annotation
     }
-    types = {**annotations, **hints}
+    defaults = zip(reversed([*node.args.posonlyargs, *node.args.args]), reversed(node.args.defaults), strict=False)
+    literals = {own.arg: type(value.value).__name__ for own, value in defaults if isinstance(value, ast.Constant)}
+    types = {**literals, **annotations, **hints}
     return [_from_declaration(types[name].strip()) if name in types else _from_usage(name, node) for name in names]

@@ -20,7 +20,7 @@ _RANDOM, _SEQUENCES, _DISTURBED, _AT_CONSTANTS, _AT_BOUNDARIES, _AT_BRANCHES = 8
 _AT_EXTREMES = 20  # These are a last resort, for a branch that guards against overflow.
 _SATURATED, _WITH_FIELDS, _LONG_SEQUENCES = 4, 24, (7, 9, 16, 20, 33, 70)
 _ROUNDS, _TRIES_PER_BOUNDARY, _PATIENCE, _INPUTS_PER_FEATURE = 8, 8, 2, 3
-# A branch, or a truth value as the result, is rare until this many inputs have it. One alone may hide a difference.
+# A branch, or a kind of result, is rare until this many inputs have it. One alone may hide a difference.
 _COMMON, _ROUNDS_AT_RARE = 12, 2
 _BOUNDARIES = {Relation.EQUAL: 0, Relation.ONE_BELOW: -1, Relation.ONE_ABOVE: 1}
 Trial = tuple[Call, Outcome]
@@ -96,11 +96,12 @@ class Search:
                 if not known or distance < known.distance or (is_new and distance == known.distance):
                     self._nearest[site] = _Nearest(distance, call, left, right)
         # Ordinary inputs are wanted for each feature even if edge cases have reached it.
-        is_edge = bool(edges_of(call))
+        is_edge = bool(outcome.thrown or edges_of(call))
         keys = [(feature, is_edge) for feature in features]
         is_novel = any(self._features[key] < _INPUTS_PER_FEATURE for key in keys)
         self._features.update(keys)
-        truth = [repr(outcome.result)] if isinstance(outcome.result, bool) else []
+        is_plain = outcome.result is None or isinstance(outcome.result, bool)
+        truth = [] if outcome.thrown else [repr(outcome.result) if is_plain else "a value"]
         for feature in (*outcome.hits, *truth) if outcome.is_defined else ():
             if len(self._witnesses[feature]) < _COMMON:
                 self._witnesses[feature].append(call)

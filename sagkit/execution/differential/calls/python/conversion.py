@@ -3,7 +3,7 @@
 import contextlib
 import enum
 import importlib
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from functools import partial
 from itertools import chain
 from types import ModuleType
@@ -125,13 +125,24 @@ def _is_mutable(value: Any) -> bool:
     )
 
 
+def _defaults(instance: object) -> tuple[Any, ...]:
+    return getattr(type(instance).__init__, "__defaults__", None) or ()
+
+
+def unowned(names: Iterable[str], receiver: object) -> list[str]:
+    """Those variables that are not the receiver's alone: its class's, or a default that its constructor kept."""
+    own, defaults = _fields(receiver), set(map(id, filter(_is_mutable, _defaults(receiver))))
+    return [name for name in names if name not in own or id(own[name]) in defaults]
+
+
 def sharing(result: Any, given: list[Any], receivers: list[Any]) -> int:
     """The `Outcome.sharing` of a call."""
     rows = list(map(id, filter(_is_mutable, result if isinstance(result, list) else ())))
     if len(set(rows)) < len(rows):
         return 2
     kept = (value for owner in (*receivers, result) if _is_mutable(owner) for value in _fields(owner).values())
-    every = list(map(id, filter(_is_mutable, [result, *given, *kept])))
+    defaults = _defaults(result) if _is_mutable(result) else ()
+    every = list(map(id, filter(_is_mutable, [result, *given, *kept, *defaults])))
     return int(len(set(every)) < len(every))
 
 

@@ -24,6 +24,7 @@ from sagkit.execution.differential.calls.python.conversion import (
     decoded,
     sharing,
     state_of,
+    unowned,
 )
 
 _RECURSION_LIMIT, _LOADING_SECONDS, _FILE = 20000, 3, "<answer>"
@@ -172,6 +173,7 @@ def _call(module: ModuleType, request: str, settings: SimpleNamespace) -> dict[s
     else:
         state = state_of(module, made[0] if made else None)
         reply["changes"] = {name: value for name, value in state.items() if repr(before.get(name)) != repr(value)}
+        reply["unowned"] = unowned(reply["changes"], made[0]) if made else []
     # A number cannot change, whatever type it was given as.
     arguments = [old if isinstance(old, int | float) else new for old, new in zip(given, arguments, strict=True)]
     reply |= {"after": as_json(arguments, iter(range(settings.max_reply))), "printed": printed.getvalue()}
