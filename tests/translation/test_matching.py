@@ -77,8 +77,8 @@ def test_operators_are_found_as_special_methods(translate):
     methods += [("__lt__(self, b)", "return self.n < b.n")]
     answer = "class C:\n" + "".join(f"    def {heading}: {body}\n" for heading, body in methods)
     result = translate({"c.cpp": source}, answer, verify=True, budget=1)
-    expected = dict.fromkeys(["C.C", "C.add", "C.operator+", "operator<"], "verified")
-    assert (statuses(result), reasons(result)) == (expected | {"C.operator std::string": "unverified"}, [])
+    expected = dict.fromkeys(["C.C", "C.add", "C.operator+", "operator<", "C.operator std::string"], "verified")
+    assert (statuses(result), reasons(result)) == (expected, [])
 
 
 def test_a_special_method_is_found_in_java(translate):

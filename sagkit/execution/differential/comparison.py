@@ -145,7 +145,7 @@ class _Examination:
     def _coverages(self) -> tuple[Coverage | None, Coverage | None, bool]:
         """Each side's, and whether the translation is one function for several overloads.
 
-        A helper that was entered counts with its caller, unless the other side has it too, and it so gets a verdict of its own.
+        A helper that was entered counts with its caller, unless both sides have it and it so gets its own verdict.
         """
         source, other = self.behaviour.original, self.pairing.own.callee
         ours, theirs = functions_in(source.code, self.languages[0]), functions_in(other.code, self.languages[1])

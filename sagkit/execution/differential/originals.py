@@ -47,7 +47,7 @@ class Original(NamedTuple):
 
     @property
     def called(self) -> Part:
-        """The function with the parameters that get inputs as its required ones. Python's `=None` has no type, and is kept."""
+        """The function with the parameters that get inputs as its required ones. A default of unknown type is kept."""
         hinted, parameters = dict(self.type_hints), list(self.function.parameters)
         literal = re.findall(r"(\w+) *= *(?:-?\d|True|False|['\"])", self.function.text.partition("):")[0])
         for at, own in enumerate(parameters):
