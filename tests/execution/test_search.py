@@ -230,6 +230,7 @@ def test_defaults_headers_and_members_that_cannot_be_called(needs, tmp_path):
     needs("bwrap", "cpp")
     (tmp_path / "rate.h").write_text("const int RATE = 3;")
     scaled = '#include "rate.h"\nint f(int n, int k = 2) { return n * k + RATE; }'
+    total = "int f(int a[], int n) { return accumulate(a, a + n, 0); }"
     box = "struct B { int n; B(int size) : n(size) {} int half() { return n / 2; } %s };"
     ported = "class B:\n    def __init__(self, size): self.n = size\n    def half(self): return self.n // 2\n"
     rows = python_rows(
@@ -237,6 +238,9 @@ def test_defaults_headers_and_members_that_cannot_be_called(needs, tmp_path):
         ignored=(scaled, "def f(n, k=2): return n * 2 + 3"),
         other_default=(scaled, "def f(n, k=1): return n * k + 3"),
         declared=("int f(int n, int k = 2);\nint f(int n, int k) { return n * k; }", "def f(n, k=1): return n * k"),
+        whole=(total, "def f(a, n): return sum(a)"),
+        start=(total, "def f(a, n): return sum(a[:n])"),
+        no_length=(total, "def f(a): return sum(a)"),
         guarded=(box % "", ported, ("preconditions", "size >= 0")),
         friend=(
             box % "friend bool operator<(B a, B b) { return a.n < b.n; }",
@@ -245,7 +249,8 @@ def test_defaults_headers_and_members_that_cannot_be_called(needs, tmp_path):
         shift=(box % "int operator<<(int k) { return k; }", ported, ("preconditions", "size >= 0")),
     )
     assert kinds(sagkit.verify(rows, "cpp:python", include_paths=[tmp_path])) == {
-        **dict.fromkeys(("right", "guarded"), "agrees"),
+        **dict.fromkeys(("right", "guarded", "start", "no_length"), "agrees"),
+        "whole": EDGES,
         **dict.fromkeys(("ignored", "other_default", "declared", "friend"), ORDINARY),
         "shift": "unverified",
     }

@@ -23,7 +23,7 @@ from sagkit.execution.verdicts import MAX_QUOTED_CHARACTERS, Coverage, Verdict, 
 from sagkit.languages.faults import syntax_error
 from sagkit.languages.outline import Part, callees
 
-_SETTINGS = CallSettings(seconds=2, max_overruns=3, is_source=False)
+_SETTINGS = CallSettings(seconds=1, max_overruns=3, is_source=False)
 _MIN_INPUTS, _MIN_COVERAGE, _FIRST_ROUND, MAX_MISSED = 8, 0.8, 10, 5
 # A translation does not end if it takes more than this many times its source's steps, and the spare ones.
 _STEP_FACTOR, _SPARE_STEPS = 4, 100_000

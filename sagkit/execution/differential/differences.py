@@ -55,6 +55,8 @@ class Comparator:
         outcomes = [case.outcome for case in behaviour.cases]
         function, language = behaviour.original.function, behaviour.space.language
         self._names, self._slots = behaviour.original.names, slots
+        self._drops_length = len(slots) < len(self._names)
+        self._generator = behaviour.space.generators(behaviour.space.rng())[0]
         self._may_be_lazy = bool(_LAZY.match(behaviour.original.function.text))
         self._tells_overflow = behaviour.space.language in ("java", "python")
         # Python's integers have no width, so a translation may fairly choose 32 bits.
@@ -141,7 +143,9 @@ class Comparator:
         return found and found._replace(edge="" if case.is_example else found.edge or case.edge)
 
     def is_fair(self, case: Case, got: Outcome) -> bool:
-        """False if a peer failed, or if a very large input made the source overflow, as it would almost any code."""
+        """False if the translation cannot be told a length, a peer failed, or a huge input made the source overflow."""
+        if self._drops_length and self._generator and self._generator.has_spare_items(case.call.arguments):
+            return False
         if EARLIER in got.error and any(number for number, _ in case.call.earlier):  # That peer has its own verdict.
             return False
         if not case.edge or Edge.LARGE not in edges_of(case.call):

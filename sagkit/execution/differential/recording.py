@@ -113,7 +113,7 @@ def as_cases(space: InputSpace, trials: Sequence[Trial], known: Sequence[Case] =
     which no ordinary input takes.
     """
     code = code_in_reach(space.original.function, parts_of(space.original.code, space.language))
-    examples = space.examples()
+    examples, generator = space.examples(), space.generators(space.rng())[0]
     meant, shown = {edge for call in examples for edge in edges_of(call)}, [call.arguments for call in examples]
     meant |= {Edge.NEGATIVE} if re.search(r"\b\w?[aA]bs\s*\(", code) else set()
     tested = re.findall(r"return\b[^;\n]*?\b(\w+)\s*[<>=!]=?\s*0(?:\.0)?(?![\w.])", space.original.function.text)
@@ -124,6 +124,7 @@ def as_cases(space: InputSpace, trials: Sequence[Trial], known: Sequence[Case] =
         seen = {
             Edge.OVERFLOW: outcome.overflowed,
             Edge.THROW: outcome.thrown,
+            Edge.SPARE_ITEMS: generator and generator.has_spare_items(call.arguments),
             Edge.NOT_FINITE: is_unbounded(outcome.result),
         }
         return (edges_of(call) | {edge for edge, is_seen in seen.items() if is_seen}) - meant

@@ -17,7 +17,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
-_PRELOADED = ("bisect", "collections", "functools", "heapq", "itertools", "math", "re", "string")
+_PRELOADED = ("bisect", "collections", "functools", "heapq", "itertools", "json", "math", "re", "string", "typing")
 _SCRATCH = ("/tmp", "/dev/shm", "/dev/mqueue")
 _KERNEL_STATE = ("self/limits", "keys", "net/snmp", "net/snmp6", "sysvipc/shm", "sysvipc/sem", "sysvipc/msg")
 _PR_SET_DUMPABLE = 4

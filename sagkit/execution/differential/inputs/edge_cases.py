@@ -21,6 +21,7 @@ class Edge(StrEnum):
     ZERO = "zero"
     LARGE = "a very large input"
     CHARACTER = "an unusual character"
+    SPARE_ITEMS = "an array that is longer than its length"
     # These are told from what the source did.
     OVERFLOW = "an overflow"
     THROW = "an exception"

@@ -80,6 +80,8 @@ class InputGenerator:
         by_name = {names[at]: signature.parameters[at] for at in self.sequences}
         lengths = length_names(names) if by_name and _needs_lengths(code, by_name) else set()
         self.lengths = [at for at in integers if names[at].lower() in lengths]
+        arrays = (at for at in self.sequences if self.types[at].present.kind is Kind.LIST)
+        self.flat_arrays = [at for at in arrays if self.types[at].dimensions == 1]
         self._free_integers = [at for at in integers if at not in self.lengths]
         self._numbers = [int(number) for number in constants.numbers if 2 < number <= _MAX_CONSTANT]
         own = "".join(sorted({letter for text in constants.texts if len(text) <= 12 for letter in text}))
@@ -175,6 +177,18 @@ class InputGenerator:
                 own, sign = self.types[at].present, -1 if self._allows_negatives and rng.random() < 0.1 else 1
                 arguments[at] = min(max(sign * number, own.low), own.high)
         return arguments
+
+    def has_spare_items(self, arguments: Arguments) -> bool:
+        """Whether a flat array goes on past the length that is given for it."""
+        lengths = [arguments[at] or 0 for at in self.lengths]
+        return bool(lengths) and any(len(arguments[at] or "") > max(lengths) for at in self.flat_arrays)
+
+    def with_spare_items(self, call: Call) -> Call | None:
+        """A length may ask for only the start of an array, so a translation must not read the rest."""
+        arguments, style = list(call.arguments), self.style()._replace(size=self._rng.randint(1, 3))
+        for at in self.flat_arrays if not self.fixed_size else ():
+            arguments[at] = arguments[at] and arguments[at] + self.value(self.types[at].present, style)
+        return call._replace(arguments=arguments) if self.has_spare_items(arguments) else None
 
     def call(self, peers: Sequence[tuple[int, "InputGenerator"]] = ()) -> Call:
         """With `peers`, a few calls of those functions come first, on values like the last call's."""

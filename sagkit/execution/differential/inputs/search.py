@@ -18,7 +18,7 @@ from sagkit.execution.differential.inputs.mutation import TRICKY_TEXTS, Mutator
 # Sizes of rounds, in inputs.
 _RANDOM, _SEQUENCES, _DISTURBED, _AT_CONSTANTS, _AT_BOUNDARIES, _AT_BRANCHES = 80, 30, 60, 120, 120, 50
 _AT_EXTREMES = 20  # These are a last resort, for a branch that guards against overflow.
-_SATURATED, _WITH_FIELDS, _LONG_SEQUENCES = 4, 24, (7, 9, 16, 20, 33, 70)
+_SATURATED, _WITH_SPARE_ITEMS, _WITH_FIELDS, _LONG_SEQUENCES = 4, 8, 24, (7, 9, 16, 20, 33, 70)
 _ROUNDS, _TRIES_PER_BOUNDARY, _PATIENCE, _INPUTS_PER_FEATURE = 8, 8, 2, 3
 # A branch, or a kind of result, is rare until this many inputs have it. One alone may hide a difference.
 _COMMON, _ROUNDS_AT_RARE = 12, 2
@@ -164,7 +164,9 @@ class Search:
         fields = (
             self._mutator.with_fields(self._parent()) for _ in range(_WITH_FIELDS) if self._parents and constants.texts
         )
-        odd = self._new(chain(tricky, fields, saturated, longer, large), _DISTURBED)
+        own = self._generators[0]
+        spare = (own.with_spare_items(self._parent()) for _ in range(_WITH_SPARE_ITEMS) if own and self._parents)
+        odd = self._new(chain(spare, tricky, fields, saturated, longer, large), _DISTURBED)
         return self.at_constants(constants) + odd + self._disturbed(_DISTURBED)
 
     def _at_boundaries(self) -> Iterator[Call | None]:
