@@ -83,6 +83,14 @@ def parse_tree(code: str, language: str) -> Any:
     return parser_of(language).parse(code.encode()).root_node
 
 
+def descendants(node: Any) -> Iterator[Any]:
+    """A tree-sitter node and all the named nodes within it, parents first."""
+    pending = [node]
+    while pending:
+        yield (node := pending.pop())
+        pending += node.named_children
+
+
 def _parses(code: str, language: str) -> bool:
     if language == "sql":
         return sql_fault(code) is None

@@ -11,7 +11,6 @@ from sagkit.execution.differential.originals import Original, with_declared_defa
 from sagkit.execution.differential.pairing import is_callable
 from sagkit.execution.differential.tester import DifferentialTester, worse
 from sagkit.execution.differential.translations import Comparand
-from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
 from sagkit.execution.verdicts import Verdict, unverified
 from sagkit.languages.outline import Part, functions_of
@@ -56,10 +55,10 @@ class Checker:
 
     def __init__(self, source: str, target: str, settings: Execution, seed: int, guidance: Guidance) -> None:
         self.tester, self._guidance = DifferentialTester(source, target, settings, seed), guidance
-        self._toolchain, self.jobs = Toolchain(target, settings), settings.jobs
+        self.jobs = settings.jobs
 
     def load_errors(self, work: FileWork, text: str) -> list[LoadError]:
-        return load_errors(self._toolchain, text, work.context, work.cycle)
+        return load_errors(self.tester.target, text, work.context, work.cycle)
 
     def _originals(
         self, work: FileWork, code: str, parts: Sequence[Part], location: Path | None

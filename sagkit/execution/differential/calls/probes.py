@@ -11,13 +11,13 @@ Where both operands are numbers or characters, the harness reports the compariso
 the closest pair that was not equal, or else the equal one.
 """
 
-from collections.abc import Iterator
 from enum import IntFlag
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from sagkit.languages.outline import source_tree
+from sagkit.languages.syntax import descendants
 from sagkit.languages.table import LANGUAGES
 
 _PREFIXES = {"cpp": "::sagkit::", "java": "sagkit.Probes.", "csharp": "global::Sagkit.Probes."}
@@ -63,13 +63,6 @@ def quoted(code: str) -> str:
     """The start of a branch's code, on one line."""
     text = " ".join(code[: 4 * _MAX_QUOTED].split())
     return text if len(text) <= _MAX_QUOTED else f"{text[: _MAX_QUOTED - 3]}..."
-
-
-def _descendants(node: Any) -> Iterator[Any]:
-    pending = [node]
-    while pending:
-        yield (node := pending.pop())
-        pending += node.named_children
 
 
 def _statements(node: Any) -> list[Any]:
@@ -146,7 +139,7 @@ class _Instrumenter:
 
     def _choice(self, node: Any) -> None:
         condition, *arms = map(node.child_by_field_name, ("condition", "consequence", "alternative"))
-        if None not in arms and (self._is_cpp or not any(part.type in _BINDING for part in _descendants(condition))):
+        if None not in arms and (self._is_cpp or not any(part.type in _BINDING for part in descendants(condition))):
             first, _ = map(self._branch, arms)
             self._wrap(condition, f" {self._prefix}pick({first}, {'bool' * self._is_cpp}(", "))")
 

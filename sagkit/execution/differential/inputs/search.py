@@ -151,21 +151,19 @@ class Search:
 
     def varied_calls(self, constants: Constants) -> list[Call]:
         """The second round: the code's constants, and negative, large, long and oddly spelt values."""
-        tricky = (self._mutator.with_text(self._parent(), text, 0) for text in TRICKY_TEXTS if self._parents)
-        saturated = (self._mutator.saturated(self._parent()) for _ in range(_SATURATED) if self._parents)
+        if not self._parents:
+            return []
+        mutator, own = self._mutator, self._generators[0]
+        tricky = (mutator.with_text(self._parent(), text, 0) for text in TRICKY_TEXTS)
+        saturated = (mutator.saturated(self._parent()) for _ in range(_SATURATED))
         longer = (
-            self._mutator.with_earlier(self._rng.choice(self._with_state), count)
+            mutator.with_earlier(self._rng.choice(self._with_state), count)
             for count in _LONG_SEQUENCES
             if self._with_state
         )
-        large = (
-            self._mutator.with_numbers(self._parent(), pool) for pool in self._mutator.large_numbers() if self._parents
-        )
-        fields = (
-            self._mutator.with_fields(self._parent()) for _ in range(_WITH_FIELDS) if self._parents and constants.texts
-        )
-        own = self._generators[0]
-        spare = (own.with_spare_items(self._parent()) for _ in range(_WITH_SPARE_ITEMS) if own and self._parents)
+        large = (mutator.with_numbers(self._parent(), pool) for pool in mutator.large_numbers())
+        fields = (mutator.with_fields(self._parent()) for _ in range(_WITH_FIELDS) if constants.texts)
+        spare = (own.with_spare_items(self._parent()) for _ in range(_WITH_SPARE_ITEMS) if own)
         odd = self._new(chain(spare, tricky, fields, saturated, longer, large), _DISTURBED)
         return self.at_constants(constants) + odd + self._disturbed(_DISTURBED)
 

@@ -11,6 +11,7 @@ from sagkit.execution.differential.calls.cpp.declarations import Declaration, de
 from sagkit.execution.differential.calls.cpp.reflection import Edit, Method, Reflection, bare
 from sagkit.execution.differential.calls.units import Callee, Unit
 from sagkit.languages.outline import Declared, Scope, heading_of, innermost, source_tree
+from sagkit.languages.syntax import descendants
 
 # A template's parameter is `int`, unless its name asks for something else.
 _TEMPLATE_ARGUMENTS = {
@@ -46,11 +47,7 @@ def _template_arguments(lists: Sequence[Any], aliases: dict[str, str]) -> str:
 
 
 def _mentions(node: Any, name: str) -> Iterator[Any]:
-    pending = [node]
-    while pending:
-        if (node := pending.pop()).type == "identifier" and node.text == name.encode():
-            yield node
-        pending += node.named_children
+    return (part for part in descendants(node) if part.type == "identifier" and part.text == name.encode())
 
 
 def _use_of(parameter: Declared, before: Sequence[Declared], function: Any) -> str:

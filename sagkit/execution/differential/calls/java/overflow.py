@@ -1,11 +1,10 @@
 """Integer overflow detection for Java, which has no such option: arithmetic is rewritten as checked calls."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
 from sagkit.execution.differential.calls.units import harness_files
-from sagkit.languages.syntax import parse_tree
+from sagkit.languages.syntax import descendants, parse_tree
 
 _METHODS = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "<<": "shift"}
 # A byte or a short keeps all the bits of an unsigned value of its width.
@@ -22,13 +21,6 @@ _VARIABLES = {"variable_declarator", "formal_parameter", "enhanced_for_statement
 _CONSTANT_PLACES = {"switch_label", "annotation", "constant_declaration", "annotation_type_declaration"}
 
 
-def _descendants(node: Any) -> Iterator[Any]:
-    pending = [node]
-    while pending:
-        yield (node := pending.pop())
-        pending += node.named_children
-
-
 def _is_final(declaration: Any) -> bool:
     words = [word.type for child in declaration.children if child.type == "modifiers" for word in child.children]
     return "final" in words or declaration.type == "constant_declaration"
@@ -42,7 +34,7 @@ def _is_text(node: Any) -> bool:
 
 
 def _can_repeat(target: Any) -> bool:
-    return b"\n" not in target.text and not any(part.type in _EFFECTS for part in _descendants(target))
+    return b"\n" not in target.text and not any(part.type in _EFFECTS for part in descendants(target))
 
 
 class _Rewriter:
@@ -51,7 +43,7 @@ class _Rewriter:
     def __init__(self, root: Any, exact: str) -> None:
         self._exact, self._variables = exact, defaultdict[bytes, list[Any]](list)
         self._constants: dict[bytes, bool] = {}
-        for node in _descendants(root):
+        for node in descendants(root):
             if node.type in _VARIABLES and (name := node.child_by_field_name("name")):
                 self._variables[name.text].append(node)
 
