@@ -10,13 +10,13 @@ from sagkit.cards.markdown import is_unedited, licence_metadata, relicensed, ren
 from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import redact
 from sagkit.cards.provenance import Credit, credits_of, origin_of, rebuild_commands, task_of
-from sagkit.cards.secrets import Finding
 from sagkit.core.front_matter import Metadata, read_card, split_card
 from sagkit.core.progress import note, truncated, warn
 from sagkit.data.dataset_folder import ONE_DATASET, SEVERAL_DATASETS, card_config
 from sagkit.data.overlap.draft_leaks import oracle_caution
 from sagkit.data.schema.record import DatasetRecord, record_of
 from sagkit.data.schema.rows import table_of
+from sagkit.data.secrets import Finding
 from sagkit.models.audit import Audit, audit
 
 _EXAMPLE_CHARACTERS = 1500

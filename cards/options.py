@@ -5,12 +5,12 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from sagkit.cards.secrets import Finding, describe_secrets
 from sagkit.core.errors import SagkitError
 from sagkit.core.settings import Settings
 from sagkit.data.catalogue.entries import catalogue
 from sagkit.data.catalogue.synthetic import DEMO
 from sagkit.data.readers.hub import HUB_ID
+from sagkit.data.secrets import Finding, describe_secrets
 
 
 class PushOptions(Settings):

@@ -11,11 +11,11 @@ from datasets import DatasetDict
 from sagkit.cards.provenance import credits_of
 from sagkit.data.schema.record import record_of
 from sagkit.data.schema.rows import column
+from sagkit.data.secrets import HUB_TOKEN
 from sagkit.retrieval.loading import BM25
 from sagkit.runs.manifest import ModelName, RunManifest
 
 _PATH = re.compile(r"(/|~\w*[/\\]|\.\.?[/\\]|[A-Za-z]:[/\\]|\\\\)[\w.].*")
-HUB_TOKEN = re.compile(r"\bhf_[A-Za-z0-9]{30,}")
 # Where transformers notes the place that a checkpoint came from.
 _ORIGIN_KEY = re.compile(r"_?name_or_path|.*_file|(source|target)_spm|cache_dir")
 

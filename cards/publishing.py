@@ -14,12 +14,12 @@ from sagkit.cards.markdown import is_unedited, relicensed
 from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import restrictions_on
 from sagkit.cards.remote import RemoteRepo, call_hub, fetch_remote, writable_id
-from sagkit.cards.secrets import find_secrets, texts_of_rows
 from sagkit.cards.upload import Files, Upload, build_upload, is_sagkit_file, repository_kind
 from sagkit.core.errors import SagkitError, reason
 from sagkit.core.front_matter import CARD, card_text, split_card
 from sagkit.core.progress import note, warn
 from sagkit.data.schema.rows import table_of
+from sagkit.data.secrets import find_secrets, texts_of_rows
 
 # Every new repository has this file, and may have a card that only names a licence.
 _ATTRIBUTES = ".gitattributes"

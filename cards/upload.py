@@ -18,7 +18,6 @@ from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import public_manifest, redact, redact_config, restrictions_on
 from sagkit.cards.provenance import loadable_name
 from sagkit.cards.remote import PublishedTerms
-from sagkit.cards.secrets import Finding, Text, describe_secrets, find_secrets, text_of_file, texts_of_rows
 from sagkit.core.errors import SagkitError, reason
 from sagkit.core.front_matter import CARD, read_card, split_card
 from sagkit.core.progress import warn
@@ -26,6 +25,7 @@ from sagkit.core.records import Json
 from sagkit.core.storage import MANIFEST, kind_of, read_manifest, stamp
 from sagkit.data.dataset_folder import open_folder
 from sagkit.data.schema.rows import CORE_COLUMNS, SPLITS, table_of
+from sagkit.data.secrets import Finding, Text, describe_secrets, find_secrets, text_of_file, texts_of_rows
 from sagkit.retrieval.loading import BM25
 from sagkit.runs.manifest import Published
 from sagkit.runs.published import CHECKPOINT_FILES, MEMORY_FILE, RUN_FILES, memory_digest

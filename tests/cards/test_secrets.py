@@ -7,7 +7,8 @@ import pyarrow as pa
 import pytest
 
 import sagkit
-from sagkit.cards import check_push, secrets
+from sagkit.cards import check_push
+from sagkit.data import secrets
 
 RANDOM = random.Random(0)
 

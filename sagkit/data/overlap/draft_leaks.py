@@ -6,14 +6,13 @@ whatever the model was shown. The answers behind a draft are its basis. They lea
 
 import hashlib
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import pyarrow as pa
 from datasets import Dataset, DatasetDict
 
 from sagkit.core.progress import note
 from sagkit.data.schema.record import DatasetRecord, Step, record_of
-from sagkit.data.schema.rows import DRAFT_COLUMNS, REVIEW_COLUMNS, column, table_of, with_columns
+from sagkit.data.schema.rows import DRAFT_COLUMNS, REVIEW_COLUMNS, cells, table_of, with_columns
 
 BASIS = "draft_basis"
 RETRIEVAL = "retrieval"
@@ -23,11 +22,6 @@ _OWN, _ANY = "own", "train"
 
 def _hashed(answer: str) -> str:
     return hashlib.blake2b(answer.encode(), digest_size=8).hexdigest()
-
-
-def cells(rows: Dataset, name: str) -> list[Any]:
-    """A column that the rows may lack."""
-    return column(rows, name) if name in rows.column_names else [None] * len(rows)
 
 
 def _drafting_steps(record: DatasetRecord) -> list[Step]:

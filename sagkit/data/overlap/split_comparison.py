@@ -11,10 +11,10 @@ from datasets import DatasetDict
 
 from sagkit.core.progress import warn
 from sagkit.core.records import Record
-from sagkit.data.overlap.draft_leaks import RETRIEVAL, cells
+from sagkit.data.overlap.draft_leaks import RETRIEVAL
 from sagkit.data.overlap.minhash import MinHashedTexts, class_ids, near_pairs, representatives
 from sagkit.data.schema.record import language_of, record_of
-from sagkit.data.schema.rows import column
+from sagkit.data.schema.rows import cells, column
 from sagkit.languages.comments import without_docstrings
 from sagkit.languages.equivalence import clone_key, first_spellings
 from sagkit.languages.replies import extract_code

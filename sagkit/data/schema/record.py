@@ -29,6 +29,8 @@ class Step(TypedDict):
     settings: dict[str, Any]
     dropped: dict[str, int]
     rows: NotRequired[dict[str, int]]
+    sources: NotRequired[int]  # How many sources train then had, if some were repeated for several drafts.
+    summary: NotRequired[dict[str, Any]]  # The step's own figures. See `sagkit.data.yields`.
 
 
 class DatasetRecord(TypedDict):

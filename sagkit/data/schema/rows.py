@@ -13,7 +13,15 @@ from datasets import Dataset, DatasetDict, DatasetInfo
 SPLITS = ("train", "validation", "test")
 CORE_COLUMNS = ("id", "source", "target", "references", "group")
 REVIEW_COLUMNS = ("draft_tokens", "draft_labels", "mask_spans", "masked_draft")
-DRAFT_COLUMNS = ("draft", "draft_origin", "draft_cut", "draft_basis", *REVIEW_COLUMNS)
+# A `Judgement`'s fields, as `verify` stores them for a row's draft and for its target.
+JUDGED = ("verdict", "check", "failure", "reason", "counterexample")
+DRAFT_VERDICT_COLUMNS = tuple(f"draft_{name}" for name in JUDGED)
+TARGET_VERDICT_COLUMNS = tuple(f"target_{name}" for name in JUDGED)
+DRAFT_COLUMNS = (
+    *("draft", "draft_origin", "draft_model", "draft_cut", "draft_basis"),
+    *REVIEW_COLUMNS,
+    *DRAFT_VERDICT_COLUMNS,
+)
 TYPES = {
     "id": pa.string(),
     "source": pa.string(),
@@ -28,6 +36,9 @@ TYPES = {
     "draft_labels": pa.list_(pa.int8()),
     "mask_spans": pa.list_(pa.list_(pa.int32())),
     "masked_draft": pa.string(),
+    **dict.fromkeys(("draft_model", "target_model", *DRAFT_VERDICT_COLUMNS, *TARGET_VERDICT_COLUMNS), pa.string()),
+    "reference_verdicts": pa.list_(pa.string()),
+    "judged_drafts": pa.list_(pa.struct([(name, pa.string()) for name in ("code", "model", *JUDGED)])),
 }
 
 
@@ -41,12 +52,16 @@ class Row(TypedDict, total=False):
     group: str
     draft: str | None
     draft_origin: str | None
+    draft_model: str | None
     draft_cut: bool | None
     draft_basis: list[str] | None
     draft_tokens: list[str]
     draft_labels: list[int]
     mask_spans: list[tuple[int, int]]
     masked_draft: str
+    target_model: str | None
+    # Each is a `JudgedDraft`'s fields.
+    judged_drafts: list[dict[str, Any]] | None
     # Tests are as the user wrote them: a list, or its JSON text. They are checked when they are run.
     tests: Any
     public_tests: Any
@@ -83,6 +98,11 @@ def column(rows: Dataset, name: str) -> list[Any]:
     """One column as a list. It goes through Arrow, which is faster than indexing the `Dataset`."""
     values: list[Any] = rows.select_columns(name).with_format("arrow")[:][name].to_pylist()
     return values
+
+
+def cells(rows: Dataset, name: str) -> list[Any]:
+    """A column that the rows may lack."""
+    return column(rows, name) if name in rows.column_names else [None] * len(rows)
 
 
 def quantiles(lengths: Sequence[int]) -> dict[str, int]:

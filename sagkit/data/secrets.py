@@ -1,4 +1,4 @@
-"""Scanning what a push would upload for tokens and keys, with Kingfisher and no network."""
+"""Scanning rows and files for tokens and keys, with Kingfisher and no network."""
 
 import json
 import re
@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from sagkit.cards.privacy import HUB_TOKEN
 from sagkit.core.errors import SagkitError
 
+HUB_TOKEN = re.compile(r"\bhf_[A-Za-z0-9]{30,}")
 _BYTES_PER_SCAN, _ROWS_PER_BATCH, _NAMED = 64 * 2**20, 1024, 10
 # The first two keep it off the network. With the others, no row escapes through a comment, a repeat or its size.
 _OPTIONS = "--no-validate --no-update-check --no-ignore --no-dedup --max-file-size 0 --no-extract-archives"

@@ -1,0 +1,182 @@
+"""What each step of a pipeline yielded. The figures are in the dataset's record, so they outlast the dropped rows.
+
+They are counts under short labels, and quote no row's code.
+"""
+
+import re
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from datasets import Dataset
+
+from sagkit.core.records import Record
+from sagkit.data.schema.judgements import EDGE_CASE, FAILED, UNVERIFIED, Judgement, rows_by_source
+from sagkit.data.schema.record import DatasetRecord, Step
+from sagkit.data.schema.rows import column
+
+_LINE_LIMITS = (5, 10, 20, 40, 80)
+_MAX_LABELS, _MAX_LABEL_CHARACTERS = 12, 100
+_FAILURES = {
+    "compile_error": "does not compile or load",
+    "runtime_error": "raises an error",
+    "timeout": "takes too long",
+    "wrong_answer": "gives a wrong result",
+    EDGE_CASE: "differs only on edge cases",
+}
+_EXCEPTION = re.compile(r"\b[A-Z]\w{0,40}(?:Error|Exception)\b")
+
+
+class PassCounts(Record):
+    """How many of some `sources` were `solved` by at least one of their `programs`, of which so many `passed`."""
+
+    sources: int
+    solved: int
+    programs: int
+    passed: int
+
+
+class LengthBin(PassCounts):
+    """The sources that have programs, and whose number of lines is in this range. The last has no upper limit."""
+
+    min_lines: int
+    max_lines: int | None
+
+
+class VerdictSummary(PassCounts):
+    """The verdicts on the drafts, or on the answers, of one split.
+
+    `attempted` sources have at least one program, and the first program of `solved_at_once` of them passed. `checks`
+    counts the programs by what judged them, `failures` the failed ones by kind, `unverified_reasons` the unverified
+    ones by reason, and `skip_reasons` the sources that have no program.
+    """
+
+    attempted: int
+    solved_at_once: int
+    failed: int
+    unverified: int
+    checks: dict[str, int]
+    failures: dict[str, int]
+    unverified_reasons: dict[str, int]
+    skip_reasons: dict[str, int]
+    by_length: list[LengthBin]
+
+
+class VerifySummary(Record):
+    """The `summary` of a `verify` step, by split."""
+
+    drafts: dict[str, VerdictSummary] = {}
+    answers: dict[str, VerdictSummary] = {}
+
+
+class AcceptSummary(Record):
+    """The `summary` of an `accept` step: the drafts that became `answers` or further `references`, and the rest."""
+
+    answers: int
+    references: int
+    left_out: dict[str, int]
+    models: dict[str, int]
+
+
+class Stage(NamedTuple):
+    """One level of the funnel: the training sources that were left after a `step`, and why the others went."""
+
+    step: str
+    label: str
+    sources: int
+    lost: dict[str, int]
+
+
+def _failure_label(judgement: Judgement) -> str:
+    raised = _EXCEPTION.search(f"{judgement.reason} {judgement.counterexample.rpartition(' but got ')[2]}")
+    if raised and judgement.failure == "runtime_error":
+        return f"raises {raised[0]}"
+    return _FAILURES.get(judgement.failure, judgement.failure or "fails")
+
+
+def _reason_label(judgement: Judgement) -> str:
+    """What follows a colon or a full stop is a quotation or advice."""
+    reason = re.sub(
+        r"\bhas no (?!function\b|tests\b|answer\b|samples\b|draft\b|code\b)\S+$", "lacks the function", judgement.reason
+    )
+    return re.sub(r"\b\d[\d,]*", "N", re.split(r": |\. |\n", reason)[0])[:_MAX_LABEL_CHARACTERS] or "unknown"
+
+
+def _commonest(labels: Counter[str]) -> dict[str, int]:
+    named = dict(labels.most_common(_MAX_LABELS))
+    return named | ({"other": rest} if (rest := labels.total() - sum(named.values())) else {})
+
+
+def _pass_counts(sources: Sequence[Sequence[Judgement]]) -> dict[str, int]:
+    passes = [sum(judgement.passed for judgement in own) for own in sources]
+    return {
+        "sources": len(sources),
+        "solved": sum(map(bool, passes)),
+        "programs": sum(map(len, sources)),
+        "passed": sum(passes),
+    }
+
+
+def summarize(rows: Dataset, programs: Sequence[str | None], judgements: Sequence[Judgement]) -> VerdictSummary:
+    """Count the verdicts on a program for each row. A row whose program is blank says why in its judgement."""
+    lines = [len(source.strip().splitlines()) for source in column(rows, "source")]
+    by_source, skipped, bins = [], Counter[str](), dict[int, list[list[Judgement]]]()
+    for numbers in rows_by_source(rows):
+        by_source.append(own := [judgements[number] for number in numbers if (programs[number] or "").strip()])
+        if own:
+            bins.setdefault(bisect_left(_LINE_LIMITS, lines[numbers[0]]), []).append(own)
+        else:
+            skipped[_reason_label(judgements[numbers[0]])] += 1
+    judged = [judgement for own in by_source for judgement in own]
+    failed, unverified = ([own for own in judged if own.verdict == verdict] for verdict in (FAILED, UNVERIFIED))
+    return VerdictSummary(
+        **_pass_counts(by_source),
+        attempted=len(by_source) - skipped.total(),
+        solved_at_once=sum(own[0].passed for own in by_source if own),
+        failed=len(failed),
+        unverified=len(unverified),
+        checks=_commonest(Counter(check_kind(own.check) for own in judged if own.check)),
+        failures=_commonest(Counter(map(_failure_label, failed))),
+        unverified_reasons=_commonest(Counter(map(_reason_label, unverified))),
+        skip_reasons=_commonest(skipped),
+        by_length=[
+            LengthBin(**_pass_counts(own), min_lines=(0, *_LINE_LIMITS)[at] + 1, max_lines=(*_LINE_LIMITS, None)[at])
+            for at, own in sorted(bins.items())
+        ],
+    )
+
+
+def check_kind(check: str) -> str:
+    """A check without its counts: "tests", "public tests", "the source", "the database", "syntax", or several."""
+    return re.sub(r"\btest\b", "tests", re.sub(r" on [\d,]+ inputs?|\b\d[\d,]* ", "", check))
+
+
+def verify_summary(step: Step) -> VerifySummary | None:
+    is_there = step["name"] == "verify" and "summary" in step
+    return VerifySummary.read(step["summary"], "The dataset") if is_there else None
+
+
+def accept_summary(step: Step) -> AcceptSummary | None:
+    is_there = step["name"] == "accept" and "summary" in step
+    return AcceptSummary.read(step["summary"], "The dataset") if is_there else None
+
+
+def funnel(record: DatasetRecord) -> list[Stage]:
+    """The training sources at the start, and after each step. `verify` removes no row, and gives those that passed."""
+    steps = [step for step in record["steps"] if "train" in step.get("rows", ())]
+    stages: list[Stage] = []
+    for step in steps:
+        name, left = step["name"], step.get("sources", step["rows"]["train"])
+        lost = {reason: count for reason, count in step["dropped"].items() if count}
+        if not stages and name not in ("split", "hold_out", "merge", "mined"):
+            stages.append(
+                Stage("", "functions found" if name == "extract" else "sources", left + sum(lost.values()), {})
+            )
+        if (summary := verify_summary(step)) and (drafts := summary.drafts.get("train")):
+            unsolved = {"no draft passes": count} if (count := drafts.attempted - drafts.solved) else {}
+            stages.append(Stage(name, "have a draft", drafts.attempted, drafts.skip_reasons))
+            stages.append(Stage(name, "have a passing draft", drafts.solved, unsolved))
+        elif name != "sag" or not any(later["name"] == "verify" for later in steps):
+            stages.append(Stage(name, f"after {name}", left, lost))
+    return stages
