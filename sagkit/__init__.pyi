@@ -16,6 +16,7 @@ from .runs.comparison import score_file as score_file
 from .runs.evaluation import evaluate as evaluate
 from .runs.run import Run as Run
 from .runs.run import load_run as load_run
+from .transforms.accept import Accept as Accept
 from .transforms.base import Transform as Transform
 from .transforms.decontaminate import Decontaminate as Decontaminate
 from .transforms.dedup import Dedup as Dedup
@@ -27,6 +28,7 @@ from .transforms.rag import Rag as Rag
 from .transforms.review import Review as Review
 from .transforms.sag import Sag as Sag
 from .transforms.tests import MakeTests as MakeTests
+from .transforms.verify import Verify as Verify
 from .translation.translating import translate as translate
 
 __version__: str

@@ -4,11 +4,13 @@ import hashlib
 import json
 import os
 import sqlite3
+import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 from weakref import finalize
@@ -16,12 +18,14 @@ from weakref import finalize
 from pydantic import TypeAdapter
 
 from sagkit.core.errors import SagkitError, reason
+from sagkit.core.jobs import job
 
 K = TypeVar("K")
 V = TypeVar("V")
 
 # A killed process loses at most this many results of a store that has a path.
 _SAVE_EVERY = 1024
+_SECONDS_PER_SAVE, _SMALLEST_BATCH, _MAX_GROWTH = 30, 8, 4
 
 
 def cache_folder() -> Path:
@@ -64,6 +68,10 @@ class Store:
         except sqlite3.Error as error:
             raise SagkitError(f"The cache {self.path or ''} failed: {reason(error)}. It can be deleted.") from None
 
+    def batch_sizes(self) -> Iterator[int]:
+        """How many results to compute before each save. The time between two items is what a batch took."""
+        return repeat(_SAVE_EVERY if self.path else sys.maxsize)
+
     def count_seconds(self, digest: bytes, seconds: float) -> None:
         self._seconds[digest] = seconds
 
@@ -71,6 +79,43 @@ class Store:
         """How long the results that were read since the last call took to compute, whenever that was."""
         seconds, self._seconds = sum(self._seconds.values()), {}
         return seconds
+
+
+def private_file() -> Path:
+    """The file that holds unfinished commands' results. Only this user may read it."""
+    path = cache_folder() / "store.sqlite"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(0o600)
+    path.chmod(0o600)
+    return path
+
+
+class _JobStore(Store):
+    def batch_sizes(self) -> Iterator[int]:
+        size = _SMALLEST_BATCH
+        while True:
+            began = time.monotonic()
+            yield size
+            growth = min(_SECONDS_PER_SAVE / max(time.monotonic() - began, 1e-3), _MAX_GROWTH)
+            size = max(int(size * growth), _SMALLEST_BATCH)
+
+    def forget_used(self) -> None:
+        self.execute("DELETE FROM results WHERE key = ?", zip(self._seconds))
+
+
+@contextmanager
+def job_store() -> Iterator[Store]:
+    """A store that saves about twice a minute, and keeps what `Table.get` gave until the outermost job has succeeded.
+
+    It is temporary if the cache cannot be written, and under a launcher, whose processes must make the same batches.
+    """
+    with job() as cleanups:
+        store = Store()
+        if os.environ.get("WORLD_SIZE", "1") == "1":
+            with suppress(OSError):
+                store = _JobStore(private_file())
+                cleanups.append(store.forget_used)
+        yield store
 
 
 def _codec(kind: Any) -> tuple[Callable[[Any], bytes], Callable[[bytes], Any]]:
@@ -121,9 +166,11 @@ class Table(Generic[V]):
             else:
                 values[digest] = self._decode(row[0])
                 self._store.count_seconds(digest, row[1])
-        size = _SAVE_EVERY if self._store.path else len(missing) or 1
-        for start in range(0, len(missing), size):
-            part, began = missing[start : start + size], time.perf_counter()
+        waiting = iter(missing)
+        for size in self._store.batch_sizes():
+            if not (part := list(islice(waiting, size))):
+                break
+            began = time.perf_counter()
             computed = compute(new := [distinct[digest] for digest in part])
             self.put(new, computed, seconds := (time.perf_counter() - began) / len(part))
             for digest, value in zip(part, computed, strict=True):

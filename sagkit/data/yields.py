@@ -108,6 +108,12 @@ def _commonest(labels: Counter[str]) -> dict[str, int]:
     return named | ({"other": rest} if (rest := labels.total() - sum(named.values())) else {})
 
 
+def commonest_reasons(judgements: Sequence[Judgement]) -> str:
+    """Why programs did not pass, for a message."""
+    labels = Counter(_failure_label(own) if own.verdict == FAILED else _reason_label(own) for own in judgements)
+    return "; ".join(f"{label} ({count:,})" for label, count in labels.most_common(3))
+
+
 def _pass_counts(sources: Sequence[Sequence[Judgement]]) -> dict[str, int]:
     passes = [sum(judgement.passed for judgement in own) for own in sources]
     return {

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field, PositiveInt
 
 from sagkit.core.errors import SagkitError
-from sagkit.core.settings import Configured
+from sagkit.core.settings import Configured, Settings
 
 
 class Execution(Configured):
@@ -44,6 +44,19 @@ class Execution(Configured):
     libraries: list[str] = Field(default=[], max_length=100)
     aixbench: Path | None = None
     unsafe_no_sandbox: bool = False
+
+
+class Checking(Settings):
+    """How the programs for a dataset's rows are judged. `Verify` describes these settings."""
+
+    by: Literal["auto", "tests", "source"] = "auto"
+    ignore_edges: bool = False
+    seed: int = 0
+    examples: list[str] = []
+    preconditions: list[str] = []
+    include_paths: list[Path] = []
+    class_path: list[Path] = []
+    execution: Execution = Execution()
 
 
 def checked_execution(given: object) -> Execution | None:

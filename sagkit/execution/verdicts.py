@@ -9,7 +9,7 @@ UNVERIFIED = "unverified"
 # A harness gives this one where a test cannot be run at all. A `Verifier` looks for it before it judges any answer.
 BAD_TEST = "bad_test"
 MAX_QUOTED_CHARACTERS = 300
-_STAGES = {"compile_error": 0, "runtime_error": 1, "timeout": 1, "wrong_answer": 2, "passed": 3}
+_STAGES = {"compile_error": 0, "runtime_error": 1, "timeout": 1, "wrong_answer": 2, UNVERIFIED: 3, "passed": 3}
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Coverage:
 class Verdict:
     """Whether a program passed its tests and, if not, its first failure. Tests and lines are counted from 1."""
 
-    verdict: str  # One of `VERDICTS`. A `Verifier` never gives `UNVERIFIED`.
+    verdict: str  # One of `VERDICTS`, or `UNVERIFIED`.
     detail: str = ""  # A line about the failure, such as the compiler's message.
     at_test: int | None = field(default=None, compare=False)
     at_line: int | None = field(default=None, compare=False)

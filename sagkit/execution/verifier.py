@@ -3,8 +3,9 @@
 import hashlib
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Protocol, TypeVar
 
@@ -26,6 +27,7 @@ from sagkit.languages.table import LANGUAGE_NAMES
 J = TypeVar("J")
 R = TypeVar("R")
 _MAX_NAMED, _MAX_FAULTS = 3, 20
+_is_local = ContextVar("is_local", default=False)
 
 
 class Verifier(Protocol):
@@ -38,13 +40,24 @@ class Verifier(Protocol):
         ...
 
 
-def _on_main_process(work: Callable[[], R]) -> R:
-    """Under a launcher one process runs the programs, so that all agree on a program that is near a limit."""
-    if "torch" not in sys.modules:  # Then there is no process group, and scoring must not pay for importing torch.
-        return work()
-    from sagkit.core.processes import on_main_process
+@contextmanager
+def in_this_process() -> Iterator[None]:
+    """Run programs here even under a launcher, as each process must if it has programs of its own."""
+    token = _is_local.set(True)
+    try:
+        yield
+    finally:
+        _is_local.reset(token)
 
-    return on_main_process(work)
+
+def on_main_process(work: Callable[[], R]) -> R:
+    """Under a launcher one process runs the programs, so that all agree on a program that is near a limit."""
+    # Without torch there is no process group, and scoring must not pay for importing it.
+    if "torch" not in sys.modules or _is_local.get():
+        return work()
+    from sagkit.core import processes
+
+    return processes.on_main_process(in_this_process()(work))
 
 
 def described(rows: Sequence[ScoredRow], faults: Mapping[int, str]) -> str:
@@ -66,7 +79,8 @@ class TestVerifier:
     The constructor checks the sandbox, the toolchain, the tests and SQL's references. It refuses all rows whose tests
     cannot judge in one error, or with `skip_untested` sets them aside. It also sets aside rows whose tests need a
     library that programs cannot import. Under a launcher, every process must make the same calls. With `public`, it
-    uses only `public_tests`, which a system may run at test time.
+    uses only `public_tests`, which a system may run at test time. With a `toolchain` that the caller has checked, it
+    refuses nothing, and `faults` says why each row that was set aside cannot be judged.
     """
 
     __test__ = False  # pytest would collect a class of this name.
@@ -79,10 +93,11 @@ class TestVerifier:
         store: Store | None = None,
         *,
         public: bool = False,
+        toolchain: Toolchain | None = None,
     ) -> None:
         if language is None:
             raise SagkitError(f"Running tests needs the answers' language. Add --language: {LANGUAGE_NAMES}.")
-        self.toolchain = Toolchain(language, settings)
+        self.toolchain = toolchain or Toolchain(language, settings)
         self._rows, self._store, settings = rows, store or Store(), self.toolchain.settings
         self._clone = settings.aixbench.expanduser() if settings.aixbench and not public else None
         self.tests: dict[int, Tests] = {}
@@ -91,8 +106,21 @@ class TestVerifier:
         self.needs_library = self._drop_rows_missing_libraries()
         scope = self.toolchain.fingerprint, self._clone and aixbench.fingerprint(self._clone)
         self._verdicts = self._store.table(Verdict, scope)
-        faults |= _on_main_process(self._reference_faults) if language == "sql" else self._test_faults()
+        faults |= on_main_process(self._reference_faults) if language == "sql" else self._test_faults()
         self.tests = {number: tests for number, tests in self.tests.items() if number not in faults}
+        self.faults = faults | self.needs_library
+        if toolchain is None:
+            self._report(faults, public)
+
+    def _report(self, faults: Mapping[int, str], public: bool) -> None:
+        rows, settings = self._rows, self.toolchain.settings
+        if self.missing_libraries:
+            named = "; ".join(f"{name} ({', '.join(ids)})" for name, ids in sorted(self.missing_libraries.items()))
+            advice = Dependencies(self.toolchain).advice
+            message = f"Some rows need a library that programs cannot import: {named}. {advice}"
+            if not (self.tests or faults):
+                raise SagkitError(message)
+            warn(message)
         if faults and not (settings.skip_untested and self.tests):
             advice = "\nTo score the other rows alone, add --skip-untested." if self.tests and not public else ""
             raise SagkitError(described(rows, faults) + advice)
@@ -119,12 +147,6 @@ class TestVerifier:
                 missing.setdefault(name, []).append(row.id or row.task_id or f"row {number + 1}")
                 advice[number] = f"its tests import {name}. {dependencies.advice}"
                 self.tests.pop(number, None)
-        if missing:
-            named = "; ".join(f"{name} ({', '.join(rows)})" for name, rows in sorted(missing.items()))
-            message = f"Some rows need a library that programs cannot import: {named}. {dependencies.advice}"
-            if not self.tests:
-                raise SagkitError(message)
-            warn(message)
         return advice
 
     def _reference_faults(self) -> dict[int, str]:
@@ -185,7 +207,7 @@ class TestVerifier:
             with self._judge({rows[digest] for digest, _ in new}) as judge:
                 return in_parallel(self.toolchain, lambda key: judge(key[1], self.tests[rows[key[0]]]), new)
 
-        return _on_main_process(lambda: self._verdicts.get(keys, run))
+        return on_main_process(lambda: self._verdicts.get(keys, run))
 
     def verify(self, answers: Sequence[tuple[int, str]]) -> list[Verdict | None]:
         """The verdict on each (row, code) pair, or None for a row with no tests. No program is run twice."""
@@ -204,4 +226,4 @@ class TestVerifier:
 
                 return in_parallel(self.toolchain, lambda job: work(passes, job), jobs)
 
-        return _on_main_process(run)
+        return on_main_process(run)

@@ -16,7 +16,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.jobs import job
 from sagkit.core.progress import note, progress, warn
 from sagkit.core.settings import Configured
-from sagkit.core.store import Store, cache_folder
+from sagkit.core.store import Store, private_file
 from sagkit.generators.chat_api import KEY_VARIABLE, SAMPLING_PARAMETERS, ChatApi, RefusalError
 from sagkit.generators.drafter import Output, Sampling
 from sagkit.generators.prompts import Prompt
@@ -42,10 +42,7 @@ class _SavedAnswers:
     """
 
     def __init__(self, url: str) -> None:
-        self.path = cache_folder() / "store.sqlite"
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        self.path.touch(0o600)
-        self.path.chmod(0o600)
+        self.path = private_file()
         self._table, self._owners = Store(self.path).table(Output, url), ("", repr([Path.cwd(), *sys.argv]))
 
     def _keys(self, bodies: Sequence[str]) -> list[tuple[str, str]]:

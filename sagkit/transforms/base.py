@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,9 +10,16 @@ from datasets import DatasetDict
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
+from sagkit.core.records import Record
 from sagkit.core.settings import Configured
+from sagkit.data.schema.judgements import rows_by_source
 from sagkit.data.schema.record import Step, require_dataset, with_step
 from sagkit.data.schema.rows import dataset_of, table_of
+
+_HOW_TO_ADD = {
+    "draft": "Add the column, or put the rag or sag mode first.",
+    "draft_verdict": "Put the verify mode first.",
+}
 
 
 class Transform(Configured):
@@ -24,12 +31,14 @@ class Transform(Configured):
         name: What `sagkit augment --mode` and the dataset's record call it.
         needs: The columns that it reads.
         adds: The columns that it adds.
-        paths: The settings that may name a file or folder. A pipeline file keeps them relative, and the dataset's
-            record keeps only their last part.
+        removes: The columns that it removes.
+        paths: The settings that may name a file or folder, or a list of them. A pipeline file keeps them relative, and
+            the dataset's record keeps only their last part.
     """
 
     needs: ClassVar[tuple[str, ...]] = ()
     adds: ClassVar[tuple[str, ...]] = ()
+    removes: ClassVar[tuple[str, ...]] = ()
     paths: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
@@ -48,13 +57,20 @@ class Transform(Configured):
             data: The pipeline's input, which has the splits and the record but not yet what earlier steps add.
         """
 
+    def followed_by(self, later: Sequence["Transform"]) -> "Transform":
+        """The transform that a pipeline runs in place of this one, for a step that works with the `later` ones."""
+        return self
+
+    def summary(self, before: DatasetDict, after: DatasetDict) -> Record | None:
+        """Any figures to keep in the dataset's record, about the step from `before` to `after`."""
+        return None
+
     def recorded_settings(self) -> dict[str, Any]:
         """The settings as the dataset's record keeps them."""
         settings = self.model_dump(mode="json", exclude=set(self.paths))
         for key in self.paths:
-            if isinstance(value := getattr(self, key), str | Path):
-                path = Path(value).expanduser()
-                settings[key] = path.resolve().name if path.exists() else str(value)
+            if isinstance(value := getattr(self, key), str | Path | list):
+                settings[key] = map_paths(last_part, value)
         return settings
 
     def require_train(self, data: DatasetDict) -> None:
@@ -63,10 +79,9 @@ class Transform(Configured):
 
     def check_columns(self, present: set[str]) -> None:
         if missing := [name for name in self.needs if name not in present]:
-            advice = "Add the column, or put the rag or sag mode first." if missing == ["draft"] else ""
+            advice = _HOW_TO_ADD.get(missing[0], "Read the data with load_data.")
             raise SagkitError(
-                f"{self.name} needs the column {missing[0]!r}, and the data has {sorted(present)}. "
-                + (advice or "Read the data with load_data.")
+                f"{self.name} needs the column {missing[0]!r}, and the data has {sorted(present)}. {advice}"
             )
 
     def __call__(self, data: DatasetDict) -> DatasetDict:
@@ -76,7 +91,26 @@ class Transform(Configured):
         if dropped:
             causes = ", ".join(f"{count:,} {cause}" for cause, count in dropped.items() if count)
             note(f"{self.name} dropped {dropped.total():,} row(s){causes and ': '}{causes}.")
-        return with_step(result, data, Step(name=self.name, settings=self.recorded_settings(), dropped=dict(dropped)))
+        step = Step(name=self.name, settings=self.recorded_settings(), dropped=dict(dropped))
+        if summary := self.summary(data, result):
+            step["summary"] = summary.as_dict()
+        train = result.get("train")
+        if train and "draft" in train.column_names and (sources := len(rows_by_source(train))) < len(train):
+            step["sources"] = sources
+        return with_step(result, data, step)
+
+
+def map_paths(change: Callable[[str | Path], str], value: Any) -> Any:
+    """A path setting with `change` applied to each path in it. It may also hold objects, which become None."""
+    if isinstance(value, list):
+        return [map_paths(change, item) for item in value]
+    return change(value) if isinstance(value, str | Path) else None
+
+
+def last_part(name: str | Path) -> str:
+    """A file's or folder's own name. Any other name, such as a Hub id, stays whole."""
+    path = Path(name).expanduser()
+    return path.resolve().name if path.exists() else str(name)
 
 
 def without_training_rows(data: DatasetDict, causes: Mapping[str, set[int]], dropped: Counter[str]) -> DatasetDict:

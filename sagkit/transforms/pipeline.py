@@ -14,7 +14,7 @@ from sagkit.core.plugins import load_plugin
 from sagkit.core.settings import flatten, with_overrides
 from sagkit.core.storage import new_file, require_new_file
 from sagkit.data.schema.text import read_toml
-from sagkit.transforms.base import Transform, shared_columns
+from sagkit.transforms.base import Transform, map_paths, shared_columns
 
 # TOML has no null, so a file spells it as `--set` does.
 _NONE = "none"
@@ -25,11 +25,14 @@ def read_steps(steps: Any, folder: Path, where: str) -> list[dict[str, Any]]:
     if not (isinstance(steps, list) and all(isinstance(step, dict) and "mode" in step for step in steps)):
         raise SagkitError(f'{where}: each step must be a [[steps]] table with a mode, such as mode = "dedup".')
     read = []
+
+    def beside(name: str | Path) -> str:
+        return str(folder / name if (folder / name).exists() else name)
+
     for step in steps:
         paths = load_plugin("transform", str(step["mode"])).paths
         values = {key: None if value == _NONE and key != "mode" else value for key, value in step.items()}
-        beside = {key: folder / value for key in paths if isinstance(value := values.get(key), str)}
-        read.append(values | {key: str(path) for key, path in beside.items() if path.exists()})
+        read.append(values | {key: map_paths(beside, values[key]) or values[key] for key in paths if key in values})
     return read
 
 
@@ -37,12 +40,15 @@ def _written(transform: Transform, folder: Path) -> dict[str, Any]:
     """Every setting, defaults included, so that the file gives the same rows if a default changes."""
     paths = {key: getattr(transform, key) for key in transform.paths}
     values = transform.model_dump(mode="json", exclude=set(paths))
+
+    def relative(name: str | Path) -> str:
+        path = Path(name).expanduser()
+        return os.path.relpath(path.resolve(), folder) if path.exists() else str(name)
+
     for key, value in paths.items():
-        if not isinstance(value, str | Path | None):
+        if not all(isinstance(item, str | Path | None) for item in (value if isinstance(value, list) else [value])):
             raise SagkitError(f"{transform.name}.{key} is an object, which a file cannot hold. Give it as a path.")
-        values[key] = None if value is None else str(value)
-        if value is not None and (path := Path(value).expanduser()).exists():
-            values[key] = os.path.relpath(path.resolve(), folder)
+        values[key] = map_paths(relative, value)
     for key, value in values.items():
         if isinstance(value, dict):
             values[key] = {inner: leaf for inner, leaf in value.items() if leaf is not None}
@@ -108,11 +114,12 @@ class Pipeline:
     @job()
     def __call__(self, data: DatasetDict) -> DatasetDict:
         present = shared_columns(data)
-        for transform in self.transforms:
+        transforms = [own.followed_by(self.transforms[at + 1 :]) for at, own in enumerate(self.transforms)]
+        for transform in transforms:
             transform.check_columns(present)
             transform.check(data)
-            present |= set(transform.adds)
-        for transform in self.transforms:
+            present = (present - set(transform.removes)) | set(transform.adds)
+        for transform in transforms:
             data = transform(data)
         return data
 

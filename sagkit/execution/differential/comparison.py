@@ -74,6 +74,35 @@ def _coverage(function: Part, helpers: Sequence[Part], branches: Sequence[Branch
     return Coverage(len(counted) - len(missed), len(counted), named)
 
 
+def _evidence(behaviour: Behaviour, same: Sequence[Case]) -> Verdict:
+    """Whether the cases on which a translation is the `same` are many and varied enough for it to agree."""
+    verdict, space = agreement([repr(case.effect) for case in same], _MIN_INPUTS), behaviour.space
+    returned = {repr(case.effect) for case in same if not case.outcome.thrown}
+    if verdict.passed and len(returned) == 1 and returns_value(behaviour.original.function, space.language):
+        verdict = unverified("every input that does not throw gives one result. Give it an example", len(same))
+    alone = {repr(case.call) for case in same if not case.call.earlier}
+    has_state = len(space.functions) > 1 or len({repr(case.effect) for case in same}) > len(alone)
+    were_all_tried = len(alone) >= space.size and behaviour.has_effect and not has_state
+    return Verdict("passed", compared=len(same)) if were_all_tried else verdict
+
+
+def _if_covered(verdict: Verdict, side: str, coverage: Coverage | None) -> Verdict:
+    if coverage is None:
+        return unverified(f"the {side}'s branches could not be traced", verdict.compared)
+    is_enough = coverage.reached >= _MIN_COVERAGE * coverage.branches
+    return verdict if is_enough else unverified(f"{TOO_LITTLE} of the {side}", verdict.compared)
+
+
+def best_possible(behaviour: Behaviour) -> Verdict:
+    """The verdict on a translation that does the same on every recorded case."""
+    if behaviour.skip_reason:
+        return unverified(behaviour.skip_reason)
+    if not (verdict := _evidence(behaviour, behaviour.cases)).passed:
+        return verdict
+    hits = {hit for case in behaviour.cases for hit in case.outcome.hits}
+    return _if_covered(verdict, "source", _coverage(behaviour.original.function, (), behaviour.branches, hits))
+
+
 @dataclass
 class _Examination:
     """The evidence on one translation, as it is gathered."""
@@ -169,20 +198,10 @@ class _Examination:
     def _agreement(self) -> Verdict:
         """The verdict that the inputs with no difference would give."""
         same = [case for case, _, difference in self.compared if not difference]
-        verdict = agreement([repr(case.effect) for case in same], _MIN_INPUTS)
-        returned = {repr(case.effect) for case in same if not case.outcome.thrown}
-        if verdict.passed and len(returned) == 1 and returns_value(self.behaviour.original.function, self.languages[0]):
-            verdict = unverified("every input that does not throw gives one result. Give it an example", len(same))
-        alone = {repr(case.call) for case in same if not case.call.earlier}
-        has_state = len(self.behaviour.space.functions) > 1 or len({repr(case.effect) for case in same}) > len(alone)
-        if len(alone) >= self.behaviour.space.size and self.behaviour.has_effect and not has_state:  # All were tried.
-            verdict = Verdict("passed", compared=len(same))
+        verdict = _evidence(self.behaviour, same)
         ours, theirs, is_merged = self._coverages()
         for side, coverage in (("translation", theirs), ("source", ours))[is_merged:] if verdict.passed else ():
-            if coverage is None:
-                verdict = unverified(f"the {side}'s branches could not be traced", len(same))
-            elif coverage.reached < _MIN_COVERAGE * coverage.branches:
-                verdict = unverified(f"{TOO_LITTLE} of the {side}", len(same))
+            verdict = _if_covered(verdict, side, coverage)
         return replace(verdict, source_coverage=ours, translation_coverage=theirs)
 
     def verdict(self) -> Verdict:

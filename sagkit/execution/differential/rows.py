@@ -27,7 +27,7 @@ class PairRow(NamedTuple):
     several_answers: bool
     examples: tuple[str, ...]
     preconditions: tuple[str, ...]
-    is_program: bool = False
+    is_program: bool
 
 
 def _samples(values: Mapping[str, Any]) -> list[str]:
@@ -47,7 +47,16 @@ def _texts(cell: Any) -> Any:
     return listed if isinstance(listed, list) else [cell] if label_of(cell) else []
 
 
-def _row(number: int, record: RawRow, source_column: str, prediction_column: str) -> PairRow:
+def source_row(name: str, source: str, values: Mapping[str, Any], language: str, place: str) -> PairRow:
+    """A row with no prediction yet. `values` are its cells, by their folded names."""
+    has_several, samples = label_of(values.get("several_answers")).lower() in ("true", "1"), _samples(values)
+    examples, preconditions = _texts(values.get("examples")), _texts(values.get("preconditions"))
+    check_specification(examples, preconditions, place)
+    is_program = bool(samples) or reads_input(source, language)
+    return PairRow(name, source, "", samples, has_several, tuple(examples), tuple(preconditions), is_program)
+
+
+def _row(number: int, record: RawRow, source_column: str, prediction_column: str, language: str) -> PairRow:
     values, texts = {folded(key): value for key, value in record.values.items()}, []
     for name in (source_column, prediction_column):
         if folded(name) not in values:
@@ -58,11 +67,8 @@ def _row(number: int, record: RawRow, source_column: str, prediction_column: str
         code = text.replace("\r\n", "\n")
         # A chat model's answer is in a fence, with prose round it.
         texts.append(textwrap.dedent(extract_code(code) if name == prediction_column else code))
-    has_several = label_of(values.get("several_answers")).lower() in ("true", "1")
-    examples, preconditions = _texts(values.get("examples")), _texts(values.get("preconditions"))
-    check_specification(examples, preconditions, record.place)
     name = label_of(values.get("id")) or str(number)
-    return PairRow(name, texts[0], texts[1], _samples(values), has_several, tuple(examples), tuple(preconditions))
+    return source_row(name, texts[0], values, language, record.place)._replace(prediction=texts[1])
 
 
 def specified(
@@ -92,5 +98,4 @@ def read_rows(rows: str | Path | Iterable[Mapping[str, Any]], columns: tuple[str
         records = read_records(path, Columns(*columns))
     else:
         records = [RawRow(f"Row {number}", dict(row)) for number, row in enumerate(rows, 1)]
-    read = (_row(number, record, *columns) for number, record in enumerate(records, 1))
-    return [row._replace(is_program=bool(row.samples) or reads_input(row.source, language)) for row in read]
+    return [_row(number, record, *columns, language) for number, record in enumerate(records, 1)]

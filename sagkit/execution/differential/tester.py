@@ -23,7 +23,7 @@ from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
 from sagkit.execution.verdicts import UNVERIFIED, Verdict
 
-_HELD_OUT_SEEDS = 2**32
+HELD_OUT_SEEDS = 2**32
 # Such a failure may not happen again, so it is not kept.
 _MACHINES_FAULT = re.compile(r"over the \w+ limit|as it starts|does not load|[kK]illed|No space|No such file")
 
@@ -47,7 +47,7 @@ class _Packed(NamedTuple):
 
 
 @cache
-def _own_digest() -> str:
+def own_digest() -> str:
     """A hash of this package, since any change to it may change what is recorded."""
     files = sorted(path for path in Path(__file__).parent.rglob("*.*") if path.suffix != ".pyc")
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
@@ -85,7 +85,7 @@ class DifferentialTester:
         found = dict[Original, _Packed]()
         for store in (self._kept, self._passing):
             own = [original for original in originals if (original.context == Context()) == (store is self._kept)]
-            table = store.table(_Packed, self.source.fingerprint, _own_digest(), seed)
+            table = store.table(_Packed, self.source.fingerprint, own_digest(), seed)
             packed = table.get(own, lambda new: list(map(_Packed, record(self._sources, new, seed)))) if own else []
             found.update(zip(own, packed, strict=True))
             table.forget(original for original in own if _MACHINES_FAULT.search(found[original].behaviour.skip_reason))
@@ -93,7 +93,7 @@ class DifferentialTester:
 
     def record(self, originals: Sequence[Original], *, held_out: bool = False) -> list[Behaviour]:
         """What each source function does. `held_out` inputs are a second sample, for a verdict on a chosen answer."""
-        seed, shorter = self._seed + _HELD_OUT_SEEDS * held_out, list(map(_with_defaults, originals))
+        seed, shorter = self._seed + HELD_OUT_SEEDS * held_out, list(map(_with_defaults, originals))
         behaviours = self._record([*originals, *shorter], seed)
         pairs = zip(behaviours, behaviours[len(originals) :], strict=False)
         # If no inputs can be made for a parameter that has a default, it keeps that.

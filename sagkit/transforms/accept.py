@@ -1,0 +1,157 @@
+"""The `accept` transform, which makes the drafts that passed into answers."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from datasets import Dataset, DatasetDict
+from pydantic import Field
+
+from sagkit.core.errors import SagkitError
+from sagkit.data.schema.judgements import FAILED, JudgedDraft, Judgement, base_id, judged_drafts, rows_by_source
+from sagkit.data.schema.record import language_of, record_of
+from sagkit.data.schema.rows import (
+    DRAFT_COLUMNS,
+    TARGET_VERDICT_COLUMNS,
+    Row,
+    cells,
+    column,
+    rows_of,
+    with_columns,
+)
+from sagkit.data.yields import AcceptSummary, commonest_reasons
+from sagkit.languages.equivalence import clone_key
+from sagkit.languages.replies import extract_code
+from sagkit.transforms.base import Transform
+from sagkit.transforms.verify import answers_of
+
+_PROVENANCE = ("target_model", *TARGET_VERDICT_COLUMNS, "judged_drafts")
+
+
+class _Choice(NamedTuple):
+    """The fate of one source's new drafts. `numbers` are its rows, and `row` is the first of them."""
+
+    numbers: Sequence[int]
+    row: Row
+    earlier: list[JudgedDraft]
+    accepted: list[JudgedDraft]
+    failed: list[JudgedDraft]
+    left_out: Counter[str]
+
+    @property
+    def is_answered(self) -> bool:
+        return bool(self.accepted or answers_of(self.row))
+
+    def cells(self) -> dict[str, Any]:
+        """The cells that accepting changes."""
+        row: dict[str, Any] = dict(self.row)
+        codes, drafts = [draft.code for draft in self.accepted], (*self.earlier, *self.accepted, *self.failed)
+        if self.accepted and not answers_of(self.row):
+            code, model, judgement = self.accepted[0]
+            row |= {"target": code, "references": [], "reference_verdicts": [], "target_model": model}
+            row |= dict(zip(TARGET_VERDICT_COLUMNS, judgement, strict=True))
+        known = row.get("reference_verdicts") or [None] * len(row["references"])
+        return row | {
+            "references": [*row["references"], *codes],
+            "reference_verdicts": [*known, *(draft.judgement.verdict for draft in self.accepted)],
+            "judged_drafts": [draft.as_cell() for draft in drafts],
+        }
+
+
+class Accept(Transform):
+    """Makes passing drafts the answers of the training rows that have none, and further references of the others.
+
+    The rows that `sag` made from one source become one row again. `target_model`, `target_check` and `judged_drafts`
+    record where the answers came from. The `draft` columns are removed, so that no prompt holds its own answer.
+    Validation and test rows keep their answers.
+
+    Args:
+        keep: The most drafts that a source may have among its answers. They must differ in more than names and layout.
+        keep_failed: The most failing drafts that a row records in `judged_drafts`.
+        keep_unanswered: Whether to keep the training rows that are left with no answer.
+    """
+
+    name = "accept"
+    needs = ("id", "source", "target", "references", "draft", "draft_verdict")
+    adds = _PROVENANCE
+    removes = DRAFT_COLUMNS
+
+    keep: int = Field(default=3, ge=1, le=1000)
+    keep_failed: int = Field(default=3, ge=0, le=1000)
+    keep_unanswered: bool = False
+
+    def check(self, data: DatasetDict) -> None:
+        self.require_train(data)
+
+    def _choose(self, numbers: Sequence[int], rows: Sequence[Row], language: str | None) -> _Choice:
+        first = rows[numbers[0]]
+        choice = _Choice(numbers, first, judged_drafts(first | {"draft": None}), [], [], Counter())
+        passed_before = [draft.code for draft in choice.earlier if draft.judgement.passed]
+        failed_before = [draft.code for draft in choice.earlier if not draft.judgement.passed]
+        # A function's body does not parse without the text that it completes.
+        prefix = first.get("code_prefix") or ""
+        answers = {clone_key(prefix + code, language) for code in answers_of(first)}
+        seen = {clone_key(prefix + code, language) for code in failed_before}
+        for draft in (own for number in numbers for own in judged_drafts(rows[number] | {"judged_drafts": None})):
+            draft = draft._replace(code=extract_code(draft.code, language, first["source"]))
+            key, verdict = clone_key(prefix + draft.code, language), draft.judgement.verdict
+            if not draft.judgement.passed:
+                choice.left_out[verdict] += 1
+                if verdict == FAILED and key not in seen and len(failed_before) + len(choice.failed) < self.keep_failed:
+                    choice.failed.append(draft)
+            elif key in answers or key in seen:
+                choice.left_out["same_as_answer" if key in answers else "duplicate"] += 1
+            elif len(passed_before) + len(choice.accepted) >= self.keep:
+                choice.left_out["over_limit"] += 1
+            else:
+                choice.accepted.append(draft)
+            seen.add(key)
+        return choice
+
+    def _choices(self, data: DatasetDict) -> list[_Choice]:
+        rows, language = rows_of(data["train"]), language_of(record_of(data))
+        return [self._choose(numbers, rows, language) for numbers in rows_by_source(data["train"])]
+
+    def _train(self, rows: Dataset, kept: Sequence[_Choice]) -> Dataset:
+        changed, taken = [choice.cells() for choice in kept], set(column(rows, "id"))
+        for choice, row in zip(kept, changed, strict=True):
+            if len(choice.numbers) > 1 and (name := base_id(row["id"])) not in taken:
+                row["id"] = name
+                taken.add(name)
+        names = ["id", "target", "references", *_PROVENANCE, *{"reference_verdicts"} & set(rows.column_names)]
+        columns = {name: [row.get(name) for row in changed] for name in names}
+        return with_columns(rows.select([choice.numbers[0] for choice in kept]), columns, DRAFT_COLUMNS)
+
+    def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
+        self.check(data)
+        choices, result = self._choices(data), DatasetDict()
+        if not (kept := [choice for choice in choices if self.keep_unanswered or choice.is_answered]):
+            judgements = filter(None, (Judgement.in_row(row, "draft_") for row in rows_of(data["train"])))
+            raise SagkitError(
+                f"No draft passed, so no training row has an answer. The commonest reasons: "
+                f"{commonest_reasons(list(judgements))}. To save the rows with their counterexamples, run the same "
+                "command with --set accept.keep_unanswered=true. It reuses the drafts."
+            )
+        if not self.keep_unanswered:
+            lost = (choice for choice in choices if not choice.is_answered)
+            dropped.update("no_passing_draft" if choice.left_out else "no_draft" for choice in lost)
+        order = [name for name in data["train"].column_names if name not in DRAFT_COLUMNS]
+        for split, rows in data.items():
+            if split == "train":
+                rows = self._train(rows, kept)
+            else:
+                rows = with_columns(rows, {name: cells(rows, name) for name in _PROVENANCE}, DRAFT_COLUMNS)
+            result[split] = rows.select_columns(list(dict.fromkeys([*order, *_PROVENANCE])))
+        return result
+
+    def summary(self, before: DatasetDict, after: DatasetDict) -> AcceptSummary:
+        choices = self._choices(before)
+        models = Counter(draft.model for choice in choices for draft in choice.accepted)
+        answers = sum(bool(choice.accepted) and not answers_of(choice.row) for choice in choices)
+        left_out = sum((choice.left_out for choice in choices), Counter[str]())
+        return AcceptSummary(
+            answers=answers,
+            references=models.total() - answers,
+            left_out=dict(left_out.most_common()),
+            models=dict(models.most_common()),
+        )

@@ -1,0 +1,169 @@
+"""The `verify` transform, which runs each row's draft or answers and records whether they are right."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from datasets import Dataset, DatasetDict
+
+from sagkit.core.errors import SagkitError
+from sagkit.core.store import Store, job_store
+from sagkit.data.schema.judgements import UNVERIFIED, Judgement, judgement_columns
+from sagkit.data.schema.record import language_of, record_of
+from sagkit.data.schema.rows import (
+    DRAFT_VERDICT_COLUMNS,
+    TARGET_VERDICT_COLUMNS,
+    Row,
+    column,
+    has_answers,
+    rows_of,
+    with_columns,
+)
+from sagkit.data.yields import VerifySummary, summarize
+from sagkit.execution.checks import Problem, Trial
+from sagkit.execution.dataset_verifier import NO_CHECK, NO_CODE, DatasetVerifier, has_tests
+from sagkit.execution.differential.pair_tester import VERIFIABLE
+from sagkit.execution.settings import Checking
+from sagkit.languages.table import LANGUAGE_NAMES
+from sagkit.transforms.base import Transform, shared_columns
+
+# What `sag` writes in `draft_origin` for a row that has no draft.
+NO_REPLY, SKIPPED = "failed", "skipped"
+CUT_OFF = "the draft was cut off at the output limit"
+
+
+def judge_drafts(verifier: DatasetVerifier, rows: Sequence[Row]) -> list[Judgement]:
+    """A draft that was cut off is not run, since it shows the length limit and no mistake of the model's."""
+    problems = list(map(verifier.problem, rows))
+    trials = {
+        at: Trial(problems[at], verifier.code(row["draft"], row["source"]))
+        for at, row in enumerate(rows)
+        if (row.get("draft") or "").strip() and not row.get("draft_cut")
+    }
+    results = verifier.judge(list(trials.values()), confirm=True)
+    judged = {at: result.judgement for at, result in zip(trials, results, strict=True)}
+    skipped = [at for at, row in enumerate(rows) if row.get("draft_origin") == SKIPPED]
+    reasons = dict(zip(skipped, verifier.skip_reasons([problems[at] for at in skipped]), strict=True))
+
+    def unjudged(number: int, row: Row) -> Judgement:
+        missing = NO_CODE if row.get("draft_origin") == NO_REPLY else "the row has no draft"
+        return Judgement(UNVERIFIED, reason=CUT_OFF if row.get("draft_cut") else reasons.get(number) or missing)
+
+    return [judged.get(at) or unjudged(at, row) for at, row in enumerate(rows)]
+
+
+def answers_of(row: Row) -> list[str]:
+    """The target, and then the other references."""
+    return list(dict.fromkeys(filter(str.strip, (row["target"], *(row.get("references") or ())))))
+
+
+def _without_own_query(problem: Problem) -> Problem:
+    """A query is judged by its row's answers, so an answer can only be seen to run."""
+    return problem._replace(row=replace(problem.row, references=())) if problem.row.database else problem
+
+
+def judge_answers(verifier: DatasetVerifier, rows: Sequence[Row]) -> list[dict[str, Judgement]]:
+    answers, problems = list(map(answers_of, rows)), (_without_own_query(verifier.problem(row)) for row in rows)
+    trials = [Trial(problem, code) for problem, own in zip(problems, answers, strict=True) for code in own]
+    judged = (result.judgement for result in verifier.judge(trials))
+    return [dict(zip(own, islice(judged, len(own)), strict=True)) for own in answers]
+
+
+class Verify(Transform, Checking):
+    """Runs each row's `draft`, and adds `draft_verdict` with the check behind it and any counterexample.
+
+    It uses the row's tests or database, and otherwise compares the draft with the running source. No row is removed.
+    A `Sag` before it in a `Pipeline` samples again for the rows that fail.
+
+    Args:
+        answers: Whether to check the rows' own answers too, in `target_verdict` and `reference_verdicts`. By default
+            they are checked only if the data has no drafts.
+        by: "tests" or "source" allows only that check. With "auto", the source is run for a row that has no `tests`.
+        ignore_edges: Whether a program passes if it differs from its source only on edge cases.
+        seed: The seed of the generated inputs.
+        examples: Calls that the sources are meant for, such as `mean([2, 5])`, besides a row's own `examples`.
+        preconditions: What inputs must satisfy, such as `len(values) > 0`, besides a row's own `preconditions`.
+        include_paths: Folders of headers that C++ sources include.
+        class_path: Jars, and folders of classes or sources, that Java sources need.
+        execution: The sandbox's limits.
+    """
+
+    name = "verify"
+    needs = ("source", "target")
+    adds = (*DRAFT_VERDICT_COLUMNS, *TARGET_VERDICT_COLUMNS, "reference_verdicts")
+    paths = ("include_paths", "class_path")
+
+    answers: bool | None = None
+
+    def verifier(self, data: DatasetDict, store: Store) -> DatasetVerifier:
+        record = record_of(data)
+        if (language := language_of(record)) is None:
+            raise SagkitError(
+                "verify needs the language of the answers. Add --language, such as python, or cpp:python for a "
+                f"translation. The languages are {LANGUAGE_NAMES}."
+            )
+        return DatasetVerifier(record["source_language"], language, self, store, record.get("database_folder"))
+
+    def check(self, data: DatasetDict) -> None:
+        verifier = self.verifier(data, Store())
+        verifier.check_tools([verifier.problem(row) for rows in data.values() for row in rows_of(rows)])
+
+    def require_checks(self, data: DatasetDict) -> None:
+        """Refuse data in which no program could pass."""
+        verifier = self.verifier(data, Store())
+        problems = (verifier.problem(row) for rows in data.values() for row in rows_of(rows))
+        if any(has_tests(problem) or problem.pair != NO_CHECK for problem in problems):
+            return
+        advice = (
+            "To compare translations with their sources, name both languages, as in --language cpp:python. Each may "
+            f"be {', '.join(VERIFIABLE)}. For Python functions that have answers, put --mode tests first."
+        )
+        advice = advice if self.by == "auto" else f"Check verify.by={self.by}, and --language."
+        raise SagkitError(
+            f"Nothing can be verified: no row has tests, a database or a source that can be run. {advice}"
+        )
+
+    def _checks_answers(self, data: DatasetDict) -> bool:
+        return "draft" not in shared_columns(data) if self.answers is None else self.answers
+
+    def _verified(self, verifier: DatasetVerifier, rows: Dataset, has_drafts: bool, answers: bool) -> Dataset:
+        listed, columns = rows_of(rows), dict[str, list[Any]]()
+        if has_drafts:
+            columns |= judgement_columns(judge_drafts(verifier, listed), "draft_")
+        if answers:
+            judged = list(zip(listed, judge_answers(verifier, listed), strict=True))
+            columns |= judgement_columns([own.get(row["target"]) for row, own in judged], "target_")
+            columns["reference_verdicts"] = [
+                [own[code].verdict if code in own else None for code in row.get("references") or ()]
+                for row, own in judged
+            ]
+        return with_columns(rows, columns)
+
+    def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
+        has_drafts, answers = "draft" in shared_columns(data), self._checks_answers(data)
+        if not (has_drafts or (answers and any(map(has_answers, data.values())))):
+            lacking = "no drafts and no answers" if answers else "no drafts"
+            raise SagkitError(f"There is nothing to verify: the rows have {lacking}. Put --mode sag first.")
+        self.require_checks(data)
+        with job_store() as store:
+            verifier = self.verifier(data, store)
+            return DatasetDict(
+                {split: self._verified(verifier, rows, has_drafts, answers) for split, rows in data.items()}
+            )
+
+    def summary(self, before: DatasetDict, after: DatasetDict) -> VerifySummary:
+        def by_split(name: str) -> dict[str, Any]:
+            blank = Judgement(UNVERIFIED, reason="the row has no answer")
+            return {
+                str(split): summarize(
+                    rows, column(rows, name), [Judgement.in_row(row, f"{name}_") or blank for row in rows_of(rows)]
+                )
+                for split, rows in after.items()
+            }
+
+        return VerifySummary(
+            drafts=by_split("draft") if "draft" in shared_columns(after) else {},
+            answers=by_split("target") if self._checks_answers(after) else {},
+        )
