@@ -26,6 +26,7 @@ from .transforms.pipeline import Pipeline as Pipeline
 from .transforms.queue import SnapshotQueue as SnapshotQueue
 from .transforms.rag import Rag as Rag
 from .transforms.review import Review as Review
+from .transforms.reward import Reward as Reward
 from .transforms.sag import Sag as Sag
 from .transforms.tests import MakeTests as MakeTests
 from .transforms.verify import Verify as Verify

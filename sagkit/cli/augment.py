@@ -26,7 +26,12 @@ def _reserved(output: Path) -> AbstractContextManager[None]:
 
 
 @options.option_groups(
-    sampling=options.SeededSampling, serving=options.Serving, publishing=push.Publishing, reading=options.Reading
+    sampling=options.SeededSampling,
+    serving=options.Serving,
+    judging=options.Judging,
+    guiding=options.Guiding,
+    publishing=push.Publishing,
+    reading=options.Reading,
 )
 def augment(
     data: str,
@@ -37,18 +42,26 @@ def augment(
     model: str | None = None,
     language: str | None = None,
     retriever: str | None = None,
+    budget: int | None = None,
+    resample: options.Resample = False,
     assignments: options.Assignments = None,
     repo_id: push.Push = None,
     as_json: options.AsJson = False,
     *,
     sampling: options.Given,
     serving: options.Given,
+    judging: options.Given,
+    guiding: options.Given,
     publishing: options.Given,
     reading: options.Given,
-) -> None:
-    """Add drafts or tests to a dataset, or clean it, and save it as a new folder."""
+) -> dict[str, str]:
+    """Draft, verify and accept answers for a dataset, or clean it, and save it as a new folder."""
+    from sagkit.cli.yield_display import show_yields
     from sagkit.core.plugins import load_plugin
     from sagkit.core.settings import parse_assignments
+    from sagkit.data.schema.judgements import rows_by_source
+    from sagkit.data.schema.record import record_of
+    from sagkit.data.schema.rows import has_answers
     from sagkit.transforms.pipeline import read_pipeline
 
     steps = (read_pipeline(pipeline_file) if pipeline_file else []) + [{"mode": mode} for mode in modes or []]
@@ -56,6 +69,9 @@ def augment(
         raise SagkitError("There is nothing to apply. Add --mode MODE, or --pipeline FILE.")
     settings = parse_assignments(assignments or [])
     keys = [f"{step['mode']}.model" for step in steps if "model" in load_plugin("transform", step["mode"]).model_fields]
+    sampling |= {
+        key: value for key, value in {"budget": budget, "resample": resample or None}.items() if value is not None
+    }
     if (sampling or serving) and "sag.model" not in keys:
         raise SagkitError("Only --mode sag samples or uses a server. Add it, or leave those options out.")
     settings |= {f"sag.{key}": value for key, value in sampling.items()}
@@ -71,6 +87,11 @@ def augment(
         if not any(step["mode"] == "rag" for step in steps):
             raise SagkitError("No mode here uses --retriever. Add --mode rag, or leave it out.")
         settings["rag.retriever"] = retriever
+    used = {step["mode"] for step in steps}
+    if (guiding and "verify" not in used) or (judging and not used & {"verify", "tests"}):
+        raise SagkitError("No mode here takes the options for running code. Add --mode verify, or leave them out.")
+    settings |= {f"verify.{key}": value for key, value in guiding.items()}
+    settings |= {f"{mode}.execution": judging for mode in used & {"verify", "tests"}}
     pipeline = sagkit.Pipeline.from_steps(steps, settings)
     require_free(output)
     if save_pipeline is not None:
@@ -85,5 +106,17 @@ def augment(
         sagkit.save_data(result, output)
     if save_pipeline is not None:
         pipeline.save(save_pipeline)
+    if not as_json:
+        show_yields(
+            record_of(result)["steps"][-len(steps) :],
+            len(rows_by_source(train)) if (train := loaded().get("train")) else 0,
+        )
     show_saved(result, output, as_json)
     push.push_result(output, repo_id, publishing)
+    return {
+        "case": "verified"
+        if used & {"verify", "accept"}
+        else "answered"
+        if has_answers(result.get("train") or next(iter(result.values())))
+        else "unanswered"
+    }

@@ -114,6 +114,11 @@ def commonest_reasons(judgements: Sequence[Judgement]) -> str:
     return "; ".join(f"{label} ({count:,})" for label, count in labels.most_common(3))
 
 
+def commonest_skips(reasons: Sequence[str]) -> str:
+    """Why sources cannot be verified, for a message. The first reason is also given in full."""
+    return f"{commonest_reasons([Judgement(UNVERIFIED, reason=why) for why in reasons])}. In the first, {reasons[0]}"
+
+
 def _pass_counts(sources: Sequence[Sequence[Judgement]]) -> dict[str, int]:
     passes = [sum(judgement.passed for judgement in own) for own in sources]
     return {

@@ -11,8 +11,6 @@ from sagkit.execution.settings import Execution
 from sagkit.execution.verifier import TestVerifier, Verifier
 from sagkit.inference.config import MAX_ROUNDS
 
-USUAL_BUDGET = 8
-
 
 def check_budget(candidates: int) -> None:
     if not 1 <= candidates <= MAX_ROUNDS:

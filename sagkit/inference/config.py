@@ -2,7 +2,7 @@
 
 from sagkit.core.records import Record
 
-MAX_ROUNDS, MAX_HITS = 100, 32
+MAX_ROUNDS, MAX_HITS, USUAL_BUDGET = 100, 32, 8
 
 
 class InferenceConfig(Record):

@@ -25,11 +25,11 @@ from sagkit.generators.loading import open_generator
 from sagkit.generators.prompts import Prompt, Task
 from sagkit.generators.rewriting import PromptCompletion
 from sagkit.generators.server import Server
-from sagkit.inference.budget import USUAL_BUDGET, Budget
+from sagkit.inference.budget import Budget
 from sagkit.inference.cached_models import CachedDrafter
 from sagkit.inference.calibration import Assessment, Signals
 from sagkit.inference.confidence import confidence_signals
-from sagkit.inference.config import MAX_HITS, MAX_ROUNDS, InferenceConfig
+from sagkit.inference.config import MAX_HITS, MAX_ROUNDS, USUAL_BUDGET, InferenceConfig
 from sagkit.inference.plan import Plan
 from sagkit.inference.predictor import Hits, Predictor, TopHit
 from sagkit.inference.proposers.resampling import Resampling

@@ -43,11 +43,11 @@ def export(
     """Write one split as JSON Lines for trl, Axolotl or LLaMA-Factory.
 
     Args:
-        data: A dataset from `load_data` or from a transform. Rows with no answer are left out, and so are drafts and
-            masks that were made from held-out answers.
+        data: A dataset from `load_data` or from a transform. Drafts and masks that were made from held-out answers are
+            left out, and so are the rows with no answer, unless a passing draft can stand in for it in a preference.
         output: The new file.
-        format: "prompt-completion" or "messages" for supervised fine-tuning. "preference" has the answer as `chosen`
-            and the draft as `rejected`, and has only the drafts that fail their tests or do not parse.
+        format: "prompt-completion" or "messages" for supervised fine-tuning. "preference" has a passing answer or
+            draft as `chosen`, and a draft of the same source that is shown to be wrong as `rejected`.
         split: The split to write.
         template: The text around each prompt, with `{prompt}` in it. "messages" takes none.
         language: The answers' language, for "preference". The default is the one that `data` records.
@@ -68,10 +68,6 @@ def export(
     head, tail = template_parts(PLAIN_TEMPLATE if template is None else template)
     record = record_of(data)
     data = model_inputs(data) if keep_test_repeats else _without_test_repeats(data)
-    if not (rows := [row for row in rows_of(data[split]) if row["target"].strip()]):
-        raise SagkitError(f"The {split} rows have no answers to learn from.")
-    if blank := len(data[split]) - len(rows):
-        note(f"{blank:,} row(s) have no answer, and are left out.")
     if split != "train" and (caution := oracle_caution(record)):
         warn(caution)
     lines: list[dict[str, object]]
@@ -79,11 +75,16 @@ def export(
         language = checked_language(language) if language else language_of(record)
         lines = [
             {"prompt": head + source + tail, "chosen": chosen, "rejected": rejected}
-            for source, chosen, rejected in preferences(
-                rows, language, execute or Execution(), record.get("database_folder")
-            )
+            for source, chosen, rejected in preferences(data[split], record, language, execute or Execution())
         ]
     else:
+        if not (rows := [row for row in rows_of(data[split]) if row["target"].strip()]):
+            raise SagkitError(
+                f"The {split} rows have no answers to learn from. Name their column with --target-column, or make "
+                "some with `sagkit augment --mode sag --mode verify --mode accept`."
+            )
+        if blank := len(data[split]) - len(rows):
+            note(f"{blank:,} row(s) have no answer, and are left out.")
         pairs = [(Prompt.from_row(row).message, row["target"]) for row in rows]
         lines = [
             {"messages": [{"role": "user", "content": asked}, {"role": "assistant", "content": answer}]}

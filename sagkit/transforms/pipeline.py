@@ -57,6 +57,16 @@ def _written(transform: Transform, folder: Path) -> dict[str, Any]:
     return {"mode": transform.name} | {key: _NONE if value is None else value for key, value in values.items()}
 
 
+def _merged(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The overrides, in which a group of limits keeps those that the step gives and they do not."""
+    limits = values.get("execution")
+    return (
+        {**overrides, "execution": limits | overrides.get("execution", {})}
+        if isinstance(limits, dict)
+        else {**overrides}
+    )
+
+
 class Pipeline:
     """Applies `transforms` in order, after checking that each will find its columns. Call it on a dataset."""
 
@@ -90,7 +100,8 @@ class Pipeline:
         nested = with_overrides({}, settings or {})
         given = [{key: value for key, value in step.items() if key != "mode"} for step in steps]
         return cls(
-            kind(**values | nested.get(name, {})) for name, kind, values in zip(names, kinds, given, strict=True)
+            kind(**values | _merged(values, nested.get(name, {})))
+            for name, kind, values in zip(names, kinds, given, strict=True)
         )
 
     @classmethod

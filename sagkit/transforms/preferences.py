@@ -1,29 +1,35 @@
-"""Preference pairs: a row's answer, and a draft that is shown to be wrong."""
+"""Preference pairs: a passing answer or draft of a source, and a draft that is shown to be wrong."""
 
-import os
-import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
+
+from datasets import Dataset
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
-from sagkit.data.readers.databases import with_database
-from sagkit.data.schema.rows import Row
-from sagkit.execution.rows import ScoredRow, scored_row
-from sagkit.execution.settings import Execution
-from sagkit.execution.verdicts import Verdict
-from sagkit.execution.verifier import TestVerifier
+from sagkit.core.store import Store
+from sagkit.data.schema.judgements import EDGE_CASE, FAILED, PASSED, Judgement, judged_drafts, rows_by_source
+from sagkit.data.schema.record import DatasetRecord
+from sagkit.data.schema.rows import Row, rows_of
+from sagkit.execution.checks import NEEDS_LIBRARY, UNTOLD_NAME
+from sagkit.execution.dataset_verifier import NO_CHECK, SYNTAX, DatasetVerifier
+from sagkit.execution.rows import scored_row
+from sagkit.execution.settings import Checking, Execution
 from sagkit.languages.equivalence import is_reference
 from sagkit.languages.replies import extract_code
-from sagkit.languages.reply_programs import defined_names
 from sagkit.languages.syntax import parses
+from sagkit.transforms.verify import answers_of, judge_answers, judge_drafts
 
 _UNPROVEN = "have no tests that could show the draft wrong"
+_UNVERIFIED = {
+    NO_CHECK: _UNPROVEN,
+    NEEDS_LIBRARY: "import a library that needs --library",
+    UNTOLD_NAME: "lack a function name that their source does not give",
+}
 _HOW_TO_GET_TESTS = (
-    "Give those rows a `tests` column, or for SQL a `database`. For Python functions, `sagkit augment --mode tests` "
-    "makes tests from the answers."
+    "Give those rows a `tests` column, or for SQL a `database`. `sagkit augment --mode verify` compares translations "
+    "with their sources, and `--mode tests` makes tests from Python answers."
 )
 # Data that names no language is read as Python if this share of its answers parse as Python.
 _PYTHON_SHARE = 0.9
@@ -35,96 +41,89 @@ class Preference(NamedTuple):
     rejected: str
 
 
-class _Trial(NamedTuple):
-    """A row, with the code of its draft and its answers, the target first."""
-
-    row: ScoredRow
-    draft: str
-    answers: list[str]
-
-
-def _has_database(row: ScoredRow) -> bool:
-    return os.path.isfile(row.database)  # noqa: PTH113 (Path.is_file raises for a very long name)
-
-
-def _verdicts(trials: Sequence[_Trial], language: str | None, execute: Execution) -> list[dict[str, Verdict]]:
-    """The verdict on each draft and answer, by both its tests and its public tests. It is empty if none can judge."""
-    verdicts: list[dict[str, Verdict]] = [{} for _ in trials]
-    scored = {at: trial.row for at, trial in enumerate(trials) if not trial.row.several_answers}
-    hidden = {at: row for at, row in scored.items() if (_has_database(row) if language == "sql" else row.tests)}
-    public = {at: replace(row, tests=row.public_tests) for at, row in scored.items() if row.public_tests}
-    for rows in filter(None, [hidden] if language == "sql" else [hidden, public]):
-        # Assertions are Python's unless the data says otherwise.
-        are_assertions = all(isinstance(test, str) for row in rows.values() for test in row.tests or ())
-        verifier = TestVerifier(list(rows.values()), language or ("python" if are_assertions else None), execute)
-        codes = {at: (trials[at].draft, *trials[at].answers) for at in rows}
-        runs = [(number, at, code) for number, at in enumerate(rows) for code in codes[at]]
-        found = verifier.verify([(number, code) for number, _, code in runs])
-        for (_, at, code), verdict in zip(runs, found, strict=True):
-            if verdict and verdicts[at].setdefault(code, verdict).passed:
-                verdicts[at][code] = verdict
-    return verdicts
-
-
-def _guessed_language(trials: Sequence[_Trial]) -> str | None:
-    if all(trial.row.database for trial in trials):
+def _guessed_language(rows: Sequence[Row]) -> str | None:
+    scored = [scored_row(f"The row {row['id']!r}", row) for row in rows]
+    if all(row.database or "db_id" in given for row, given in zip(scored, rows, strict=True)):
         return "sql"
-    parsed = parses((row.program(answers[0]) for row, _, answers in trials), "python")
-    return "python" if sum(parsed) >= _PYTHON_SHARE * len(trials) else None
+    tests = [test for row in scored for test in row.tests or row.public_tests or ()]
+    parsed = parses((row.program(row.references[0]) for row in scored if row.references), "python")
+    is_python = (tests and all(isinstance(test, str) for test in tests)) or sum(parsed) >= _PYTHON_SHARE * len(rows)
+    return "python" if is_python else None
 
 
-def _breaks_syntax(trial: _Trial, language: str | None) -> bool:
-    programs = map(trial.row.program, (trial.answers[0], trial.draft))
-    return language is not None and parses(programs, language) == [True, False]
+def _needs_no_run(row: Row, language: str | None) -> str:
+    """Why a draft that has no verdict cannot be rejected, if that shows without running it."""
+    if not (draft := extract_code(row.get("draft") or "", language, row["source"])).strip():
+        return "have no draft"
+    if row.get("draft_cut"):
+        return "have a draft that was cut off"
+    return "equal a reference" if is_reference(draft, answers_of(row), language) else ""
 
 
-def _lacks_untold_name(trial: _Trial) -> bool:
-    """Whether the tests call a function by a name that the draft lacks, and that nothing told it to use."""
-    row, draft, answers = trial
-    called = {*re.findall(r"\w+", f"{row.tests} {row.public_tests}"), row.entry_point} & defined_names(answers[0])
-    told = set(re.findall(r"\w+", f"{row.source} {row.code_prefix}".lower().replace("_", "")))
-    return any(name.lower().replace("_", "") not in told for name in called - defined_names(draft))
+def _why_not_rejected(judgement: Judgement) -> str:
+    if judgement.verdict == FAILED:
+        return "differ only on edge cases" if judgement.failure == EDGE_CASE else ""
+    if judgement.passed:
+        return "pass their tests"
+    return _UNVERIFIED.get(judgement.reason.partition(":")[0], "could not be verified")
 
 
-def preferences(
-    rows: Sequence[Row], language: str | None, execute: Execution, databases: str | None
-) -> list[Preference]:
-    """The distinct pairs in which the draft fails the row's tests or, with no tests, does not parse.
+def _known_verdicts(row: Row) -> dict[str, str]:
+    """Those that `verify` and `accept` gave the row's answers."""
+    verdicts = dict(zip(row["references"], row.get("reference_verdicts") or (), strict=False))
+    verdicts |= {row["target"]: row.get("target_verdict")}
+    verdicts |= {draft.code: PASSED for draft in judged_drafts(row) if draft.judgement.passed}
+    return {code: verdict for code, verdict in verdicts.items() if verdict}
 
-    `databases` is the folder in which SQL rows name their databases.
-    """
-    if "draft" not in rows[0]:
+
+def preferences(split: Dataset, record: DatasetRecord, language: str | None, execute: Execution) -> list[Preference]:
+    """The distinct pairs of each source. Drafts and answers that have no verdict yet are run."""
+    rows, left_out, pairs = rows_of(split), Counter[str](), []
+    if not {"draft", "judged_drafts"} & set(split.column_names):
         raise SagkitError("A preference needs a draft to reject. Make some with `sagkit augment --mode sag`.")
-    left_out, doubted, trials = Counter[str](), [], []
-    for row in rows:
-        answers = list(dict.fromkeys(filter(str.strip, (row["target"], *row["references"]))))
-        if not (draft := extract_code(row["draft"] or "", language, row["source"])).strip():
-            left_out["have no draft"] += 1
-        elif row.get("draft_cut"):  # It shows the length limit, and not a mistake of the model's.
-            left_out["have a draft that was cut off"] += 1
-        elif is_reference(draft, answers, language):
-            left_out["equal a reference"] += 1
-        else:
-            doubted.append(row)
-            trials.append(_Trial(scored_row(f"The row {row['id']!r}", with_database(row, databases)), draft, answers))
-    language = language or (_guessed_language(trials) if trials else None)
-    pairs = []
-    for row, trial, verdicts in zip(doubted, trials, _verdicts(trials, language, execute), strict=True):
-        chosen = next((answer for answer in trial.answers if not verdicts or verdicts[answer].passed), None)
-        if verdicts and verdicts[trial.draft].passed:
-            left_out["pass their tests"] += 1
-        elif verdicts and verdicts[trial.draft].detail.startswith("ModuleNotFoundError"):
-            left_out["import a library that needs --library"] += 1
-        elif chosen is None:
-            left_out["have an answer that fails its tests"] += 1
-        elif (verdicts and not _lacks_untold_name(trial)) or _breaks_syntax(trial, language):
-            pairs.append(Preference(row["source"], chosen, row["draft"] or ""))
-        else:
-            left_out["lack a function name that their source does not give" if verdicts else _UNPROVEN] += 1
+    language = language or _guessed_language(rows)
+    drafts = [[(own.code, own.judgement) for own in judged_drafts(row)] for row in rows]
+    # A source is run only for data that has been through `verify`, since that needs the source's compiler.
+    source = record["source_language"] if any(drafts) else None
+    verifier = language and DatasetVerifier(
+        source, language, Checking(execution=execute), Store(), record.get("database_folder")
+    )
+    unjudged = []
+    for at, row in enumerate(rows):
+        if not drafts[at] or (row.get("draft") and not row.get("draft_verdict")):
+            if why := _needs_no_run(row, language) or ("" if verifier else _UNPROVEN):
+                left_out[why] += 1
+            else:
+                unjudged.append(at)
+    for at, judgement in zip(
+        unjudged, judge_drafts(verifier, [rows[at] for at in unjudged]) if verifier else (), strict=True
+    ):
+        drafts[at].append((rows[at]["draft"] or "", judgement))
+    sources = [(rows[numbers[0]], [own for at in numbers for own in drafts[at]]) for numbers in rows_by_source(split)]
+    left_out.update(filter(None, (_why_not_rejected(judgement) for _, own in sources for _, judgement in own)))
+    failing = [(row, own) for row, own in sources if not all(_why_not_rejected(judgement) for _, judgement in own)]
+    verdicts = [_known_verdicts(row) for row, _ in failing]
+    unknown = [at for at, (row, _) in enumerate(failing) if set(answers_of(row)) - verdicts[at].keys()]
+    for at, judged in zip(
+        unknown, judge_answers(verifier, [failing[at][0] for at in unknown]) if verifier else (), strict=bool(verifier)
+    ):
+        verdicts[at] = {code: judgement.verdict for code, judgement in judged.items()} | verdicts[at]
+    for (row, own), known in zip(failing, verdicts, strict=True):
+        passing = [code for code in answers_of(row) if known.get(code) == PASSED]
+        passing += [extract_code(code, language, row["source"]) for code, judgement in own if judgement.passed]
+        unrefuted = [code for code in answers_of(row) if known.get(code) != FAILED]
+        for code, judgement in (draft for draft in own if not _why_not_rejected(draft[1])):
+            # A query is right by definition if it is the row's answer, and any program beats one that does not parse.
+            if chosen := passing or (unrefuted if judgement.check == SYNTAX or language == "sql" else ()):
+                pairs.append(Preference(row["source"], chosen[0], code))
+            else:
+                left_out["have an answer that fails its tests" if answers_of(row) else "have no passing draft"] += 1
     counts = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items())
     advice = f" {_HOW_TO_GET_TESTS}" if left_out[_UNPROVEN] else ""
     if not pairs:
-        raise SagkitError(f"No draft is shown to be wrong, so there is nothing to reject: {counts}.{advice}")
+        raise SagkitError(
+            f"No source has a wrong draft and a right one, so there is nothing to reject: {counts}.{advice}"
+        )
     if left_out:
-        note(f"Rows left out: {counts}.{advice}")
+        note(f"Drafts that are not rejected: {counts}.{advice}")
     return list(dict.fromkeys(pairs))

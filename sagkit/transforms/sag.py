@@ -1,28 +1,35 @@
 """The self-augmented generation (SAG) transform, which sets each row's draft to a model's own output."""
 
 from collections import Counter
-from itertools import islice
-from pathlib import Path
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from datasets import Dataset, DatasetDict
-from pydantic import field_validator, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from sagkit.core.errors import SagkitError
-from sagkit.core.progress import warn
+from sagkit.core.progress import note, warn
+from sagkit.core.store import Store, job_store
 from sagkit.data.overlap.draft_leaks import BASIS, model_inputs, rewritten_basis
 from sagkit.data.schema.record import DatasetRecord, language_of, record_of
-from sagkit.data.schema.rows import column, rows_of, with_columns, with_drafts
+from sagkit.data.schema.rows import DRAFT_COLUMNS, cells, column, rows_of, with_columns
+from sagkit.data.yields import commonest_skips
+from sagkit.execution.checks import Problem
+from sagkit.execution.dataset_verifier import DatasetVerifier, SearchVerifier
 from sagkit.generators.drafter import Output, Sampling, describe_failures
 from sagkit.generators.prompts import Prompt, Task
 from sagkit.generators.server import Server
-from sagkit.transforms.base import Transform
+from sagkit.inference.config import MAX_ROUNDS, USUAL_BUDGET
+from sagkit.transforms.base import Transform, last_part
+from sagkit.transforms.verify import NO_REPLY, SKIPPED, Verify
 
 if TYPE_CHECKING:
-    from sagkit.generators.base import Generator
+    from sagkit.transforms.drafting import Drafting
 
-_SAMPLING = ("temperature", "top_p", "seed", "candidates")
-FAILED = "failed"
+_RECORDED_IF_SET = ("temperature", "top_p", "seed", "candidates", "budget", "resample", "skip_answered")
+_DRAFTING_MODES = ("sag", "rag")
 
 
 def repeated(rows: Dataset, count: int) -> Dataset:
@@ -32,8 +39,11 @@ def repeated(rows: Dataset, count: int) -> Dataset:
 class Sag(Transform):
     """Sets `draft` in every split to what a model or a server generates for the row.
 
+    If `Verify` follows it in a `Pipeline`, it skips the training rows that cannot be verified, and drafts again for
+    those whose greedy draft fails. A row is repeated for each of its drafts. A run then also retrieves and repairs.
+
     Args:
-        model: A `Generator`, a run folder, or a checkpoint's folder or Hub id.
+        model: A `Generator`, a `Run` or its folder, or a checkpoint's folder or Hub id.
         server: A `Server` that generates in place of a `model`.
         draft_from: "draft" shows the model the source with the row's current draft and masks, and "source" shows it
             only the source.
@@ -44,11 +54,15 @@ class Sag(Transform):
         top_p: The share of the probability that nucleus sampling keeps.
         seed: The seed of the samples.
         candidates: How many drafts to sample for each training row, which is repeated for each of them.
+        budget: With `Verify` after it, the most drafts for a training row. The default is 8.
+        resample: Whether to spend the budget on new samples even though the run can repair.
+        skip_answered: Whether to draft only for the training rows that have no answer.
     """
 
     name = "sag"
     needs = ("source",)
-    adds = ("draft", "draft_origin")
+    adds = ("draft", "draft_origin", "draft_model", "draft_cut")
+    removes = DRAFT_COLUMNS
     paths = ("model",)
 
     model: Any = None
@@ -60,12 +74,18 @@ class Sag(Transform):
     top_p: float = 1.0
     seed: int = 0
     candidates: int = 1
+    budget: int | None = Field(default=None, ge=1, le=MAX_ROUNDS)
+    resample: bool = False
+    skip_answered: bool = False
+    _verify: Verify | None = PrivateAttr(default=None)
 
     @model_validator(mode="after")
     def _can_draft(self) -> Self:
         Sampling.asked(self.temperature, self.top_p, self.seed, self.candidates)
         if (self.model is None) == (self.server is None):
             raise SagkitError("The setting sag.model is required, or else sag.server.url, but not both.")
+        if self.budget and self.candidates > 1:
+            raise SagkitError("A budget stops at a row's first passing draft. Leave out --budget or --candidates.")
         return self
 
     def recorded_settings(self) -> dict[str, Any]:
@@ -78,16 +98,30 @@ class Sag(Transform):
             }
         else:
             del settings["server"]
-        return {key: value for key, value in settings.items() if key in self.model_fields_set or key not in _SAMPLING}
+        unset = set(_RECORDED_IF_SET) - self.model_fields_set
+        return {key: value for key, value in settings.items() if key not in unset}
+
+    def followed_by(self, later: Sequence[Transform]) -> Self:
+        following = next((step for step in later if isinstance(step, Verify) or step.name in _DRAFTING_MODES), None)
+        if not isinstance(following, Verify):
+            return self
+        guided = self.model_copy(update={"budget": self.budget or USUAL_BUDGET} if self.candidates == 1 else {})
+        guided._verify = following  # noqa: SLF001
+        return guided
 
     @field_validator("model")
     @classmethod
     def _is_model(cls, model: Any) -> Any:
-        if not (isinstance(model, str | Path | None) or hasattr(model, "draft")):
-            raise ValueError("give a Generator, a run folder, or a checkpoint's folder or Hub id")
+        if not (isinstance(model, str | Path | None) or hasattr(model, "draft") or hasattr(model, "trace")):
+            raise ValueError("give a Generator, a run, or a checkpoint's folder or Hub id")
         return model
 
+    def _check_budget(self) -> None:
+        if (self.budget or self.resample) and not self._verify:
+            raise SagkitError("A budget is spent on the rows whose drafts fail. Put --mode verify after --mode sag.")
+
     def check(self, data: DatasetDict) -> None:
+        self._check_budget()
         if self.server:
             self.server.model_name()
         elif isinstance(self.model, str | Path):
@@ -98,55 +132,117 @@ class Sag(Transform):
                 with loading_errors(self.model):
                     read_config(resolve_checkpoint(str(self.model)))
 
-    def _generator(self, data: DatasetDict) -> "Generator":
-        from sagkit.generators.loading import load_drafter
-        from sagkit.models.factory import SCRATCH
+    @property
+    def _model_name(self) -> str:
+        """The name for `draft_model`, which holds no local path."""
+        if self.server:
+            name = self.server.served_model
+            return PurePath(name).name if PurePath(name).is_absolute() or name.startswith((".", "~")) else name
+        if isinstance(named := getattr(self.model, "path", self.model), str | Path):
+            return last_part(named)
+        return last_part(getattr(getattr(self.model, "model", None), "name_or_path", "") or self.origin)
 
-        if not isinstance(self.model, str | Path):
-            generator: Generator = self.model
-            return generator
-        if self.model == SCRATCH:
-            warn("A scratch model is untrained, so its drafts are noise. Name a run to draft with.")
-        return load_drafter(self.model, data.get("train"), self.precision)
+    def _drafting(self, data: DatasetDict, store: Store) -> "Drafting":
+        from sagkit.transforms.drafting import Drafting, open_model
 
-    def _prompts(self, rows: Dataset, task: Task, count: int) -> list[Prompt]:
+        record, train = record_of(data), data.get("train")
+        model, run = open_model(self.server or self.model, train, self.precision, whole_run=bool(self._verify))
+        is_untuned = isinstance(model, Server) or getattr(model, "is_untuned", False)
+        return Drafting(model, Task(record["source_language"], language_of(record), is_untuned), store, run)
+
+    def _wanted(self, train: Dataset, verifier: DatasetVerifier | None) -> dict[int, Problem | None]:
+        """The training rows that are worth a draft."""
+        answered = (self.skip_answered and (target or "").strip() for target in cells(train, "target"))
+        numbers = [at for at, is_answered in enumerate(answered) if not is_answered]
+        if not numbers:
+            raise SagkitError("Every training row has an answer, so sag.skip_answered leaves nothing to draft.")
+        if not verifier:
+            return dict.fromkeys(numbers)
+        problems = list(map(verifier.problem, rows_of(train.select(numbers))))
+        reasons = verifier.skip_reasons(problems)
+        if all(reasons):
+            raise SagkitError(f"No training row can be verified, so none was drafted: {commonest_skips(reasons)}.")
+        if count := sum(map(bool, reasons)):
+            note(f"{count:,} of {len(numbers):,} training rows cannot be verified, and get no draft.")
+        return {at: problem for at, problem, why in zip(numbers, problems, reasons, strict=True) if not why}
+
+    def _prompts(self, drafting: "Drafting", rows: Dataset) -> list[Prompt]:
         read = ["source"] if self.draft_from == "source" else {"source", "draft", "mask_spans"} & {*rows.column_names}
-        prompts = (task.applied(Prompt.from_row(row)) for row in rows_of(rows.select_columns(list(read))))
-        return [prompt._replace(sample=sample) for prompt in prompts for sample in range(count)]
+        prompts = [Prompt.from_row(row) for row in rows_of(rows.select_columns(list(read)))]
+        return drafting.with_hits(prompts) if self.draft_from == "draft" and "draft" not in read else prompts
 
-    def _drafted(self, rows: Dataset, outputs: list[Output], count: int, record: DatasetRecord) -> Dataset:
-        """A row that the server did not answer has no draft, and its origin says so."""
-        columns: dict[str, list[Any]] = {"draft_cut": [output.output_cut for output in outputs]}
-        if any(output.failure for output in outputs):
-            columns["draft"] = [None if output.failure else output.text for output in outputs]
-            columns["draft_origin"] = [FAILED if output.failure else self.origin for output in outputs]
-        if count > 1 and "id" in rows.column_names:
-            columns["id"] = [f"{name}#{number + 1}" for name in column(rows, "id") for number in range(count)]
-        rows = repeated(rows, count)
+    def _outputs(self, data: DatasetDict, store: Store) -> dict[str, list[list[Output]]]:
+        """Each row's drafts. A held-out row gets one, which no verdict has chosen."""
+        verifier = self._verify.verifier(data, store) if self._verify else None
+        wanted = self._wanted(data["train"], verifier) if len(data.get("train", ())) else {}
+        drafting, outputs = self._drafting(data, store), {}
+        sampling = Sampling.asked(self.temperature, self.top_p, self.seed, self.candidates, beams=1)
+        for split, rows in data.items():
+            numbers = list(wanted if split == "train" else range(len(rows)))
+            prompts = self._prompts(drafting, rows.select(numbers))
+            if split != "train":
+                one = Sampling(beams=1) if self.budget else sampling.model_copy(update={"candidates": 1})
+                drafts = drafting.sample(prompts, one)
+            elif verifier and self.budget:
+                problems = SearchVerifier(verifier, list(filter(None, wanted.values())))
+                drafts = drafting.search(prompts, sampling, problems, self.budget, self.resample)
+            else:
+                drafts = drafting.sample(prompts, sampling)
+            by_row = dict(zip(numbers, drafts, strict=True))
+            outputs[str(split)] = [by_row.get(number, []) for number in range(len(rows))]
+        drafting.model.warn_truncated([own for rows in outputs.values() for row in rows for own in row], "drafts")
+        return outputs
+
+    def _drafted(self, rows: Dataset, outputs: Sequence[Sequence[Output]], record: DatasetRecord) -> Dataset:
+        """A row for each draft. A row that was skipped, or that the server did not answer, has none."""
+        drafts = [(at, number, own) for at, row in enumerate(outputs) for number, own in enumerate(row or [None], 1)]
+        written, name = [own if own and not own.failure else None for *_, own in drafts], self._model_name
+        skipped = [
+            None if self.skip_answered and (target or "").strip() else SKIPPED for target in cells(rows, "target")
+        ]
+        columns: dict[str, list[Any]] = {
+            "draft": [own and own.text for own in written],
+            "draft_origin": [
+                (NO_REPLY if own.failure else self.origin) if own else skipped[at] for at, _, own in drafts
+            ],
+            "draft_model": [own and name for own in written],
+            "draft_cut": [bool(own and own.output_cut) for own in written],
+        }
+        if len(drafts) > len(rows):
+            if "id" in rows.column_names:
+                ids = column(rows, "id")
+                columns["id"] = [ids[at] + f"#{number}" * (len(outputs[at]) > 1) for at, number, _ in drafts]
+            rows = rows.select([at for at, _, _ in drafts])
         if self.draft_from == "draft" and "draft" in rows.column_names:
             columns[BASIS] = rewritten_basis(rows, record)
-        drafted = with_drafts(rows, [output.text for output in outputs], self.origin)
-        return with_columns(drafted, columns)
+        order = [name for name in rows.column_names if name not in DRAFT_COLUMNS]
+        return with_columns(rows, columns, DRAFT_COLUMNS).select_columns(list(dict.fromkeys([*order, *columns])))
 
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
+        self._check_budget()
         data = model_inputs(data)
-        drafter, record = self.server or self._generator(data), record_of(data)
-        is_untuned = isinstance(drafter, Server) or getattr(drafter, "is_untuned", False)
-        task = Task(record["source_language"], language_of(record), is_untuned)
-        counts = {split: self.candidates if split == "train" else 1 for split in data}
-        sampling = Sampling.asked(self.temperature, self.top_p, self.seed, self.candidates, beams=1)
-        prompts = [prompt for split, rows in data.items() for prompt in self._prompts(rows, task, counts[split])]
-        outputs, result = drafter.draft(prompts, sampling), DatasetDict()
-        drafter.warn_truncated(outputs, "drafts")
-        remaining, names = iter(outputs), []
-        for split, rows in data.items():
-            result[split] = drafted = self._drafted(
-                rows, list(islice(remaining, len(rows) * counts[split])), counts[split], record
+        if self._verify:
+            self._verify.require_checks(data)
+        # A `Generator` that is being trained drafts again every epoch, and its trainer keeps the checkpoints.
+        is_resumable = self._verify or not hasattr(self.model, "draft")
+        with job_store() if is_resumable else nullcontext(Store()) as store:
+            outputs = self._outputs(data, store)
+            result = DatasetDict(
+                {split: self._drafted(rows, outputs[split], record_of(data)) for split, rows in data.items()}
             )
-            ids = column(drafted, "id") if "id" in drafted.column_names else range(1, len(drafted) + 1)
-            names += [f"{split} row {name}" for name in ids]
-        if failures := describe_failures(names, [output.failure for output in outputs]):
-            if all(output.failure for output in outputs):
-                raise SagkitError(failures)
-            warn(f"{failures}\nThese rows are kept with no draft, and their draft_origin is {FAILED!r}.")
+            _report_failures(data, outputs)
         return result
+
+
+def _report_failures(data: DatasetDict, outputs: dict[str, list[list[Output]]]) -> None:
+    """Name the rows for which the server gave no code at all."""
+    names, failures = [], []
+    for split, rows in data.items():
+        for number, (name, drafts) in enumerate(zip(cells(rows, "id"), outputs[split], strict=True), 1):
+            if drafts:
+                names.append(f"{split} row {name or number}")
+                failures.append(drafts[0].failure if all(own.failure for own in drafts) else "")
+    if described := describe_failures(names, failures):
+        if all(failures):
+            raise SagkitError(described)
+        warn(f"{described}\nThese rows are kept with no draft, and their draft_origin is {NO_REPLY!r}.")

@@ -16,7 +16,8 @@ from sagkit.execution.differential.inputs.specification import check_specificati
 from sagkit.execution.settings import Execution
 from sagkit.generators.base import Generator
 from sagkit.generators.server import Server
-from sagkit.inference.budget import USUAL_BUDGET, check_budget
+from sagkit.inference.budget import check_budget
+from sagkit.inference.config import USUAL_BUDGET
 from sagkit.languages.outline import functions_of
 from sagkit.pages.rendering import render_page
 from sagkit.runs.published import locate_run

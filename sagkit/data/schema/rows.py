@@ -59,7 +59,10 @@ class Row(TypedDict, total=False):
     draft_labels: list[int]
     mask_spans: list[tuple[int, int]]
     masked_draft: str
+    draft_verdict: str | None
     target_model: str | None
+    target_verdict: str | None
+    reference_verdicts: list[str | None] | None
     # Each is a `JudgedDraft`'s fields.
     judged_drafts: list[dict[str, Any]] | None
     # Tests are as the user wrote them: a list, or its JSON text. They are checked when they are run.
