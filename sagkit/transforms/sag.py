@@ -215,6 +215,10 @@ class Sag(Transform):
             rows = rows.select([at for at, _, _ in drafts])
         if self.draft_from == "draft" and "draft" in rows.column_names:
             columns[BASIS] = rewritten_basis(rows, record)
+        if self.budget and {"tests", "database", "db_id"} & set(rows.column_names):
+            # That a row got a further draft shows what its hidden tests said, which a held-out row must not.
+            bases = zip(columns.get(BASIS) or [[]] * len(drafts), drafts, strict=True)
+            columns[BASIS] = [[*basis, *["own"] * (len(outputs[at]) > 1)] for basis, (at, _, _) in bases]
         order = [name for name in rows.column_names if name not in DRAFT_COLUMNS]
         return with_columns(rows, columns, DRAFT_COLUMNS).select_columns(list(dict.fromkeys([*order, *columns])))
 

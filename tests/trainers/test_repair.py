@@ -198,3 +198,16 @@ def test_a_server_gets_no_credit_for_the_runs_own_repairs(run, monkeypatch):
         assert "|server:wrong|" in result["signature"] and "search:repair" not in result["signature"]
     with pytest.raises(sagkit.SagkitError, match="own generator can repair"):
         served.generate("add 2 times 3", rounds=1)
+
+
+def test_sag_repairs_with_a_run_when_a_verifier_follows(run, data):
+    sources = DatasetDict(train=data["test"].map(lambda _: {"target": "", "references": [""]}))
+
+    def drafted(**settings):
+        steps = [sagkit.Sag(model=run.path, budget=4, **settings), sagkit.Verify()]
+        return sagkit.Pipeline(steps)(sagkit.load_data(sources, language="python"))
+
+    repaired, reseeded, resampled = drafted(), drafted(seed=1), drafted(resample=True)
+    counts = sagkit.describe_data(repaired)["steps"][-1]["summary"]["drafts"]["train"]
+    assert counts["solved"] > counts["solved_at_once"]
+    assert repaired["train"]["draft"] == reseeded["train"]["draft"] != resampled["train"]["draft"]

@@ -1,0 +1,230 @@
+"""`verify` and `accept`, on drafts that come with the data."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from datasets import Dataset, DatasetDict
+
+import sagkit
+from sagkit.data.schema.record import record_of
+from sagkit.data.yields import funnel
+from sagkit.execution.differential import pair_tester
+
+DOUBLE = {"source": "Write f, which doubles x.", "target": "", "tests": ["assert f(3) == 6", "assert f(0) == 0"]}
+HALF = {"source": "int half(int n) { return n / 2; }", "target": ""}
+RIGHT_HALF, FLOORED_HALF = "def half(n):\n    return int(n / 2)", "def half(n):\n    return n // 2"
+
+
+@pytest.fixture(autouse=True)
+def sandbox(needs):
+    needs("bwrap")
+
+
+def data_of(rows, language="python", **held_out):
+    def split(own):
+        names = dict.fromkeys(name for row in own for name in row)
+        return Dataset.from_list([{name: row.get(name) for name in names} for row in own])
+
+    splits = {"train": rows, **held_out}
+    return sagkit.load_data(DatasetDict({name: split(own) for name, own in splits.items()}), language=language)
+
+
+def repeats(row, drafts, name="a"):
+    return [row | {"id": f"{name}#{at}", "draft": draft, "draft_model": "m"} for at, draft in enumerate(drafts, 1)]
+
+
+def verified(rows, language="python", **settings):
+    return sagkit.Verify(**settings)(data_of(rows, language))["train"][:]
+
+
+def test_tests_judge_a_draft_and_one_bad_row_costs_no_other():
+    rows = verified(
+        [
+            DOUBLE | {"draft": "Here it is:\n```python\ndef f(x):\n    return x + x\n```"},
+            DOUBLE | {"draft": "def f(x): return 6"},
+            DOUBLE | {"draft": "def f(x): return 2 * x if x < 4 else 0", "public_tests": ["assert f(5) == 10"]},
+            DOUBLE | {"draft": "def f(x): return 2 * x", "draft_cut": True},
+            DOUBLE | {"draft": ""},
+            DOUBLE | {"draft": "def f(x): return 2 * x", "tests": ["assert f(3) =="]},
+            DOUBLE | {"draft": "def f(x): return 2 * x", "tests": ["assert True"]},
+            DOUBLE | {"draft": "def f(x): return 2 * x", "tests": ["import no_such_library\nassert f(1) == 2"]},
+            DOUBLE | {"draft": "def double(x): return 2 * x", "source": "Double x."},
+            DOUBLE | {"draft": "def f(x): return 2 * x", "tests": None},
+            DOUBLE | {"draft": "def f(x: return", "tests": None},
+        ]
+    )
+    assert rows["draft_verdict"] == ["passed", "failed", "failed", *["unverified"] * 7, "failed"]
+    assert rows["draft_check"][:3] == ["2 tests", "2 tests", "2 tests and 1 public test"]
+    assert rows["draft_counterexample"][1:3] == ["assert f(0) == 0", "assert f(5) == 10"]
+    causes = ["cut off", "no draft", "cannot judge", "cannot judge", "no_such_library", "does not give", "no tests"]
+    assert all(cause in reason for cause, reason in zip(causes, rows["draft_reason"][3:], strict=False))
+    assert (rows["draft_check"][-1], rows["draft_failure"][-1]) == ("syntax", "compile_error")
+
+
+def test_the_source_judges_a_row_with_no_tests(needs):
+    needs("g++")
+    drafts = [RIGHT_HALF, FLOORED_HALF, "def half(n):\n    return 1"]
+    given = [
+        *(HALF | {"draft": draft} for draft in drafts),
+        HALF | {"draft": drafts[2], "public_tests": ["assert half(2) == 1"]},
+        HALF | {"draft": FLOORED_HALF, "preconditions": ["n >= 0"]},
+        HALF | {"draft": RIGHT_HALF, "preconditions": ["n >="]},
+        HALF | {"draft": RIGHT_HALF, "source_language": "java"},
+        {"source": "int one(FILE* f);", "target": "", "draft": "one = 1", "public_tests": ["assert one == 1"]},
+    ]
+    rows = verified(given, "cpp:python")
+    assert rows["draft_verdict"] == ["passed", *["failed"] * 3, "passed", "unverified", "unverified", "passed"]
+    assert rows["draft_failure"][1:3] == ["edge_case", "wrong_answer"]
+    assert rows["draft_counterexample"][1] == "for half(-1), expected 0 but got -1"
+    assert rows["draft_check"][3].startswith("1 public test and the source on ")
+    assert rows["draft_check"][-1] == "1 public test"
+    lenient = verified(given[1:3], "cpp:python", ignore_edges=True)
+    assert lenient["draft_verdict"] == ["passed", "failed"]
+    assert lenient["draft_check"][0].endswith("apart from edge cases")
+
+
+def test_a_pass_is_confirmed_on_inputs_that_did_not_choose_it(needs, monkeypatch):
+    needs("g++")
+    compare = pair_tester.PairTester.compare
+
+    def blind_at_first(self, rows, *, held_out=False):
+        shown = rows if held_out else [row._replace(prediction=RIGHT_HALF) for row in rows]
+        return compare(self, shown, held_out=held_out)
+
+    monkeypatch.setattr(pair_tester.PairTester, "compare", blind_at_first)
+    assert verified([HALF | {"draft": "def half(n):\n    return n"}], "cpp:python")["draft_verdict"] == ["failed"]
+
+
+def test_a_row_that_breaks_sagkit_itself_costs_no_other(monkeypatch, capsys):
+    originals = pair_tester._originals
+
+    def breaking(row, *rest):
+        if "boom" in row.prediction:
+            raise RecursionError("too deep")
+        return originals(row, *rest)
+
+    monkeypatch.setattr(pair_tester, "_originals", breaking)
+    source = "def f(n: int):\n    return n + 1"
+    rows = verified(repeats({"source": source, "target": ""}, [source, "boom", source + " + 1"]), "python:python")
+    assert rows["draft_verdict"] == ["passed", "unverified", "failed"]
+    assert "RecursionError" in capsys.readouterr().err
+
+
+def test_answers_are_checked_when_there_are_no_drafts(needs):
+    needs("g++")
+    row = HALF | {"target": FLOORED_HALF, "references": [RIGHT_HALF], "tests": ["assert half(4) == 2"]}
+    assert verified([row], "cpp:python")["reference_verdicts"] == [["passed", "passed"]]
+    rows = verified([row, HALF], "cpp:python", by="source")
+    assert (rows["target_verdict"], rows["reference_verdicts"][0]) == (["failed", None], ["failed", "passed"])
+    assert rows["target"][0] == FLOORED_HALF
+
+
+def test_a_query_passes_only_against_an_answer(tmp_path):
+    with closing(sqlite3.connect(file := tmp_path / "shop.sqlite")) as database:
+        database.executescript("CREATE TABLE t (n); INSERT INTO t VALUES (1), (2);")
+    row = {"source": "largest", "target": "SELECT max(n) FROM t", "database": str(file)}
+    given = [
+        row | {"draft": "SELECT n FROM t ORDER BY n DESC LIMIT 1"},
+        row | {"draft": "SELECT min(n) FROM t"},
+        row | {"draft": "SELECT min(n) FROM t", "target": ""},
+        row | {"draft": "SELECT m FROM t", "target": ""},
+        row | {"draft": "SELECT 1", "target": "SELECT m FROM t"},
+        row | {"draft": "SELECT 1", "database": "gone"},
+    ]
+    rows = verified(given, "sql", answers=True)
+    assert rows["draft_verdict"] == ["passed", "failed", "unverified", "failed", "unverified", "unverified"]
+    assert rows["target_verdict"] == ["unverified", "unverified", None, None, "failed", "unverified"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "language", "modes", "message"),
+    [
+        ([DOUBLE | {"draft": "x"}], None, ["verify"], "Add --language"),
+        ([DOUBLE], "python", ["verify"], "Put --mode sag first"),
+        ([HALF | {"draft": "x"}], "python", ["verify"], "--language cpp:python"),
+        ([DOUBLE | {"draft": "x"}], "python", ["accept"], "Put the verify mode first"),
+        ([DOUBLE | {"draft": "x"}], "python", ["verify", "accept", "review"], "needs the column 'draft'"),
+        ([DOUBLE | {"draft": "def f(x): return y"}], "python", ["verify", "accept"], r"raises NameError \(1\)"),
+    ],
+)
+def test_what_cannot_work_says_why(rows, language, modes, message):
+    with pytest.raises(sagkit.SagkitError, match=message):
+        sagkit.Pipeline.from_names(modes)(data_of(rows, language))
+
+
+DRAFTS = [
+    "def f(x): return x",
+    "```python\ndef f(x): return 2 * x\n```",
+    "def f(y):\n    return 2 * y  # twice",
+    "def f(x): return x + x",
+    "def f(x): return x << 1",
+    "def f(x):  return x",
+]
+
+
+@pytest.fixture
+def judged():
+    answered = DOUBLE | {"source": "Write f, for twice x.", "target": "def f(n): return n * 2"}
+    rows = [
+        *repeats(DOUBLE, DRAFTS),
+        *repeats(answered, ["def f(x): return x * 2", "def f(x): return x + x"], "b"),
+        DOUBLE | {"id": "c", "source": "Write f, to double.", "draft": DRAFTS[0]},
+    ]
+    test = [DOUBLE | {"id": "t", "source": "f doubles", "draft": DRAFTS[3]}]
+    return sagkit.Verify()(data_of(rows, test=test))
+
+
+def test_passing_drafts_become_a_few_distinct_answers(judged, tmp_path):
+    sagkit.save_data(sagkit.Accept(keep=2)(judged), tmp_path / "out")
+    data = sagkit.load_data(tmp_path / "out")
+    new, old = data["train"]
+    assert (new["id"], new["target"]) == ("a", "def f(x): return 2 * x")
+    assert new["references"] == [new["target"], DRAFTS[3]]
+    assert (new["target_model"], new["target_verdict"], new["target_check"]) == ("m", "passed", "2 tests")
+    assert [own["verdict"] for own in new["judged_drafts"]] == ["passed", "passed", "failed"]
+    assert (old["id"], old["target_model"]) == ("b", None)
+    assert old["references"] == ["def f(n): return n * 2", DRAFTS[3]] and old["target"] == old["references"][0]
+    assert (data["test"][0]["target"], data["test"][0]["references"]) == ("", judged["test"][0]["references"])
+    assert data["train"].features == data["test"].features
+    assert not [name for name in data["train"].column_names if name.startswith("draft")]
+    step = record_of(data)["steps"][-1]
+    assert step["dropped"] == {"no_passing_draft": 1}
+    assert step["summary"]["left_out"] == {"failed": 3, "duplicate": 1, "over_limit": 1, "same_as_answer": 1}
+    assert [stage.sources for stage in funnel(record_of(data))] == [3, 3, 2, 2]
+    assert "return" not in json.dumps(record_of(data))
+
+
+def test_a_second_round_adds_to_the_first(judged):
+    first = sagkit.Accept(keep=2, keep_unanswered=True)(judged)
+    again = first.map(lambda _: {"draft": DRAFTS[4]})
+    rows = sagkit.Pipeline([sagkit.Verify(), sagkit.Accept(keep=2)])(again)["train"][:]
+    assert rows["id"] == ["a", "b", "c"]
+    assert list(map(len, rows["references"])) == [2, 3, 1]
+    assert [own["verdict"] for own in rows["judged_drafts"][2]] == ["failed", "passed"]
+
+
+def test_a_preference_pairs_a_passing_and_a_failing_draft(judged, tmp_path):
+    for name, data in {"before": judged, "after": sagkit.Accept()(judged)}.items():
+        sagkit.export(data, tmp_path / name, format="preference", template="{prompt}", keep_test_repeats=True)
+        first = json.loads((tmp_path / name).read_text().splitlines()[0])
+        assert first == {"prompt": DOUBLE["source"], "chosen": "def f(x): return 2 * x", "rejected": DRAFTS[0]}
+
+
+def test_a_preference_never_rejects_for_an_edge_case_or_chooses_a_wrong_answer(needs, tmp_path):
+    needs("g++")
+    wrong = "def half(n):\n    return n"
+    rows = repeats(HALF | {"target": "def half(n):\n    return 0"}, [FLOORED_HALF, wrong, RIGHT_HALF])
+    assert sagkit.export(sagkit.Verify()(data_of(rows, "cpp:python")), tmp_path / "p", format="preference") == 1
+    line = json.loads((tmp_path / "p").read_text())
+    assert (line["chosen"], line["rejected"]) == (RIGHT_HALF, wrong)
+
+
+def test_a_pipeline_file_keeps_include_folders_relative_and_the_record_keeps_no_path(tmp_path):
+    (tmp_path / "headers").mkdir()
+    sagkit.Pipeline([sagkit.Verify(include_paths=[tmp_path / "headers"]), sagkit.Accept()]).save(tmp_path / "p.toml")
+    assert str(tmp_path) not in (tmp_path / "p.toml").read_text()
+    verify = sagkit.Pipeline.load(tmp_path / "p.toml", {"verify.execution.timeout": 3}).transforms[0]
+    assert (verify.include_paths, verify.execution.timeout) == ([tmp_path / "headers"], 3)
+    assert verify.recorded_settings()["include_paths"] == ["headers"]
