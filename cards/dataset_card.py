@@ -4,18 +4,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from datasets import DatasetDict
+from datasets import Dataset, DatasetDict
 
 from sagkit.cards.markdown import is_unedited, licence_metadata, relicensed, render_card, was_generated
 from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import redact
-from sagkit.cards.provenance import Credit, credits_of, origin_of, rebuild_commands, task_of
+from sagkit.cards.provenance import Credit, all_steps, credits_of, merged_parts, origin_of, row_licences, task_of
+from sagkit.cards.quality import Quality, quality_of
+from sagkit.cards.rebuilding import rebuild_commands
 from sagkit.core.front_matter import Metadata, read_card, split_card
 from sagkit.core.progress import note, truncated, warn
 from sagkit.data.dataset_folder import ONE_DATASET, SEVERAL_DATASETS, card_config
 from sagkit.data.overlap.draft_leaks import oracle_caution
 from sagkit.data.schema.record import DatasetRecord, record_of
-from sagkit.data.schema.rows import table_of
+from sagkit.data.schema.rows import column, table_of
 from sagkit.data.secrets import Finding
 from sagkit.models.audit import Audit, audit
 
@@ -32,6 +34,8 @@ class Configuration(NamedTuple):
     record: DatasetRecord
     origin: str
     credits: list[Credit]
+    licences: set[str | None]
+    quality: Quality
     audit: Audit
     columns: dict[str, str]
     example: dict[str, str]
@@ -49,11 +53,25 @@ def read_user_card(path: Path) -> tuple[Metadata, str]:
     return redact(metadata), text.replace(ONE_DATASET, "").replace(SEVERAL_DATASETS, "").strip()
 
 
+def _example(file: str, rows: Dataset, secrets: Sequence[Finding]) -> dict[str, str]:
+    """The first row that has an answer, or else the first source. A row that holds a secret is never shown."""
+    number = next((number for number, target in enumerate(column(rows, "target")) if target.strip()), 0)
+    if (file, number + 1) in {(name, row) for name, row, _ in secrets}:
+        return {}
+    return {side: truncated(rows[number][side], _EXAMPLE_CHARACTERS) for side in ("source", "target")}
+
+
+def _licences(data: DatasetDict, credits: Sequence[Credit]) -> set[str | None]:
+    """Every licence that some row is under, with None if there are rows whose licence is not known."""
+    of_rows = {redact(name) or None for name in row_licences(data)}
+    parts = [part for step in all_steps(record_of(data)["steps"]) for part in merged_parts(step)]
+    return {credit.licence for credit in credits} | (of_rows or {part["licence"] for part in parts})
+
+
 def describe_configuration(name: str, prefix: str, data: DatasetDict, secrets: Sequence[Finding]) -> Configuration:
     """Audit and describe `data`, whose files' names in the repository start with `prefix`."""
-    record, table = redact(record_of(data)), table_of(next(iter(data.values())))
-    is_secret = (f"{prefix}{next(iter(data))}.parquet", 1) in {(file, row) for file, row, _ in secrets}
-    shown = () if is_secret else ("source", "target")
+    record, (split, first) = redact(record_of(data)), next(iter(data.items()))
+    schema, credits = table_of(first).schema, credits_of(record)
     if (rows := sum(map(len, data.values()))) > _SLOW_AUDIT_ROWS:
         note(f"Auditing {rows:,} rows for the card.")
     return Configuration(
@@ -61,10 +79,12 @@ def describe_configuration(name: str, prefix: str, data: DatasetDict, secrets: S
         config=card_config(name, map(str, data), prefix),
         record=record,
         origin=origin_of(record),
-        credits=credits_of(record),
+        credits=credits,
+        licences=_licences(data, credits),
+        quality=quality_of(data),
         audit=audit.typed(data),
-        columns={field.name: str(field.type).replace("element: ", "").replace("item: ", "") for field in table.schema},
-        example={side: truncated(table[side][0].as_py(), _EXAMPLE_CHARACTERS) for side in shown},
+        columns={field.name: str(field.type).replace("element: ", "").replace("item: ", "") for field in schema},
+        example=_example(f"{prefix}{split}.parquet", first, secrets),
         rebuild=rebuild_commands(record),
     )
 
@@ -76,14 +96,15 @@ def dataset_card(
     configs = [dict(part.config) for part in parts]
     if len(configs) > 1:
         configs[0]["default"] = True
-    licences = {credit.licence for part in parts for credit in part.credits}
+    licences = {licence for part in parts for licence in part.licences}
     user_licence = user_metadata.get("license")
     stated = options.licence or (user_licence if isinstance(user_licence, str) else None)
     licence = stated or (licences.pop() if len(licences) == 1 else "mixed" if licences else None)
     rows = sum(sum(part.audit.splits.values()) for part in parts)
+    is_synthetic = any(part.record.get("synthetic") or part.quality.authorship.statement for part in parts)
     generated: Metadata = {
         "pretty_name": repo_id.partition("/")[2],
-        "tags": ["code", "sagkit", *(["synthetic"] if parts[0].record.get("synthetic") else [])],
+        "tags": ["code", "sagkit", *(["synthetic"] if is_synthetic else [])],
         "task_categories": [task_of(parts[0].record)],
         "size_categories": [_SIZES[min(max(len(str(rows)) - 3, 0), len(_SIZES) - 1)]],
         **({} if user_licence else licence_metadata(licence)),

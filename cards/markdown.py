@@ -5,6 +5,7 @@ import re
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from sagkit.cards.provenance import shown_settings
 from sagkit.core.front_matter import Metadata, card_text
 from sagkit.core.progress import printable
 from sagkit.pages.rendering import FILTERS
@@ -54,7 +55,12 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= FILTERS | {"block": _block, "code": _code, "markdown": _Markdown}
+_TEMPLATES.filters |= FILTERS | {
+    "block": _block,
+    "code": _code,
+    "markdown": _Markdown,
+    "shown_settings": shown_settings,
+}
 
 
 def licence_metadata(licence: str | None) -> dict[str, str]:

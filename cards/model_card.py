@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from huggingface_hub import EvalResult, ModelCardData
 
+from sagkit.cards.authorship import Authorship
 from sagkit.cards.markdown import licence_metadata, render_card
 from sagkit.cards.options import PushOptions
 from sagkit.cards.privacy import redact
@@ -74,6 +75,7 @@ def model_card(
     record: DatasetRecord,
     history: Sequence[HistoryEntry],
     limits: Mapping[str, int],
+    authorship: Authorship,
     repo_id: str,
     options: PushOptions,
 ) -> str:
@@ -102,6 +104,7 @@ def model_card(
         licence=options.licence,
         rights=redact(options.rights),
         limits=limits,
+        authorship=authorship,
         is_causal="unwraps" in limits,
         draft_heading=json.dumps(DRAFT_HEADING),
         metrics=metric_names([manifest]),

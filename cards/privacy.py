@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import pyarrow as pa
 from datasets import DatasetDict
 
-from sagkit.cards.provenance import credits_of
+from sagkit.cards.provenance import credits_of, row_licences
 from sagkit.data.schema.record import record_of
 from sagkit.data.schema.rows import column
 from sagkit.data.secrets import HUB_TOKEN
@@ -18,6 +19,14 @@ from sagkit.runs.manifest import ModelName, RunManifest
 _PATH = re.compile(r"(/|~\w*[/\\]|\.\.?[/\\]|[A-Za-z]:[/\\]|\\\\)[\w.].*")
 # Where transformers notes the place that a checkpoint came from.
 _ORIGIN_KEY = re.compile(r"_?name_or_path|.*_file|(source|target)_spm|cache_dir")
+# The folders of a path inside a message, if it is under the user's home or in Python's library. Any other path may be
+# a program's own data.
+_LOCAL_FOLDERS = re.compile(
+    rf"(?<![\w./-])(?:{re.escape(str(Path.home()))}|(?:/[\w.+@-]+)+/lib/python3[\w.]*)/(?:[\w.+@-]+/)*(?=[\w.])"
+)
+_MODEL_COLUMNS = ("draft_model", "target_model")
+_MESSAGE_COLUMNS = ("draft_reason", "draft_counterexample", "target_reason", "target_counterexample")
+_COPYLEFT = re.compile(r"\b(?:[AL]?GPL|MPL|EPL|EUPL|CDDL)\b", re.IGNORECASE)
 
 
 def _last_name(path: str) -> str:
@@ -31,8 +40,30 @@ def redact(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(redact, value))
     if isinstance(value, str):
-        return HUB_TOKEN.sub("[token]", _last_name(value) if _PATH.fullmatch(value) else value)
+        return HUB_TOKEN.sub("[token]", _last_name(value) if _PATH.fullmatch(value) else _LOCAL_FOLDERS.sub("", value))
     return value
+
+
+def redact_message(text: str | None) -> str | None:
+    """Cut the paths under the home folder or Python's library, which an error may quote, to their last names."""
+    return text and _LOCAL_FOLDERS.sub("", text)
+
+
+def _public_drafts(drafts: list[dict[str, str | None]] | None) -> list[dict[str, str | None]] | None:
+    cleaners = {"model": redact, "reason": redact_message, "counterexample": redact_message}
+    return drafts and [draft | {key: clean(draft[key]) for key, clean in cleaners.items()} for draft in drafts]
+
+
+def public_rows(table: pa.Table) -> pa.Table:
+    """The rows with no local path in their models' names or their verdicts. If they have none, it is `table` itself."""
+    cleaners: dict[str, Callable[[Any], object]] = {"judged_drafts": _public_drafts}
+    cleaners |= dict.fromkeys(_MODEL_COLUMNS, redact) | dict.fromkeys(_MESSAGE_COLUMNS, redact_message)
+    for number, field in enumerate(table.schema):
+        if clean := cleaners.get(field.name):
+            values = table[number].to_pylist()
+            if (cleaned := list(map(clean, values))) != values:
+                table = table.set_column(number, field, pa.array(cleaned, field.type))
+    return table
 
 
 def _without_origins(values: Mapping[str, object]) -> dict[str, object]:
@@ -66,12 +97,19 @@ def _is_crawled(data: DatasetDict) -> bool:
     )
 
 
+def _is_relicensed(terms: str, licence: str) -> bool:
+    """Whether `licence` replaces share-alike or copyleft `terms`, which may offer a choice, as in "MIT OR GPL-2.0"."""
+    choices = terms.strip("()").split(" OR ")
+    names = [re.sub(r"-only$|-or-later$|\+$", "", name.lower()) for name in (licence, *choices)]
+    return names[0] not in names[1:] and all("-SA-" in choice or _COPYLEFT.search(choice) for choice in choices)
+
+
 def restrictions_on(data: DatasetDict, licence: str | None) -> frozenset[str]:
     """Describe what in `data` may not simply go public under `licence`. Pushed manifests store these exact words."""
     found = {"code crawled from atcoder.jp"} if _is_crawled(data) else set()
-    for terms in (credit.licence or "" for credit in credits_of(record_of(data))):
+    for terms in {credit.licence or "" for credit in credits_of(record_of(data))} | set(row_licences(data)):
         if "do not republish" in terms:
             found.add("code that its source gives no leave to republish")
-        elif "-SA-" in terms and licence and licence.lower() != terms.lower():
+        elif licence and licence.lower() != terms.lower() and _is_relicensed(terms, licence):
             found.add(f"{terms} data under another licence")
     return frozenset(found)

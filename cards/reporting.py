@@ -1,16 +1,21 @@
-"""`sagkit report`: a self-contained HTML page of scores, charts and examples, for runs or for an experiment."""
+"""`sagkit report`: a self-contained HTML page about a dataset, runs or an experiment."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
+from datasets import Dataset, DatasetDict
+
 from sagkit.cards.answers import answers_of
 from sagkit.cards.charts import COLOURS, ReportedRun, charts_of
+from sagkit.cards.dataset_page import write_dataset_page
 from sagkit.cards.examples import examples_of
 from sagkit.cards.model_card import metric_names, used_settings
 from sagkit.cards.privacy import public_manifest, redact
 from sagkit.cards.spread import draft_spread
 from sagkit.core.errors import SagkitError
 from sagkit.core.storage import COMPARISON, kind_of, read_json_lines, read_manifest, require_new_file
+from sagkit.data.loading import load_data
+from sagkit.data.readers.hub import HUB_ID
 from sagkit.data.schema.record import language_of
 from sagkit.metrics.results import METRIC_NAMES, Comparison
 from sagkit.pages.rendering import render_page
@@ -36,6 +41,8 @@ def _display_names(runs: Sequence[str | Path], folders: Sequence[RunFolder]) -> 
 
 
 def _read_run(name: str, folder: RunFolder) -> ReportedRun:
+    if kind_of(folder.path) == "dataset":
+        raise SagkitError(f"{folder.path} holds a dataset, which gets a page of its own. Name it alone.")
     manifest, history = public_manifest(folder.finished_manifest()), folder.history()
     epochs = [entry.epoch for entry in history if entry.stage == "generator"]
     return ReportedRun(name, manifest, history, draft_spread(folder, max(epochs)) if epochs else {})
@@ -90,22 +97,40 @@ def _write_runs_page(path: Path, names: Sequence[str | Path], examples: int, pre
     )
 
 
+def _named_data(name: str | Path) -> DatasetDict | None:
+    """The data that `name` stands for, or None for a run or an experiment. A Hub id is a run's if there is one."""
+    try:
+        folder = locate_run(name, RECORD_FILES)
+    except SagkitError as no_run:
+        try:
+            return load_data(name)
+        except SagkitError as no_data:
+            raise SagkitError(f"As a run: {no_run}\nAs a dataset: {no_data}") from None
+    if kind_of(folder) not in (None, "dataset"):
+        return None
+    match = HUB_ID.fullmatch(str(name))
+    if match and not match["config"] and not folder.exists():  # Such as runs/typo, which is not sent to the Hub.
+        raise SagkitError(f"There is no run, dataset or file {name}.")
+    return load_data(name)
+
+
 def _is_report(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(len(_REPORT_START)) == _REPORT_START
 
 
 def report(
-    runs: str | Path | Sequence[str | Path],
+    runs: str | Path | DatasetDict | Sequence[str | Path],
     output: str | Path,
     *,
     examples: int = 9,
     predictions: str | Path | None = None,
 ) -> Path:
-    """Write a self-contained HTML page about runs or an experiment, as `sagkit report` does. No model is loaded.
+    """Write a self-contained HTML page, as `sagkit report` does. No model is loaded, and no program is run.
 
     Args:
-        runs: Up to eight run folders or Hub ids, or one experiment's folder.
+        runs: Up to eight run folders or Hub ids, one experiment's folder, or one dataset: a name or path that
+            `load_data` takes, or what it returned.
         output: The file to write. An existing file is replaced only if it is an earlier report.
         examples: How many rows of each run to show round by round. 0 leaves out all rows of the data.
         predictions: For a single run, a file from `sagkit evaluate -o` to show in place of its stored predictions.
@@ -113,8 +138,10 @@ def report(
     Returns:
         The path of the page.
     """
-    names, path = [runs] if isinstance(runs, str | Path) else list(runs), Path(output).expanduser()
-    if not 1 <= len(names) <= len(COLOURS):
+    data = load_data(runs) if isinstance(runs, Dataset) else runs if isinstance(runs, DatasetDict) else None
+    names = [] if data is not None else [runs] if isinstance(runs, str | Path) else list(runs)
+    path = Path(output).expanduser()
+    if data is None and not 1 <= len(names) <= len(COLOURS):
         raise SagkitError(f"A report takes from 1 to {len(COLOURS)} runs, not {len(names)}. For more, use compare.")
     if predictions and len(names) > 1:
         raise SagkitError("--predictions goes with a single run. Name only the one that wrote them.")
@@ -122,7 +149,14 @@ def report(
         raise SagkitError(f"--examples must be from 0 to {_MAX_EXAMPLES:,}, not {examples}.")
     if not (path.is_file() and _is_report(path)):
         require_new_file(path)
-    if len(names) == 1 and kind_of(folder := Path(names[0]).expanduser()) == "experiment":
+    if len(names) == 1:
+        data = _named_data(names[0])
+    if data is not None:
+        if predictions:
+            raise SagkitError("--predictions goes with a run, and this is a dataset. Leave it out.")
+        is_local = names and (given := Path(names[0]).expanduser()).exists()
+        write_dataset_page(path, data, given.resolve().name if is_local else None, shows_rows=examples > 0)
+    elif len(names) == 1 and kind_of(folder := Path(names[0]).expanduser()) == "experiment":
         _write_experiment_page(path, folder)
     else:
         _write_runs_page(path, names, examples, predictions)

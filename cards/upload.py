@@ -9,13 +9,15 @@ from functools import partial
 from itertools import chain, starmap
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors import SafetensorError, safe_open
 
+from sagkit.cards.authorship import authorship_of
 from sagkit.cards.dataset_card import dataset_card, describe_configuration, read_user_card
 from sagkit.cards.model_card import model_card
 from sagkit.cards.options import PushOptions
-from sagkit.cards.privacy import public_manifest, redact, redact_config, restrictions_on
+from sagkit.cards.privacy import public_manifest, public_rows, redact, redact_config, restrictions_on
 from sagkit.cards.provenance import loadable_name
 from sagkit.cards.remote import PublishedTerms
 from sagkit.core.errors import SagkitError, reason
@@ -35,7 +37,7 @@ _TRAINING_ROWS = "a run's training rows"
 _SECRETS = "what looks like secrets"
 _DATASET_FILES = (MANIFEST, *(f"{split}.parquet" for split in SPLITS))
 _SAGKIT_FILES = {"model": RUN_FILES, "dataset": (*_DATASET_FILES, *(f"*/{name}" for name in _DATASET_FILES))}
-_CREDIT_COLUMNS = ("source_origin", "reference_origins")
+_CREDIT_COLUMNS = ("source_origin", "reference_origins", "path", "line", "licence", "target_model")
 
 # Each file's name in the repository, with its local path or its content.
 Files = dict[str, Path | bytes]
@@ -71,6 +73,11 @@ def _as_json(value: object) -> bytes:
     return (json.dumps(value, indent=2) + "\n").encode()
 
 
+def _as_parquet(table: pa.Table) -> bytes:
+    pq.write_table(table, file := io.BytesIO())
+    return file.getvalue()
+
+
 def _checked_secrets(texts: Iterable[Text], options: PushOptions) -> list[Finding]:
     """A private push may hold secrets. They are recorded as a restriction, so that its history never goes public."""
     options.check_secrets(findings := find_secrets(texts))
@@ -85,11 +92,12 @@ def _dataset_upload(root: Path, options: PushOptions) -> Upload:
     restrictions = frozenset[str]().union(*(restrictions_on(data, options.licence) for data in datasets.values()))
     options.check_rights(restrictions)
     prefixes = {name: "" if folder == root else f"{name}/" for name, folder in folders.items()}
-    tables = {
+    stored = {
         f"{prefixes[name]}{split}.parquet": table_of(rows)
         for name, data in datasets.items()
         for split, rows in data.items()
     }
+    tables = {name: public_rows(table) for name, table in stored.items()}
     manifests = {
         prefixes[name] + MANIFEST: {**stamp("dataset"), **redact(read_manifest(folder, "dataset"))}
         for name, folder in folders.items()
@@ -98,7 +106,9 @@ def _dataset_upload(root: Path, options: PushOptions) -> Upload:
     records = starmap(text_of_file, {**manifests, CARD: user_card}.items())
     findings = _checked_secrets(chain(records, *starmap(texts_of_rows, tables.items())), options)
     configurations = [describe_configuration(name, prefixes[name], data, findings) for name, data in datasets.items()]
-    files: Files = {name: root / name for name in tables}
+    files: Files = {
+        name: root / name if table is stored[name] else _as_parquet(table) for name, table in tables.items()
+    }
     restrictions |= {_SECRETS for _ in findings}
     return Upload("dataset", files, manifests, restrictions, partial(dataset_card, configurations, user_card))
 
@@ -155,12 +165,11 @@ def _run_upload(folder: RunFolder, options: PushOptions) -> Upload:
     files[f"data/{MANIFEST}"] = _as_json({**stamp("dataset"), "splits": splits, "record": record})
     if options.include_memory:
         kept = [name for name in (*CORE_COLUMNS, *_CREDIT_COLUMNS) if name in train.column_names]
-        table = table_of(train).select(kept)
+        table = public_rows(table_of(train).select(kept))
         restrictions |= {_SECRETS for _ in _checked_secrets(texts_of_rows(MEMORY_FILE, table), options)}
-        pq.write_table(table, memory := io.BytesIO())
-        files[MEMORY_FILE] = memory.getvalue()
+        files[MEMORY_FILE] = _as_parquet(table)
     limits = json.loads((folder.generator / "config.json").read_bytes())["sagkit"]
-    card = partial(model_card, manifest, record, history, limits)
+    card = partial(model_card, manifest, record, history, limits, authorship_of([train], record))
     return Upload("model", files, {MANIFEST: {**stamp("run"), **manifest.as_dict()}}, restrictions, card)
 
 

@@ -1,1 +1,1 @@
-"""Self-contained HTML pages (run report, experiment, translation): their templates, stylesheet and highlighting."""
+"""Self-contained HTML pages (runs, dataset, experiment, translation): their templates, stylesheet and highlighting."""
