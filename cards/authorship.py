@@ -90,12 +90,15 @@ class Authorship:
         if written := self.models.total():
             verb = "is" if written == 1 else "are"
             share = f"{written:,} of the {counted(self.answers, 'answer')}"
+            share = f"All {written:,} answers" if written == self.answers > 1 else share
             sentences.append(f"{share} {verb} model-written, by {_named(self.models)}.")
         if written := self.references.total():
             verb = "is" if written == 1 else "are"
-            sentences.append(
-                f"{counted(written, 'further reference')} {verb} model-written, by {_named(self.references)}."
-            )
+            further = counted(written, "further reference")
+            if len(self.models) == 1 and self.models.keys() == self.references.keys():
+                sentences.append(f"So {verb} {further}.")
+            else:
+                sentences.append(f"{further} {verb} model-written, by {_named(self.references)}.")
         if self.unplaced:
             sentences.append(f"Some answers are model-written, by {_named(self.unplaced)}. The rows do not say which.")
         return " ".join(sentences)
@@ -122,7 +125,7 @@ class Authorship:
             by_kind.setdefault(check_kind(check), []).extend([check] * self.checks[check])
         for kind, checks in sorted(by_kind.items(), key=lambda pair: -len(pair[1])):
             weakest, median = checks[0], checks[(len(checks) - 1) // 2]
-            detail = f"At least {weakest}; the median is {median}" if _size(checks[-1]) else ""
+            detail = f"Weakest: {weakest}. Median: {median}." if _size(checks[-1]) else ""
             yield Bar(f"passed against {kind}", len(checks), self.answers, detail)
 
     def charts(self) -> list[BarChart]:

@@ -22,8 +22,10 @@ def counted(number: int, noun: str) -> str:
 
 
 def listed(counts: Mapping[str, int]) -> str:
-    """Such as "12 too long, 3 duplicate", the commonest first."""
-    return ", ".join(f"{count:,} {label.replace('_', ' ')}" for label, count in Counter(counts).most_common() if count)
+    """Such as "too long (12), duplicate (3)", the commonest first."""
+    return ", ".join(
+        f"{label.replace('_', ' ')} ({count:,})" for label, count in Counter(counts).most_common() if count
+    )
 
 
 class Bar(NamedTuple):

@@ -27,7 +27,7 @@ def _repeats_chart(noun: str, texts: Sequence[str], language: str | None, *, is_
     """Each bar includes what the one above it finds. Only exact repeats are counted over all of a large split."""
     texts = [text.strip() for text in texts if text.strip()]
     bars = [Bar("the same text", len(texts) - len(set(texts)), len(texts))]
-    caption = f"{noun.capitalize()}s that repeat an earlier one. Each line includes the kinds above it."
+    caption = f"{noun.capitalize()}s that repeat an earlier one. Each count includes those above it."
     if len(texts) > _SAMPLE:
         texts = [texts[number] for number in sorted(random.Random(_SEED).sample(range(len(texts)), _SAMPLE))]
         caption += (

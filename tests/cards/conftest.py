@@ -105,3 +105,32 @@ def saved(pairs, tmp_path):
     """A dataset folder with all three splits, and drafts."""
     sagkit.save_data(sagkit.Review()(sagkit.Rag()(sagkit.load_data(pairs))), tmp_path / "saved")
     return tmp_path / "saved"
+
+
+@pytest.fixture(scope="session")
+def drafted(built_once):
+    """Six sources and their drafts, in `drafts.jsonl`, and the datasets `verified` and `accepted`."""
+    doubles = ["assert f(1) == 2", "assert f(3) == 6"]
+    sources = {
+        "double": ("", doubles, "MIT", ["x + 1", "x * 2", "x + x", "(x * 2)"]),
+        "negate": ("", ["assert f(1) == -1"], "MIT", ["-x"]),
+        "long" + "\nand more" * 7: ("", doubles, "GPL-3.0-only", ["y", "x +"]),
+        "given": ("def f(n):\n    return 2 * n", doubles, None, ["x << 1"]),
+        "untested": ("", None, None, ["x"]),
+        "blank": ("", doubles, "MIT", [None]),
+    }
+    rows = [
+        {"id": f"{source.split()[0]}#{number}", "source": source, "target": target, "tests": tests, "licence": licence}
+        | {"path": "a.py" if licence else "b.py", "draft_model": "coder-1b"}
+        | {"draft": f"def f(x):\n    return {body}" if body else ""}
+        for source, (target, tests, licence, bodies) in sources.items()
+        for number, body in enumerate(bodies, start=1)
+    ]
+
+    def build(folder):
+        (folder / "drafts.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        verified = sagkit.Verify()(sagkit.load_data(folder / "drafts.jsonl", language="python"))
+        sagkit.save_data(verified, folder / "verified")
+        sagkit.save_data(sagkit.Accept()(verified), folder / "accepted")
+
+    return built_once("drafted", build)

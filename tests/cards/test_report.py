@@ -118,7 +118,8 @@ def test_only_an_earlier_report_is_replaced(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("runs", "message"), [([OLD_RUN] * 2, "twice"), ([OLD_RUN] * 9, "1 to 8"), ([OLD_RUN / "data"], "holds a dataset")]
+    ("runs", "message"),
+    [([OLD_RUN] * 2, "twice"), ([OLD_RUN] * 9, "1 to 8"), ([OLD_RUN, OLD_RUN / "data"], "holds a dataset")],
 )
 def test_mistakes_are_named(runs, message, tmp_path):
     with pytest.raises(SagkitError, match=message):
