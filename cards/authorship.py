@@ -10,8 +10,8 @@ from typing import cast
 from datasets import Dataset
 
 from sagkit.cards.bars import Bar, BarChart, counted, shares
+from sagkit.cards.origins import all_steps
 from sagkit.cards.privacy import redact
-from sagkit.cards.provenance import all_steps
 from sagkit.data.schema.judgements import FAILED, PASSED, UNVERIFIED, judged_drafts
 from sagkit.data.schema.record import DatasetRecord
 from sagkit.data.schema.rows import Row, rows_of

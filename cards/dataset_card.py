@@ -8,10 +8,10 @@ from datasets import Dataset, DatasetDict
 
 from sagkit.cards.markdown import is_unedited, licence_metadata, relicensed, render_card, was_generated
 from sagkit.cards.options import PushOptions
+from sagkit.cards.origins import Credit, credits_of, origin_of, row_licences, task_of
 from sagkit.cards.privacy import redact
-from sagkit.cards.provenance import Credit, all_steps, credits_of, merged_parts, origin_of, row_licences, task_of
+from sagkit.cards.provenance import rebuild_commands
 from sagkit.cards.quality import Quality, quality_of
-from sagkit.cards.rebuilding import rebuild_commands
 from sagkit.core.front_matter import Metadata, read_card, split_card
 from sagkit.core.progress import note, truncated, warn
 from sagkit.data.dataset_folder import ONE_DATASET, SEVERAL_DATASETS, card_config
@@ -63,9 +63,8 @@ def _example(file: str, rows: Dataset, secrets: Sequence[Finding]) -> dict[str, 
 
 def _licences(data: DatasetDict, credits: Sequence[Credit]) -> set[str | None]:
     """Every licence that some row is under, with None if there are rows whose licence is not known."""
-    of_rows = {redact(name) or None for name in row_licences(data)}
-    parts = [part for step in all_steps(record_of(data)["steps"]) for part in merged_parts(step)]
-    return {credit.licence for credit in credits} | (of_rows or {part["licence"] for part in parts})
+    of_rows, credited = {redact(name) or None for name in row_licences(data)}, {credit.licence for credit in credits}
+    return of_rows | (credited - {None}) if of_rows else credited
 
 
 def describe_configuration(name: str, prefix: str, data: DatasetDict, secrets: Sequence[Finding]) -> Configuration:

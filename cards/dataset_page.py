@@ -5,8 +5,8 @@ from pathlib import Path
 from datasets import DatasetDict
 
 from sagkit.cards.browsing import listing_of
+from sagkit.cards.origins import shown_settings
 from sagkit.cards.privacy import redact
-from sagkit.cards.provenance import shown_settings
 from sagkit.cards.quality import quality_of
 from sagkit.core.errors import SagkitError
 from sagkit.data.overlap.draft_leaks import oracle_caution

@@ -5,7 +5,7 @@ import re
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sagkit.cards.provenance import shown_settings
+from sagkit.cards.origins import shown_settings
 from sagkit.core.front_matter import Metadata, card_text
 from sagkit.core.progress import printable
 from sagkit.pages.rendering import FILTERS

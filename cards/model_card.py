@@ -9,8 +9,8 @@ from huggingface_hub import EvalResult, ModelCardData
 from sagkit.cards.authorship import Authorship
 from sagkit.cards.markdown import licence_metadata, render_card
 from sagkit.cards.options import PushOptions
+from sagkit.cards.origins import credits_of, origin_of, task_of
 from sagkit.cards.privacy import redact
-from sagkit.cards.provenance import credits_of, origin_of, task_of
 from sagkit.core.front_matter import Metadata
 from sagkit.core.settings import flatten
 from sagkit.data.schema.record import DatasetRecord, template_of

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 from datasets import DatasetDict
 
-from sagkit.cards.provenance import credits_of, row_licences
+from sagkit.cards.origins import credits_of, row_licences
 from sagkit.data.schema.record import record_of
 from sagkit.data.schema.rows import column
 from sagkit.data.secrets import HUB_TOKEN

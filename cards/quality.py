@@ -8,8 +8,8 @@ from datasets import Dataset, DatasetDict
 from sagkit.cards.authorship import Authorship, authorship_of
 from sagkit.cards.bars import BarChart, counted, percent, shares
 from sagkit.cards.diversity import diversity_charts
+from sagkit.cards.origins import row_licences
 from sagkit.cards.privacy import redact
-from sagkit.cards.provenance import row_licences
 from sagkit.cards.yield_charts import Verdicts, funnel_chart, step_charts, verdicts_of
 from sagkit.data.schema.judgements import FAILED, rows_by_source
 from sagkit.data.schema.record import record_of

@@ -17,8 +17,8 @@ from sagkit.cards.authorship import authorship_of
 from sagkit.cards.dataset_card import dataset_card, describe_configuration, read_user_card
 from sagkit.cards.model_card import model_card
 from sagkit.cards.options import PushOptions
+from sagkit.cards.origins import loadable_name
 from sagkit.cards.privacy import public_manifest, public_rows, redact, redact_config, restrictions_on
-from sagkit.cards.provenance import loadable_name
 from sagkit.cards.remote import PublishedTerms
 from sagkit.core.errors import SagkitError, reason
 from sagkit.core.front_matter import CARD, read_card, split_card

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from datasets import DatasetDict
 
 from sagkit.cards.bars import Bar, BarChart, counted, listed, percent, shares
+from sagkit.cards.origins import all_steps, merged_parts
 from sagkit.cards.privacy import redact
-from sagkit.cards.provenance import all_steps, merged_parts
 from sagkit.data.schema.judgements import UNVERIFIED, Judgement
 from sagkit.data.schema.record import DatasetRecord, Step
 from sagkit.data.schema.rows import JUDGED, cells, rows_of
@@ -65,7 +65,7 @@ def _recorded_verdicts(steps: Sequence[Step], place: str = "") -> Iterator[Verdi
     several = sum(step["name"] == "verify" for step in steps) > 1
     for number, step in enumerate(steps, start=1):
         for part in merged_parts(step):
-            yield from _recorded_verdicts(part["steps"], f" of {part['name'] or 'a merged dataset'}")
+            yield from _recorded_verdicts(part["steps"], f" of {part['name']}")
         if summary := verify_summary(step):
             for noun, by_split in (("draft", summary.drafts), ("answer", summary.answers)):
                 where = place + f", at step {number}" * several
@@ -102,8 +102,8 @@ def funnel_chart(record: DatasetRecord) -> BarChart:
 def step_charts(record: DatasetRecord) -> list[BarChart]:
     """What `merge`, `extract` and `accept` counted besides rows, summed over the steps of each kind."""
     parts = [part for step in record["steps"] for part in merged_parts(step)]
-    sizes = [part["rows"] if isinstance(part["rows"], int) else sum(part["rows"].values()) for part in parts]
-    merged = [Bar(part["name"] or "unnamed", size, sum(sizes)) for part, size in zip(parts, sizes, strict=True)]
+    sizes = [sum(part["rows"].values()) for part in parts]
+    merged = [Bar(str(part["name"]), size, sum(sizes)) for part, size in zip(parts, sizes, strict=True)]
     files, drafts = Counter[str](), Counter[str]()
     for step in all_steps(record["steps"]):
         if step["name"] == "extract":
