@@ -65,7 +65,8 @@ def origin_of(record: DatasetRecord) -> str:
 
 
 def how_read(record: DatasetRecord) -> ReadOptions:
-    return record.get("read") or {"from": record["name"], "hub": False, "options": {}, "after_steps": 0}
+    plain: ReadOptions = {"from": record["name"], "hub": False, "options": {}, "after_steps": 0}
+    return plain | record.get("read", plain)
 
 
 def loadable_name(record: DatasetRecord) -> str | None:

@@ -103,7 +103,9 @@ def _dataset_upload(root: Path, options: PushOptions) -> Upload:
         for name, folder in folders.items()
     }
     user_card = read_user_card(root / CARD)
-    records = starmap(text_of_file, {**manifests, CARD: user_card}.items())
+    # The labels in a step's summary are the keys of numbers, which only the manifest's JSON text shows the scanner.
+    described = {name: (manifest, json.dumps(manifest)) for name, manifest in manifests.items()}
+    records = starmap(text_of_file, {**described, CARD: user_card}.items())
     findings = _checked_secrets(chain(records, *starmap(texts_of_rows, tables.items())), options)
     configurations = [describe_configuration(name, prefixes[name], data, findings) for name, data in datasets.items()]
     files: Files = {
