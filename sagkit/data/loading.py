@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
-from itertools import combinations
+from itertools import combinations, islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -17,7 +17,7 @@ from sagkit.data.catalogue.load_entry import load_entry
 from sagkit.data.catalogue.synthetic import DEMO, demo_data
 from sagkit.data.dataset_folder import open_folder
 from sagkit.data.readers.databases import with_schemas
-from sagkit.data.readers.formats import read_records
+from sagkit.data.readers.formats import extract_advice, read_records
 from sagkit.data.readers.hub import HUB_ID, fetch_hub_dataset
 from sagkit.data.readers.paired import find_pairs, read_pairs
 from sagkit.data.readers.split_files import SPLIT_WORDS, is_table, split_files, split_named
@@ -26,7 +26,7 @@ from sagkit.data.schema.record import record_of, with_record
 from sagkit.data.schema.rows import column, rows_of
 from sagkit.data.schema.text import SUFFIXES, format_of
 from sagkit.data.schema.validation import build_data
-from sagkit.languages.table import checked_languages
+from sagkit.languages.table import checked_languages, language_of_files
 
 Data: TypeAlias = str | Path | Dataset | DatasetDict
 _FLAGS = {"template": "source-template", "quoting": "quoting"}
@@ -102,35 +102,47 @@ def _unread_splits(names: Sequence[str], read: Iterable[str]) -> list[str]:
     ]
 
 
+def _from_folder(path: Path, names: Sequence[str], columns: Columns) -> DatasetDict:
+    """Read a folder of split files, or of paired files. `names` are the paths of the files in it."""
+    # Split files at the top win over anything in subfolders, such as an earlier run's copies.
+    top = [name for name in names if "/" not in name and is_table(name)]
+    inner = [str((path / name).parent) for name in names if name.count("/") == 1 and name.endswith(f"/{MANIFEST}")]
+    if inner and not top and CARD in names and len(inner) == sum(entry.is_dir() for entry in path.iterdir()):
+        raise SagkitError(f"{path} holds datasets in its folders. Give one of {', '.join(sorted(inner)[:12])}.")
+    if not top and (pairs := find_pairs(path, columns)):
+        return _from_pairs(pairs, columns, path)
+    tables = top if any(map(split_named, top)) else names
+    layout, unread = split_files(tables, read_card(path / CARD), None, str(path))
+    used = {name for files in layout.values() for name in files}
+    if unread := unread or [name for name in _unread_splits(names, layout) if name not in used]:
+        raise SagkitError(
+            f"{path} has rows that would not be read, in {', '.join(unread[:5])}. A split's files need train, "
+            f"validation or test as their name, must end in one of {', '.join(SUFFIXES)}, and must lie in one "
+            "folder. Rename them, join them to a split's file, or move them away."
+        )
+    splits = {split: {str(path / name): path / name for name in files} for split, files in layout.items()}
+    return with_record(_from_files(splits, columns, str(path)), {"name": path.resolve().name})
+
+
 def _from_path(path: Path, columns: Columns) -> DatasetDict:
     if (path / MANIFEST).is_file():
         saved = open_folder(path)
         return saved if columns == Columns() else _from_memory(saved, columns)
     if (path / "dataset_dict.json").is_file() or any(path.glob("data-*.arrow")):
         return _from_memory(load_from_disk(str(path)), columns)
-    if path.is_dir():
-        found = (file for depth in ("*", "*/*", "*/*/*") for file in path.glob(depth))
-        names = [file.relative_to(path).as_posix() for file in found if file.is_file()]
-        # Split files at the top win over anything in subfolders, such as an earlier run's copies.
-        top = [name for name in names if "/" not in name and is_table(name)]
-        inner = [str((path / name).parent) for name in names if name.count("/") == 1 and name.endswith(f"/{MANIFEST}")]
-        if inner and not top and CARD in names and len(inner) == sum(entry.is_dir() for entry in path.iterdir()):
-            raise SagkitError(f"{path} holds datasets in its folders. Give one of {', '.join(sorted(inner)[:12])}.")
-        if not top and (pairs := find_pairs(path, columns)):
-            return _from_pairs(pairs, columns, path)
-        tables = top if any(map(split_named, top)) else names
-        layout, unread = split_files(tables, read_card(path / CARD), None, str(path))
-        used = {name for files in layout.values() for name in files}
-        if unread := unread or [name for name in _unread_splits(names, layout) if name not in used]:
-            raise SagkitError(
-                f"{path} has rows that would not be read, in {', '.join(unread[:5])}. A split's files need train, "
-                f"validation or test as their name, must end in one of {', '.join(SUFFIXES)}, and must lie in one "
-                "folder. Rename them, join them to a split's file, or move them away."
-            )
-        splits = {split: {str(path / name): path / name for name in files} for split, files in layout.items()}
-    else:
-        splits = {"train": {str(path): path}}
-    return with_record(_from_files(splits, columns, str(path)), {"name": path.resolve().name})
+    if not path.is_dir():
+        return with_record(_from_files({"train": {str(path): path}}, columns, str(path)), {"name": path.resolve().name})
+    found = (file for depth in ("*", "*/*", "*/*/*") for file in path.glob(depth))
+    names = [file.relative_to(path).as_posix() for file in found if file.is_file()]
+    try:
+        return _from_folder(path, names, columns)
+    except SagkitError as error:
+        tables = list(filter(is_table, names))
+        programs = (file for file in path.rglob("*") if language_of_files([file]))
+        # A repository has a few tables, such as package.json, and a dataset may have a script.
+        if next(islice(programs, len(tables), None), None) is None:
+            raise
+        raise SagkitError(f"{path} holds source files. {extract_advice(str(path))}\nAs a dataset: {error}") from None
 
 
 def _from_hub(name: str, columns: Columns) -> DatasetDict:
@@ -177,7 +189,8 @@ def load_data(
         targets: The answers, if `data` holds only the sources. The two are line-aligned text files, or folders of
             programs that pair by name.
         source_column: The column that holds the model's input. Dots reach into nested objects.
-        target_column: The column that holds the answer.
+        target_column: The column that holds the answer. A row that lacks it has no answer. Any name but the default
+            must be a column of some split.
         group_column: The column that marks the rows of one problem, which a split keeps together.
         source_template: Builds the source from several columns, as in "{title}: {body}".
         quoting: How quote marks in a TSV file are read: "csv" or "none". By default it is detected.

@@ -4,13 +4,14 @@ import csv
 import io
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
 from sagkit.data.schema.columns import KNOWN_PAIRS, Columns, RawRow, folded
 from sagkit.data.schema.layouts import LAYOUTS
-from sagkit.data.schema.text import MAX_FILE_BYTES
+from sagkit.data.schema.text import MAX_FILE_BYTES, format_of
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
@@ -37,7 +38,14 @@ def _find_header(text: str, columns: Columns) -> tuple[int, str]:
         found = len(wanted & set(map(folded, cells)))
         return found, -number if any(cells) and (found or len(cells) > 1) else -len(lines), len(cells)
 
-    return max(((number, mark) for number in range(len(lines)) for mark in _SEPARATORS), key=score)
+    # Below a possible header, a line inside a quoted cell is code, even one such as `source, target, cost = edge`.
+    candidates, is_below_header, is_quoted = list[tuple[int, str]](), False, False
+    for number, line in enumerate(lines):
+        if not is_quoted:
+            candidates += [(number, mark) for mark in _SEPARATORS]
+            is_below_header = is_below_header or any(score(own)[0] for own in candidates[-len(_SEPARATORS) :])
+        is_quoted ^= is_below_header and line.count('"') % 2 == 1
+    return max(candidates, key=score)
 
 
 def _rows(
@@ -66,6 +74,16 @@ def _rows(
             yield place, cells
 
 
+def _single_column_separator(text: str, skipped: int, name: str) -> str | None:
+    """If the header has one column, it shows no separator. Return one that divides none of the rows."""
+    if set(next(islice(io.StringIO(text, newline=""), skipped, None))) & set(_SEPARATORS):
+        return None
+    if format_of(Path(name)) == ".tsv":
+        return "\t"
+    fitting = (mark for mark in _SEPARATORS if all(len(cells) == 1 for _, cells in _rows(text, skipped, mark, name)))
+    return next(fitting, None)
+
+
 def _has_literal_quotes(text: str, skipped: int, name: str) -> bool:
     """Whether the quotes of a TSV file are the code's own. Spreadsheets quote cells, and most other programs do not."""
     if not ('\t"' in text or '\n"' in text):
@@ -79,8 +97,8 @@ def _has_literal_quotes(text: str, skipped: int, name: str) -> bool:
         return True
     cells = [cell for row in typed for cell in row]
     if len(quoted) != len(typed):
-        if not all(row[0] for row in typed):
-            return False  # These lines are the rest of a quoted program, indented by tabs.
+        if len(typed[0]) == 1 or not all(row[0] for row in typed):
+            return False  # These lines are the rest of a quoted program: there is one column, or tabs indent them.
         if any(len(row) != len(typed[0]) for _, row in quoted):
             return True
     elif any('"' in cell and not cell.startswith('"') for cell in cells):
@@ -97,6 +115,7 @@ def _has_literal_quotes(text: str, skipped: int, name: str) -> bool:
 def read_delimited(text: str, name: str, columns: Columns) -> list[RawRow]:
     csv.field_size_limit(MAX_FILE_BYTES - 1)
     skipped, separator = _find_header(text, columns)
+    separator = _single_column_separator(text, skipped, name) or separator
     has_literal_quotes = columns.quoting == "none" or (
         not columns.quoting and separator == "\t" and _has_literal_quotes(text, skipped, name)
     )

@@ -1,5 +1,6 @@
 """Reading one file's records: JSON Lines, JSON, CSV or Parquet."""
 
+import shlex
 from pathlib import Path
 from typing import cast
 
@@ -17,9 +18,14 @@ from sagkit.data.schema.row_formats import plain_rows
 from sagkit.data.schema.rows import Row
 from sagkit.data.schema.text import SUFFIXES, format_of, read_text, split_lines
 from sagkit.data.schema.validation import checked_rows
+from sagkit.languages.table import language_of_files
 
 # Lists of objects that are part of one row.
 _ROW_LISTS = ("messages", "conversations", "conversation", "prompt", "completion", "history", "tools", "functions")
+
+
+def extract_advice(path: str) -> str:
+    return f"To make a row of each function in it, run `sagkit data extract {shlex.quote(path)} -o DIR`."
 
 
 def read_parquet(path: Path, name: str) -> pa.Table:
@@ -63,6 +69,11 @@ def read_records(path: Path, columns: Columns, name: str | None = None) -> list[
         records = read_delimited(read_text(path, name), name, columns)
     elif suffix in SUFFIXES:
         records = _read_json(read_text(path, name), name, columns, suffix == ".json")
+    elif language_of_files([path]):
+        raise SagkitError(
+            f"{name} is a source file, and not a table. {extract_advice(name)} Or, if it has one source a line, name "
+            "the file of their targets with --targets."
+        )
     else:
         raise SagkitError(
             f"{name} is not a format that sagkit reads. Save it as one of {', '.join(SUFFIXES)}; or, if it has one "

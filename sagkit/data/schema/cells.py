@@ -10,7 +10,22 @@ from sagkit.core.errors import SagkitError
 from sagkit.languages.syntax import python_literal
 
 _STRING = r"""(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
-_NUMPY_ARRAY = re.compile(rf"\[{_STRING}(?:\s+{_STRING})+\]")
+_NUMPY_TOKEN = re.compile(
+    rf"(?P<value>{_STRING}|-?\d[\d.e+-]*|None|True|False|[]}}])|(?P<start>[\[{{])|(?P<mark>[,:](?!\s*dtype=))"
+    r"|\s+|array\(|(?<=])(?:,\s*dtype=\w+)?\)|(?P<unknown>.)"
+)
+
+
+def _without_numpy(text: str) -> str:
+    """An array as numpy prints it, as a Python list. numpy leaves out the commas, and Python would join the texts."""
+    parts, follows_value = [], False
+    for token in _NUMPY_TOKEN.finditer(text):
+        if token["unknown"]:
+            return text
+        if token.lastgroup:
+            parts.append(f",{token[0]}" if follows_value and token[0] not in ",:]}" else token[0])
+            follows_value = token.lastgroup == "value"
+    return "".join(parts)
 
 
 def _parsed(text: str) -> Any:
@@ -20,8 +35,7 @@ def _parsed(text: str) -> Any:
         # `int` refuses a text of over 4,300 digits, and contest problems have such answers.
         return json.loads(text, parse_int=lambda digits: int(Decimal(digits)))
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        # numpy leaves out the commas, and Python would join the texts.
-        return python_literal(f"[{','.join(re.findall(_STRING, text))}]" if _NUMPY_ARRAY.fullmatch(text) else text)
+        return python_literal(_without_numpy(text))
     return None
 
 

@@ -20,6 +20,7 @@ from sagkit.data.schema.columns import (
     folded,
 )
 from sagkit.data.schema.layouts import LANGUAGE, converted, layout_of
+from sagkit.data.schema.stored_columns import is_null
 from sagkit.data.schema.text import checked_text, source_key
 from sagkit.languages.replies import extract_code
 
@@ -77,13 +78,11 @@ def _conversation(row: RawRow, names: Mapping[str, str]) -> list[Turn] | None:
     if "instruction" not in names and "prompt" not in names:
         return None
     asked, answer = ("instruction", "output") if "instruction" in names else ("prompt", "completion")
-    if answer not in names and names.keys() - {asked, "input", "system", "history", "id", "task_id", "group", "tests"}:
-        return None  # Its answers may be under another name.
     turns += history_turns(values.get("history"), row.place) if asked == "instruction" else []
     for role, key in (("user", asked), ("user", "input" if asked == "instruction" else ""), ("assistant", answer)):
-        if isinstance(value := values.get(key), list):
+        if isinstance(value := values.get(key), list) and (value or key == asked):
             turns += read_turns(value, row.place)
-        elif key == asked or (value if key == "input" else value is not None):
+        elif key == asked or (value if key == "input" else not is_null(value) and value != []):
             turns.append(Turn(role, checked_text(value, repr(key), row.place)))
     return turns
 
@@ -103,8 +102,11 @@ def _from_conversations(
         note(f"{where}: every row has the same system prompt, so it is left out of the sources.")
     result, joined = dict(splits), list[str]()
     for split, conversations in filter(lambda item: item[1], chats.items()):
-        # A chat may stop before its answer, as at a tool call. In the other layouts, a missing cell is a mistake.
-        rows, unanswered = [], {} if names[split].keys().isdisjoint(_CHATS) else {"target": ""}
+        # A chat may stop before its answer, as at a tool call. The other layouts may have it under another name.
+        rows, unanswered = (
+            [],
+            {} if names[split].keys().isdisjoint((*_CHATS, "completion", "output")) else {"target": ""},
+        )
         for row, turns in zip(splits[split], conversations, strict=True):
             answer = turns.pop().text if turns[-1].role == "assistant" else None
             source = "\n\n".join(text for role, text in turns if role != "system" or len(systems) > 1)
@@ -142,9 +144,6 @@ def _flattened(rows: Sequence[RawRow], columns: Columns, where: str) -> Sequence
         if folded(theirs) not in names and "." in theirs:
             cells = [(row, _cell(row.values, theirs)) for row in rows]
             rows = [row if cell is _MISSING else _with_values(row, **{name: cell}) for row, cell in cells]
-            inner = _cell(rows[0].values, outer := theirs.rpartition(".")[0])
-            if isinstance(inner, Mapping) and not any(name in row.values for row in rows):
-                raise SagkitError(f"{where} has no column {theirs!r}. {outer} holds {str(list(inner))[:300]}.")
         lists = {at: cell for at, row in enumerate(rows) if isinstance(cell := row.values.get(name), list)}
         lists = {at: texts for at, texts in lists.items() if texts and all(isinstance(item, str) for item in texts)}
         if ours == "group" or not lists:
@@ -155,6 +154,14 @@ def _flattened(rows: Sequence[RawRow], columns: Columns, where: str) -> Sequence
             more = {} if joins or "references" in names else {"references": texts}
             rows[at] = _with_values(rows[at], **{name: " ".join(texts) if joins else texts[0]}, **more)
     return rows
+
+
+def _check_nested(rows: Sequence[RawRow], columns: Columns, where: str) -> None:
+    """Refuse a name with dots that no row has, and say what its object holds."""
+    for theirs in (name for name in columns.required.values() if "." in name):
+        inner = _cell(rows[0].values, outer := theirs.rpartition(".")[0])
+        if isinstance(inner, Mapping) and all(_cell(row.values, theirs) is _MISSING for row in rows):
+            raise SagkitError(f"{where} has no column {theirs!r}. {outer} holds {str(list(inner))[:300]}.")
 
 
 def _without_language(splits: Mapping[str, Sequence[RawRow]]) -> tuple[dict[str, Sequence[RawRow]], str | None]:
@@ -220,7 +227,10 @@ def plain_rows(splits: Mapping[str, Sequence[RawRow]], columns: Columns, where: 
         splits, language = _without_language(splits)
     elif is_unnamed and template is None and "source" not in names:
         if KNOWN_PAIRS[-1][0] in names:
-            columns = replace(columns, source=KNOWN_PAIRS[-1][0], target=columns.target and KNOWN_PAIRS[-1][1])
+            source, target = KNOWN_PAIRS[-1]
+            columns = replace(
+                columns, source=source, target=columns.target and (target if target in names else "target")
+            )
         elif "target" not in names:
             splits = _from_conversations(splits, columns.language, where)
     _refuse_lost_input(splits, columns)
@@ -228,4 +238,6 @@ def plain_rows(splits: Mapping[str, Sequence[RawRow]], columns: Columns, where: 
     if (group := columns.group) and folded(group) in taken & names:
         splits = {split: [_with_group(row, group) for row in rows] for split, rows in splits.items()}
         columns = replace(columns, group=_GROUP_COPY)
+    if splits:
+        _check_nested([row for rows in splits.values() for row in rows], columns, where)
     return PlainRows({split: _flattened(rows, columns, where) for split, rows in splits.items()}, columns, language)
