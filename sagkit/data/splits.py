@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 from datasets import Dataset, DatasetDict
 
@@ -10,6 +11,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, warn
 from sagkit.data.overlap.draft_leaks import model_inputs
 from sagkit.data.overlap.split_comparison import SplitComparison
+from sagkit.data.schema.answers import scorable_flags
 from sagkit.data.schema.record import Step, record_of, require_dataset, with_step
 from sagkit.data.schema.rows import SPLITS, column
 from sagkit.data.schema.text import source_key
@@ -29,6 +31,12 @@ def _is_published(data: DatasetDict) -> bool:
     """Whether these are a catalogue entry's rows, whose splits must stay those that recorded scores were made on."""
     record = record_of(data)
     return "modified_files" in record and all(step["name"] != "mined" for step in record["steps"])
+
+
+def _counted_rows(data: DatasetDict) -> list[bool]:
+    """Whether each training row counts towards a split's size: if any can be scored, only those do."""
+    flags = scorable_flags(data["train"])
+    return flags if any(flags) and not _is_published(data) else [True] * len(flags)
 
 
 def _equal_rows(data: DatasetDict) -> list[set[int]]:
@@ -59,9 +67,11 @@ def _problems(groups: Sequence[str], equal_rows: Sequence[set[int]]) -> list[str
     return list(map(root, groups))
 
 
-def _assigned(problems: Sequence[str], groups: Sequence[str], wanted: Mapping[str, float], seed: int) -> list[str]:
-    """Each row's split. Whole problems leave train until each new split has the `wanted` number of rows."""
-    sizes = Counter(problems)
+def _assigned(
+    problems: Sequence[str], groups: Sequence[str], counted: Sequence[bool], wanted: Mapping[str, float], seed: int
+) -> list[str]:
+    """Each row's split. Whole problems leave train until each new split has the `wanted` number of `counted` rows."""
+    sizes = Counter(compress(problems, counted))
     joined = {problem for problem, group in zip(problems, groups, strict=True) if problem != group}
     order = sorted(sizes)
     random.Random(seed).shuffle(order)
@@ -84,20 +94,21 @@ def _held_out(
     data: DatasetDict, wanted: Mapping[str, float], seed: int, equal_rows: Sequence[set[int]]
 ) -> tuple[DatasetDict, dict[str, int]]:
     """`data` with the `wanted` splits, which share no group or `equal_rows` with train, and what was dropped."""
-    groups = column(data["train"], "group")
-    if len(set(groups)) <= len(wanted):
+    groups, counted = column(data["train"], "group"), _counted_rows(data)
+    if (count := len(set(compress(groups, counted)))) <= len(wanted):
         raise SagkitError(
-            f"The training rows are only {len(set(groups))} problem(s), too few to hold out {' and '.join(wanted)}. "
-            "Add rows of others, or check --group-column."
+            f"The training rows{'' if all(counted) else ' that have answers or tests'} are only {count} problem(s), "
+            f"too few to hold out {' and '.join(wanted)}. Add rows of others, or check --group-column."
         )
-    places = _assigned(_problems(groups, equal_rows), groups, wanted, seed)
-    by_group = _assigned(groups, groups, wanted, seed)
-    if any(2 * places.count(split) < min(size, by_group.count(split)) for split, size in wanted.items()):
+    places = _assigned(_problems(groups, equal_rows), groups, counted, wanted, seed)
+    by_group = _assigned(groups, groups, counted, wanted, seed)
+    sizes, group_sizes = (Counter(compress(own, counted)) for own in (places, by_group))
+    if any(2 * sizes[split] < min(size, group_sizes[split]) for split, size in wanted.items()):
         # Equal rows chain too many groups into one problem, so it is cut where the groups meet.
         places = by_group
     parted = (rows for rows in equal_rows if any(places[row] != "train" for row in rows))
     repeats = {row for rows in parted for row in rows if places[row] == "train"}
-    if len(repeats) == places.count("train"):
+    if all(row in repeats for row, place in enumerate(places) if place == "train" and counted[row]):
         raise SagkitError(
             f"The training rows have too few different sources and answers to hold out {' and '.join(wanted)}. "
             "Add rows of other problems."
@@ -125,7 +136,7 @@ def with_validation(data: DatasetDict, *, groups_only: bool = False) -> DatasetD
     """
     if "validation" in data:
         return data
-    total = len(data["train"])
+    total = sum(_counted_rows(data))
     size = default_validation_size(total)
     equal_rows = [] if groups_only or _is_published(data) else _equal_rows(data)
     result, dropped = _held_out(data, {"validation": size * total if size < 1 else size}, 0, equal_rows)
@@ -140,7 +151,8 @@ def split_data(
     """Make the held-out splits that `data` lacks, from whole problems of its training rows.
 
     Rows stay together if they have one group, one source or one answer. In a catalogue entry, only groups count.
-    Drafts and masks that were made from the answers of the held-out rows are removed.
+    Drafts and masks that were made from the answers of the held-out rows are removed. If some rows have an answer or
+    tests, the sizes count only those, and problems with neither stay in train.
 
     Args:
         data: A dataset with a train split. Its existing validation and test splits keep their rows.
@@ -154,7 +166,7 @@ def split_data(
     require_dataset(data)
     if "train" not in data:
         raise SagkitError(f"The data has no train split to take rows from, only {list(data)}.")
-    total, sizes = len(data["train"]), {}
+    total, sizes = sum(_counted_rows(data)), {}
     for split, size in {"validation": validation, "test": test}.items():
         if size is not None and not (0 <= size < 1 or (size >= 1 and float(size).is_integer())):
             raise SagkitError(f"--{split} must be a share below 1, or a whole number of rows, not {size}.")
@@ -166,9 +178,15 @@ def split_data(
         raise SagkitError(f"There is no split left to make: the data has {list(data)}.")
     wanted = {split: size * total if size < 1 else size for split, size in sizes.items()}
     if sum(wanted.values()) >= total:
-        raise SagkitError(f"Those sizes leave none of the {total:,} rows to train on. Lower --validation or --test.")
+        rows = f"{total:,} rows{' with answers or tests' * (total < len(data['train']))}"
+        raise SagkitError(f"Those sizes leave none of the {rows} to train on. Lower --validation or --test.")
+    if total < len(data["train"]):
+        note(f"The sizes count only the {total:,} of {len(data['train']):,} rows that have an answer or tests.")
+    elif not any(scorable_flags(data["train"])):
+        note("No row has an answer or tests, so the held-out rows can score nothing until they get some.")
     result, dropped = _held_out(data, wanted, seed, [] if _is_published(data) else _equal_rows(data))
     for split, size in wanted.items():
-        if not size / 2 <= len(result[split]) <= 2 * size + 1:
-            warn(f"Problems stay whole, so {split} has {len(result[split]):,} rows, not about {size:,.0f}.")
+        count = sum(scorable_flags(result[split])) or len(result[split])
+        if not size / 2 <= count <= 2 * size + 1:
+            warn(f"Problems stay whole, so {split} has {count:,} rows, not about {size:,.0f}.")
     return model_inputs(with_step(result, data, Step(name="split", settings={**sizes, "seed": seed}, dropped=dropped)))

@@ -4,6 +4,7 @@ from datasets import DatasetDict
 
 from sagkit.core.errors import SagkitError
 from sagkit.data.overlap.split_comparison import PARTS, SplitComparison
+from sagkit.data.schema.answers import answer_flags, require_answers
 from sagkit.data.schema.record import record_of
 from sagkit.data.schema.rows import column
 from sagkit.data.schema.text import source_key
@@ -24,12 +25,13 @@ def repeats_of_test(data: DatasetDict) -> set[int]:
 
 def usable_rows(data: DatasetDict, *, keep_repeats: bool = False) -> tuple[DatasetDict, dict[str, int]]:
     """Return `data` without the training rows that have no answer or repeat a test row, and the count of each kind."""
-    blank = {row for row, target in enumerate(column(data["train"], "target")) if not target.strip()}
+    blank = {row for row, has_answer in enumerate(answer_flags(data["train"])) if not has_answer}
     repeats = set() if keep_repeats else repeats_of_test(data) - blank
     if not (blank or repeats):
         return data, {}
     kept = sorted(set(range(len(data["train"]))) - blank - repeats)
     if not kept:
+        require_answers("training", data["train"])
         raise SagkitError(
             f"No training row is left: {len(blank):,} have no answer, and {len(repeats):,} repeat a test row. "
             "Check --target-column, and that train is not a copy of test. If the task has only a fixed set of answers, "

@@ -83,7 +83,10 @@ def check_protocol(protocol: str) -> None:
 def text_metrics(
     predictions: Sequence[str], references: Sequence[Sequence[str]], protocol: str, language: str | None = None
 ) -> dict[str, Metric]:
-    """Corpus `bleu` and `exact_match` under `protocol`, with the per-row statistics that resampling needs."""
+    """Corpus `bleu` and `exact_match` under `protocol`, with the per-row statistics that resampling needs.
+
+    A row whose references are all blank has no answer, and counts in neither.
+    """
     tokens, key, by_sentence, smoothing = _PROTOCOLS[protocol]
     rows = list(zip(predictions, references, strict=True))
     if tokens is code_tokens and comparison_language(language):
@@ -93,9 +96,11 @@ def text_metrics(
         return key(code) in map(key, answers) if key else is_reference(code, answers, language)
 
     # A blank prediction earns nothing, though MarianCG's script would give it an empty token and smooth that.
-    counts = [_statistics(tokens(code) if code.strip() else [], list(map(tokens, row))) for code, row in rows]
+    counts = [_statistics(tokens(code) if code.strip() else [], list(map(tokens, row or [""]))) for code, row in rows]
     bleu = Metric(np.array(counts, np.float64), partial(_bleu, smoothing=smoothing))
-    return {
+    answered = np.array([[any(map(str.strip, row))] for row in references])
+    metrics = {
         "bleu": mean_of((bleu.value(bleu.statistics) / 100).tolist()) if by_sentence else bleu,
         "exact_match": mean_of([bool(code.strip()) and matches(code, row) for code, row in rows]),
     }
+    return {name: Metric(metric.statistics * answered, metric.value) for name, metric in metrics.items()}

@@ -15,7 +15,7 @@ from sagkit.execution.rows import ScoredRow, references_of, texts_of
 from sagkit.execution.settings import Execution, checked_execution
 from sagkit.languages.equivalence import is_reference
 from sagkit.languages.replies import extract_code
-from sagkit.languages.table import LANGUAGE_NAMES, LANGUAGES, checked_language
+from sagkit.languages.table import LANGUAGE_NAMES, LANGUAGES, checked_languages
 from sagkit.metrics.passes import execution_signature, pass_rates, scoring_verifier
 from sagkit.metrics.protocols import check_protocol, text_metrics
 from sagkit.metrics.results import Scores
@@ -26,9 +26,13 @@ _MAX_RESAMPLES = 1_000_000
 
 
 def require_references(rows: Sequence[ScoredRow]) -> None:
-    """A gap among a file's references is more likely a shifted row than an empty answer."""
-    if any(row.references for row in rows) and (gaps := [row.place for row in rows if not row.references]):
-        raise SagkitError(f"{gaps[0]} has no reference. Fill it in, or remove the row and its prediction.")
+    """A gap among a file's references is more likely a shifted row than an empty answer, unless the row has tests."""
+    gaps = [row.place for row in rows if not (row.references or row.tests)]
+    if gaps and any(row.references for row in rows):
+        raise SagkitError(
+            f"{gaps[0]} has no reference. Fill it in, or remove the row and its prediction. To score a dataset in "
+            "which some rows have no answer, give it as --data."
+        )
 
 
 def _digest(value: object) -> str:
@@ -37,11 +41,11 @@ def _digest(value: object) -> str:
 
 def text_scores(
     predictions: Sequence[str], references: Sequence[Sequence[str]], protocol: str, language: str | None = None
-) -> tuple[float, float]:
-    """BLEU and exact match alone, for rows that are already checked. Rows with no answer do not count."""
-    rows = list(zip(predictions, references, strict=True))
-    rows = [(code, answers) for code, answers in rows if any(map(str.strip, answers))] or rows
-    metrics = text_metrics([code for code, _ in rows], [answers for _, answers in rows], protocol, language)
+) -> tuple[float | None, float | None]:
+    """BLEU and exact match alone, for rows that are already checked. They are None if no row has an answer."""
+    if not any(answer.strip() for answers in references for answer in answers):
+        return None, None
+    metrics = text_metrics(predictions, references, protocol, language)
     return metrics["bleu"].score(), metrics["exact_match"].score()
 
 
@@ -64,7 +68,8 @@ class Scorer:
         if not (0 <= resamples <= _MAX_RESAMPLES and 0 <= seed < 2**32):
             raise SagkitError(f"--resamples must be from 0 to {_MAX_RESAMPLES:,}, and --seed from 0 to {2**32 - 1:,}.")
         self.protocol, self.resamples, self.seed, self._unadjusted = protocol, resamples, seed, unadjusted
-        self.language = "java" if execute and execute.aixbench else language and checked_language(language)
+        language = language and checked_languages(language)["target_language"]
+        self.language = "java" if execute and execute.aixbench else language
         if (execute or unadjusted) and not self.language:
             raise SagkitError(f"--execute and --unadjusted need --language: {LANGUAGE_NAMES}.")
         self._rows, self.warns = rows, True

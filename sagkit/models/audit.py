@@ -11,9 +11,10 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.records import Record, returns_dict
 from sagkit.data.overlap.audit import DataAudit, audit_rows
 from sagkit.data.overlap.minhash import MIN_SIMILARITY, SIMILARITY
+from sagkit.data.schema.answers import answer_flags, answered_rows
 from sagkit.data.schema.record import language_of, record_of, require_dataset, with_record
 from sagkit.data.schema.rows import column, quantiles
-from sagkit.languages.table import checked_language
+from sagkit.languages.table import checked_languages
 
 if TYPE_CHECKING:
     from sagkit.models.tokenizer import CodeTokenizer
@@ -44,6 +45,7 @@ class TokenizerAudit(Record):
 
 
 class Audit(DataAudit):
+    unanswered: dict[str, int]
     tokenizer: TokenizerAudit | None
 
 
@@ -61,13 +63,13 @@ def _audit_tokenizer(data: DatasetDict, name: str, max_input: int, max_output: i
     shipped, ours = load_tokenizer_pair(name, data.get("train"))
     splits, added = {}, len(ours.start) + 1
     for split, rows in data.items():
-        sources, targets = column(rows, "source"), column(rows, "target")
+        sources, targets = column(rows, "source"), column(answered_rows(rows), "target")
         inputs, outputs = ([len(ids) + added for ids in ours.encode(texts)] for texts in (sources, targets))
         splits[split] = SplitTokens(
             as_shipped=round_trip(shipped, targets),
             in_sagkit=round_trip(ours, targets),
             source_tokens=quantiles(inputs),
-            target_tokens=quantiles(outputs),
+            target_tokens=quantiles(outputs or [0]),
             cut_sources=sum(length > max_input for length in inputs),
             cut_targets=sum(length > max_output for length in outputs),
         )
@@ -88,7 +90,7 @@ def audit(
 
     Args:
         data: Rows from `load_data`.
-        language: The language of the targets. The default is the one that the data records.
+        language: The language of the targets, or a pair such as "java:csharp". The default is the data's own.
         similarity: The similarity from which two rows count as near-duplicates.
         tokenizer: A Hub id, a checkpoint or run folder, or "scratch". The report then also says what its tokenizer
             would lose, and what the two limits would truncate.
@@ -103,8 +105,9 @@ def audit(
         raise SagkitError(f"--similarity must be from {MIN_SIMILARITY} to 1, not {similarity}.")
     if min(max_input_tokens, max_output_tokens) < 1:
         raise SagkitError("--max-input-tokens and --max-output-tokens must be 1 or more.")
-    language = checked_language(language) if language else language_of(record_of(data))
     data = DatasetDict({split: rows for split, rows in data.items() if len(rows)})
-    data = with_record(data, {"target_language": language}) if language else data
+    data = with_record(data, checked_languages(language)) if language else data
+    language = language_of(record_of(data))
+    unanswered = {str(split): answer_flags(rows).count(False) for split, rows in data.items()}
     tokens = _audit_tokenizer(data, str(tokenizer), max_input_tokens, max_output_tokens) if tokenizer else None
-    return Audit(**audit_rows(data, language, similarity).as_dict(), tokenizer=tokens)
+    return Audit(**audit_rows(data, language, similarity).as_dict(), unanswered=unanswered, tokenizer=tokens)

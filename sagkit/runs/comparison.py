@@ -57,6 +57,20 @@ def scored_rows(data: "DatasetDict", split: str) -> list[ScoredRow]:
     return [scored_row(f"The {split} row {row['id']!r}", row) for row in scoring_columns(data, split)]
 
 
+def scorable_rows(data: "DatasetDict", split: str, execute: "Execution | None") -> list[ScoredRow]:
+    """Return the split's rows, unless they have no answers and their tests are not to be run."""
+    from sagkit.data.schema.answers import missing_answers, scorable_flags
+    from sagkit.data.schema.rows import has_answers
+
+    if not (execute or has_answers(data[split])):
+        others = [name for name, rows in data.items() if name != "train" and has_answers(rows)]
+        if any(scorable_flags(data[split])):
+            raise SagkitError(f"The {split} rows have no reference answers. Add --execute to run their tests.")
+        advice = f" The {others[0]} rows have them: add --split {others[0]}." if others else ""
+        raise SagkitError(missing_answers("scoring", data[split], split) + advice)
+    return scored_rows(data, split)
+
+
 def _system(given: str | Path, split: str | None, columns: tuple[str | None, str | None]) -> _System:
     path = Path(given).expanduser()
     if not (path / MANIFEST).is_file():
@@ -82,8 +96,6 @@ def _embedded_rows(systems: Sequence[_System], execute: "Execution | None") -> l
         return read_references([execute.aixbench.expanduser() / TASKS_FILE])
     first = (complete or systems)[0]
     rows = merge_samples(first.items)
-    if not first.record:
-        require_references(rows)
     for system in complete[1:]:
         echoes = [replace(item, samples=item.references) for item in merge_samples(system.items)]
         for row in match_rows(echoes, rows, system.name):
@@ -115,7 +127,8 @@ def _prepared(
         require_dataset(data)
         of_runs = next((record["protocol"] for record in records if record["protocol"] != "strict"), "strict")
         record = record_of(data)
-        rows, records = scored_rows(data, split_of(data, split)), [record | {"protocol": protocol_for(record, of_runs)}]
+        rows = scorable_rows(data, split_of(data, split), options["execute"])
+        records = [record | {"protocol": protocol_for(record, of_runs)}]
     elif references:
         rows = read_references(_paths(references), reference_column)
         require_references(without_separators(rows))

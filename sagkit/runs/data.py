@@ -8,6 +8,8 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
 from sagkit.data.dataset_folder import open_folder
 from sagkit.data.loading import load_named
+from sagkit.data.schema.answers import answered_rows, require_answers
+from sagkit.data.schema.rows import has_answers
 from sagkit.retrieval.memory import RetrievalMemory
 from sagkit.runs.manifest import RunManifest
 from sagkit.runs.published import as_trained
@@ -39,14 +41,16 @@ class RunData:
             )
         if "train" not in data:
             raise SagkitError(f"The memory must have a train split, and it has only {list(data)}.")
+        require_answers("retrieval", data["train"])
         same = as_trained(data, self._manifest) if self._published else data
         if same is None:
             warn("The memory is not the rows that this run was trained on, so its output may differ from the card's.")
-        return same or data
+        data = same or data
+        return DatasetDict({**data, "train": answered_rows(data["train"])})
 
     def adopt(self, data: DatasetDict) -> None:
         """Take `data` as a pushed run's memory, if it has none yet and these are its training rows."""
-        if self._given is None:
+        if self._given is None and "train" in data and has_answers(data["train"]):
             self._given = as_trained(data, self._manifest)
 
     @cached_property

@@ -29,7 +29,7 @@ from sagkit.inference.traces import Trace
 from sagkit.metrics.results import Cost, Scores
 from sagkit.metrics.scoring import RESAMPLES, Scorer
 from sagkit.reviewers.controls import Masks
-from sagkit.runs.comparison import scored_rows, scoring_columns, split_of
+from sagkit.runs.comparison import scorable_rows, scoring_columns, split_of
 from sagkit.runs.controls import RERANKED_HITS, Controls, reranked
 from sagkit.runs.manifest import Evaluation
 from sagkit.runs.run import Run, load_run
@@ -67,11 +67,7 @@ def _with_pass_at_count(execute: Execution | None, count: int) -> Execution | No
 
 
 def _scorer(data: DatasetDict, split: str, **options: Any) -> tuple[list[ScoredRow], Scorer]:
-    if not (has_answers(data[split]) or options["execute"]):
-        raise SagkitError(
-            f"The {split} rows have no reference answers. Add --execute to run their tests, or score another --split."
-        )
-    return (items := scored_rows(data, split)), Scorer(items, **options)
+    return (items := scorable_rows(data, split, options["execute"])), Scorer(items, **options)
 
 
 def _score_traces(

@@ -124,8 +124,8 @@ class RunManifest(Record):
 
 class HitScores(Record):
     hits: int
-    bleu: float
-    exact_match: float
+    bleu: float | None
+    exact_match: float | None
     pass_rate: float | None = None
     p_value: float | None = None
 

@@ -16,6 +16,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.settings import Configured, Settings, Share
 from sagkit.core.storage import check_stamp, new_file, parse_stamped, stamp
 from sagkit.data.readers.formats import read_parquet
+from sagkit.data.schema.answers import answered_rows, require_answers
 from sagkit.data.schema.rows import DRAFT_COLUMNS, REVIEW_COLUMNS, TYPES, column, with_columns
 from sagkit.data.splits import sample
 from sagkit.generators.drafter import Sampling
@@ -67,6 +68,11 @@ def _index_by_id(rows: Dataset) -> dict[str, int]:
     return places
 
 
+def _training_rows(rows: Dataset) -> Dataset:
+    require_answers("the queue", rows)
+    return answered_rows(rows)
+
+
 def _joined(rows: Dataset, snapshot: _Snapshot) -> Dataset:
     places = _index_by_id(rows)
     chosen = rows.select([places[name] for name in snapshot["id"] if name in places])
@@ -83,7 +89,8 @@ def _joined(rows: Dataset, snapshot: _Snapshot) -> Dataset:
 class SnapshotQueue(QueueSettings, Configured):
     """Adds self-augmented generation (SAG) to any training loop, by queueing the generator's own recent drafts.
 
-    In each epoch, train on `dataset(rows)` and then call `snapshot(generator, rows)`.
+    In each epoch, train on `dataset(rows)` and then call `snapshot(generator, rows)`. Both leave out the rows that
+    have no answer.
 
     Args:
         size: How many snapshots to keep. None keeps them all.
@@ -115,12 +122,13 @@ class SnapshotQueue(QueueSettings, Configured):
         return [snapshot["epoch"] for snapshot in self._snapshots]
 
     def epoch_sizes(self, rows: int, epochs: int) -> list[int]:
-        """Return the length of `dataset` in each of `epochs`, given the number of training `rows`."""
+        """Return the length of `dataset` in each of `epochs`, given how many training `rows` have an answer."""
         snapshot = min(rows, self.rows or rows) * self.candidates
         return [rows + snapshot * min(epoch, self.size or epoch) for epoch in range(epochs)]
 
     def dataset(self, rows: Dataset) -> Dataset:
         """Return an epoch's data: the training `rows` with no masks, then again with each snapshot's masked drafts."""
+        rows = _training_rows(rows)
         given = {
             name: column(rows, name) if name in rows.column_names else [None] * len(rows)
             for name in ("draft", "draft_origin")
@@ -139,6 +147,7 @@ class SnapshotQueue(QueueSettings, Configured):
             The rows that were drafted, with their new drafts and masks.
         """
         _index_by_id(rows)
+        rows = _training_rows(rows)
         epoch = max(self.epochs, default=0) + 1
         chosen = sample(rows, self.rows, f"{self.seed}:{epoch}")
         sampling = self.model_dump(include={"temperature", "top_p", "candidates"})

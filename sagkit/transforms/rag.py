@@ -8,6 +8,7 @@ from pydantic import PositiveInt
 
 from sagkit.core.progress import warn
 from sagkit.data.overlap.draft_leaks import RETRIEVAL
+from sagkit.data.schema.answers import answered_rows, require_answers
 from sagkit.data.schema.rows import column, with_drafts
 from sagkit.retrieval.loading import BM25, dense_retriever, load_embedder, retriever_kind
 from sagkit.retrieval.memory import RetrievalMemory
@@ -16,6 +17,8 @@ from sagkit.transforms.base import Transform
 
 class Rag(Transform):
     """Sets `draft` in every split to the code of a similar training row. A training row never gets its own group's.
+
+    Rows with no answer get a draft too, and are never retrieved.
 
     Args:
         rank: Which hit to take, where 1 is the most similar.
@@ -39,10 +42,11 @@ class Rag(Transform):
 
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
         self.require_train(data)
-        retriever = None
+        require_answers(self.name, data["train"])
+        answered, retriever = answered_rows(data["train"]), None
         if retriever_kind(str(self.retriever), self.hybrid) != BM25:
-            retriever = dense_retriever(data["train"], load_embedder(str(self.retriever)), self.hybrid)
-        return with_hits(data, RetrievalMemory(data["train"], retriever), self.rank)
+            retriever = dense_retriever(answered, load_embedder(str(self.retriever)), self.hybrid)
+        return with_hits(data, RetrievalMemory(answered, retriever), self.rank)
 
 
 def with_hits(data: DatasetDict, memory: RetrievalMemory, rank: int = 1) -> DatasetDict:

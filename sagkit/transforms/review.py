@@ -1,12 +1,16 @@
 """The `review` transform, which labels each token of a draft against the reference and masks the wrong ones."""
 
 from collections import Counter
+from itertools import count
 
+import pyarrow as pa
 from datasets import Dataset, DatasetDict
 
 from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note
+from sagkit.data.schema.answers import answer_flags, answered_rows, missing_answers
 from sagkit.data.schema.record import language_of, record_of
-from sagkit.data.schema.rows import REVIEW_COLUMNS, column, with_columns
+from sagkit.data.schema.rows import REVIEW_COLUMNS, cells, column, has_answers, with_columns
 from sagkit.languages.alignment import align
 from sagkit.transforms.base import Transform
 
@@ -15,7 +19,7 @@ class Review(Transform):
     """Compares each `draft` with its closest reference, and masks the tokens outside their longest common subsequence.
 
     It adds `draft_tokens`, `draft_labels`, `mask_spans` and `masked_draft`, which are made from the answers. So they
-    are empty in validation and test rows.
+    are empty in validation and test rows, and in rows with no answer.
 
     Args:
         oracle: Whether to review the validation and test rows too. The dataset then says that it has an oracle's help.
@@ -36,9 +40,12 @@ class Review(Transform):
 
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
         self.check(data)
+        reviewed = [rows for split, rows in data.items() if self.oracle or split == "train"]
+        if not any(map(has_answers, reviewed)):
+            raise SagkitError(missing_answers(self.name, reviewed[0], " or ".join(data) if self.oracle else "train"))
         language, result = language_of(record_of(data)), DatasetDict()
         for split, rows in data.items():
-            if self.oracle or split == "train":
+            if (self.oracle or split == "train") and has_answers(rows):
                 result[split] = _reviewed(rows, language)
             else:
                 result[split] = with_columns(rows, dict.fromkeys(REVIEW_COLUMNS, [None] * len(rows)))
@@ -46,9 +53,13 @@ class Review(Transform):
 
 
 def _reviewed(rows: Dataset, language: str | None) -> Dataset:
-    drafts = [draft or "" for draft in column(rows, "draft")]
-    if "references" in rows.column_names:
-        references = column(rows, "references")
-    else:
-        references = [[target] for target in column(rows, "target")]
-    return with_columns(rows, dict(zip(REVIEW_COLUMNS, align(drafts, references, language), strict=True)))
+    answered = answered_rows(rows)
+    drafts = [draft or "" for draft in column(answered, "draft")]
+    answers = zip(column(answered, "target"), cells(answered, "references"), strict=True)
+    columns = list(align(drafts, [references or [target] for target, references in answers], language))
+    if blank := len(rows) - len(answered):
+        note(f"{blank:,} of {len(rows):,} row(s) have no answer to review their drafts by, and get no masks.")
+        numbers = count()
+        places = pa.array([next(numbers) if has_answer else None for has_answer in answer_flags(rows)], pa.int64())
+        columns = [values.take(places) for values in columns]
+    return with_columns(rows, dict(zip(REVIEW_COLUMNS, columns, strict=True)))

@@ -118,7 +118,7 @@ def test_blank_targets_teach_and_choose_nothing(splits, taught, tmp_path):
     assert all(answer.strip() for _, answer in texts(runs[0], taught))
     assert [{**line, "seconds": 0} for line in runs[0].history] == [{**line, "seconds": 0} for line in runs[1].history]
     assert runs[0].manifest["data"]["left_out"] == {"no_answer": 2}
-    with pytest.raises(SagkitError, match="2 have no answer"):
+    with pytest.raises(SagkitError, match="train rows have no reference answers, which training needs"):
         train("rag", splits(train=blank, validation=HELD), settings=ONE_EPOCH, output=tmp_path / "none")
 
 

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from datasets import DatasetDict
+
 from sagkit.core.errors import SagkitError
 from sagkit.core.plugins import load_plugin
 from sagkit.core.processes import on_main_process
@@ -22,7 +24,9 @@ from sagkit.core.storage import (
     write_json_lines,
     write_manifest,
 )
-from sagkit.data.loading import Data
+from sagkit.data.loading import Data, load_data
+from sagkit.data.schema.answers import missing_answers, require_answers, scorable_flags
+from sagkit.data.schema.rows import has_answers
 from sagkit.metrics.results import Comparison, Cost, SeedMeans
 from sagkit.models.device import get_device
 from sagkit.runs.comparison import compare
@@ -48,6 +52,23 @@ def _check(grid: Grid, cell: Cell, recipe: str | Path | None, data: Data | None,
             raise SagkitError(f"{cell.method} reads no draft, so it cannot be evaluated by rounds or retrieval rank.")
         if reranks and rank > RERANKED_HITS:
             raise SagkitError(f"oracle_rerank orders {RERANKED_HITS} hits, so retrieval_rank cannot be {rank}.")
+
+
+def _compared_split(grid: Grid, data: DatasetDict) -> str:
+    """The split that the runs are compared on. It needs answers, or tests that the experiment runs."""
+    if "train" in data:
+        require_answers("training", data["train"])
+    splits: list[str] = [grid.split] if grid.split else ["test", "validation"]
+    for split in splits:
+        if split == "validation" and split not in data:
+            return split  # Training holds it out.
+        if split in data and (any(scorable_flags(data[split])) if grid.execute else has_answers(data[split])):
+            return split
+    if not (present := [split for split in splits if split in data]):
+        raise SagkitError("The experiment compares on the test split, and the data has none. See `sagkit data split`.")
+    tested = any(any(scorable_flags(data[split])) for split in present)
+    advice = " To compare by their tests, add `execute = {}` to the experiment." * tested
+    raise SagkitError(missing_answers("a comparison", data[present[0]], " or ".join(present)) + advice)
 
 
 def _create_or_check_folder(folder: Path, shared: Mapping[str, Any]) -> None:
@@ -129,6 +150,8 @@ def run_experiment(
     for cell in cells:
         _check(grid, cell, recipe, data, shared | cell.settings)
     get_device()  # Joins the launcher's other processes.
+    if data is not None and not on_main_process((folder / MANIFEST).is_file):
+        on_main_process(lambda: _compared_split(grid, load_data(data, **reading)))  # It fails now, and not after a run.
     recorded = {"settings": shared, "recipe": recipe and Path(recipe).name, "equal_steps": grid.equal_steps}
     on_main_process(
         lambda: _create_or_check_folder(folder, recorded | {"data": "the recipe's" if data is None else "given"})
@@ -144,8 +167,7 @@ def run_experiment(
         )
         if grid.equal_steps and number == 1:
             steps = {"generator.steps": run.record.planned_steps}
-        if (split := grid.split or run.record.scored_split) is None:
-            raise SagkitError("The held-out rows have no reference answers, so there is nothing to compare on.")
+        split = _compared_split(grid, run.data)
         run.store = open_store(folder / "cache.sqlite") if grid.systems else None
         for name, options in grid.evaluations():
             chosen = options | ({"split": grid.split} if grid.split else {})

@@ -15,6 +15,8 @@ from sagkit.core.progress import note, warn
 from sagkit.core.storage import write_json_lines
 from sagkit.core.store import Store
 from sagkit.data.dataset_folder import open_folder
+from sagkit.data.overlap.split_comparison import held_out
+from sagkit.data.schema.answers import answer_flags
 from sagkit.data.schema.columns import DATABASE_COLUMNS, folded
 from sagkit.data.schema.record import language_of, record_of
 from sagkit.data.schema.rows import column, continues_source, has_answers
@@ -111,7 +113,7 @@ class BaseTrainer(ABC):
 
     def _judgeable(self, validation: Dataset) -> Dataset:
         """Return the validation rows that have an answer, or else tests that can stand in for one."""
-        answered = [bool(target.strip()) for target in column(validation, "target")]
+        answered = answer_flags(validation)
         if all(answered):
             return validation
         tests = self.verifier_for(validation)
@@ -186,7 +188,7 @@ class BaseTrainer(ABC):
         entry.train_bleu, entry.train_exact_match = text_scores(drafts, references, self.protocol, self.language)
 
     def _score_validation(self, entry: HistoryEntry, code: Sequence[str]) -> None:
-        if code:
+        if has_answers(self.validation):
             references = column(self.validation, "references")
             entry.validation_bleu, entry.validation_exact_match = text_scores(
                 code, references, self.protocol, self.language
@@ -229,14 +231,14 @@ class BaseTrainer(ABC):
         signals = run.signals([(trace, trace.prediction) for trace, _ in known])
         self._manifest.calibration = Calibration.fitted(signals, [label for _, label in known], by_tests=bool(passes))
 
-    def _evaluate(self, run: Run, split: str) -> Evaluation:
-        """Evaluate a split, with pass@1 if it has tests. If they cannot be run, it warns and does not fail."""
+    def _evaluate(self, run: Run, split: str) -> Evaluation | None:
+        """Evaluate a split by its answers, and by any tests that can be run. With neither, it is None."""
         if self._manifest.method != "retriever" and self.verifier_for(self._data[split]):
             try:
                 return evaluate.typed(run, split=split, execute=self._execution)
             except SagkitError as error:
                 warn(f"The {split} rows get no pass@1. {error}")
-        return evaluate.typed(run, split=split)
+        return evaluate.typed(run, split=split) if has_answers(self._data[split]) else None
 
     def finish(self) -> None:
         """Score the run with its models reloaded from the folder, so that the recorded figures are those users get."""
@@ -246,15 +248,15 @@ class BaseTrainer(ABC):
         run.store = self.store
         if self.retrieval_memory:
             run.rows.memory = self.retrieval_memory
-        for split in ("validation", "test"):
-            if split in self._data and not has_answers(self._data[split]):
+        for split in held_out(self._data):
+            if (result := self._evaluate(run, split)) is None:
                 note(f"The {split} rows have no reference answers, so their predictions are written and not scored.")
                 rows = prediction_rows(
                     scoring_columns(self._data, split), run.trace(column(self._data[split], "source"))
                 )
                 on_main_process(partial(write_json_lines, self.folder.predictions(split), rows))
-            elif split in self._data:
-                result = scores[split] = self._evaluate(run, split)
+            else:
+                scores[split] = result
                 on_main_process(partial(write_json_lines, self.folder.predictions(split), result.pop_predictions()))
                 if result.execution:  # A manifest may be published, and an error's message may quote the data.
                     result.execution.verdicts = [

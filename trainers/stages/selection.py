@@ -1,11 +1,13 @@
 """Tuning the inference settings on validation: the number of hits, the threshold and the number of rounds."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from operator import attrgetter
 from typing import NamedTuple
 
 from datasets import Dataset
 
+from sagkit.data.schema.answers import answer_flags
 from sagkit.data.schema.rows import column
 from sagkit.inference.predictor import Hits, Predictor
 from sagkit.inference.round_scores import Passes, RoundScores, pass_rate, score_rounds, scored_code
@@ -44,6 +46,11 @@ class ValidationMetric(NamedTuple):
     name: str
     language: str | None = None
     groups: Sequence[str] = ()
+
+    @property
+    def known_references(self) -> Sequence[Sequence[str]] | None:
+        """The references, or None if the rows have only tests."""
+        return self.references if any(answer.strip() for row in self.references for answer in row) else None
 
     def of(self, codes: Sequence[str]) -> Metric:
         if self.passes:
@@ -87,7 +94,7 @@ def choose_rounds(
     for threshold, traced in traces.items():
         balance = 0
         for scores in score_rounds(
-            traced, metric.references, settings.max_rounds, metric.protocol, metric.passes, metric.language
+            traced, metric.known_references, settings.max_rounds, metric.protocol, metric.passes, metric.language
         ):
             scores.threshold, balance = threshold, balance + (scores.mended or 0) - (scores.broken or 0)
             candidates.append(scores)
@@ -177,8 +184,9 @@ def select_inference(
     }
     entry = choose_rounds(by_threshold, metric, settings)
     entry.hits, entry.picks, entry.reasons, entry.reviewer = count, picks, reasons + entry.reasons, []
-    if reviews:
-        outputs = [trace.rounds[0].output for trace in by_threshold[thresholds[0]]]
+    if reviews and any(answered := answer_flags(validation)):
+        outputs = [trace.rounds[0].output for trace in compress(by_threshold[thresholds[0]], answered)]
+        sources, references = list(compress(sources, answered)), list(compress(references, answered))
         labels = [label for row in align(outputs, references, metric.language).labels.to_pylist() for label in row]
         reviewed = predictor.reviewer.review(list(map(Draft, sources, outputs)))
         probabilities = [probability for review in reviewed for probability in review.probabilities]
