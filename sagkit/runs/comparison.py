@@ -96,6 +96,9 @@ def _embedded_rows(systems: Sequence[_System], execute: "Execution | None") -> l
         return read_references([execute.aixbench.expanduser() / TASKS_FILE])
     first = (complete or systems)[0]
     rows = merge_samples(first.items)
+    if not first.record:
+        # `evaluate` writes each row's source, so a line that has one and no reference is a row with no answer.
+        require_references([row for row in rows if row.references or not row.source])
     for system in complete[1:]:
         echoes = [replace(item, samples=item.references) for item in merge_samples(system.items)]
         for row in match_rows(echoes, rows, system.name):
