@@ -1,11 +1,14 @@
 """The `dedup` transform, which removes exact and near duplicates from the training split."""
 
 from collections import Counter
+from typing import Any, Literal
 
 from datasets import DatasetDict
 
 from sagkit.data.overlap.minhash import SIMILARITY, Similarity
+from sagkit.data.overlap.repeats import code_repeats
 from sagkit.data.overlap.split_comparison import SplitComparison
+from sagkit.data.schema.record import record_of
 from sagkit.transforms.base import Transform, without_training_rows
 
 
@@ -13,8 +16,11 @@ class Dedup(Transform):
     """Removes each training row whose source and target both repeat an earlier row's, exactly or nearly.
 
     Rows stay if their answers differ in more than comments and their own variables' names, or if their drafts differ.
+    A row with no answer goes if an earlier row, or any row with an answer, has its source.
 
     Args:
+        by: With "code", a row goes if its code repeats, whatever it asks. The code is the target, or the source where
+            only that is code.
         similarity: The share of two texts' tokens, from 0.8 to 1, that must lie on their longest common subsequence
             for them to be near duplicates. With None, only exact matches count.
     """
@@ -22,13 +28,21 @@ class Dedup(Transform):
     name = "dedup"
     needs = ("source", "target", "group")
 
+    by: Literal["pair", "code"] = "pair"
     similarity: Similarity | None = SIMILARITY
+
+    def recorded_settings(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"by"} if self.by == "pair" else None)
 
     def check(self, data: DatasetDict) -> None:
         self.require_train(data)
 
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
         self.check(data)
+        if self.by == "code":
+            kinds = {"duplicate": False} | ({} if self.similarity is None else {"near_duplicate": True})
+            causes = {kind: code_repeats(data["train"], record_of(data), near=near) for kind, near in kinds.items()}
+            return without_training_rows(data, causes, dropped)
         while True:
             comparison = SplitComparison(data)
             causes = {"duplicate": comparison.exact_repeats("train")}

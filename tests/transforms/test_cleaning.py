@@ -4,7 +4,7 @@ import datasets
 import pytest
 
 from sagkit import Decontaminate, Dedup, Pipeline, SagkitError, audit, load_data
-from sagkit.data.schema.record import record_of
+from sagkit.data.schema.record import record_of, with_record
 
 LONG = " + ".join(f"v{number}" for number in range(20))
 SUM = f"def total(first):\n    return first + {LONG}"
@@ -216,3 +216,62 @@ def test_the_audit_is_clean_even_if_removing_rows_makes_text_rare(splits):
     rows = [(f"{schema('t')} ask {n}", f"f({n})") for n in range(4)]
     data = splits(train=[*rows[1:], ("other", "g()")], test=[rows[0], ("leak", "f(1)")])
     assert audit(Decontaminate()(data))["overlap"]["test"]["near"] == {"source": 0, "target": 0, "pair": 0}
+
+
+def kept(data):
+    return [int(name.removeprefix("train-")) for name in data["train"]["id"]]
+
+
+def test_dedup_by_code_ignores_the_request(splits):
+    clone = PYTHON.replace("best", "top").replace("values", "items").replace("pick", "choose")
+    codes = [PYTHON, PYTHON.replace(" = ", "="), clone, PYTHON.replace(">", "<"), "", ""]
+    data = splits(train=[(f"request {number}", code) for number, code in enumerate(codes)])
+    assert kept(Dedup()(data)) == [0, 1, 2, 3, 4, 5]
+    result = Dedup(by="code")(data)
+    assert (kept(result), dropped(result)) == ([0, 3, 4, 5], {"duplicate": 1, "near_duplicate": 1})
+    assert kept(Dedup(by="code", similarity=None)(data)) == [0, 2, 3, 4, 5]
+
+
+def test_the_code_is_the_source_where_the_answer_is_prose(splits):
+    data = splits(train=[(C, "Picks one."), (C.replace("best", "top"), "Finds the top."), ("int a;", "Picks one.")])
+    assert kept(Dedup(by="code")(with_record(data, {"source_language": "cpp"}))) == [0, 2]
+
+
+@pytest.mark.parametrize("by", ["pair", "code"])
+def test_unanswered_rows_repeat_by_their_source_and_never_displace_an_answer(splits, by):
+    other = C.replace(">", "<")
+    rows = [(C, ""), (C.replace("best", "top"), ""), (C, "x = 1"), (other, ""), (f"{other}\n", " "), ("int a;", "")]
+    data = load_data(splits(train=rows), language="cpp:python")
+    result = Dedup(by=by)(data)
+    assert (kept(result), dropped(result)) == ([2, 3, 5], {"duplicate": 2, "near_duplicate": 1})
+    assert audit(data)["duplicates"]["train"] == {"exact": 2, "near": 3}
+
+
+def test_unanswered_requests_that_differ_in_a_word_both_stay(splits):
+    data = splits(train=[(f"{ASK} largest", ""), (f"{ASK} smallest", ""), (f"{ASK}  Largest", "")])
+    assert kept(Dedup()(data)) == [0, 1]
+
+
+@pytest.mark.parametrize("by", ["pair", "code"])
+@pytest.mark.parametrize("target", ["", LONG])
+def test_repeats_of_a_row_stay_while_their_drafts_differ(by, target):
+    drafts = {"a": "f(1)", "a#2": "f(2)", "a#3": "f(1)"}
+    rows = [{"id": name, "source": ASK, "target": target, "draft": draft} for name, draft in drafts.items()]
+    assert list(Dedup(by=by)(load_data(datasets.Dataset.from_list(rows)))["train"]["id"]) == ["a", "a#2"]
+
+
+def test_an_unanswered_row_leaks_only_by_its_source(splits):
+    train = [(f"{ASK}!", ""), ("held", ""), ("other", ""), ("asked", "g()")]
+    data = splits(train=train, test=[(ASK, "f()"), ("held", ""), ("new", "")])
+    result = Decontaminate()(data)
+    assert (kept(result), dropped(result)) == ([2, 3], {"same_source": 1, "near_source": 1})
+    assert audit(data)["overlap"]["test"]["near"] == {"source": 2, "target": 0, "pair": 0}
+
+
+def test_unanswered_rows_change_no_figure_of_the_answers(splits):
+    answered = [(f"stub {n}", "SELECT 1") for n in range(12)] + [(f"task {n}", f"SELECT {n + 2}") for n in range(8)]
+    train = answered + [(f"open {n}", "") for n in range(2000)]
+    report = audit(load_data(splits(train=train, test=[("new stub", "SELECT 1")]), language="sql"))
+    assert report["overlap"]["test"]["target"] == 0
+    assert report["unparsable"]["train"]["rows"] == 0
+    assert report["lengths"]["train"]["target"]["min"] == len("SELECT 1")

@@ -46,7 +46,8 @@ def _first_ids(rows: Dataset, numbers: Collection[int]) -> list[str]:
 
 
 def _unparsable(rows: Dataset, language: str) -> Unparsable:
-    broken = [number for number, whole in enumerate(parses(column(rows, "target"), language)) if not whole]
+    answers = {number: code for number, code in enumerate(column(rows, "target")) if code.strip()}
+    broken = [number for number, whole in zip(answers, parses(answers.values(), language), strict=True) if not whole]
     return Unparsable(rows=len(broken), examples=_first_ids(rows, broken))
 
 
@@ -76,7 +77,10 @@ def audit_rows(data: DatasetDict, language: str | None, similarity: float) -> Da
         language=language,
         unparsable={split: _unparsable(rows, language) for split, rows in data.items()} if language else None,
         lengths={
-            split: {side: quantiles(list(map(len, column(rows, side)))) for side in ("source", "target")}
+            split: {
+                "source": quantiles(list(map(len, column(rows, "source")))),
+                "target": quantiles([len(code) for code in column(rows, "target") if code.strip()] or [0]),
+            }
             for split, rows in data.items()
         },
     )

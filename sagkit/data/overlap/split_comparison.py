@@ -11,10 +11,10 @@ from datasets import DatasetDict
 
 from sagkit.core.progress import warn
 from sagkit.core.records import Record
-from sagkit.data.overlap.draft_leaks import RETRIEVAL
 from sagkit.data.overlap.minhash import MinHashedTexts, class_ids, near_pairs, representatives
+from sagkit.data.overlap.repeats import own_drafts, unanswered_repeats
 from sagkit.data.schema.record import language_of, record_of
-from sagkit.data.schema.rows import cells, column
+from sagkit.data.schema.rows import column
 from sagkit.languages.comments import without_docstrings
 from sagkit.languages.equivalence import clone_key, first_spellings
 from sagkit.languages.replies import extract_code
@@ -22,6 +22,7 @@ from sagkit.languages.table import LANGUAGES
 from sagkit.languages.tokens import lexical_tokens
 
 Part = Literal["pair", "target", "source", "group"]
+Split = Literal["train", "validation", "test"]
 
 TEXT_PARTS: tuple[Part, ...] = ("source", "target", "pair")
 PARTS: tuple[Part, ...] = (*TEXT_PARTS, "group")
@@ -56,7 +57,8 @@ def _trivial_answers(sources: Sequence[str], answers: Sequence[str]) -> set[str]
 
     Paraphrases share answers too, but then most answers have several sources.
     """
-    counts, total = Counter(answer for _, answer in set(zip(sources, answers, strict=True))), len(set(sources))
+    pairs = {(source, answer) for source, answer in zip(sources, answers, strict=True) if answer}
+    counts, total = Counter(answer for _, answer in pairs), len({source for source, _ in pairs})
     far_more = min(total / 4, max(total / 100, 10 * median_low(counts.values() or [0]) - 1))
     return {
         answer
@@ -168,24 +170,18 @@ class SplitComparison:
         near = (self._rows(indices[flags].tolist()) for indices, flags in zip(both, matched, strict=True))
         return Shared(*map(set.union, near, self._shared(keys)))
 
-    def _target_indices(self, split: str) -> list[int]:
-        """The index of each row's own target, without its other references."""
-        return list({self._row_numbers[index]: index for index in reversed(self._ranges[split])}.values())[::-1]
-
-    def _own_drafts(self, split: str) -> list[str]:
-        """Each row's draft, unless it was retrieved: that one follows from the source, and adds nothing to the row."""
-        rows = self._data[split]
-        return [
-            "" if origin == RETRIEVAL else (draft or "").strip()
-            for draft, origin in zip(cells(rows, "draft"), cells(rows, "draft_origin"), strict=True)
-        ]
+    def _answer_indices(self, split: str) -> list[int]:
+        """The index of each row's own target, without its other references, if the row has an answer."""
+        firsts = {self._row_numbers[index]: index for index in reversed(self._ranges[split])}
+        return [index for index in reversed(firsts.values()) if self._texts["target"][index].strip()]
 
     def exact_repeats(self, split: str) -> set[int]:
-        """The rows whose pair and draft an earlier row has."""
-        keys = self._keys("pair", split)
-        pairs = zip((keys[index] for index in self._target_indices(split)), self._own_drafts(split), strict=True)
+        """The rows whose pair and draft an earlier row has, and the unanswered ones that repeat a source."""
+        keys, drafts = self._keys("pair", split), own_drafts(self._data[split])
+        pairs = {self._row_numbers[index]: keys[index] for index in self._answer_indices(split)}
         first_rows: dict[Hashable, int] = {}
-        return {row for row, pair in enumerate(pairs) if first_rows.setdefault(pair, row) != row}
+        repeats = {row for row, pair in pairs.items() if first_rows.setdefault((pair, drafts[row]), row) != row}
+        return repeats | unanswered_repeats(self._data[split], self._languages["source"], near=False)
 
     def near_repeats(self, split: str, similarity: float) -> set[int]:
         """The exact repeats, and the rows whose pair is near that of an earlier row which is not itself a repeat.
@@ -193,8 +189,8 @@ class SplitComparison:
         One changed token can reverse what an answer does, so their answers must also be clones. Their drafts must be
         equal.
         """
-        sides, indices = self._sides("pair"), np.array(self._target_indices(split), np.int64)
-        drafts, exact = self._own_drafts(split), self.exact_repeats(split)
+        exact, drafts = self.exact_repeats(split), own_drafts(self._data[split])
+        found = exact | unanswered_repeats(self._data[split], self._languages["source"], near=True)
         key_of = cache(lambda code: clone_key(code, self._languages["target"]))
 
         def is_clone(index: int, other: int) -> bool:
@@ -202,17 +198,19 @@ class SplitComparison:
             same_draft = drafts[self._row_numbers[index]] == drafts[self._row_numbers[other]]
             return same_draft and (code == other_code or key_of(code) == key_of(other_code))
 
-        kept = np.delete(indices, sorted(exact))
+        kept = np.array([at for at in self._answer_indices(split) if self._row_numbers[at] not in exact], np.int64)
         # Removing rows makes others candidates in a crowded bucket, so search until nothing more is found.
-        while True:
+        while len(kept):
             repeats: set[int] = set()
-            for rows, others in near_pairs(sides, kept, kept, similarity, earlier=True):
+            for rows, others in near_pairs(self._sides("pair"), kept, kept, similarity, earlier=True):
                 for row, other in zip(rows.tolist(), others.tolist(), strict=True):
                     if row not in repeats and other not in repeats and is_clone(row, other):
                         repeats.add(row)
             if not repeats:
-                return self._rows(np.setdiff1d(indices, kept).tolist())
+                break
+            found |= self._rows(repeats)
             kept = np.setdiff1d(kept, list(repeats))
+        return found
 
 
 def _columns(part: Part) -> tuple[str, ...]:
