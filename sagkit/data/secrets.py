@@ -75,7 +75,7 @@ def _scan(texts: Sequence[Text]) -> Iterator[Finding]:
         command = [get_binary_path(), "scan", *_OPTIONS.split(), "--redact", "--quiet", "--format=jsonl", "rows.txt"]
         done = subprocess.run(command, cwd=folder, capture_output=True, stdin=subprocess.DEVNULL)
     if done.returncode not in (_NOTHING_FOUND, _FOUND):
-        raise SagkitError(f"The scan for secrets failed, so nothing was sent: {done.stderr.decode()[-300:]}")
+        raise SagkitError(f"The scan for secrets failed, so nothing was sent or saved: {done.stderr.decode()[-300:]}")
     first_lines = list(accumulate((text.content.count("\n") + 1 for text in texts), initial=1))
     for report in map(json.loads, done.stdout.splitlines()):
         if "finding" in report:

@@ -85,6 +85,17 @@ def _emptied(rows: Dataset, numbers: Collection[int], names: Sequence[str]) -> D
     return with_columns(rows, emptied).select_columns(rows.column_names)
 
 
+def without_drafts_from(data: DatasetDict, answers: Collection[str], record: DatasetRecord) -> DatasetDict:
+    """`data` with the drafts emptied that are one of these `answers` of other rows, or were made from one."""
+    steps, hashes, result = _drafting_steps(record), set(map(_hashed, answers)), DatasetDict()
+    for split, rows in data.items():
+        made = {row for row, basis in enumerate(_bases(rows, steps)) if not hashes.isdisjoint(basis)}
+        result[split] = _emptied(rows, made, DRAFT_COLUMNS)
+        if made:
+            note(f"{len(made):,} {split} draft(s) were made from the answers of removed rows, and are left out.")
+    return result
+
+
 def _leaked_answers(data: DatasetDict, steps: Sequence[Step], used: set[str], decontaminated: bool) -> set[str]:
     """Those of the `used` answers that are held out, or that left train because they resemble held-out ones."""
     decontaminated |= any(step["name"] == "decontaminate" and any(step["dropped"].values()) for step in steps)
