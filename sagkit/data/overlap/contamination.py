@@ -24,7 +24,7 @@ _MIN_WORDS_OF_WHOLE_SOURCE = 5
 _SENTENCE_END = re.compile(r"(?<=[.?!:])\s+|\n")
 _PARAGRAPH_END = re.compile(r"\n\s*\n|>>>.*\n?.*")
 _COMMENT = re.compile(rf"{DOCSTRING}|{BLOCK_COMMENT}|(?:^[ \t]*(?:#|//).*\n)+", re.MULTILINE)
-_LAST_FUNCTION = re.compile(r".*(?=^def )", re.MULTILINE | re.DOTALL)
+_LAST_FUNCTION = re.compile(r"\A.*(?=^def )", re.MULTILINE | re.DOTALL)
 
 
 class Benchmark(NamedTuple):
