@@ -26,7 +26,7 @@ from sagkit.data.schema.record import record_of, with_record
 from sagkit.data.schema.rows import column, rows_of
 from sagkit.data.schema.text import SUFFIXES, format_of
 from sagkit.data.schema.validation import build_data
-from sagkit.languages.table import checked_languages, language_of_files
+from sagkit.languages.table import LANGUAGES, checked_languages, language_of_files
 
 Data: TypeAlias = str | Path | Dataset | DatasetDict
 _FLAGS = {"template": "source-template", "quoting": "quoting"}
@@ -206,6 +206,9 @@ def load_data(
         source_column, target_column, group_column, source_template, quoting, languages.get("target_language")
     )
     loaded = _loaded(data, columns, from_folder, targets)
+    recorded = record_of(loaded)["source_language"]
+    if recorded in LANGUAGES and languages.get("source_language", recorded) != recorded:
+        warn(f"The data records its sources as {recorded}, and --language says {languages['source_language']}.")
     return with_record(loaded, languages) if languages else loaded
 
 

@@ -7,7 +7,7 @@ from datasets import Dataset, DatasetDict
 
 from sagkit.core.progress import note, warn
 from sagkit.data.schema.judgements import base_id
-from sagkit.data.schema.rows import SPLITS, column, with_columns
+from sagkit.data.schema.rows import SPLITS, cells, column, with_columns
 from sagkit.data.schema.text import source_key
 from sagkit.data.schema.validation import default_group
 
@@ -38,16 +38,44 @@ def _new_names(names: Sequence[set[str]]) -> list[dict[str, str]]:
     return renamings
 
 
-def reconcile_groups(parts: Sequence[DatasetDict], labels: Sequence[str], separate: bool) -> None:
-    """Give a row with a default group that of another row with its source, and keep or part the named groups."""
-    named = list(map(_named_groups, parts))
-    for (first, groups), (second, others) in combinations(zip(labels, named, strict=True), 2):
-        if not separate and (shared := groups & others):
+def _file_groups(part: DatasetDict) -> dict[str, set[str]]:
+    """The texts of each group that is named after its rows' `path`, as `extract` names them."""
+    texts: dict[str, set[str]] = {}
+    for rows in part.values():
+        for path, group, *own in zip(
+            *(cells(rows, name) for name in ("path", "group", "source", "target")), strict=True
+        ):
+            if path == group:
+                texts.setdefault(group, set()).update(filter(None, map(source_key, own)))
+    return texts
+
+
+def _group_renamings(
+    parts: Sequence[DatasetDict], named: Sequence[set[str]], labels: Sequence[str]
+) -> list[dict[str, str]]:
+    """A user's name means one problem everywhere. Two repositories' `utils.py` are one only if they share a text."""
+    files, renamings = list(map(_file_groups, parts)), list[dict[str, str]]()
+    for own, free in zip(files, _new_names(named), strict=True):
+        renaming = {}
+        for name in free.keys() & own.keys():
+            earlier = zip(files, renamings, strict=False)
+            same_file = (new.get(name, name) for texts, new in earlier if own[name] & texts.get(name, set()))
+            renaming[name] = next(same_file, free[name])
+        renamings.append(renaming)
+    chosen = (groups - own.keys() for groups, own in zip(named, files, strict=True))
+    for (first, groups), (second, others) in combinations(zip(labels, chosen, strict=True), 2):
+        if shared := groups & others:
             warn(
                 f"{len(shared):,} group(s), such as {min(shared)!r}, are in both {first} and {second}, and each is "
                 "taken for one problem. If the names match only by chance, add --separate-groups."
             )
-    renamings = _new_names(named) if separate else [{} for _ in parts]
+    return renamings
+
+
+def reconcile_groups(parts: Sequence[DatasetDict], labels: Sequence[str], separate: bool) -> None:
+    """Rename the groups that collide, and give a row with a default group that of another row with its source."""
+    named = list(map(_named_groups, parts))
+    renamings = _new_names(named) if separate else _group_renamings(parts, named, labels)
     for split in SPLITS:
         present = [(part, own, new) for part, own, new in zip(parts, named, renamings, strict=True) if split in part]
         group_of: dict[str, str] = {}

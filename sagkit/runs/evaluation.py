@@ -36,9 +36,9 @@ from sagkit.runs.run import Run, load_run
 
 
 def _subset_scores(scorer: Scorer, items: Sequence[ScoredRow], code: Sequence[str], rows: Sequence[int]) -> Scores:
-    """The text metrics of some of the rows."""
-    if not any(items[row].references for row in rows):
-        return Scores(rows=len(rows), bleu=None, exact_match=None)
+    """The text metrics of those of the `rows` that have an answer."""
+    if not (rows := [row for row in rows if items[row].references]):
+        return Scores(rows=0, bleu=None, exact_match=None)
     subset = Scorer([items[row] for row in rows], protocol=scorer.protocol, language=scorer.language)
     subset.warns = False
     scores = subset([[code[row]] for row in rows])

@@ -109,6 +109,14 @@ def test_groups_of_one_name_are_one_problem_unless_the_user_says_otherwise(split
     assert [column(rows, "group") for rows in apart.values()] == [["1", "2:1"], ["2:1"]]
 
 
+def test_files_of_one_name_are_one_group_only_if_they_share_a_function(capsys):
+    file = {"group": "utils.py", "path": "utils.py", "target": ""}
+    rows = [{"source": "def f(): 1"}, {"source": "def g(): 2"}, {"source": "Two.", "target": "def g(): 2"}]
+    merged = merge_data([dataset(file | row) for row in [*rows, rows[0]]])
+    assert column(merged["train"], "group") == ["utils.py", "2:utils.py", "2:utils.py", "utils.py"]
+    assert "--separate-groups" not in capsys.readouterr().err
+
+
 def test_languages_fill_gaps_and_never_conflict():
     sources, pairs = dataset({}, name="src", source_language="cpp"), dataset({}, name="py", target_language="python")
     for merged in (merge_data([sources, pairs]), merge_data([sources, sources], language="python")):

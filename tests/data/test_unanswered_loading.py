@@ -134,6 +134,11 @@ def test_naming_the_target_language_keeps_that_of_extracted_sources(tmp_path, la
     assert "language:python" in sagkit.score(["x"], ["x"], language=language)["signature"]
 
 
+def test_another_source_language_than_the_recorded_one_gets_a_warning(splits, capsys):
+    load_data(with_record(splits(train=[("int f();", "")]), {"source_language": "cpp"}), language="java:python")
+    assert "records its sources as cpp, and --language says java" in capsys.readouterr().err
+
+
 @pytest.fixture(scope="module")
 def judged(splits):
     """Rows with every column that sagkit's transforms write, with nulls, and with texts that are hard to quote."""
