@@ -34,7 +34,10 @@ def test_merged_rows_with_verdicts_come_back_as_they_were_pushed(user, splits, t
 
 
 def test_merging_does_not_let_restricted_rows_go_public(user, hub, splits, tmp_path):
-    crawled = with_record(splits(train=[("a", "a()")]), {"origin": "atcoder", "permission": "By letter"})
+    step = {"name": "crawl", "settings": {"pairs": ["cpp:python"]}, "dropped": {}, "rows": {"train": 1}}
+    crawled = with_record(
+        splits(train=[("a", "a()")]), {"origin": "atcoder", "permission": "By letter", "steps": [step]}
+    )
     sagkit.save_data(merge_data([splits(train=[("b", "b()")]), crawled]), tmp_path / "merged")
     assert "atcoder.jp" in user.fails("push", "merged", "me/merged", "--public", "--licence", "mit")
     user.runs("push", "merged", "me/merged")

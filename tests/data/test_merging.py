@@ -10,8 +10,8 @@ from datasets import Dataset, DatasetDict
 
 import sagkit
 from sagkit import SagkitError, load_data
+from sagkit.cards.origins import credits_of, loadable_name
 from sagkit.cards.privacy import restrictions_on
-from sagkit.cards.provenance import credits_of, loadable_name
 from sagkit.data.merging import merge_data
 from sagkit.data.overlap.draft_leaks import model_inputs, oracle_caution
 from sagkit.data.schema.record import Step, record_of, with_record, with_step
