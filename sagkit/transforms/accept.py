@@ -74,7 +74,7 @@ class Accept(Transform):
     name = "accept"
     needs = ("id", "source", "target", "references", "draft", "draft_verdict")
     adds = _PROVENANCE
-    removes = DRAFT_COLUMNS
+    removed_columns = DRAFT_COLUMNS
 
     keep: int = Field(default=3, ge=1, le=1000)
     keep_failed: int = Field(default=3, ge=0, le=1000)
@@ -144,7 +144,7 @@ class Accept(Transform):
             result[split] = rows.select_columns(list(dict.fromkeys([*order, *_PROVENANCE])))
         return result
 
-    def summary(self, before: DatasetDict, after: DatasetDict) -> AcceptSummary:
+    def step_summary(self, before: DatasetDict, after: DatasetDict) -> AcceptSummary:
         choices = self._choices(before)
         models = Counter(draft.model for choice in choices for draft in choice.accepted)
         answers = sum(bool(choice.accepted) and not answers_of(choice.row) for choice in choices)

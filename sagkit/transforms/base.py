@@ -31,14 +31,14 @@ class Transform(Configured):
         name: What `sagkit augment --mode` and the dataset's record call it.
         needs: The columns that it reads.
         adds: The columns that it adds.
-        removes: The columns that it removes.
+        removed_columns: The columns that it removes.
         paths: The settings that may name a file or folder, or a list of them. A pipeline file keeps them relative, and
             the dataset's record keeps only their last part.
     """
 
     needs: ClassVar[tuple[str, ...]] = ()
     adds: ClassVar[tuple[str, ...]] = ()
-    removes: ClassVar[tuple[str, ...]] = ()
+    removed_columns: ClassVar[tuple[str, ...]] = ()
     paths: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
@@ -61,7 +61,7 @@ class Transform(Configured):
         """The transform that a pipeline runs in place of this one, for a step that works with the `later` ones."""
         return self
 
-    def summary(self, before: DatasetDict, after: DatasetDict) -> Record | None:
+    def step_summary(self, before: DatasetDict, after: DatasetDict) -> Record | None:
         """Any figures to keep in the dataset's record, about the step from `before` to `after`."""
         return None
 
@@ -92,7 +92,7 @@ class Transform(Configured):
             causes = ", ".join(f"{count:,} {cause}" for cause, count in dropped.items() if count)
             note(f"{self.name} dropped {dropped.total():,} row(s){causes and ': '}{causes}.")
         step = Step(name=self.name, settings=self.recorded_settings(), dropped=dict(dropped))
-        if summary := self.summary(data, result):
+        if summary := self.step_summary(data, result):
             step["summary"] = summary.as_dict()
         train = result.get("train")
         if train and "draft" in train.column_names and (sources := len(rows_by_source(train))) < len(train):

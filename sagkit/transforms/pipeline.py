@@ -129,7 +129,7 @@ class Pipeline:
         for transform in transforms:
             transform.check_columns(present)
             transform.check(data)
-            present = (present - set(transform.removes)) | set(transform.adds)
+            present = (present - set(transform.removed_columns)) | set(transform.adds)
         for transform in transforms:
             data = transform(data)
         return data

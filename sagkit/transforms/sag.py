@@ -62,7 +62,7 @@ class Sag(Transform):
     name = "sag"
     needs = ("source",)
     adds = ("draft", "draft_origin", "draft_model", "draft_cut")
-    removes = DRAFT_COLUMNS
+    removed_columns = DRAFT_COLUMNS
     paths = ("model",)
 
     model: Any = None

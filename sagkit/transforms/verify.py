@@ -153,7 +153,7 @@ class Verify(Transform, Checking):
                 {split: self._verified(verifier, rows, has_drafts, answers) for split, rows in data.items()}
             )
 
-    def summary(self, before: DatasetDict, after: DatasetDict) -> VerifySummary:
+    def step_summary(self, before: DatasetDict, after: DatasetDict) -> VerifySummary:
         def by_split(name: str) -> dict[str, Any]:
             blank = Judgement(UNVERIFIED, reason="the row has no answer")
             return {
