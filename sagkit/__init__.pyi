@@ -2,6 +2,7 @@ from .core.errors import SagkitError as SagkitError
 from .data.catalogue.entries import list_data as list_data
 from .data.dataset_folder import save_data as save_data
 from .data.loading import load_data as load_data
+from .data.merging import merge_data as merge_data
 from .data.schema.record import describe_data as describe_data
 from .data.splits import split_data as split_data
 from .execution.differential.verify import verify as verify

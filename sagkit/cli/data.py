@@ -1,4 +1,4 @@
-"""`sagkit data`: list, download, show, split and audit datasets."""
+"""`sagkit data`: list, download, show, split, merge and audit datasets."""
 
 import json
 from typing import Annotated
@@ -11,7 +11,7 @@ from sagkit.cli.data_display import show_audit, show_catalogue, show_description
 from sagkit.cli.help import Command
 from sagkit.core.storage import require_free
 
-data_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Find, fetch, split and audit datasets.")
+data_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Fetch, split, merge and audit datasets.")
 
 
 @data_app.command("list", cls=Command)
@@ -84,6 +84,25 @@ def split(
 
 @data_app.command(cls=Command)
 @options.option_groups(reading=options.Reading)
+def merge(
+    datasets: list[str],
+    output: options.Output,
+    separate_groups: Annotated[bool, typer.Option("--separate-groups")] = False,
+    language: str | None = None,
+    as_json: options.AsJson = False,
+    *,
+    reading: options.Given,
+) -> None:
+    """Join several datasets into one, split by split."""
+    require_free(output)
+    loaded = [sagkit.load_data(data, **reading) if reading else data for data in datasets]
+    result = sagkit.merge_data(loaded, language=language, separate_groups=separate_groups)
+    sagkit.save_data(result, output)
+    show_saved(result, output, as_json)
+
+
+@data_app.command(cls=Command)
+@options.option_groups(reading=options.Reading)
 def audit(
     data: str,
     language: str | None = None,
@@ -114,4 +133,6 @@ def audit(
     repeats = "train" in report.duplicates and report.duplicates["train"].near
     if "train" not in report.splits:
         return {"case": "held out"}
+    if report.unanswered["train"] == report.splits["train"] and not (leaks or repeats):
+        return {"case": "no answers"}
     return {"case": "both" if leaks and repeats else "leaks" if leaks else "repeats" if repeats else "clean"}

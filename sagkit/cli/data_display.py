@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from sagkit.models.audit import Audit, TokenizerAudit
 
 _SPLITS = ("train", "validation", "test")
-_FIELDS = ("name", "about", "rows", "columns", "languages", "protocol", "licence", "citation", "permission", "caution")
+_FIELDS = (
+    *("name", "about", "rows", "no answer", "columns", "languages", "protocol"),
+    *("licence", "citation", "permission", "caution"),
+)
 _SHOWN_CHARACTERS = 600
 
 
@@ -69,12 +72,16 @@ def show_description(description: Mapping[str, Any]) -> None:
     """Show an entry of `list_data`, or what `describe_data` gives."""
     lines = {**description, "rows": _sizes(description["splits"]), "languages": _languages(description)}
     lines["columns"] = ", ".join(description.get("columns", ()))
+    lines["no answer"] = _sizes({split: count for split, count in description.get("unanswered", {}).items() if count})
     for key in _FIELDS:
         if lines.get(key):
             show_field(key, str(lines[key]))
     for step in description.get("steps", ()):
         dropped = ", ".join(f"{count:,} {cause}" for cause, count in step["dropped"].items() if count)
-        show_field("step", f"{step['name']} {json.dumps(step['settings'])}", dropped and f"; dropped {dropped}")
+        settings = step["settings"]
+        if step["name"] == "merge":
+            settings = settings | {"parts": [part["name"] for part in settings["parts"]]}
+        show_field("step", f"{step['name']} {json.dumps(settings)}", dropped and f"; dropped {dropped}")
     if "examples" not in description:
         print("\nNothing was downloaded. To see rows, add --from DIR, or show what `sagkit data get` saves.")
     for split, rows in description.get("examples", {}).items():
@@ -155,6 +162,8 @@ def show_audit(report: "Audit") -> None:
     )
     header = ["", "rows", "duplicates (or near)", "do not parse", "source characters", "target characters"]
     _table("Within each split; lengths are min / median / 95th percentile / max", header, rows)
+    if unanswered := {split: count for split, count in report.unanswered.items() if count}:
+        print(f"{_sizes(unanswered)} rows have no answer, and count in no figure for targets.\n")
     if report.tokenizer:
         _show_tokenizer(report.tokenizer)
     if not broken:

@@ -89,7 +89,7 @@ class Generator(Drafter, ABC):
 
         Args:
             rows: Rows with a `source` and a `target`, and optionally a `draft` and `mask_spans`. A row whose source or
-                target is over its length limit is left out, with a warning.
+                target is over its length limit is left out, with a warning. So is a row with no answer, without one.
 
         Returns:
             CPU tensors for `model(**batch)`, including the labels.
@@ -258,8 +258,9 @@ class Generator(Drafter, ABC):
         return examples, truncated
 
     def _whole_examples(self, rows: Rows) -> list[Example]:
-        """Return the examples of those rows whose source and target are within the limits."""
-        listed = _as_dicts(rows)
+        """Return the examples of those rows that have an answer, and whose source and target are within the limits."""
+        if not (listed := [row for row in _as_dicts(rows) if row["target"].strip()]):
+            raise SagkitError("No row of this batch has an answer. Filter out the rows whose target is blank.")
         if left_out := set(too_long(self.prompt_format, self.tokenizer, self.model.config, listed).rows):
             cure = "Raise max_input_tokens or max_output_tokens in load_generator."
             if len(left_out) == len(listed):

@@ -76,3 +76,15 @@ def test_a_mistake_gets_one_message_and_changes_nothing(cli, tmp_path, command, 
     assert (result.returncode, result.stdout) == (1, "")
     assert message in result.stderr
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("notes.txt", "my notes")]
+
+
+def test_sources_alone_are_merged_with_pairs_and_counted(cli, tmp_path):
+    (tmp_path / "sources.csv").write_text("source\nlist all\n")
+    (tmp_path / "pairs.csv").write_text("source,target\none,SELECT 1\n")
+    assert "--mode accept" in cli("data", "audit", "sources.csv").stderr
+    assert "Saved merged: 2 train" in cli("data", "merge", "sources.csv", "pairs.csv", "-o", "merged").stdout
+    shown = cli("data", "show", "merged").stdout
+    assert "no answer    1 train" in shown and 'merge {"parts": ["sources.csv", "pairs.csv"]}' in shown
+    report = json.loads(cli("data", "audit", "merged", "--language", "sql", "--json").stdout)
+    assert (report["unanswered"], report["unparsable"]["train"]["rows"]) == ({"train": 1}, 0)
+    assert report["lengths"]["train"]["target"]["min"] == len("SELECT 1")

@@ -18,3 +18,11 @@ def test_drafting_leaves_the_model_ready_to_train(pairs):
     generator.model(**generator.collate(rows)).loss.backward()
     assert generator.model.training
     assert all(parameter.grad is not None for parameter in generator.model.parameters())
+
+
+def test_a_row_with_no_answer_is_not_collated(causal):
+    generator = sagkit.load_generator(causal("llama"))
+    rows = [{"source": "one", "target": "x = 1"}, {"source": "two", "target": " "}]
+    assert len(generator.collate(rows)["input_ids"]) == 1
+    with pytest.raises(sagkit.SagkitError, match="has an answer"):
+        generator.collate(rows[1:])

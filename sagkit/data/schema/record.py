@@ -55,6 +55,7 @@ class DatasetRecord(TypedDict):
 
 class Description(DatasetRecord):
     splits: dict[str, int]
+    unanswered: dict[str, int]
     columns: list[str]
     examples: "dict[str, list[Row]]"
 
@@ -106,12 +107,16 @@ def describe_data(data: "DatasetDict", rows: int = 2) -> Description:
         rows: How many example rows to include from each split.
 
     Returns:
-        The dataset's record of its origin and steps, with its `splits` and their sizes, `columns` and `examples`.
+        The dataset's record of its origin and steps, with its `splits` and their sizes, how many rows of each are
+        `unanswered`, `columns` and `examples`.
     """
+    from sagkit.data.schema.answers import answer_flags
+
     require_dataset(data)
     return {
         **record_of(data),
         "splits": {split: len(table) for split, table in data.items()},
+        "unanswered": {split: answer_flags(table).count(False) for split, table in data.items()},
         "columns": list(dict.fromkeys(name for table in data.values() for name in table.column_names)),
         "examples": {
             split: [table[number] for number in range(min(rows, len(table)))] for split, table in data.items()
