@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from datasets import Dataset, DatasetDict
-from pydantic import Field, field_serializer, field_validator
+from pydantic import Field, field_validator
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
@@ -61,7 +61,7 @@ class Decontaminate(Transform):
 
     name = "decontaminate"
     needs = ("source", "target", "references", "group")
-    paths = ("from_folder",)
+    paths = ("against", "from_folder")
 
     by: list[Part] = Field(default=_PARTS, min_length=1)
     similarity: Similarity | None = SIMILARITY
@@ -85,14 +85,8 @@ class Decontaminate(Transform):
             raise ValueError("each must be a catalogue name, a path, a Hub id or a DatasetDict")
         return [Path(data).expanduser() if _is_local(data) else data for data in datasets]
 
-    @field_serializer("against", when_used="json-unless-none")
-    def _texts(self, against: list[Data]) -> list[str]:
-        if not all(isinstance(data, str | Path) for data in against):
-            raise SagkitError("decontaminate.against is an object, which a file cannot hold. Give it as a path.")
-        return [str(data.resolve() if isinstance(data, Path) else data) for data in against]
-
     def recorded_settings(self) -> dict[str, Any]:
-        settings = self.model_dump(mode="json", exclude={"against", "from_folder"})
+        settings = self.model_dump(mode="json", exclude=set(self.paths))
         # The record has no folder of upstream files, since the catalogue's names say what was in it.
         settings["against"] = self.against and list(map(_name_of, self.against))
         return {key: value for key, value in settings.items() if value or not key.startswith("against")}

@@ -7,7 +7,7 @@ import datasets
 import pytest
 
 import sagkit
-from sagkit import Decontaminate, Rag, SagkitError, load_data
+from sagkit import Decontaminate, Pipeline, Rag, SagkitError, load_data
 from sagkit.data.catalogue import entries
 from sagkit.data.overlap import contamination
 from sagkit.data.schema.record import record_of
@@ -216,6 +216,16 @@ def test_a_failed_download_names_the_setting_before_any_step_runs(monkeypatch):
 def test_mistakes(settings, message):
     with pytest.raises(SagkitError, match=message):
         Decontaminate(**settings)(data_of())
+
+
+def test_a_pipeline_file_moves_with_its_datasets(tmp_path):
+    sagkit.save_data(data_of(), tmp_path / "project/mine")
+    Pipeline([Decontaminate(against=f"mbpp,{tmp_path}/project/mine,owner/name")]).save(tmp_path / "project/steps.toml")
+    (tmp_path / "project").rename(tmp_path / "moved")
+    against = Pipeline.load(tmp_path / "moved/steps.toml").transforms[0].against
+    assert against == ["mbpp", tmp_path / "moved/mine", "owner/name"]
+    with pytest.raises(SagkitError, match=r"decontaminate\.against is an object"):
+        Pipeline([Decontaminate(against=data_of())]).save(tmp_path / "steps.toml")
 
 
 def test_no_humaneval_function_survives(shared):
