@@ -76,53 +76,73 @@ def _known_verdicts(row: Row) -> dict[str, str]:
     return {code: verdict for code, verdict in verdicts.items() if verdict}
 
 
-def preferences(split: Dataset, record: DatasetRecord, language: str | None, execute: Execution) -> list[Preference]:
-    """The distinct pairs of each source. Drafts and answers that have no verdict yet are run."""
-    rows, left_out, pairs = rows_of(split), Counter[str](), []
-    if not {"draft", "judged_drafts"} & set(split.column_names):
-        raise SagkitError("A preference needs a draft to reject. Make some with `sagkit augment --mode sag`.")
-    language = language or _guessed_language(rows)
+class _Source(NamedTuple):
+    """A source's first row, and the drafts of all its rows with their verdicts."""
+
+    row: Row
+    drafts: list[tuple[str, Judgement]]
+
+    @property
+    def rejected(self) -> list[tuple[str, Judgement]]:
+        return [(code, judgement) for code, judgement in self.drafts if not _why_not_rejected(judgement)]
+
+
+def _sources(
+    split: Dataset, language: str | None, verifier: DatasetVerifier | None, left_out: Counter[str]
+) -> list[_Source]:
+    """Drafts that have no verdict yet are run."""
+    rows, unjudged = rows_of(split), []
     drafts = [[(own.code, own.judgement) for own in judged_drafts(row)] for row in rows]
-    # A source is run only for data that has been through `verify`, since that needs the source's compiler.
-    source = record["source_language"] if any(drafts) else None
-    verifier = language and DatasetVerifier(
-        source, language, Checking(execution=execute), Store(), record.get("database_folder")
-    )
-    unjudged = []
     for at, row in enumerate(rows):
         if not drafts[at] or (row.get("draft") and not row.get("draft_verdict")):
             if why := _needs_no_run(row, language) or ("" if verifier else _UNPROVEN):
                 left_out[why] += 1
             else:
                 unjudged.append(at)
-    for at, judgement in zip(
-        unjudged, judge_drafts(verifier, [rows[at] for at in unjudged]) if verifier else (), strict=True
-    ):
-        drafts[at].append((rows[at]["draft"] or "", judgement))
-    sources = [(rows[numbers[0]], [own for at in numbers for own in drafts[at]]) for numbers in rows_by_source(split)]
-    left_out.update(filter(None, (_why_not_rejected(judgement) for _, own in sources for _, judgement in own)))
-    failing = [(row, own) for row, own in sources if not all(_why_not_rejected(judgement) for _, judgement in own)]
-    verdicts = [_known_verdicts(row) for row, _ in failing]
-    unknown = [at for at, (row, _) in enumerate(failing) if set(answers_of(row)) - verdicts[at].keys()]
-    for at, judged in zip(
-        unknown, judge_answers(verifier, [failing[at][0] for at in unknown]) if verifier else (), strict=bool(verifier)
-    ):
-        verdicts[at] = {code: judgement.verdict for code, judgement in judged.items()} | verdicts[at]
-    for (row, own), known in zip(failing, verdicts, strict=True):
-        passing = [code for code in answers_of(row) if known.get(code) == PASSED]
-        passing += [extract_code(code, language, row["source"]) for code, judgement in own if judgement.passed]
-        unrefuted = [code for code in answers_of(row) if known.get(code) != FAILED]
-        for code, judgement in (draft for draft in own if not _why_not_rejected(draft[1])):
+    if verifier:
+        for at, judgement in zip(unjudged, judge_drafts(verifier, [rows[at] for at in unjudged]), strict=True):
+            drafts[at].append((rows[at]["draft"] or "", judgement))
+    left_out.update(filter(None, (_why_not_rejected(judgement) for own in drafts for _, judgement in own)))
+    return [_Source(rows[own[0]], [draft for at in own for draft in drafts[at]]) for own in rows_by_source(split)]
+
+
+def _answer_verdicts(rows: Sequence[Row], verifier: DatasetVerifier | None) -> list[dict[str, str]]:
+    """Answers that have no verdict yet are run."""
+    verdicts = list(map(_known_verdicts, rows))
+    unknown = [at for at, row in enumerate(rows) if set(answers_of(row)) - verdicts[at].keys()]
+    if verifier:
+        for at, judged in zip(unknown, judge_answers(verifier, [rows[at] for at in unknown]), strict=True):
+            verdicts[at] = {code: judgement.verdict for code, judgement in judged.items()} | verdicts[at]
+    return verdicts
+
+
+def preferences(split: Dataset, record: DatasetRecord, named: str | None, execute: Execution) -> list[Preference]:
+    """The distinct pairs of each source. `named` is the answers' language, if it is known."""
+    if not {"draft", "judged_drafts"} & set(split.column_names):
+        raise SagkitError("A preference needs a draft to reject. Make some with `sagkit augment --mode sag`.")
+    verifier, left_out, pairs = None, Counter[str](), []
+    if language := named or _guessed_language(rows_of(split)):
+        # A source is run only for data that has been through `verify`, since that needs the source's compiler.
+        is_verified = {"draft_verdict", "judged_drafts"} & set(split.column_names)
+        source, databases = record["source_language"] if is_verified else None, record.get("database_folder")
+        verifier = DatasetVerifier(source, language, Checking(execution=execute), Store(), databases)
+    sources = [own for own in _sources(split, named, verifier, left_out) if own.rejected]
+    for own, known in zip(sources, _answer_verdicts([own.row for own in sources], verifier), strict=True):
+        text, answers = own.row["source"], answers_of(own.row)
+        passing = [code for code in answers if known.get(code) == PASSED]
+        passing += [extract_code(code, language, text) for code, judgement in own.drafts if judgement.passed]
+        unrefuted = [code for code in answers if known.get(code) != FAILED]
+        for code, judgement in own.rejected:
             # A query is right by definition if it is the row's answer, and any program beats one that does not parse.
             if chosen := passing or (unrefuted if judgement.check == SYNTAX or language == "sql" else ()):
-                pairs.append(Preference(row["source"], chosen[0], code))
+                pairs.append(Preference(text, chosen[0], code))
             else:
-                left_out["have an answer that fails its tests" if answers_of(row) else "have no passing draft"] += 1
+                left_out["have an answer that fails its tests" if answers else "have no passing draft beside them"] += 1
     counts = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items())
     advice = f" {_HOW_TO_GET_TESTS}" if left_out[_UNPROVEN] else ""
     if not pairs:
         raise SagkitError(
-            f"No source has a wrong draft and a right one, so there is nothing to reject: {counts}.{advice}"
+            f"No source has a wrong and a right program, so there is nothing to reject: {counts}.{advice}"
         )
     if left_out:
         note(f"Drafts that are not rejected: {counts}.{advice}")

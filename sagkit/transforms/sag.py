@@ -12,7 +12,7 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, warn
 from sagkit.core.store import Store, job_store
-from sagkit.data.overlap.draft_leaks import BASIS, model_inputs, rewritten_basis
+from sagkit.data.overlap.draft_leaks import BASIS, OWN, model_inputs, rewritten_basis
 from sagkit.data.schema.record import DatasetRecord, language_of, record_of
 from sagkit.data.schema.rows import DRAFT_COLUMNS, cells, column, rows_of, with_columns
 from sagkit.data.yields import commonest_skips
@@ -218,7 +218,7 @@ class Sag(Transform):
         if self.budget and {"tests", "database", "db_id"} & set(rows.column_names):
             # That a row got a further draft shows what its hidden tests said, which a held-out row must not.
             bases = zip(columns.get(BASIS) or [[]] * len(drafts), drafts, strict=True)
-            columns[BASIS] = [[*basis, *["own"] * (len(outputs[at]) > 1)] for basis, (at, _, _) in bases]
+            columns[BASIS] = [[*basis, *[OWN] * (len(outputs[at]) > 1)] for basis, (at, _, _) in bases]
         order = [name for name in rows.column_names if name not in DRAFT_COLUMNS]
         return with_columns(rows, columns, DRAFT_COLUMNS).select_columns(list(dict.fromkeys([*order, *columns])))
 

@@ -1,6 +1,8 @@
 """A generator's truncation flags and training mode."""
 
-from sagkit import load_data, load_generator
+import pytest
+
+from sagkit import SagkitError, load_data, load_generator
 
 
 def test_cut_outputs_and_inputs_are_marked(trained):
@@ -21,8 +23,8 @@ def test_drafting_leaves_the_model_ready_to_train(pairs):
 
 
 def test_a_row_with_no_answer_is_not_collated(causal):
-    generator = sagkit.load_generator(causal("llama"))
+    generator = load_generator(causal("llama"))
     rows = [{"source": "one", "target": "x = 1"}, {"source": "two", "target": " "}]
     assert len(generator.collate(rows)["input_ids"]) == 1
-    with pytest.raises(sagkit.SagkitError, match="has an answer"):
+    with pytest.raises(SagkitError, match="has an answer"):
         generator.collate(rows[1:])

@@ -17,7 +17,7 @@ from sagkit.data.schema.rows import DRAFT_COLUMNS, REVIEW_COLUMNS, cells, table_
 BASIS = "draft_basis"
 RETRIEVAL = "retrieval"
 # Besides the hashes of answers, a basis may name the row's own answer, and training answers that were not recorded.
-_OWN, _ANY = "own", "train"
+OWN, _ANY = "own", "train"
 
 
 def _hashed(answer: str) -> str:
@@ -60,7 +60,7 @@ def oracle_caution(record: DatasetRecord) -> str | None:
 
 def _bases(rows: Dataset, steps: Sequence[Step]) -> list[list[str]]:
     """The basis of each row's draft. Where a row does not hold it, the steps say what it may be."""
-    assumed = [_ANY] * any(step["name"] == "rag" for step in steps) + [_OWN] * bool(_reviews_shown(steps)[0])
+    assumed = [_ANY] * any(step["name"] == "rag" for step in steps) + [OWN] * bool(_reviews_shown(steps)[0])
     drafts = zip(*(cells(rows, name) for name in ("draft", "draft_origin", BASIS)), strict=True)
     return [
         [] if not draft else basis if basis is not None else [_hashed(draft)] if origin == RETRIEVAL else assumed
@@ -72,7 +72,7 @@ def rewritten_basis(rows: Dataset, record: DatasetRecord) -> list[list[str]]:
     """The `draft_basis` column of the drafts that a model writes when it is shown the drafts and masks of `rows`."""
     shown = zip(_bases(rows, _drafting_steps(record)), cells(rows, "mask_spans"), strict=True)
     # A reviewed draft with no mask tells the model that it is right.
-    return [basis if spans is None or _OWN in basis else [*basis, _OWN] for basis, spans in shown]
+    return [basis if spans is None or OWN in basis else [*basis, OWN] for basis, spans in shown]
 
 
 def _emptied(rows: Dataset, numbers: Collection[int], names: Sequence[str]) -> Dataset:
@@ -100,7 +100,7 @@ def _leaked_answers(data: DatasetDict, steps: Sequence[Step], used: set[str], de
     """Those of the `used` answers that are held out, or that left train because they resemble held-out ones."""
     decontaminated |= any(step["name"] == "decontaminate" and any(step["dropped"].values()) for step in steps)
     is_split = any(step["name"] in ("split", "hold_out") for step in steps)
-    gone = used - {_OWN, _ANY}
+    gone = used - {OWN, _ANY}
     if gone and "train" in data:
         gone -= {_hashed(answer) for answer in cells(data["train"], "target") if answer}
     if gone and not decontaminated:
@@ -124,7 +124,7 @@ def model_inputs(data: DatasetDict, *, decontaminated: bool = False) -> DatasetD
     result, drafts, masks = DatasetDict(), 0, 0
     for split, rows in data.items():
         hides_own = split != "train" and not is_oracle
-        forbidden = leaked | {_OWN} if hides_own else leaked
+        forbidden = leaked | {OWN} if hides_own else leaked
         leaking = {row for row, basis in enumerate(bases[split]) if not forbidden.isdisjoint(basis)}
         reviewed = {
             row
