@@ -80,10 +80,10 @@ def loadable_name(record: DatasetRecord) -> str | None:
 
 
 def _credits(record: DatasetRecord, name: str | None = None) -> Iterator[Credit]:
-    """A merged part that has no citation is credited by its `name`."""
+    """A merged part that has no citation is credited by its `name`, unless its rows name their own licences."""
     parts = [part for step in record["steps"] for part in merged_parts(step)]
     for part in parts:
-        yield from _credits(part, part["name"])
+        yield from _credits(part, None if origin_of(part) == "extract" else part["name"])
     if not parts:
         yield Credit(record.get("citation") or name, record.get("licence"))
     if any(step["name"] == "mined" for step in record["steps"]):

@@ -204,3 +204,31 @@ def test_steps_that_ran_apart_or_together_are_rebuilt_so(rebuilds):
         ["verify"],
         ["sag", "verify"],
     ]
+
+
+def test_a_merged_and_filtered_dataset_is_rebuilt_part_by_part(rebuilds, tmp_path):
+    (tmp_path / "own.csv").write_text("ask,code\n" + "".join(f"ask {n},x = {n}\n" for n in range(12)))
+    (tmp_path / "bench.jsonl").write_text('{"source": "other", "target": "y = 1"}\n')
+    rules = """--set "filter.where=not source.endswith(' 3')" --set filter.splits=train,test"""
+    commands = rebuilds(
+        f"augment asks.jsonl --language python {SAG} --set sag.budget=2 --mode verify --mode accept -o written",
+        "data split own.csv --source-column ask --target-column code --validation 0 --test 2 -o own",
+        "data merge written own --separate-groups -o both",
+        "data merge both bench.jsonl -o all",
+        f"augment all --mode filter {rules} --mode decontaminate --set decontaminate.against={tmp_path}/bench.jsonl "
+        "--mode dedup --set dedup.by=code -o made",
+    )
+    assert commands.count("data merge") == 2 and "--separate-groups" in commands
+    text = card_of("made").text
+    assert "answers are model-written, by coder-1b" in text and "Verdicts on the train drafts of asks.jsonl" in text
+    assert "The rows were merged from several datasets" in text and "solved_at_once" not in text
+
+
+def test_a_merge_keeps_each_parts_credit_and_terms(splits, save):
+    shared = with_record(splits(train=[("a", "b")]), {"name": "theirs", "licence": "CC-BY-SA-4.0", "citation": "Wu"})
+    folder = save(sagkit.merge_data([shared, with_record(splits(train=[("c", "d")]), {"name": "ours"})]))
+    card = card_of(folder)
+    assert "| Wu | CC-BY-SA-4.0 |\n| ours | Not recorded |" in card.text and card.data["license_name"] == "mixed"
+    assert card_of(folder, public=True, licence="cc-by-sa-4.0").data.license == "cc-by-sa-4.0"
+    with pytest.raises(sagkit.SagkitError, match=r"publish CC-BY-SA-4\.0 data under another licence"):
+        card_of(folder, public=True, licence="mit")
