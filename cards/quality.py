@@ -10,7 +10,7 @@ from sagkit.cards.bars import BarChart, counted, percent, shares
 from sagkit.cards.diversity import diversity_charts
 from sagkit.cards.origins import row_licences
 from sagkit.cards.privacy import redact
-from sagkit.cards.yield_charts import Verdicts, funnel_chart, step_charts, verdicts_of
+from sagkit.cards.yield_charts import Verdicts, funnel_charts, step_charts, verdicts_of
 from sagkit.data.schema.judgements import FAILED, rows_by_source
 from sagkit.data.schema.record import record_of
 from sagkit.data.schema.rows import column, quantiles
@@ -87,7 +87,7 @@ def quality_of(data: DatasetDict, *, names_rows: bool = False) -> Quality:
     authorship, verdicts = authorship_of(data.values(), record), verdicts_of(data, record)
     licences = shares({redact(name) or "none known": count for name, count in row_licences(data).items()})
     sections = [
-        _section("Yield", "", [funnel_chart(record), *step_charts(record)]),
+        _section("Yield", "", [*funnel_charts(record), *step_charts(record)]),
         *(_section(own.title, own.text, own.charts()) for own in verdicts),
         _section(
             "Authors and checks",

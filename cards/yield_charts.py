@@ -91,12 +91,16 @@ def verdicts_of(data: DatasetDict, record: DatasetRecord) -> list[Verdicts]:
     return list(_recorded_verdicts(record["steps"])) or list(_verdicts_in_rows(data))
 
 
-def funnel_chart(record: DatasetRecord) -> BarChart:
+def funnel_charts(record: DatasetRecord, place: str = "") -> Iterator[BarChart]:
+    """The dataset's funnel, after those of any merged datasets that lost sources."""
+    for part in (part for step in record["steps"] for part in merged_parts(step)):
+        yield from funnel_charts(part, f" in {part['name']}")
     stages = funnel(record)
-    most = max((stage.sources for stage in stages), default=0)
-    bars = [Bar(stage.label, stage.sources, most, f"Lost: {listed(stage.lost)}" * bool(stage.lost)) for stage in stages]
-    caption = "The training sources that were left after each step, and why the others went."
-    return BarChart("From sources to kept rows", caption, "sources", bars if len(bars) > 1 else [])
+    if len(stages) > 1 and (not place or any(stage.lost for stage in stages)):
+        most = max(stage.sources for stage in stages)
+        bars = [Bar(own.label, own.sources, most, f"Lost: {listed(own.lost)}" * bool(own.lost)) for own in stages]
+        caption = "The training sources that were left after each step, and why the others went."
+        yield BarChart(f"From sources to kept rows{place}", caption, "sources", bars)
 
 
 def step_charts(record: DatasetRecord) -> list[BarChart]:

@@ -221,6 +221,7 @@ def test_a_merged_and_filtered_dataset_is_rebuilt_part_by_part(rebuilds, tmp_pat
     assert commands.count("data merge") == 2 and "--separate-groups" in commands
     text = card_of("made").text
     assert "answers are model-written, by coder-1b" in text and "Verdicts on the train drafts of asks.jsonl" in text
+    assert "| after accept | 2 of 3 |" in text.partition("From sources to kept rows in asks.jsonl")[2]
     assert "The rows were merged from several datasets" in text and "solved_at_once" not in text
 
 
