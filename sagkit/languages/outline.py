@@ -163,10 +163,15 @@ def _is_too_deep(node: Any) -> bool:
     return all((node := node.parent) is not None for _ in range(2 * MAX_NESTING))
 
 
+def parts_in(root: Any, source: bytes, language: str) -> list[Part]:
+    """The top-level parts of a `source_tree`, with any that do not parse among them."""
+    return list(_Outliner(language, source).parts(root.named_children, ()))
+
+
 def outline(code: str, language: str) -> list[Part]:
     """The top-level parts of `code`. A syntax error outside any function or declaration makes it one unparsed part."""
-    root, source = source_tree(code, language), code.encode()
-    parts = list(_Outliner(language, source).parts(root.named_children, ())) if root and not root.is_error else None
+    root = source_tree(code, language)
+    parts = parts_in(root, code.encode(), language) if root and not root.is_error else None
     if parts is None or any(part.kind == UNPARSED for part in walk(parts)):
         return [Part(UNPARSED, code.strip("\n"), 1, parses=False)]
     return parts

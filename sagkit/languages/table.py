@@ -51,6 +51,7 @@ class Language(NamedTuple):
     keywords: str = ""  # The words that CodeBLEU's weighted n-gram match favours, as in the `codebleu` package 0.7.0.
     atcoder: str = "(?!)"  # A regular expression for its names on AtCoder.
     headers: Sequence[str] = ()  # Further extensions, of files that may hold functions.
+    dialects: Sequence[str] = ()  # Extensions that only `extract` reads as this language, such as C's for C++.
     nodes: Mapping[str, Sequence[str]] = {}  # The grammar's node types for each kind of `outline.Part`.
     prelude: str = ""  # The imports that a lone function may take for granted.
 

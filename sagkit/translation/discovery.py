@@ -11,10 +11,10 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from sagkit.core.errors import SagkitError
-from sagkit.data.schema.text import read_text
+from sagkit.data.extraction.repository import MAX_BYTES, read_source
 from sagkit.languages.table import LANGUAGES
 
-STDIN, MAX_FILES, MAX_BYTES = "-", 20_000, 2**20
+STDIN, MAX_FILES = "-", 20_000
 
 
 class SourceFile(NamedTuple):
@@ -37,10 +37,8 @@ class SourceFile(NamedTuple):
 
 
 def _read(path: Path, name: str) -> tuple[str, str]:
-    if path.stat().st_size > MAX_BYTES:
-        return "", f"{name} is over the limit of 1 MiB. Split it."
     try:
-        return read_text(path, name, may_be_empty=True).replace("\r\n", "\n"), ""
+        return read_source(path, name), ""
     except SagkitError as error:
         return "", str(error)
 
