@@ -32,7 +32,7 @@ _INPUTS_PER_TEST, _MIN_TESTS, _MAX_RESULT_CHARACTERS, _TOLERANCE = 3, 3, 400, 1e
 _DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+(e[+-][0-9]+)?")
 # Text that holds an object's address, or a decimal's last digits.
 _UNSTABLE_TEXT = re.compile(r" at 0x[0-9a-f]+|[0-9]\.[0-9]{10}")
-_CAPTURE = """import contextlib as _contextlib, io as _io
+CAPTURE = """import contextlib as _contextlib, io as _io
 with _contextlib.redirect_stdout(_io.StringIO()) as _printed:
     _result = """
 _CLOSE = f"""def _close(got, wanted):
@@ -68,7 +68,7 @@ def _is_inexact(value: object) -> bool:
     return isinstance(value, float | complex)
 
 
-def _check(got: str, expected: Any, is_unordered: bool = False) -> str | None:
+def value_check(got: str, expected: Any, is_unordered: bool = False) -> str | None:
     """Code that asserts the value of the expression `got`, or None if the value is known to be unstable."""
     leaves = list(_leaves(expected))
     has_unstable_text = any(isinstance(leaf, str) and _UNSTABLE_TEXT.search(leaf) for leaf, _ in leaves)
@@ -88,7 +88,7 @@ def _printed_check(words: Sequence[str]) -> str | None:
     got = "_printed.getvalue().split()"
     if decimals:
         got = f"[float(word) if at in {decimals} else word for at, word in enumerate({got})]"
-    return _check(got, [float(word) if at in decimals else word for at, word in enumerate(words)])
+    return value_check(got, [float(word) if at in decimals else word for at, word in enumerate(words)])
 
 
 def _assertion(name: str, case: Case) -> tuple[str | None, str]:
@@ -101,22 +101,25 @@ def _assertion(name: str, case: Case) -> tuple[str | None, str]:
     call = f"{name}({arguments[1:-1]})"
     lines: list[str | None]
     if words:
-        lines = [_CAPTURE + call, _printed_check(words)]
-        lines += [] if result is None else [_check("_result", result, case.outcome.is_unordered)]
+        lines = [CAPTURE + call, _printed_check(words)]
+        lines += [] if result is None else [value_check("_result", result, case.outcome.is_unordered)]
     elif result is None and python_literal(after) != to_python(case.call.arguments):
-        lines = [f"_arguments = {arguments}\n{name}(*_arguments)", _check("_arguments", python_literal(after))]
+        lines = [f"_arguments = {arguments}\n{name}(*_arguments)", value_check("_arguments", python_literal(after))]
         literal = after
     else:
-        lines = [_check(call, result, case.outcome.is_unordered)]
+        lines = [value_check(call, result, case.outcome.is_unordered)]
     return None if None in lines else "\n".join(filter(None, lines)), f"{literal} {words}"
+
+
+def name_guard(name: str) -> str:
+    """A test's first line, without which a program that lacks a function called `pow` would pass on the built-in."""
+    return f"assert {name!r} in globals()\n" if hasattr(builtins, name) else ""
 
 
 def _tests_of(name: str, cases: Sequence[Case], count: int, is_agreed: Callable[[str], bool]) -> GeneratedTests:
     """Tests are taken in turn from each distinct result. Larger inputs come first, as they catch more mistakes."""
     by_result = defaultdict(list)
-    # Without this, a program that lacks a function called `pow` would pass on the built-in one.
-    guard = f"assert {name!r} in globals()\n" if hasattr(builtins, name) else ""
-    has_disagreed = False
+    guard, has_disagreed = name_guard(name), False
     for case in reversed(cases):
         if case.outcome.literals and len(case.outcome.literals[0] + case.outcome.printed) <= _MAX_RESULT_CHARACTERS:
             test, expected = _assertion(name, case)
