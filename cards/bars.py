@@ -22,8 +22,8 @@ def counted(number: int, noun: str) -> str:
 
 
 def listed(counts: Mapping[str, int]) -> str:
-    """Such as "too long (12), duplicate (3)", the commonest first."""
-    return ", ".join(
+    """Such as "too long (12); duplicate (3)", the commonest first."""
+    return "; ".join(
         f"{label.replace('_', ' ')} ({count:,})" for label, count in Counter(counts).most_common() if count
     )
 

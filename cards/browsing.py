@@ -15,7 +15,7 @@ from sagkit.core.progress import truncated
 from sagkit.data.schema.judgements import FAILED, PASSED, UNVERIFIED, Judgement, base_id, judged_drafts, rows_by_source
 from sagkit.data.schema.rows import DRAFT_VERDICT_COLUMNS, TARGET_VERDICT_COLUMNS, Row, rows_of
 
-_MAX_SOURCES, _MAX_PROGRAMS, _MAX_CHARACTERS, _MAX_PAGE_CHARACTERS, _SEED = 1000, 8, 4000, 4_000_000, 0
+_MAX_SOURCES, _MAX_PROGRAMS, _MAX_PAGE_CHARACTERS, _SEED = 1000, 8, 4_000_000, 0
 # A failing draft that is this close to the answer has its differences marked.
 _CLOSE = 0.7
 _READ = (
@@ -125,7 +125,7 @@ def _status(programs: Sequence[Program]) -> str:
 
 
 def _pane(program: Program, answer: str) -> Pane:
-    code, has_failed = truncated(program.code, _MAX_CHARACTERS), _has_failed(program)
+    code, has_failed = truncated(program.code), _has_failed(program)
     is_close = has_failed and answer and similarity(code, [answer]) >= _CLOSE
     label = f"{program.role} by {truncated(redact(program.author), 200)}" if program.author else program.role
     return difference_pane(label, code, answer if is_close else None, "doubted")
@@ -145,17 +145,17 @@ def _shown(programs: Sequence[Program]) -> list[Program]:
 
 
 def _cut(judgement: Judgement | None) -> Judgement | None:
-    return judgement and Judgement(*(truncated(text, _MAX_CHARACTERS) for text in judgement))
+    return judgement and Judgement(*(truncated(text) for text in judgement))
 
 
 def _entry(split: str, rows: Sequence[Row], tags: Sequence[Tag]) -> Entry:
     first, programs = dict(rows[0]), _programs(rows)
-    answer = truncated(rows[0]["target"].strip(), _MAX_CHARACTERS)
+    answer = truncated(rows[0]["target"].strip())
     shown = [(_pane(program, answer), _cut(program.judgement)) for program in _shown(programs)]
     place = [split, first.get("path"), first.get("line") and f"line {first['line']}", first.get("licence")]
     return Entry(
         id=base_id(rows[0]["id"]) if len(rows) > 1 else rows[0]["id"],
-        source=truncated(rows[0]["source"], _MAX_CHARACTERS),
+        source=truncated(rows[0]["source"]),
         place=", ".join(truncated(str(part), 200) for part in place if part),
         status=_status(programs),
         tags=tags,

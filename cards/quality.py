@@ -90,7 +90,7 @@ def quality_of(data: DatasetDict, *, names_rows: bool = False) -> Quality:
         _section("Yield", "", [*funnel_charts(record), *step_charts(record)]),
         *(_section(own.title, own.text, own.charts()) for own in verdicts),
         _section(
-            "Authors and checks",
+            "Authors, checks and licences",
             "",
             [
                 *authorship.charts(),
