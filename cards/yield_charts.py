@@ -55,7 +55,8 @@ class Verdicts(NamedTuple):
 
 
 def _length_bar(bin_: LengthBin, noun: str) -> Bar:
-    label = f"{bin_.min_lines} to {bin_.max_lines} lines" if bin_.max_lines else f"{bin_.min_lines} lines or more"
+    shortest, longest = bin_.min_characters, bin_.max_characters
+    label = f"{shortest:,} to {longest:,} characters" if longest else f"{shortest:,} characters or more"
     detail = f"{bin_.passed:,} of {counted(bin_.programs, noun)} passed" if bin_.programs > bin_.sources else ""
     return Bar(label, bin_.solved, bin_.sources, detail)
 

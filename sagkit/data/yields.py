@@ -16,8 +16,10 @@ from sagkit.data.schema.judgements import EDGE_CASE, FAILED, UNVERIFIED, Judgeme
 from sagkit.data.schema.record import DatasetRecord, Step
 from sagkit.data.schema.rows import column
 
-_LINE_LIMITS = (5, 10, 20, 40, 80)
+_LENGTH_LIMITS = (100, 200, 400, 800, 1600, 3200)
 _MAX_LABELS, _MAX_LABEL_CHARACTERS = 12, 100
+# `filter` counts the rows that it removes from other splits than train under these.
+_HELD_OUT = ("validation_", "test_")
 _FAILURES = {
     "compile_error": "does not compile or load",
     "runtime_error": "raises an error",
@@ -38,10 +40,10 @@ class PassCounts(Record):
 
 
 class LengthBin(PassCounts):
-    """The sources that have programs, and whose number of lines is in this range. The last has no upper limit."""
+    """The sources that have programs, and whose length is in this range. The last has no upper limit."""
 
-    min_lines: int
-    max_lines: int | None
+    min_characters: int
+    max_characters: int | None
 
 
 class VerdictSummary(PassCounts):
@@ -131,12 +133,12 @@ def _pass_counts(sources: Sequence[Sequence[Judgement]]) -> dict[str, int]:
 
 def summarize(rows: Dataset, programs: Sequence[str | None], judgements: Sequence[Judgement]) -> VerdictSummary:
     """Count the verdicts on a program for each row. A row whose program is blank says why in its judgement."""
-    lines = [len(source.strip().splitlines()) for source in column(rows, "source")]
+    lengths = [len(source.strip()) for source in column(rows, "source")]
     by_source, skipped, bins = [], Counter[str](), dict[int, list[list[Judgement]]]()
     for numbers in rows_by_source(rows):
         by_source.append(own := [judgements[number] for number in numbers if (programs[number] or "").strip()])
         if own:
-            bins.setdefault(bisect_left(_LINE_LIMITS, lines[numbers[0]]), []).append(own)
+            bins.setdefault(bisect_left(_LENGTH_LIMITS, lengths[numbers[0]]), []).append(own)
         else:
             skipped[_reason_label(judgements[numbers[0]])] += 1
     judged = [judgement for own in by_source for judgement in own]
@@ -152,7 +154,11 @@ def summarize(rows: Dataset, programs: Sequence[str | None], judgements: Sequenc
         unverified_reasons=_commonest(Counter(map(_reason_label, unverified))),
         skip_reasons=_commonest(skipped),
         by_length=[
-            LengthBin(**_pass_counts(own), min_lines=(0, *_LINE_LIMITS)[at] + 1, max_lines=(*_LINE_LIMITS, None)[at])
+            LengthBin(
+                **_pass_counts(own),
+                min_characters=(0, *_LENGTH_LIMITS)[at] + 1,
+                max_characters=(*_LENGTH_LIMITS, None)[at],
+            )
             for at, own in sorted(bins.items())
         ],
     )
@@ -179,7 +185,9 @@ def funnel(record: DatasetRecord) -> list[Stage]:
     stages: list[Stage] = []
     for step in steps:
         name, left = step["name"], step.get("sources", step["rows"]["train"])
-        lost = {reason: count for reason, count in step["dropped"].items() if count}
+        lost = {why: count for why, count in step["dropped"].items() if count and not why.startswith(_HELD_OUT)}
+        if name in ("split", "hold_out") and stages:
+            lost["held out"] = stages[-1].sources - left - sum(lost.values())
         if not stages and name not in ("split", "hold_out", "merge", "mined"):
             stages.append(
                 Stage("", "functions found" if name == "extract" else "sources", left + sum(lost.values()), {})

@@ -12,13 +12,18 @@ from sagkit.models.chat_template import chat_parts, chat_text
 from sagkit.models.tokenizer import CodeTokenizer, EncodedPrompt
 
 DRAFT_HEADING = "\n\n### Draft\n"
+_ABOUT_DRAFT = (
+    " The code under '### Draft' is a starting point that may be wrong, and <mask> marks a part to write anew."
+)
+_ABOUT_ANSWER = "Answer with the whole code in one Markdown code block, and nothing else."
 _TITLES = {"cpp": "C++", "csharp": "C#", "javascript": "JavaScript", "sql": "SQL"}
 
 
 class Prompt(NamedTuple):
     """A generator's input: a source, and optionally a draft with masks. `sample` numbers a prompt's samples.
 
-    An `instruction` is for a model that was not trained on the task, and `language` helps to find a reply's code.
+    An `instruction` is for a model that was not trained on the task, and so is a `reminder`, which follows the source.
+    `language` helps to find a reply's code.
     """
 
     source: str
@@ -27,31 +32,28 @@ class Prompt(NamedTuple):
     sample: int = 0
     instruction: str = ""
     language: str | None = None
+    reminder: str = ""
 
     @classmethod
     def from_row(cls, row: Row) -> Self:
         return cls(row["source"], row.get("draft"), row.get("mask_spans") or ())
 
+    def chat(self, system: str | None = None) -> list[dict[str, str]]:
+        """The messages for a chat API. A `system` prompt replaces the instruction and the reminder."""
+        user = self._replace(instruction="", reminder=self.reminder if system is None else "")
+        system = self.instruction if system is None else system
+        return [{"role": "system", "content": system}] * bool(system) + [{"role": "user", "content": user.message}]
+
     @property
     def message(self) -> str:
         """The text for a decoder-only model, a server or an export. Each masked span is the plain text `<mask>`."""
         draft = DRAFT_HEADING + masked_text(self.draft, self.mask_spans) if self.draft else ""
-        return (self.instruction and f"{self.instruction}\n\n") + self.source + draft
+        reminder = self.reminder and f"\n\n{self.reminder}"
+        return (self.instruction and f"{self.instruction}\n\n") + self.source + reminder + draft
 
 
 def language_title(name: str | None) -> str:
     return _TITLES.get(name or "", (name or "").title())
-
-
-def instruction(source_language: str | None, target_language: str | None, has_draft: bool = False) -> str:
-    """What an untuned model is told of the task."""
-    source, target = language_title(source_language), language_title(target_language)
-    if source_language in LANGUAGES and target_language in LANGUAGES and source != target:
-        task = f"Translate the user's {source} code to {target}. Keep its behaviour and its names."
-    else:
-        task = f"Write the {target + ' ' if target_language in LANGUAGES else ''}code that the user asks for."
-    draft = " The code under '### Draft' is a starting point that may be wrong, and <mask> marks a part to write anew."
-    return f"{task}{draft * has_draft} Answer with the whole code in one Markdown code block, and nothing else."
 
 
 class Task(NamedTuple):
@@ -62,8 +64,17 @@ class Task(NamedTuple):
     is_untuned: bool = False
 
     def applied(self, prompt: Prompt) -> Prompt:
-        told = instruction(self.source_language, self.target_language, bool(prompt.draft)) if self.is_untuned else ""
-        return prompt._replace(instruction=told, language=self.target_language)
+        prompt = prompt._replace(instruction="", reminder="", language=self.target_language)
+        if not self.is_untuned:
+            return prompt
+        source, target = language_title(self.source_language), language_title(self.target_language)
+        if self.source_language in LANGUAGES and self.target_language in LANGUAGES and source != target:
+            task = f"Translate the user's {source} code to {target}. Keep its behaviour and its names."
+            # Without this, a small model often answers with a copy of the source.
+            prompt = prompt._replace(reminder=f"Translate this {source} code to {target}.")
+        else:
+            task = f"Write the {target + ' ' if self.target_language in LANGUAGES else ''}code that the user asks for."
+        return prompt._replace(instruction=f"{task}{_ABOUT_DRAFT * bool(prompt.draft)} {_ABOUT_ANSWER}")
 
 
 class PromptFormat(Protocol):

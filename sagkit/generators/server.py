@@ -137,10 +137,7 @@ class Server(Configured):
         return json.dumps([self.url, self.model_name(), self.system, self.max_tokens])
 
     def _body(self, model: str, prompt: Prompt, sampling: Sampling) -> str:
-        system = prompt.instruction if self.system is None else self.system
-        messages = [{"role": "system", "content": system}] if system else []
-        messages.append({"role": "user", "content": prompt._replace(instruction="").message})
-        body = {"model": model, "messages": messages, "max_tokens": self.max_tokens}
+        body = {"model": model, "messages": prompt.chat(self.system), "max_tokens": self.max_tokens}
         sampled = {"top_p": sampling.top_p, "seed": sampling.seed_of(prompt) % 2**31} if sampling.temperature else {}
         return json.dumps({**body, "temperature": sampling.temperature, **sampled})
 

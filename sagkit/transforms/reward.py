@@ -72,12 +72,9 @@ class Reward:
             rows.select([at for at, why in enumerate(reasons) if not why]), {}, (*DRAFT_COLUMNS, "prompt")
         )
         record, (head, tail) = record_of(self._data), template_parts(template or PLAIN_TEMPLATE)
-        told = Task(record["source_language"], language_of(record), is_untuned=True).applied(Prompt("")).instruction
+        task, is_chat = Task(record["source_language"], language_of(record), is_untuned=True), chat and not template
         prompts = [
-            [{"role": "system", "content": told}, {"role": "user", "content": source}]
-            if chat and template is None
-            else head + source + tail
-            for source in rows["source"]
+            task.applied(Prompt(source)).chat() if is_chat else head + source + tail for source in rows["source"]
         ]
         return rows.add_column("prompt", prompts, new_fingerprint=None)
 

@@ -77,7 +77,8 @@ def fake():
 
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            text = body["messages"][-1]["content"].split("\n\n### Draft")[0].split("\n\n")[-1]
+            text = body["messages"][-1]["content"].split("\n\n### Draft")[0].split("\n\nTranslate this")[0]
+            text = text.split("\n\n")[-1]
             httpd.requests.append((self.headers["Authorization"], body))
             if text == chat_api._PROBE and not httpd.refuses(body):
                 self.reply(*choice("OK"))
@@ -301,13 +302,14 @@ def test_a_pipeline_is_checked_before_its_first_request(cli, augment, fake, tmp_
 def test_the_model_is_told_the_task_and_the_card_can_rebuild_the_data(augment, cli, fake):
     augment("-o", "out", "--language=cpp:python", "--max-tokens=99")
     system, user = fake.requests[0][1]["messages"]
-    assert "C++ code to Python" in system["content"] and user["content"] in "abcd"
+    assert "C++ code to Python" in system["content"]
+    assert user["content"] in [f"{source}\n\nTranslate this C++ code to Python." for source in "abcd"]
     command = rebuild_commands(record_of(sagkit.load_data("out"))).replace("http://localhost:8080/v1", fake.url)
     fake.models, asked = ["other", "coder"], sorted(map(str, fake.requests))
     fake.requests.clear()
     assert cli(*shlex.split(command)[1:]).returncode == 0
     assert sorted(map(str, fake.requests)) == asked
-    cli("generate", "--server", fake.url, "--model=coder", "--system=", "a")
+    cli("generate", "--server", fake.url, "--model=coder", "--language=cpp:python", "--system=", "a")
     assert fake.requests[-1][1]["messages"] == [{"role": "user", "content": "a"}]
 
 

@@ -23,7 +23,7 @@ def test_only_a_verified_completion_is_rewarded(needs):
     train, test = (Dataset.from_dict({"source": own, "target": [""] * len(own)}) for own in (sources, sources[2:]))
     reward = sagkit.Reward(sagkit.load_data(DatasetDict(train=train, test=test), language="cpp:python"))
     [row] = reward.dataset()
-    assert "C++ code to Python" in row["prompt"][0]["content"] and row["prompt"][1]["content"] == HALF
+    assert "C++ code to Python" in row["prompt"][0]["content"] and row["prompt"][1]["content"].startswith(HALF)
     assert list(reward.dataset(template="Q: {prompt}\nA:")["prompt"]) == [f"Q: {HALF}\nA:"]
     replies = [
         "Sure:\n```python\ndef half(n):\n    return int(n / 2)\n```",
