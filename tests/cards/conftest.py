@@ -114,7 +114,7 @@ def drafted(built_once):
     sources = {
         "double": ("", doubles, "MIT", ["x + 1", "x * 2", "x + x", "(x * 2)"]),
         "negate": ("", ["assert f(1) == -1"], "MIT", ["-x"]),
-        "long" + "\nand more" * 7: ("", doubles, "GPL-3.0-only", ["y", "x +"]),
+        "long" + "\nand more" * 12: ("", doubles, "GPL-3.0-only", ["y", "x +"]),
         "given": ("def f(n):\n    return 2 * n", doubles, None, ["x << 1"]),
         "untested": ("", None, None, ["x"]),
         "blank": ("", doubles, "MIT", [None]),

@@ -48,7 +48,7 @@ def test_the_figures_count_the_rows_that_were_dropped(drafted, page_of):
         "have a passing draft": "3 of 6",
         "after accept": "3 of 6",
     }
-    assert found["Pass rate by source length"] == {"1 to 5 lines": "3 of 4", "6 to 10 lines": "0 of 1"}
+    assert found["Pass rate by source length"] == {"1 to 100 characters": "3 of 4", "101 to 200 characters": "0 of 1"}
     assert found["The commonest failures"] == dict.fromkeys(
         ("gives a wrong result", "raises NameError", "does not compile or load"), "1 of 3"
     )
