@@ -17,10 +17,12 @@ PYTHON = '''
 --- pack/__init__.py
 from .numbers import double
 --- pack/numbers.py
-FACTOR = 2
+from . import constants
 def double(x):
     """The spare docstring."""
-    return FACTOR * x
+    return constants.FACTOR * x
+--- pack/constants.py
+FACTOR = 2
 --- pack/main.py
 import math, os as spare_module
 from functools import lru_cache, reduce as spare_name
@@ -91,6 +93,8 @@ C = """
 typedef struct node { int value; struct node *next; } Node;
 enum { BONUS = 17 };
 int wanted(int x) { Node *head = malloc(sizeof(Node));
+    // A full stop is no access to a member.
+    puts("");
     head->next = malloc(sizeof(Node));
     return head->next->value = x + BONUS; }
 int main(void) { puts("spare"); }
@@ -149,7 +153,8 @@ import spare from 'left-pad'
 const TABLE = {}
 TABLE.bonus = 2
 class Box { constructor(value) { this.value = value } get() { return this.value } spareMethod() {} }
-export const wanted = (x, { y = 0 } = {}) => { same(y, 0); return Number(`${twice(new Box(x * x).get())}`) + TABLE.bonus }
+export const wanted = (x, { y = 0 } = {}) => { same(y, 0)
+  return Number(`${twice(new Box(x * x).get())}`) + TABLE.bonus }
 """
 RUBY = """
 --- maths.rb
@@ -230,9 +235,10 @@ def test_a_function_runs_alone_and_has_nothing_spare(tmp_path, repository, call)
     [
         ("a.py\nimport yaml\ndef f(x): return yaml.dump(x)", reasons.LIBRARY),
         ("a.py\ndef f(x):\n    import yaml\n    return x", reasons.LIBRARY),
-        ("a.py\nfrom . import b\ndef f(x): return b.N\n--- b.py\nN = 1", reasons.NOT_INLINED),
+        ("a.py\nfrom . import b\ndef f(N): return b.N + N\n--- b.py\nN = 1", reasons.NOT_INLINED),
         ("a.py\nfrom .b import N\ndef f(x): return N\n--- b.py\nfrom .a import N", reasons.NOT_INLINED),
         ("a.py\nfrom .b import M\nN = 1\ndef f(x): return M + N\n--- b.py\nN = 2\nM = N", reasons.CLASH),
+        ("a.py\nfrom .b import M\ndef f(x): return max(M)\n--- b.py\nmax = 2\nM = max", reasons.CLASH),
         ("a.py\ndef f(x): return missing", reasons.UNDEFINED),
         ("a.py\nn = int(input())\ndef f(x): return n", reasons.READS_INPUT),
         ("a.py\ndef f(x): return 1\ndef f(x): return 2", reasons.CONDITIONAL),

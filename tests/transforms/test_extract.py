@@ -1,5 +1,6 @@
 """The dataset that `extract` makes, its doctests, and the command."""
 
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -110,6 +111,27 @@ def test_doctests_that_pass_become_tests_that_catch_wrong_answers(tmp_path: Path
         assert passes(last, last["target"])
         assert not passes(last, "def pow(items): return items[-1]")
         assert not passes(root, "") and not passes(last, "")
+
+
+def test_methods_and_functions_without_annotations_get_generated_tests(tmp_path: Path):
+    code = """
+        def initials(phrase):
+            "The first letter of each word."
+            return [part[0] for part in str.split(phrase)]
+        class Scale:
+            def __init__(self, factor: int): self.factor = factor
+            def times(self, x: int):
+                "Multiply by the factor."
+                return self.factor * x
+    """
+    (tmp_path / "a.py").write_text(textwrap.dedent(code))
+    initials, times = rows_of(sagkit.MakeTests()(extract(tmp_path, pairs="docstring"))["train"])
+    assert times["source"].endswith("class Scale:\n    def __init__(self, factor: int):\n    def times(self, x: int):")
+    with Judge(Toolchain("python", sagkit.Execution())) as judge:
+        for row, right, wrong in ((initials, "part[0]", "part"), (times, "* x", "+ x")):
+            tests = read_tests(row["tests"], None, "python", "")
+            assert judge(row["target"], tests).passed
+            assert judge(row["target"].replace(right, wrong), tests).verdict == "wrong_answer"
 
 
 def test_mixed_languages_and_licences_are_not_in_the_record(tmp_path: Path):

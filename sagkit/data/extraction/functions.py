@@ -87,9 +87,13 @@ def _found_files(paths: Sequence[Path]) -> dict[Path, tuple[Repository, FoundFil
 
 
 def _signature(function: Definition) -> str:
-    """A method's heading comes after those of its classes."""
-    classes = [own.scope_text or own.text for own in reversed(function.ancestors) if own.kind == CLASS]
-    return textwrap.dedent("\n".join([*(own.partition("{")[0].rstrip() for own in classes), function.signature]))
+    """A method's heading comes after those of its classes, and of the constructors if it needs an object."""
+    classes = [own for own in reversed(function.ancestors) if own.kind == CLASS]
+    headings = [(own.scope_text or own.text).partition("{")[0].rstrip() for own in classes]
+    if classes and function.needs_class:
+        names = ("__init__", "constructor", "initialize", classes[-1].name)
+        headings += [own.signature or own.text for own in classes[-1].members if own.name in names]
+    return textwrap.dedent("\n".join([*headings, function.signature]))
 
 
 def _labels(functions: Sequence[Definition]) -> Iterator[str]:

@@ -24,6 +24,7 @@ class Needs:
     definitions: list[Definition] = field(default_factory=list)
     members: set[str] = field(default_factory=set)  # Names that it uses on objects, of whatever class.
     imports: set[str] = field(default_factory=set)  # Lines that import from the standard library.
+    foreign: set[str] = field(default_factory=set)  # Built-in and imported names, which copied code must not hide.
     fault: str = ""
 
 
@@ -118,6 +119,7 @@ class Linker(ABC):
         found, rest = self.lookup(reference, user, needs), reference.path[1:]
         while rest and (inner := [member for own in found for member in own.by_name.get(rest[0], ())]):
             found, rest = inner, rest[1:]
+        needs.foreign.update(() if found else reference.path[:1])
         needs.members.update(rest)
         needs.definitions += fitting_overloads(found, reference.arguments) if self.has_overloads and not rest else found
 
@@ -163,6 +165,8 @@ class Linker(ABC):
             top = next(own for own in (*reversed(definition.ancestors), definition) if own.kind != NAMESPACE)
             if any(homes.setdefault(name, top.module) is not top.module for name in top.names):
                 raise LeftOutError(CLASH)
+        if any(homes.get(name, own.module) is not own.module for own in chosen for name in self.needs(own).foreign):
+            raise LeftOutError(CLASH)
         return chosen
 
     def import_lines(self, imports: Iterable[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sagkit.data.extraction.definitions import (
+    CLASH,
     LIBRARY,
     NOT_INLINED,
     UNDEFINED,
@@ -24,6 +26,8 @@ from sagkit.languages.outline import CLASS, DECLARATION, FUNCTION, IMPORT
 from sagkit.languages.syntax import parse_python
 
 _MAX_RE_EXPORTS = 8
+_ATTRIBUTE = re.compile(r"(?<![\w.])\w+\.\w+")
+_TEXT_OR_ATTRIBUTE = re.compile(rf"""(?s)#[^\n]*|(\w*)("{{3}}|'{{3}}|"|')(?:\\.|[^\\])*?\2|{_ATTRIBUTE.pattern}""")
 _BUILT_IN = {*vars(builtins), "__class__", "__module__", "__qualname__", "__builtins__", "WindowsError"} - {"_"}
 
 
@@ -91,6 +95,30 @@ class PythonLinker(Linker):
             module.definitions.insert(module.definitions.index(statement), alias)
         return [*found, alias]
 
+    def _attributes(self, name: str, user: Definition, needs: Needs) -> list[Definition] | None:
+        """If `name` is a module of the repository, what `user` takes from it. `name.member` is then spelt `member`."""
+        own = next((own for _, own in _imports_of(user.module, name) if not self._is_installed(own.module)), None)
+        if own is None or (own.module != name and not own.name and " as " not in own.line):
+            return None
+        full = own.module + "." * bool(own.name and own.module.strip(".")) + own.name
+        path, members = self._path(full, user.module), re.findall(rf"(?<![\w.]){name}\b(?:\.(\w+))?", user.text)
+        is_hidden = own.name and (parent := self._path(own.module, user.module)) and name in self._own_names(parent)
+        if not path or is_hidden:
+            return None
+        found: list[Definition] = []
+        for member in dict.fromkeys(members):
+            defined = self._defined(self.module(path), member, needs, 1) if member else None
+            if not defined or re.search(rf"(?<![\w.]){member}\b|\b{name}\.{member}\s*[-+]?=(?!=)", user.text):
+                raise LeftOutError(NOT_INLINED)
+            user.module.renamed[f"{name}.{member}"] = member
+            found += defined
+        return found
+
+    def _own_names(self, path: Path) -> set[str]:
+        """What a package defines, or takes from a module, hides a module of that name."""
+        module = self.module(path)
+        return {name for name in module.by_name if not any(own.module == "." for _, own in _imports_of(module, name))}
+
     def _defined(self, module: Module, name: str, needs: Needs, depth: int = 0) -> list[Definition] | None:
         """The statements that give a module's name its value, or None if it has no such name."""
         found = [own for own in module.by_name.get(name, ()) if own.kind != IMPORT]
@@ -126,7 +154,7 @@ class PythonLinker(Linker):
         members = user.parent.by_name.get(name, []) if user.parent else []
         if members and user.kind == FUNCTION and name not in user.signature.replace(f"def {name}", ""):
             members = []
-        found = self._defined(user.module, name, needs)
+        found = self._attributes(name, user, needs) or self._defined(user.module, name, needs)
         return [*members, *(found or ())] if members or found is not None else self.outside(reference, user, needs)
 
     def outside(self, reference: Reference, user: Definition, needs: Needs) -> Sequence[Definition]:
@@ -139,6 +167,13 @@ class PythonLinker(Linker):
         if ":" in user.text or "->" in user.text:
             needs.imports.update(own.line for _, own in _imports_of(user.module, "annotations"))
 
+    def adapted(self, text: str, definition: Definition, function: Definition) -> str:
+        def respelt(found: re.Match[str]) -> str:
+            is_code = found[0][0] != "#" and (found[1] is None or "f" in found[1].lower())
+            return _ATTRIBUTE.sub(lambda inner: renamed.get(inner[0], inner[0]), found[0]) if is_code else found[0]
+
+        return _TEXT_OR_ATTRIBUTE.sub(respelt, text) if (renamed := definition.module.renamed) else text
+
     def standard_imports(self, module: Module) -> dict[str, str]:
         """The line that imports each name which the module takes from an installed library."""
         imports = (own for name in module.by_name for _, own in _imports_of(module, name))
@@ -149,5 +184,8 @@ class PythonLinker(Linker):
         for line in sorted(imports):
             start, _, name = line.partition(" import ")
             names[start].append(name) if name not in ("", "*") else plain.append(line)
+        bound = [own.bound for line in imports for own in _imports(line) if own.name not in ("", "*")]
+        if len(set(bound)) < len(bound):
+            raise LeftOutError(CLASH)
         lines = [*plain, *(f"{start} import {', '.join(own)}" for start, own in names.items())]
         return sorted(lines, key=lambda line: "__future__" not in line)

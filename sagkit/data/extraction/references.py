@@ -22,13 +22,7 @@ _NAMES = _MEMBERS | {
 }
 _TYPES = {"struct_specifier", "class_specifier", "union_specifier", "enum_specifier"}
 _ARGUMENTS = {"argument_list", "parameter_list"}
-_ACCESS = {
-    "cpp": rb"(?<!\.)\.|->|(?<=[\w>])::",
-    "java": rb"(?<!\.)\.|::",
-    "ruby": rb"(?<!\.)\.|(?<=\w)::",
-    "bash": rb"(?!)",
-}
-_FOLLOWS = {name: re.compile(rb"(?:%b)\s*\Z" % _ACCESS.get(name, rb"(?<!\.)\.")) for name in _GRAMMARS}
+_ACCESS = {".", "->", "::", "?.", "&.", "optional_chain"}
 _JOINS = re.compile(rb"\s*(?:\.|::)\s*")
 _MACRO_WORD = re.compile(r'"(?:\\.|[^"\\])*"|\'(?:\\.|[^\'\\])*\'|//.*|/\*.*?\*/|(\.|->)?\b([A-Za-z_][\w:]*)')
 
@@ -42,12 +36,14 @@ class _Leaf(NamedTuple):
     node: Any
     is_binding: bool
     is_local: bool
+    is_member: bool
 
 
 def _leaves(top: Any, language: str, skipped: Container[int], calls: dict[int, Any]) -> Iterator[_Leaf]:
     """The names under `top` in order, but for the nodes that start at `skipped`. `calls` gets each argument list."""
     (bindings, scopes), cursor = _GRAMMARS[language], top.walk()
     parents: list[tuple[str, bool]] = [("", False)]
+    token = ""  # The one before, comments aside.
     while True:
         node = cursor.node
         kind, (parent, is_local) = node.type, parents[-1]
@@ -56,12 +52,16 @@ def _leaves(top: Any, language: str, skipped: Container[int], calls: dict[int, A
             is_binding = parent in bindings or f"{parent}.{place}" in bindings or f"*.{place}" in bindings
             if parent in _TYPES and place == "name":  # `struct Node {`, but not `struct Node *next`.
                 is_binding = node.parent.child_by_field_name("body") is not None
-            yield _Leaf(node, is_binding or kind == "implicit_parameter", is_local)
+            yield _Leaf(
+                node, is_binding or kind == "implicit_parameter", is_local, kind in _MEMBERS or token in _ACCESS
+            )
         elif node.start_byte not in skipped and cursor.goto_first_child():
             if kind in _ARGUMENTS:
                 calls[node.start_byte] = node
             parents.append((kind, is_local or kind in scopes))
             continue
+        if "comment" not in kind:  # A leading `::` names the global namespace.
+            token = "" if kind == "::" and token not in (*_NAMES, ">", "this", "super") else kind
         while not cursor.goto_next_sibling():
             if len(parents) == 1 or not cursor.goto_parent():
                 return
@@ -110,9 +110,8 @@ def names_in(node: Any, source: bytes, language: str, skipped: Container[int] = 
             else:
                 # In Java, a method and a variable may have one name.
                 is_variable = name in local and not (call and language == "java")
-                on_object = kind in _MEMBERS or bool(_FOLLOWS[language].search(source, max(start - 40, 0), start))
-                path = ("",) if is_variable and not on_object else (name.lstrip(":"),)
+                path = ("",) if is_variable and not leaf.is_member else (name.lstrip(":"),)
                 is_optional = kind in ("primitive_type", "null") or (language == "cpp" and _in_directive(source, start))
-                references.append(Reference(path, on_object or is_variable, arguments, is_optional))
+                references.append(Reference(path, leaf.is_member or is_variable, arguments, is_optional))
         end = -1 if leaf.is_binding or kind == "preproc_arg" else leaf.node.end_byte
     return Names(tuple(declared), list(dict.fromkeys(references)))

@@ -4,7 +4,7 @@ import builtins
 import random
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
@@ -29,6 +29,9 @@ from sagkit.languages.syntax import python_literal
 # Lines are counted so that the same calls are kept on any machine. The seconds stop a single line that takes long.
 _SETTINGS = CallSettings(seconds=0.5, max_overruns=6, max_lines=20_000, for_assertions=True, any_set_order=True)
 _INPUTS_PER_TEST, _MIN_TESTS, _MAX_RESULT_CHARACTERS, _TOLERANCE = 3, 3, 400, 1e-6
+_FAILS = "fails or varies on nearly every input"
+# The types that are tried in turn for parameters with no annotation: the first one's, and then any for the others.
+_GUESSES = (("str", ""), ("str", "str"), ("list[int]", ""), ("list[str]", "str"), ("dict[str, int]", "str"))
 _DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+(e[+-][0-9]+)?")
 # Text that holds an object's address, or a decimal's last digits.
 _UNSTABLE_TEXT = re.compile(r" at 0x[0-9a-f]+|[0-9]\.[0-9]{10}")
@@ -91,6 +94,13 @@ def _printed_check(words: Sequence[str]) -> str | None:
     return value_check(got, [float(word) if at in decimals else word for at, word in enumerate(words)])
 
 
+def _callee(function: Part, call: Call) -> str:
+    """How a test names the function. A method is called on a new object."""
+    if not call.receiver:
+        return function.full_name
+    return f"{function.scopes[0].name}({shown(call.receiver['arguments'])[1:-1]}).{function.name}"
+
+
 def _assertion(name: str, case: Case) -> tuple[str | None, str]:
     """A test of the case if it has a fair one, and what it expects.
 
@@ -116,13 +126,13 @@ def name_guard(name: str) -> str:
     return f"assert {name!r} in globals()\n" if hasattr(builtins, name) else ""
 
 
-def _tests_of(name: str, cases: Sequence[Case], count: int, is_agreed: Callable[[str], bool]) -> GeneratedTests:
+def _tests_of(function: Part, cases: Sequence[Case], count: int, is_agreed: Callable[[str], bool]) -> GeneratedTests:
     """Tests are taken in turn from each distinct result. Larger inputs come first, as they catch more mistakes."""
     by_result = defaultdict(list)
-    guard, has_disagreed = name_guard(name), False
+    guard, has_disagreed = name_guard(function.full_name), False
     for case in reversed(cases):
         if case.outcome.literals and len(case.outcome.literals[0] + case.outcome.printed) <= _MAX_RESULT_CHARACTERS:
-            test, expected = _assertion(name, case)
+            test, expected = _assertion(_callee(function, case.call), case)
             if test and is_agreed(guard + test):
                 by_result[expected].append(guard + test)
             elif test:
@@ -131,7 +141,7 @@ def _tests_of(name: str, cases: Sequence[Case], count: int, is_agreed: Callable[
     if has_disagreed and (len(tests) < min(_MIN_TESTS, count) or len(by_result) < 2):
         return GeneratedTests(skip_reason="disagrees with another reference on nearly every input")
     if len(tests) < min(_MIN_TESTS, count):
-        return GeneratedTests(skip_reason="fails or varies on nearly every input")
+        return GeneratedTests(skip_reason=_FAILS)
     if len(by_result) < 2:
         return GeneratedTests(skip_reason="gives one result for every input")
     return GeneratedTests(tests[:count])
@@ -159,7 +169,9 @@ def _original(row: ScoredRow) -> Original | str:
         return "does not parse, or uses a name that it does not define"
     if reads_surroundings(code):
         return "uses the clock, random numbers or its environment"
-    found = [part for part in functions_of(code, "python") if not part.scopes and row.entry_point in ("", part.name)]
+    named = [part for part in functions_of(code, "python") if row.entry_point in ("", part.name)]
+    methods = [part for part in named if row.entry_point and len(part.scopes) == 1 and not part.name.startswith("__")]
+    found = [part for part in named if not part.scopes] or methods
     if not found:
         return "defines no function"
     function = _main_function(found, row.source)
@@ -168,26 +180,46 @@ def _original(row: ScoredRow) -> Original | str:
     return Original(code, function, hints, keeps_defaults=True)
 
 
+def _guessed(original: Original, first: str, others: str) -> Original | None:
+    """The function with these types for its parameters that have none, or None if that is no new guess."""
+    untyped = [own.name for own in original.function.parameters if own.name in original.names and not own.type]
+    if original.type_hints or not untyped or (first == others and len(untyped) == 1):
+        return None
+    return original._replace(type_hints=((untyped[0], first), *((name, others) for name in untyped[1:] if others)))
+
+
 def generate_tests(toolchain: Toolchain, rows: Sequence[ScoredRow], count: int, seed: int) -> list[GeneratedTests]:
     """Up to `count` assertions for each row, which record its first reference and which all its references pass."""
     found = list(map(_original, rows))
-    usable = [(row, original) for row, original in zip(rows, found, strict=True) if isinstance(original, Original)]
+    usable = {at: original for at, original in enumerate(found) if isinstance(original, Original)}
 
-    def calls_of(row: ScoredRow, original: Original) -> list[Call]:
+    def calls_of(at: int, original: Original) -> list[Call]:
         code, function = original.code, original.function
         signature, constants = python_signature(original, function), constants_in_reach(function, code, "python")
         generator = InputGenerator(function, signature, constants, random.Random(f"{seed}:{original.names}"))
         # A source that is code, and so gives type hints, says what every input does.
         calls = sample(generator.call, _INPUTS_PER_TEST * count)
-        return [call for call in calls if original.type_hints or is_specified(call, row.source)]
+        return [call for call in calls if usable[at].type_hints or is_specified(call, rows[at].source)]
 
-    def tests_of(job: tuple[tuple[ScoredRow, Original], Sequence[Case]]) -> GeneratedTests:
-        (row, original), cases = job
-        others, name = list(map(row.program, row.references[1:])), original.function.name
-        return _tests_of(name, cases, count, lambda test: all(judge(code, Tests((), [test])).passed for code in others))
+    def tests_of(job: tuple[int, Sequence[Case]]) -> GeneratedTests:
+        at, cases = job
+        others = list(map(rows[at].program, rows[at].references[1:]))
+        return _tests_of(
+            usable[at].function,
+            cases,
+            count,
+            lambda test: all(judge(code, Tests((), [test])).passed for code in others),
+        )
 
-    wanted = [(original, calls_of(row, original)) for row, original in usable]
-    jobs = list(zip(usable, record_calls(toolchain, wanted, _SETTINGS, twice=False), strict=True))
+    def attempt(originals: Mapping[int, Original]) -> dict[int, GeneratedTests]:
+        wanted = [(original, calls_of(at, original)) for at, original in originals.items()]
+        jobs = list(zip(originals, record_calls(toolchain, wanted, _SETTINGS, twice=False), strict=True))
+        return dict(zip(originals, in_parallel(toolchain, tests_of, jobs, "checking tests"), strict=True))
+
     with Judge(toolchain) as judge:
-        made = iter(in_parallel(toolchain, tests_of, jobs, "checking tests"))
-    return [GeneratedTests(skip_reason=original) if isinstance(original, str) else next(made) for original in found]
+        made = attempt(usable)
+        for guess in _GUESSES:
+            failing = (at for at in usable if made[at].skip_reason == _FAILS)
+            if guessed := {at: original for at in failing if (original := _guessed(usable[at], *guess))}:
+                made |= {at: tests for at, tests in attempt(guessed).items() if tests.tests}
+    return [GeneratedTests(skip_reason=own) if isinstance(own, str) else made[at] for at, own in enumerate(found)]
