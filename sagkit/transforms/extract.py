@@ -85,7 +85,7 @@ def extract(
     if max_lines < 1:
         raise SagkitError(f"max_lines must be at least 1, not {max_lines}.")
     execution = execute or Execution()
-    libraries = {path.name.partition(".")[0] for path in library_paths(execution)} | {"numpy", "scipy"}
+    libraries = {path.name.partition(".")[0] for path in library_paths(execution)}
     found = extract_functions(given, named or LINKERS, libraries, max_lines, for_docstrings=bool(pairs))
     if not found.functions:
         raise _nothing_kept(found)

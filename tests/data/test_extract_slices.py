@@ -92,7 +92,13 @@ C = """
 #include <stdlib.h>
 typedef struct node { int value; struct node *next; } Node;
 enum { BONUS = 17 };
+struct box { int value; };
+static void fill(struct box **box) {
+    *box = calloc(1, sizeof(struct box));
+}
 int wanted(int x) { Node *head = malloc(sizeof(Node));
+    struct box *box;
+    fill(&box);
     // A full stop is no access to a member.
     puts("");
     head->next = malloc(sizeof(Node));
@@ -121,7 +127,7 @@ public class Use implements SpareInterface {
     static { for (int i = 0; i < 5; i++) SQUARES[i] = i * i; }
     private int spare;
     public static int wanted(int x) {
-        int square = List.of(SQUARES[x]).get(0);
+        int square = List.of(x).stream().map(i -> SQUARES[i]).toList().get(0);
         return Maths.twice(square) + BONUS * Mode.UP.sign;
     }
 }

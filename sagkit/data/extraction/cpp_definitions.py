@@ -10,7 +10,9 @@ from sagkit.languages.cpp_macros import without_macros
 from sagkit.languages.outline import CLASS, DECLARATION, FUNCTION, IMPORT, NAMESPACE, Part, heading_of, innermost
 
 _MACRO = re.compile(rb"\b_*[A-Z][A-Z\d_]{2,}\b(?:\([^()\n]*\))?[ \t]*")
-_ALLOCATION = re.compile(r"(?m)(^[ \t]*|[{;] *|\(\()((?:[\w ]+\*[ *]*)?)([\w.>\[\]-]+)(\s*=\s*)(?=(?:m|c|re)alloc\()")
+_ALLOCATION = re.compile(
+    r"(?m)(^[ \t]*|[{;] *|\(\()((?:\w[\w ]*\*[ *]*)?)(\**[\w.>\[\]-]+)(\s*=\s*)(?=(?:m|c|re)alloc\()"
+)
 
 
 def is_prototype(own: Definition) -> bool:

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 from sagkit.data.extraction import definitions as reasons
 from sagkit.data.extraction.cpp_definitions import CppReader, is_conditional, is_prototype
 from sagkit.data.extraction.cpp_prototypes import qualified_name, without_spare_declarations
 from sagkit.data.extraction.definitions import Definition, LeftOutError, Module, Reference
-from sagkit.data.extraction.linker import STANDARD, Linker, Needs, fitting_overloads
+from sagkit.data.extraction.linker import STANDARD, Linker, Needs, fitting_overloads, has_types
 from sagkit.data.extraction.repository import Repository
 from sagkit.languages.outline import CLASS, NAMESPACE
 from sagkit.languages.table import LANGUAGES
@@ -104,7 +105,7 @@ class CppLinker(Linker):
         name = reference.path[0]
         found = next(filter(None, (own.by_name.get(name) for own in self.scopes(user) if own.name != name)), None)
         found = found or self._visible(name, user.module)
-        if name in _PROVIDERS and all(any(map(is_conditional, own.ancestors)) for own in found):
+        if name == "NULL" or (name in _PROVIDERS and all(any(map(is_conditional, own.ancestors)) for own in found)):
             found = []  # It stands in for the standard library's on some other platform.
         # A file's own variable or type hides one that a header has in some other namespace.
         own = [other for other in found if other.module is user.module and other.parameters is None]
@@ -149,15 +150,14 @@ class CppLinker(Linker):
     def _implementations(self, prototype: Definition) -> Sequence[Definition]:
         owner, name = qualified_name(prototype)
         types = None if prototype.parameters is None else [own.type for own in prototype.parameters]
-        for modules in ([prototype.module], self._sources(prototype.module)):
-            for module in modules:
-                found = module.by_name.get(f"{owner}::{name}" if owner else name, [])
-                found = [
-                    own for own in found if not is_prototype(own) and len(own.parameters or ()) == len(types or ())
-                ]
-                if found:
-                    return fitting_overloads(found, types)
-        return ()
+        nearest: Sequence[Definition] = ()
+        for module in chain([prototype.module], self._sources(prototype.module)):
+            found = module.by_name.get(f"{owner}::{name}" if owner else name, [])
+            found = [own for own in found if not is_prototype(own) and len(own.parameters or ()) == len(types or ())]
+            if exact := [own for own in found if has_types(own, types or ())]:
+                return exact
+            nearest = nearest or found  # A type may be spelt in another way.
+        return nearest
 
     def complete(self, user: Definition, needs: Needs) -> None:
         super().complete(user, needs)

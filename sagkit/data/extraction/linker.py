@@ -28,8 +28,14 @@ class Needs:
     fault: str = ""
 
 
-def plain_type(declared: str) -> str:
-    return re.sub(r"\b(final|const|std::)|[\s&]", "", declared)
+def _plain_type(declared: str) -> str:
+    return re.sub(r"\b(?:final\b|const\b|std::)|[\s&]", "", declared)
+
+
+def has_types(function: Definition, types: Sequence[str]) -> bool:
+    """Whether its parameters are of just these types. An empty one matches any."""
+    pairs = zip(types, function.parameters or (), strict=False)
+    return all(_plain_type(given) in ("", _plain_type(parameter.type)) for given, parameter in pairs)
 
 
 def fitting_overloads(found: Sequence[Definition], arguments: Sequence[str] | None) -> Sequence[Definition]:
@@ -42,14 +48,10 @@ def fitting_overloads(found: Sequence[Definition], arguments: Sequence[str] | No
         needed = sum(not parameter.is_optional for parameter in own.parameters)
         return needed - 1 <= len(arguments) if is_open else needed <= len(arguments) <= len(own.parameters)
 
-    def matches(own: Definition) -> bool:
-        pairs = zip(arguments or (), own.parameters or (), strict=False)
-        return all(plain_type(given) in ("", plain_type(parameter.type)) for given, parameter in pairs)
-
     if len(found) < 2:
         return found
     counted = list(filter(takes, found)) or found
-    return list(filter(matches, counted)) or counted
+    return [own for own in counted if has_types(own, arguments or ())] or counted
 
 
 class Linker(ABC):

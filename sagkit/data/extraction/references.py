@@ -22,7 +22,7 @@ _NAMES = _MEMBERS | {
 }
 _TYPES = {"struct_specifier", "class_specifier", "union_specifier", "enum_specifier"}
 _ARGUMENTS = {"argument_list", "parameter_list"}
-_ACCESS = {".", "->", "::", "?.", "&.", "optional_chain"}
+_ACCESS = {".", "::", "?.", "&.", "optional_chain"}
 _JOINS = re.compile(rb"\s*(?:\.|::)\s*")
 _MACRO_WORD = re.compile(r'"(?:\\.|[^"\\])*"|\'(?:\\.|[^\'\\])*\'|//.*|/\*.*?\*/|(\.|->)?\b([A-Za-z_][\w:]*)')
 
@@ -95,6 +95,7 @@ def names_in(node: Any, source: bytes, language: str, skipped: Container[int] = 
     calls: dict[int, Any] = {}
     leaves = [(leaf, leaf.node.text.decode()) for leaf in _leaves(node, language, skipped, calls)]
     local = {name for leaf, name in leaves if leaf.is_binding and leaf.is_local}
+    local_types = {name for leaf, name in leaves if leaf.is_binding and leaf.node.type == "type_identifier"}
     declared = dict.fromkeys(name for leaf, name in leaves if leaf.is_binding and not leaf.is_local)
     references: list[Reference] = []
     end, text = -1, node.text.decode() if calls else ""
@@ -108,8 +109,9 @@ def names_in(node: Any, source: bytes, language: str, skipped: Container[int] = 
             if end >= 0 and language != "bash" and _JOINS.fullmatch(source, end, start):
                 references[-1] = references[-1]._replace(path=(*references[-1].path, name), arguments=arguments)
             else:
-                # In Java, a method and a variable may have one name.
-                is_variable = name in local and not (call and language == "java")
+                # A variable may be named like a method in Java, or like a struct in C.
+                is_other = (call and language == "java") or (language == "cpp" and kind == "type_identifier")
+                is_variable = name in local and (name in local_types or not is_other)
                 path = ("",) if is_variable and not leaf.is_member else (name.lstrip(":"),)
                 is_optional = kind in ("primitive_type", "null") or (language == "cpp" and _in_directive(source, start))
                 references.append(Reference(path, leaf.is_member or is_variable, arguments, is_optional))

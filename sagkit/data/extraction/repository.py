@@ -138,6 +138,7 @@ class Repository:
                 path = folder / entry.name
                 if entry.is_dir(follow_symlinks=False):
                     reason = inherited or _excluded(path, patterns, True) or _named("folders", path.name, re.IGNORECASE)
+                    reason = reason or _named("top_folders", path.name) * (folder == self.root)
                     reason = reason or "vendored" * os.path.exists(path / "pyvenv.cfg")  # noqa: PTH110, as it never raises
                     folders += [(path, patterns, reason)] * (into_skipped or reason in ("", TESTS))
                 elif language := LANGUAGE_OF.get(path.suffix.lower()):
