@@ -119,12 +119,11 @@ enum Mode { UP(1), DOWN(-1); final int sign; Mode(int sign) { this.sign = sign; 
 --- src/b/Use.java
 package b;
 import a.Maths;
-import java.util.List;
 import java.util.Spare;
 import static a.Maths.BONUS;
 public class Use implements SpareInterface {
     private static final int[] SQUARES = new int[5];
-    static { for (int i = 0; i < 5; i++) SQUARES[i] = i * i; }
+    static { for (int i = 0; i < 5; i++) SQUARES[i] = Objects.hashCode(i * i); }
     private int spare;
     public static int wanted(int x) {
         int square = List.of(x).stream().map(i -> SQUARES[i]).toList().get(0);
@@ -258,6 +257,7 @@ def test_a_function_runs_alone_and_has_nothing_spare(tmp_path, repository, call)
         ("a.cpp\n#include <cassert>\nvoid test_f() { assert(1); }", reasons.TEST),
         ("A.java\nabstract class A { int f(int x) { return x; } }", reasons.ABSTRACT),
         ("A.java\nimport org.x.B;\nclass A { static int f(int x) { return B.g(x); } }", reasons.LIBRARY),
+        ("A.cs\nclass A { static int F(ListNode x) { return 1; } }", reasons.UNDEFINED),
         ("a.js\nfunction f(x) { return document.title }", reasons.UNDEFINED),
         ("a.rb\nmodule A\n  def f(x)\n    x\n  end\nend", reasons.ABSTRACT),
     ],

@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +12,26 @@ from sagkit.data.extraction.definitions import Definition, LeftOutError, Module,
 from sagkit.data.extraction.linker import STANDARD, Linker, Needs
 from sagkit.data.extraction.references import names_in
 from sagkit.data.extraction.tree_definitions import TreeReader
-from sagkit.languages.outline import CLASS, FUNCTION, IMPORT, Part
+from sagkit.languages.outline import CLASS, DECLARATION, FUNCTION, IMPORT, Part
 
 _BASES = re.compile(r"\s*(?:\b(?:extends|implements|permits)\b|:)[^{]*?(?=\s*\{\Z)")
 _ANNOTATION = re.compile(r"@(?!interface\b)[\w.]+(?:\((?:\"(?:\\.|[^\"\\])*\"|[^()\"])*\))?\s*")
 _CALLED_BY_LIBRARIES = re.compile(r"(?i)equals|(get)?hashcode|tostring|getenumerator|deconstruct|operator\b.*")
 _ASSIGNED = re.compile(r"(\w+)\s*(?:\[[^;=]*])*\s*(?:[-+|]?=(?!=)|\.\w+\()|\.fill\((\w+)")
 _BARE_NAME = re.compile(r"""(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|//[^\n]*|/\*.*?\*/|(?:\.|::)?\w+""")
+_PACKAGES = {name: package for package, names in STANDARD["java"]["packages"].items() for name in names.split()}
 _NAMESPACES = {name: set(words.split()) for name, words in STANDARD["csharp"]["namespaces"].items()}
 
 
 def _heading(own: Definition) -> str:
     """Its modifiers and type."""
     return re.split(r"[(={]", _ANNOTATION.sub("", own.text), maxsplit=1)[0]
+
+
+@lru_cache(maxsize=1024)
+def _type_parameters(heading: str) -> list[str]:
+    listed = re.search(r"\b(?:class|struct|interface|record)\s+\w+\s*<((?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*)>", heading)
+    return re.findall(r"(?:^|,)\s*(?:in |out )?(\w+)", re.sub(r"<[^<>]*>", "", listed[1])) if listed else []
 
 
 def _has_bases(own: Definition) -> bool:
@@ -35,12 +43,6 @@ class _Reader(TreeReader):
         super().refine(own, node, part)
         if own.kind == CLASS:
             self._class(own, node)
-        elif node.type in ("static_initializer", "constructor_declaration") and "static" in _heading(own).split():
-            # It is needed wherever a field that it sets is.
-            own.names, own.parameters = (
-                tuple(name for pair in _ASSIGNED.findall(own.text) for name in pair if name),
-                None,
-            )
 
     def _class(self, own: Definition, node: Any) -> None:
         if node.type == "enum_declaration":  # Its constants are a part of its heading.
@@ -55,8 +57,12 @@ class _Reader(TreeReader):
             own.scope_text = plain if re.search(r"<[^>]*\bextends\b|\bwhere\b", plain) else _BASES.sub("", plain)
         is_interface, has_bases = node.type == "interface_declaration", _has_bases(own)
         is_abstract = is_interface or re.search(r"\babstract\b", own.text)
+        fields = {name for member in own.members if member.kind == DECLARATION for name in member.names}
         for member in own.members:
             words = set(_heading(member).split())
+            if words in ({"static"}, {"static", own.name}):  # A static initializer goes with the fields that it sets.
+                assigned = (name for pair in _ASSIGNED.findall(member.text) for name in pair if name in fields)
+                member.names, member.parameters = tuple(dict.fromkeys(assigned)), None
             is_static = bool(words & {"static", "const", "enum", "interface", "record", "struct", "delegate"})
             is_static |= member.kind == CLASS and self.language == "csharp"
             member.needs_class = not (is_static and own.scope_text)
@@ -85,14 +91,21 @@ class _ClassLinker(Linker):
     def class_in(self, paths: Iterable[Path | None], name: str) -> Sequence[Definition]:
         return next(filter(None, (self.module(path).by_name.get(name) for path in paths if path)), ())
 
+    def lookup(self, reference: Reference, user: Definition, needs: Needs) -> Sequence[Definition]:
+        is_parameter = any(reference.path[0] in _type_parameters(own.text) for own in user.ancestors)
+        return () if is_parameter else super().lookup(reference, user, needs)
+
+    def is_missing_type(self, name: str, user: Definition) -> bool:
+        """Whether a name that was not found is a type, which neither a base class nor the language may provide."""
+        is_type = re.fullmatch(r"[A-Z]\w*[a-z]\w*(?<!Exception)(?<!Error)", name)
+        return bool(is_type) and (user.kind == CLASS or not any(map(_has_bases, self.scopes(user))))
+
     def inherited(self, reference: Reference, user: Definition, needs: Needs) -> None:
         """A name that nothing declares may be a member of a base class. A library's type starts with a capital."""
         name = reference.path[0]
-        if not re.fullmatch(r"[A-Z]\w*[a-z]\w*|[A-Z]", name) or (
-            reference.arguments is not None and not user.needs_class
-        ):
-            is_made = f"new {name}" in user.text
-            needs.definitions += [scope for scope in self.scopes(user) if _has_bases(scope) and not is_made]
+        is_called = reference.arguments is not None and len(reference.path) == 1 and f"new {name}" not in user.text
+        if is_called or not re.fullmatch(r"[A-Z]\w*[a-z]\w*|[A-Z]", name):
+            needs.definitions += filter(_has_bases, self.scopes(user))
         needs.members.add(name)
 
 
@@ -129,10 +142,11 @@ class JavaLinker(_ClassLinker):
         if found := [own for full in starred for own in self._member(f"{full}.{name}", user)]:
             return found
         self.inherited(reference, user, needs)
-        if name not in STANDARD["java"]["lang"].split() and name != "java":
+        if package := _PACKAGES.get(name):
+            needs.imports.add(f"import {package}.{name};")
+        elif name not in STANDARD["java"]["lang"].split() and name != "java":
             needs.imports.update(imports[f"{full}.*"] for full in standard)
-            is_type = re.fullmatch(r"[A-Z]\w*[a-z]\w*(?<!Exception)(?<!Error)", name)
-            if is_type and not standard and not any(map(_has_bases, self.scopes(user))):
+            if not standard and self.is_missing_type(name, user):
                 raise LeftOutError(reasons.LIBRARY if starred else reasons.UNDEFINED)
         return ()
 
@@ -151,9 +165,11 @@ class CSharpLinker(_ClassLinker):
             return found
         self.inherited(reference, user, needs)
         if name[0].isupper() and not self._use(name, needs):
-            standard = [line for line in lines if re.search(r"[ =]System\b", line)]
-            needs.imports.update(line for line in standard if line[6:-1] not in _NAMESPACES)
-            needs.imports.add("using System;")
+            standard = [line for line in lines if re.search(r"[ =]System\.", line) and line[6:-1] not in _NAMESPACES]
+            needs.imports.update(["using System;", *standard])
+            is_known = name in STANDARD["csharp"]["system"].split() or re.search(rf"\b{name}\s*[=:]", user.text)
+            if not (is_known or standard) and self.is_missing_type(name, user):
+                raise LeftOutError(reasons.UNDEFINED)
         return ()
 
     def _use(self, name: str, needs: Needs) -> bool:

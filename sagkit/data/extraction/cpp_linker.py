@@ -105,7 +105,8 @@ class CppLinker(Linker):
         name = reference.path[0]
         found = next(filter(None, (own.by_name.get(name) for own in self.scopes(user) if own.name != name)), None)
         found = found or self._visible(name, user.module)
-        if name == "NULL" or (name in _PROVIDERS and all(any(map(is_conditional, own.ancestors)) for own in found)):
+        is_stand_in = all(any(map(is_conditional, own.ancestors)) and "#" not in own.text for own in found)
+        if name == "NULL" or (name in _PROVIDERS and is_stand_in):
             found = []  # It stands in for the standard library's on some other platform.
         # A file's own variable or type hides one that a header has in some other namespace.
         own = [other for other in found if other.module is user.module and other.parameters is None]
@@ -121,6 +122,8 @@ class CppLinker(Linker):
     def outside(self, reference: Reference, user: Definition, needs: Needs) -> Sequence[Definition]:
         name, view = reference.path[0], self._view(user.module)
         if name in view.namespaces and len(reference.path) == 1 and user.text.lstrip().startswith("using"):
+            return ()
+        if reference.is_optional and reference.arguments is not None:  # It is a call of a local variable.
             return ()
         if name in _PROVIDERS:
             self._include(name, user, needs)

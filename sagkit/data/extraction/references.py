@@ -109,11 +109,12 @@ def names_in(node: Any, source: bytes, language: str, skipped: Container[int] = 
             if end >= 0 and language != "bash" and _JOINS.fullmatch(source, end, start):
                 references[-1] = references[-1]._replace(path=(*references[-1].path, name), arguments=arguments)
             else:
-                # A variable may be named like a method in Java, or like a struct in C.
-                is_other = (call and language == "java") or (language == "cpp" and kind == "type_identifier")
+                # A variable may be named like a struct in C, or like a method. `f(i) = 0` also parses as declaring `f`.
+                is_other = (call and language in ("java", "cpp")) or (language == "cpp" and kind == "type_identifier")
                 is_variable = name in local and (name in local_types or not is_other)
                 path = ("",) if is_variable and not leaf.is_member else (name.lstrip(":"),)
-                is_optional = kind in ("primitive_type", "null") or (language == "cpp" and _in_directive(source, start))
+                is_optional = kind in ("primitive_type", "null") or bool(call and name in local)
+                is_optional |= language == "cpp" and _in_directive(source, start)
                 references.append(Reference(path, leaf.is_member or is_variable, arguments, is_optional))
         end = -1 if leaf.is_binding or kind == "preproc_arg" else leaf.node.end_byte
     return Names(tuple(declared), list(dict.fromkeys(references)))
