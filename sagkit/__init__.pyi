@@ -22,6 +22,7 @@ from .transforms.base import Transform as Transform
 from .transforms.decontaminate import Decontaminate as Decontaminate
 from .transforms.dedup import Dedup as Dedup
 from .transforms.export import export as export
+from .transforms.extract import extract as extract
 from .transforms.filter import Filter as Filter
 from .transforms.mined import Mined as Mined
 from .transforms.pipeline import Pipeline as Pipeline

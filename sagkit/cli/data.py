@@ -8,6 +8,7 @@ import typer
 import sagkit
 from sagkit.cli import options
 from sagkit.cli.data_display import show_audit, show_catalogue, show_description, show_saved
+from sagkit.cli.extract import extract
 from sagkit.cli.help import Command
 from sagkit.core.storage import require_free
 
@@ -39,6 +40,9 @@ def get(
     loaded = sagkit.load_data(data, language=language, **reading)
     sagkit.save_data(loaded, output)
     show_saved(loaded, output, as_json)
+
+
+data_app.command(cls=Command)(extract)
 
 
 @data_app.command(cls=Command)
