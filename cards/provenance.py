@@ -1,6 +1,5 @@
 """A dataset's provenance, as the shell commands that rebuild it from its record."""
 
-import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
@@ -16,8 +15,6 @@ from sagkit.languages.table import LANGUAGES
 _FOLDER, _SERVER = "rebuilt", "http://localhost:8080/v1"
 _FIRST_FOLDERS = {"extract": "extracted", "merge": "merged"}
 _FLAGS = {"languages": "language", "libraries": "library"}
-# An extracted dataset is named by its folders, as in `core+tools`. A folder may be called `c++`.
-_JOINED_NAMES = re.compile(r"(?<!\+)\+(?=[^+])")
 _SPLITTING = ("split", "hold_out")
 # These suit only the publisher's machine, and change no row. A reader must not be told to leave the sandbox.
 _NEVER_REPEATED = ("execution.unsafe_no_sandbox", "execution.jobs")
@@ -112,7 +109,7 @@ def _commands(record: DatasetRecord, output: str) -> Iterator[list[str]]:
             yield from chain.from_iterable(map(_commands, inputs.values(), inputs))
             yield ["data", "merge", *inputs, *_flags(settings | {"parts": None}), "-o", folder]
         elif origin == "extract":
-            paths = settings.pop("paths", None) or _JOINED_NAMES.split(str(record["name"]))
+            paths = settings.pop("paths")
             yield ["data", "extract", *map(_local, paths), *_flags(settings), "-o", folder]
         else:
             source = ["--condefects", "ConDefects"] if record.get("modified_programs") else _CRAWLED[origin]

@@ -98,6 +98,7 @@ def extract(
         if len(values := {row.get(key) for row in rows}) == 1 and None not in values:
             record[key] = values.pop()
     settings = {"languages": named, "pairs": pairs, "max_lines": max_lines, "libraries": execution.libraries}
+    settings["paths"] = [path.resolve().name for path in given]
     summary = {"files": found.files, "skipped_files": dict(found.skipped_files.most_common())}
     data = with_record(DatasetDict(train=dataset_of(table)), record)
     step = Step(name="extract", settings=settings, dropped=dict(found.dropped.most_common()), summary=summary)

@@ -164,7 +164,9 @@ def _main_function(functions: Sequence[Part], source: str) -> Part:
 
 def _original(row: ScoredRow) -> Original | str:
     """The function to test, or why there is none."""
-    code = row.program("".join(row.references[:1]))
+    if not row.references:
+        return "is missing"
+    code = row.program(row.references[0])
     if code[:1] in " \t" or static_faults(code, "python"):
         return "does not parse, or uses a name that it does not define"
     if reads_surroundings(code):
