@@ -183,8 +183,14 @@ def walk(parts: Sequence[Part]) -> Iterator[Part]:
         yield from walk(part.members)
 
 
+@lru_cache(maxsize=64)
+def parts_of(code: str, language: str) -> tuple[Part, ...]:
+    """Every part of the file's outline, nested ones too."""
+    return tuple(walk(outline(code, language)))
+
+
 def functions_of(code: str, language: str) -> list[Part]:
-    return [part for part in walk(outline(code, language)) if part.kind == FUNCTION]
+    return [part for part in parts_of(code, language) if part.kind == FUNCTION]
 
 
 @lru_cache(maxsize=2**15)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import compress
-from os import cpu_count
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from sagkit.core.cores import core_count
 from sagkit.execution.differential.calls.bare_methods import as_file
 from sagkit.execution.differential.calls.values import folded
 from sagkit.execution.differential.report import ReportedVerdict
@@ -189,7 +189,7 @@ def reviewed(drafts: Sequence[tuple[FileWork, Draft]], checker: Checker | None, 
 
     record([_Module(work, draft) for work, draft in drafts if work.cycle and is_final])
     record(pending := (modules := [_Module(work, draft) for work, draft in drafts]))
-    with ThreadPoolExecutor((checker.jobs or cpu_count()) if checker else 1) as pool:
+    with ThreadPoolExecutor((checker.jobs or core_count()) if checker else 1) as pool:
         while pending:
             changed = list(compress(pending, list(pool.map(lambda module: module.load(checker), pending))))
             record(changed)

@@ -13,7 +13,7 @@ from sagkit.execution.differential.calls.units import CallSettings
 from sagkit.execution.differential.calls.values import folded, shown
 from sagkit.execution.differential.differences import Comparator, Difference
 from sagkit.execution.differential.inputs.search import Trial
-from sagkit.execution.differential.originals import constants_in_reach, functions_in
+from sagkit.execution.differential.originals import constants_in_reach
 from sagkit.execution.differential.pairing import attribute_name, returns_value, unpaired
 from sagkit.execution.differential.recording import MAX_STEPS, Behaviour, Case, own_branches, record_more
 from sagkit.execution.differential.report import NOTHING, TOO_LITTLE
@@ -21,7 +21,7 @@ from sagkit.execution.differential.translations import Comparand, Pairing, paire
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.verdicts import MAX_QUOTED_CHARACTERS, Coverage, Verdict, unverified
 from sagkit.languages.faults import syntax_error
-from sagkit.languages.outline import Part, callees
+from sagkit.languages.outline import Part, callees, functions_of
 
 _SETTINGS = CallSettings(seconds=1, max_overruns=3, is_source=False)
 _MIN_INPUTS, _MIN_COVERAGE, _FIRST_ROUND, MAX_MISSED = 8, 0.8, 10, 5
@@ -124,7 +124,7 @@ class _Examination:
         typed = (
             part.text
             for function, code, language in sides
-            for part in (function, *callees(function, functions_in(code, language)))
+            for part in (function, *callees(function, functions_of(code, language)))
             if language != "python"
         )
         self._compare = Comparator(self.behaviour, self.pairing.own.slots, "\n".join(typed), self.tolerance)
@@ -177,7 +177,7 @@ class _Examination:
         A helper that was entered counts with its caller, unless both sides have it and it so gets its own verdict.
         """
         source, other = self.behaviour.original, self.pairing.own.callee
-        ours, theirs = functions_in(source.code, self.languages[0]), functions_in(other.code, self.languages[1])
+        ours, theirs = functions_of(source.code, self.languages[0]), functions_of(other.code, self.languages[1])
 
         def helpers(function: Part, own: Sequence[Part], others: Sequence[Part]) -> list[Part]:
             accessors = set(map(attribute_name, others))  # A property is the others' getter or setter.

@@ -20,10 +20,9 @@ from sagkit.execution.differential.calls.values import (
     unmatched,
 )
 from sagkit.execution.differential.inputs.edge_cases import Edge, edges_of, relies_on_wrapping
-from sagkit.execution.differential.originals import parts_of
 from sagkit.execution.differential.pairing import Slot, returns_value
 from sagkit.execution.differential.recording import Behaviour, Case
-from sagkit.languages.outline import DECLARATION
+from sagkit.languages.outline import DECLARATION, parts_of
 
 _FLOAT32_TOLERANCE = 1e-4
 # A sum of doubles that should be 0 may be this share of the tolerance away from it.

@@ -5,7 +5,6 @@ import random
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
 from typing import NamedTuple
 
 from sagkit.execution.differential.calls.context import Context
@@ -25,7 +24,7 @@ from sagkit.execution.differential.inputs.parameters import python_parameters
 from sagkit.execution.differential.inputs.search import Search
 from sagkit.execution.differential.inputs.specification import example_calls, precondition_of
 from sagkit.execution.differential.pairing import given_names, is_callable, is_constructor
-from sagkit.languages.outline import DECLARATION, FUNCTION, Part, functions_of, outline, walk
+from sagkit.languages.outline import DECLARATION, FUNCTION, Part, functions_of, parts_of
 
 _MAX_PEERS, _CALLS_PER_OBJECT = 5, 10
 _CONSTANT = re.compile(
@@ -77,16 +76,6 @@ def with_declared_defaults(function: Part, code: str) -> Part:
                 parameters=tuple(own._replace(is_optional=other.is_optional) for own, other in pairs)
             )
     return function
-
-
-@lru_cache(maxsize=64)
-def parts_of(code: str, language: str) -> tuple[Part, ...]:
-    """Every part of the file's outline, nested ones too."""
-    return tuple(walk(outline(code, language)))
-
-
-def functions_in(code: str, language: str) -> list[Part]:
-    return [part for part in parts_of(code, language) if part.kind == FUNCTION]
 
 
 def constants_in_reach(function: Part, code: str, language: str) -> Constants:
@@ -147,7 +136,7 @@ def python_signature(original: Original, function: Part) -> Signature:
 
     if not _is_method(function, "python"):
         return Signature(parameters(function))
-    functions = functions_in(original.code, "python")
+    functions = functions_of(original.code, "python")
     makers = [other for other in functions if other.scopes == function.scopes and is_constructor(other)]
     needed = parameters(makers[-1]) if makers else ()
     return Signature(parameters(function), ValueType(Kind.OBJECT, needed, name=function.scopes[-1].name))
@@ -178,7 +167,7 @@ class InputSpace(NamedTuple):
     def search(self, rng: random.Random) -> Search:
         texts = self.original.preconditions
         tests = [precondition_of(texts, function) for function in self.functions]
-        constructors = filter(is_constructor, functions_in(self.original.code, self.language)) if texts else ()
+        constructors = filter(is_constructor, functions_of(self.original.code, self.language)) if texts else ()
         makers = {(own.scopes[-1].name, len(own.parameters)): precondition_of(texts, own) for own in constructors}
 
         def is_allowed(call: Call) -> bool:
@@ -204,7 +193,7 @@ class InputSpace(NamedTuple):
         """Random calls on the objects that the user's examples construct."""
         own, calls = self.generators(self.rng())[0], []
         assert own
-        for maker in filter(is_constructor, functions_in(self.original.code, self.language)) if own.receiver else ():
+        for maker in filter(is_constructor, functions_of(self.original.code, self.language)) if own.receiver else ():
             for arguments in (
                 example_calls(self.original.examples, maker) if maker.scopes == self.functions[0].scopes else ()
             ):

@@ -10,7 +10,7 @@ from sagkit.execution.differential.calls.bare_methods import WRAPPER, as_file
 from sagkit.execution.differential.calls.context import Context
 from sagkit.execution.differential.calls.probes import quoted
 from sagkit.execution.differential.comparison import MAX_MISSED, best_possible
-from sagkit.execution.differential.originals import Original, functions_in, parts_of, with_declared_defaults
+from sagkit.execution.differential.originals import Original, with_declared_defaults
 from sagkit.execution.differential.pairing import counterpart, is_callable, is_constructor, is_special, outermost
 from sagkit.execution.differential.programs.comparison import compare_programs
 from sagkit.execution.differential.report import TOO_LITTLE
@@ -20,7 +20,7 @@ from sagkit.execution.differential.translations import Comparand
 from sagkit.execution.judging.judge import in_parallel
 from sagkit.execution.settings import Execution
 from sagkit.execution.verdicts import UNVERIFIED, Coverage, Verdict, unverified
-from sagkit.languages.outline import DECLARATION, FUNCTION, Part, functions_of
+from sagkit.languages.outline import DECLARATION, FUNCTION, Part, functions_of, parts_of
 
 VERIFIABLE = ("cpp", "java", "csharp", "python")
 # Recorded behaviour takes about a megabyte for each function.
@@ -50,7 +50,7 @@ def _type_hints(function: Part, translation: Part | None) -> tuple[tuple[str, st
 def _originals(row: PairRow, source: str, target: str, context: Context) -> dict[Original, bool]:
     """The source's functions, each with whether it is the only outermost one, whose translation may have any name."""
     code = as_file(row.source, source)
-    functions = list(filter(is_callable, functions_in(code, source)))
+    functions = list(filter(is_callable, functions_of(code, source)))
     translations, tops = (
         functions_of(as_file(row.prediction, target), target) if source == "python" else [],
         outermost(functions),

@@ -15,15 +15,9 @@ from sagkit.execution.differential.inputs.constants import Constants, code_in_re
 from sagkit.execution.differential.inputs.edge_cases import Edge, edges_of, is_unbounded, relies_on_wrapping
 from sagkit.execution.differential.inputs.generator import complexity
 from sagkit.execution.differential.inputs.search import Trial
-from sagkit.execution.differential.originals import (
-    InputSpace,
-    Original,
-    constants_in_reach,
-    parts_of,
-    peers_of,
-    python_signature,
-)
+from sagkit.execution.differential.originals import InputSpace, Original, constants_in_reach, peers_of, python_signature
 from sagkit.execution.sandbox.toolchain import Toolchain
+from sagkit.languages.outline import parts_of
 
 SOURCE_SETTINGS = CallSettings(seconds=0.5, max_overruns=8)
 MAX_STEPS = 20_000

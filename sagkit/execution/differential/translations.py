@@ -11,7 +11,6 @@ from sagkit.execution.differential.calls.runner import Uncallable
 from sagkit.execution.differential.calls.units import Callee
 from sagkit.execution.differential.calls.value_types import Kind
 from sagkit.execution.differential.calls.values import folded
-from sagkit.execution.differential.originals import functions_in, parts_of
 from sagkit.execution.differential.pairing import (
     Slot,
     attribute_name,
@@ -23,7 +22,7 @@ from sagkit.execution.differential.pairing import (
 )
 from sagkit.execution.differential.recording import Behaviour
 from sagkit.languages.faults import syntax_error
-from sagkit.languages.outline import CLASS, FUNCTION, Part, Scope
+from sagkit.languages.outline import CLASS, FUNCTION, Part, Scope, functions_of, parts_of
 
 
 class Comparand(NamedTuple):
@@ -53,7 +52,7 @@ def _as_lists(value: Any) -> Any:
 
 
 def _counterpart(comparand: Comparand, function: Part, code: str, language: str) -> Part | None:
-    functions, name = functions_in(code, language), dict(comparand.renamed).get(function.span[0])
+    functions, name = functions_of(code, language), dict(comparand.renamed).get(function.span[0])
     if named := [other for other in functions if other.full_name == name]:
         return counterpart(function, named) or named[-1]
     may_rename = comparand.any_name and function.span == comparand.behaviour.original.function.span
