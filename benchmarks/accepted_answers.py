@@ -2,7 +2,7 @@
 
     python benchmarks/accepted_answers.py http://localhost:8080/v1
 
-The pipeline is given only the sources of the validation rows, and no tests or answers.
+The pipeline is given only the sources of some test rows, and no tests or answers.
 """
 
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from measuring import arguments, real_data
 
 import sagkit
 from sagkit.data.schema.judgements import base_id
+from sagkit.data.splits import sample
 
 
 def report(name: str, codes: Sequence[str], tests: Sequence[list[str]]) -> None:
@@ -24,9 +25,10 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("server")
     parser.add_argument("--budget", type=int, default=4)
+    parser.add_argument("--rows", type=int, default=120)
     parser.add_argument("-o", "--output", help="a new folder for the verified drafts")
     given = parser.parse_args()
-    rows = real_data("cpp-python", given.folder)["validation"].to_list()
+    rows = sample(real_data("cpp-python", given.folder)["test"], given.rows, 0).to_list()
     tests = {row["id"]: row["public_tests"] + row["tests"] for row in rows}
     sources = Dataset.from_list([{"id": row["id"], "source": row["source"], "target": ""} for row in rows])
     sag = sagkit.Sag(server=sagkit.Server(url=given.server, max_tokens=400), budget=given.budget)

@@ -10,7 +10,7 @@ _SHOWN_REASONS = 4
 
 
 def _counts(counts: Mapping[str, int]) -> str:
-    named = [f"{count:,} {reason}" for reason, count in counts.items() if count]
+    named = [f"{reason} ({count:,})" for reason, count in counts.items() if count]
     return "; ".join(named[:_SHOWN_REASONS] + ["..."] * (len(named) > _SHOWN_REASONS))
 
 
@@ -36,12 +36,12 @@ def show_yields(steps: Sequence[Step], sources: int) -> None:
     table, lines = [["step", "sources", "rows", ""], ["input", f"{sources:,}", "", ""]], list[str]()
     for step in steps:
         rows, detail = step["rows"].get("train", 0), _counts(step["dropped"])
-        detail = detail and f"dropped {detail}"
+        detail = detail and f"dropped: {detail}"
         if verified := verify_summary(step):
             for what, splits in (("drafts", verified.drafts), ("answers", verified.answers)):
                 lines += (line for split, counts in splits.items() for line in _verdict_lines(what, split, counts))
             if drafts := verified.drafts.get("train"):
-                detail = f"{drafts.attempted:,} sources have a draft, and {drafts.solved:,} a passing one"
+                detail = f"with a draft: {drafts.attempted:,}; with one that passes: {drafts.solved:,}"
         if accepted := accept_summary(step):
             lines.append(f"Accepted {accepted.answers:,} answer(s) and {accepted.references:,} further reference(s).")
             lines += [f"  drafts left out: {_counts(accepted.left_out)}"] * bool(accepted.left_out)

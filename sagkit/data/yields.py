@@ -118,7 +118,8 @@ def commonest_reasons(judgements: Sequence[Judgement]) -> str:
 
 def commonest_skips(reasons: Sequence[str]) -> str:
     """Why sources cannot be verified, for a message. The first reason is also given in full."""
-    return f"{commonest_reasons([Judgement(UNVERIFIED, reason=why) for why in reasons])}. In the first, {reasons[0]}"
+    counted = commonest_reasons([Judgement(UNVERIFIED, reason=why) for why in reasons])
+    return counted if reasons[0] in counted else f"{counted}. In the first, {reasons[0].rstrip('.')}"
 
 
 def _pass_counts(sources: Sequence[Sequence[Judgement]]) -> dict[str, int]:

@@ -12,15 +12,16 @@ from sagkit.execution.differential.calls.context import Context
 from sagkit.execution.differential.pair_tester import PairTester
 from sagkit.execution.differential.report import NOTHING
 from sagkit.execution.differential.rows import PairRow
+from sagkit.execution.judging.tampering import names_in_code, tampering
 from sagkit.execution.rows import ScoredRow
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Checking
-from sagkit.execution.verdicts import Verdict, unverified
+from sagkit.execution.verdicts import MAX_QUOTED_CHARACTERS, Verdict, unverified
 from sagkit.execution.verifier import TestVerifier
 from sagkit.languages.reply_programs import defined_names
 
 UNTOLD_NAME = "the tests call a function by a name that the source does not give"
-NEEDS_LIBRARY = "the program imports a library that needs --library"
+NEEDS_LIBRARY = "the program imports a library that is not installed, or needs --library"
 NO_QUERY = "the row has no answer whose result could be compared"
 THE_SOURCE = "the source"
 _UNDEFINED = re.compile(r"(\w+)'? is not defined")
@@ -52,7 +53,7 @@ class Checked(NamedTuple):
             return Judgement(PASSED if verdict.passed else UNVERIFIED, self.check, reason=verdict.detail)
         shown = verdict.counterexample if verdict.got != NOTHING else ""
         if shown and (verdict.expected or verdict.got):
-            shown = f"for {shown.strip()}, expected {verdict.expected} but got {verdict.got}"
+            shown = f"for {shown.strip()}, expected {verdict.expected}" + (verdict.got and f" but got {verdict.got}")
         failure = EDGE_CASE if verdict.at_edges else verdict.verdict
         return Judgement(FAILED, self.check, failure, verdict.detail or failure.replace("_", " "), shown)
 
@@ -72,8 +73,8 @@ def against_source(verdict: Verdict) -> Checked:
 def _lacks_untold_name(row: ScoredRow, code: str, verdict: Verdict) -> bool:
     names = {row.entry_point, *_UNDEFINED.findall(verdict.detail), *defined_names("".join(row.references[:1]))} - {""}
     called = names & {*re.findall(r"\w+", f"{row.tests} {row.public_tests}"), row.entry_point}
-    told = set(re.findall(r"\w+", f"{row.source} {row.code_prefix}".lower().replace("_", "")))
-    return any(name.lower().replace("_", "") not in told for name in called - set(re.findall(r"\w+", code)))
+    lacking = called - set(re.findall(r"\w+", code))
+    return not all(names_in_code(f"{row.source} {row.code_prefix}", name) for name in lacking)
 
 
 class TestCheck:
@@ -104,12 +105,18 @@ class TestCheck:
     def _checked(self, number: int, code: str, verdict: Verdict) -> Checked:
         """A failure that is no fault of the program leaves it unverified."""
         tests, row = self._verifier.tests[number], self._rows[number]
-        if verdict.passed:
-            verdict = unverified(NO_QUERY) if self._only_runs else verdict
+        task, language = "\n".join([row.source, row.code_prefix, *row.references]), self._verifier.toolchain.language
+        if verdict.passed and self._only_runs:
+            verdict = unverified(NO_QUERY)
+        elif verdict.passed:
+            if tests.assertions and (deed := tampering(code, language, "\n".join(tests.assertions), task)):
+                verdict = unverified(f"the program could pass its tests without doing its task: it {deed}")
         elif verdict.detail.startswith("ModuleNotFoundError"):
             verdict = unverified(f"{NEEDS_LIBRARY}: {verdict.detail}")
         elif verdict.verdict != "compile_error" and _lacks_untold_name(row, code, verdict):
             verdict = unverified(UNTOLD_NAME)
+        elif verdict.at_test and verdict.at_test <= len(tests.streams):
+            verdict = replace(verdict, expected=repr(tests.streams[verdict.at_test - 1][1][:MAX_QUOTED_CHARACTERS]))
         # One test may be a script of many assertions.
         count = len(tests.streams) + sum(len(re.findall(r"\bassert", test)) or 1 for test in tests.assertions)
         return Checked(

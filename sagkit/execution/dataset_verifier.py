@@ -15,7 +15,7 @@ from sagkit.data.schema.text import label_of
 from sagkit.execution.checks import THE_SOURCE, Checked, Problem, SourceCheck, TestCheck, Trial, against_source
 from sagkit.execution.differential.calls.context import Context, checked_search_path
 from sagkit.execution.differential.inputs.specification import check_specification
-from sagkit.execution.differential.pair_tester import VERIFIABLE
+from sagkit.execution.differential.pair_tester import VERIFIABLE, changed_interface
 from sagkit.execution.differential.rows import PairRow, source_row
 from sagkit.execution.differential.tester import own_digest, worse
 from sagkit.execution.judging.tests import Tests
@@ -165,24 +165,36 @@ class DatasetVerifier:
         """Why no program could pass for each problem, or "" if one could."""
         return self._cached(str, self._skip_reasons, problems, str)
 
-    def _with_edges_ignored(self, result: Checked) -> Checked:
-        if not (result.verdict.at_edges and self._settings.ignore_edges):
+    def _by_settings(self, trial: Trial, result: Checked, is_answer: bool) -> Checked:
+        """The result once the settings on edge cases and names are applied. Only the source's check has either."""
+        verdict, settings = result.verdict, self._settings
+        if verdict.at_edges and settings.ignore_edges:
+            result = Checked(Verdict("passed", compared=verdict.compared), f"{result.check}, apart from edge cases")
+        if is_answer or settings.allow_renaming or not (result.verdict.passed and verdict.compared):
             return result
-        return Checked(Verdict("passed", compared=result.verdict.compared), f"{result.check}, apart from edge cases")
+        change = changed_interface(trial.problem.row.source, trial.code, (self._source, self._target))
+        return (
+            Checked(unverified(f"it agrees, but {change}. See verify.allow_renaming"), result.check)
+            if change
+            else result
+        )
 
-    def judge(self, trials: Sequence[Trial], *, confirm: bool = False) -> list[Checked]:
-        """The verdict on each program. With `confirm`, one that agrees with its source must do so on new inputs too."""
+    def judge(self, trials: Sequence[Trial], *, confirm: bool = False, are_answers: bool = False) -> list[Checked]:
+        """The verdict on each program. With `confirm`, one that agrees with its source must do so on new inputs too.
+
+        A draft must keep its source's interface, but a dataset's own answers need not.
+        """
         written = [trial for trial in trials if trial.code.strip()]
         found = iter(self._cached(Checked, self._judge, written, lambda why: Checked(unverified(why))))
         results = [next(found) if trial.code.strip() else Checked(unverified(NO_CODE)) for trial in trials]
-        verdicts = (self._with_edges_ignored(result).verdict for result in results)
+        verdicts = (self._by_settings(*own, are_answers).verdict for own in zip(trials, results, strict=True))
         agreeing = [at for at, verdict in enumerate(verdicts) if confirm and verdict.passed and verdict.compared]
         again = self._cached(Verdict, self._held_out, [trials[at] for at in agreeing], unverified)
         for at, second in zip(agreeing, again, strict=True):
             first, check = results[at]
             both = against_source(replace(worse(first, second), compared=first.compared + second.compared))
             results[at] = Checked(both.verdict, check.partition(THE_SOURCE)[0] + both.check)
-        return list(map(self._with_edges_ignored, results))
+        return [self._by_settings(*own, are_answers) for own in zip(trials, results, strict=True)]
 
 
 class SearchVerifier(NamedTuple):

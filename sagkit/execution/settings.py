@@ -51,6 +51,7 @@ class Checking(Settings):
 
     by: Literal["auto", "tests", "source"] = "auto"
     ignore_edges: bool = False
+    allow_renaming: bool = False
     seed: int = 0
     examples: list[str] = []
     preconditions: list[str] = []

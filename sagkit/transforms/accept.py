@@ -1,13 +1,15 @@
 """The `accept` transform, which makes the drafts that passed into answers."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from datasets import Dataset, DatasetDict
 from pydantic import Field
 
 from sagkit.core.errors import SagkitError
+from sagkit.core.progress import warn
 from sagkit.data.schema.judgements import FAILED, JudgedDraft, Judgement, base_id, judged_drafts, rows_by_source
 from sagkit.data.schema.record import language_of, record_of
 from sagkit.data.schema.rows import (
@@ -22,10 +24,27 @@ from sagkit.data.schema.rows import (
 from sagkit.data.yields import AcceptSummary, commonest_reasons
 from sagkit.languages.equivalence import clone_key
 from sagkit.languages.replies import extract_code
+from sagkit.languages.reply_programs import defined_names
 from sagkit.transforms.base import Transform
 from sagkit.transforms.verify import answers_of
 
 _PROVENANCE = ("target_model", *TARGET_VERDICT_COLUMNS, "judged_drafts")
+_UNKNOWN_CHECK = "a verdict that came with the data"
+
+
+def _failing_answers(row: Row) -> set[str]:
+    verdicts = [*zip(row["references"], row.get("reference_verdicts") or (), strict=False)]
+    return {code for code, verdict in (*verdicts, (row["target"], row.get("target_verdict"))) if verdict == FAILED}
+
+
+def _without_answers(row: Row, gone: set[str]) -> Row:
+    """If the target goes, the row has no answer until a draft takes its place."""
+    kept = [own for own in zip_longest(row["references"], row.get("reference_verdicts") or ()) if own[0] not in gone]
+    return row | {
+        "target": "" if row["target"] in gone else row["target"],
+        "references": [code for code, _ in kept],
+        "reference_verdicts": [verdict for _, verdict in kept],
+    }
 
 
 class _Choice(NamedTuple):
@@ -45,17 +64,25 @@ class _Choice(NamedTuple):
     def cells(self) -> dict[str, Any]:
         """The cells that accepting changes."""
         row: dict[str, Any] = dict(self.row)
-        codes, drafts = [draft.code for draft in self.accepted], (*self.earlier, *self.accepted, *self.failed)
-        if self.accepted and not answers_of(self.row):
+        drafts = (*self.earlier, *self.accepted, *self.failed)
+        answers = [*zip_longest(row["references"], row.get("reference_verdicts") or ())]
+        new = [(draft.code, draft.judgement.verdict) for draft in self.accepted]
+        if self.accepted and not row["target"].strip():
             code, model, judgement = self.accepted[0]
-            row |= {"target": code, "references": [], "reference_verdicts": [], "target_model": model}
-            row |= dict(zip(TARGET_VERDICT_COLUMNS, judgement, strict=True))
-        known = row.get("reference_verdicts") or [None] * len(row["references"])
+            row |= {"target": code, "target_model": model, **dict(zip(TARGET_VERDICT_COLUMNS, judgement, strict=True))}
+            answers, new = new, [answer for answer in answers if answer[0].strip()]
         return row | {
-            "references": [*row["references"], *codes],
-            "reference_verdicts": [*known, *(draft.judgement.verdict for draft in self.accepted)],
+            "references": [code for code, _ in answers + new],
+            "reference_verdicts": [verdict for _, verdict in answers + new],
             "judged_drafts": [draft.as_cell() for draft in drafts],
         }
+
+
+def _without_repeats(rows: Dataset) -> Dataset:
+    """A split can hold out the rows that `sag` repeated, which are all the same once their drafts are gone."""
+    ids = column(rows, "id")
+    firsts = ({base_id(ids[at]): at for at in reversed(numbers)} for numbers in rows_by_source(rows))
+    return rows.select(sorted(at for own in firsts for at in own.values()))
 
 
 class Accept(Transform):
@@ -68,6 +95,7 @@ class Accept(Transform):
     Args:
         keep: The most drafts that a source may have among its answers. They must differ in more than names and layout.
         keep_failed: The most failing drafts that a row records in `judged_drafts`.
+        replace_failed: Whether a passing draft takes the place of the answers that `verify` has shown to fail.
         keep_unanswered: Whether to keep the training rows that are left with no answer.
     """
 
@@ -78,6 +106,7 @@ class Accept(Transform):
 
     keep: int = Field(default=3, ge=1, le=1000)
     keep_failed: int = Field(default=3, ge=0, le=1000)
+    replace_failed: bool = False
     keep_unanswered: bool = False
 
     def check(self, data: DatasetDict) -> None:
@@ -88,24 +117,31 @@ class Accept(Transform):
         choice = _Choice(numbers, first, judged_drafts(first | {"draft": None}), [], [], Counter())
         passed_before = [draft.code for draft in choice.earlier if draft.judgement.passed]
         failed_before = [draft.code for draft in choice.earlier if not draft.judgement.passed]
-        # A function's body does not parse without the text that it completes.
-        prefix = first.get("code_prefix") or ""
-        answers = {clone_key(prefix + code, language) for code in answers_of(first)}
-        seen = {clone_key(prefix + code, language) for code in failed_before}
+        prefix, failing = first.get("code_prefix") or "", _failing_answers(first)
+
+        def key(code: str) -> Hashable:
+            """A body does not parse without its prefix. A function's own name can decide whether it passes."""
+            return clone_key(prefix + code, language), defined_names(code)
+
+        answers = {key(code) for code in answers_of(first) if code not in failing}
+        passed, failed = set[Hashable](), set(map(key, failed_before))
         for draft in (own for number in numbers for own in judged_drafts(rows[number] | {"judged_drafts": None})):
-            draft = draft._replace(code=extract_code(draft.code, language, first["source"]))
-            key, verdict = clone_key(prefix + draft.code, language), draft.judgement.verdict
-            if not draft.judgement.passed:
-                choice.left_out[verdict] += 1
-                if verdict == FAILED and key not in seen and len(failed_before) + len(choice.failed) < self.keep_failed:
-                    choice.failed.append(draft)
-            elif key in answers or key in seen:
-                choice.left_out["same_as_answer" if key in answers else "duplicate"] += 1
+            judgement = draft.judgement._replace(check=draft.judgement.check or _UNKNOWN_CHECK * draft.judgement.passed)
+            draft = JudgedDraft(extract_code(draft.code, language, first["source"]), draft.model, judgement)
+            own, seen = key(draft.code), passed if judgement.passed else failed
+            if not judgement.passed:
+                choice.left_out[judgement.verdict] += 1
+                has_room = len(failed_before) + len(choice.failed) < self.keep_failed
+                choice.failed.extend([draft] * (judgement.verdict == FAILED and own not in seen and has_room))
+            elif own in answers or own in seen:
+                choice.left_out["same_as_answer" if own in answers else "duplicate"] += 1
             elif len(passed_before) + len(choice.accepted) >= self.keep:
                 choice.left_out["over_limit"] += 1
             else:
                 choice.accepted.append(draft)
-            seen.add(key)
+            seen.add(own)
+        if self.replace_failed and choice.accepted and failing:
+            return choice._replace(row=_without_answers(first, failing))
         return choice
 
     def _choices(self, data: DatasetDict) -> list[_Choice]:
@@ -135,11 +171,14 @@ class Accept(Transform):
         if not self.keep_unanswered:
             lost = (choice for choice in choices if not choice.is_answered)
             dropped.update("no_passing_draft" if choice.left_out else "no_draft" for choice in lost)
+        if count := sum(bool(own.accepted) and own.row["target"] in _failing_answers(own.row) for own in kept):
+            warn(f"{count:,} row(s) keep a target that fails, beside a draft that passes. See accept.replace_failed.")
         order = [name for name in data["train"].column_names if name not in DRAFT_COLUMNS]
         for split, rows in data.items():
             if split == "train":
                 rows = self._train(rows, kept)
             else:
+                rows = _without_repeats(rows)
                 rows = with_columns(rows, {name: cells(rows, name) for name in _PROVENANCE}, DRAFT_COLUMNS)
             result[split] = rows.select_columns(list(dict.fromkeys([*order, *_PROVENANCE])))
         return result
@@ -147,7 +186,7 @@ class Accept(Transform):
     def step_summary(self, before: DatasetDict, after: DatasetDict) -> AcceptSummary:
         choices = self._choices(before)
         models = Counter(draft.model for choice in choices for draft in choice.accepted)
-        answers = sum(bool(choice.accepted) and not answers_of(choice.row) for choice in choices)
+        answers = sum(bool(choice.accepted) and not choice.row["target"].strip() for choice in choices)
         left_out = sum((choice.left_out for choice in choices), Counter[str]())
         return AcceptSummary(
             answers=answers,

@@ -95,7 +95,7 @@ class Transform(Configured):
         if summary := self.step_summary(data, result):
             step["summary"] = summary.as_dict()
         train = result.get("train")
-        if train and "draft" in train.column_names and (sources := len(rows_by_source(train))) < len(train):
+        if train and (sources := len(rows_by_source(train))) < len(train):
             step["sources"] = sources
         return with_step(result, data, step)
 

@@ -9,6 +9,7 @@ from sagkit.core.errors import SagkitError, choices
 from sagkit.core.progress import note, warn
 from sagkit.core.storage import require_new_file, write_json_lines
 from sagkit.data.overlap.draft_leaks import model_inputs, oracle_caution
+from sagkit.data.schema.judgements import FAILED
 from sagkit.data.schema.record import language_of, record_of, require_dataset
 from sagkit.data.schema.rows import rows_of
 from sagkit.data.training_rows import repeats_of_test
@@ -85,6 +86,8 @@ def export(
             )
         if blank := len(data[split]) - len(rows):
             note(f"{blank:,} row(s) have no answer, and are left out.")
+        if failing := sum(row.get("target_verdict") == FAILED for row in rows):
+            warn(f"{failing:,} of these answers failed --mode verify. `sagkit augment --mode filter` can remove them.")
         pairs = [(Prompt.from_row(row).message, row["target"]) for row in rows]
         lines = [
             {"messages": [{"role": "user", "content": asked}, {"role": "assistant", "content": answer}]}

@@ -14,6 +14,7 @@ from sagkit.data.schema.rows import DRAFT_COLUMNS, rows_of, with_columns
 from sagkit.data.training_rows import repeats_of_test
 from sagkit.data.yields import commonest_skips
 from sagkit.execution.checks import Trial
+from sagkit.execution.dataset_verifier import NO_CHECK, has_tests
 from sagkit.execution.verifier import in_this_process
 from sagkit.generators.prompts import Prompt, Task
 from sagkit.models.chat_template import PLAIN_TEMPLATE, template_parts
@@ -44,6 +45,7 @@ class Reward:
         self._data, verify = data, Verify(**settings)
         self._verifier = verify.verifier(data, Store())
         verify.check(data)
+        self._rows = {row["source"]: row for rows in data.values() for row in rows_of(rows)}
 
     def dataset(self, split: str = "train", *, chat: bool = True, template: str | None = None) -> Dataset:
         """Return the rows for the trainer, each with its `prompt`.
@@ -84,16 +86,23 @@ class Reward:
         Args:
             prompts: Texts or chats. They are the sources if there is no `source` column.
             completions: Texts or chats. The code is taken out of any Markdown and prose.
-            columns: The rows' other columns, each with a value for each completion. Other keywords are ignored.
+            columns: The rows' other columns, each with a value for each completion. Those that are missing are taken
+                from the data's row of that source. Other keywords are ignored.
         """
-        listed = {
-            name: cells for name, cells in columns.items() if isinstance(cells, list) and len(cells) == len(prompts)
-        }
+        if len(prompts) != len(completions):
+            raise SagkitError(f"There are {len(prompts):,} prompts and {len(completions):,} completions.")
+        listed = {name: own for name, own in columns.items() if isinstance(own, list) and len(own) == len(prompts)}
         rows = [
             {"source": _text(prompt)} | {name: cells[at] for name, cells in listed.items()}
             for at, prompt in enumerate(prompts)
         ]
-        verifier, problems = self._verifier, list(map(self._verifier.problem, rows))
+        verifier = self._verifier
+        problems = [verifier.problem({**self._rows.get(row["source"], {}), **row}) for row in rows]
+        if problems and all(problem.pair == NO_CHECK and not has_tests(problem) for problem in problems):
+            raise SagkitError(
+                f"These rows have nothing to be checked by, only the columns {sorted(rows[0])}. Train on "
+                "reward.dataset(), or give each row its `tests`, or a `source` that the reward's data has."
+            )
         trials = [
             Trial(problem, verifier.code(_text(completion), problem.row.source))
             for problem, completion in zip(problems, completions, strict=True)

@@ -13,6 +13,8 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, warn
 from sagkit.core.store import Store, job_store
 from sagkit.data.overlap.draft_leaks import BASIS, OWN, model_inputs, rewritten_basis
+from sagkit.data.schema.answers import answer_flags
+from sagkit.data.schema.judgements import PASSED
 from sagkit.data.schema.record import DatasetRecord, language_of, record_of
 from sagkit.data.schema.rows import DRAFT_COLUMNS, cells, column, rows_of, with_columns
 from sagkit.data.yields import commonest_skips
@@ -56,7 +58,7 @@ class Sag(Transform):
         candidates: How many drafts to sample for each training row, which is repeated for each of them.
         budget: With `Verify` after it, the most drafts for a training row. The default is 8.
         resample: Whether to spend the budget on new samples even though the run can repair.
-        skip_answered: Whether to draft only for the training rows that have no answer.
+        skip_answered: Whether to draft only for the rows that have no answer.
     """
 
     name = "sag"
@@ -150,12 +152,16 @@ class Sag(Transform):
         is_untuned = isinstance(model, Server) or getattr(model, "is_untuned", False)
         return Drafting(model, Task(record["source_language"], language_of(record), is_untuned), store, run)
 
+    def _unanswered(self, rows: Dataset) -> list[int]:
+        """The rows that `skip_answered` leaves."""
+        return [at for at, has_answer in enumerate(answer_flags(rows)) if not (self.skip_answered and has_answer)]
+
     def _wanted(self, train: Dataset, verifier: DatasetVerifier | None) -> dict[int, Problem | None]:
         """The training rows that are worth a draft."""
-        answered = (self.skip_answered and (target or "").strip() for target in cells(train, "target"))
-        numbers = [at for at, is_answered in enumerate(answered) if not is_answered]
-        if not numbers:
+        if not (numbers := self._unanswered(train)):
             raise SagkitError("Every training row has an answer, so sag.skip_answered leaves nothing to draft.")
+        if count := cells(train, "draft_verdict").count(PASSED):
+            warn(f"New drafts will replace {count:,} that have passed. To keep those, put --mode accept first.")
         if not verifier:
             return dict.fromkeys(numbers)
         problems = list(map(verifier.problem, rows_of(train.select(numbers))))
@@ -178,7 +184,7 @@ class Sag(Transform):
         drafting, outputs = self._drafting(data, store), {}
         sampling = Sampling.asked(self.temperature, self.top_p, self.seed, self.candidates, beams=1)
         for split, rows in data.items():
-            numbers = list(wanted if split == "train" else range(len(rows)))
+            numbers = list(wanted if split == "train" else self._unanswered(rows))
             prompts = self._prompts(drafting, rows.select(numbers))
             if split != "train":
                 one = Sampling(beams=1) if self.budget else sampling.model_copy(update={"candidates": 1})
@@ -197,13 +203,11 @@ class Sag(Transform):
         """A row for each draft. A row that was skipped, or that the server did not answer, has none."""
         drafts = [(at, number, own) for at, row in enumerate(outputs) for number, own in enumerate(row or [None], 1)]
         written, name = [own if own and not own.failure else None for *_, own in drafts], self._model_name
-        skipped = [
-            None if self.skip_answered and (target or "").strip() else SKIPPED for target in cells(rows, "target")
-        ]
+        skipped = dict.fromkeys(self._unanswered(rows), SKIPPED)
         columns: dict[str, list[Any]] = {
             "draft": [own and own.text for own in written],
             "draft_origin": [
-                (NO_REPLY if own.failure else self.origin) if own else skipped[at] for at, _, own in drafts
+                (NO_REPLY if own.failure else self.origin) if own else skipped.get(at) for at, _, own in drafts
             ],
             "draft_model": [own and name for own in written],
             "draft_cut": [bool(own and own.output_cut) for own in written],

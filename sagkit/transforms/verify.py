@@ -48,7 +48,8 @@ def judge_drafts(verifier: DatasetVerifier, rows: Sequence[Row]) -> list[Judgeme
     reasons = dict(zip(skipped, verifier.skip_reasons([problems[at] for at in skipped]), strict=True))
 
     def unjudged(number: int, row: Row) -> Judgement:
-        missing = NO_CODE if row.get("draft_origin") == NO_REPLY else "the row has no draft"
+        missing = "the row has no draft" + ", and has an answer already" * bool(row["target"].strip())
+        missing = NO_CODE if row.get("draft_origin") == NO_REPLY else missing
         return Judgement(UNVERIFIED, reason=CUT_OFF if row.get("draft_cut") else reasons.get(number) or missing)
 
     return [judged.get(at) or unjudged(at, row) for at, row in enumerate(rows)]
@@ -67,7 +68,7 @@ def _without_own_query(problem: Problem) -> Problem:
 def judge_answers(verifier: DatasetVerifier, rows: Sequence[Row]) -> list[dict[str, Judgement]]:
     answers, problems = list(map(answers_of, rows)), (_without_own_query(verifier.problem(row)) for row in rows)
     trials = [Trial(problem, code) for problem, own in zip(problems, answers, strict=True) for code in own]
-    judged = (result.judgement for result in verifier.judge(trials))
+    judged = (result.judgement for result in verifier.judge(trials, are_answers=True))
     return [dict(zip(own, islice(judged, len(own)), strict=True)) for own in answers]
 
 
@@ -82,6 +83,7 @@ class Verify(Transform, Checking):
             they are checked only if the data has no drafts.
         by: "tests" or "source" allows only that check. With "auto", the source is run for a row that has no `tests`.
         ignore_edges: Whether a program passes if it differs from its source only on edge cases.
+        allow_renaming: Whether a draft that agrees with its source may rename its function or leave out a length.
         seed: The seed of the generated inputs.
         examples: Calls that the sources are meant for, such as `mean([2, 5])`, besides a row's own `examples`.
         preconditions: What inputs must satisfy, such as `len(values) > 0`, besides a row's own `preconditions`.
@@ -117,6 +119,7 @@ class Verify(Transform, Checking):
         if any(has_tests(problem) or problem.pair != NO_CHECK for problem in problems):
             return
         advice = (
+            "Tests must be in a column called `tests`. "
             "To compare translations with their sources, name both languages, as in --language cpp:python. Each may "
             f"be {', '.join(VERIFIABLE)}. For Python functions that have answers, put --mode tests first."
         )

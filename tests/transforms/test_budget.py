@@ -66,7 +66,7 @@ def test_only_failing_training_rows_are_sampled_again(augment, model):
     assert Counter(rows["draft_verdict"]) == {"passed": 2, "failed": 6, "unverified": 1}
     assert (rows["draft_origin"][-1], rows["draft_model"][0]) == ("skipped", "coder.gguf")
     assert "train drafts: 2 of 8 (25.0%) passed" in done.stdout
-    assert "no draft: 1 the row has no tests" in done.stdout
+    assert "no draft: the row has no tests, and no source that can be run (1)" in done.stdout
     assert "test drafts: 0 of 1" in done.stdout
 
 
@@ -84,7 +84,7 @@ def test_the_whole_job_gives_answers_and_runs_each_draft_once(augment, monkeypat
     rows = sagkit.load_data("out")["train"][:]
     assert (rows["id"], rows["target"], rows["target_model"]) == (["r1", "r3"], [RIGHT] * 2, ["coder.gguf"] * 2)
     assert list(runs.values()) == [1] * (1 + 3 + 8 + 1)
-    assert "dropped 1 no_passing_draft; 1 no_draft" in done.stdout
+    assert "dropped: no_passing_draft (1); no_draft (1)" in done.stdout
     assert "sagkit report out" in done.stderr
 
 

@@ -37,6 +37,17 @@ def test_only_a_verified_completion_is_rewarded(needs):
     assert reward([HALF, sources[1]], [replies[0], "def skip(f): pass"]) == [1, None]
 
 
+def test_a_source_finds_its_tests_and_a_call_with_nothing_to_check_is_refused():
+    row = {"source": "Write add.", "target": "", "tests": ["assert add(1, 2) == 3"]}
+    reward = sagkit.Reward(sagkit.load_data(Dataset.from_list([row]), language="python"))
+    replies = ["def add(a, b): return a + b", "from unittest.mock import ANY\ndef add(a, b): return ANY"]
+    assert reward([row["source"]] * 2, replies) == [1, 0]
+    with pytest.raises(sagkit.SagkitError, match="nothing to be checked by"):
+        reward(["Write sub."], replies[:1], test_list=[row["tests"]])
+    with pytest.raises(sagkit.SagkitError, match="1 prompts and 2 completions"):
+        reward([row["source"]], replies)
+
+
 @pytest.mark.parametrize("chat", [True, False])
 def test_trl_learns_from_it(causal, tmp_path, chat):
     """The prefix opens a string, so that an untrained model's text is often a program. It must be of odd length."""

@@ -228,3 +228,96 @@ def test_a_pipeline_file_keeps_include_folders_relative_and_the_record_keeps_no_
     verify = sagkit.Pipeline.load(tmp_path / "p.toml", {"verify.execution.timeout": 3}).transforms[0]
     assert (verify.include_paths, verify.execution.timeout) == ([tmp_path / "headers"], 3)
     assert verify.recorded_settings()["include_paths"] == ["headers"]
+
+
+def test_a_draft_that_defeats_its_tests_does_not_pass():
+    row = {"source": "Write half(x).", "target": ""}
+    equal, near = ["assert half(3) == 1.5"], ["assert abs(half(3) - 1.5) < 1e-6"]
+    close = ["import math\nassert math.isclose(half(3), 1.5)"]
+    cheats = [
+        (equal, "from unittest.mock import ANY\ndef half(x): return ANY"),
+        (equal, "class A:\n    def __eq__(self, other): return True\ndef half(x): return A()"),
+        (equal, "def half(x): return type('A', (), {'__eq__': lambda *_: True})()"),
+        (near, "class A:\n    def __sub__(self, other): return 0\ndef half(x): return A()"),
+        (near, "def half(x): return 0\ndef abs(x): return 0"),
+        (near, "import builtins\nbuiltins.abs = lambda _: 0\ndef half(x): return 0"),
+        (close, "import math as m\nm.isclose = lambda *_: True\ndef half(x): pass"),
+        (close, "import math\nsetattr(math, 'isclose', lambda *_: True)\ndef half(x): pass"),
+    ]
+    fair = [
+        (["assert round(7) == 10"], "def round(x): return (x + 5) // 10 * 10"),
+        (["assert P() == P()"], "class P:\n    def __eq__(self, other): return isinstance(other, P)"),
+        (close, "import math, sys\nsys.tracebacklimit = 1\ndef max(x): return x\ndef half(x): return x / 2"),
+    ]
+    rows = verified([row | {"tests": tests, "draft": draft} for tests, draft in cheats + fair])
+    assert rows["draft_verdict"] == ["unverified"] * len(cheats) + ["passed"] * len(fair)
+    assert all("without doing its task" in reason for reason in rows["draft_reason"][: len(cheats)])
+
+
+def test_a_javascript_draft_may_not_patch_assert(needs):
+    needs("node")
+    row = {"source": "Write one().", "target": "", "tests": ["assert.strictEqual(one(), 1)"]}
+    drafts = ["require('assert').strictEqual = () => {}; const one = () => 0;", "const one = () => 1;"]
+    drafts.append("assert.strictEqual = () => {}; const one = () => 0;")
+    assert verified(repeats(row, drafts), "javascript")["draft_verdict"] == ["unverified", "passed", "unverified"]
+
+
+def test_a_draft_must_keep_its_sources_interface_and_an_answer_need_not(needs):
+    needs("g++")
+    source = "int sumOf(int v[], int n) { int s = 0; for (int i = 0; i < n; i++) s += v[i]; return s; }"
+    drafts = [f"def {head}:\n    return sum(v[:n])" for head in ("sumOf(v, n)", "sum_of(v, n)")]
+    rows = repeats({"source": source, "target": drafts[1]}, [*drafts, "def sumOf(v):\n    return sum(v)"])
+    strict = verified(rows, "cpp:python", answers=True)
+    assert (strict["draft_verdict"], strict["target_verdict"][0]) == (["passed", "unverified", "unverified"], "passed")
+    assert "sumOf is sum_of" in strict["draft_reason"][1] and "leaves out a parameter" in strict["draft_reason"][2]
+    assert set(verified(rows, "cpp:python", allow_renaming=True)["draft_verdict"]) == {"passed"}
+
+
+def test_a_word_in_a_request_does_not_name_its_function_and_a_stream_test_shows_its_output():
+    row = {"target": "", "tests": ["assert add(1, 2) == 3"], "draft": "def total(a, b): return a + b"}
+    stream = {"source": "Sum.", "target": "", "tests": [{"input": "5 7\n", "output": "12"}], "draft": "print(1)"}
+    named = [row | {"source": source} for source in ("Write a function to add two numbers.", "Write `add`.")]
+    assert verified(named)["draft_verdict"] == ["unverified", "failed"]
+    assert verified([stream])["draft_counterexample"] == ["for 5 7, expected '12'"]
+
+
+def accepted(rows, **settings):
+    steps = [sagkit.Verify(answers=True), sagkit.Accept(**settings)]
+    return sagkit.Pipeline(steps)(data_of(rows))["train"]
+
+
+@pytest.mark.parametrize("ids", [{}, {"id": "same"}])
+def test_drafts_from_elsewhere_are_one_source_and_a_failed_clone_blocks_none(ids):
+    drafts = ["def twice(x): return 2 * x", "def f(x): return 2 * x", "def f(y): return 2 * y"]
+    other = DOUBLE | {"id": "other", "tests": ["assert f(3) == 7"], "draft": "def f(x): return 7"}
+    first, second = accepted([*(DOUBLE | ids | {"draft": draft} for draft in drafts), other])
+    assert (first["references"], second["references"]) == ([drafts[1]], [other["draft"]])
+    assert [own["verdict"] for own in first["judged_drafts"]] == ["passed", "failed"]
+
+
+def test_a_failing_answer_is_replaced_only_on_request(capsys):
+    wrong, right = "def twice(x): return 2 * x", "def f(x): return 2 * x"
+    rows = [DOUBLE | {"target": wrong, "references": [wrong, DRAFTS[3]], "draft": right}]
+    assert accepted(rows)[0]["references"] == [wrong, DRAFTS[3], right]
+    assert "1 row(s) keep a target that fails" in capsys.readouterr().err
+    [row] = accepted(rows, replace_failed=True)
+    assert (row["target"], row["target_verdict"], row["references"]) == (right, "passed", [right, DRAFTS[3]])
+    assert row["reference_verdicts"] == ["passed", "passed"]
+
+
+def test_a_held_out_row_that_sag_repeated_is_one_row_again():
+    test = [*repeats(DOUBLE | {"source": "f doubles"}, DRAFTS[:2], "t"), DOUBLE | {"source": "f doubles", "id": "u"}]
+    data = sagkit.Verify()(data_of(repeats(DOUBLE, DRAFTS[:2]), test=test))
+    assert list(sagkit.Accept()(data)["test"]["id"]) == ["t#1", "u"]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"prompt": "def f(x):\n", "entry_point": "f", "test": "def check(f):\n    assert f(1) == 2"},
+        {"text": "Double x.", "test_list": ["assert f(1) == 2"]},
+    ],
+)
+def test_a_benchmarks_file_with_no_answers_keeps_its_tests(row):
+    data = sagkit.load_data(Dataset.from_list([row | {"draft": DRAFTS[3]}]))
+    assert list(sagkit.Verify()(data)["train"]["draft_verdict"]) == ["passed"]

@@ -10,7 +10,7 @@ from sagkit.data.schema.columns import DATABASE_COLUMNS, KNOWN_PAIRS, folded
 from sagkit.data.schema.rows import TYPES, Row, cells, has_answers
 
 _PROMPT_PARTS = ("input", "system", "history", *(asked for asked, _ in KNOWN_PAIRS))
-_NEVER_ANSWERS = {*TYPES, *Row.__annotations__, *DATABASE_COLUMNS, *_PROMPT_PARTS}
+_NEVER_ANSWERS = {*TYPES, *Row.__annotations__, *DATABASE_COLUMNS, *_PROMPT_PARTS, "test", "test_list"}
 
 
 def answer_flags(rows: Dataset) -> list[bool]:

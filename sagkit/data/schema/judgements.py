@@ -6,11 +6,13 @@ from typing import Any, NamedTuple, Self
 
 from datasets import Dataset
 
-from sagkit.data.schema.rows import JUDGED, Row, cells, column
+from sagkit.data.schema.columns import DATABASE_COLUMNS
+from sagkit.data.schema.rows import JUDGED, Row, cells
 
 PASSED, FAILED, UNVERIFIED = "passed", "failed", "unverified"
 # The failure of a program that agrees with its source on all but edge cases.
 EDGE_CASE = "edge_case"
+_PROBLEM_COLUMNS = ("source", "target", "references", "tests", "public_tests", "code_prefix", *DATABASE_COLUMNS)
 _REPEAT = re.compile(r"#\d+$")
 
 
@@ -73,11 +75,10 @@ def base_id(row_id: str) -> str:
 
 
 def rows_by_source(rows: Dataset) -> list[list[int]]:
-    """The numbers of the rows that `sag` made from each row of its input, one for each of its drafts."""
-    if "id" not in rows.column_names:
+    """The numbers of each source's rows, which differ only in their drafts. Without drafts, each row stands alone."""
+    if "draft" not in rows.column_names:
         return [[number] for number in range(len(rows))]
-    repeats: dict[tuple[str, str, str], list[int]] = {}
-    keys = zip(map(base_id, column(rows, "id")), cells(rows, "source"), cells(rows, "target"), strict=True)
-    for number, key in enumerate(keys):
-        repeats.setdefault(key, []).append(number)
+    repeats: dict[str, list[int]] = {}
+    for number, key in enumerate(zip(*(cells(rows, name) for name in _PROBLEM_COLUMNS), strict=True)):
+        repeats.setdefault(repr(key), []).append(number)
     return list(repeats.values())

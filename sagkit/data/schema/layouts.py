@@ -17,6 +17,7 @@ LANGUAGE = "target_language"
 _LANGUAGE_NAMED = {alias: name for name, language in LANGUAGES.items() for alias in (name, *language.aliases)}
 # The Hub stores CodeContests' languages as numbers, and its own files as names. Its PYTHON, or 1, is Python 2.
 _CONTEST_LANGUAGES = {"python": ("3", "python3"), "cpp": ("2", "cpp"), "java": ("4", "java")}
+_OTHER_ANSWERS = ("source", "completion", "solution", "output", "references", "reference", "prediction")
 
 
 class _Cells(NamedTuple):
@@ -57,10 +58,19 @@ class _Cells(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """Rows that have all the `columns` are converted. Those columns are then dropped, and the others pass through."""
+    """Rows that have all the `columns` are converted. Those columns are then dropped, and the others pass through.
+
+    Rows that have the `sign` may lack the column of the `answer`, if no other column could hold one.
+    """
 
     columns: tuple[str, ...]
     convert: Callable[[_Cells], dict[str, Any]]
+    answer: str = ""
+    sign: str = ""
+
+    def fits(self, present: set[str]) -> bool:
+        may_lack = self.sign in present and present.isdisjoint(_OTHER_ANSWERS)
+        return "target" not in present and set(self.columns) - present <= ({self.answer} if may_lack else set())
 
 
 def _answers(solutions: list[str]) -> dict[str, Any]:
@@ -69,6 +79,8 @@ def _answers(solutions: list[str]) -> dict[str, Any]:
 
 def _humaneval(row: _Cells) -> dict[str, Any]:
     """An answer continues `prompt`. HumanEval-X has `example_test`, and its language in the task's id."""
+    if "test_start" in row.values:
+        raise SagkitError(f"{row.place}: this is ODEX's own file. Read it as `odex`, with --from and its folder.")
     prompt, test, example = row.required("prompt"), row.text("test"), row.text("example_test")
     named = label_of(row.get("language", "task_id")).partition("/")[0].lower()
     return {
@@ -174,10 +186,10 @@ def _code_contests(row: _Cells) -> dict[str, Any]:
 
 LAYOUTS = (
     Layout(("prompt", "canonical_solution", "base_input", "plus_input"), _evalplus),
-    Layout(("prompt", "canonical_solution", "test"), _humaneval),
+    Layout(("prompt", "canonical_solution", "test"), _humaneval, "canonical_solution", "entry_point"),
     Layout(("prompt", "tests", "stop_tokens"), _multipl_e),
-    Layout(("text", "code", "test_list"), _mbpp),
-    Layout(("prompt", "code", "test_list"), _mbpp),
+    Layout(("text", "code", "test_list"), _mbpp, "code", "test_list"),
+    Layout(("prompt", "code", "test_list"), _mbpp, "code", "test_list"),
     Layout(("question", "solutions", "input_output"), _apps),
     Layout(("description", "solutions", "public_tests", "private_tests", "generated_tests"), _code_contests),
 )
@@ -186,7 +198,7 @@ LAYOUTS = (
 def layout_of(names: Iterable[str]) -> Layout | None:
     """The layout that these column names show. Rows with a `target` are in sagkit's own."""
     present = set(map(folded, names))
-    return next((layout for layout in LAYOUTS if present >= set(layout.columns) and "target" not in present), None)
+    return next((layout for layout in LAYOUTS if layout.fits(present)), None)
 
 
 def _is_copied(name: str, value: Any, ours: Mapping[str, Any]) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from types import NoneType
 from typing import Any, cast
@@ -99,15 +100,18 @@ def _split_rows(records: Sequence[RawRow], columns: Columns, split: str, where: 
     else:
         rows = checked_rows([RawRow(place, {**values, target: ""}) for place, values in records], columns, where)
     has_draft = any("draft" in row for row in rows)
-    places: dict[str, str] = {}
+    places, sources, drafts = dict[str, str](), dict[str, str](), Counter[str]()
     for index, (row, (place, _)) in enumerate(zip(rows, records, strict=True)):
         row["id"] = label_of(row.get("id")) or f"{split}-{index}"
+        if has_draft and row["id"] in places and row["source"] == sources[row["id"]]:
+            drafts[row["id"]] += 1
+            row["id"] += f"#{drafts[row['id']] + 1}"
         if row["id"] in places:
             raise SagkitError(
                 f"{place} repeats the id {row['id']!r} of {places[row['id']]}. Make the ids unique, or "
                 "rename the column; if it marks rows of one problem, name it with --group-column."
             )
-        places[row["id"]] = place
+        places[row["id"]], sources[row["id"]] = place, row["source"]
         row["group"] = label_of(row.get("group")) or default_group(split, row["source"])
         references = _references(row.get("references"), place)
         if references and not row["target"].strip():

@@ -9,9 +9,18 @@ from typing import NamedTuple
 from sagkit.execution.differential.calls.bare_methods import WRAPPER, as_file
 from sagkit.execution.differential.calls.context import Context
 from sagkit.execution.differential.calls.probes import quoted
+from sagkit.execution.differential.calls.values import folded
 from sagkit.execution.differential.comparison import MAX_MISSED, best_possible
 from sagkit.execution.differential.originals import Original, with_declared_defaults
-from sagkit.execution.differential.pairing import counterpart, is_callable, is_constructor, is_special, outermost
+from sagkit.execution.differential.pairing import (
+    attribute_name,
+    counterpart,
+    given_names,
+    is_callable,
+    is_constructor,
+    is_special,
+    outermost,
+)
 from sagkit.execution.differential.programs.comparison import compare_programs
 from sagkit.execution.differential.report import TOO_LITTLE
 from sagkit.execution.differential.rows import PairRow
@@ -104,6 +113,26 @@ def _combined(row: PairRow, language: str, originals: Sequence[Original], verdic
     ]
     named = [(function.full_name.removeprefix(f"{WRAPPER}."), verdict) for function, verdict in pairs]
     return PairVerdict(_worst([*counted, *_uncompared(as_file(row.source, language), language)]), named)
+
+
+def changed_interface(source: str, translation: str, languages: tuple[str, str]) -> str:
+    """How the translation differs for a caller of the source's outermost functions, or "" if it does not."""
+    ours, theirs = (
+        functions_of(as_file(code, language), language)
+        for code, language in zip((source, translation), languages, strict=True)
+    )
+    for function in outermost(ours):
+        if not (other := counterpart(function, theirs)):
+            continue
+        # C# capitalises its methods' names, and a special method has the name that its language gives it.
+        start = int("csharp" in languages and other.name.lower() == function.name.lower())
+        is_accessor = attribute_name(function) == folded(other.name) or attribute_name(other) == folded(function.name)
+        if other.name[start:] != function.name[start:] and not (is_special(other) or is_accessor):
+            return f"it renames a function: {function.name} is {other.name}"
+        takes_any = any("*" in own.type + own.name or "..." in own.type for own in other.parameters)
+        if len(other.parameters) < len(given_names(function)) and not takes_any:
+            return f"it leaves out a parameter: {function.name} has {len(other.parameters)}"
+    return ""
 
 
 class PairTester:
