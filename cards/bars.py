@@ -1,5 +1,6 @@
 """Labelled counts, which the dataset page draws as a bar chart and the dataset card prints as a table."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -21,11 +22,14 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def cause(key: str) -> str:
+    """Why rows were dropped, in words. `filter` counts the rows that fail its expression under the setting's name."""
+    return re.sub(r"^((?:\w+ )?)where$", r"\1does not meet filter.where", key.replace("_", " "))
+
+
 def listed(counts: Mapping[str, int]) -> str:
     """Such as "too long (12); duplicate (3)", the commonest first."""
-    return "; ".join(
-        f"{label.replace('_', ' ')} ({count:,})" for label, count in Counter(counts).most_common() if count
-    )
+    return "; ".join(f"{cause(label)} ({count:,})" for label, count in Counter(counts).most_common() if count)
 
 
 class Bar(NamedTuple):

@@ -63,6 +63,7 @@ class Entry(NamedTuple):
     source: str
     place: str
     status: str
+    why_unanswered: str
     tags: Sequence[Tag]
     programs: Sequence[tuple[Pane, Judgement | None]]
     omitted: int
@@ -158,6 +159,7 @@ def _entry(split: str, rows: Sequence[Row], tags: Sequence[Tag]) -> Entry:
         source=truncated(rows[0]["source"]),
         place=", ".join(truncated(str(part), 200) for part in place if part),
         status=_status(programs),
+        why_unanswered="" if answer else truncated(str(first.get("target_reason") or "")),
         tags=tags,
         programs=shown,
         omitted=len(programs) - len(shown),
@@ -166,7 +168,7 @@ def _entry(split: str, rows: Sequence[Row], tags: Sequence[Tag]) -> Entry:
 
 def _characters(entry: Entry) -> int:
     texts = ((*(text for text, _ in pane.code), *(judgement or ())) for pane, judgement in entry.programs)
-    return len(entry.source) + sum(map(len, chain.from_iterable(texts)))
+    return len(entry.source) + len(entry.why_unanswered) + sum(map(len, chain.from_iterable(texts)))
 
 
 def _in_turn(tags: Sequence[tuple[Tag, ...]]) -> Iterator[int]:

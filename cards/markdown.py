@@ -5,6 +5,7 @@ import re
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from sagkit.cards.bars import listed
 from sagkit.cards.origins import shown_settings
 from sagkit.core.front_matter import Metadata, card_text
 from sagkit.core.progress import printable
@@ -58,6 +59,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters |= FILTERS | {
     "block": _block,
     "code": _code,
+    "listed": listed,
     "markdown": _Markdown,
     "shown_settings": shown_settings,
 }

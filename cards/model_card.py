@@ -102,6 +102,7 @@ def model_card(
         origin=origin,
         credits=credits_of(record),
         licence=options.licence,
+        inherited=None,
         rights=redact(options.rights),
         limits=limits,
         authorship=authorship,

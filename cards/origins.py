@@ -105,9 +105,12 @@ def row_licences(data: DatasetDict) -> Counter[str]:
 
 
 def shown_settings(step: Step) -> dict[str, object]:
-    """A step's settings by dotted key, without the sandbox's default limits, and with a merge's parts by name only."""
+    """A step's settings by dotted key, without those that say nothing or mislead, and with a merge's parts by name."""
     usual = flatten({"execution": Execution().model_dump(mode="json")})
     usual |= {key: [] for key, value in step["settings"].items() if value == [] and step["name"] == "verify"}
+    if step["name"] == "sag" and step["settings"].get("server"):
+        # A server has its own precision, and a null system prompt stands for the default one.
+        usual |= {"precision": step["settings"].get("precision"), "server.system": None}
     settings = {key: value for key, value in flatten(step["settings"]).items() if usual.get(key, ...) != value}
     names = [str(part["name"]) for part in merged_parts(step)]
     return settings | ({"parts": ", ".join(names)} if names else {})

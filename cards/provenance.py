@@ -109,7 +109,7 @@ def _commands(record: DatasetRecord, output: str) -> Iterator[list[str]]:
             yield from chain.from_iterable(map(_commands, inputs.values(), inputs))
             yield ["data", "merge", *inputs, *_flags(settings | {"parts": None}), "-o", folder]
         elif origin == "extract":
-            paths = settings.pop("paths")
+            paths = settings.pop("paths", [name])
             yield ["data", "extract", *map(_local, paths), *_flags(settings), "-o", folder]
         else:
             source = ["--condefects", "ConDefects"] if record.get("modified_programs") else _CRAWLED[origin]

@@ -36,7 +36,7 @@ class Verdicts(NamedTuple):
         )
         if own.programs > own.attempted:
             text += (
-                f" Of the {counted(own.attempted, 'source')} that were tried, {own.solved:,} had a passing {noun} "
+                f" Of the {counted(own.attempted, 'source')} tried, {own.solved:,} had a passing {noun} "
                 f"({percent(own.solved, own.attempted)}), and the first {noun} passed for {own.solved_at_once:,} "
                 f"({percent(own.solved_at_once, own.attempted)})."
             )

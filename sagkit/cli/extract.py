@@ -29,8 +29,9 @@ def extract(
     as_json: options.AsJson = False,
     *,
     judging: options.Given,
-) -> None:
+) -> dict[str, str]:
     """Turn source files into rows: each function, with the code that it needs to run alone."""
+    from sagkit.cards.bars import counted
     from sagkit.data.schema.record import record_of
     from sagkit.data.schema.rows import column
 
@@ -41,11 +42,19 @@ def extract(
     if not as_json:
         step, rows = record_of(data)["steps"][-1], data["train"]
         skipped, left_out = step["summary"]["skipped_files"], sum(step["dropped"].values())
-        _show_counts(f"Read {step['summary']['files']:,} files, and skipped {sum(skipped.values()):,}.", skipped)
-        _show_counts(f"Found {len(rows) + left_out:,} functions, and left out {left_out:,}.", step["dropped"])
+        _show_counts(
+            f"Read {counted(step['summary']['files'], 'file')}, and skipped {sum(skipped.values()):,}.", skipped
+        )
+        _show_counts(f"Found {counted(len(rows) + left_out, 'function')}, and left out {left_out:,}.", step["dropped"])
         kinds = zip(
             column(rows, "target_language" if pairs else "source_language"), column(rows, "licence"), strict=True
         )
         kept = Counter(f"{language}, {licence or 'licence unknown'}" for language, licence in kinds)
         _show_counts(f"Kept {len(rows):,}.", dict(kept.most_common()))
     show_saved(data, output, as_json)
+    if pairs:
+        return {"case": "pairs"}
+    if not (source := record_of(data)["source_language"]):
+        return {"case": "mixed"}
+    target = next((name.partition(":")[2] for name in languages or () if ":" in name), None)
+    return {"case": "sources", "pair": f"{source}:{target or ('java' if source == 'python' else 'python')}"}

@@ -53,10 +53,9 @@ def check_early(repo_id: str | None, kind: str, publishing: Given, data: Callabl
 
 
 def _in_brief(result: "PushResult") -> str:
-    size = sum(result["files"].values()) / 1e6
-    return (
-        f"the {result['visibility']} {result['kind']} {result['repo_id']}: {len(result['files'])} files, {size:,.1f} MB"
-    )
+    size = sum(result["files"].values())
+    shown = f"{size / 1e3:.1f} kB" if size < 1e5 else f"{size / 1e6:,.1f} MB"
+    return f"the {result['visibility']} {result['kind']} {result['repo_id']}: {len(result['files'])} files, {shown}"
 
 
 def push_result(folder: Path, repo_id: str | None, publishing: Given) -> None:

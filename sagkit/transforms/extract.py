@@ -16,7 +16,7 @@ from sagkit.execution.differential.doctests import passing_doctests
 from sagkit.execution.sandbox.libraries import library_paths
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
-from sagkit.languages.table import checked_language
+from sagkit.languages.table import checked_languages
 
 _TYPES = TYPES | {"line": pa.int64(), "tests": pa.list_(pa.string())}
 
@@ -66,18 +66,20 @@ def extract(
 
     Args:
         paths: Files, folders or repositories. Ignored, generated, vendored and test files in a folder are skipped.
-        languages: Read only these languages. The default is every language that has a grammar.
+        languages: Read only these languages, or the source of a pair such as "cpp:python". The default is every
+            language that has a grammar.
         pairs: With "docstring", a function's docstring and signature are the source, and its code is the target. Its
             doctests are run in the sandbox, and those that pass become `tests`. By default the code is the source,
             the row has no answer, and nothing is run.
-        max_lines: Leave out a function that has more lines than this, with all that it needs.
+        max_lines: Leave out a function whose code, with all that it needs, has more lines than this. Blank ones count.
         execute: The sandbox's limits. Its `libraries` are those that a Python row may import.
 
     Returns:
         A `DatasetDict` with a `train` split. Its record counts the files and functions that were left out, by reason.
     """
     given = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | Path) else paths)]
-    named = sorted(set(map(checked_language, [languages] if isinstance(languages, str) else languages)))
+    asked = map(checked_languages, [languages] if isinstance(languages, str) else languages)
+    named = sorted({own.get("source_language", own["target_language"]) for own in asked})
     if lacking := [name for name in named if name not in LINKERS]:
         raise SagkitError(f"Functions cannot be extracted from {lacking[0]}. They can from {', '.join(LINKERS)}.")
     if pairs not in (None, "docstring"):

@@ -50,7 +50,7 @@ def test_the_command_on_a_card_rebuilds_its_rows(cli, tmp_path):
     cli("augment", "b", "--mode=decontaminate", "--mode=rag", "--set=rag.rank=2", "--mode=review", "-o", "c")
     cli("augment", "c", "--mode=rag", "-o", "d")
     assert rebuilt(cli, "d") == tables_of("d")
-    assert "| dedup | similarity=none | 10 duplicate | 40 train |" in card_of("d")
+    assert "| dedup | similarity=none | duplicate (10) | 40 train |" in card_of("d")
 
 
 @pytest.mark.slow

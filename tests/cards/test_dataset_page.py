@@ -240,3 +240,12 @@ def test_a_hub_id_may_name_a_dataset(user, drafted, tmp_path):
 )
 def test_a_share_is_never_rounded_to_none_or_all(part, whole, shown):
     assert percent(part, whole) == shown
+
+
+def test_a_row_with_no_answer_says_why(page_of):
+    rows = [
+        {"source": "a", "target": "", "target_reason": AWKWARD},
+        {"source": "b", "target": "", "target_reason": None},
+    ]
+    explained, plain = page_of(loaded(rows)).select(".rows details")
+    assert explained.p.text == f"no answer {AWKWARD}" and plain.p is None

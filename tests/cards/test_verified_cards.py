@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shlex
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -107,6 +108,11 @@ def test_either_the_record_or_the_rows_are_enough_to_say_so(drafted, save):
     assert "Some answers are model-written, by coder-1b" in card_of(save(data, "record")).text
 
 
+def test_a_small_push_is_sized_in_kilobytes(cli, save):
+    first_line = cli("push", str(save([{"source": "a", "target": "x"}])), "me/x", "--dry-run").stdout.splitlines()[0]
+    assert re.fullmatch(r"Would push the private dataset me/x: 3 files, [1-9]\d?\.\d kB\.", first_line)
+
+
 def test_rows_with_no_answers_are_pushed_and_load_back(user, hub, save):
     user.runs("push", save([{"source": "int one() { return 1; }", "target": ""}]), "me/sources")
     card = hub.repos["dataset", "me/sources"].card
@@ -121,6 +127,10 @@ def test_rows_with_no_answers_are_pushed_and_load_back(user, hub, save):
 def test_a_licence_is_claimed_only_if_every_row_has_it(save, licences, expected):
     card = card_of(save([{"source": str(n), "target": "x", "licence": name} for n, name in enumerate(licences)]))
     assert (card.data.get("license_name") or card.data.license) == expected
+    assert (f"metadata, {'MIT' if expected == 'mit' else expected}, is that of the rows'" in card.text) == bool(
+        expected
+    )
+    assert ("states no licence" in card.text) == (expected is None)
     assert all(f"| {name or 'none known'} | {licences.count(name)} of 2 |" in card.text for name in licences)
 
 
@@ -186,11 +196,15 @@ SAG = "--mode sag --server http://localhost:8080/v1"
 
 def test_a_drafted_dataset_is_rebuilt_with_its_budget_and_its_verifier(rebuilds):
     limits = "--set verify.execution.timeout=3 --set verify.execution.jobs=1 --set accept.keep_unanswered=true"
+    limits += " --set verify.allow_renaming=true --set accept.replace_failed=true"
     commands = rebuilds(
         f"augment asks.jsonl --language python {SAG} --mode verify --mode accept --set sag.budget=2 {limits} -o made"
     )
     assert sorted(sagkit.load_data("made")["train"]["target_model"], key=str) == [None, "coder-1b", "coder-1b"]
     assert "verify.execution.timeout=3" in commands and "execution.jobs" not in commands and "memory" not in commands
+    assert "verify.allow_renaming=true" in commands and "accept.replace_failed=true" in commands
+    text = card_of("made").text
+    assert "server.model=coder-1b" in text and "precision" not in text and "server.system" not in text
 
 
 def test_steps_that_ran_apart_or_together_are_rebuilt_so(rebuilds):
@@ -220,6 +234,7 @@ def test_a_merged_and_filtered_dataset_is_rebuilt_part_by_part(rebuilds, tmp_pat
     )
     assert commands.count("data merge") == 2 and "--separate-groups" in commands
     text = card_of("made").text
+    assert "does not meet filter.where (" in text.partition("| filter |")[2].partition("\n")[0]
     assert "answers are model-written, by coder-1b" in text and "Verdicts on the train drafts of asks.jsonl" in text
     assert "| after accept | 2 of 3 |" in text.partition("From sources to kept rows in asks.jsonl")[2]
     assert "The rows were merged from several datasets" in text and "solved_at_once" not in text

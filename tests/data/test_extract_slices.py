@@ -303,3 +303,49 @@ def test_a_docstring_is_parted_from_its_code(tmp_path, repository, signature):
     (function,) = extracted(tmp_path, f"\n--- {repository}", for_docstrings=True).functions
     assert (function.doc, function.signature) == ("Adds one to x.", signature)
     assert "Adds" not in function.code
+
+
+@pytest.mark.parametrize(
+    "repository",
+    [
+        "A.java\nclass A { int x; int getX() { return x; } void setX(int x) { this.x = x; /* Stored. */ }\n"
+        "A withX(int y) { x = y; return this; } int next() { return x + 1; } void add(int y) { x += y; } }",
+        "A.cs\nclass A { int x; int GetX() => x; void SetX(int y) { x = y; } A WithX(int y) { x = y; return this; }\n"
+        "int next() => x + 1; void add(int y) { x += y; } }",
+        "a.cpp\nstruct A { int x; int get() const; void set(int y) { this->x = y; }\n"
+        "A& with(int y) { x = y; return *this; } int next() { return x + 1; } void add(int y) { x += y; } };\n"
+        "int A::get() const { return x; }",
+        "a.js\nclass A { #x = 0; getX() { return this.#x } setX(y) { this.#x = y }\n"
+        "withX(y) { this.#x = y; return this } next() { return this.#x + 1 } add(y) { this.#x += y } }",
+        "a.py\nclass A:\n  def get(self):\n    'The x.'\n    return self.x\n  def put(self, y): self.x = y  # Stored.\n"
+        "  def on(self, y): self.x = y; return self\n  def next(self): return self.x + 1\n"
+        "  def add(self, y): self.x += y",
+        "a.rb\nclass A\ndef get\n@x\nend\ndef put(y)\n@x = y\nend\ndef on(y)\n@x = y\nself\nend\n"
+        "def next\n@x + 1\nend\ndef add(y)\n@x += y\nend\nend",
+    ],
+)
+def test_plain_getters_and_setters_are_no_rows(tmp_path, repository):
+    found = extracted(tmp_path, f"\n--- {repository}")
+    assert ([own.name for own in found.functions], found.dropped) == (["next", "add"], {reasons.SPECIAL: 3})
+
+
+def test_the_line_limit_counts_imports_and_blank_lines(tmp_path):
+    (tmp_path / "a.py").write_text("import math\nN = 2\ndef f(x): return math.sqrt(x) + N")
+    fitting, over = (extract_functions([tmp_path], LINKERS, (), limit, for_docstrings=False) for limit in (7, 6))
+    assert len(fitting.functions[0].code.splitlines()) == 7 and over.dropped == {reasons.TOO_LONG: 1}
+
+
+def test_a_leading_scope_operator_names_only_what_is_global(tmp_path):
+    source = """
+        --- a.cpp
+        #include <cctype>
+        const int base = 1;
+        namespace other { int two() { return 2; } }
+        namespace opened { int three() { return 3; } }
+        using namespace opened;
+        namespace text {
+        bool isupper(int spare) { return spare; }
+        int f(int base) { return ::isupper(base) + ::base + ::other::two() + ::three(); }
+        }"""
+    code = extracted(tmp_path, textwrap.dedent(source)).functions[-1].code
+    assert "spare" not in code and all(text in code for text in ("<cctype>", "base = 1", "return 2", "return 3"))

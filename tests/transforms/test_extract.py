@@ -74,7 +74,7 @@ def test_the_command_saves_sources_that_verify(tmp_path: Path):
     (source / "other.py").write_text("def f(x): return x")
     arguments = ["data", "extract", str(source), "--language", "c++", "-o", str(tmp_path / "rows")]
     printed = CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
-    assert "Read 1 files, and skipped 1.\n  1  tests\nFound 2 functions, and left out 1.\n  1  is main" in printed
+    assert "Read 1 file, and skipped 1.\n  1  tests\nFound 2 functions, and left out 1.\n  1  is main" in printed
     data = sagkit.load_data(tmp_path / "rows")
     (row,), record = rows_of(data["train"]), record_of(data)
     assert row == {
@@ -139,6 +139,23 @@ def test_mixed_languages_and_licences_are_not_in_the_record(tmp_path: Path):
     (tmp_path / "b.py").write_text("def f(x): return x")
     record = record_of(extract(tmp_path))
     assert record["source_language"] is None and "licence" not in record
+
+
+@pytest.mark.parametrize(
+    ("options", "hint"),
+    [
+        (["--language", "c++"], "sagkit augment rows --language cpp:python --mode sag"),
+        (["--language", "c++:java"], "sagkit augment rows --language cpp:java --mode sag"),
+        (["--language", "python"], "sagkit augment rows --language python:java --mode sag"),
+        (["--pairs", "docstring"], "sagkit data split rows"),
+        ([], "A translation needs one source language"),
+    ],
+)
+def test_the_next_command_suits_the_rows(tmp_path: Path, monkeypatch, options, hint):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.cpp").write_text(CPP)
+    (tmp_path / "b.py").write_text("def f(x): 'Returns its argument.'; return x")
+    assert hint in CliRunner().invoke(app, ["data", "extract", ".", *options, "-o", "rows"]).stderr
 
 
 @pytest.mark.parametrize(

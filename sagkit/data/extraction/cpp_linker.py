@@ -81,6 +81,15 @@ class CppLinker(Linker):
     def _visible(self, name: str, module: Module) -> list[Definition]:
         return [own for other in self._view(module).modules for own in other.by_name.get(name, ())]
 
+    def _global(self, name: str, module: Module) -> list[Definition]:
+        """What `::name` may mean: nothing in a named namespace, unless that is inline or has a `using` directive."""
+        opened = {"", *(re.findall(r"\w+", own.text)[-1] for own in self._view(module).directives)}
+        return [
+            own
+            for own in self._visible(name, module)
+            if all(outer.name in opened or outer.text.lstrip().startswith(("inline", "#")) for outer in own.ancestors)
+        ]
+
     def _classes(self, name: str, module: Module) -> list[Definition]:
         found = [own for own in self._visible(name, module) if own.kind == CLASS]
         nested = (own for other in self._view(module).modules for own in other.everything if own.kind == CLASS)
@@ -98,13 +107,13 @@ class CppLinker(Linker):
         while len(path) > 1 and path[0] in namespaces and not reference.on_object:
             if not self._visible(path[1], user.module) and path[1] not in namespaces:
                 break
-            path = path[1:]
+            path, reference = path[1:], reference._replace(is_global=False)
         return super().resolve(reference._replace(path=path), user, needs)
 
     def lookup(self, reference: Reference, user: Definition, needs: Needs) -> Sequence[Definition]:
         name = reference.path[0]
         found = next(filter(None, (own.by_name.get(name) for own in self.scopes(user) if own.name != name)), None)
-        found = found or self._visible(name, user.module)
+        found = self._global(name, user.module) if reference.is_global else found or self._visible(name, user.module)
         is_stand_in = all(any(map(is_conditional, own.ancestors)) and "#" not in own.text for own in found)
         if name == "NULL" or (name in _PROVIDERS and is_stand_in):
             found = []  # It stands in for the standard library's on some other platform.

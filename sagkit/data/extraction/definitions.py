@@ -37,6 +37,7 @@ class Reference(NamedTuple):
     on_object: bool = False  # The path follows a value whose class is not known.
     arguments: tuple[str, ...] | None = None  # For a call, each argument's type, or "" if it is not known.
     is_optional: bool = False  # The code runs even if nothing has that name.
+    is_global: bool = False  # It follows a leading `::`, as in `::isupper`.
 
 
 @dataclass(eq=False)

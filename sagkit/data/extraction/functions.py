@@ -14,7 +14,7 @@ from sagkit.core.errors import SagkitError, reason
 from sagkit.core.progress import progress, warn
 from sagkit.data.extraction.class_linkers import CSharpLinker, JavaLinker
 from sagkit.data.extraction.cpp_linker import CppLinker
-from sagkit.data.extraction.definitions import DUPLICATE, UNDOCUMENTED, Definition, LeftOutError, Module
+from sagkit.data.extraction.definitions import DUPLICATE, SPECIAL, UNDOCUMENTED, Definition, LeftOutError, Module
 from sagkit.data.extraction.licences import combined
 from sagkit.data.extraction.linker import Linker
 from sagkit.data.extraction.python_linker import PythonLinker
@@ -43,6 +43,8 @@ LINKERS: dict[str, type[Linker]] = {
     "bash": BashLinker,
 }
 _MIN_DOC_WORDS = 3
+_FIELD = r"(?:(?:this|self|cls)(?:\.#?|->)|@@?)?[A-Za-z_]\w*"
+_AROUND_STATEMENTS = re.compile(r"(?s)/\*.*?\*/|(?://|(?<!\.)#)[^\n]*|[{};]|=>|\bend\s*\Z")
 
 
 class Extracted(NamedTuple):
@@ -96,6 +98,16 @@ def _signature(function: Definition) -> str:
     return textwrap.dedent("\n".join([*headings, function.signature]))
 
 
+def _is_accessor(function: Definition) -> bool:
+    """Whether it is a method that only returns a field, or only stores its one parameter in a field."""
+    names = [re.escape(own.name) for own in function.parameters or () if own.name not in ("self", "cls")]
+    if len(names) > 1 or not (function.owner or any(own.kind == CLASS for own in function.ancestors)):
+        return False
+    body = " ".join(_AROUND_STATEMENTS.sub(" ", function.text.removeprefix(function.signature)).split())
+    pattern = rf"{_FIELD} ?= ?{names[0]}( (return )?\*?(this|self))?" if names else rf"(return )?{_FIELD}"
+    return bool(re.fullmatch(pattern, body))
+
+
 def _labels(functions: Sequence[Definition]) -> Iterator[str]:
     """Overloads are told apart by their parameters' types, and failing that by their lines."""
     names = Counter(own.full_name for own in functions)
@@ -127,8 +139,8 @@ class _Extractor:
         licences: dict[Module, str | None] = {}
         for function, label in zip(module.functions, _labels(module.functions), strict=True):
             try:
-                if function.skip_reason:
-                    raise LeftOutError(function.skip_reason)
+                if function.skip_reason or _is_accessor(function):
+                    raise LeftOutError(function.skip_reason or SPECIAL)
                 linker.needs(function)  # A C++ function may get its comment from its prototype.
                 if self._for_docstrings and len(re.findall(r"\w+", function.doc)) < _MIN_DOC_WORDS:
                     raise LeftOutError(UNDOCUMENTED)

@@ -111,10 +111,11 @@ def names_in(node: Any, source: bytes, language: str, skipped: Container[int] = 
             else:
                 # A variable may be named like a struct in C, or like a method. `f(i) = 0` also parses as declaring `f`.
                 is_other = (call and language in ("java", "cpp")) or (language == "cpp" and kind == "type_identifier")
-                is_variable = name in local and (name in local_types or not is_other)
+                is_global = language == "cpp" and not leaf.is_member and source.endswith(b"::", 0, start)
+                is_variable = not is_global and name in local and (name in local_types or not is_other)
                 path = ("",) if is_variable and not leaf.is_member else (name.lstrip(":"),)
                 is_optional = kind in ("primitive_type", "null") or bool(call and name in local)
                 is_optional |= language == "cpp" and _in_directive(source, start)
-                references.append(Reference(path, leaf.is_member or is_variable, arguments, is_optional))
+                references.append(Reference(path, leaf.is_member or is_variable, arguments, is_optional, is_global))
         end = -1 if leaf.is_binding or kind == "preproc_arg" else leaf.node.end_byte
     return Names(tuple(declared), list(dict.fromkeys(references)))

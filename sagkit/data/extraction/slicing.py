@@ -77,6 +77,6 @@ def slice_of(linker: Linker, function: Definition, max_lines: int, *, with_docst
     body = writer.joined(((own, linker.adapted(writer.text(own), own, function)) for own in tops), gap)
     imports = linker.import_lines({line for own in chosen for line in linker.needs(own).imports})
     code = gap.join(filter(None, ["\n".join(imports), body])) + "\n"
-    if len(code) > (max_lines + function.doc.count("\n")) * _MAX_CHARACTERS_PER_LINE:
+    if code.count("\n") > max_lines or len(code) > max_lines * _MAX_CHARACTERS_PER_LINE:
         raise LeftOutError(TOO_LONG)
     return Slice(code, modules)
