@@ -12,7 +12,7 @@ from typing import NamedTuple
 from datasets import Dataset
 
 from sagkit.core.records import Record
-from sagkit.data.schema.judgements import EDGE_CASE, FAILED, UNVERIFIED, Judgement, rows_by_source
+from sagkit.data.schema.judgements import EDGE_CASE, FAILED, NO_CODE, UNVERIFIED, Judgement, rows_by_source
 from sagkit.data.schema.record import DatasetRecord, Step
 from sagkit.data.schema.rows import column
 
@@ -137,7 +137,8 @@ def summarize(rows: Dataset, programs: Sequence[str | None], judgements: Sequenc
     lengths = [len(source.strip()) for source in column(rows, "source")]
     by_source, skipped, bins = [], Counter[str](), dict[int, list[list[Judgement]]]()
     for numbers in rows_by_source(rows):
-        by_source.append(own := [judgements[number] for number in numbers if (programs[number] or "").strip()])
+        asked = (at for at in numbers if (programs[at] or "").strip() or judgements[at].reason == NO_CODE)
+        by_source.append(own := [judgements[at] for at in asked])
         if own:
             bins.setdefault(bisect_left(_LENGTH_LIMITS, lengths[numbers[0]]), []).append(own)
         else:
@@ -198,5 +199,8 @@ def funnel(record: DatasetRecord) -> list[Stage]:
             stages.append(Stage(name, "have a draft", drafts.attempted, drafts.skip_reasons))
             stages.append(Stage(name, "have a passing draft", drafts.solved, unsolved))
         elif name != "sag" or not any(later["name"] == "verify" for later in steps):
-            stages.append(Stage(name, f"after {name}", left, lost))
+            is_wider = stages and stages[-1].step == "verify" and left > stages[-1].sources
+            stages.append(
+                Stage(name, f"after {name}" + ", with or without a passing draft" * bool(is_wider), left, lost)
+            )
     return stages

@@ -1,6 +1,7 @@
 """Judging programs for a dataset's rows by the best check that each row has: its tests, its database or its source."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -11,6 +12,7 @@ from sagkit.core.progress import warn
 from sagkit.core.store import Store
 from sagkit.data.readers.databases import with_database
 from sagkit.data.schema.columns import folded
+from sagkit.data.schema.judgements import NO_CODE
 from sagkit.data.schema.text import label_of
 from sagkit.execution.checks import THE_SOURCE, Checked, Problem, SourceCheck, TestCheck, Trial, against_source
 from sagkit.execution.differential.calls.context import Context, checked_search_path
@@ -24,14 +26,16 @@ from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Checking
 from sagkit.execution.verdicts import Verdict, unverified
 from sagkit.execution.verifier import on_main_process
+from sagkit.languages.equivalence import same_program
 from sagkit.languages.faults import syntax_error
 from sagkit.languages.replies import extract_code
+from sagkit.languages.reply_programs import without_demonstration
 from sagkit.languages.table import LANGUAGES
 
 T = TypeVar("T")
 SYNTAX = "syntax"
 NO_CHECK = "the row has no tests, and no source that can be run"
-NO_CODE = "the model gave no code"
+_STREAM_TEST = re.compile(r"""[{,] ?['"]input['"]:""")
 _UNCHECKED = Checked(Verdict("passed"))
 
 
@@ -64,7 +68,7 @@ class DatasetVerifier:
         if settings.by == "tests" or not {self._source, self._target} <= set(VERIFIABLE):
             return NO_CHECK
         if own in LANGUAGES and own != self._source:
-            return f"the source is in {own}, and not in {self._source}"
+            return f"the source is in {own}, and not in {self._source}. Check --language {self._source}:{self._target}"
         try:
             row = source_row("", values["source"].replace("\r\n", "\n"), values, self._source, "")
         except SagkitError as error:
@@ -83,9 +87,15 @@ class DatasetVerifier:
         has_file = os.path.isfile(scored.database)  # noqa: PTH113 (Path.is_file raises for a very long name)
         return Problem(scored, self._pair(values), Tests(database=scored.database).database_state() if has_file else ())
 
-    def code(self, draft: str | None, source: str) -> str:
-        """The program in a draft, which may be a chat model's whole reply."""
-        return extract_code(draft or "", self._target, source)
+    def trial(self, problem: Problem, draft: str) -> Trial:
+        """The program in a draft, which may be a chat model's whole reply. Functions lose their example calls."""
+        row, pair = problem.row, problem.pair
+        code, tests = extract_code(draft, self._target, row.source), f"{row.tests or ''} {row.public_tests or ''}"
+        if row.tests or row.public_tests:
+            is_called = not (row.code_suffix or _STREAM_TEST.search(tests))
+        else:
+            is_called = isinstance(pair, PairRow) and not pair.is_program
+        return Trial(problem, without_demonstration(code, self._target, f"{row.source} {tests}") if is_called else code)
 
     def check_tools(self, problems: Sequence[Problem]) -> None:
         """Raise an error if these problems need a sandbox or a compiler that does not work here."""
@@ -170,9 +180,12 @@ class DatasetVerifier:
         verdict, settings = result.verdict, self._settings
         if verdict.at_edges and settings.ignore_edges:
             result = Checked(Verdict("passed", compared=verdict.compared), f"{result.check}, apart from edge cases")
-        if is_answer or settings.allow_renaming or not (result.verdict.passed and verdict.compared):
+        if is_answer or not (result.verdict.passed and verdict.compared):
             return result
-        change = changed_interface(trial.problem.row.source, trial.code, (self._source, self._target))
+        source, languages = trial.problem.row.source, (self._source, self._target)
+        if self._source == self._target and same_program(source, trial.code, self._target):
+            return Checked(unverified("the draft is a copy of its source"), result.check)
+        change = "" if settings.allow_renaming else changed_interface(source, trial.code, languages)
         return (
             Checked(unverified(f"it agrees, but {change}. See verify.allow_renaming"), result.check)
             if change
@@ -207,6 +220,5 @@ class SearchVerifier(NamedTuple):
         return True
 
     def verify(self, answers: Sequence[tuple[int, str]]) -> list[Verdict | None]:
-        drafts = ((self.problems[row], draft) for row, draft in answers)
-        trials = [Trial(problem, self.verifier.code(draft, problem.row.source)) for problem, draft in drafts]
+        trials = [self.verifier.trial(self.problems[row], draft) for row, draft in answers]
         return [result.verdict for result in self.verifier.judge(trials)]

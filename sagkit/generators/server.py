@@ -193,7 +193,7 @@ class Server(Configured):
         with job() as cleanups:
             cleanups += [partial(saved.forget, bodies), self._asked.clear]
             outputs = saved.find(bodies)
-            if reused := len(outputs.keys() - self._asked):
+            if not self._asked and (reused := len(outputs)):
                 note(f"Reusing {reused:,} answer(s) of an unfinished command. To ask again, remove {saved.path}.")
             self._asked.update(bodies)
             missing = {body: prompt for body, prompt in zip(bodies, prompts, strict=True) if body not in outputs}

@@ -8,6 +8,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from sagkit.languages.outline import functions_of
 from sagkit.languages.syntax import parsing, python_tree
 
 _DEFINITION = re.compile(
@@ -190,3 +191,40 @@ def joined_blocks(codes: Sequence[str], language: str | None, request: str) -> s
         return "\n\n".join(map(textwrap.dedent, program))
     heading = dict.fromkeys(line.strip() for code in imports + program for line in _IMPORT.findall(code))
     return "\n\n".join(filter(None, ["\n".join(heading), *(_IMPORT.sub("", code).strip("\n") for code in program)]))
+
+
+def _is_demonstration(statement: _Piece, variables: frozenset[str], setters: frozenset[str]) -> bool:
+    """False if it may set up the program: it uses one of its `variables`, or a function that needs them."""
+    if re.match(r"if __name__|print\(|assert ", statement.code):
+        return True
+    is_call = re.fullmatch(r"\w+\(.*\)", statement.code, re.DOTALL)
+    touched = (statement.binds | statement.needs) & variables or (is_call and statement.needs & setters)
+    return not (touched or statement.code.startswith(("import ", "from ")))
+
+
+def _without_python_demonstration(code: str, request: str) -> str:
+    statements = piece.statements if (piece := _python_piece(code)) else ()
+    wanted = {name for own in statements for name in own.defines if not _DRIVER.fullmatch(name) or name in request}
+    end = max((at + 1 for at, own in enumerate(statements) if own.defines & wanted), default=len(statements))
+    program, after = list(statements[:end]), list(statements[end:])
+    needed = _union(own.needs for own in program)
+    assigned = _union(own.binds - own.defines for own in statements if not own.code.startswith(("import ", "from ")))
+    variables = assigned & (needed | frozenset(re.findall(r"\bassert +(\w+)", request)))
+    setters = _union(own.defines for own in program if own.needs & variables or "global " in own.code)
+    while after and _is_demonstration(after[-1], variables | (needed & after[-1].defines), setters):
+        after.pop()
+    if len(program) + len(after) == len(statements) or code.count(last := (program + after)[-1].code) != 1:
+        return code
+    return code[: code.index(last) + len(last)]
+
+
+def without_demonstration(code: str, language: str, request: str) -> str:
+    """Functions without the example calls that follow them, or a `main` that the `request` does not have."""
+    if language == "python":
+        return _without_python_demonstration(code, request)
+    is_asked = re.search(r"\b[mM]ain\s*\(", request)
+    functions = functions_of(code, language) if language in ("cpp", "java", "csharp") and not is_asked else []
+    spans = [function.span for function in functions if function.name in ("main", "Main")]
+    if len(spans) != 1 or len(functions) == 1:
+        return code
+    return code.encode()[: spans[0][0]].decode().rstrip() + code.encode()[spans[0][1] :].decode()

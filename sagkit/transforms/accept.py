@@ -71,6 +71,8 @@ class _Choice(NamedTuple):
             code, model, judgement = self.accepted[0]
             row |= {"target": code, "target_model": model, **dict(zip(TARGET_VERDICT_COLUMNS, judgement, strict=True))}
             answers, new = new, [answer for answer in answers if answer[0].strip()]
+        elif not self.is_answered:
+            row["target_reason"] = row.get("draft_reason") if not self.left_out else "no draft passed"
         return row | {
             "references": [code for code, _ in answers + new],
             "reference_verdicts": [verdict for _, verdict in answers + new],
@@ -94,7 +96,7 @@ class Accept(Transform):
 
     Args:
         keep: The most drafts that a source may have among its answers. They must differ in more than names and layout.
-        keep_failed: The most failing drafts that a row records in `judged_drafts`.
+        keep_failed: The most failed or unverified drafts that a row records in `judged_drafts`.
         replace_failed: Whether a passing draft takes the place of the answers that `verify` has shown to fail.
         keep_unanswered: Whether to keep the training rows that are left with no answer.
     """
@@ -132,7 +134,7 @@ class Accept(Transform):
             if not judgement.passed:
                 choice.left_out[judgement.verdict] += 1
                 has_room = len(failed_before) + len(choice.failed) < self.keep_failed
-                choice.failed.extend([draft] * (judgement.verdict == FAILED and own not in seen and has_room))
+                choice.failed.extend([draft] * (own not in seen and has_room))
             elif own in answers or own in seen:
                 choice.left_out["same_as_answer" if own in answers else "duplicate"] += 1
             elif len(passed_before) + len(choice.accepted) >= self.keep:

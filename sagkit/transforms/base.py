@@ -18,7 +18,7 @@ from sagkit.data.schema.rows import dataset_of, table_of
 
 _HOW_TO_ADD = {
     "draft": "Add the column, or put the rag or sag mode first.",
-    "draft_verdict": "Put the verify mode first.",
+    "draft_verdict": "Put the verify mode before it, and after any sag or rag.",
 }
 
 

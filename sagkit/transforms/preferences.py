@@ -64,7 +64,7 @@ def _why_not_rejected(judgement: Judgement) -> str:
     if judgement.verdict == FAILED:
         return "differ only on edge cases" if judgement.failure == EDGE_CASE else ""
     if judgement.passed:
-        return "pass their tests"
+        return "pass their tests" if "test" in judgement.check else "are right"
     return _UNVERIFIED.get(judgement.reason.partition(":")[0], "could not be verified")
 
 
@@ -100,7 +100,7 @@ def _sources(
             else:
                 unjudged.append(at)
     if verifier:
-        for at, judgement in zip(unjudged, judge_drafts(verifier, [rows[at] for at in unjudged]), strict=True):
+        for at, (_, judgement) in zip(unjudged, judge_drafts(verifier, [rows[at] for at in unjudged]), strict=True):
             drafts[at].append((rows[at]["draft"] or "", judgement))
     left_out.update(filter(None, (_why_not_rejected(judgement) for own in drafts for _, judgement in own)))
     return [_Source(rows[own[0]], [draft for at in own for draft in drafts[at]]) for own in rows_by_source(split)]

@@ -13,7 +13,6 @@ from sagkit.data.schema.record import language_of, record_of, require_dataset
 from sagkit.data.schema.rows import DRAFT_COLUMNS, rows_of, with_columns
 from sagkit.data.training_rows import repeats_of_test
 from sagkit.data.yields import commonest_skips
-from sagkit.execution.checks import Trial
 from sagkit.execution.dataset_verifier import NO_CHECK, has_tests
 from sagkit.execution.verifier import in_this_process
 from sagkit.generators.prompts import Prompt, Task
@@ -104,7 +103,7 @@ class Reward:
                 "reward.dataset(), or give each row its `tests`, or a `source` that the reward's data has."
             )
         trials = [
-            Trial(problem, verifier.code(_text(completion), problem.row.source))
+            verifier.trial(problem, _text(completion))
             for problem, completion in zip(problems, completions, strict=True)
         ]
         with in_this_process():

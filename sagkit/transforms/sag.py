@@ -169,7 +169,9 @@ class Sag(Transform):
         if all(reasons):
             raise SagkitError(f"No training row can be verified, so none was drafted: {commonest_skips(reasons)}.")
         if count := sum(map(bool, reasons)):
-            note(f"{count:,} of {len(numbers):,} training rows cannot be verified, and get no draft.")
+            first, why = next((at, why) for at, why in zip(numbers, reasons, strict=True) if why)
+            example = f"In {cells(train, 'id')[first]}, for example, {why.rstrip('.')}."
+            note(f"{count:,} of {len(numbers):,} training rows cannot be verified, and get no draft. {example}")
         return {at: problem for at, problem, why in zip(numbers, problems, reasons, strict=True) if not why}
 
     def _prompts(self, drafting: "Drafting", rows: Dataset) -> list[Prompt]:
@@ -253,4 +255,4 @@ def _report_failures(data: DatasetDict, outputs: dict[str, list[list[Output]]]) 
     if described := describe_failures(names, failures):
         if all(failures):
             raise SagkitError(described)
-        warn(f"{described}\nThese rows are kept with no draft, and their draft_origin is {NO_REPLY!r}.")
+        warn(f"{described}\nThese rows have no draft, and their draft_origin is {NO_REPLY!r}.")

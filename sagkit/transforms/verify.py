@@ -9,11 +9,13 @@ from typing import Any
 from datasets import Dataset, DatasetDict
 
 from sagkit.core.errors import SagkitError
+from sagkit.core.progress import warn
 from sagkit.core.store import Store, job_store
-from sagkit.data.schema.judgements import UNVERIFIED, Judgement, judgement_columns
+from sagkit.data.schema.judgements import NO_CODE, UNVERIFIED, Judgement, judgement_columns
 from sagkit.data.schema.record import language_of, record_of
 from sagkit.data.schema.rows import (
     DRAFT_VERDICT_COLUMNS,
+    REVIEW_COLUMNS,
     TARGET_VERDICT_COLUMNS,
     Row,
     column,
@@ -23,10 +25,10 @@ from sagkit.data.schema.rows import (
 )
 from sagkit.data.yields import VerifySummary, summarize
 from sagkit.execution.checks import Problem, Trial
-from sagkit.execution.dataset_verifier import NO_CHECK, NO_CODE, DatasetVerifier, has_tests
+from sagkit.execution.dataset_verifier import NO_CHECK, DatasetVerifier, has_tests
 from sagkit.execution.differential.pair_tester import VERIFIABLE
 from sagkit.execution.settings import Checking
-from sagkit.languages.table import LANGUAGE_NAMES
+from sagkit.languages.table import LANGUAGE_NAMES, LANGUAGES
 from sagkit.transforms.base import Transform, shared_columns
 
 # What `sag` writes in `draft_origin` for a row that has no draft.
@@ -34,13 +36,13 @@ NO_REPLY, SKIPPED = "failed", "skipped"
 CUT_OFF = "the draft was cut off at the output limit"
 
 
-def judge_drafts(verifier: DatasetVerifier, rows: Sequence[Row]) -> list[Judgement]:
-    """A draft that was cut off is not run, since it shows the length limit and no mistake of the model's."""
+def judge_drafts(verifier: DatasetVerifier, rows: Sequence[Row]) -> list[tuple[str | None, Judgement]]:
+    """The program in each draft, with its verdict. One that was cut off shows only the length limit, and is not run."""
     problems = list(map(verifier.problem, rows))
     trials = {
-        at: Trial(problems[at], verifier.code(row["draft"], row["source"]))
+        at: verifier.trial(problems[at], draft)
         for at, row in enumerate(rows)
-        if (row.get("draft") or "").strip() and not row.get("draft_cut")
+        if (draft := row.get("draft") or "").strip() and not row.get("draft_cut")
     }
     results = verifier.judge(list(trials.values()), confirm=True)
     judged = {at: result.judgement for at, result in zip(trials, results, strict=True)}
@@ -52,7 +54,10 @@ def judge_drafts(verifier: DatasetVerifier, rows: Sequence[Row]) -> list[Judgeme
         missing = NO_CODE if row.get("draft_origin") == NO_REPLY else missing
         return Judgement(UNVERIFIED, reason=CUT_OFF if row.get("draft_cut") else reasons.get(number) or missing)
 
-    return [judged.get(at) or unjudged(at, row) for at, row in enumerate(rows)]
+    return [
+        (trials[at].code, judged[at]) if at in trials else (row.get("draft"), unjudged(at, row))
+        for at, row in enumerate(rows)
+    ]
 
 
 def answers_of(row: Row) -> list[str]:
@@ -83,7 +88,8 @@ class Verify(Transform, Checking):
             they are checked only if the data has no drafts.
         by: "tests" or "source" allows only that check. With "auto", the source is run for a row that has no `tests`.
         ignore_edges: Whether a program passes if it differs from its source only on edge cases.
-        allow_renaming: Whether a draft that agrees with its source may rename its function or leave out a length.
+        allow_renaming: Whether a draft that agrees with its source may rename its function, leave out a length
+            parameter or add a function.
         seed: The seed of the generated inputs.
         examples: Calls that the sources are meant for, such as `mean([2, 5])`, besides a row's own `examples`.
         preconditions: What inputs must satisfy, such as `len(values) > 0`, besides a row's own `preconditions`.
@@ -110,6 +116,8 @@ class Verify(Transform, Checking):
 
     def check(self, data: DatasetDict) -> None:
         verifier = self.verifier(data, Store())
+        if (record := record_of(data))["source_language"] == (language := record["target_language"]):
+            warn(f"Both the sources and the answers are in {language}. To translate, give --language {language}:OTHER.")
         verifier.check_tools([verifier.problem(row) for rows in data.values() for row in rows_of(rows)])
 
     def require_checks(self, data: DatasetDict) -> None:
@@ -118,12 +126,16 @@ class Verify(Transform, Checking):
         problems = (verifier.problem(row) for rows in data.values() for row in rows_of(rows))
         if any(has_tests(problem) or problem.pair != NO_CHECK for problem in problems):
             return
-        advice = (
-            "Tests must be in a column called `tests`. "
-            "To compare translations with their sources, name both languages, as in --language cpp:python. Each may "
-            f"be {', '.join(VERIFIABLE)}. For Python functions that have answers, put --mode tests first."
-        )
-        advice = advice if self.by == "auto" else f"Check verify.by={self.by}, and --language."
+        record, languages = record_of(data), ", ".join(VERIFIABLE)
+        if self.by != "auto":
+            advice = f"Check verify.by={self.by}, and --language."
+        elif record["source_language"] in LANGUAGES:
+            advice = f"A source and its translation can be compared only if each is in one of {languages}."
+        else:
+            advice = (
+                "Tests must be in a column called `tests`, and --mode tests makes them from Python answers. To compare "
+                "translations with their sources, name both languages, as in --language cpp:python."
+            )
         raise SagkitError(
             f"Nothing can be verified: no row has tests, a database or a source that can be run. {advice}"
         )
@@ -134,7 +146,14 @@ class Verify(Transform, Checking):
     def _verified(self, verifier: DatasetVerifier, rows: Dataset, has_drafts: bool, answers: bool) -> Dataset:
         listed, columns = rows_of(rows), dict[str, list[Any]]()
         if has_drafts:
-            columns |= judgement_columns(judge_drafts(verifier, listed), "draft_")
+            programs, judgements = zip(*judge_drafts(verifier, listed), strict=True) if listed else ((), ())
+            # Masks are positions in the draft as it was, and `accept` must store exactly what was run.
+            changed = [code != row["draft"] for code, row in zip(programs, listed, strict=True)]
+            for name in set(REVIEW_COLUMNS) & set(rows.column_names):
+                columns[name] = [
+                    None if is_new else cell for is_new, cell in zip(changed, column(rows, name), strict=True)
+                ]
+            columns |= {"draft": list(programs), **judgement_columns(judgements, "draft_")}
         if answers:
             judged = list(zip(listed, judge_answers(verifier, listed), strict=True))
             columns |= judgement_columns([own.get(row["target"]) for row, own in judged], "target_")
@@ -142,7 +161,7 @@ class Verify(Transform, Checking):
                 [own[code].verdict if code in own else None for code in row.get("references") or ()]
                 for row, own in judged
             ]
-        return with_columns(rows, columns)
+        return with_columns(rows, columns).select_columns(list(dict.fromkeys([*rows.column_names, *columns])))
 
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
         has_drafts, answers = "draft" in shared_columns(data), self._checks_answers(data)

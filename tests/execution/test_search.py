@@ -387,3 +387,12 @@ def test_every_mutant_fits_its_types_and_keeps_its_length(types, seed):
         flat = [call.arguments[at] for at in generator.sequences if types[at].dimensions == 1 and generator.lengths]
         if all(types[at].dimensions == 1 for at in generator.sequences):
             assert all(len(items) == call.arguments[2] for items in flat if items is not None)
+
+
+def test_a_tree_of_lists_stays_small():
+    node = ValueType(Kind.OBJECT, (ValueType(Kind.INT, high=9),), name="Tree")
+    for _ in range(6):
+        node = ValueType(Kind.OBJECT, (ValueType(Kind.LIST, (node,)),), name="Tree")
+    [function] = functions_of("def f(tree): pass", "python")
+    generator = InputGenerator(function, Signature((node,)), Constants(), random.Random(0))
+    assert max(len(repr(generator.call())) for _ in range(50)) < 10_000

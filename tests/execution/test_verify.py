@@ -183,3 +183,19 @@ def test_same_value(expected, got, is_same):
 def test_printed_integers_are_exact_and_decimals_have_six_digits(number):
     assert not same_printed(str(number), str(number + 1))
     assert same_printed(f"{number / 7:g} \n", f"{number / 7}")
+
+
+def test_the_rarer_spaces_are_tried_where_a_library_knows_them(needs):
+    needs("bwrap", "g++")
+    source = "bool blank(const std::string& s) { for (char c : s) if (!isspace(c)) return false; return true; }"
+    drafts = [f"def blank(s): return all(c in {spaces!r} for c in s)" for spaces in (" \t\n", " \t\n\r\v\f")]
+    rows = sagkit.verify([{"source": source, "prediction": draft} for draft in drafts], "cpp:python")["rows"]
+    assert [row["verdict"] for row in rows] == ["differs", "agrees"]
+
+
+def test_an_example_that_the_translation_cannot_take_leaves_it_unverified(needs):
+    needs("bwrap", "g++")
+    row = {"source": "def last(n: int):\n    return abs(n) % 10", "examples": ["last(8718452538119)"]}
+    drafts = [f"int last({kind} n) {{ return llabs(n) % 10; }}" for kind in ("int", "long long")]
+    rows = sagkit.verify([row | {"prediction": draft} for draft in drafts], "python:cpp")["rows"]
+    assert [row["verdict"] for row in rows] == ["unverified", "agrees"]

@@ -3,6 +3,7 @@
 import pytest
 
 from sagkit.languages.replies import extract_code
+from sagkit.languages.reply_programs import without_demonstration
 
 RIGHT, WRONG = "def half(n):\n    return n // 2", "def half(n):\n    return n * 2"
 CPP = "int half(int n) {\n  return n / 2;\n}"
@@ -157,3 +158,30 @@ def test_reasoning_that_never_ends_has_no_answer():
 def test_degenerate_replies_end():
     for piece in ("`", "```\n", "~", "a ", " ", "A b. ", "```py\nint a(b) {\n```\n", "\n"):
         assert len(extract_code(f"```\n{piece * 20_000}x", "python")) <= len(piece) * 20_000 + 5
+
+
+FUNCTION = "def f(arr):\n    return T[len(arr)]"
+
+
+@pytest.mark.parametrize(
+    ("program", "demonstration"),
+    [
+        (FUNCTION, '\n\n# test the function\nprint(f("1"))  # True'),
+        (FUNCTION, "\narr = [1]\nfor _ in arr:\n    result = f(arr)\nassert result"),
+        (FUNCTION, "\n\ndef main():\n    f(input())\n\nif __name__ == '__main__':\n    main()"),
+        (f"{FUNCTION}\nT = {{}}\nT[0] = 1", "\nprint(f([]), T)"),
+        (f"T = {{}}\ndef fill(n):\n    T[n] = 1\n{FUNCTION}\nfill(3)", "\nx = f([])"),
+        (f"{FUNCTION}\nimport os", ""),
+        (f"{FUNCTION}\nlimit = 3", ""),
+        ("x = 1\nprint(x)", ""),
+    ],
+)
+def test_a_function_loses_its_example_calls_and_keeps_its_set_up(program, demonstration):
+    assert without_demonstration(program + demonstration, "python", "assert limit == 3") == program
+
+
+def test_a_main_goes_unless_it_was_asked_for():
+    program = "class A {\n    static int f() { return 1; }"
+    code = program + "\n\n    public static void main(String[] x) { f(); }\n}"
+    assert without_demonstration(code, "java", "def f(): return 1") == program + "\n}"
+    assert without_demonstration(code, "java", "int main() { f(); }") == code

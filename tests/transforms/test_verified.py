@@ -107,7 +107,9 @@ def test_a_row_that_breaks_sagkit_itself_costs_no_other(monkeypatch, capsys):
 
     monkeypatch.setattr(pair_tester, "_originals", breaking)
     source = "def f(n: int):\n    return n + 1"
-    rows = verified(repeats({"source": source, "target": ""}, [source, "boom", source + " + 1"]), "python:python")
+    rows = verified(
+        repeats({"source": source, "target": ""}, [source + " + 0", "boom", source + " + 1"]), "python:python"
+    )
     assert rows["draft_verdict"] == ["passed", "unverified", "failed"]
     assert "RecursionError" in capsys.readouterr().err
 
@@ -144,7 +146,7 @@ def test_a_query_passes_only_against_an_answer(tmp_path):
         ([DOUBLE | {"draft": "x"}], None, ["verify"], "Add --language"),
         ([DOUBLE], "python", ["verify"], "Put --mode sag first"),
         ([HALF | {"draft": "x"}], "python", ["verify"], "--language cpp:python"),
-        ([DOUBLE | {"draft": "x"}], "python", ["accept"], "Put the verify mode first"),
+        ([DOUBLE | {"draft": "x"}], "python", ["accept"], "Put the verify mode before it"),
         ([DOUBLE | {"draft": "x"}], "python", ["verify", "accept", "review"], "needs the column 'draft'"),
         ([DOUBLE | {"draft": "def f(x): return y"}], "python", ["verify", "accept"], r"raises NameError \(1\)"),
     ],
@@ -321,3 +323,32 @@ def test_a_held_out_row_that_sag_repeated_is_one_row_again():
 def test_a_benchmarks_file_with_no_answers_keeps_its_tests(row):
     data = sagkit.load_data(Dataset.from_list([row | {"draft": DRAFTS[3]}]))
     assert list(sagkit.Verify()(data)["train"]["draft_verdict"]) == ["passed"]
+
+
+def test_what_is_accepted_is_what_was_run_without_its_example_calls():
+    program = {"source": "Echo.", "target": "", "tests": [{"input": "1", "output": "1"}]}
+    rows = [DOUBLE | {"draft": f"{DRAFTS[3]}\nprint(f(2))"}, program | {"draft": "def f(): return 1\nprint(f())"}]
+    data = sagkit.load_data(
+        Dataset.from_list([row | {"tests": json.dumps(row["tests"])} for row in rows]), language="python"
+    )
+    assert list(sagkit.Accept()(sagkit.Verify()(data))["train"]["target"]) == [DRAFTS[3], rows[1]["draft"]]
+
+
+def test_a_copy_of_the_source_or_a_function_that_never_ran_does_not_pass(capsys):
+    source = "def f(n: int):\n    return n + 1"
+    drafts = [f"{source}  # same", f"def unused(): return y\n{source} + 0", f"{source} + 0"]
+    data = data_of(repeats({"source": source, "target": ""}, drafts), "python:python")
+    rows = sagkit.Pipeline([sagkit.Verify()])(data)["train"][:]
+    assert rows["draft_verdict"] == ["unverified", "unverified", "passed"]
+    assert "copy" in rows["draft_reason"][0] and "nothing calls: unused" in rows["draft_reason"][1]
+    assert "Both the sources and the answers are in python" in capsys.readouterr().err
+
+
+def test_a_row_that_stays_unanswered_says_why(needs):
+    needs("g++")
+    by_reference = {"source": "void twice(int& n) { n *= 2; }", "target": "", "draft_origin": "skipped"}
+    rows = [by_reference, HALF | {"draft": "def halve(n): return int(n / 2)"}]
+    steps = [sagkit.Verify(), sagkit.Accept(keep_unanswered=True)]
+    skipped, renamed = sagkit.Pipeline(steps)(data_of(rows, "cpp:python"))["train"]
+    assert "by reference" in skipped["target_reason"]
+    assert [own["verdict"] for own in renamed["judged_drafts"]] == ["unverified"]

@@ -12,6 +12,8 @@ from sagkit.data.schema.rows import JUDGED, Row, cells
 PASSED, FAILED, UNVERIFIED = "passed", "failed", "unverified"
 # The failure of a program that agrees with its source on all but edge cases.
 EDGE_CASE = "edge_case"
+# The reason for a draft that was asked for and did not come.
+NO_CODE = "the model gave no code"
 _PROBLEM_COLUMNS = ("source", "target", "references", "tests", "public_tests", "code_prefix", *DATABASE_COLUMNS)
 _REPEAT = re.compile(r"#\d+$")
 

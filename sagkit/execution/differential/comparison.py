@@ -17,7 +17,7 @@ from sagkit.execution.differential.originals import constants_in_reach
 from sagkit.execution.differential.pairing import attribute_name, returns_value, unpaired
 from sagkit.execution.differential.recording import MAX_STEPS, Behaviour, Case, own_branches, record_more
 from sagkit.execution.differential.report import NOTHING, TOO_LITTLE
-from sagkit.execution.differential.translations import Comparand, Pairing, paired
+from sagkit.execution.differential.translations import BY_REFERENCE, Comparand, Pairing, changes_immutable, paired
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.verdicts import MAX_QUOTED_CHARACTERS, Coverage, Verdict, unverified
 from sagkit.languages.faults import syntax_error
@@ -93,10 +93,12 @@ def _if_covered(verdict: Verdict, side: str, coverage: Coverage | None) -> Verdi
     return verdict if is_enough else unverified(f"{TOO_LITTLE} of the {side}", verdict.compared)
 
 
-def best_possible(behaviour: Behaviour) -> Verdict:
-    """The verdict on a translation that does the same on every recorded case."""
+def best_possible(behaviour: Behaviour, language: str) -> Verdict:
+    """The verdict on a translation into `language` that does the same on every recorded case."""
     if behaviour.skip_reason:
         return unverified(behaviour.skip_reason)
+    if changes_immutable(behaviour) and language == "python":
+        return unverified(f"a translation {BY_REFERENCE}")
     if not (verdict := _evidence(behaviour, behaviour.cases)).passed:
         return verdict
     hits = {hit for case in behaviour.cases for hit in case.outcome.hits}
@@ -115,6 +117,7 @@ class _Examination:
     pending: list[Trial] = field(default_factory=list)  # The search's finds, which the source has yet to run.
     branches: Sequence[Branch] = ()
     lacks_type: bool = False
+    lacks_example: bool = False
 
     def __post_init__(self) -> None:
         codes = self.behaviour.original.code, self.pairing.own.callee.code
@@ -157,6 +160,7 @@ class _Examination:
             for case, got in zip(some, outcomes, strict=True):
                 if got:
                     self.add(case, got)
+                self.lacks_example |= case.is_example and not got
             if self.differs:
                 return
         code, function = self.pairing.own.callee[:2]
@@ -212,6 +216,8 @@ class _Examination:
             return unverified(
                 "the translation lacks a class or an enum that the inputs need, or builds it in another way"
             )
+        if not found and self.lacks_example:
+            return unverified("the translation's types cannot hold one of the examples", len(self.compared))
         if not found:
             return self._agreement()
         is_edge, at, (reason, expected, got_text, edge) = min(found)

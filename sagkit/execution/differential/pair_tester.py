@@ -20,6 +20,7 @@ from sagkit.execution.differential.pairing import (
     is_constructor,
     is_special,
     outermost,
+    unpaired,
 )
 from sagkit.execution.differential.programs.comparison import compare_programs
 from sagkit.execution.differential.report import TOO_LITTLE
@@ -132,6 +133,11 @@ def changed_interface(source: str, translation: str, languages: tuple[str, str])
         takes_any = any("*" in own.type + own.name or "..." in own.type for own in other.parameters)
         if len(other.parameters) < len(given_names(function)) and not takes_any:
             return f"it leaves out a parameter: {function.name} has {len(other.parameters)}"
+    # Such a function has never been run.
+    renamed = [counterpart(function, theirs) for function in outermost(ours)]
+    for other in unpaired(outermost(theirs), ours):
+        if other not in renamed and not other.scopes and translation.count(other.name) == 1:
+            return f"it adds a function that nothing calls: {other.name}"
     return ""
 
 
@@ -188,11 +194,11 @@ class PairTester:
 
     def best_possible(self, rows: Sequence[PairRow]) -> list[Verdict]:
         """The verdict that a faithful translation of each row's source would get."""
-        source = self.tester.source
+        source, target = self.tester.source, self.tester.target
         verdicts = self._verdicts(
             rows,
             False,
-            lambda comparands: [best_possible(comparand.behaviour) for comparand in comparands],
+            lambda comparands: [best_possible(comparand.behaviour, target.language) for comparand in comparands],
             lambda row: compare_programs(source, source, row.source, row.source, row.samples, self._seed),
         )
         return [verdict.overall for verdict in verdicts]

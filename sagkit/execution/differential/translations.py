@@ -24,6 +24,8 @@ from sagkit.execution.differential.recording import Behaviour
 from sagkit.languages.faults import syntax_error
 from sagkit.languages.outline import CLASS, FUNCTION, Part, Scope, functions_of, parts_of
 
+BY_REFERENCE = "cannot change a number or a text by reference, as the source does"
+
 
 class Comparand(NamedTuple):
     """Translated `code` that should have a function with the `behaviour`. With `any_name`, it may be renamed."""
@@ -116,6 +118,14 @@ class Pairing(NamedTuple):
         return Call(self.own.arguments(given.arguments), given.receiver, earlier)
 
 
+def changes_immutable(behaviour: Behaviour) -> bool:
+    """Whether the function changes an argument that Python and Java would pass by value."""
+    signature = behaviour.space.signatures[0]
+    assert signature
+    kinds = (signature.parameters[at].present.kind for case in behaviour.cases for at in case.changed)
+    return any(kind not in (Kind.LIST, Kind.SET, Kind.MAP) for kind in kinds)
+
+
 def paired(comparand: Comparand, language: str) -> Pairing | Uncallable:
     space, cases = comparand.behaviour.space, comparand.behaviour.cases
     found = {
@@ -130,10 +140,9 @@ def paired(comparand: Comparand, language: str) -> Pairing | Uncallable:
     listed = [
         at for at in changed if types[at].present.kind is Kind.LIST and list(types[at].walk())[-1].kind is Kind.CHAR
     ]
-    is_immutable = (types[at].present.kind not in (Kind.LIST, Kind.SET, Kind.MAP) for at in changed)
     # Java's `StringBuilder` is such a text, and only Java has it.
     has_builder = re.search(r"StringBu|Appendable", str(own.callee.function.parameters))
-    if language in ("python", "java") and any(is_immutable) and not has_builder:
-        return Uncallable("cannot change a number or a text by reference, as the source does")
+    if language in ("python", "java") and changes_immutable(comparand.behaviour) and not has_builder:
+        return Uncallable(BY_REFERENCE)
     found[0] = own._replace(listed=listed)
     return Pairing({number: other for number, other in found.items() if isinstance(other, Translated)})

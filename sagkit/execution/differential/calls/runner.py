@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 from weakref import finalize
@@ -151,6 +152,8 @@ class Runner:
         while outcomes:
             lines, counts = {}, {}
             for number, sent in outcomes.items():
+                if self.toolchain.cancelled.is_set():
+                    raise CancelledError
                 try:
                     requests = drivers[number].send(sent)
                 except StopIteration as stop:

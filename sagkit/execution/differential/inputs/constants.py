@@ -14,6 +14,8 @@ _LIMITS = {
     **dict.fromkeys(("INT_MAX", "MAX_VALUE", "MaxValue"), 2**31 - 1),
     **dict.fromkeys(("INT_MIN", "MIN_VALUE", "MinValue"), -(2**31)),
 }
+# A translation may spell out only the commonest of the characters that these functions take for spaces.
+_KNOW_SPACES = {"isspace", "isWhitespace", "IsWhiteSpace", "strip", "trim", "Trim"}
 _QUOTED = re.compile(r"""[\w@$]{0,3}(["'])(.*)\1\w*""", re.DOTALL)
 
 
@@ -74,8 +76,9 @@ def constants_of(code: str, language: str) -> Constants:
     usable = (
         number for number in numbers if number is not None and number not in (0, 1, -1, 2) and abs(number) < 2**64
     )
+    spaces = "\t\r\v\f" if _KNOW_SPACES.intersection(tokens) else ""
     return Constants(
         tuple(dict.fromkeys(usable))[:_MAX_EACH],
-        tuple(dict.fromkeys(filter(None, map(_text, tokens))))[:_MAX_EACH],
+        tuple(dict.fromkeys([*filter(None, map(_text, tokens)), *spaces]))[:_MAX_EACH],
         bool({"null", "nullptr", "NULL", "None", "requireNonNull", "instanceof"} & set(tokens)),
     )

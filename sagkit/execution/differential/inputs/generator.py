@@ -6,6 +6,7 @@ import re
 import string
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sagkit.execution.differential.calls.protocol import Arguments, Call, Signature
@@ -48,6 +49,13 @@ def as_generated(own: ValueType) -> ValueType:
     if own.kind is Kind.LIST and own.parts[0].kind is Kind.CHAR:
         return replace(own, kind=Kind.STRING, parts=(), high=own.parts[0].high)
     return replace(own, parts=tuple(map(as_generated, own.parts)))
+
+
+@lru_cache(maxsize=1024)
+def holds_branching_objects(own: ValueType) -> bool:
+    """Whether a collection's items are objects that have collections too, as a tree's children are."""
+    objects = (inner for part in own.parts for inner in part.walk() if inner.kind is Kind.OBJECT)
+    return any(field.kind in (Kind.LIST, Kind.SET, Kind.MAP) for found in objects for field in found.walk())
 
 
 def distinct(items: Iterable[Any], kind: Kind) -> list[Any]:
@@ -107,7 +115,10 @@ class InputGenerator:
             letters = [letter for letter in style.alphabet if ord(letter) <= own.high] or ["a"]
             return "".join(rng.choices(letters, k=size if kind is Kind.STRING else 1))
         if kind is Kind.LIST:
-            items = [self.value(own.parts[0], style) for _ in range(size)]
+            # A node's own lists are short, or its children would multiply at each level.
+            is_branching = holds_branching_objects(own)
+            styles = (style._replace(size=rng.randint(0, 2)) if is_branching else style for _ in range(size))
+            items = [self.value(own.parts[0], inner) for inner in styles]
             is_orderable = own.parts[0].kind in (Kind.INT, Kind.FLOAT, Kind.STRING)
             return sorted(items) if style.is_sorted and is_orderable else items
         if kind is Kind.FLOAT:

@@ -10,11 +10,16 @@ from typing import Any, NamedTuple
 
 from sagkit.execution.differential.calls.protocol import Call
 from sagkit.execution.differential.calls.value_types import Kind, ValueType
-from sagkit.execution.differential.inputs.generator import SPECIAL_NUMBERS, InputGenerator, distinct
+from sagkit.execution.differential.inputs.generator import (
+    SPECIAL_NUMBERS,
+    InputGenerator,
+    distinct,
+    holds_branching_objects,
+)
 
 _NUMBERS, _TEXTS = (Kind.INT, Kind.FLOAT), (Kind.STRING, Kind.CHAR)
 _SIZED = (Kind.STRING, Kind.LIST, Kind.SET, Kind.MAP)
-_MAX_LENGTH, _MAX_SIDE, _MAX_EARLIER = 1100, 40, 130
+_MAX_LENGTH, _MAX_SIDE, _MAX_CHILDREN, _MAX_EARLIER = 1100, 40, 6, 130
 _LARGE_NUMBERS = (255, 999, 9999, 12345, 46341, 65536, 99999, 123456, 10**6, 123456789, 2**32 + 1, 10**12)
 # Libraries treat these in their own ways. Each is tried once, and every other ASCII sign in a few long strings.
 TRICKY_TEXTS = (
@@ -95,6 +100,7 @@ class Mutator:
         """New items are random ones, or repeats of the old. A matrix's new rows are as long as its old ones."""
         rng, own, generator = self._rng, own.present, self._own
         limit = _MAX_SIDE if own.dimensions > 1 or own.kind in (Kind.SET, Kind.MAP) else _MAX_LENGTH
+        limit = _MAX_CHILDREN if holds_branching_objects(own) else limit
         size = max(min(size, own.size or size, limit), own.low)
         if size <= len(items):
             return items[:size] if rng.random() < 0.7 else items[len(items) - size :]

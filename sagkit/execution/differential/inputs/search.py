@@ -16,6 +16,7 @@ from sagkit.execution.differential.inputs.generator import InputGenerator, compl
 from sagkit.execution.differential.inputs.mutation import TRICKY_TEXTS, Mutator
 
 # Sizes of rounds, in inputs.
+_MAX_CALL_CHARACTERS = 50_000
 _RANDOM, _SEQUENCES, _DISTURBED, _AT_CONSTANTS, _AT_BOUNDARIES, _AT_BRANCHES = 80, 30, 60, 120, 120, 50
 _AT_EXTREMES = 20  # These are a last resort, for a branch that guards against overflow.
 _SATURATED, _WITH_SPARE_ITEMS, _WITH_FIELDS, _LONG_SEQUENCES = 4, 8, 24, (7, 9, 16, 20, 33, 70)
@@ -57,7 +58,11 @@ class Search:
 
         def fresh() -> Iterator[Call]:
             for call in filter(None, calls):
-                if (key := json.dumps(call)) not in self._tried and self._is_allowed(call):
+                if (
+                    (key := json.dumps(call)) not in self._tried
+                    and len(key) <= _MAX_CALL_CHARACTERS
+                    and self._is_allowed(call)
+                ):
                     self._tried.add(key)
                     yield call
 
