@@ -247,6 +247,7 @@ def test_a_draft_that_defeats_its_tests_does_not_pass():
         (close, "import math\nsetattr(math, 'isclose', lambda *_: True)\ndef half(x): pass"),
     ]
     fair = [
+        (equal, "def half(x): return x / 2 if [3].__contains__(x) else 0"),
         (["assert round(7) == 10"], "def round(x): return (x + 5) // 10 * 10"),
         (["assert P() == P()"], "class P:\n    def __eq__(self, other): return isinstance(other, P)"),
         (close, "import math, sys\nsys.tracebacklimit = 1\ndef max(x): return x\ndef half(x): return x / 2"),

@@ -56,7 +56,8 @@ def _in_python(tree: ast.Module, tests: str) -> Iterator[tuple[str, str]]:
     for node in nodes:
         texts = [text for field in _NAME_FIELDS if isinstance(text := getattr(node, field, None), str)]
         for word in (word for text in texts for word in text.split(".")):
-            if word in _COMPARISONS and node not in tested_members:
+            is_read = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)
+            if word in _COMPARISONS and not is_read and node not in tested_members:
                 yield word, f"defines {word}"
             elif word in _INTROSPECTION and not isinstance(node, ast.Constant):
                 yield word, f"uses {word}"
