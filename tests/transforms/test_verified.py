@@ -233,7 +233,7 @@ def test_a_pipeline_file_keeps_include_folders_relative_and_the_record_keeps_no_
 
 
 def test_a_draft_that_defeats_its_tests_does_not_pass():
-    row = {"source": "Write half(x).", "target": ""}
+    row = {"source": "Write half(x). See eq. 2.", "target": ""}
     equal, near = ["assert half(3) == 1.5"], ["assert abs(half(3) - 1.5) < 1e-6"]
     close = ["import math\nassert math.isclose(half(3), 1.5)"]
     cheats = [

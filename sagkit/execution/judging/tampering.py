@@ -68,7 +68,8 @@ def _in_python(tree: ast.Module, tests: str) -> Iterator[tuple[str, str]]:
 def names_in_code(text: str, name: str) -> bool:
     """Whether `text` has `name` as code. In "add two numbers", `add` is only a word."""
     if re.search(r"_|\.|\d|[a-z][A-Z]", name):
-        return name in text or name.lower().replace("_", "") in re.findall(r"\w+", text.lower().replace("_", ""))
+        words = [] if name.startswith("_") else re.findall(r"\w+", text.lower().replace("_", ""))
+        return name in text or name.lower().replace("_", "") in words
     return bool(re.search(_AS_CODE.replace("NAME", re.escape(name)), text, re.IGNORECASE))
 
 
