@@ -276,7 +276,6 @@ class Hub(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos, self.blobs, self.requests, self.faults = {}, {}, [], {}
 
     def add(self, kind, name, files, private=True):

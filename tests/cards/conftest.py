@@ -3,9 +3,9 @@ import os
 import shutil
 import subprocess
 import sys
-import threading
 
 import pytest
+from loopback import running
 from loopback_hub import WRITER, Hub
 
 import sagkit
@@ -75,12 +75,10 @@ class User:
 
 @pytest.fixture(scope="session")
 def _hub_and_user(tmp_path_factory):
-    with Hub() as hub:
-        threading.Thread(target=hub.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+    with running(Hub()) as hub:
         user = User(hub, tmp_path_factory.mktemp("user"))
         with user.process:
             yield hub, user
-        hub.shutdown()
 
 
 @pytest.fixture

@@ -4,14 +4,13 @@ import io
 import json
 import re
 import shlex
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import datasets
 import pyarrow.parquet as pq
 import pytest
 from huggingface_hub import DatasetCard
+from loopback import chat_server
 
 import sagkit
 from sagkit.cards import push
@@ -41,27 +40,11 @@ def save(tmp_path):
 def coder():
     """The address of a chat server whose greedy answer is `f(x) = x`, and whose samples are `f(x) = 2 * x`."""
 
-    class Handler(BaseHTTPRequestHandler):
-        def reply(self, body):
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
+    def reply(body):
+        return f"def f(x):\n    return {'2 * x' if body.get('temperature') else 'x'}"
 
-        def do_GET(self):
-            self.reply({"data": [{"id": "coder-1b"}]})
-
-        def do_POST(self):
-            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            code = f"def f(x):\n    return {'2 * x' if asked.get('temperature') else 'x'}"
-            self.reply({"choices": [{"message": {"content": code}, "finish_reason": "stop"}]})
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
-        threading.Thread(target=httpd.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
-        yield f"http://127.0.0.1:{httpd.server_port}"
-        httpd.shutdown()
+    with chat_server(reply, "coder-1b") as httpd:
+        yield httpd.url
 
 
 @pytest.fixture

@@ -1,12 +1,12 @@
 """A judge of our own making: as a loopback site that behaves as atcoder.jp does, and in CodeNet's layout."""
 
 import html
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+from loopback import serving
 
 COOKIE = "0123abcd-%00UserName%3Avisitor%00"
 NAMES = {"cpp": "C++ (GCC 9.2.1)", "python": "PyPy3 (7.3.0)", "java": "Java (OpenJDK 11.0.6)"}
@@ -121,16 +121,13 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def site(tmp_path, monkeypatch):
     """`faults` maps a part of a path to the answers that its next requests get; `seen` lists the requests."""
-    httpd = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    httpd.seen, httpd.faults, httpd.url = [], {}, f"http://127.0.0.1:{httpd.server_port}"
-    httpd.robots, httpd.cookie = "User-agent: *\nDisallow: /contests/*/submissions/\n", COOKIE
-    httpd.command = ["crawl", "atcoder", "--contests=abc150-abc151", f"--base-url={httpd.url}", "--delay=0"]
     monkeypatch.setenv("REVEL_SESSION", COOKIE)
     monkeypatch.setenv("SAGKIT_CACHE", str(tmp_path / "cache"))
-    threading.Thread(target=httpd.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
-    yield httpd
-    httpd.shutdown()
-    httpd.server_close()
+    with serving(Handler) as httpd:
+        httpd.seen, httpd.faults = [], {}
+        httpd.robots, httpd.cookie = "User-agent: *\nDisallow: /contests/*/submissions/\n", COOKIE
+        httpd.command = ["crawl", "atcoder", "--contests=abc150-abc151", f"--base-url={httpd.url}", "--delay=0"]
+        yield httpd
 
 
 @pytest.fixture

@@ -6,11 +6,12 @@ import shutil
 import sys
 import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
 from llama_server import served
+from loopback import serving
 
 import sagkit
 from sagkit.cards.provenance import rebuild_commands
@@ -101,14 +102,10 @@ def fake():
         def log_message(self, *_):
             pass
 
-    httpd = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    httpd.models, httpd.faults, httpd.paid, httpd.barrier = ["coder"], {}, [], threading.Barrier(1)
-    httpd.requests, httpd.refuses = [], lambda body: None
-    httpd.url, httpd.retry_after = f"http://127.0.0.1:{httpd.server_port}", "0"
-    threading.Thread(target=httpd.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
-    yield httpd
-    httpd.shutdown()
-    httpd.server_close()
+    with serving(Handler) as httpd:
+        httpd.models, httpd.faults, httpd.paid, httpd.barrier = ["coder"], {}, [], threading.Barrier(1)
+        httpd.requests, httpd.refuses, httpd.retry_after = [], lambda body: None, "0"
+        yield httpd
 
 
 @pytest.fixture

@@ -1,11 +1,10 @@
 """`sag` with a verifier after it: what it pays for, and what a kill loses."""
 
 import json
-import threading
 from collections import Counter
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from loopback import chat_server
 
 import sagkit
 from sagkit.core import store
@@ -26,25 +25,15 @@ def own_cache_and_sandbox(tmp_path, monkeypatch, needs):
 def model():
     """A server that is right the Nth time that it is asked "f in N". `asked` has each source's temperatures."""
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            asked = httpd.asked.setdefault(source := body["messages"][-1]["content"], [])
-            asked.append(body["temperature"])
-            code = RIGHT if source.endswith(f" {len(asked)}") else WRONG.format(len(asked) + 10)
-            self.send_response(200)
-            self.end_headers()
-            choice = {"message": {"content": f"```python\n{code}\n```"}, "finish_reason": "stop"}
-            self.wfile.write(json.dumps({"choices": [choice]}).encode())
+    def reply(body):
+        asked = httpd.asked.setdefault(source := body["messages"][-1]["content"], [])
+        asked.append(body["temperature"])
+        code = RIGHT if source.endswith(f" {len(asked)}") else WRONG.format(len(asked) + 10)
+        return f"```python\n{code}\n```"
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
-        httpd.asked, httpd.flags = {}, ["--server", f"http://127.0.0.1:{httpd.server_port}", "--model", "/m/coder.gguf"]
-        threading.Thread(target=httpd.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+    with chat_server(reply) as httpd:
+        httpd.asked, httpd.flags = {}, ["--server", httpd.url, "--model", "/m/coder.gguf"]
         yield httpd
-        httpd.shutdown()
 
 
 @pytest.fixture

@@ -1,8 +1,5 @@
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
 import pytest
+from loopback import chat_server
 from source_trees import tree
 
 import sagkit
@@ -16,32 +13,16 @@ def replay(tmp_path, monkeypatch):
     """
     monkeypatch.setenv("SAGKIT_CACHE", str(tmp_path / "cache"))
 
-    class Handler(BaseHTTPRequestHandler):
-        def reply(self, body):
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
+    def reply(body):
+        httpd.bodies.append(body)
+        httpd.asked.append(message := body["messages"][-1]["content"])
+        answer = httpd.answers.pop(0) if httpd.answers[1:] else httpd.answers[0]
+        code = answer(message) if callable(answer) else answer
+        return None if code is None else f"Here it is:\n```\n{code}\n```"
 
-        def do_GET(self):
-            self.reply({"data": [{"id": "coder"}]})
-
-        def do_POST(self):
-            httpd.bodies.append(body := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            httpd.asked.append(message := body["messages"][-1]["content"])
-            answer = httpd.answers.pop(0) if httpd.answers[1:] else httpd.answers[0]
-            code = answer(message) if callable(answer) else answer
-            reply = {"content": f"Here it is:\n```\n{code}\n```"}
-            self.reply({"choices": [{"message": reply, "finish_reason": "length" if code is None else "stop"}]})
-
-        def log_message(self, *_):
-            pass
-
-    httpd = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    httpd.answers, httpd.asked, httpd.bodies, httpd.url = [], [], [], f"http://127.0.0.1:{httpd.server_port}"
-    threading.Thread(target=httpd.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
-    yield httpd
-    httpd.shutdown()
-    httpd.server_close()
+    with chat_server(reply) as httpd:
+        httpd.answers, httpd.asked, httpd.bodies = [], [], []
+        yield httpd
 
 
 @pytest.fixture
