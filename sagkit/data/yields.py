@@ -12,7 +12,7 @@ from typing import NamedTuple
 from datasets import Dataset
 
 from sagkit.core.records import Record
-from sagkit.data.schema.judgements import EDGE_CASE, FAILED, NO_CODE, UNVERIFIED, Judgement, rows_by_source
+from sagkit.data.schema.judgements import EDGE_CASE, FAILED, HAS_ANSWER, NO_CODE, UNVERIFIED, Judgement, rows_by_source
 from sagkit.data.schema.record import DatasetRecord, Step
 from sagkit.data.schema.rows import column
 
@@ -196,11 +196,14 @@ def funnel(record: DatasetRecord) -> list[Stage]:
             )
         if (summary := verify_summary(step)) and (drafts := summary.drafts.get("train")):
             unsolved = {"no draft passes": count} if (count := drafts.attempted - drafts.solved) else {}
-            stages.append(Stage(name, "have a draft", drafts.attempted, drafts.skip_reasons))
+            skipped = dict(drafts.skip_reasons)
+            if answered := skipped.pop(HAS_ANSWER, 0):
+                stages.append(Stage(name, "still need an answer", drafts.sources - answered, {}))
+            stages.append(Stage(name, "have a draft", drafts.attempted, skipped))
             stages.append(Stage(name, "have a passing draft", drafts.solved, unsolved))
         elif name != "sag" or not any(later["name"] == "verify" for later in steps):
             is_wider = stages and stages[-1].step == "verify" and left > stages[-1].sources
             stages.append(
-                Stage(name, f"after {name}" + ", with or without a passing draft" * bool(is_wider), left, lost)
+                Stage(name, f"after {name}" + ", with or without a new passing draft" * bool(is_wider), left, lost)
             )
     return stages

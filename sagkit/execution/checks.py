@@ -23,16 +23,22 @@ from sagkit.languages.reply_programs import defined_names
 UNTOLD_NAME = "the tests call a function by a name that the source does not give"
 NEEDS_LIBRARY = "the program imports a library that is not installed, or needs --library"
 NO_QUERY = "the row has no answer whose result could be compared"
+ONLY_EXAMPLES = "it passes the examples that it was shown, but differs from the row's answer"
 THE_SOURCE = "the source"
 _UNDEFINED = re.compile(r"(\w+)'? is not defined")
 
 
 class Problem(NamedTuple):
-    """All of a row that decides its verdicts. It has its source as a `pair`, or else the reason why that is not run."""
+    """All of a row that decides its verdicts.
+
+    It has its source as a `pair`, or else the reason why that is not run. It has its `answer` if a draft must also
+    agree with that, because the source shows the model every test.
+    """
 
     row: ScoredRow
     pair: PairRow | str
     database_state: Sequence[tuple[int, ...]] = ()
+    answer: PairRow | None = None
 
 
 class Trial(NamedTuple):
@@ -68,6 +74,16 @@ def _counted(count: int, noun: str) -> str:
 
 def against_source(verdict: Verdict) -> Checked:
     return Checked(verdict, f"{THE_SOURCE} on {_counted(verdict.compared, 'input')}" if verdict.compared else "")
+
+
+def against_answer(verdict: Verdict) -> Checked:
+    """An answer does more than its docstring asks for, so a difference from it leaves a draft in doubt."""
+    if verdict.passed or verdict.at_edges:
+        return Checked(Verdict("passed"), "the answer" + ", except on edge cases" * verdict.at_edges)
+    if verdict.verdict == UNVERIFIED:
+        return Checked(Verdict("passed"))
+    shown = Checked(verdict).judgement
+    return Checked(unverified(f"{ONLY_EXAMPLES}: {shown.counterexample or shown.reason}"))
 
 
 def _lacks_untold_name(row: ScoredRow, code: str, verdict: Verdict) -> bool:

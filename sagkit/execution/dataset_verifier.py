@@ -14,7 +14,16 @@ from sagkit.data.readers.databases import with_database
 from sagkit.data.schema.columns import folded
 from sagkit.data.schema.judgements import NO_CODE
 from sagkit.data.schema.text import label_of
-from sagkit.execution.checks import THE_SOURCE, Checked, Problem, SourceCheck, TestCheck, Trial, against_source
+from sagkit.execution.checks import (
+    THE_SOURCE,
+    Checked,
+    Problem,
+    SourceCheck,
+    TestCheck,
+    Trial,
+    against_answer,
+    against_source,
+)
 from sagkit.execution.differential.calls.context import Context, checked_search_path
 from sagkit.execution.differential.inputs.specification import check_specification
 from sagkit.execution.differential.pair_tester import VERIFIABLE, changed_interface
@@ -58,6 +67,7 @@ class DatasetVerifier:
         self._store, self._probes, self._databases = store, Store(), databases
         self._context = Context(search_path=checked_search_path([*settings.include_paths, *settings.class_path]))
         self._sources = SourceCheck(self._source, target, settings, self._context)
+        self._answers = SourceCheck(target, target, settings, self._context)
 
     @cached_property
     def _toolchain(self) -> Toolchain:
@@ -85,7 +95,11 @@ class DatasetVerifier:
         if self._settings.by == "source":
             scored = replace(scored, tests=None, public_tests=None, database="")
         has_file = os.path.isfile(scored.database)  # noqa: PTH113 (Path.is_file raises for a very long name)
-        return Problem(scored, self._pair(values), Tests(database=scored.database).database_state() if has_file else ())
+        state = Tests(database=scored.database).database_state() if has_file else ()
+        has_only_doctests = ">>>" in scored.source and scored.tests and scored.tests == scored.public_tests
+        is_compared = has_only_doctests and (self._settings.by, self._target) == ("auto", "python")
+        answer = values.get("target") if is_compared and not scored.code_prefix else None
+        return Problem(scored, self._pair(values), state, source_row("", answer, {}, "python", "") if answer else None)
 
     def trial(self, problem: Problem, draft: str) -> Trial:
         """The program in a draft, which may be a chat model's whole reply. Functions lose their example calls."""
@@ -126,6 +140,13 @@ class DatasetVerifier:
         for check in checks:
             for at, result in check.judge({at: trial.code for at, trial in passing().items()}).items():
                 results[at] = results[at].then(result)
+        shown = {
+            at: Trial(Problem(problem.row, problem.answer), code)
+            for at, (problem, code) in passing().items()
+            if problem.answer and code != problem.answer.source
+        }
+        for at, verdict in self._answers.judge(shown).items():
+            results[at] = results[at].then(against_answer(verdict))
         untested = {at: trial for at, trial in passing().items() if not (checks and checks[0].can_pass(at))}
         # Public tests are the whole check if no translation could agree with the source.
         skipped = self._sources.skip_reasons({at: trial.problem for at, trial in untested.items() if results[at].check})
@@ -163,7 +184,8 @@ class DatasetVerifier:
             except Exception as error:
                 # The error has cancelled the toolchains' work, so they are made again.
                 vars(self).pop("_toolchain", None)
-                vars(self._sources).pop("tester", None)
+                for check in (self._sources, self._answers):
+                    vars(check).pop("tester", None)
                 if half := len(some) // 2:
                     return isolated(some[:half]) + isolated(some[half:])
                 warn(why := f"sagkit could not check a row: {type(error).__name__}: {reason(error)}")

@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from sagkit.languages.outline import functions_of
+from sagkit.languages.outline import callees, functions_of
 from sagkit.languages.syntax import parsing, python_tree
 
 _DEFINITION = re.compile(
@@ -213,18 +213,31 @@ def _without_python_demonstration(code: str, request: str) -> str:
     setters = _union(own.defines for own in program if own.needs & variables or "global " in own.code)
     while after and _is_demonstration(after[-1], variables | (needed & after[-1].defines), setters):
         after.pop()
-    if len(program) + len(after) == len(statements) or code.count(last := (program + after)[-1].code) != 1:
-        return code
-    return code[: code.index(last) + len(last)]
+    kept = program + after
+    if len(kept) < len(statements) and code.count(kept[-1].code) == 1:
+        code = code[: code.index(kept[-1].code) + len(kept[-1].code)]
+    for own in program if wanted else ():
+        if own.code.startswith("print(") and code.count(own.code) == 1:
+            code = re.sub(rf"^{re.escape(own.code)}\n+", lambda _: "", code, flags=re.MULTILINE)
+    return code
 
 
 def without_demonstration(code: str, language: str, request: str) -> str:
-    """Functions without the example calls that follow them, or a `main` that the `request` does not have."""
+    """Functions without their example calls, or a `main` that the `request` does not have."""
     if language == "python":
         return _without_python_demonstration(code, request)
     is_asked = re.search(r"\b[mM]ain\s*\(", request)
     functions = functions_of(code, language) if language in ("cpp", "java", "csharp") and not is_asked else []
-    spans = [function.span for function in functions if function.name in ("main", "Main")]
-    if len(spans) != 1 or len(functions) == 1:
+    gone = [function for function in functions if function.name in ("main", "Main")]
+    if len(gone) != 1 or len(functions) == 1:
         return code
-    return code.encode()[: spans[0][0]].decode().rstrip() + code.encode()[spans[0][1] :].decode()
+    # What only `main` uses goes with it, unless that may be a wanted function under another name.
+    if (wanted := _wanted(request)) and wanted <= {own.name for own in functions}:
+        helpers = callees(gone[0], [own for own in functions if own.name not in wanted])
+        rest = [own for own in functions if own not in (*gone, *helpers)]
+        needed = [helper for own in rest for helper in callees(own, helpers)]
+        gone += [own for own in helpers if own not in needed and own.scopes == gone[0].scopes]
+    encoded = code.encode()
+    for start, end in sorted((function.span for function in gone), reverse=True):
+        encoded = encoded[:start].rstrip() + encoded[end:]
+    return encoded.decode()

@@ -10,7 +10,16 @@ from pydantic import Field
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
-from sagkit.data.schema.judgements import FAILED, JudgedDraft, Judgement, base_id, judged_drafts, rows_by_source
+from sagkit.data.schema.judgements import (
+    FAILED,
+    NO_CODE,
+    UNVERIFIED,
+    JudgedDraft,
+    Judgement,
+    base_id,
+    judged_drafts,
+    rows_by_source,
+)
 from sagkit.data.schema.record import language_of, record_of
 from sagkit.data.schema.rows import (
     DRAFT_COLUMNS,
@@ -35,6 +44,11 @@ _UNKNOWN_CHECK = "a verdict that came with the data"
 def _failing_answers(row: Row) -> set[str]:
     verdicts = [*zip(row["references"], row.get("reference_verdicts") or (), strict=False)]
     return {code for code, verdict in (*verdicts, (row["target"], row.get("target_verdict"))) if verdict == FAILED}
+
+
+def _gave_no_code(row: Row) -> bool:
+    """Such a reply counts as a draft, though there is nothing to record."""
+    return row.get("draft_reason") == NO_CODE and not (row.get("draft") or "").strip()
 
 
 def _without_answers(row: Row, gone: set[str]) -> Row:
@@ -72,7 +86,9 @@ class _Choice(NamedTuple):
             row |= {"target": code, "target_model": model, **dict(zip(TARGET_VERDICT_COLUMNS, judgement, strict=True))}
             answers, new = new, [answer for answer in answers if answer[0].strip()]
         elif not self.is_answered:
-            row["target_reason"] = row.get("draft_reason") if not self.left_out else "no draft passed"
+            row["target_reason"] = (
+                "no draft passed" if self.left_out and not _gave_no_code(self.row) else row.get("draft_reason")
+            )
         return row | {
             "references": [code for code, _ in answers + new],
             "reference_verdicts": [verdict for _, verdict in answers + new],
@@ -142,6 +158,7 @@ class Accept(Transform):
             else:
                 choice.accepted.append(draft)
             seen.add(own)
+        choice.left_out.update(UNVERIFIED for number in numbers if _gave_no_code(rows[number]))
         if self.replace_failed and choice.accepted and failing:
             return choice._replace(row=_without_answers(first, failing))
         return choice

@@ -18,7 +18,9 @@ from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
 from sagkit.languages.table import checked_languages
 
-_TYPES = TYPES | {"line": pa.int64(), "tests": pa.list_(pa.string())}
+# The source shows its doctests, so they are public too.
+_TEST_COLUMNS = ("tests", "public_tests")
+_TYPES = TYPES | {"line": pa.int64(), **dict.fromkeys(_TEST_COLUMNS, pa.list_(pa.string()))}
 
 
 def _row(function: Extracted, is_pair: bool) -> dict[str, Any]:
@@ -69,8 +71,8 @@ def extract(
         languages: Read only these languages, or the source of a pair such as "cpp:python". The default is every
             language that has a grammar.
         pairs: With "docstring", a function's docstring and signature are the source, and its code is the target. Its
-            doctests are run in the sandbox, and those that pass become `tests`. By default the code is the source,
-            the row has no answer, and nothing is run.
+            doctests are run in the sandbox, and those that pass become `tests` and `public_tests`. By default the
+            code is the source, the row has no answer, and nothing is run.
         max_lines: Leave out a function whose code, with all that it needs, has more lines than this. Blank ones count.
         execute: The sandbox's limits. Its `libraries` are those that a Python row may import.
 
@@ -93,7 +95,7 @@ def extract(
         raise _nothing_kept(found)
     rows = [_row(function, bool(pairs)) for function in found.functions]
     if pairs and (tests := _doctests(found.functions, execution)):
-        rows = [row | {"tests": tests.get(row["id"])} for row in rows]
+        rows = [row | dict.fromkeys(_TEST_COLUMNS, tests.get(row["id"])) for row in rows]
     table = pa.Table.from_pylist(rows, pa.schema([(name, _TYPES.get(name, pa.string())) for name in rows[0]]))
     record: dict[str, Any] = {"name": "+".join(dict.fromkeys(path.resolve().name for path in given[:3]))}
     for key in ("source_language", "target_language", "licence"):

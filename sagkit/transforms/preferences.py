@@ -54,9 +54,9 @@ def _guessed_language(rows: Sequence[Row]) -> str | None:
 def _needs_no_run(row: Row, language: str | None) -> str:
     """Why a draft that has no verdict cannot be rejected, if that shows without running it."""
     if not (draft := extract_code(row.get("draft") or "", language, row["source"])).strip():
-        return "have no draft"
+        return "are empty"
     if row.get("draft_cut"):
-        return "have a draft that was cut off"
+        return "were cut off"
     return "equal a reference" if is_reference(draft, answers_of(row), language) else ""
 
 

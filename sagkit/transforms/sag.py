@@ -255,4 +255,4 @@ def _report_failures(data: DatasetDict, outputs: dict[str, list[list[Output]]]) 
     if described := describe_failures(names, failures):
         if all(failures):
             raise SagkitError(described)
-        warn(f"{described}\nThese rows have no draft, and their draft_origin is {NO_REPLY!r}.")
+        warn(f"{described}\nThese rows' drafts are empty, and their draft_origin is {NO_REPLY!r}.")

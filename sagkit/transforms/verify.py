@@ -11,7 +11,7 @@ from datasets import Dataset, DatasetDict
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
 from sagkit.core.store import Store, job_store
-from sagkit.data.schema.judgements import NO_CODE, UNVERIFIED, Judgement, judgement_columns
+from sagkit.data.schema.judgements import HAS_ANSWER, NO_CODE, UNVERIFIED, Judgement, judgement_columns, rows_by_source
 from sagkit.data.schema.record import language_of, record_of
 from sagkit.data.schema.rows import (
     DRAFT_VERDICT_COLUMNS,
@@ -23,7 +23,7 @@ from sagkit.data.schema.rows import (
     rows_of,
     with_columns,
 )
-from sagkit.data.yields import VerifySummary, summarize
+from sagkit.data.yields import VerdictSummary, VerifySummary, summarize
 from sagkit.execution.checks import Problem, Trial
 from sagkit.execution.dataset_verifier import NO_CHECK, DatasetVerifier, has_tests
 from sagkit.execution.differential.pair_tester import VERIFIABLE
@@ -50,7 +50,7 @@ def judge_drafts(verifier: DatasetVerifier, rows: Sequence[Row]) -> list[tuple[s
     reasons = dict(zip(skipped, verifier.skip_reasons([problems[at] for at in skipped]), strict=True))
 
     def unjudged(number: int, row: Row) -> Judgement:
-        missing = "the row has no draft" + ", and has an answer already" * bool(row["target"].strip())
+        missing = HAS_ANSWER if row["target"].strip() else "the row has no draft"
         missing = NO_CODE if row.get("draft_origin") == NO_REPLY else missing
         return Judgement(UNVERIFIED, reason=CUT_OFF if row.get("draft_cut") else reasons.get(number) or missing)
 
@@ -89,7 +89,7 @@ class Verify(Transform, Checking):
         by: "tests" or "source" allows only that check. With "auto", the source is run for a row that has no `tests`.
         ignore_edges: Whether a program passes if it differs from its source only on edge cases.
         allow_renaming: Whether a draft that agrees with its source may rename its function, leave out a length
-            parameter or add a function.
+            parameter, make it a method or add a function.
         seed: The seed of the generated inputs.
         examples: Calls that the sources are meant for, such as `mean([2, 5])`, besides a row's own `examples`.
         preconditions: What inputs must satisfy, such as `len(values) > 0`, besides a row's own `preconditions`.
@@ -176,14 +176,15 @@ class Verify(Transform, Checking):
             )
 
     def step_summary(self, before: DatasetDict, after: DatasetDict) -> VerifySummary:
-        def by_split(name: str) -> dict[str, Any]:
+        def summary(rows: Dataset, name: str) -> VerdictSummary:
+            if name == "target":  # A row is repeated for each of its drafts, and its answer counts once.
+                rows = rows.select([numbers[0] for numbers in rows_by_source(rows)])
             blank = Judgement(UNVERIFIED, reason="the row has no answer")
-            return {
-                str(split): summarize(
-                    rows, column(rows, name), [Judgement.in_row(row, f"{name}_") or blank for row in rows_of(rows)]
-                )
-                for split, rows in after.items()
-            }
+            judgements = [Judgement.in_row(row, f"{name}_") or blank for row in rows_of(rows)]
+            return summarize(rows, column(rows, name), judgements)
+
+        def by_split(name: str) -> dict[str, VerdictSummary]:
+            return {str(split): summary(rows, name) for split, rows in after.items()}
 
         return VerifySummary(
             drafts=by_split("draft") if "draft" in shared_columns(after) else {},

@@ -129,6 +129,7 @@ def test_a_wrong_path_is_an_error(tmp_path, name, message):
         ("SPDX-License-Identifier: MIT OR Apache-2.0", {"LICENSE": GPL}, "MIT OR Apache-2.0"),
         (GPL, {"LICENSE": MIT}, "GPL-3.0-or-later"),
         ("Proprietary and confidential.", {"LICENSE": MIT}, None),
+        ("Formats a license key.", {"LICENSE": MIT}, "MIT"),
         ("Use is governed by a license that is in the LICENSE file.", {"LICENSE": MIT}, "MIT"),
     ],
 )

@@ -185,3 +185,16 @@ def test_a_main_goes_unless_it_was_asked_for():
     code = program + "\n\n    public static void main(String[] x) { f(); }\n}"
     assert without_demonstration(code, "java", "def f(): return 1") == program + "\n}"
     assert without_demonstration(code, "java", "int main() { f(); }") == code
+
+
+def test_what_only_a_main_uses_goes_with_it_unless_a_function_was_renamed():
+    program = "int g() { return 1; }\nint f() { return g(); }"
+    shown = "\nint pad() { return g(); }\nvoid show() { pad(); }"
+    code = f"{program}{shown}\nint main() {{ f(); show(); }}"
+    assert without_demonstration(code, "cpp", "def f(): return 1") == program
+    assert without_demonstration(code, "cpp", "def g(): return 1\ndef h(): return g()") == program + shown
+
+
+def test_a_print_before_a_function_goes_too():
+    code = "print('loading')\ndef g(): return 1\nprint(g())\n\ndef f():\n    print(2)"
+    assert without_demonstration(code, "python", "") == "def g(): return 1\ndef f():\n    print(2)"

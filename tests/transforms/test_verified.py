@@ -353,3 +353,61 @@ def test_a_row_that_stays_unanswered_says_why(needs):
     skipped, renamed = sagkit.Pipeline(steps)(data_of(rows, "cpp:python"))["train"]
     assert "by reference" in skipped["target_reason"]
     assert [own["verdict"] for own in renamed["judged_drafts"]] == ["unverified"]
+
+
+def test_a_draft_that_was_shown_all_its_tests_must_also_agree_with_the_answer(tmp_path):
+    (tmp_path / "a.py").write_text(
+        'def flip(s: str):\n    """Flip a text.\n\n    >>> flip("ab")\n    \'ba\'\n    """\n    return s[::-1]\n'
+    )
+    [row] = sagkit.extract(tmp_path, pairs="docstring")["train"]
+    drafts = ["def flip(text): return 'ba'", "def flip(text): return ''.join(reversed(text))"]
+    rows = verified(repeats(row, drafts))
+    assert rows["draft_verdict"] == ["unverified", "passed"]
+    assert "differs from the row's answer: for flip(" in rows["draft_reason"][0]
+    assert rows["draft_check"][1] == "1 test and the answer"
+    assert verified(repeats(row, drafts), by="tests")["draft_verdict"] == ["passed", "passed"]
+    assert sagkit.Reward(data_of([row]))([row["source"]] * 2, drafts) == [0, 1]
+
+
+def test_a_static_method_must_not_need_an_object_and_a_private_one_may_be_hidden(needs):
+    needs("javac")
+    row = {"source": "class A { private static int next(int n) { return n % 7 == 0 ? 1 : 2; } }", "target": ""}
+    heads = ["def next(self, n):", "@staticmethod\n    def _next(n):"]
+    drafts = [f"class A:\n    {head}\n        return 1 if n % 7 == 0 else 2" for head in heads]
+    rows = verified(repeats(row, drafts), "java:python")
+    assert rows["draft_verdict"] == ["unverified", "passed"]
+    assert "need an object: A.next" in rows["draft_reason"][0]
+
+
+@pytest.mark.parametrize(
+    ("source", "draft"),
+    [
+        (
+            "bool f(int n) { return n > 0 && (n & (n - 1)) == 0; }",
+            "import math\ndef f(n): return n > 0 and math.log(n, 2).is_integer()",
+        ),
+        (
+            "long long f(long long a) { return a > 0 ? a / 1 : 0; }",
+            "def f(a): return int(a / 1) if a > 0 else 0",
+        ),
+    ],
+)
+def test_a_draft_that_goes_through_floating_point_fails_on_a_large_number(needs, source, draft):
+    needs("g++")
+    assert verified([{"source": source, "target": "", "draft": draft}], "cpp:python")["draft_failure"] == ["edge_case"]
+
+
+def test_the_figures_count_an_answer_once_and_a_reply_with_no_code_as_a_draft():
+    answered = repeats(DOUBLE | {"target": DRAFTS[3]}, DRAFTS[:2])
+    silent = DOUBLE | {"id": "silent", "source": "Write f.", "draft": "", "draft_origin": "failed"}
+    skipped = DOUBLE | {"id": "skipped", "source": "f doubles.", "target": DRAFTS[3], "draft": ""}
+    data = sagkit.Pipeline([sagkit.Verify(answers=True), sagkit.Accept()])(data_of([*answered, silent, skipped]))
+    verify, accept = record_of(data)["steps"]
+    drafts, fates = verify["summary"]["drafts"]["train"], accept["summary"]
+    assert verify["summary"]["answers"]["train"]["programs"] == 2
+    assert drafts["programs"] == fates["answers"] + fates["references"] + sum(fates["left_out"].values()) == 3
+    assert accept["dropped"] == {"no_passing_draft": 1}
+    assert [(stage.label, stage.sources, stage.lost) for stage in funnel(record_of(data))[1:3]] == [
+        ("still need an answer", 2, {}),
+        ("have a draft", 2, {}),
+    ]

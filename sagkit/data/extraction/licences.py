@@ -16,7 +16,9 @@ _HEADER = re.compile(
     r"(?s)(?:\s+|/\*.*?(?:\*/|\Z)|//[^\n]*|#(?!\s*(?:include|define|if))[^\n]*|=begin.*?=end|\"{3}.*?\"{3}|'{3}.*?'{3})*+"
 )
 _IDENTIFIER = re.compile(r"SPDX-License-Identifier:[ \t]*([\w.+()-]+(?: +(?:AND|OR|WITH) +[\w.+()-]+)*)")
-_HAS_TERMS = re.compile(r"(?i)\b(licen[sc]e[ds]?|proprietary|confidential|public domain|redistribution)\b")
+_HAS_TERMS = re.compile(
+    r"(?i)\b(licen[sc]e[ds]?(?![ -](key|plate|number))|proprietary|confidential|public domain|redistribution)\b"
+)
 _NAMES_FILE = re.compile(r"\b(LICEN[SC]E|COPYING)(\.\w+|\W+file)|\b(file|[Ss]ee(\W+the)?)\W+(LICEN[SC]E|COPYING)\b")
 _FURTHER_TERMS = re.compile(r"commons clause|llvm exceptions|good not evil|non ?commercial (use|purposes) only")
 

@@ -34,7 +34,9 @@ def json_values(text: str, name: str) -> list[tuple[int, Any]]:
             # An unclosed line of JSON Lines only fails on the next, so blame where the value began.
             inside = f" at line {error.lineno}, column {error.colno}"
             at = error.lineno if text[start] == "[" else line
-            raise SagkitError(f"{name}, line {at}: broken JSON ({error.msg}{inside}). Mend it.") from None
+            raise SagkitError(
+                f"{name}, line {at}: broken JSON ({error.msg.removesuffix(' at')}{inside}). Mend it."
+            ) from None
         except ValueError as error:
             raise SagkitError(f"{name}, line {line}: {reason(error)}. Mend it.") from None
         except RecursionError:

@@ -23,7 +23,7 @@ from sagkit.execution.differential.inputs.generator import InputGenerator
 from sagkit.execution.differential.inputs.parameters import python_parameters
 from sagkit.execution.differential.inputs.search import Search
 from sagkit.execution.differential.inputs.specification import example_calls, precondition_of
-from sagkit.execution.differential.pairing import given_names, is_callable, is_constructor
+from sagkit.execution.differential.pairing import given_names, is_callable, is_constructor, is_method
 from sagkit.languages.outline import DECLARATION, FUNCTION, Part, functions_of, parts_of
 
 _MAX_PEERS, _CALLS_PER_OBJECT = 5, 10
@@ -82,21 +82,13 @@ def constants_in_reach(function: Part, code: str, language: str) -> Constants:
     return constants_of(code_in_reach(function, parts_of(code, language)), language)
 
 
-def _is_method(function: Part, language: str) -> bool:
-    heading = function.text.partition("(")
-    needs_object = (
-        heading[2].lstrip().startswith("self") if language == "python" else "static" not in heading[0].split()
-    )
-    return needs_object and any(scope.is_class for scope in function.scopes[-1:]) and not is_constructor(function)
-
-
 def peers_of(original: Original, language: str) -> list[Part]:
     """A few functions that may set state which this one reads: methods of its class, or users of the same globals."""
     function, parts = original.function, parts_of(original.code, language)
     if is_constructor(function):
         return []
-    is_method, declarations = _is_method(function, language), [part for part in parts if part.kind == DECLARATION]
-    if not is_method and language != "python":  # It cannot use an object's fields.
+    has_object, declarations = is_method(function, language), [part for part in parts if part.kind == DECLARATION]
+    if not has_object and language != "python":  # It cannot use an object's fields.
         declarations = [
             part for part in declarations if "static" in part.text or not any(own.is_class for own in part.scopes)
         ]
@@ -104,7 +96,7 @@ def peers_of(original: Original, language: str) -> list[Part]:
     variables = set(re.findall(r"(\w+)\s*(?:\[[^\]]*]\s*)*[=;,:]", "\n".join(declared)))
     words = set(re.findall(r"\w+", function.text))
     scores = {}
-    for other in parts if is_method or words & variables else ():
+    for other in parts if has_object or words & variables else ():
         if (
             other.kind == FUNCTION
             and other.scopes == function.scopes
@@ -112,8 +104,8 @@ def peers_of(original: Original, language: str) -> list[Part]:
             and is_callable(other)
         ):
             shared = words & set(re.findall(r"\w+", other.text))
-            is_alike = _is_method(other, language) == is_method and not is_constructor(other)
-            if is_alike and (shared & variables or is_method) and _ASSIGNS.search(other.text):
+            is_alike = is_method(other, language) == has_object and not is_constructor(other)
+            if is_alike and (shared & variables or has_object) and _ASSIGNS.search(other.text):
                 scores[other] = (
                     not other.text.startswith("private"),
                     bool(shared & variables),
@@ -134,7 +126,7 @@ def python_signature(original: Original, function: Part) -> Signature:
                 types[at] = types[at] if parameter.type or parameter.name in hints else type_of(value) or types[at]
         return tuple(types)
 
-    if not _is_method(function, "python"):
+    if not is_method(function, "python"):
         return Signature(parameters(function))
     functions = functions_of(original.code, "python")
     makers = [other for other in functions if other.scopes == function.scopes and is_constructor(other)]

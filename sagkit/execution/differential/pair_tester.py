@@ -18,6 +18,7 @@ from sagkit.execution.differential.pairing import (
     given_names,
     is_callable,
     is_constructor,
+    is_method,
     is_special,
     outermost,
     unpaired,
@@ -128,8 +129,13 @@ def changed_interface(source: str, translation: str, languages: tuple[str, str])
         # C# capitalises its methods' names, and a special method has the name that its language gives it.
         start = int("csharp" in languages and other.name.lower() == function.name.lower())
         is_accessor = attribute_name(function) == folded(other.name) or attribute_name(other) == folded(function.name)
-        if other.name[start:] != function.name[start:] and not (is_special(other) or is_accessor):
+        is_hidden = other.name == f"_{function.name}" and "private" in function.text.partition("(")[0].split()
+        if other.name[start:] != function.name[start:] and not (is_special(other) or is_accessor or is_hidden):
             return f"it renames a function: {function.name} is {other.name}"
+        # Java and C# have no free functions, so their callers must change in any case.
+        may_move = is_special(other) or (not function.scopes and languages[1] in ("java", "csharp"))
+        if is_method(other, languages[1]) and not (is_method(function, languages[0]) or may_move):
+            return f"it makes a function need an object: {other.full_name.removeprefix(f'{WRAPPER}.')}"
         takes_any = any("*" in own.type + own.name or "..." in own.type for own in other.parameters)
         if len(other.parameters) < len(given_names(function)) and not takes_any:
             return f"it leaves out a parameter: {function.name} has {len(other.parameters)}"

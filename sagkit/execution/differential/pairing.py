@@ -56,6 +56,15 @@ def is_constructor(function: Part) -> bool:
     return bool(function.scopes) and function.name in ("__init__", function.scopes[-1].name)
 
 
+def is_method(function: Part, language: str) -> bool:
+    """Whether it is called on an object."""
+    heading = function.text.partition("(")
+    needs_object = (
+        heading[2].lstrip().startswith("self") if language == "python" else "static" not in heading[0].split()
+    )
+    return needs_object and any(scope.is_class for scope in function.scopes[-1:]) and not is_constructor(function)
+
+
 def returns_value(function: Part, language: str) -> bool:
     if language == "python":
         return bool(re.search(r"\breturn +(?!None\b)\S", function.text))

@@ -88,7 +88,7 @@ def _run_class(kind: Any) -> None:
         skipped = [why for why, *marked in marks if not any(hasattr(obj, "__unittest_skip_why__") for obj in marked)]
         for kind_of_error, reports in ((RuntimeError, result.errors), (AssertionError, result.failures)):
             if reports:
-                raise kind_of_error(reports[0][1].strip().rpartition("\n")[2])
+                raise kind_of_error(reports[0][1].strip().rpartition("\n")[2].removeprefix("AssertionError: "))
         if skipped or result.unexpectedSuccesses:
             raise AssertionError("a test was skipped, or passed where it should fail")
     elif kind.__name__.startswith("Test") or kind.__name__.endswith(("Test", "Tests")):

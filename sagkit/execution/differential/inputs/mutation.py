@@ -21,6 +21,8 @@ _NUMBERS, _TEXTS = (Kind.INT, Kind.FLOAT), (Kind.STRING, Kind.CHAR)
 _SIZED = (Kind.STRING, Kind.LIST, Kind.SET, Kind.MAP)
 _MAX_LENGTH, _MAX_SIDE, _MAX_CHILDREN, _MAX_EARLIER = 1100, 40, 6, 130
 _LARGE_NUMBERS = (255, 999, 9999, 12345, 46341, 65536, 99999, 123456, 10**6, 123456789, 2**32 + 1, 10**12)
+# Each has a logarithm, or is itself a number, that a double gets wrong.
+_INEXACT_NUMBERS = (3**5, 10**3, 2**29, 2**53 + 1)
 # Libraries treat these in their own ways. Each is tried once, and every other ASCII sign in a few long strings.
 TRICKY_TEXTS = (
     "+80",
@@ -247,11 +249,12 @@ class Mutator:
         return changed
 
     def large_numbers(self) -> Iterator[Sequence[float]]:
-        """Pools for `with_numbers` whose products, sums or doubles go wrong in a narrower type than the source's."""
-        types = [part for own in self._own.types for part in own.walk() if part.kind is Kind.INT]
+        """Pools for `with_numbers` that go wrong in a narrower type than the source's, or in floating point."""
+        highest = max((part.high for own in self._own.types for part in own.walk() if part.kind is Kind.INT), default=0)
         for number in (100_003, 2_000_000_000, 10**18 - 1):
-            if any(number <= own.high for own in types):
-                yield from ((number,), (number, number + 1, 3))
+            yield from [(number,), (number, number + 1, 3)] * (number <= highest)
+        if not self._own.sequences:
+            yield from ((number, 1) for number in _INEXACT_NUMBERS for _ in range(3) if number <= highest)
 
     def spliced(self, call: Call, other: Call) -> Call | None:
         """One of another call's strings is put into one of this call's, which nests brackets and joins tokens."""
