@@ -23,7 +23,8 @@ from sagkit.languages.reply_programs import defined_names
 UNTOLD_NAME = "the tests call a function by a name that the source does not give"
 NEEDS_LIBRARY = "the program imports a library that is not installed, or needs --library"
 NO_QUERY = "the row has no answer whose result could be compared"
-ONLY_EXAMPLES = "it passes the examples that it was shown, but differs from the row's answer"
+ONLY_EXAMPLES = "the source shows every test, and the row's answer cannot be compared with a draft"
+UNLIKE_ANSWER = "it passes the examples that it was shown, but differs from the row's answer"
 THE_SOURCE = "the source"
 _UNDEFINED = re.compile(r"(\w+)'? is not defined")
 
@@ -81,9 +82,9 @@ def against_answer(verdict: Verdict) -> Checked:
     if verdict.passed or verdict.at_edges:
         return Checked(Verdict("passed"), "the answer" + ", except on edge cases" * verdict.at_edges)
     if verdict.verdict == UNVERIFIED:
-        return Checked(Verdict("passed"))
+        return Checked(unverified(f"{ONLY_EXAMPLES}: {verdict.detail}"))
     shown = Checked(verdict).judgement
-    return Checked(unverified(f"{ONLY_EXAMPLES}: {shown.counterexample or shown.reason}"))
+    return Checked(unverified(": ".join(filter(None, [UNLIKE_ANSWER, shown.reason, shown.counterexample]))))
 
 
 def _lacks_untold_name(row: ScoredRow, code: str, verdict: Verdict) -> bool:

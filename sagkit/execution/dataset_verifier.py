@@ -15,6 +15,7 @@ from sagkit.data.schema.columns import folded
 from sagkit.data.schema.judgements import NO_CODE
 from sagkit.data.schema.text import label_of
 from sagkit.execution.checks import (
+    ONLY_EXAMPLES,
     THE_SOURCE,
     Checked,
     Problem,
@@ -25,20 +26,20 @@ from sagkit.execution.checks import (
     against_source,
 )
 from sagkit.execution.differential.calls.context import Context, checked_search_path
-from sagkit.execution.differential.inputs.specification import check_specification
+from sagkit.execution.differential.inputs.specification import check_specification, doctest_examples
 from sagkit.execution.differential.pair_tester import VERIFIABLE, changed_interface
 from sagkit.execution.differential.rows import PairRow, source_row
 from sagkit.execution.differential.tester import own_digest, worse
 from sagkit.execution.judging.tests import Tests
-from sagkit.execution.rows import scored_row
+from sagkit.execution.rows import ScoredRow, scored_row
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Checking
 from sagkit.execution.verdicts import Verdict, unverified
 from sagkit.execution.verifier import on_main_process
+from sagkit.languages.demonstrations import without_demonstration
 from sagkit.languages.equivalence import same_program
 from sagkit.languages.faults import syntax_error
 from sagkit.languages.replies import extract_code
-from sagkit.languages.reply_programs import without_demonstration
 from sagkit.languages.table import LANGUAGES
 
 T = TypeVar("T")
@@ -96,10 +97,13 @@ class DatasetVerifier:
             scored = replace(scored, tests=None, public_tests=None, database="")
         has_file = os.path.isfile(scored.database)  # noqa: PTH113 (Path.is_file raises for a very long name)
         state = Tests(database=scored.database).database_state() if has_file else ()
-        has_only_doctests = ">>>" in scored.source and scored.tests and scored.tests == scored.public_tests
-        is_compared = has_only_doctests and (self._settings.by, self._target) == ("auto", "python")
-        answer = values.get("target") if is_compared and not scored.code_prefix else None
-        return Problem(scored, self._pair(values), state, source_row("", answer, {}, "python", "") if answer else None)
+        return Problem(scored, self._pair(values), state, self._answer(scored, values.get("target")))
+
+    def _answer(self, row: ScoredRow, target: str | None) -> PairRow | None:
+        has_only_doctests = ">>>" in row.source and row.tests and row.tests == row.public_tests and not row.code_prefix
+        if not (target and has_only_doctests and (self._settings.by, self._target) == ("auto", "python")):
+            return None
+        return source_row("", target, {"examples": doctest_examples(row.source)}, "python", "")
 
     def trial(self, problem: Problem, draft: str) -> Trial:
         """The program in a draft, which may be a chat model's whole reply. Functions lose their example calls."""
@@ -129,6 +133,9 @@ class DatasetVerifier:
         reasons = [""] * len(problems)
         for at, why in self._sources.skip_reasons(untested).items():
             reasons[at] = why and next((check.faults[at] for check in checks if at in check.faults), why)
+        shown = {at: Problem(own.row, own.answer) for at, own in enumerate(problems) if own.answer and not reasons[at]}
+        for at, why in self._answers.skip_reasons(shown).items():
+            reasons[at] = why and f"{ONLY_EXAMPLES}: {why}"
         return reasons
 
     def _judge(self, trials: Sequence[Trial]) -> list[Checked]:

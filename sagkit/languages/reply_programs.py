@@ -8,7 +8,6 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from sagkit.languages.outline import callees, functions_of
 from sagkit.languages.syntax import parsing, python_tree
 
 _DEFINITION = re.compile(
@@ -18,20 +17,20 @@ _DEFINITION = re.compile(
     re.MULTILINE,
 )
 _IMPORT = re.compile(r"^(?:#include *<|import [\w .*]+;|using [\w .]+;|const [^\n=]+= require\().*\n?", re.MULTILINE)
-_DRIVER = re.compile(r"main|program|(?:test|example|demo|check$).*|.*tests?", re.IGNORECASE)
+DRIVER = re.compile(r"main|program|(?:test|example|demo|check$).*|.*tests?", re.IGNORECASE)
 _ASKS_FOR_TESTS = re.compile(r"unit[ -]?test|pytest|write (?:a test|(?:\w+ )?tests)\b", re.IGNORECASE)
 _READS_INPUT = re.compile(r"(?<![\w.])input\(\)|\bstdin\b|\bcin\b|\bscanf\(|System\.in\b|Console\.Read")
 _PRINTS = re.compile(r"print|stdout|\bcout\b|Console\.Write|console\.log")
 
 
-class _Piece(NamedTuple):
+class Piece(NamedTuple):
     """A block or one of its statements. It `defines` functions and classes, and `binds` those and all other names."""
 
     code: str
     defines: frozenset[str]
     binds: frozenset[str]
     needs: frozenset[str]
-    statements: tuple["_Piece", ...] = ()
+    statements: tuple["Piece", ...] = ()
 
 
 def defined_names(code: str) -> frozenset[str]:
@@ -51,7 +50,7 @@ def _is_stub(node: ast.stmt) -> bool:
     return isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
 
 
-def _statement(node: ast.stmt, lines: Sequence[str]) -> _Piece:
+def _statement(node: ast.stmt, lines: Sequence[str]) -> Piece:
     first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
     code = "\n".join(lines[first - 1 : node.end_lineno])
     scope = symtable.symtable(code, "", "exec")
@@ -61,14 +60,14 @@ def _statement(node: ast.stmt, lines: Sequence[str]) -> _Piece:
     is_definition = is_lambda or isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
     # `rows = clean(rows)` needs the name that it binds, but a loop or a recursive function does not.
     own = binds if is_definition or hasattr(node, "body") else frozenset()
-    return _Piece(code, binds if is_definition else frozenset(), binds, frozenset(_global_names(scope)) - own)
+    return Piece(code, binds if is_definition else frozenset(), binds, frozenset(_global_names(scope)) - own)
 
 
-def _union(sets: Iterable[frozenset[str]]) -> frozenset[str]:
+def union(sets: Iterable[frozenset[str]]) -> frozenset[str]:
     return frozenset[str]().union(*sets)
 
 
-def _python_piece(code: str) -> _Piece | None:
+def python_piece(code: str) -> Piece | None:
     if (tree := python_tree(code)) is None:
         return None
     lines = textwrap.dedent(code).split("\n")
@@ -77,21 +76,21 @@ def _python_piece(code: str) -> _Piece | None:
             statements = tuple(_statement(node, lines) for node in tree.body)
     except (SyntaxError, RecursionError):
         return None
-    binds = _union(statement.binds for statement in statements)
+    binds = union(statement.binds for statement in statements)
     bound, needs = set[str](), set[str]()
     for statement in statements:
         needs |= statement.needs - (binds if statement.defines else bound)
         bound |= statement.binds
-    defines = _union(statement.defines for statement in statements)
-    return _Piece(code, defines, binds, frozenset(needs - vars(builtins).keys()), statements)
+    defines = union(statement.defines for statement in statements)
+    return Piece(code, defines, binds, frozenset(needs - vars(builtins).keys()), statements)
 
 
-def _other_piece(code: str) -> _Piece:
+def _other_piece(code: str) -> Piece:
     defines = defined_names(code)
-    return _Piece(code, defines, defines, frozenset(re.findall(r"\b(\w+)[(.]", code)) - defines)
+    return Piece(code, defines, defines, frozenset(re.findall(r"\b(\w+)[(.]", code)) - defines)
 
 
-def _is_quoted(block: _Piece, blocks: Sequence[_Piece]) -> bool:
+def _is_quoted(block: Piece, blocks: Sequence[Piece]) -> bool:
     """Whether a longer block repeats this one, as a whole program repeats the steps that explain it."""
     lines = {line.strip() for line in block.code.split("\n")} - {""}
     longer = (
@@ -100,16 +99,16 @@ def _is_quoted(block: _Piece, blocks: Sequence[_Piece]) -> bool:
     return any(lines <= other or (not block.defines and len(lines & other) > len(lines) / 2) for other in longer)
 
 
-def _is_program(block: _Piece) -> bool:
+def _is_program(block: Piece) -> bool:
     return bool(_READS_INPUT.search(block.code) and _PRINTS.search(block.code))
 
 
-def _wanted(request: str) -> frozenset[str]:
+def wanted_names(request: str) -> frozenset[str]:
     asserted = "\n".join(re.findall(r"^\s*assert\b.{0,200}", request, re.MULTILINE))
     return (defined_names(request) | frozenset(re.findall(r"(\w+) ?\(", asserted))) - {"main", "Main"}
 
 
-def _corrected(program: _Piece, later: Sequence[_Piece]) -> list[_Piece]:
+def _corrected(program: Piece, later: Sequence[Piece]) -> list[Piece]:
     """A whole Python program, with any functions that `later` blocks define again in place of its own."""
     corrections = [block for block in later if block.defines & program.defines and not _is_program(block)]
     if not (corrections and program.statements):
@@ -117,9 +116,9 @@ def _corrected(program: _Piece, later: Sequence[_Piece]) -> list[_Piece]:
     return [*(part for part in program.statements if not part.defines & corrections[-1].defines), corrections[-1]]
 
 
-def _answers(blocks: Sequence[_Piece], wanted: frozenset[str], *, keeps_tests: bool) -> list[_Piece]:
+def _answers(blocks: Sequence[Piece], wanted: frozenset[str], *, keeps_tests: bool) -> list[Piece]:
     """The pieces that the program has whether or not another needs them."""
-    defined, bound = _union(block.defines for block in blocks), _union(block.binds for block in blocks)
+    defined, bound = union(block.defines for block in blocks), union(block.binds for block in blocks)
     programs = [at for at, block in enumerate(blocks) if _is_program(block) and not block.needs & (bound - defined)]
     if programs and not wanted:
         program, later = blocks[programs[-1]], blocks[programs[-1] + 1 :]
@@ -127,33 +126,33 @@ def _answers(blocks: Sequence[_Piece], wanted: frozenset[str], *, keeps_tests: b
         is_idle = not program.needs & defined and not any(part.needs & program.defines for part in program.statements)
         starts = [block for block in later if is_idle and block.needs & program.defines and block.defines <= {"main"}]
         return _corrected(program, later) + [block for block in starts[:1] if not block.defines & program.defines]
-    answers: list[_Piece] = []
+    answers: list[Piece] = []
     for block in blocks:
         clashes = [answer for answer in answers if answer.defines & block.defines]
         uses = (block.needs | block.binds) - block.defines
         is_beside = uses & defined or any(answer.defines > block.defines for answer in clashes)
-        is_example = is_beside and all(map(_DRIVER.fullmatch, block.defines)) and not block.defines & wanted
+        is_example = is_beside and all(map(DRIVER.fullmatch, block.defines)) and not block.defines & wanted
         is_unrelated = wanted and not wanted & (block.defines | uses)
         if not block.defines or ((is_example or is_unrelated) and not keeps_tests):
             continue
         if block.statements or all(answer.defines <= block.defines for answer in clashes):
             # Of a block that is corrected in part, the functions stay that none of its others calls.
             rest = [part for answer in clashes for part in answer.statements if part.defines - block.defines]
-            called = _union(part.needs for answer in clashes for part in answer.statements if part.defines)
+            called = union(part.needs for answer in clashes for part in answer.statements if part.defines)
             answers = [answer for answer in answers if answer not in clashes]
             answers += [*(part for part in rest if not part.defines & called), block]
     return answers or [blocks[0]]
 
 
-def _steps(blocks: Sequence[_Piece], answers: Sequence[_Piece]) -> list[_Piece]:
+def _steps(blocks: Sequence[Piece], answers: Sequence[Piece]) -> list[Piece]:
     """The scripts that go on from one another's variables and imports. An example of use needs only functions."""
-    defined, bound = _union(block.defines for block in blocks), _union(block.binds for block in blocks)
-    steps: list[_Piece] = []
+    defined, bound = union(block.defines for block in blocks), union(block.binds for block in blocks)
+    steps: list[Piece] = []
     for at, block in enumerate(blocks):
         # A script may use names that the reader is to supply, but that must not break a function beside it.
-        known, needs = _union(step.binds for step in steps), block.needs if defined else block.needs & bound
+        known, needs = union(step.binds for step in steps), block.needs if defined else block.needs & bound
         is_first = not needs and any(block.binds & later.needs for later in blocks[at + 1 :])
-        goes_on = needs & known and needs <= known | defined | _union(answer.binds for answer in answers)
+        goes_on = needs & known and needs <= known | defined | union(answer.binds for answer in answers)
         if not block.defines and block.binds.isdisjoint(defined) and (is_first or goes_on or block in answers):
             steps.append(block)
     return steps
@@ -161,21 +160,21 @@ def _steps(blocks: Sequence[_Piece], answers: Sequence[_Piece]) -> list[_Piece]:
 
 def joined_blocks(codes: Sequence[str], language: str | None, request: str) -> str:
     """The program that a reply's blocks make together. Each piece comes after those that it needs."""
-    blocks = [piece for code in codes if (piece := _python_piece(code))] if language in ("python", None) else []
+    blocks = [piece for code in codes if (piece := python_piece(code))] if language in ("python", None) else []
     is_python = any(block.defines for block in blocks) or (blocks and not any(map(defined_names, codes)))
     blocks = blocks if is_python else list(map(_other_piece, codes))
     blocks = [block for block in blocks if not _is_quoted(block, blocks)]
-    wanted = _wanted(request) & _union(block.defines for block in blocks)
+    wanted = wanted_names(request) & union(block.defines for block in blocks)
     answers = _answers(blocks, wanted, keeps_tests=bool(_ASKS_FOR_TESTS.search(request)))
-    is_whole = any(map(_is_program, blocks)) or wanted & _union(answer.defines for answer in answers)
+    is_whole = any(map(_is_program, blocks)) or wanted & union(answer.defines for answer in answers)
     steps = [] if is_whole else _steps(blocks, answers)
     kept = [block for block in blocks if block in answers or block in steps]
     kept = [answer for answer in answers if answer not in kept] + kept
     spare = [part for block in blocks if block not in kept for part in block.statements or [block]]
     providers = {name: piece for piece in (*spare, *reversed(kept)) for name in piece.binds}
-    seen, program = set[_Piece](), list[str]()
+    seen, program = set[Piece](), list[str]()
 
-    def add(piece: _Piece) -> None:
+    def add(piece: Piece) -> None:
         if piece not in seen:
             seen.add(piece)
             for name in sorted(piece.needs & providers.keys()):
@@ -191,53 +190,3 @@ def joined_blocks(codes: Sequence[str], language: str | None, request: str) -> s
         return "\n\n".join(map(textwrap.dedent, program))
     heading = dict.fromkeys(line.strip() for code in imports + program for line in _IMPORT.findall(code))
     return "\n\n".join(filter(None, ["\n".join(heading), *(_IMPORT.sub("", code).strip("\n") for code in program)]))
-
-
-def _is_demonstration(statement: _Piece, variables: frozenset[str], setters: frozenset[str]) -> bool:
-    """False if it may set up the program: it uses one of its `variables`, or a function that needs them."""
-    if re.match(r"if __name__|print\(|assert ", statement.code):
-        return True
-    is_call = re.fullmatch(r"\w+\(.*\)", statement.code, re.DOTALL)
-    touched = (statement.binds | statement.needs) & variables or (is_call and statement.needs & setters)
-    return not (touched or statement.code.startswith(("import ", "from ")))
-
-
-def _without_python_demonstration(code: str, request: str) -> str:
-    statements = piece.statements if (piece := _python_piece(code)) else ()
-    wanted = {name for own in statements for name in own.defines if not _DRIVER.fullmatch(name) or name in request}
-    end = max((at + 1 for at, own in enumerate(statements) if own.defines & wanted), default=len(statements))
-    program, after = list(statements[:end]), list(statements[end:])
-    needed = _union(own.needs for own in program)
-    assigned = _union(own.binds - own.defines for own in statements if not own.code.startswith(("import ", "from ")))
-    variables = assigned & (needed | frozenset(re.findall(r"\bassert +(\w+)", request)))
-    setters = _union(own.defines for own in program if own.needs & variables or "global " in own.code)
-    while after and _is_demonstration(after[-1], variables | (needed & after[-1].defines), setters):
-        after.pop()
-    kept = program + after
-    if len(kept) < len(statements) and code.count(kept[-1].code) == 1:
-        code = code[: code.index(kept[-1].code) + len(kept[-1].code)]
-    for own in program if wanted else ():
-        if own.code.startswith("print(") and code.count(own.code) == 1:
-            code = re.sub(rf"^{re.escape(own.code)}\n+", lambda _: "", code, flags=re.MULTILINE)
-    return code
-
-
-def without_demonstration(code: str, language: str, request: str) -> str:
-    """Functions without their example calls, or a `main` that the `request` does not have."""
-    if language == "python":
-        return _without_python_demonstration(code, request)
-    is_asked = re.search(r"\b[mM]ain\s*\(", request)
-    functions = functions_of(code, language) if language in ("cpp", "java", "csharp") and not is_asked else []
-    gone = [function for function in functions if function.name in ("main", "Main")]
-    if len(gone) != 1 or len(functions) == 1:
-        return code
-    # What only `main` uses goes with it, unless that may be a wanted function under another name.
-    if (wanted := _wanted(request)) and wanted <= {own.name for own in functions}:
-        helpers = callees(gone[0], [own for own in functions if own.name not in wanted])
-        rest = [own for own in functions if own not in (*gone, *helpers)]
-        needed = [helper for own in rest for helper in callees(own, helpers)]
-        gone += [own for own in helpers if own not in needed and own.scopes == gone[0].scopes]
-    encoded = code.encode()
-    for start, end in sorted((function.span for function in gone), reverse=True):
-        encoded = encoded[:start].rstrip() + encoded[end:]
-    return encoded.decode()

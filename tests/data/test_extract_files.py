@@ -149,3 +149,10 @@ def test_a_row_has_the_licences_of_all_its_files(tmp_path):
         "Apache-2.0",
     ]
     assert combined(["MIT", None]) is None
+
+
+def test_an_ignored_folder_has_its_own_licence_and_not_its_repositorys(tmp_path):
+    code = "int f(int x) { return x; }"
+    files = {".git/HEAD": "x", ".gitignore": "a\nb", "LICENSE": APACHE, "a/LICENSE": MIT}
+    written(tmp_path, files | {"a/src/f.c": code, "b/src/f.c": code})
+    assert [extracted(tmp_path / name / "src").functions[0].licence for name in "ab"] == ["MIT", None]

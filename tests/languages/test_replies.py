@@ -2,8 +2,8 @@
 
 import pytest
 
+from sagkit.languages.demonstrations import without_demonstration
 from sagkit.languages.replies import extract_code
-from sagkit.languages.reply_programs import without_demonstration
 
 RIGHT, WRONG = "def half(n):\n    return n // 2", "def half(n):\n    return n * 2"
 CPP = "int half(int n) {\n  return n / 2;\n}"
@@ -171,6 +171,9 @@ FUNCTION = "def f(arr):\n    return T[len(arr)]"
         (FUNCTION, "\n\ndef main():\n    f(input())\n\nif __name__ == '__main__':\n    main()"),
         (f"{FUNCTION}\nT = {{}}\nT[0] = 1", "\nprint(f([]), T)"),
         (f"T = {{}}\ndef fill(n):\n    T[n] = 1\n{FUNCTION}\nfill(3)", "\nx = f([])"),
+        ("class A:\n    T = {}\nA.N = 3\nfor i in range(3):\n    A.T[i] = i", "\nprint(\n    A.N)\nA.main()"),
+        ("class A:\n    def fill(): pass\nA.fill()", "\n# Example\nx = A()"),
+        (f"{FUNCTION}\nf.memo = {{}}", "\nfor c in 'ab':\n    print(f(c))"),
         (f"{FUNCTION}\nimport os", ""),
         (f"{FUNCTION}\nlimit = 3", ""),
         ("x = 1\nprint(x)", ""),
@@ -197,4 +200,12 @@ def test_what_only_a_main_uses_goes_with_it_unless_a_function_was_renamed():
 
 def test_a_print_before_a_function_goes_too():
     code = "print('loading')\ndef g(): return 1\nprint(g())\n\ndef f():\n    print(2)"
-    assert without_demonstration(code, "python", "") == "def g(): return 1\ndef f():\n    print(2)"
+    assert without_demonstration(code, "python", "") == "def g(): return 1\n\ndef f():\n    print(2)"
+
+
+def test_a_python_helper_goes_with_the_main_that_used_it():
+    program = "def g(): return 1\ndef f(): return g()"
+    shown = "\ndef pad(): return g()\ndef show(): print(pad(), f())"
+    code = f"{program}{shown}\nif __name__ == '__main__':\n    show()"
+    assert without_demonstration(code, "python", "class A {\n static int f() { return 1; } }") == program
+    assert without_demonstration(code, "python", "int h() { return 1; }") == program + shown

@@ -363,7 +363,7 @@ def test_a_draft_that_was_shown_all_its_tests_must_also_agree_with_the_answer(tm
     drafts = ["def flip(text): return 'ba'", "def flip(text): return ''.join(reversed(text))"]
     rows = verified(repeats(row, drafts))
     assert rows["draft_verdict"] == ["unverified", "passed"]
-    assert "differs from the row's answer: for flip(" in rows["draft_reason"][0]
+    assert rows["draft_reason"][0].endswith("answer: the results differ: for flip('('), expected '(' but got 'ba'")
     assert rows["draft_check"][1] == "1 test and the answer"
     assert verified(repeats(row, drafts), by="tests")["draft_verdict"] == ["passed", "passed"]
     assert sagkit.Reward(data_of([row]))([row["source"]] * 2, drafts) == [0, 1]
@@ -411,3 +411,17 @@ def test_the_figures_count_an_answer_once_and_a_reply_with_no_code_as_a_draft():
         ("still need an answer", 2, {}),
         ("have a draft", 2, {}),
     ]
+
+
+def test_doctests_are_examples_for_that_comparison_and_never_the_whole_check():
+    def row(name, call, result, body):
+        tests = [f"assert {name}({call}) == {result}"]
+        source = f"Do it.\n\n>>> {name}({call})\n{result}\n\ndef {name}(v):"
+        return {"source": source, "target": f"def {name}(v):\n    {body}", "tests": tests, "public_tests": tests}
+
+    top = row("top", "[1, -2]", 1, "return max(v)")
+    depth = row("depth", "None", 0, "return 0 if v is None else 1 + depth(v.next)")
+    rows = verified([top | {"draft": "def top(v): return max(0, max(v))"}, depth | {"draft": "def depth(v): return 0"}])
+    assert rows["draft_verdict"] == ["unverified", "unverified"]
+    assert "but got 0" in rows["draft_reason"][0] and "cannot be compared" in rows["draft_reason"][1]
+    assert sagkit.Reward(data_of([top, depth]))([depth["source"]], ["def depth(v): return 0"]) == [None]

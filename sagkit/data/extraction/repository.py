@@ -107,7 +107,9 @@ def root_of(path: Path) -> Path:
         ignoring = [own for own in _patterns_above(folders[0], root) if own.reason == IGNORED]
         if not _excluded(folders[0], ignoring, is_folder=True):
             return root
-    elif root := next(filter(licence_files, folders[:_LICENCE_LEVELS]), None):
+    # A repository's licence does not cover what it ignores.
+    near = folders[: folders.index(root) if root else None][:_LICENCE_LEVELS]
+    if root := next(filter(licence_files, near), None):
         return root
     package = next((at for at, folder in enumerate(folders) if not (folder / "__init__.py").is_file()), 0)
     return folders[max(package - 1, 0)]

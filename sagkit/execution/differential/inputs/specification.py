@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -123,6 +124,16 @@ def check_specification(examples: Sequence[str], preconditions: Sequence[str], p
             raise SagkitError(f"{place}: the {kind} must be a list of strings, and not {str(texts)[:200]!r}.")
         for text in texts:
             read(text, place)
+
+
+def doctest_examples(text: str) -> list[str]:
+    """The calls with literal arguments that a docstring's one-line examples make."""
+    examples = []
+    for line in re.findall(r"^[ \t]*>>> (.+)", text, re.MULTILINE):
+        with suppress(SagkitError):
+            _example(line)
+            examples.append(line)
+    return examples
 
 
 def example_calls(examples: Sequence[str], function: Part) -> list[list[Any]]:
