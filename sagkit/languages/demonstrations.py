@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sagkit.languages.outline import callees, functions_of
 from sagkit.languages.reply_programs import DRIVER, Piece, defined_names, python_piece, union, wanted_names
@@ -25,10 +25,15 @@ def _sets_up(statement: Piece, defined: frozenset[str]) -> bool:
     return not (_SHOWS.match(statement.code) or defined.isdisjoint(_MEMBER_STATEMENT.findall(statement.code)))
 
 
+def _plain(names: Iterable[str]) -> set[str]:
+    """A private function may gain a leading underscore."""
+    return {name.lstrip("_") for name in names}
+
+
 def _keeps_names(code: str, request: str) -> bool:
     """Whether it has every function that was asked for, so that none of its others is one under a new name."""
     wanted = wanted_names(request) - frozenset(re.findall(r"\b(?:class|struct) +(\w+)", request))
-    return bool(wanted) and {name.lstrip("_") for name in wanted} <= {name.lstrip("_") for name in defined_names(code)}
+    return bool(wanted) and _plain(wanted) <= _plain(defined_names(code))
 
 
 def _python_demonstration(statements: Sequence[Piece], request: str) -> set[int]:
@@ -51,22 +56,24 @@ def _python_demonstration(statements: Sequence[Piece], request: str) -> set[int]
     return gone
 
 
+def _with_helpers(gone: set[int], statements: Sequence[Piece], request: str) -> set[int]:
+    """These statements, and the definitions that only they use."""
+    words, wanted = frozenset(re.findall(r"\w+", request)), wanted_names(request)
+    while True:
+        shown = union(statements[at].needs for at in gone) - words
+        rest = {at: own for at, own in enumerate(statements) if at not in gone}
+        needed = union(own.needs for own in rest.values())
+        unused = (at for at, own in rest.items() if own.defines & shown and not own.defines & needed)
+        if not (helpers := {at for at in unused if _plain(defined_names(rest[at].code)).isdisjoint(wanted)}):
+            return gone
+        gone = gone | helpers
+
+
 def _without_python_demonstration(code: str, request: str) -> str:
     statements = piece.statements if (piece := python_piece(code)) else ()
     gone = _python_demonstration(statements, request)
-    while gone and _keeps_names(code, request):
-        shown = union(statements[at].needs for at in gone) - frozenset(re.findall(r"\w+", request))
-        rest = {at: own for at, own in enumerate(statements) if at not in gone}
-        helpers = {
-            at
-            for at, own in rest.items()
-            if own.defines & shown
-            and not any(own.defines & other.needs for other in rest.values())
-            and {name.lstrip("_") for name in defined_names(own.code)}.isdisjoint(wanted_names(request))
-        }
-        if not helpers:
-            break
-        gone |= helpers
+    if gone and _keeps_names(code, request):
+        gone = _with_helpers(gone, statements, request)
     if not gone or textwrap.dedent(code) != code:
         return code
     # A statement takes the comments above it along. Several statements on one line are each that whole line.
@@ -90,7 +97,7 @@ def without_demonstration(code: str, language: str, request: str) -> str:
         return code
     # What only `main` uses goes with it, unless that may be a wanted function under another name.
     if _keeps_names(code, request):
-        wanted = {name.lstrip("_") for name in wanted_names(request)}
+        wanted = _plain(wanted_names(request))
         helpers = callees(gone[0], [own for own in functions if own.name.lstrip("_") not in wanted])
         rest = [own for own in functions if own not in (*gone, *helpers)]
         needed = [helper for own in rest for helper in callees(own, helpers)]

@@ -190,22 +190,34 @@ def test_a_main_goes_unless_it_was_asked_for():
     assert without_demonstration(code, "java", "int main() { f(); }") == code
 
 
-def test_what_only_a_main_uses_goes_with_it_unless_a_function_was_renamed():
-    program = "int g() { return 1; }\nint f() { return g(); }"
-    shown = "\nint pad() { return g(); }\nvoid show() { pad(); }"
-    code = f"{program}{shown}\nint main() {{ f(); show(); }}"
-    assert without_demonstration(code, "cpp", "def f(): return 1") == program
-    assert without_demonstration(code, "cpp", "def g(): return 1\ndef h(): return g()") == program + shown
+@pytest.mark.parametrize(
+    ("language", "program", "shown", "main", "kept_name", "other_name"),
+    [
+        (
+            "cpp",
+            "int g() { return 1; }\nint f() { return g(); }",
+            "\nint pad() { return g(); }\nvoid show() { pad(); }",
+            "\nint main() { f(); show(); }",
+            "def f(): return 1",
+            "def g(): return 1\ndef h(): return g()",
+        ),
+        (
+            "python",
+            "def g(): return 1\ndef f(): return g()",
+            "\ndef pad(): return g()\ndef show(): print(pad(), f())",
+            "\nif __name__ == '__main__':\n    show()",
+            "class A {\n static int f() { return 1; } }",
+            "int h() { return 1; }",
+        ),
+    ],
+)
+def test_what_only_a_main_uses_goes_with_it_unless_a_function_was_renamed(
+    language, program, shown, main, kept_name, other_name
+):
+    assert without_demonstration(program + shown + main, language, kept_name) == program
+    assert without_demonstration(program + shown + main, language, other_name) == program + shown
 
 
 def test_a_print_before_a_function_goes_too():
     code = "print('loading')\ndef g(): return 1\nprint(g())\n\ndef f():\n    print(2)"
     assert without_demonstration(code, "python", "") == "def g(): return 1\n\ndef f():\n    print(2)"
-
-
-def test_a_python_helper_goes_with_the_main_that_used_it():
-    program = "def g(): return 1\ndef f(): return g()"
-    shown = "\ndef pad(): return g()\ndef show(): print(pad(), f())"
-    code = f"{program}{shown}\nif __name__ == '__main__':\n    show()"
-    assert without_demonstration(code, "python", "class A {\n static int f() { return 1; } }") == program
-    assert without_demonstration(code, "python", "int h() { return 1; }") == program + shown
