@@ -12,11 +12,13 @@ from sagkit.execution.differential.calls.probes import instrumented
 from sagkit.execution.differential.calls.units import BuildError, Built, Entry, Unit
 from sagkit.execution.sandbox.process import ProcessResult
 from sagkit.execution.sandbox.toolchain import Toolchain
+from sagkit.languages.faults import syntax_error
 
 _ERROR_LINE = re.compile(r"\berror\b")
 # No other arrangement of the code mends these.
 _UNFIXABLE = re.compile(
-    r"not declared in this scope|does not name a type|cannot find symbol|does not exist|duplicate class|already defined"
+    r"not declared in this scope|does not name a type|declared void|"
+    r"cannot find symbol|does not exist|duplicate class|already defined"
 )
 # javac names a missing symbol three lines later.
 _BEFORE_SYMBOL = re.compile(r"(?<=cannot find symbol)\n.*\n.*\n +symbol: +\w+")
@@ -97,6 +99,8 @@ def compile_batch(
             elif unit.attempt + 1 == compiler.attempts or (is_named and _UNFIXABLE.search(message)):
                 built |= dict.fromkeys(unit.callees, BuildError(message))
             else:
-                rest.append(unit._replace(attempt=unit.attempt + 1))
+                # Only leaving out the probes can mend code that does not parse, and other attempts take seconds each.
+                is_broken = message.startswith("expected") and syntax_error(unit.code, language)
+                rest.append(unit._replace(attempt=compiler.attempts - 1 if is_broken else unit.attempt + 1))
         waiting.append(rest)
     return built
