@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from sagkit.cli.score_display import show_evaluation
-from sagkit.core.progress import format_score, printable
+from sagkit.core.progress import aligned, format_score, printable
 from sagkit.languages.equivalence import is_reference
 from sagkit.pages.highlighting import highlight
 
@@ -71,9 +71,18 @@ def _show_example(run: "Run") -> None:
     show_trace((mended or masked or [rows[0].trace])[0])
 
 
+def _show_rounds(run: "Run") -> None:
+    from sagkit.runs.round_table import round_table
+
+    if table := round_table(run.record, run.folder.history()):
+        print(*aligned(table, right=range(1, len(table[0]) - 1)), sep="\n")
+        print(printable(" ".join(run.record.selection_reasons)), end="\n\n")
+
+
 def show_run(run: "Run") -> None:
     """Print the end of training: the scores, the reviewer's figures and, for the demo, a trace."""
     print(printable(f"{run.path} finished in {run.record.seconds / 60:.1f} minutes.\n"))
+    _show_rounds(run)
     for result in run.record.scores.values():
         show_evaluation(result)
         print()

@@ -14,6 +14,7 @@ from sagkit.core.errors import SagkitError
 @options.option_groups(training=options.Training, publishing=push.RunPublishing, reading=options.Reading)
 def train(
     method: str,
+    unlabelled: str | None = None,
     assignments: options.Assignments = None,
     output: options.OptionalOutput = None,
     resume: Annotated[bool, typer.Option("--resume")] = False,
@@ -39,9 +40,8 @@ def train(
     from sagkit.core.processes import rank_and_world_size
 
     keep_freed_memory()
-    run = trainers.train(
-        method, settings=settings, output=output, resume=resume, continue_from=continue_from, **training, **reading
-    )
+    training |= {"unlabelled": unlabelled, "continue_from": continue_from}
+    run = trainers.train(method, settings=settings, output=output, resume=resume, **training, **reading)
     if rank_and_world_size()[0] > 0:
         return None
     if as_json:

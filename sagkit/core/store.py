@@ -155,8 +155,8 @@ class Table(Generic[V]):
     def forget(self, keys: Iterable[K]) -> None:
         self._store.execute("DELETE FROM results WHERE key = ?", zip(map(self._digest, keys)))
 
-    def get(self, keys: Sequence[K], compute: Callable[[list[K]], Sequence[V]]) -> list[V]:
-        """The result for each key. `compute` is given the missing keys, each once."""
+    def get(self, keys: Sequence[K], compute: Callable[[list[K]], Sequence[V]], least: int = 1) -> list[V]:
+        """The result for each key. `compute` is given the missing keys, each once, and at `least` so many at a time."""
         digests = list(map(self._digest, keys))
         distinct, values, missing = dict(zip(digests, keys, strict=True)), dict[bytes, V](), []
         found = self._store.execute("SELECT value, seconds FROM results WHERE key = ?", zip(distinct))
@@ -168,7 +168,7 @@ class Table(Generic[V]):
                 self._store.count_seconds(digest, row[1])
         waiting = iter(missing)
         for size in self._store.batch_sizes():
-            if not (part := list(islice(waiting, size))):
+            if not (part := list(islice(waiting, max(size, least)))):
                 break
             began = time.perf_counter()
             computed = compute(new := [distinct[digest] for digest in part])

@@ -23,9 +23,14 @@ def repeats_of_test(data: DatasetDict) -> set[int]:
     return rows.union(*(comparison.exact(part, "train", "test").seen for part in PARTS))
 
 
-def usable_rows(data: DatasetDict, *, keep_repeats: bool = False) -> tuple[DatasetDict, dict[str, int]]:
+def usable_rows(
+    data: DatasetDict, *, keep_repeats: bool = False, keep_unanswered: bool = False
+) -> tuple[DatasetDict, dict[str, int]]:
     """Return `data` without the training rows that have no answer or repeat a test row, and the count of each kind."""
     blank = {row for row, has_answer in enumerate(answer_flags(data["train"])) if not has_answer}
+    if keep_unanswered:
+        require_answers("training", data["train"])
+        blank = set()
     repeats = set() if keep_repeats else repeats_of_test(data) - blank
     if not (blank or repeats):
         return data, {}

@@ -166,7 +166,7 @@ class _Batch:
         return [outputs[number] for number in range(len(outputs))]
 
 
-def _budget(model: Any, network: DecodingNetwork, dtype: torch.dtype) -> int:
+def cache_budget(model: Any, network: DecodingNetwork, dtype: torch.dtype) -> int:
     """Return how many tokens a batch's KV cache may hold."""
     config = model.config
     heads = config.num_attention_heads if config.is_encoder_decoder else config.num_key_value_heads
@@ -202,4 +202,4 @@ def greedy(
             return batch.outputs(CudaGraphs() if has_graphs else None)
 
         lengths = [len(row) + model.generation_config.max_new_tokens for row in rows]
-        return run_in_batches("drafting", work, lengths, _budget(model, network, dtype))
+        return run_in_batches("drafting", work, lengths, cache_budget(model, network, dtype))

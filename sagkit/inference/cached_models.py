@@ -30,7 +30,7 @@ class CachedDrafter:
         self.model, self.store, self._task = model, store or Store(), task
 
     @cached_property
-    def _scope(self) -> str:
+    def scope(self) -> str:
         # Hashing a large model takes seconds.
         return self.model.fingerprint() if self.store.path else type(self.model).__name__
 
@@ -49,13 +49,13 @@ class CachedDrafter:
         # A prompt's samples do not depend on how many there are, nor its greedy draft on the seed.
         decisive = sampling.model_copy(update={"candidates": 1, "seed": sampling.seed if sampling.temperature else 0})
         told = list(map(self._task.applied, prompts)) if self._task else prompts
-        return self.store.table(Completion, self._scope, decisive).get(told, compute)
+        return self.store.table(Completion, self.scope, decisive).get(told, compute)
 
     def score_tokens(self, completions: Sequence[PromptCompletion]) -> list[TokenScores]:
-        return self.store.table(TokenScores, self._scope).get(completions, partial(score_tokens, self.generator))
+        return self.store.table(TokenScores, self.scope).get(completions, partial(score_tokens, self.generator))
 
     def rewrite(self, edits: Sequence[Edit]) -> list[Rewrite]:
-        return self.store.table(Rewrite, self._scope).get(edits, partial(rewrite, self.generator))
+        return self.store.table(Rewrite, self.scope).get(edits, partial(rewrite, self.generator))
 
 
 class CachedReviewer:

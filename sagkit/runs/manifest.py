@@ -87,6 +87,7 @@ class RunManifest(Record):
     coverage: dict[str, Coverage] = {}
     planned_steps: int = 0
     kept_epoch: int | None = None
+    kept_round: int | None = None
     lineage: list[Ancestor] = []
     inference: InferenceConfig = InferenceConfig()
     selection_reasons: list[str] = []
@@ -168,6 +169,9 @@ class HistoryEntry(Record):
     picks: list[HitScores] = []
     candidates: list[RoundScores] = []
     reviewer: list[ErrorDetection] = []
+    drafted: int = 0
+    solved: int = 0
+    minutes: float = 0
     seconds: float = 0
 
     @property

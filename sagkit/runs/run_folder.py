@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Literal, NamedTuple
+from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -76,6 +77,18 @@ class RunFolder:
 
     def predictions(self, split: str) -> Path:
         return self.path / "predictions" / f"{split}.jsonl"
+
+    def round(self, number: int) -> Path:
+        """The dataset that a round of self-training trains on."""
+        return self.path / "rounds" / str(number)
+
+    def round_run(self, number: int) -> "RunFolder":
+        return RunFolder(self.checkpoints / f"round-{number}")
+
+    def remove_round_runs(self, kept: int) -> None:
+        for path in set(self.checkpoints.glob("round-*")) - {self.round_run(kept).path}:
+            # Without its manifest a folder would be no run, so a kill must leave it whole or under another name.
+            shutil.rmtree(path.rename(path.with_name(f"removed-{uuid4().hex}")))
 
     def manifest(self) -> RunManifest:
         return RunManifest.read(read_manifest(self.path, "run"), self.path)

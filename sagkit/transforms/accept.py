@@ -13,6 +13,7 @@ from sagkit.core.progress import warn
 from sagkit.data.schema.judgements import (
     FAILED,
     NO_CODE,
+    NO_DRAFT,
     UNVERIFIED,
     JudgedDraft,
     Judgement,
@@ -85,7 +86,7 @@ class _Choice(NamedTuple):
             code, model, judgement = self.accepted[0]
             row |= {"target": code, "target_model": model, **dict(zip(TARGET_VERDICT_COLUMNS, judgement, strict=True))}
             answers, new = new, [answer for answer in answers if answer[0].strip()]
-        elif not self.is_answered:
+        elif not self.is_answered and row.get("draft_reason") != NO_DRAFT:
             row["target_reason"] = (
                 "no draft passed" if self.left_out and not _gave_no_code(self.row) else row.get("draft_reason")
             )

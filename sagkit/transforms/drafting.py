@@ -8,10 +8,12 @@ from typing import NamedTuple
 from datasets import Dataset
 from huggingface_hub import file_exists
 
+from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, warn
 from sagkit.core.storage import MANIFEST
 from sagkit.core.store import Store
 from sagkit.execution.dataset_verifier import SearchVerifier
+from sagkit.generators.base import Generator
 from sagkit.generators.drafter import DEFAULT_TEMPERATURE, Drafter, Output, Sampling
 from sagkit.generators.loading import load_drafter
 from sagkit.generators.prompts import Prompt, Task
@@ -19,6 +21,7 @@ from sagkit.generators.server import Server
 from sagkit.inference.budget import Budget
 from sagkit.inference.plan import Plan
 from sagkit.inference.predictor import Predictor
+from sagkit.inference.proposers.guided_search import GuidedSearch
 from sagkit.inference.proposers.resampling import Resampling
 from sagkit.inference.search import Proposer, run_search
 from sagkit.models.checkpoint import read_config
@@ -82,16 +85,34 @@ class Drafting(NamedTuple):
             return self.run.proposer(plan, predictor)
         return Resampling(predictor.drafter, budget.verifier, sampling, budget.candidates - 1)
 
+    def _guided(self, predictor: Predictor, pairs: Sequence[tuple[str, str]], budget: int) -> GuidedSearch:
+        if not (isinstance(self.model, Generator) and self.model.has_fast_path) or self.task.is_untuned:
+            raise SagkitError(
+                "A guided search needs a local model that was trained on the task, of a family that sagkit's own "
+                "forward pass runs. Leave out `guided`, and the drafts are sampled."
+            )
+        return GuidedSearch(predictor.drafter, pairs, self.task[:2], budget)
+
     def search(
-        self, prompts: Sequence[Prompt], sampling: Sampling, verifier: SearchVerifier, budget: int, resample: bool
+        self,
+        prompts: Sequence[Prompt],
+        sampling: Sampling,
+        verifier: SearchVerifier,
+        budget: int,
+        resample: bool,
+        guiding_pairs: Sequence[tuple[str, str]] = (),
     ) -> list[list[Output]]:
-        """Each prompt's greedy draft, and then samples or repairs until one passes or there are `budget` drafts."""
+        """Each prompt's drafts, until one passes or there are `budget` of them.
+
+        They are the greedy draft and then samples or repairs, or with `guiding_pairs` those of a guided search.
+        """
         predictor, drafts, solved = self._predictor(), list[list[Output]](), 0
+        guided = self._guided(predictor, guiding_pairs, budget) if guiding_pairs else None
         for start in range(0, len(prompts), _SOURCES_AT_ONCE):
             some = slice(start, start + _SOURCES_AT_ONCE)
             own = verifier._replace(problems=verifier.problems[some])
-            proposer = self._proposer(predictor, sampling, Budget(budget, own, resample))
-            for search in run_search(predictor.drafter, prompts[some], Sampling(beams=1), proposer, own):
+            proposer = guided or self._proposer(predictor, sampling, Budget(budget, own, resample))
+            for search in run_search(guided or predictor.drafter, prompts[some], Sampling(beams=1), proposer, own):
                 drafts.append([Output(c.code, c.input_cut, c.output_cut, c.failure) for c in search.candidates])
                 solved += search.best().passed
             if len(drafts) < len(prompts):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path, PurePath
+from random import Random
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from datasets import Dataset, DatasetDict
@@ -13,7 +14,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, warn
 from sagkit.core.store import Store, job_store
 from sagkit.data.overlap.draft_leaks import BASIS, OWN, model_inputs, rewritten_basis
-from sagkit.data.schema.answers import answer_flags
+from sagkit.data.schema.answers import answer_flags, answered_rows
 from sagkit.data.schema.judgements import PASSED
 from sagkit.data.schema.record import DatasetRecord, language_of, record_of
 from sagkit.data.schema.rows import DRAFT_COLUMNS, cells, column, rows_of, with_columns
@@ -30,8 +31,15 @@ from sagkit.transforms.verify import NO_REPLY, SKIPPED, Verify
 if TYPE_CHECKING:
     from sagkit.transforms.drafting import Drafting
 
-_RECORDED_IF_SET = ("temperature", "top_p", "seed", "candidates", "budget", "resample", "skip_answered")
+_RECORDED_IF_SET = (
+    *("temperature", "top_p", "seed", "candidates"),
+    *("budget", "resample", "guided", "skip_answered", "limit"),
+)
 _DRAFTING_MODES = ("sag", "rag")
+
+
+class NothingToDraftError(SagkitError):
+    """No training row both needs a draft and could have one verified."""
 
 
 def repeated(rows: Dataset, count: int) -> Dataset:
@@ -58,7 +66,11 @@ class Sag(Transform):
         candidates: How many drafts to sample for each training row, which is repeated for each of them.
         budget: With `Verify` after it, the most drafts for a training row. The default is 8.
         resample: Whether to spend the budget on new samples even though the run can repair.
+        guided: Whether to spend the budget on the answers of a beam search that keeps close to the source, and not on
+            samples. It learns how close from the training rows that have an answer.
         skip_answered: Whether to draft only for the rows that have no answer.
+        limit: The most training rows to try. Those that `Accept` has not yet seen fail go first, in their order, and
+            held-out rows get no draft.
     """
 
     name = "sag"
@@ -78,7 +90,9 @@ class Sag(Transform):
     candidates: int = 1
     budget: int | None = Field(default=None, ge=1, le=MAX_ROUNDS)
     resample: bool = False
+    guided: bool = False
     skip_answered: bool = False
+    limit: int | None = Field(default=None, ge=1)
     _verify: Verify | None = PrivateAttr(default=None)
 
     @model_validator(mode="after")
@@ -88,6 +102,8 @@ class Sag(Transform):
             raise SagkitError("The setting sag.model is required, or else sag.server.url, but not both.")
         if self.budget and self.candidates > 1:
             raise SagkitError("A budget stops at a row's first passing draft. Leave out --budget or --candidates.")
+        if self.guided and (self.resample or self.candidates > 1):
+            raise SagkitError("A guided search draws no samples. Leave out sag.guided, or --resample and --candidates.")
         return self
 
     def recorded_settings(self) -> dict[str, Any]:
@@ -119,7 +135,7 @@ class Sag(Transform):
         return model
 
     def _check_budget(self) -> None:
-        if (self.budget or self.resample) and not self._verify:
+        if (self.budget or self.resample or self.guided) and not self._verify:
             raise SagkitError("A budget is spent on the rows whose drafts fail. Put --mode verify after --mode sag.")
 
     def check(self, data: DatasetDict) -> None:
@@ -152,14 +168,27 @@ class Sag(Transform):
         is_untuned = isinstance(model, Server) or getattr(model, "is_untuned", False)
         return Drafting(model, Task(record["source_language"], language_of(record), is_untuned), store, run)
 
-    def _unanswered(self, rows: Dataset) -> list[int]:
-        """The rows that `skip_answered` leaves."""
-        return [at for at, has_answer in enumerate(answer_flags(rows)) if not (self.skip_answered and has_answer)]
+    def _asked(self, rows: Dataset, split: str) -> list[int]:
+        """The rows that `skip_answered` and `limit` leave."""
+        numbers = [at for at, has_answer in enumerate(answer_flags(rows)) if not (self.skip_answered and has_answer)]
+        if not self.limit or split != "train":
+            return [] if self.limit else numbers
+        reasons, drafts, draws = cells(rows, "target_reason"), cells(rows, "judged_drafts"), Random(self.seed)
+        # After the new rows come those whose drafts failed, in a random order, and last those that could get none.
+        turns = {at: (not drafts[at]) + draws.random() if reasons[at] else -1 for at in numbers}
+        return sorted(sorted(numbers, key=turns.__getitem__)[: self.limit])
+
+    def _guiding_pairs(self, train: Dataset) -> list[tuple[str, str]]:
+        if not self.guided:
+            return []
+        if not (pairs := [(row["source"], row["target"]) for row in rows_of(answered_rows(train))]):
+            raise SagkitError("A guided search learns from the training rows that have an answer, and none has.")
+        return pairs
 
     def _wanted(self, train: Dataset, verifier: DatasetVerifier | None) -> dict[int, Problem | None]:
         """The training rows that are worth a draft."""
-        if not (numbers := self._unanswered(train)):
-            raise SagkitError("Every training row has an answer, so sag.skip_answered leaves nothing to draft.")
+        if not (numbers := self._asked(train, "train")):
+            raise NothingToDraftError("Every training row has an answer, so there is nothing left to draft.")
         if count := cells(train, "draft_verdict").count(PASSED):
             warn(f"New drafts will replace {count:,} that have passed. To keep those, put --mode accept first.")
         if not verifier:
@@ -167,7 +196,8 @@ class Sag(Transform):
         problems = list(map(verifier.problem, rows_of(train.select(numbers))))
         reasons = verifier.skip_reasons(problems)
         if all(reasons):
-            raise SagkitError(f"No training row can be verified, so none was drafted: {commonest_skips(reasons)}.")
+            which = "training row" + " without an answer" * self.skip_answered
+            raise NothingToDraftError(f"No {which} can be verified, so none was drafted: {commonest_skips(reasons)}.")
         if count := sum(map(bool, reasons)):
             first, why = next((at, why) for at, why in zip(numbers, reasons, strict=True) if why)
             example = f"In {cells(train, 'id')[first]}, for example, {why.rstrip('.')}."
@@ -186,14 +216,15 @@ class Sag(Transform):
         drafting, outputs = self._drafting(data, store), {}
         sampling = Sampling.asked(self.temperature, self.top_p, self.seed, self.candidates, beams=1)
         for split, rows in data.items():
-            numbers = list(wanted if split == "train" else self._unanswered(rows))
+            numbers = list(wanted if split == "train" else self._asked(rows, split))
             prompts = self._prompts(drafting, rows.select(numbers))
             if split != "train":
                 one = Sampling(beams=1) if self.budget else sampling.model_copy(update={"candidates": 1})
                 drafts = drafting.sample(prompts, one)
             elif verifier and self.budget:
                 problems = SearchVerifier(verifier, list(filter(None, wanted.values())))
-                drafts = drafting.search(prompts, sampling, problems, self.budget, self.resample)
+                pairs = self._guiding_pairs(rows)
+                drafts = drafting.search(prompts, sampling, problems, self.budget, self.resample, pairs)
             else:
                 drafts = drafting.sample(prompts, sampling)
             by_row = dict(zip(numbers, drafts, strict=True))
@@ -201,11 +232,11 @@ class Sag(Transform):
         drafting.model.warn_truncated([own for rows in outputs.values() for row in rows for own in row], "drafts")
         return outputs
 
-    def _drafted(self, rows: Dataset, outputs: Sequence[Sequence[Output]], record: DatasetRecord) -> Dataset:
+    def _drafted(self, split: str, rows: Dataset, outputs: Sequence[list[Output]], record: DatasetRecord) -> Dataset:
         """A row for each draft. A row that was skipped, or that the server did not answer, has none."""
         drafts = [(at, number, own) for at, row in enumerate(outputs) for number, own in enumerate(row or [None], 1)]
         written, name = [own if own and not own.failure else None for *_, own in drafts], self._model_name
-        skipped = dict.fromkeys(self._unanswered(rows), SKIPPED)
+        skipped = dict.fromkeys(self._asked(rows, split), SKIPPED)
         columns: dict[str, list[Any]] = {
             "draft": [own and own.text for own in written],
             "draft_origin": [
@@ -238,7 +269,7 @@ class Sag(Transform):
         with job_store() if is_resumable else nullcontext(Store()) as store:
             outputs = self._outputs(data, store)
             result = DatasetDict(
-                {split: self._drafted(rows, outputs[split], record_of(data)) for split, rows in data.items()}
+                {split: self._drafted(split, rows, outputs[split], record_of(data)) for split, rows in data.items()}
             )
             _report_failures(data, outputs)
         return result

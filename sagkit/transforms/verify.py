@@ -11,7 +11,15 @@ from datasets import Dataset, DatasetDict
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
 from sagkit.core.store import Store, job_store
-from sagkit.data.schema.judgements import HAS_ANSWER, NO_CODE, UNVERIFIED, Judgement, judgement_columns, rows_by_source
+from sagkit.data.schema.judgements import (
+    HAS_ANSWER,
+    NO_CODE,
+    NO_DRAFT,
+    UNVERIFIED,
+    Judgement,
+    judgement_columns,
+    rows_by_source,
+)
 from sagkit.data.schema.record import language_of, record_of
 from sagkit.data.schema.rows import (
     DRAFT_VERDICT_COLUMNS,
@@ -50,7 +58,7 @@ def judge_drafts(verifier: DatasetVerifier, rows: Sequence[Row]) -> list[tuple[s
     reasons = dict(zip(skipped, verifier.skip_reasons([problems[at] for at in skipped]), strict=True))
 
     def unjudged(number: int, row: Row) -> Judgement:
-        missing = HAS_ANSWER if row["target"].strip() else "the row has no draft"
+        missing = HAS_ANSWER if row["target"].strip() else NO_DRAFT
         missing = NO_CODE if row.get("draft_origin") == NO_REPLY else missing
         return Judgement(UNVERIFIED, reason=CUT_OFF if row.get("draft_cut") else reasons.get(number) or missing)
 

@@ -1,31 +1,21 @@
 """Adding the imports that a Python translation lacks, from the user's other files and the standard library."""
 
 import ast
-import re
-import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import PurePosixPath
 
-from sagkit.languages.faults import UNDEFINED, names_defined, static_faults
+from sagkit.languages.imports import (
+    STANDARD_NAMES,
+    import_statement,
+    is_used_as_module,
+    undefined_names,
+    with_lines_on_top,
+)
 from sagkit.languages.outline import CLASS, FUNCTION, outline
 from sagkit.languages.syntax import python_tree
 from sagkit.translation.matching import defined_values
-
-_STANDARD = {
-    "collections": "Counter OrderedDict defaultdict deque namedtuple",
-    "dataclasses": "dataclass",
-    "enum": "Enum IntEnum",
-    "typing": "Any Dict List Optional Set Tuple Union",
-}
-# What must stay at the top of a module: comments, a docstring and imports from `__future__`.
-_TOP = re.compile(r'(?:(?:(?:#.*)?\n)*(?:"{3}(?s:.*?)"{3}|\'{3}(?s:.*?)\'{3}|from __future__ .*)[ \t]*\n)*')
-
-
-def undefined_names(text: str) -> list[str]:
-    with names_defined(()):  # A run that is searching takes other functions' names for granted.
-        return [fault.message.split("'")[1] for fault in static_faults(text, "python") if fault.kind == UNDEFINED]
 
 
 def module_name(path: str) -> str:
@@ -48,19 +38,6 @@ def exported_names(text: str) -> frozenset[str]:
     return frozenset(named | (values - {alias.asname or alias.name for alias in aliases}))
 
 
-def import_statement(module: str, names: Sequence[str], alias: str = "") -> str:
-    """With no `names`, the module itself is imported, under any `alias`."""
-    package, _, last = module.rpartition(".")
-    whole = f"from {package} " * bool(package) + f"import {last}" + f" as {alias}" * (alias not in ("", last))
-    return f"from {module} import {', '.join(names)}" if names else whole
-
-
-def with_lines_on_top(text: str, lines: Sequence[str]) -> str:
-    top = match.end() if (match := _TOP.match(text)) else 0
-    gap = "\n" if text.startswith(("import ", "from ", "\n"), top) else "\n\n\n"
-    return text[:top] + "\n".join(lines) + gap + text[top:] if lines else text
-
-
 def with_imports(text: str, modules: Sequence[tuple[str, str]]) -> str:
     """Import each undefined name that one of the `modules`, given as paths and texts, or Python's library has."""
     whole, members = list[str](), defaultdict(list)
@@ -68,10 +45,10 @@ def with_imports(text: str, modules: Sequence[tuple[str, str]]) -> str:
         exporters = [module_name(path) for path, code in modules if name in exported_names(code)]
         # A Java class with only static members may have become a module.
         namesakes = [module_name(path) for path, _ in modules if PurePosixPath(path).stem == name]
-        standard = [module for module, names in _STANDARD.items() if name in names.split()]
+        standard = [module for module, names in STANDARD_NAMES.items() if name in names.split()]
         if exporters or (standard and not namesakes):
             members[(exporters or standard)[0]].append(name)
-        elif namesakes or (name in sys.stdlib_module_names and f"{name}." in text):
+        elif namesakes or is_used_as_module(name, text):
             whole.append(namesakes[0] if namesakes else name)
     pairs = [*((module, []) for module in whole), *sorted(members.items())]
     return with_lines_on_top(text, [import_statement(module, names) for module, names in pairs])

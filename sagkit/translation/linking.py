@@ -8,9 +8,10 @@ from functools import lru_cache
 from types import UnionType
 
 from sagkit.execution.differential.calls.values import folded
+from sagkit.languages.imports import import_statement, with_lines_on_top
 from sagkit.languages.layout import INDENT
 from sagkit.languages.syntax import python_tree
-from sagkit.translation.imports import bound_names, exported_names, import_statement, module_name, with_lines_on_top
+from sagkit.translation.imports import bound_names, exported_names, module_name
 from sagkit.translation.loading import LoadError
 from sagkit.translation.source_file import FileWork
 

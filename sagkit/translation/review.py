@@ -13,10 +13,11 @@ from sagkit.execution.differential.calls.bare_methods import as_file
 from sagkit.execution.differential.calls.values import folded
 from sagkit.execution.differential.report import ReportedVerdict
 from sagkit.execution.verdicts import Verdict
+from sagkit.languages.imports import undefined_names
 from sagkit.languages.outline import FUNCTION, UNPARSED, Part, functions_of
 from sagkit.translation.checks import Checker, Trial
 from sagkit.translation.commenting import as_read
-from sagkit.translation.imports import undefined_names, with_imports
+from sagkit.translation.imports import with_imports
 from sagkit.translation.linking import cycle_errors, import_errors, with_cycles_deferred, with_module_names
 from sagkit.translation.loading import LoadError, Removed, loadable, syntax_errors
 from sagkit.translation.matching import function_keys, implied, is_idle_constructor, is_stand_in, lacking, located

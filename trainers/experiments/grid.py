@@ -7,7 +7,7 @@ from math import prod
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from sagkit.core.errors import SagkitError, choices
 from sagkit.core.settings import Settings, flatten
@@ -51,6 +51,16 @@ class System(Settings):
     against: str | None = None
 
 
+ArmName = Literal["seed", "unfiltered", "verified", "human"]
+
+
+class Arm(Settings):
+    """One arm of self-training. Its last training is repeated with `more_seeds`, and it is tested `against` an arm."""
+
+    more_seeds: list[int] = Field(default=[], max_length=100)
+    against: ArmName | None = None
+
+
 class Cell(NamedTuple):
     """One training run of the grid. Cells of the same `kind` differ only in their seeds."""
 
@@ -87,6 +97,8 @@ class Grid(Settings):
     vary: Annotated[dict[str, Annotated[list[Any], *_OneOrMore]], _Dotted] = Field(default={})
     evaluate: Evaluations = Evaluations()
     systems: dict[str, System] = Field(default={})
+    arms: dict[ArmName, Arm] = Field(default={})
+    labelled: PositiveInt | None = None
     split: Literal["validation", "test"] | None = None
     execute: Execution | None = None
 
@@ -94,6 +106,12 @@ class Grid(Settings):
         return {key: _parse_none(value) for key, value in self.set.items()}
 
     def cells(self) -> list[Cell]:
+        if self.arms:
+            return [
+                Cell("selftrain", seed, name, name_of(name, values=seed))
+                for name, arm in self.arms.items()
+                for seed in ({}, *({"seed": number} for number in arm.more_seeds))
+            ]
         return [
             Cell(
                 method,
@@ -105,6 +123,13 @@ class Grid(Settings):
             for point in _points(self.vary)
             for seed in _points({"seed": self.seeds} if self.seeds else {})
         ]
+
+    def baseline(self, system: str, cell: Cell) -> tuple[str, str] | None:
+        """The system and the run that one is tested against, if those are not the experiment's first."""
+        if other := self.systems and self.systems[system].against:
+            return other, cell.name
+        other = next((arm.against for name, arm in self.arms.items() if name == cell.kind), None)
+        return (system, other) if other else None
 
     def evaluations(self) -> list[tuple[str, dict[str, Any]]]:
         """Return each way to evaluate a run, as a distinguishing name and the keywords of `evaluate`."""
@@ -124,6 +149,16 @@ def shipped_experiments() -> dict[str, Path]:
     return {path.stem: path for path in _SHIPPED.glob("*.toml")}
 
 
+def _check_arms(grid: Grid, experiment: str | Path) -> None:
+    if grid.arms and (grid.methods != ["selftrain"] or grid.seeds or grid.vary or grid.equal_steps):
+        raise SagkitError(f'{experiment} has [arms], so it takes methods = ["selftrain"] and no seeds or [vary].')
+    if "human" in grid.arms and not grid.labelled:
+        raise SagkitError(f"The human arm needs answers that the loop is denied. Add `labelled` to {experiment}.")
+    for name, arm in grid.arms.items():
+        if arm.against and arm.against not in grid.arms.keys() - {name}:
+            raise SagkitError(f"In {experiment}, {name} is against {arm.against!r}, which is no other arm.")
+
+
 def read_grid(experiment: str | Path) -> Grid:
     shipped = shipped_experiments()
     path = shipped.get(experiment) if isinstance(experiment, str) else None
@@ -134,8 +169,9 @@ def read_grid(experiment: str | Path) -> Grid:
         grid = Grid.checked(read_toml(path))
     except SagkitError as error:
         raise SagkitError(f"In {experiment}: {error}") from None
+    _check_arms(grid, experiment)
     axes: list[list[Any]] = [
-        grid.methods,
+        grid.cells() if grid.arms else grid.methods,
         grid.seeds or [0],
         *grid.vary.values(),
         list(grid.systems) or [0],

@@ -34,6 +34,7 @@ from sagkit.runs.controls import RERANKED_HITS
 from sagkit.runs.evaluation import evaluate
 from sagkit.runs.manifest import Evaluation
 from sagkit.runs.run import Run
+from sagkit.trainers.experiments.arms import Arms, with_few_answers
 from sagkit.trainers.experiments.grid import Cell, Grid, name_of, read_grid
 from sagkit.trainers.setup.train import choose_recipe, resolve_settings, train, with_model_names
 from sagkit.trainers.stages.base_trainer import BaseTrainer, open_store
@@ -80,9 +81,42 @@ def _create_or_check_folder(folder: Path, shared: Mapping[str, Any]) -> None:
     elif (before := read_manifest(folder, "experiment")) != shared:
         if not any(folder.glob(f"*/{MANIFEST}")):
             return write_manifest(folder, "experiment", shared)
-        changes = "; ".join(f"{key} was {before[key]!r}" for key in shared if before[key] != shared[key])
+        changed = (key for key in before | shared if before.get(key) != shared.get(key))
+        changes = "; ".join(f"{key} was {before.get(key)!r}" for key in changed)
         raise SagkitError(f"Cannot go on with {folder}: {changes}. Give it as it began, or choose another -o.")
     return None
+
+
+def _trained(
+    grid: Grid,
+    folder: Path,
+    data: Data | None,
+    recipe: str | Path | None,
+    shared: Mapping[str, Any],
+    reading: Mapping[str, Any],
+) -> Iterator[tuple[Cell, Run]]:
+    """Train each run, or find it finished. The one that sets the others' steps goes first."""
+    cells, whole = grid.cells(), DatasetDict()
+    if grid.labelled:
+        named = choose_recipe(load_plugin("trainer", grid.methods[0]), recipe, data, shared).data
+        if (given := named if data is None else data) is None:
+            raise SagkitError(f"The recipe {recipe} names no data. Add --data.")
+        whole = on_main_process(lambda: load_data(given, **reading))
+        data, reading = with_few_answers(whole, grid.labelled), {}
+    trained = partial(train, data=data, recipe=recipe, resume=True, **reading)
+    if grid.arms:
+        arms = Arms(trained("selftrain", settings=shared, output=folder / "verified"), whole, folder)
+        for cell in sorted(cells, key=lambda cell: bool(cell.settings)):
+            note(f"The arm {cell.name}")
+            yield cell, arms.run(cell.kind, cell.name, cell.settings.get("seed"))
+        return
+    steps: dict[str, int] = {}
+    for number, cell in enumerate(reversed(cells), 1):
+        note(f"Run {number} of {len(cells)}: {cell.name}")
+        settings = {**shared, **cell.settings} | ({} if cell.kind == cells[-1].kind else steps)
+        yield cell, (run := trained(cell.method, settings=settings, output=folder / cell.name))
+        if grid.equal_steps and number == 1:
+            steps = {"generator.steps": run.record.planned_steps}
 
 
 def _evaluate_once(run: Run, options: Mapping[str, Any], file: Path) -> Path:
@@ -153,20 +187,13 @@ def run_experiment(
     if data is not None and not on_main_process((folder / MANIFEST).is_file):
         on_main_process(lambda: _compared_split(grid, load_data(data, **reading)))  # It fails now, and not after a run.
     recorded = {"settings": shared, "recipe": recipe and Path(recipe).name, "equal_steps": grid.equal_steps}
+    recorded |= {"labelled": grid.labelled} if grid.labelled else {}
     on_main_process(
         lambda: _create_or_check_folder(folder, recorded | {"data": "the recipe's" if data is None else "given"})
     )
 
     files: dict[tuple[str, str], Path] = {}
-    steps: dict[str, int] = {}
-    for number, cell in enumerate(reversed(cells), 1):
-        note(f"Run {number} of {len(cells)}: {cell.name}")
-        cell_settings = shared | cell.settings | ({} if cell.kind == cells[-1].kind else steps)
-        run = train(
-            cell.method, data, recipe=recipe, settings=cell_settings, output=folder / cell.name, resume=True, **reading
-        )
-        if grid.equal_steps and number == 1:
-            steps = {"generator.steps": run.record.planned_steps}
+    for cell, run in _trained(grid, folder, data, recipe, shared, reading):
         split = _compared_split(grid, run.data)
         run.store = open_store(folder / "cache.sqlite") if grid.systems else None
         for name, options in grid.evaluations():
@@ -186,9 +213,9 @@ def run_experiment(
         system.name = label(name, cell.name)
         if cost := _cost(files[name, cell.name]):
             system.cost = cost
-        if other := grid.systems and grid.systems[name].against:
-            pair = compared([files[other, cell.name], files[name, cell.name]])
-            system.against, system.against_baseline = label(other, cell.name), pair.systems[1].against_baseline
+        if other := grid.baseline(name, cell):
+            pair = compared([files[other], files[name, cell.name]])
+            system.against, system.against_baseline = label(*other), pair.systems[1].against_baseline
     result.means = list(_means([label(name, cell.kind) for name, cell in arms], result))
     on_main_process(lambda: write_json_lines(folder / COMPARISON, [result.as_dict()]))
     return result

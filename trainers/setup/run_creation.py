@@ -84,7 +84,8 @@ def create_run(
     check_protocol(record["protocol"])
     if record.get("synthetic"):
         note("The demo data is synthetic: templates that sagkit fills in. Its scores say nothing about real code.")
-    whole, (data, left_out) = data["train"], usable_rows(data, keep_repeats=settings.keep_test_repeats)
+    whole = data["train"]
+    data, left_out = usable_rows(data, keep_repeats=settings.keep_test_repeats, keep_unanswered=kind.reads_unanswered)
     for reason, count in left_out.items():
         note(f"{count:,} of {len(whole):,} training rows {_REASONS[reason]}, and are left out.")
     given = whole if "draft" in whole.column_names and settings.given_drafts else None
@@ -149,9 +150,9 @@ def check_resumable(
     before = flatten(stored.model_dump(mode="json")) | {"the method": manifest.method}
     now = flatten(settings.model_dump(mode="json")) | {"the method": method}
     changes = [
-        f"{key} was {before[key]!r} and is now {value!r}"
-        for key, value in now.items()
-        if before[key] != value and key not in _MAY_CHANGE_ON_RESUME
+        f"{key} was {before.get(key)!r} and is now {now.get(key)!r}"
+        for key in now | before
+        if before.get(key) != now.get(key) and key not in _MAY_CHANGE_ON_RESUME
     ]
     if data is not None and fingerprint(data) != manifest.data.fingerprint:
         changes.append("the data has changed")

@@ -17,12 +17,15 @@ from pydantic import (
 from sagkit.core.errors import SagkitError
 from sagkit.core.plugins import load_plugin, plugin_names
 from sagkit.core.settings import Settings, Share, flatten
-from sagkit.inference.config import MAX_HITS, MAX_ROUNDS
+from sagkit.execution.settings import Checking
+from sagkit.generators.drafter import DEFAULT_TEMPERATURE
+from sagkit.inference.config import MAX_HITS, MAX_ROUNDS, USUAL_BUDGET
 from sagkit.models.adapters import LoraSettings
 from sagkit.models.device import Precision
 from sagkit.models.factory import ModelSettings
 from sagkit.retrieval.loading import BM25
 from sagkit.transforms.queue import QueueSettings
+from sagkit.transforms.verify import Verify
 
 MAX_EPOCHS = 9999
 Epochs = Annotated[int, Field(ge=1, le=MAX_EPOCHS)]
@@ -93,6 +96,30 @@ class RepairSettings(StageSettings):
     weight_decay: NonNegativeFloat = 0.1
 
 
+class SelfTrainSettings(Settings):
+    """`verify` holds the settings of the `Verify` transform."""
+
+    rounds: int = Field(default=3, ge=1, le=MAX_ROUNDS)
+    patience: PositiveInt = 1
+    sources: PositiveInt | None = None
+    budget: int = Field(default=USUAL_BUDGET, ge=1, le=MAX_ROUNDS)
+    guided: bool | None = None
+    temperature: float = Field(default=DEFAULT_TEMPERATURE, ge=1e-3, le=10)
+    min_solved: PositiveInt = 10
+    verify: dict[str, Any] | None = None
+
+    @field_validator("verify")
+    @classmethod
+    def _typed(cls, values: dict[str, Any] | None) -> dict[str, Any] | None:
+        """`--set` gives text, which must equal a recipe's value when a run is resumed."""
+        checked = values and Checking.checked(values, "selftrain.verify.")
+        return checked.model_dump(mode="json", exclude_defaults=True) or None if checked else None
+
+    @property
+    def verifier(self) -> Verify:
+        return Verify(**self.verify or {})
+
+
 class SelectionSettings(Settings):
     metric: Literal["auto", "pass_rate", "exact_match", "bleu", "loss"] = "auto"
     keep_best: bool = True
@@ -132,6 +159,7 @@ class RunSettings(Settings):
         reviewer: The training of the reviewer of `isagwr`.
         repair: Token-level repair, which replaces the paper's rewriting in `isagwr`.
         retriever: Which retriever to use, and how to train one.
+        selftrain: The rounds of `selftrain`, and how their drafts are made and verified.
         selection: How validation chooses the epoch and the inference settings.
     """
 
@@ -150,6 +178,7 @@ class RunSettings(Settings):
     reviewer: ReviewerSettings = ReviewerSettings()
     repair: RepairSettings = RepairSettings()
     retriever: RetrieverSettings = RetrieverSettings()
+    selftrain: SelfTrainSettings = SelfTrainSettings()
     selection: SelectionSettings = SelectionSettings()
 
     @model_validator(mode="after")

@@ -27,6 +27,7 @@ from sagkit.trainers.setup.recipe import Recipe, read_recipe
 from sagkit.trainers.setup.run_creation import check_resumable, continuation_hint, create_run
 from sagkit.trainers.setup.settings import RunSettings, checked_settings, legacy_defaults
 from sagkit.trainers.stages.base_trainer import BaseTrainer
+from sagkit.trainers.stages.unlabelled import with_unlabelled
 from sagkit.transforms.pipeline import Pipeline
 
 
@@ -88,6 +89,7 @@ def train(
     method: str = "isagwr",
     data: Data | None = None,
     *,
+    unlabelled: Data | None = None,
     model: str | Path | None = None,
     retriever: str | Path | None = None,
     recipe: str | Path | None = None,
@@ -107,8 +109,9 @@ def train(
     """Train a model into a run folder, and score it. With no arguments, this is the demo.
 
     Args:
-        method: "seq2seq", "rag", "sag", "isagwr", "mariancg", "retriever", or a plugin's name.
+        method: "seq2seq", "rag", "sag", "isagwr", "selftrain", "mariancg", "retriever", or a plugin's name.
         data: Anything that `load_data` reads. The default is the recipe's data.
+        unlabelled: For "selftrain", more sources to find answers for. A file is read in the same way as `data`.
         model: The checkpoint to start from: a Hub id, a folder, a run, or "scratch".
         retriever: What finds examples: "bm25", a run that has a dense retriever, or a sentence encoder.
         recipe: A shipped recipe's name, or a TOML file of settings.
@@ -139,16 +142,25 @@ def train(
     resolved, steps = resolve_settings(kind, plan, overrides)
     kind = kind.for_settings(resolved)
 
-    def loaded(given: Data | None) -> DatasetDict:
+    if unlabelled is not None and not kind.reads_unanswered:
+        raise SagkitError(f"{method} trains only on rows with answers. Use selftrain, or leave out --unlabelled.")
+    columns: dict[str, Any] = {"source_column": source_column, "group_column": group_column}
+    columns |= {"source_template": source_template, "quoting": quoting}
+
+    def labelled(given: Data | None) -> DatasetDict:
         if given is None and parent:
             return parent.rows.with_held_out()
         if given is None:
             raise SagkitError(f"The recipe {recipe} names no data. Add --data.")
-        columns: dict[str, Any] = {"source_column": source_column, "target_column": target_column}
-        columns |= {"source_template": source_template, "quoting": quoting, "language": language}
-        return load_data(given, from_folder=from_folder, targets=targets, group_column=group_column, **columns)
+        answers: dict[str, Any] = {"targets": targets, "target_column": target_column}
+        return load_data(given, from_folder=from_folder, language=language, **answers, **columns)
+
+    def loaded(given: Data | None) -> DatasetDict:
+        return labelled(given) if unlabelled is None else with_unlabelled(labelled(given), unlabelled, columns)
 
     if resuming:
+        if data is None and unlabelled is not None and not (parent or plan.data):
+            raise SagkitError("The run already holds its rows. Leave out --unlabelled, or also give --data.")
         asked = None if recipe is None else steps
         on_main_process(
             lambda: check_resumable(folder, method, resolved, None if data is None else loaded(data), asked)

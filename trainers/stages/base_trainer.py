@@ -56,6 +56,7 @@ class BaseTrainer(ABC):
 
     retrieves: ClassVar[bool] = False
     reviews: ClassVar[bool] = False
+    reads_unanswered: ClassVar[bool] = False  # Whether the run's data keeps the training rows that have no answer.
     settings_class: ClassVar[type[RunSettings]] = RunSettings
     base_recipe: ClassVar[str | None] = None  # A shipped recipe that all other settings override.
 

@@ -1,14 +1,15 @@
 """Rows with no answer, whose target is blank: telling them from the rest, and the error of a job that needs answers."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from datasets import Dataset
 
 from sagkit.core.errors import SagkitError
 from sagkit.data.schema.cells import listed_cell
 from sagkit.data.schema.columns import DATABASE_COLUMNS, KNOWN_PAIRS, folded
-from sagkit.data.schema.rows import TYPES, Row, cells, has_answers
+from sagkit.data.schema.rows import DRAFT_COLUMNS, TARGET_VERDICT_COLUMNS, TYPES, Row, cells, has_answers, with_columns
 
+_ABOUT_ANSWERS = ("target_model", *TARGET_VERDICT_COLUMNS, "reference_verdicts", "judged_drafts")
 _PROMPT_PARTS = ("input", "system", "history", *(asked for asked, _ in KNOWN_PAIRS))
 _NEVER_ANSWERS = {*TYPES, *Row.__annotations__, *DATABASE_COLUMNS, *_PROMPT_PARTS, "test", "test_list"}
 
@@ -29,6 +30,18 @@ def scorable_flags(rows: Dataset) -> list[bool]:
 def answered_rows(rows: Dataset) -> Dataset:
     flags = answer_flags(rows)
     return rows if all(flags) else rows.select([row for row, has_answer in enumerate(flags) if has_answer])
+
+
+def without_answers(rows: Dataset, numbers: Container[int] | None = None) -> Dataset:
+    """A copy of `rows` in which all rows, or those with these `numbers`, have no answer and no trace of one."""
+    kept = [numbers is not None and at not in numbers for at in range(len(rows))]
+    blanks: dict[str, object] = {"target": "", "references": [""]}
+    blanks |= dict.fromkeys({*_ABOUT_ANSWERS, *DRAFT_COLUMNS} & set(rows.column_names))
+    columns = {
+        name: [cell if is_kept else blank for cell, is_kept in zip(cells(rows, name), kept, strict=True)]
+        for name, blank in blanks.items()
+    }
+    return with_columns(rows, columns).select_columns(rows.column_names)
 
 
 def column_advice(names: Iterable[str]) -> str:

@@ -14,7 +14,8 @@ PASSED, FAILED, UNVERIFIED = "passed", "failed", "unverified"
 EDGE_CASE = "edge_case"
 # The reason for a draft that was asked for and did not come.
 NO_CODE = "the model gave no code"
-HAS_ANSWER = "the row has no draft, and has an answer already"
+NO_DRAFT = "the row has no draft"
+HAS_ANSWER = f"{NO_DRAFT}, and has an answer already"
 _PROBLEM_COLUMNS = ("source", "target", "references", "tests", "public_tests", "code_prefix", *DATABASE_COLUMNS)
 _REPEAT = re.compile(r"#\d+$")
 

@@ -1,0 +1,90 @@
+"""Beam search under the generator's log-probability and the copy model's cost, which keeps a lattice of answers.
+
+Two hypotheses that reach one place in the source with the same last tokens would go on alike, so only the cheaper is
+decoded further. The other stays in the lattice, and gives further answers at no cost.
+"""
+
+import heapq
+import math
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+
+from sagkit.engine.tree_search import NextTokens
+from sagkit.reviewers.copy_model import PartialAlignment
+
+WIDTH = 4
+# A hypothesis goes on while its cost, in nats, is within this of the cheapest one's.
+_MARGIN = 4.0
+_COPY_WEIGHT, _SHARED_TOKENS = 1.2, 4
+# The copy model's cost for a right answer is a few nats, and grows slowly with the length of the source.
+_HOPELESS_COST, _HOPELESS_COST_PER_WORD = 12, 0.1
+
+
+@dataclass(eq=False)
+class _Hypothesis:
+    ids: tuple[int, ...]
+    surprisal: float
+    alignment: PartialAlignment
+    cost: float
+    parent: "_Hypothesis | None" = None
+    merged: "list[_Hypothesis]" = field(default_factory=list)  # Dearer ones that would have gone on as this does.
+
+
+class Lattice:
+    """The search for one source. `text_of` gives a token's text, and `ends` are the tokens that end an answer."""
+
+    def __init__(self, start: PartialAlignment, text_of: Callable[[int], str], ends: Container[int]) -> None:
+        self._text_of, self._ends = text_of, ends
+        self._live, self._finished = [_Hypothesis((), 0, start, 0)], list[_Hypothesis]()
+        self._cheapest: dict[object, _Hypothesis] = {}
+        self._furthest, self._hopeless = self._live[0], _HOPELESS_COST + _HOPELESS_COST_PER_WORD * len(start.costs)
+
+    def _child(self, parent: _Hypothesis, token: int, log_probability: float) -> _Hypothesis:
+        surprisal, has_ended = parent.surprisal - log_probability, token in self._ends
+        alignment = parent.alignment if has_ended else parent.alignment.extended(self._text_of(token))
+        cost = surprisal + _COPY_WEIGHT * (alignment.final_cost if has_ended else alignment.cost)
+        return _Hypothesis((*parent.ids, token), surprisal, alignment, cost, parent)
+
+    def _is_merged(self, child: _Hypothesis) -> bool:
+        key = child.alignment.reached, child.alignment.widths, child.ids[-_SHARED_TOKENS:]
+        known = self._cheapest.setdefault(key, child)
+        if known is child or known.cost > child.cost:
+            self._cheapest[key] = child
+            return False
+        # A hypothesis that repeats itself has no other answer to offer.
+        known.merged += [child] * (child.ids[: len(known.ids)] != known.ids)
+        return True
+
+    def advance(self, choices: Sequence[NextTokens]) -> list[tuple[int, int]]:
+        children = [
+            (self._child(parent, *choice), at)
+            for at, (parent, own) in enumerate(zip(self._live, choices, strict=True))
+            for choice in own
+            if own[0][1] - choice[1] < _MARGIN + 2
+        ]
+        children.sort(key=lambda pair: pair[0].cost)
+        self._finished += (child for child, _ in children if child.ids[-1] in self._ends)
+        kept, best = list[tuple[_Hypothesis, int]](), min((own.cost for own in self._finished), default=math.inf)
+        for child, at in children:
+            if child.cost > best + (_MARGIN if kept else _MARGIN / 2) or len(kept) == WIDTH:
+                break
+            if child.ids[-1] not in self._ends and child.alignment.cost < self._hopeless and not self._is_merged(child):
+                kept.append((child, at))
+                best = min(best, child.cost)
+        self._live, self._furthest = [child for child, _ in kept], children[0][0]
+        return [(at, child.ids[-1]) for child, at in kept]
+
+    def answers(self) -> Iterator[tuple[int, ...]]:
+        """The tokens of every path through the lattice, cheapest first. If none has ended, it is one that was cut."""
+        order = count()
+        paths = [(end.cost, next(order), end, tuple[int, ...]()) for end in self._finished or [self._furthest]]
+        heapq.heapify(paths)
+        while paths:
+            cost, _, last, rest = heapq.heappop(paths)
+            yield (ids := last.ids + rest)
+            node: _Hypothesis | None = last
+            while node:
+                for other in node.merged:
+                    heapq.heappush(paths, (cost + other.cost - node.cost, next(order), other, ids[len(node.ids) :]))
+                node = node.parent

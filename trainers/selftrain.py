@@ -1,0 +1,115 @@
+"""Self-training: draft for the rows that have no answer, keep the drafts that pass, and train again.
+
+Each round trains from the initial model, as in ReST-EM (Singh et al., 2024), so its dataset is all that it hands on.
+"""
+
+import time
+from functools import partial
+from typing import ClassVar
+
+from datasets import Dataset, DatasetDict
+
+from sagkit.core.jobs import job
+from sagkit.core.processes import on_main_process
+from sagkit.core.progress import note
+from sagkit.data.dataset_folder import open_folder, save_data
+from sagkit.data.schema.record import record_of
+from sagkit.generators.loading import open_generator
+from sagkit.languages.table import LANGUAGES
+from sagkit.runs.manifest import HistoryEntry
+from sagkit.runs.run_folder import RunFolder
+from sagkit.trainers.setup.settings import RunSettings
+from sagkit.trainers.stages.base_trainer import BaseTrainer
+from sagkit.trainers.stages.generator import Trainer
+from sagkit.trainers.stages.rounds import adopt_round, rank, train_round, with_training
+from sagkit.trainers.stages.unlabelled import check_unlabelled, decontaminated, drafting_entry
+from sagkit.transforms.accept import Accept
+from sagkit.transforms.pipeline import Pipeline
+from sagkit.transforms.sag import NothingToDraftError, Sag
+
+
+class SelfTrainer(BaseTrainer):
+    reads_unanswered: ClassVar[bool] = True
+
+    def fit(self) -> None:
+        if not on_main_process(self.folder.generator.exists):
+            best = self._best_round().epoch
+            on_main_process(partial(adopt_round, self.folder, train_round(self.folder, self.settings, best), best))
+        self._manifest, self._data = self.folder.manifest(), open_folder(self.folder.data)
+
+    def _best_round(self) -> HistoryEntry:
+        """Run the rounds, and return the one that validation ranks first. The earlier one wins a tie."""
+        settings, stopped = self.settings.selftrain, f"It ran all {self.settings.selftrain.rounds} round(s)."
+        if not on_main_process(self.folder.round(0).exists):
+            on_main_process(lambda: save_data(decontaminated(self._data), self.folder.round(0)))
+        first = best = self._trained(HistoryEntry(stage="round", epoch=0))
+        for number in range(1, settings.rounds + 1):
+            try:
+                drafted = self._drafted(number, best.epoch)
+            except NothingToDraftError as error:
+                stopped = f"It stopped before round {number}. {error}"
+                break
+            if drafted.solved < settings.min_solved:
+                stopped = f"It stopped in round {number}, with too few answers to learn from. {drafted.reasons[0]}"
+                break
+            best = max(best, self._trained(drafted), key=partial(rank, metric=self.settings.selection.metric))
+            on_main_process(partial(self.folder.remove_round_runs, best.epoch))
+            if number < settings.rounds and number - best.epoch >= settings.patience:
+                stopped = f"It stopped after round {number}, since validation no longer improves."
+                break
+        kept = f"Validation chose round {best.epoch}."
+        if best is first:
+            kept = "No round beat the first model on validation, so the run answers with that one."
+        self._manifest.selection_reasons = [stopped, kept]
+        self._save_manifest()
+        return best
+
+    def _logged(self, number: int) -> HistoryEntry | None:
+        history = on_main_process(self.folder.history)
+        return next((entry for entry in history if (entry.stage, entry.epoch) == ("round", number)), None)
+
+    def _log_round(self, entry: HistoryEntry) -> None:
+        """The rounds' own minutes are the run's clock, since they also count the work before an interruption."""
+        earlier = filter(None, map(self._logged, range(entry.epoch)))
+        self._started = time.monotonic() - 60 * sum(own.minutes for own in (*earlier, entry))
+        self.log_entry(entry)
+
+    def _drafted(self, number: int, drafter: int) -> HistoryEntry:
+        """Make a round's dataset from the one before, with the model of the round `drafter`."""
+        if (entry := self._logged(number)) and on_main_process(self.folder.round(number).exists):
+            return entry
+        settings, before = self.settings.selftrain, open_folder(self.folder.round(number - 1))
+        trained = train_round(self.folder, self.settings, drafter)
+        generator, began = open_generator(trained.generator, self.settings.inference_precision), time.monotonic()
+        note(f"Round {number}: drafting with the model of round {drafter}.")
+        is_translation = record_of(before)["source_language"] in LANGUAGES
+        sag = Sag(
+            model=generator,
+            skip_answered=True,
+            limit=settings.sources or len(before["train"]),
+            budget=settings.budget,
+            guided=generator.has_fast_path and is_translation if settings.guided is None else settings.guided,
+            temperature=settings.temperature,
+            seed=(self.settings.seed + number) % 2**32,
+        )
+        base = self._manifest.base_model
+        generator.model.name_or_path = f"{base and base.name}, self-trained to round {drafter}"
+        with job():  # The drafts and verdicts stay in the cache until the dataset is saved.
+            after = Pipeline([sag, settings.verifier, Accept(keep=1, keep_unanswered=True)])(before)
+            self._log_round(entry := drafting_entry(number, after, (time.monotonic() - began) / 60))
+            on_main_process(partial(save_data, after, self.folder.round(number)))
+        note(f"Round {number}: {entry.solved:,} of {entry.drafted:,} drafted sources have a passing draft.")
+        return entry
+
+    def _trained(self, entry: HistoryEntry) -> HistoryEntry:
+        """Train on a round's dataset, and add the result to its `entry`."""
+        if (logged := self._logged(entry.epoch)) and logged.step:
+            return logged
+        self._log_round(entry := with_training(entry, train_round(self.folder, self.settings, entry.epoch)))
+        return entry
+
+    @classmethod
+    def save_initial_models(cls, folder: RunFolder, settings: RunSettings, train: Dataset) -> int:
+        parameters = Trainer.save_initial_models(folder, settings, train)
+        check_unlabelled(DatasetDict(train=train), settings.selftrain)
+        return parameters

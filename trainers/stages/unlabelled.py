@@ -1,0 +1,95 @@
+"""The rows that self-training finds answers for: adding them, checking them, and counting what a round made of them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from datasets import DatasetDict
+
+from sagkit.core.errors import SagkitError
+from sagkit.core.progress import note
+from sagkit.core.storage import kind_of
+from sagkit.core.store import job_store
+from sagkit.data.loading import Data, load_data
+from sagkit.data.merging import merge_data
+from sagkit.data.schema.answers import answer_flags, without_answers
+from sagkit.data.schema.record import Step, record_of, with_record, with_step
+from sagkit.data.schema.rows import column, rows_of, with_columns
+from sagkit.data.schema.text import source_key
+from sagkit.data.splits import with_validation
+from sagkit.data.yields import commonest_skips, verify_summary
+from sagkit.runs.manifest import HistoryEntry
+from sagkit.trainers.setup.settings import SelfTrainSettings
+from sagkit.transforms.decontaminate import Decontaminate
+
+_PROBED_AT_ONCE, _NAMED_REASONS = 100, 3
+
+
+def with_unlabelled(data: DatasetDict, unlabelled: Data, columns: Mapping[str, Any]) -> DatasetDict:
+    """`data`, with the sources of `unlabelled`'s training rows. `columns` say how to read those, if they are files."""
+    is_saved = isinstance(unlabelled, str | Path) and kind_of(Path(unlabelled).expanduser())
+    more = load_data(unlabelled, **{} if is_saved else columns)
+    for name, given in (("--data", data), ("--unlabelled", more)):
+        if "train" not in given:
+            raise SagkitError(f"{name} has no train split, only {list(given)}. Add a file with train in its name.")
+    if others := [str(split) for split in more if split != "train"]:
+        note(f"Only the train split of --unlabelled is used, and not its {' or '.join(others)}.")
+    if answered := sum(answer_flags(more["train"])):
+        note(f"The answers of {answered:,} rows of --unlabelled are not used. To train on them, put them in --data.")
+    record, sources = record_of(data), DatasetDict(train=without_answers(more["train"]))
+    # What the sources were once translated into does not matter.
+    merged = merge_data([with_validation(data), with_record(sources, {"target_language": None})])
+    return with_record(merged, {"protocol": record["protocol"]})
+
+
+def check_unlabelled(data: DatasetDict, settings: SelfTrainSettings) -> None:
+    """Refuse data that has too few verifiable rows without an answer, before any training is spent on it."""
+    rows = [row for row in rows_of(data["train"]) if not row["target"].strip()]
+    if not rows:
+        raise SagkitError(
+            "Every training row has an answer, so selftrain has nothing to draft. Add --unlabelled DATA, or rows "
+            "whose target is blank."
+        )
+    settings.verifier.check(data)
+    settings.verifier.require_checks(data)
+    reasons = list[str]()
+    with job_store() as store:
+        verifier = settings.verifier.verifier(data, store)
+        while reasons.count("") < settings.min_solved and (some := rows[len(reasons) :][:_PROBED_AT_ONCE]):
+            reasons += verifier.skip_reasons(list(map(verifier.problem, some)))
+    if (count := reasons.count("")) < settings.min_solved:
+        why = f" The others: {commonest_skips(list(filter(None, reasons)))}." if any(reasons) else ""
+        raise SagkitError(
+            f"Only {count:,} of the {len(rows):,} rows without an answer can be verified, and selftrain.min_solved "
+            f"asks for {settings.min_solved:,}.{why} Add more sources."
+        )
+
+
+def decontaminated(data: DatasetDict) -> DatasetDict:
+    """`data` without the unanswered rows that resemble a held-out row, or repeat the source of an answered one."""
+    train, answered = data["train"], answer_flags(data["train"])
+    numbers = [at for at, has_answer in enumerate(answered) if not has_answer]
+    sources = with_columns(train.select(numbers), {"id": list(map(str, numbers))})
+    clean = Decontaminate(by=["source", "group"])(DatasetDict({**data, "train": sources}))
+    keys = list(map(source_key, column(train, "source")))
+    known = {key for key, has_answer in zip(keys, answered, strict=True) if has_answer}
+    new = {at for at in map(int, column(clean["train"], "id")) if keys[at] not in known}
+    step: Step = record_of(clean)["steps"][-1]
+    if repeats := len(clean["train"]) - len(new):
+        step["dropped"]["source_is_answered"] = repeats
+    kept = train.select([at for at, has_answer in enumerate(answered) if has_answer or at in new])
+    return with_step(DatasetDict({**data, "train": kept}), data, step)
+
+
+def drafting_entry(number: int, data: DatasetDict, minutes: float) -> HistoryEntry:
+    """The history's entry for a round whose last steps were `verify` and `accept`."""
+    summary = verify_summary(record_of(data)["steps"][-2])
+    assert summary
+    drafts = summary.drafts["train"]
+    counts = sorted((drafts.failures | drafts.unverified_reasons).items(), key=lambda pair: -pair[1])
+    commonest = "; ".join(f"{label} ({count:,})" for label, count in counts[:_NAMED_REASONS])
+    reason = f"{drafts.solved:,} of {drafts.attempted:,} drafted sources have a passing draft."
+    reason += f" The commonest reasons: {commonest}." * bool(commonest)
+    return HistoryEntry(
+        stage="round", epoch=number, drafted=drafts.attempted, solved=drafts.solved, reasons=[reason], minutes=minutes
+    )
