@@ -95,6 +95,16 @@ def _by_epoch(run: ReportedRun, score: str) -> Iterator[Series]:
         yield Series("retrieval", "dotted", 1, _horizontal_line(getattr(entry, score), points))
 
 
+def _self_training(run: ReportedRun, score: str) -> Iterator[Series]:
+    yield Series("validation", "solid", 0, _points(run.stage("round"), "epoch", score))
+
+
+def _round_rows(run: ReportedRun) -> Iterator[Series]:
+    rounds = run.stage("round")
+    yield Series("rows kept", "solid", 0, _points([entry for entry in rounds if entry.step], "epoch", "rows"))
+    yield Series("sources solved", "dashed", 1, _points([entry for entry in rounds if entry.epoch], "epoch", "solved"))
+
+
 def _spread(run: ReportedRun) -> Iterator[Series]:
     yield Series("the last snapshot", "solid", 0, run.spread.get("snapshot", []))
     yield Series("retrieval", "dashed", 1, run.spread.get("retrieval", []))
@@ -126,6 +136,12 @@ def charts_of(runs: Sequence[ReportedRun]) -> list[Chart]:
         if series:
             charts.append(Chart(title, caption, x, y, series))
 
+    is_tested = any(entry.validation_pass_rate is not None for run in runs for entry in run.stage("round"))
+    name, score = ("pass@1", "validation_pass_rate") if is_tested else ("BLEU", "validation_bleu")
+    caption = "Round 0 trains on the answers that came with the data, and each later round adds verified drafts."
+    add(f"{name} by round of self-training", caption, "round", name, _self_training, score)
+    caption = "The rows that each round trained on, and the sources that it found a passing draft for."
+    add("Rows by round of self-training", caption, "round", "rows", _round_rows)
     caption = "Round 0 is the first draft, and each later round rewrites it."
     for metric in ("pass_rate", "bleu", "exact_match"):
         name = METRIC_NAMES.get(metric, "pass@1")

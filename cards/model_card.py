@@ -18,6 +18,7 @@ from sagkit.generators.prompts import DRAFT_HEADING
 from sagkit.languages.table import LANGUAGES
 from sagkit.metrics.results import METRIC_NAMES
 from sagkit.runs.manifest import HistoryEntry, RunManifest
+from sagkit.runs.round_table import round_table
 
 _EXAMPLE_SOURCE = "sort the list xs"
 
@@ -28,6 +29,7 @@ def used_settings(manifest: RunManifest, history: Sequence[HistoryEntry]) -> dic
     unused = ["checkpoint_minutes", "precision", "trackers", "given_drafts", "selection.timeout"]
     unused += [f"{stage}.epochs" for stage in stages if settings.get(stage, {}).get("steps")]
     unused += [] if settings.get("lora", {}).get("rank") else ["lora."]
+    unused += [] if "round" in stages else ["selftrain."]
     unused += [] if manifest.inference.max_rounds else ["queue.", "selection.max_rounds"]
     if manifest.inference.repairs:
         unused += ["reviewer.", "selection.max_hits", *([] if manifest.inference.retriever else ["queue."])]
@@ -111,6 +113,7 @@ def model_card(
         metrics=metric_names([manifest]),
         settings=used_settings(manifest, history),
         detection=next((entry.chosen_detection for entry in history if entry.stage == "selection"), None),
+        round_table=round_table(manifest, history),
         retrieves=retrieves,
         source_template=template_of(record),
         needs_data=retrieves and not (published.memory or published.dataset),

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from sagkit.core.errors import SagkitError
 from sagkit.core.settings import Settings
 from sagkit.data.catalogue.entries import catalogue
-from sagkit.data.catalogue.synthetic import DEMO
+from sagkit.data.catalogue.synthetic import DEMOS
 from sagkit.data.readers.hub import HUB_ID
 from sagkit.data.secrets import Finding, describe_secrets
 
@@ -33,7 +33,7 @@ class PushOptions(Settings):
     def model_post_init(self, context: Any, /) -> None:
         if self.keep_card and self.overwrite:
             raise SagkitError("--keep-card keeps an edited card, and --overwrite replaces it. Choose one.")
-        if self.dataset not in (None, DEMO, *catalogue()) and not HUB_ID.fullmatch(self.dataset or ""):
+        if self.dataset not in (None, *DEMOS, *catalogue()) and not HUB_ID.fullmatch(self.dataset or ""):
             raise SagkitError(
                 f"--dataset takes a catalogue name or a Hub id, which others can load, and not {self.dataset!r}. "
                 "Push the run's data folder first, and name that."

@@ -7,7 +7,7 @@ from itertools import chain
 from sagkit.cards.origins import how_read, merged_parts, origin_of, shown_settings
 from sagkit.core.settings import setting_text
 from sagkit.data.catalogue.entries import catalogue
-from sagkit.data.catalogue.synthetic import DEMO
+from sagkit.data.catalogue.synthetic import DEMOS
 from sagkit.data.schema.record import DatasetRecord, Step, language_of
 from sagkit.data.splits import default_validation_size
 from sagkit.languages.table import LANGUAGES
@@ -89,7 +89,7 @@ def _flags(settings: Mapping[str, object]) -> list[str]:
 
 def _local(name: str) -> str:
     """A file's name, spelt so that it is not taken for a flag, a home folder or a catalogue entry."""
-    return f"./{name}" if name.startswith(("-", "~")) or name in (DEMO, *catalogue()) else name
+    return f"./{name}" if name.startswith(("-", "~")) or name in (*DEMOS, *catalogue()) else name
 
 
 def _commands(record: DatasetRecord, output: str) -> Iterator[list[str]]:

@@ -20,6 +20,7 @@ from sagkit.data.schema.record import language_of
 from sagkit.metrics.results import METRIC_NAMES, Comparison
 from sagkit.pages.rendering import render_page
 from sagkit.runs.published import RECORD_FILES, locate_run
+from sagkit.runs.round_table import round_table
 from sagkit.runs.run_folder import RunFolder, read_traces
 
 _MAX_EXAMPLES = 1000
@@ -63,6 +64,7 @@ def _section(run: ReportedRun, folder: RunFolder, count: int, predictions: str |
         "split": split,
         "result": manifest["scores"].get(split),
         "settings": used_settings(run.manifest, run.history),
+        "round_table": round_table(run.manifest, run.history),
         "examples": examples,
         "outcomes": outcomes,
         "answers": answers_of(rows, record["protocol"], language_of(record)) if rows and count else None,

@@ -206,7 +206,7 @@ def either_layout(request, monkeypatch):
     from sagkit.models.device import get_device
 
     if request.param == "padded":
-        for module in ("forward", "causal", "greedy", "prefill"):
+        for module in ("forward", "causal", "greedy", "prefill", "tree_search"):
             monkeypatch.setattr(f"sagkit.engine.{module}.is_cpu", lambda _: False)
     elif get_device().type != "cpu":
         pytest.skip("only a CPU packs its batches")

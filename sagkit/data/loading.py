@@ -14,7 +14,7 @@ from sagkit.core.progress import warn
 from sagkit.core.storage import MANIFEST, parse_stamped
 from sagkit.data.catalogue.entries import catalogue
 from sagkit.data.catalogue.load_entry import load_entry
-from sagkit.data.catalogue.synthetic import DEMO, demo_data
+from sagkit.data.catalogue.synthetic import DEMOS, demo_data
 from sagkit.data.dataset_folder import open_folder
 from sagkit.data.readers.databases import with_schemas
 from sagkit.data.readers.formats import extract_advice, read_records
@@ -150,7 +150,7 @@ def _from_hub(name: str, columns: Columns) -> DatasetDict:
     if match is None or format_of(Path(name)) in SUFFIXES:
         raise SagkitError(
             f"There is no file or folder {name}. Data is a path, a Hub id such as owner/name, or one of "
-            f"{', '.join([*catalogue(), DEMO])}."
+            f"{', '.join([*catalogue(), *DEMOS])}."
         )
     splits, manifest, commit = fetch_hub_dataset(match)
     record = parse_stamped(manifest.read_bytes(), "dataset", Path(name))["record"] if manifest else {}
@@ -163,7 +163,7 @@ def _from_hub(name: str, columns: Columns) -> DatasetDict:
 
 def load_named(name: str) -> DatasetDict:
     """Load a benchmark or a Hub dataset. The name may come from a downloaded run, so it never opens a local path."""
-    if name not in (*catalogue(), DEMO) and not HUB_ID.fullmatch(name):
+    if name not in (*catalogue(), *DEMOS) and not HUB_ID.fullmatch(name):
         raise SagkitError(f"{name} is not a catalogue name or a Hub id.")
     return _from_hub(name, Columns()) if "/" in name else load_data(name)
 
@@ -220,11 +220,11 @@ def _loaded(data: Data, columns: Columns, from_folder: str | Path | None, target
         if from_folder is not None:
             raise SagkitError("--targets goes with your own files, and --from with a catalogue name. Leave one out.")
         return _from_two(data, targets, columns)
-    if is_entry or (isinstance(data, str) and data == DEMO):
+    if is_entry or (isinstance(data, str) and data in DEMOS):
         if columns != Columns():
             raise SagkitError(f"{data} has fixed columns. Leave out the column options.")
         folder = None if from_folder is None else Path(from_folder).expanduser()
-        return load_entry(str(data), folder) if is_entry else demo_data()
+        return load_entry(str(data), folder) if is_entry else demo_data(str(data))
 
     if not isinstance(data, str | Path):
         loaded = _from_memory(data, columns)

@@ -16,7 +16,7 @@ from sagkit.reviewers.copy_model import PartialAlignment
 WIDTH = 4
 # A hypothesis goes on while its cost, in nats, is within this of the cheapest one's.
 _MARGIN = 4.0
-_COPY_WEIGHT, _SHARED_TOKENS = 1.2, 4
+_COPY_WEIGHT, _SHARED_TOKENS, _MAX_LAG = 1.2, 4, 12
 # The copy model's cost for a right answer is a few nats, and grows slowly with the length of the source.
 _HOPELESS_COST, _HOPELESS_COST_PER_WORD = 12, 0.1
 
@@ -47,14 +47,15 @@ class Lattice:
         return _Hypothesis((*parent.ids, token), surprisal, alignment, cost, parent)
 
     def _is_merged(self, child: _Hypothesis) -> bool:
-        key = child.alignment.reached, child.alignment.widths, child.ids[-_SHARED_TOKENS:]
-        known = self._cheapest.setdefault(key, child)
-        if known is child or known.cost > child.cost:
-            self._cheapest[key] = child
-            return False
-        # A hypothesis that repeats itself has no other answer to offer.
-        known.merged += [child] * (child.ids[: len(known.ids)] != known.ids)
-        return True
+        """Whether a cheaper rival is at the same place. Code may repeat itself, so an ancestor is no rival."""
+        key = child.alignment.reached, child.alignment.widths, child.alignment.pending, child.ids[-_SHARED_TOKENS:]
+        known = self._cheapest.get(key, child)
+        is_rival = len(child.ids) - len(known.ids) <= _MAX_LAG and child.ids[: len(known.ids)] != known.ids
+        if is_rival and known.cost <= child.cost:
+            known.merged.append(child)
+            return True
+        self._cheapest[key] = child
+        return False
 
     def advance(self, choices: Sequence[NextTokens]) -> list[tuple[int, int]]:
         children = [

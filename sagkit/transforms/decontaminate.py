@@ -12,7 +12,7 @@ from pydantic import Field, field_validator
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
 from sagkit.data.catalogue.entries import catalogue
-from sagkit.data.catalogue.synthetic import DEMO
+from sagkit.data.catalogue.synthetic import DEMOS
 from sagkit.data.loading import Data, load_data
 from sagkit.data.overlap.contamination import KINDS, Benchmark, find_contamination
 from sagkit.data.overlap.draft_leaks import model_inputs
@@ -29,7 +29,7 @@ _NAMED = 3
 
 def _is_local(data: object) -> bool:
     """Whether `data` names a file or folder. As in `load_data`, a catalogue name wins over a folder of that name."""
-    if isinstance(data, str) and data not in ("", *catalogue(), DEMO):
+    if isinstance(data, str) and data not in ("", *catalogue(), *DEMOS):
         with suppress(OSError, RuntimeError):  # A name that is too long, or an unknown user's home.
             return Path(data).expanduser().exists()
     return isinstance(data, Path)

@@ -60,7 +60,7 @@ def test_drafting_gives_the_outputs_of_generate_whatever_the_hints(learned, chec
     monkeypatch.setattr("sagkit.engine.prefill._TOKENS", 60)
     past_the_end = [own * 3 for own in expected]
     for budget, hints in ((100, None), (1000, expected), (300, expected[::-1]), (1000, past_the_end)):
-        monkeypatch.setattr(greedy, "_budget", lambda *_, budget=budget: budget)
+        monkeypatch.setattr(greedy, "cache_budget", lambda *_, budget=budget: budget)
         assert drafted(generator, ROWS, hints) == expected
 
 

@@ -52,7 +52,7 @@ def test_the_kv_budget_counts_a_heads_own_width():
         types.SimpleNamespace(config=config, device=torch.device("cpu")),
         types.SimpleNamespace(layers=range(28)),
     )
-    assert greedy._budget(model, network, torch.bfloat16) == 2 * 2**30 // (112 * 2**10)
+    assert greedy.cache_budget(model, network, torch.bfloat16) == 2 * 2**30 // (112 * 2**10)
 
 
 @pytest.mark.gpu

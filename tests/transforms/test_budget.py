@@ -136,3 +136,23 @@ def test_a_run_retrieves_for_sources_and_never_their_own_answers(causal_run, mon
     others = set(causal_run.data["train"]["target"])
     assert len(shown) == 4
     assert all(prompt.draft in others - {row["target"]} for prompt, row in zip(shown, rows, strict=True))
+
+
+def test_a_limit_tries_new_rows_first_and_keeps_what_is_known_of_the_others(augment, model):
+    flags = ["--mode=verify", "--mode=accept", "--budget=1", "--set=accept.keep_unanswered=true"]
+    augment(*flags, "--set=sag.limit=2")
+    assert model.asked == {"f in 1": [0], "f in 3": [0]}
+    data, server = sagkit.load_data("out"), sagkit.Server(url=model.url, model="coder")
+    assert list(data["train"]["target_reason"]) == ["", "no draft passed", None, None]
+    steps = [sagkit.Sag(server=server, budget=1, skip_answered=True, limit=2), sagkit.Verify()]
+    again = sagkit.Pipeline([*steps, sagkit.Accept(keep_unanswered=True)])
+    data = again(data)
+    assert list(data["train"]["target_reason"])[1:3] == ["no draft passed"] * 2
+    assert list(model.asked) == ["f in 1", "f in 3", "f in 9"] and len(model.asked["f in 3"]) == 1
+    again(data)
+    assert [len(model.asked[source]) for source in ("f in 3", "f in 9")] == [2, 2]
+
+
+def test_a_server_cannot_be_guided(augment):
+    done = augment("--mode=verify", "--set=sag.guided=true")
+    assert done.returncode == 1 and "A guided search" in done.stderr

@@ -8,7 +8,7 @@ from typing import Any
 from sagkit.core.errors import SagkitError, choices
 from sagkit.core.settings import flatten, with_overrides
 from sagkit.data.catalogue.entries import catalogue
-from sagkit.data.catalogue.synthetic import DEMO
+from sagkit.data.catalogue.synthetic import DEMOS
 from sagkit.data.schema.text import read_toml
 from sagkit.models.factory import SCRATCH
 from sagkit.retrieval.loading import BM25
@@ -37,7 +37,7 @@ def shipped_recipes() -> dict[str, Path]:
 
 def _with_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Resolve paths relative to the recipe's folder. A value that names no file there is left unchanged."""
-    flat, names = flatten(values), {*catalogue(), DEMO, SCRATCH, BM25}
+    flat, names = flatten(values), {*catalogue(), *DEMOS, SCRATCH, BM25}
     given = {
         key: flat[key] for key in _PATHS if isinstance(flat.get(key), str) and flat[key] and flat[key] not in names
     }

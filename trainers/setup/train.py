@@ -15,7 +15,7 @@ from sagkit.core.processes import on_main_process
 from sagkit.core.progress import note
 from sagkit.core.settings import flatten, with_overrides
 from sagkit.core.storage import MANIFEST, is_free, require_free
-from sagkit.data.catalogue.synthetic import DEMO
+from sagkit.data.catalogue.synthetic import DEMO, DEMOS, UNLABELLED_DEMO
 from sagkit.data.loading import Data, load_data
 from sagkit.models.device import get_device
 from sagkit.models.factory import SCRATCH
@@ -50,13 +50,14 @@ def with_model_names(
 def choose_recipe(
     kind: type[BaseTrainer], recipe: str | Path | None, data: Data | None, overrides: Mapping[str, Any]
 ) -> Recipe:
-    is_demo, model = data is None or (isinstance(data, str) and data == DEMO), overrides.get("model.name")
+    demo, model = UNLABELLED_DEMO if kind.reads_unanswered else DEMO, overrides.get("model.name")
+    is_demo = data is None or (isinstance(data, str) and data in DEMOS)
     if recipe is not None:
         plan = read_recipe(recipe)
     elif is_demo and model in (None, SCRATCH):
-        plan = read_recipe(DEMO)
+        plan = read_recipe(demo)
     else:
-        plan = read_recipe(SCRATCH) if model == SCRATCH else Recipe(data=DEMO)
+        plan = read_recipe(SCRATCH) if model == SCRATCH else Recipe(data=demo)
     return plan.over(read_recipe(kind.base_recipe)) if kind.base_recipe else plan
 
 

@@ -210,10 +210,8 @@ class BaseTrainer(ABC):
         ]
         if shown and not quiet:
             minutes, seconds = divmod(int(entry.seconds), 60)
-            note(
-                f"[{minutes}:{seconds:02d}] {entry.stage} {entry.epoch or ''}".rstrip()
-                + f": {', '.join(shown)}{suffix}"
-            )
+            name = f"{entry.stage} {entry.epoch}" if entry.epoch or entry.stage == "round" else entry.stage
+            note(f"[{minutes}:{seconds:02d}] {name}: {', '.join(shown)}{suffix}")
 
     def _calibrate(self, run: Run) -> None:
         """Fit the confidence calibration on the stored validation predictions."""
