@@ -15,7 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test slow floors offline-kit gpu lint wheels
 
 demo: .venv/.installed
-	$(BIN)/sagkit train isagwr
+	$(BIN)/sagkit train selftrain
 
 test: .venv/.installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" $(PARALLEL)

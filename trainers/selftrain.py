@@ -13,9 +13,7 @@ from sagkit.core.jobs import job
 from sagkit.core.processes import on_main_process
 from sagkit.core.progress import note
 from sagkit.data.dataset_folder import open_folder, save_data
-from sagkit.data.schema.record import record_of
 from sagkit.generators.loading import open_generator
-from sagkit.languages.table import LANGUAGES
 from sagkit.runs.manifest import HistoryEntry
 from sagkit.runs.run_folder import RunFolder
 from sagkit.trainers.setup.settings import RunSettings
@@ -82,13 +80,12 @@ class SelfTrainer(BaseTrainer):
         trained = train_round(self.folder, self.settings, drafter)
         generator, began = open_generator(trained.generator, self.settings.inference_precision), time.monotonic()
         note(f"Round {number}: drafting with the model of round {drafter}.")
-        is_translation = record_of(before)["source_language"] in LANGUAGES
         sag = Sag(
             model=generator,
             skip_answered=True,
             limit=settings.sources or len(before["train"]),
             budget=settings.budget,
-            guided=generator.has_fast_path and is_translation if settings.guided is None else settings.guided,
+            guided=settings.guided and generator.has_fast_path,
             temperature=settings.temperature,
             seed=(self.settings.seed + number) % 2**32,
         )

@@ -73,6 +73,8 @@ def show_evaluation(result: "Evaluation") -> None:
         for key, name in further.items()
         if len(result.rounds) > 1 and getattr(result.rounds[0], key) is not None
     }
+    if not (has_rewrites := len(result.rounds) > 1):
+        del columns["round"], columns["changed"]
     print("  ".join(columns.values()))
     for line in result.rounds:
         values = {name: getattr(line, key) for key, name in columns.items()}
@@ -80,7 +82,7 @@ def show_evaluation(result: "Evaluation") -> None:
             (str(value) if isinstance(value, int) else format_score(value)).rjust(len(name))
             for name, value in values.items()
         ]
-        print("  ".join(cells) + "  <- answer" * (line.round == result.round))
+        print("  ".join(cells) + "  <- answer" * (has_rewrites and line.round == result.round))
     show_scores(result)
     if cost := result.cost:
         print(f"All rounds took {cost.candidates:.2f} candidates and {cost.tokens:.0f} generated tokens a row.")

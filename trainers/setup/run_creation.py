@@ -82,8 +82,6 @@ def create_run(
         raise SagkitError(f"The data has no train split, only {list(data)}. Add a file with train in its name.")
     record, digest, environment = record_of(data), fingerprint(data), _environment(settings)
     check_protocol(record["protocol"])
-    if record.get("synthetic"):
-        note("The demo data is synthetic: templates that sagkit fills in. Its scores say nothing about real code.")
     whole = data["train"]
     data, left_out = usable_rows(data, keep_repeats=settings.keep_test_repeats, keep_unanswered=kind.reads_unanswered)
     for reason, count in left_out.items():
@@ -126,10 +124,17 @@ def create_run(
         if inherited.lineage:
             manifest.lineage = inherited.lineage
         new.save_manifest(manifest)
+
+
+def announce_run(folder: RunFolder) -> None:
+    manifest = folder.manifest()
+    if folder.data_record().get("synthetic"):
+        note("The demo data is synthetic: templates that sagkit fills in. Its scores say nothing about real code.")
     note(
-        f"Training {method} in {folder.path}: {settings.model.name} ({parameters / 1e6:.1f}M "
-        f"parameters) on {environment['device']} in {environment['precision']}; "
-        f"{', '.join(f'{count:,} {split}' for split, count in sizes.items())} rows."
+        f"Training {manifest.method} in {folder.path}: {manifest.settings['model']['name']} "
+        f"({manifest.parameters / 1e6:.1f}M parameters) on {manifest.environment['device']} in "
+        f"{manifest.environment['precision']}; "
+        f"{', '.join(f'{count:,} {split}' for split, count in manifest.data.splits.items())} rows."
     )
 
 

@@ -103,7 +103,7 @@ class SelfTrainSettings(Settings):
     patience: PositiveInt = 1
     sources: PositiveInt | None = None
     budget: int = Field(default=USUAL_BUDGET, ge=1, le=MAX_ROUNDS)
-    guided: bool | None = None
+    guided: bool = True
     temperature: float = Field(default=DEFAULT_TEMPERATURE, ge=1e-3, le=10)
     min_solved: PositiveInt = 10
     verify: dict[str, Any] | None = None

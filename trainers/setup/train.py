@@ -24,7 +24,7 @@ from sagkit.runs.run_folder import RunFolder
 from sagkit.trainers.loop.tracking import check_trackers
 from sagkit.trainers.setup.lineage import continued_recipe
 from sagkit.trainers.setup.recipe import Recipe, read_recipe
-from sagkit.trainers.setup.run_creation import check_resumable, continuation_hint, create_run
+from sagkit.trainers.setup.run_creation import announce_run, check_resumable, continuation_hint, create_run
 from sagkit.trainers.setup.settings import RunSettings, checked_settings, legacy_defaults
 from sagkit.trainers.stages.base_trainer import BaseTrainer
 from sagkit.trainers.stages.unlabelled import with_unlabelled
@@ -169,6 +169,7 @@ def train(
     else:
         given = plan.data if data is None else data
         on_main_process(lambda: create_run(folder, method, resolved, loaded(given), steps, kind))
+        announce_run(folder)
 
     with ExitStack() as stack:
         on_main_process(lambda: stack.enter_context(folder.locked()))

@@ -61,6 +61,7 @@ def train_round(run: RunFolder, settings: RunSettings, number: int) -> RunFolder
             lambda: create_run(folder, "seq2seq", own, _training_data(run, own, number), Pipeline([]), _RoundTrainer)
         )
     if not on_main_process(folder.generator.exists):
+        note(f"Round {number}: training on {folder.manifest().data.splits['train']:,} rows.")
         _RoundTrainer(folder, own).fit()
         on_main_process(folder.remove_checkpoints)
     return folder
