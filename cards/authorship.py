@@ -35,6 +35,7 @@ _CAVEATS = {
         "and a bug in the source is copied, not caught."
     ),
     "the database": "A wrong query can give the right result on one database.",
+    "a majority": "A query with no answer passed because most drafts gave its result, and they may all be wrong.",
     "apart from edge cases": "Some programs passed although they differ from their sources on edge cases.",
 }
 

@@ -27,6 +27,7 @@ from sagkit.generators.server import Server
 from sagkit.inference.config import MAX_ROUNDS, USUAL_BUDGET
 from sagkit.transforms.base import Transform, last_part
 from sagkit.transforms.verify import NO_REPLY, SKIPPED, Verify
+from sagkit.transforms.voting import MIN_VOTERS
 
 if TYPE_CHECKING:
     from sagkit.transforms.drafting import Drafting
@@ -123,6 +124,8 @@ class Sag(Transform):
         following = next((step for step in later if isinstance(step, Verify) or step.name in _DRAFTING_MODES), None)
         if not isinstance(following, Verify):
             return self
+        if following.vote and self.candidates < MIN_VOTERS:
+            raise SagkitError(f"verify.vote counts a row's samples. Add --candidates, with {MIN_VOTERS} or more.")
         guided = self.model_copy(update={"budget": self.budget or USUAL_BUDGET} if self.candidates == 1 else {})
         guided._verify = following  # noqa: SLF001
         return guided
@@ -191,10 +194,10 @@ class Sag(Transform):
             raise NothingToDraftError("Every training row has an answer, so there is nothing left to draft.")
         if count := cells(train, "draft_verdict").count(PASSED):
             warn(f"New drafts will replace {count:,} that have passed. To keep those, put --mode accept first.")
-        if not verifier:
+        if not (verifier and self._verify):
             return dict.fromkeys(numbers)
         problems = list(map(verifier.problem, rows_of(train.select(numbers))))
-        reasons = verifier.skip_reasons(problems)
+        reasons = self._verify.skip_reasons(verifier, problems)
         if all(reasons):
             which = "training row" + " without an answer" * self.skip_answered
             raise NothingToDraftError(f"No {which} can be verified, so none was drafted: {commonest_skips(reasons)}.")

@@ -32,12 +32,13 @@ from sagkit.data.schema.rows import (
     with_columns,
 )
 from sagkit.data.yields import VerdictSummary, VerifySummary, summarize
-from sagkit.execution.checks import Problem, Trial
+from sagkit.execution.checks import NO_QUERY, Problem, Trial
 from sagkit.execution.dataset_verifier import NO_CHECK, DatasetVerifier, has_tests
 from sagkit.execution.differential.pair_tester import VERIFIABLE
 from sagkit.execution.settings import Checking
 from sagkit.languages.table import LANGUAGE_NAMES, LANGUAGES
 from sagkit.transforms.base import Transform, shared_columns
+from sagkit.transforms.voting import voted
 
 # What `sag` writes in `draft_origin` for a row that has no draft.
 NO_REPLY, SKIPPED = "failed", "skipped"
@@ -94,6 +95,7 @@ class Verify(Transform, Checking):
     Args:
         answers: Whether to check the rows' own answers too, in `target_verdict` and `reference_verdicts`. By default
             they are checked only if the data has no drafts.
+        vote: Whether an SQL query with no answer passes if most of its row's drafts, of three or more, give its result.
         by: "tests" or "source" allows only that check. With "auto", the source is run for a row that has no `tests`.
         ignore_edges: Whether a program passes if it differs from its source only on edge cases.
         allow_renaming: Whether a draft that agrees with its source may rename its function, leave out a length
@@ -112,6 +114,7 @@ class Verify(Transform, Checking):
     paths = ("include_paths", "class_path")
 
     answers: bool | None = None
+    vote: bool = False
 
     def verifier(self, data: DatasetDict, store: Store) -> DatasetVerifier:
         record = record_of(data)
@@ -148,20 +151,35 @@ class Verify(Transform, Checking):
             f"Nothing can be verified: no row has tests, a database or a source that can be run. {advice}"
         )
 
+    def skip_reasons(self, verifier: DatasetVerifier, problems: Sequence[Problem]) -> list[str]:
+        """Why no draft could pass for each problem, or "" if one could."""
+        return ["" if self.vote and why == NO_QUERY else why for why in verifier.skip_reasons(problems)]
+
+    def _judged_drafts(self, verifier: DatasetVerifier, rows: Dataset) -> tuple[list[str | None], list[Judgement]]:
+        judged = judge_drafts(verifier, listed := rows_of(rows))
+        programs, judgements = [code for code, _ in judged], [judgement for _, judgement in judged]
+        for numbers in rows_by_source(rows) if self.vote else ():
+            own = voted(
+                verifier, listed[numbers[0]], [programs[at] for at in numbers], [judged[at][1] for at in numbers]
+            )
+            for at, judgement in zip(numbers, own, strict=True):
+                judgements[at] = judgement
+        return programs, judgements
+
     def _checks_answers(self, data: DatasetDict) -> bool:
         return "draft" not in shared_columns(data) if self.answers is None else self.answers
 
     def _verified(self, verifier: DatasetVerifier, rows: Dataset, has_drafts: bool, answers: bool) -> Dataset:
         listed, columns = rows_of(rows), dict[str, list[Any]]()
         if has_drafts:
-            programs, judgements = zip(*judge_drafts(verifier, listed), strict=True) if listed else ((), ())
+            programs, judgements = self._judged_drafts(verifier, rows)
             # Masks are positions in the draft as it was, and `accept` must store exactly what was run.
             changed = [code != row["draft"] for code, row in zip(programs, listed, strict=True)]
             for name in set(REVIEW_COLUMNS) & set(rows.column_names):
                 columns[name] = [
                     None if is_new else cell for is_new, cell in zip(changed, column(rows, name), strict=True)
                 ]
-            columns |= {"draft": list(programs), **judgement_columns(judgements, "draft_")}
+            columns |= {"draft": programs, **judgement_columns(judgements, "draft_")}
         if answers:
             judged = list(zip(listed, judge_answers(verifier, listed), strict=True))
             columns |= judgement_columns([own.get(row["target"]) for row, own in judged], "target_")

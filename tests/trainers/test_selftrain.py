@@ -3,7 +3,9 @@
 import json
 import random
 import shutil
+import sqlite3
 from collections import Counter
+from contextlib import closing
 from itertools import product
 
 import datasets
@@ -210,6 +212,22 @@ def test_translations_are_searched_for_and_verified_by_their_sources(needs, tmp_
         assert own["target_check"].startswith("the source")
         exec("\n".join([own["target"], *answers[own["source"]]]), {})
     assert train("selftrain", tmp_path / "pairs.jsonl", resume=True, **options).path == run.path
+
+
+@pytest.mark.slow
+def test_queries_with_only_a_database_are_voted_on(tmp_path):
+    with closing(sqlite3.connect(database := tmp_path / "t.sqlite")) as connection:
+        connection.executescript("CREATE TABLE t (a, b, c, d, e); INSERT INTO t VALUES (11, 230, 3700, 41000, 530000);")
+    queries = [own["target"].partition("return ")[2] for own in ROWS]
+    rows = [
+        {"source": own["source"], "target": f"SELECT {query} FROM t", "database": str(database)}
+        for own, query in zip(ROWS, queries, strict=True)
+    ]
+    data = dataset(rows[:LABELLED] + unanswered(rows[LABELLED:64]), rows[64:], None, "sql")
+    run = train("selftrain", data, settings=SETTINGS | {"selftrain.budget": 5}, output=tmp_path / "run")
+    added = [own for own in sagkit.load_data(run.path / "rounds/1")["train"] if own["target_model"]]
+    assert {own["target_check"] for own in added} == {"a majority of 5 drafts"}
+    assert "they may all be wrong" in push(run.path / "rounds/1", "me/rows", dry_run=True)["card"]
 
 
 @pytest.mark.slow

@@ -425,3 +425,24 @@ def test_doctests_are_examples_for_that_comparison_and_never_the_whole_check():
     assert rows["draft_verdict"] == ["unverified", "unverified"]
     assert "but got 0" in rows["draft_reason"][0] and "cannot be compared" in rows["draft_reason"][1]
     assert sagkit.Reward(data_of([top, depth]))([depth["source"]], ["def depth(v): return 0"]) == [None]
+
+
+@pytest.mark.parametrize(
+    ("queries", "passed"),
+    [
+        (["a < 2", "a > 1", "a >= 2", "a > 1", "nonsense +"], [False, True, True, True, False]),
+        (["a > 1", "a > 1", "a < 2", "nonsense +"], [False] * 4),
+        (["a > 1", "a > 1"], [False] * 2),
+    ],
+)
+def test_a_query_with_no_answer_passes_only_with_a_majority(queries, passed, tmp_path, needs):
+    needs("bwrap")
+    with closing(sqlite3.connect(database := tmp_path / "t.sqlite")) as connection:
+        connection.executescript("CREATE TABLE t (a INTEGER); INSERT INTO t VALUES (1), (2), (3);")
+    row = {"source": "the large ones", "target": "", "database": str(database)}
+    rows = [row | {"draft": f"SELECT a FROM t WHERE {query}"} for query in queries]
+    data = sagkit.load_data(Dataset.from_list(rows), language="sql")
+    assert "passed" not in sagkit.Verify()(data)["train"]["draft_verdict"]
+    judged = sagkit.Verify(vote=True)(data)["train"]
+    assert [verdict == "passed" for verdict in judged["draft_verdict"]] == passed
+    assert {row["draft_check"] for row in judged if row["draft_verdict"] == "passed"} <= {"a majority of 5 drafts"}

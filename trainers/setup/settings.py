@@ -25,7 +25,6 @@ from sagkit.models.device import Precision
 from sagkit.models.factory import ModelSettings
 from sagkit.retrieval.loading import BM25
 from sagkit.transforms.queue import QueueSettings
-from sagkit.transforms.verify import Verify
 
 MAX_EPOCHS = 9999
 Epochs = Annotated[int, Field(ge=1, le=MAX_EPOCHS)]
@@ -114,10 +113,6 @@ class SelfTrainSettings(Settings):
         """`--set` gives text, which must equal a recipe's value when a run is resumed."""
         checked = values and Checking.checked(values, "selftrain.verify.")
         return checked.model_dump(mode="json", exclude_defaults=True) or None if checked else None
-
-    @property
-    def verifier(self) -> Verify:
-        return Verify(**self.verify or {})
 
 
 class SelectionSettings(Settings):

@@ -20,6 +20,7 @@ from sagkit.runs.run_folder import RunFolder
 from sagkit.trainers.seq2seq import Seq2SeqTrainer
 from sagkit.trainers.setup.run_creation import create_run
 from sagkit.trainers.setup.settings import RunSettings
+from sagkit.trainers.stages.unlabelled import verify_step
 from sagkit.transforms.pipeline import Pipeline
 
 
@@ -30,7 +31,7 @@ class _RoundTrainer(Seq2SeqTrainer):
     def _validation_passes(self) -> Passes | None:
         if (by_tests := super()._validation_passes) or self.settings.selection.metric not in ("auto", "pass_rate"):
             return by_tests
-        verifier = self.settings.selftrain.verifier.verifier(self._data, self.store)
+        verifier = verify_step(self._data, self.settings.selftrain).verifier(self._data, self.store)
         problems = list(map(verifier.problem, rows_of(self.validation)))
         if not (checked := [at for at, why in enumerate(verifier.skip_reasons(problems)) if not why]):
             return None

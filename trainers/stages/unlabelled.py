@@ -21,6 +21,7 @@ from sagkit.data.yields import commonest_skips, verify_summary
 from sagkit.runs.manifest import HistoryEntry
 from sagkit.trainers.setup.settings import SelfTrainSettings
 from sagkit.transforms.decontaminate import Decontaminate
+from sagkit.transforms.verify import Verify
 
 _PROBED_AT_ONCE, _NAMED_REASONS = 100, 3
 
@@ -42,6 +43,11 @@ def with_unlabelled(data: DatasetDict, unlabelled: Data, columns: Mapping[str, A
     return with_record(merged, {"protocol": record["protocol"]})
 
 
+def verify_step(data: DatasetDict, settings: SelfTrainSettings) -> Verify:
+    """A query with no answer has nothing to be compared with but the other drafts."""
+    return Verify(**settings.verify or {}, vote=record_of(data)["target_language"] == "sql")
+
+
 def check_unlabelled(data: DatasetDict, settings: SelfTrainSettings) -> None:
     """Refuse data that has too few verifiable rows without an answer, before any training is spent on it."""
     rows = [row for row in rows_of(data["train"]) if not row["target"].strip()]
@@ -50,13 +56,13 @@ def check_unlabelled(data: DatasetDict, settings: SelfTrainSettings) -> None:
             "Every training row has an answer, so selftrain has nothing to draft. Add --unlabelled DATA, or rows "
             "whose target is blank."
         )
-    settings.verifier.check(data)
-    settings.verifier.require_checks(data)
+    (verify := verify_step(data, settings)).check(data)
+    verify.require_checks(data)
     reasons = list[str]()
     with job_store() as store:
-        verifier = settings.verifier.verifier(data, store)
+        verifier = verify.verifier(data, store)
         while reasons.count("") < settings.min_solved and (some := rows[len(reasons) :][:_PROBED_AT_ONCE]):
-            reasons += verifier.skip_reasons(list(map(verifier.problem, some)))
+            reasons += verify.skip_reasons(verifier, list(map(verifier.problem, some)))
     if (count := reasons.count("")) < settings.min_solved:
         why = f" The others: {commonest_skips(list(filter(None, reasons)))}." if any(reasons) else ""
         raise SagkitError(
