@@ -19,6 +19,8 @@ _MARGIN = 4.0
 _COPY_WEIGHT, _SHARED_TOKENS, _MAX_LAG = 1.2, 4, 12
 # The copy model's cost for a right answer is a few nats, and grows slowly with the length of the source.
 _HOPELESS_COST, _HOPELESS_COST_PER_WORD = 12, 0.1
+# A loop costs next to nothing once it has begun, so it would outlast every other hypothesis.
+_LOOP_TOKENS, _LOOP_PERIODS = 20, range(1, 7)
 
 
 @dataclass(eq=False)
@@ -46,6 +48,11 @@ class Lattice:
         cost = surprisal + _COPY_WEIGHT * (alignment.final_cost if has_ended else alignment.cost)
         return _Hypothesis((*parent.ids, token), surprisal, alignment, cost, parent)
 
+    def _is_hopeless(self, child: _Hypothesis) -> bool:
+        ids = child.ids
+        is_loop = any(ids[-_LOOP_TOKENS:] == ids[-_LOOP_TOKENS - period : -period] for period in _LOOP_PERIODS)
+        return is_loop or child.alignment.cost > self._hopeless
+
     def _is_merged(self, child: _Hypothesis) -> bool:
         """Whether a cheaper rival is at the same place. Code may repeat itself, so an ancestor is no rival."""
         key = child.alignment.reached, child.alignment.widths, child.alignment.pending, child.ids[-_SHARED_TOKENS:]
@@ -70,14 +77,14 @@ class Lattice:
         for child, at in children:
             if child.cost > best + (_MARGIN if kept else _MARGIN / 2) or len(kept) == WIDTH:
                 break
-            if child.ids[-1] not in self._ends and child.alignment.cost < self._hopeless and not self._is_merged(child):
+            if not (child.ids[-1] in self._ends or self._is_hopeless(child) or self._is_merged(child)):
                 kept.append((child, at))
                 best = min(best, child.cost)
         self._live, self._furthest = [child for child, _ in kept], children[0][0]
         return [(at, child.ids[-1]) for child, at in kept]
 
     def answers(self) -> Iterator[tuple[int, ...]]:
-        """The tokens of every path through the lattice, cheapest first. If none has ended, it is one that was cut."""
+        """The tokens of every path through the lattice, cheapest first. If none has ended, it is the last that was tried."""
         order = count()
         paths = [(end.cost, next(order), end, tuple[int, ...]()) for end in self._finished or [self._furthest]]
         heapq.heapify(paths)

@@ -105,6 +105,10 @@ def test_an_answer_may_repeat_itself(copy_model, repeating):
     assert searched(copy_model, {repeating: 1})[0] == [repeating]
 
 
+def test_a_loop_is_given_up(copy_model):
+    assert searched(copy_model, {ANSWER.replace("7", "1" + "0" * 500): 1})[1] < len(ANSWER)
+
+
 def test_variants_are_combined_and_what_they_share_is_decoded_once(copy_model):
     programs = {
         ANSWER.replace("p, q", first).replace("t - 1", second): weight * other

@@ -57,7 +57,8 @@ class GuidedSearch:
             has_ended = ids[-1] in self._generator.end_tokens
             code = self._generator.tokenizer.decode(ids[: len(ids) - has_ended])
             code = with_guessed_imports(code) if language == "python" else code
-            found.setdefault(code, Completion(code, len(ids), input_cut, not has_ended))
+            is_cut = not has_ended and len(ids) == self._generator.usual_output_tokens
+            found.setdefault(code, Completion(code, len(ids), input_cut, is_cut))
         return sorted(found.values(), key=lambda answer: bool(static_faults(answer.code, language)))
 
     def _search(self, prompts: Sequence[Prompt]) -> list[list[Completion]]:
