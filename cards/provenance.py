@@ -127,6 +127,9 @@ def _commands(record: DatasetRecord, output: str) -> Iterator[list[str]]:
 
 def _is_recorded(record: DatasetRecord) -> bool:
     origin, start = origin_of(record), how_read(record)["after_steps"]
+    drafting = (step["settings"] for step in record["steps"] if step["name"] == "sag")
+    if any(not (settings.get("model") or settings.get("server")) for settings in drafting):
+        return False
     return all(map(_is_recorded, merged_parts(record["steps"][start]))) if origin == "merge" else origin != "unknown"
 
 

@@ -157,7 +157,9 @@ def report(
         if predictions:
             raise SagkitError("--predictions goes with a run, and this is a dataset. Leave it out.")
         is_local = names and (given := Path(names[0]).expanduser()).exists()
-        write_dataset_page(path, data, given.resolve().name if is_local else None, shows_rows=examples > 0)
+        parts = given.resolve().parts if is_local else ()
+        name = "/".join(parts[-3:] if parts[-2:-1] == ("rounds",) else parts[-1:])
+        write_dataset_page(path, data, name or None, shows_rows=examples > 0)
     elif len(names) == 1 and kind_of(folder := Path(names[0]).expanduser()) == "experiment":
         _write_experiment_page(path, folder)
     else:

@@ -20,7 +20,7 @@ from sagkit.trainers.setup.settings import RunSettings
 from sagkit.trainers.stages.base_trainer import BaseTrainer
 from sagkit.trainers.stages.generator import Trainer
 from sagkit.trainers.stages.rounds import adopt_round, rank, train_round, with_training
-from sagkit.trainers.stages.unlabelled import check_unlabelled, decontaminated, drafting_entry, verify_step
+from sagkit.trainers.stages.unlabelled import check_unlabelled, drafting_entry, verify_step
 from sagkit.transforms.accept import Accept
 from sagkit.transforms.pipeline import Pipeline
 from sagkit.transforms.sag import NothingToDraftError, Sag
@@ -38,9 +38,9 @@ class SelfTrainer(BaseTrainer):
 
     def _best_round(self) -> HistoryEntry:
         """Run the rounds, and return the one that validation ranks first. The earlier one wins a tie."""
-        settings, stopped = self.settings.selftrain, f"It ran all {self.settings.selftrain.rounds} round(s)."
+        settings, stopped = self.settings.selftrain, "It ran as many rounds as selftrain.rounds allows."
         if not on_main_process(self.folder.round(0).exists):
-            on_main_process(lambda: save_data(decontaminated(self._data), self.folder.round(0)))
+            on_main_process(partial(save_data, self._data, self.folder.round(0)))
         first = best = self._trained(HistoryEntry(stage="round", epoch=0))
         for number in range(1, settings.rounds + 1):
             try:
@@ -49,7 +49,8 @@ class SelfTrainer(BaseTrainer):
                 stopped = f"It stopped before round {number}. {error}"
                 break
             if drafted.solved < settings.min_solved:
-                stopped = f"It stopped in round {number}, with too few answers to learn from. {drafted.reasons[0]}"
+                stopped = f"It stopped in round {number}, as selftrain.min_solved is {settings.min_solved:,}. "
+                stopped += drafted.reasons[0]
                 break
             best = max(best, self._trained(drafted), key=partial(rank, metric=self.settings.selection.metric))
             on_main_process(partial(self.folder.remove_round_runs, best.epoch))
@@ -92,7 +93,9 @@ class SelfTrainer(BaseTrainer):
             **{"candidates": max(settings.budget, MIN_VOTERS)} if verify.vote else search,
         )
         base = self._manifest.base_model
-        generator.model.name_or_path = f"{base and base.name}, self-trained to round {drafter}"
+        generator.model.name_or_path = (
+            f"{base and base.name} after round {drafter} of {self.folder.path.resolve().name}"
+        )
         with job():  # The drafts and verdicts stay in the cache until the dataset is saved.
             after = Pipeline([sag, verify, Accept(keep=1, keep_unanswered=True)])(before)
             self._log_round(entry := drafting_entry(number, after, (time.monotonic() - began) / 60))

@@ -12,7 +12,16 @@ from typing import NamedTuple
 from datasets import Dataset
 
 from sagkit.core.records import Record
-from sagkit.data.schema.judgements import EDGE_CASE, FAILED, HAS_ANSWER, NO_CODE, UNVERIFIED, Judgement, rows_by_source
+from sagkit.data.schema.judgements import (
+    EDGE_CASE,
+    FAILED,
+    HAS_ANSWER,
+    NO_CODE,
+    NO_DRAFT,
+    UNVERIFIED,
+    Judgement,
+    rows_by_source,
+)
 from sagkit.data.schema.record import DatasetRecord, Step
 from sagkit.data.schema.rows import column
 
@@ -199,6 +208,8 @@ def funnel(record: DatasetRecord) -> list[Stage]:
             skipped = dict(drafts.skip_reasons)
             if answered := skipped.pop(HAS_ANSWER, 0):
                 stages.append(Stage(name, "still need an answer", drafts.sources - answered, {}))
+            if untried := skipped.pop(NO_DRAFT, 0):
+                stages.append(Stage(name, "were tried", drafts.sources - answered - untried, {}))
             stages.append(Stage(name, "have a draft", drafts.attempted, skipped))
             stages.append(Stage(name, "have a passing draft", drafts.solved, unsolved))
         elif name != "sag" or not any(later["name"] == "verify" for later in steps):

@@ -84,11 +84,12 @@ class Lattice:
         return [(at, child.ids[-1]) for child, at in kept]
 
     def answers(self) -> Iterator[tuple[int, ...]]:
-        """The tokens of every path through the lattice, cheapest first. If none has ended, it is the last that was tried."""
+        """The tokens of the likely paths, cheapest first. If none has ended, it is the last that was tried."""
         order = count()
         paths = [(end.cost, next(order), end, tuple[int, ...]()) for end in self._finished or [self._furthest]]
         heapq.heapify(paths)
-        while paths:
+        dearest = paths[0][0] + 2 * _MARGIN  # Past this are mostly drafts that end at once.
+        while paths and paths[0][0] <= dearest:
             cost, _, last, rest = heapq.heappop(paths)
             yield (ids := last.ids + rest)
             node: _Hypothesis | None = last

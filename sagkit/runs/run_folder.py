@@ -82,6 +82,9 @@ class RunFolder:
         """The dataset that a round of self-training trains on."""
         return self.path / "rounds" / str(number)
 
+    def last_round(self) -> Path | None:
+        return next(reversed(list(takewhile(Path.exists, map(self.round, count())))), None)
+
     def round_run(self, number: int) -> "RunFolder":
         return RunFolder(self.checkpoints / f"round-{number}")
 

@@ -71,6 +71,7 @@ class _Choice(NamedTuple):
     accepted: list[JudgedDraft]
     failed: list[JudgedDraft]
     left_out: Counter[str]
+    has_code: bool
 
     @property
     def is_answered(self) -> bool:
@@ -87,9 +88,7 @@ class _Choice(NamedTuple):
             row |= {"target": code, "target_model": model, **dict(zip(TARGET_VERDICT_COLUMNS, judgement, strict=True))}
             answers, new = new, [answer for answer in answers if answer[0].strip()]
         elif not self.is_answered and row.get("draft_reason") != NO_DRAFT:
-            row["target_reason"] = (
-                "no draft passed" if self.left_out and not _gave_no_code(self.row) else row.get("draft_reason")
-            )
+            row["target_reason"] = "no draft passed" if self.has_code else row.get("draft_reason")
         return row | {
             "references": [code for code, _ in answers + new],
             "reference_verdicts": [verdict for _, verdict in answers + new],
@@ -132,8 +131,8 @@ class Accept(Transform):
         self.require_train(data)
 
     def _choose(self, numbers: Sequence[int], rows: Sequence[Row], language: str | None) -> _Choice:
-        first = rows[numbers[0]]
-        choice = _Choice(numbers, first, judged_drafts(first | {"draft": None}), [], [], Counter())
+        first, has_code = rows[numbers[0]], any((rows[number].get("draft") or "").strip() for number in numbers)
+        choice = _Choice(numbers, first, judged_drafts(first | {"draft": None}), [], [], Counter(), has_code)
         passed_before = [draft.code for draft in choice.earlier if draft.judgement.passed]
         failed_before = [draft.code for draft in choice.earlier if not draft.judgement.passed]
         prefix, failing = first.get("code_prefix") or "", _failing_answers(first)

@@ -88,9 +88,9 @@ class Transform(Configured):
         self.check_columns(shared_columns(data))
         dropped: Counter[str] = Counter()
         result = self.apply(data, dropped)
-        if dropped:
+        if dropped.total():
             causes = ", ".join(f"{count:,} {cause}" for cause, count in dropped.items() if count)
-            note(f"{self.name} dropped {dropped.total():,} row(s){causes and ': '}{causes}.")
+            note(f"{self.name} dropped {dropped.total():,} row(s): {causes}.")
         step = Step(name=self.name, settings=self.recorded_settings(), dropped=dict(dropped))
         if summary := self.step_summary(data, result):
             step["summary"] = summary.as_dict()

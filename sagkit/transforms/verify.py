@@ -212,7 +212,8 @@ class Verify(Transform, Checking):
         def by_split(name: str) -> dict[str, VerdictSummary]:
             return {str(split): summary(rows, name) for split, rows in after.items()}
 
+        drafts = by_split("draft") if "draft" in shared_columns(after) else {}
         return VerifySummary(
-            drafts=by_split("draft") if "draft" in shared_columns(after) else {},
+            drafts={split: own for split, own in drafts.items() if own.programs or split == "train"},
             answers=by_split("target") if self._checks_answers(after) else {},
         )

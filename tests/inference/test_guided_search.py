@@ -105,6 +105,10 @@ def test_an_answer_may_repeat_itself(copy_model, repeating):
     assert searched(copy_model, {repeating: 1})[0] == [repeating]
 
 
+def test_a_draft_that_ends_at_once_is_no_answer(copy_model):
+    assert searched(copy_model, {ANSWER: 0.9, "": 0.05, "def g(p, q):": 0.05})[0] == [ANSWER]
+
+
 def test_a_loop_is_given_up(copy_model):
     assert searched(copy_model, {ANSWER.replace("7", "1" + "0" * 500): 1})[1] < len(ANSWER)
 

@@ -18,6 +18,7 @@ from sagkit.cards import push, report
 from sagkit.execution.dataset_verifier import DatasetVerifier
 from sagkit.generators.base import Generator
 from sagkit.trainers import run_experiment, selftrain, train
+from sagkit.trainers.stages.unlabelled import with_unlabelled
 
 SIGNS = {"plus": "+", "minus": "-", "times": "*"}
 LABELLED, STEPS = 36, 90
@@ -91,7 +92,7 @@ def test_a_round_adds_only_answers_that_pass_their_tests(run):
     for own in added:
         exec("\n".join([own["target"], *own["tests"]]), {})
     assert [own["target"] for own in rows[:LABELLED]] == [own["target"] for own in TRAIN[:LABELLED]]
-    assert {own["target_model"] for own in added} == {"scratch, self-trained to round 0"}
+    assert {own["target_model"] for own in added} == {"scratch after round 0 of selftrained"}
     last = rounds_of(run)[1]
     assert (last["drafted"], last["solved"], last["rows"]) == (12, len(added), LABELLED + len(added))
     assert [own["target_reason"] for own in rows[LABELLED + 12 :]] == [None] * (len(TRAIN) - LABELLED - 12)
@@ -102,6 +103,24 @@ def test_sources_that_are_held_out_or_answered_are_left_out_first(run):
     assert list(first["train"]["id"]) == [own["id"] for own in TRAIN]
     dropped = sagkit.describe_data(first)["steps"][-1]["dropped"]
     assert (dropped["same_source"], dropped["source_is_answered"]) == (1, 1)
+    assert run.manifest["data"]["overlap"]["validation"]["source"] == 0 and "calibration" in run.manifest
+
+
+def test_a_file_of_unlabelled_rows_gives_only_sources_that_are_not_held_out(tmp_path, capsys):
+    rows = [{"ask": own["source"], "code": "WRONG"} for own in (VALIDATION[0], *TRAIN[9:12])]
+    (file := tmp_path / "more.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    merged = with_unlabelled(dataset(TRAIN[:9]), file, {"source_column": "ask", "target_column": "code"})
+    assert list(merged["train"]["source"]) == [own["source"] for own in TRAIN[:12]]
+    assert "WRONG" not in str(merged["train"].to_list()) and "warning" not in capsys.readouterr().err
+    with pytest.raises(SagkitError, match="sagkit data get"):
+        with_unlabelled(dataset(TRAIN[:9]), file, {"source_column": "question"})
+
+
+@pytest.mark.slow
+def test_a_continued_run_has_the_rows_that_are_still_unsolved(run, tmp_path):
+    further = train("selftrain", continue_from=run.path, settings={"generator.steps": 3}, output=tmp_path / "more")
+    assert len(sagkit.load_data(further.path / "rounds/0")["train"]) == len(TRAIN)
+    assert rounds_of(further)[0]["rows"] == len(run.data["train"])
 
 
 def test_the_run_is_the_plain_training_of_its_chosen_rounds_dataset(run, tmp_path):
@@ -123,7 +142,8 @@ def test_the_terminal_the_report_and_the_cards_show_the_rounds(run, cli, tmp_pat
     card = push(run.path, "me/model", dry_run=True)["card"]
     assert f"| {' | '.join(cells)} |" in card and "trained on model-written code" in card
     assert str(run.path) not in card + page
-    assert "model-written" in push(run.path / "rounds/1", "me/rows", dry_run=True)["card"]
+    card = push(run.path / "rounds/1", "me/rows", dry_run=True)["card"]
+    assert "model-written" in card and "No command rebuilds" in card and "validation drafts" not in card
     assert "have a passing draft" in report(run.path / "rounds/1", tmp_path / "data.html").read_text()
     assert len(datasets.load_dataset(str(run.path / "rounds/1"), cache_dir=str(tmp_path))["train"]) == len(TRAIN)
 
@@ -163,7 +183,7 @@ def test_too_few_passing_drafts_stop_it_with_the_reasons(data, cli, tmp_path):
     sagkit.save_data(data, tmp_path / "data")
     flags = [f"--set={key}={value}" for key, value in (SETTINGS | {"generator.steps": 1}).items()]
     shown = cli("train", "selftrain", "--data=data", *flags, "-o", "run").stdout
-    assert "It stopped in round 1, with too few answers to learn from. 0 of 12 drafted sources" in shown
+    assert "It stopped in round 1, as selftrain.min_solved is 1. 0 of 12 drafted sources" in shown
     assert "The commonest reasons: " in shown and "not trained" in shown
 
 
@@ -186,6 +206,8 @@ def test_only_selftrain_takes_unlabelled_rows(data, tmp_path):
         train("seq2seq", data, unlabelled=data, output=tmp_path / "run")
     with pytest.raises(SagkitError, match=r"Did you mean selftrain\.verify\.ignore_edges"):
         train("selftrain", data, settings={"selftrain.verify.ignore_edge": True}, output=tmp_path / "run")
+    with pytest.raises(SagkitError, match="no round could succeed"):
+        train("selftrain", data, settings={"selftrain.sources": 5}, output=tmp_path / "run")
 
 
 @pytest.mark.slow
@@ -247,12 +269,23 @@ def test_every_arm_has_the_loops_steps_and_as_many_rows(tmp_path, monkeypatch):
     runs = {name: sagkit.load_run(tmp_path / "out" / name) for name in names}
     answers = {name: list(run.data["train"]["target"]) for name, run in runs.items()}
     assert len(Counter(run.manifest["planned_steps"] for run in runs.values())) == 1
+    assert len({(run.path / "generator/tokenizer.json").read_text() for run in runs.values()}) == 1
     count = len(answers["verified"])
     assert count > LABELLED and answers["verified,seed=1"] == answers["verified"]
     assert answers["human"] == [own["target"] for own in TRAIN[:count]]
     assert answers["seed"] == answers["human"][:LABELLED]
     drafts = runs["seed"].generate([own["source"] for own in TRAIN[LABELLED:count]])
     assert answers["unfiltered"][LABELLED:] == [code for code in drafts if code not in {own["target"] for own in TEST}]
+
+
+@pytest.mark.slow
+def test_arms_that_would_be_alike_are_not_trained(tmp_path):
+    (tmp_path / "arms.toml").write_text('methods = ["selftrain"]\nlabelled = 9\n[arms]\nseed = {}\nverified = {}')
+    with pytest.raises(SagkitError, match=r"Every arm would have the same rows. It stopped in round 1"):
+        run_experiment(
+            tmp_path / "arms.toml", tmp_path / "out", dataset(TRAIN), settings=SETTINGS | {"generator.steps": 1}
+        )
+    assert not (tmp_path / "out/seed").exists()
 
 
 @pytest.mark.parametrize(

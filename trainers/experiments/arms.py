@@ -3,22 +3,32 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from datasets import DatasetDict, concatenate_datasets
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.processes import on_main_process
+from sagkit.core.progress import aligned, note
+from sagkit.core.settings import with_overrides
 from sagkit.core.storage import MANIFEST
 from sagkit.data.dataset_folder import open_folder
 from sagkit.data.schema.answers import answer_flags, answered_rows, without_answers
 from sagkit.data.schema.record import record_of, with_record
 from sagkit.data.schema.rows import column, with_columns
+from sagkit.data.splits import with_validation
+from sagkit.models.factory import SCRATCH
+from sagkit.runs.round_table import round_table
 from sagkit.runs.run import Run
+from sagkit.runs.run_folder import RunFolder
+from sagkit.trainers.setup.settings import RunSettings
 from sagkit.trainers.setup.train import train
+from sagkit.trainers.stages.generator import Trainer
 
 
 def with_few_answers(data: DatasetDict, labelled: int) -> DatasetDict:
-    """`data`, in which only the first `labelled` training rows keep their answers."""
+    """`data`, in which only the first `labelled` training rows have answers. Validation is held out before that."""
+    data = with_validation(data) if "train" in data else data
     if (count := len(data.get("train", ()))) <= labelled:
         raise SagkitError(f"The data has only {count:,} training rows, and `labelled` takes {labelled:,}. Lower it.")
     return with_record(DatasetDict({**data, "train": without_answers(data["train"], range(labelled, count))}), {})
@@ -34,6 +44,12 @@ class Arms:
     loop: Run
     data: DatasetDict
     folder: Path
+
+    def __post_init__(self) -> None:
+        record = self.loop.record
+        note("\n".join([*aligned(round_table(record, self.loop.folder.history())), " ".join(record.selection_reasons)]))
+        if not record.kept_round:
+            raise SagkitError(f"Every arm would have the same rows. {' '.join(record.selection_reasons)}")
 
     @cached_property
     def _own_answers(self) -> dict[str, str]:
@@ -58,9 +74,17 @@ class Arms:
         """An arm's run, in the folder `name`. With a `seed`, it repeats the training of the arm's first run."""
         if arm == "verified" and seed is None:
             return self.loop
-        data = None
-        if not on_main_process((self.folder / name / MANIFEST).is_file):
-            data = self._control_data(arm) if seed is None else self.run(arm, arm).data
-        settings = self.loop.record.settings | {"generator.steps": self.loop.record.planned_steps}
-        settings |= {} if seed is None else {"seed": seed}
-        return train("seq2seq", data, settings=settings, output=self.folder / name, resume=True)
+        if on_main_process(((path := self.folder / name) / MANIFEST).is_file):
+            is_finished = "scores" in RunFolder(path).manifest().model_fields_set
+            return Run(path) if is_finished else train("seq2seq", output=path, resume=True)
+        data = self._control_data(arm) if seed is None else self.run(arm, arm).data
+        changes = {"generator.steps": self.loop.record.planned_steps} | ({} if seed is None else {"seed": seed})
+        settings = RunSettings.checked(with_overrides(self.loop.record.settings, changes))
+        if not (settings.model.name == SCRATCH or settings.model.vocabulary_size or settings.model.new_words):
+            return train("seq2seq", data, settings=settings.model_dump(), output=path)
+        # This model's vocabulary comes from its data, and must be the one that the loop had.
+        with TemporaryDirectory(dir=self.folder) as scratch:
+            start = RunFolder(Path(on_main_process(lambda: scratch)))
+            rows = open_folder(self.loop.folder.round(0))["train"]
+            on_main_process(lambda: Trainer.save_initial_models(start, settings, rows))
+            return train("seq2seq", data, model=start.initial_generator, settings=settings.model_dump(), output=path)

@@ -11,8 +11,11 @@ class TimeLeft:
     Until a draft has been timed, it is taken to cost as much as training on a row.
     """
 
-    def __init__(self, steps: int, batch_size: int, later_rows: float = 0, later_steps: float = 0) -> None:
+    def __init__(
+        self, steps: int, batch_size: int, later_rows: float = 0, later_steps: float = 0, job: str = "run"
+    ) -> None:
         self._steps, self._batch_size, self._later = steps, batch_size, (later_rows, later_steps)
+        self._job = job
         self._first: tuple[int, float] | None = None
         self.seconds_per_draft: float | None = None
 
@@ -23,4 +26,4 @@ class TimeLeft:
             return ""
         pace, (rows, steps) = (time.monotonic() - began) / (step - first), self._later
         seconds = pace * (self._steps - step + steps) + rows * (self.seconds_per_draft or pace / self._batch_size)
-        return f", about {duration(seconds)} left in the run"
+        return f", about {duration(seconds)} left in the {self._job}"

@@ -30,6 +30,7 @@ from sagkit.trainers.setup.settings import RunSettings, checked_settings, legacy
 from sagkit.trainers.stages.base_trainer import BaseTrainer
 from sagkit.trainers.stages.generator import Trainer
 from sagkit.trainers.stages.given_drafts import given_drafts
+from sagkit.trainers.stages.unlabelled import decontaminated
 from sagkit.transforms.pipeline import Pipeline
 
 # These change how a run is kept or how much memory it takes, and not its result.
@@ -91,6 +92,7 @@ def create_run(
         note(f"The data's drafts are not used, since {method} reads none. rag, sag and isagwr do.")
         given = None
     data = _prepared(with_record(data, {"protocol": protocol_for(record)}), steps)
+    data = decontaminated(data) if kind.reads_unanswered else data
     drafts, leaks = given and given_drafts(given, data, had_repeats="repeats_test" in left_out), warn_of_leaks(data)
     sizes = {split: len(rows) for split, rows in data.items()}
 

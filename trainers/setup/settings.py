@@ -107,6 +107,12 @@ class SelfTrainSettings(Settings):
     min_solved: PositiveInt = 10
     verify: dict[str, Any] | None = None
 
+    @model_validator(mode="after")
+    def _can_succeed(self) -> Self:
+        if self.sources and self.sources < self.min_solved:
+            raise SagkitError("selftrain.sources is below selftrain.min_solved, so no round could succeed. Raise it.")
+        return self
+
     @field_validator("verify")
     @classmethod
     def _typed(cls, values: dict[str, Any] | None) -> dict[str, Any] | None:

@@ -145,16 +145,16 @@ def train(
 
     if unlabelled is not None and not kind.reads_unanswered:
         raise SagkitError(f"{method} trains only on rows with answers. Use selftrain, or leave out --unlabelled.")
-    columns: dict[str, Any] = {"source_column": source_column, "group_column": group_column}
-    columns |= {"source_template": source_template, "quoting": quoting}
+    columns: dict[str, Any] = {"source_column": source_column, "target_column": target_column}
+    columns |= {"group_column": group_column, "source_template": source_template, "quoting": quoting}
 
     def labelled(given: Data | None) -> DatasetDict:
         if given is None and parent:
-            return parent.rows.with_held_out()
+            last_round = kind.reads_unanswered and parent.folder.last_round()
+            return load_data(last_round) if last_round else parent.rows.with_held_out()
         if given is None:
             raise SagkitError(f"The recipe {recipe} names no data. Add --data.")
-        answers: dict[str, Any] = {"targets": targets, "target_column": target_column}
-        return load_data(given, from_folder=from_folder, language=language, **answers, **columns)
+        return load_data(given, from_folder=from_folder, targets=targets, language=language, **columns)
 
     def loaded(given: Data | None) -> DatasetDict:
         return labelled(given) if unlabelled is None else with_unlabelled(labelled(given), unlabelled, columns)

@@ -64,6 +64,8 @@ class Trainer(BaseTrainer):
         settings: The run's settings, as an instance of `settings_class`.
     """
 
+    _job = "run"  # What the time left is for.
+
     @classmethod
     def save_initial_models(cls, folder: RunFolder, settings: RunSettings, train: Dataset) -> int:
         if cls.reads_drafts(settings) and retriever_kind(settings.retriever.name, settings.retriever.hybrid) != BM25:
@@ -143,7 +145,7 @@ class Trainer(BaseTrainer):
             note(f"LoRA trains {trained / 1e6:.1f}M parameters. The frozen ones are in {storage}.")
         self._loop = TrainingLoop("generator", self.generator, settings, sizes, checkpoints, saved_with)
         self._loop.time_left = self._time_left = TimeLeft(
-            self._manifest.planned_steps, settings.generator.batch_size, *self._work_after_training(sizes)
+            self._manifest.planned_steps, settings.generator.batch_size, *self._work_after_training(sizes), self._job
         )
         best, epoch = BestEpoch(model, checkpoints / "best.pt", self.epoch_metric, settings.selection), len(sizes)
         for epoch in self._loop:

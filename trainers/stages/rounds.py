@@ -1,6 +1,7 @@
 """The plain run that each round of self-training makes, and how the chosen one becomes the whole run's result."""
 
 import shutil
+from collections.abc import Sequence
 from functools import cached_property, partial
 
 from datasets import DatasetDict
@@ -26,6 +27,11 @@ from sagkit.transforms.pipeline import Pipeline
 
 class _RoundTrainer(Seq2SeqTrainer):
     """Where validation rows have no tests, it checks their drafts as self-training checks all others."""
+
+    _job = "round"
+
+    def _work_after_training(self, sizes: Sequence[int]) -> tuple[float, float]:
+        return 0, 0
 
     @cached_property
     def _validation_passes(self) -> Passes | None:

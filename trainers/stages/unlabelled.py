@@ -1,6 +1,7 @@
 """The rows that self-training finds answers for: adding them, checking them, and counting what a round made of them."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from sagkit.core.storage import kind_of
 from sagkit.core.store import job_store
 from sagkit.data.loading import Data, load_data
 from sagkit.data.merging import merge_data
+from sagkit.data.overlap.split_comparison import held_out
 from sagkit.data.schema.answers import answer_flags, without_answers
 from sagkit.data.schema.record import Step, record_of, with_record, with_step
 from sagkit.data.schema.rows import column, rows_of, with_columns
@@ -26,10 +28,22 @@ from sagkit.transforms.verify import Verify
 _PROBED_AT_ONCE, _NAMED_REASONS = 100, 3
 
 
+def _read_unlabelled(unlabelled: Data, columns: Mapping[str, Any]) -> DatasetDict:
+    """A file may have the column of answers, or lack it. A saved dataset has sagkit's own columns."""
+    if isinstance(unlabelled, str | Path) and kind_of(Path(unlabelled).expanduser()):
+        return load_data(unlabelled)
+    with suppress(SagkitError):
+        return load_data(unlabelled, **columns)
+    try:
+        return load_data(unlabelled, **{**columns, "target_column": "target"})
+    except SagkitError as error:
+        advice = " --unlabelled is read with the flags of --data. If it needs others, save it with `sagkit data get`."
+        raise SagkitError(f"{error}{advice * ('-column' in str(error))}") from None
+
+
 def with_unlabelled(data: DatasetDict, unlabelled: Data, columns: Mapping[str, Any]) -> DatasetDict:
     """`data`, with the sources of `unlabelled`'s training rows. `columns` say how to read those, if they are files."""
-    is_saved = isinstance(unlabelled, str | Path) and kind_of(Path(unlabelled).expanduser())
-    more = load_data(unlabelled, **{} if is_saved else columns)
+    more = _read_unlabelled(unlabelled, columns)
     for name, given in (("--data", data), ("--unlabelled", more)):
         if "train" not in given:
             raise SagkitError(f"{name} has no train split, only {list(given)}. Add a file with train in its name.")
@@ -37,10 +51,11 @@ def with_unlabelled(data: DatasetDict, unlabelled: Data, columns: Mapping[str, A
         note(f"Only the train split of --unlabelled is used, and not its {' or '.join(others)}.")
     if answered := sum(answer_flags(more["train"])):
         note(f"The answers of {answered:,} rows of --unlabelled are not used. To train on them, put them in --data.")
-    record, sources = record_of(data), DatasetDict(train=without_answers(more["train"]))
-    # What the sources were once translated into does not matter.
-    merged = merge_data([with_validation(data), with_record(sources, {"target_language": None})])
-    return with_record(merged, {"protocol": record["protocol"]})
+    data, record = with_validation(data), record_of(data)
+    # Merging would warn of the rows that are about to be left out.
+    sources = with_record(DatasetDict(train=without_answers(more["train"])), {"target_language": None})
+    sources = DatasetDict(train=decontaminated(DatasetDict({**data, **sources}))["train"])
+    return with_record(merge_data([data, sources]), {"protocol": record["protocol"]})
 
 
 def verify_step(data: DatasetDict, settings: SelfTrainSettings) -> Verify:
@@ -74,9 +89,11 @@ def check_unlabelled(data: DatasetDict, settings: SelfTrainSettings) -> None:
 def decontaminated(data: DatasetDict) -> DatasetDict:
     """`data` without the unanswered rows that resemble a held-out row, or repeat the source of an answered one."""
     train, answered = data["train"], answer_flags(data["train"])
-    numbers = [at for at, has_answer in enumerate(answered) if not has_answer]
+    if not (numbers := [at for at, has_answer in enumerate(answered) if not has_answer]):
+        return data
     sources = with_columns(train.select(numbers), {"id": list(map(str, numbers))})
-    clean = Decontaminate(by=["source", "group"])(DatasetDict({**data, "train": sources}))
+    held = {split: data[split] for split in held_out(data)}
+    clean = Decontaminate(by=["source", "group"])(DatasetDict({"train": sources} | held))
     keys = list(map(source_key, column(train, "source")))
     known = {key for key, has_answer in zip(keys, answered, strict=True) if has_answer}
     new = {at for at in map(int, column(clean["train"], "id")) if keys[at] not in known}
@@ -84,7 +101,7 @@ def decontaminated(data: DatasetDict) -> DatasetDict:
     if repeats := len(clean["train"]) - len(new):
         step["dropped"]["source_is_answered"] = repeats
     kept = train.select([at for at, has_answer in enumerate(answered) if has_answer or at in new])
-    return with_step(DatasetDict({**data, "train": kept}), data, step)
+    return with_step(DatasetDict({"train": kept} | held), DatasetDict(train=train), step)
 
 
 def drafting_entry(number: int, data: DatasetDict, minutes: float) -> HistoryEntry:

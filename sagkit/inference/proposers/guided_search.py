@@ -59,7 +59,8 @@ class GuidedSearch:
             code = with_guessed_imports(code) if language == "python" else code
             is_cut = not has_ended and len(ids) == self._generator.usual_output_tokens
             found.setdefault(code, Completion(code, len(ids), input_cut, is_cut))
-        return sorted(found.values(), key=lambda answer: bool(static_faults(answer.code, language)))
+        written = [answer for answer in found.values() if answer.code.strip()] or list(found.values())
+        return sorted(written, key=lambda answer: bool(static_faults(answer.code, language)))
 
     def _search(self, prompts: Sequence[Prompt]) -> list[list[Completion]]:
         generator, copy_model = self._generator, self._copy_model
