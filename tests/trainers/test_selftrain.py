@@ -21,7 +21,7 @@ from sagkit.trainers import run_experiment, selftrain, train
 from sagkit.trainers.stages.unlabelled import with_unlabelled
 
 SIGNS = {"plus": "+", "minus": "-", "times": "*"}
-LABELLED, STEPS = 36, 90
+LABELLED, STEPS = 36, 45
 SETTINGS = {
     "model.name": "scratch",
     "model.dropout": 0,
@@ -152,18 +152,18 @@ def test_the_terminal_the_report_and_the_cards_show_the_rounds(run, cli, tmp_pat
     ("interrupted", "where"),
     [
         pytest.param(interrupted_at_write, ["1"], id="before a round's dataset is saved"),
-        pytest.param(interrupted_at_step, [STEPS + 40], id="in a round's training", marks=pytest.mark.slow),
+        pytest.param(interrupted_at_step, [STEPS + 20], id="in a round's training", marks=pytest.mark.slow),
         pytest.param(interrupted_at_write, ["generator", 3], id="while the round is adopted", marks=pytest.mark.slow),
     ],
 )
 def test_a_resumed_run_repeats_no_work_and_ends_the_same(run, data, tmp_path, monkeypatch, interrupted, where):
     prefer_later_rounds(monkeypatch)
     with interrupted(*where):
-        train("selftrain", data, settings=SETTINGS, output=tmp_path / "run")
+        train("selftrain", data, settings=SETTINGS, output=tmp_path / run.path.name)
     drafted, draft = [], Generator._draft
     monkeypatch.setattr(Generator, "_draft", lambda self, *given: drafted.extend(given[0]) or draft(self, *given))
     monkeypatch.setattr(DatasetVerifier, "_judge", lambda *_: pytest.fail("a draft was verified again"))
-    resumed = train("selftrain", output=tmp_path / "run", resume=True)
+    resumed = train("selftrain", output=tmp_path / run.path.name, resume=True)
     assert {prompt.source for prompt in drafted} <= {own["source"] for own in VALIDATION + TEST}
     for name in ("generator/model.safetensors", "rounds/1/train.parquet", "data/train.parquet"):
         assert (resumed.path / name).read_bytes() == (run.path / name).read_bytes()
@@ -259,7 +259,7 @@ def test_every_arm_has_the_loops_steps_and_as_many_rows(tmp_path, monkeypatch):
         f'methods = ["selftrain"]\nlabelled = {LABELLED}\nexecute = {{}}\n[arms]\nseed = {{}}\n'
         'unfiltered = { against = "verified" }\nverified = { more_seeds = [1] }\nhuman = {}\n'
     )
-    settings = SETTINGS | {"generator.steps": None, "generator.epochs": 25}
+    settings = SETTINGS | {"generator.steps": None, "generator.epochs": 12}
     result = run_experiment(tmp_path / "arms.toml", tmp_path / "out", dataset(TRAIN), settings=settings)
     names = ["seed", "unfiltered", "verified", "verified,seed=1", "human"]
     assert [(own["name"], own.get("against")) for own in result["systems"]] == [

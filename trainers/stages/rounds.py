@@ -16,6 +16,7 @@ from sagkit.data.schema.rows import rows_of
 from sagkit.data.training_rows import usable_rows
 from sagkit.execution.dataset_verifier import SearchVerifier
 from sagkit.inference.round_scores import Passes
+from sagkit.models.checkpoint import no_progress_bars
 from sagkit.runs.manifest import HistoryEntry
 from sagkit.runs.run_folder import RunFolder
 from sagkit.trainers.seq2seq import Seq2SeqTrainer
@@ -64,9 +65,9 @@ def train_round(run: RunFolder, settings: RunSettings, number: int) -> RunFolder
     folder, model = run.round_run(number), settings.model.model_copy(update={"name": str(run.initial_generator)})
     own = settings.model_copy(update={"model": model, "trackers": []})
     if not on_main_process(folder.path.exists):
-        on_main_process(
-            lambda: create_run(folder, "seq2seq", own, _training_data(run, own, number), Pipeline([]), _RoundTrainer)
-        )
+        data = _training_data(run, own, number)
+        with no_progress_bars():
+            on_main_process(lambda: create_run(folder, "seq2seq", own, data, Pipeline([]), _RoundTrainer))
     if not on_main_process(folder.generator.exists):
         note(f"Round {number}: training on {folder.manifest().data.splits['train']:,} rows.")
         _RoundTrainer(folder, own).fit()
