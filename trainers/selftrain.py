@@ -20,11 +20,8 @@ from sagkit.trainers.setup.settings import RunSettings
 from sagkit.trainers.stages.base_trainer import BaseTrainer
 from sagkit.trainers.stages.generator import Trainer
 from sagkit.trainers.stages.rounds import adopt_round, rank, train_round, with_training
-from sagkit.trainers.stages.unlabelled import check_unlabelled, drafting_entry, verify_step
-from sagkit.transforms.accept import Accept
-from sagkit.transforms.pipeline import Pipeline
-from sagkit.transforms.sag import NothingToDraftError, Sag
-from sagkit.transforms.voting import MIN_VOTERS
+from sagkit.trainers.stages.unlabelled import check_unlabelled, drafting_entry, round_steps
+from sagkit.transforms.sag import NothingToDraftError
 
 
 class SelfTrainer(BaseTrainer):
@@ -82,22 +79,12 @@ class SelfTrainer(BaseTrainer):
         trained = train_round(self.folder, self.settings, drafter)
         generator, began = open_generator(trained.generator, self.settings.inference_precision), time.monotonic()
         note(f"Round {number}: drafting with the model of round {drafter}.")
-        verify = verify_step(before, settings)
-        search = {"budget": settings.budget, "guided": settings.guided and generator.has_fast_path}
-        sag = Sag(
-            model=generator,
-            skip_answered=True,
-            limit=settings.sources or len(before["train"]),
-            temperature=settings.temperature,
-            seed=(self.settings.seed + number) % 2**32,
-            **{"candidates": max(settings.budget, MIN_VOTERS)} if verify.vote else search,
-        )
         base = self._manifest.base_model
         generator.model.name_or_path = (
             f"{base and base.name} after round {drafter} of {self.folder.path.resolve().name}"
         )
         with job():  # The drafts and verdicts stay in the cache until the dataset is saved.
-            after = Pipeline([sag, verify, Accept(keep=1, keep_unanswered=True)])(before)
+            after = round_steps(before, generator, settings, (self.settings.seed + number) % 2**32)(before)
             self._log_round(entry := drafting_entry(number, after, (time.monotonic() - began) / 60))
             on_main_process(partial(save_data, after, self.folder.round(number)))
         note(f"Round {number}: {entry.solved:,} of {entry.drafted:,} drafted sources have a passing draft.")

@@ -100,7 +100,5 @@ def with_unique_ids(splits: Sequence[Dataset], split: str) -> list[Dataset]:
         count += sum(map(str.__ne__, own, renamed))
         result.append(with_columns(rows, {"id": renamed}))
     if count:
-        note(
-            f"{count:,} {split} id(s) are in an earlier input too, so each gets its input's number, as in 2:ID."
-        )
+        note(f"{count:,} {split} id(s) are in an earlier input too, so each gets its input's number, as in 2:ID.")
     return result

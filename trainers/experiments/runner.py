@@ -103,9 +103,12 @@ def _trained(
             raise SagkitError(f"The recipe {recipe} names no data. Add --data.")
         whole = on_main_process(lambda: load_data(given, **reading))
         data, reading = with_few_answers(whole, grid.labelled), {}
-    trained = partial(train, data=data, recipe=recipe, resume=True, **reading)
+
+    def trained(method: str, name: str, settings: Mapping[str, Any]) -> Run:
+        return train(method, data, recipe=recipe, settings=settings, output=folder / name, resume=True, **reading)
+
     if grid.arms:
-        arms = Arms(trained("selftrain", settings=shared, output=folder / "verified"), whole, folder)
+        arms = Arms(trained("selftrain", "verified", shared), whole, folder)
         for cell in sorted(cells, key=lambda cell: bool(cell.settings)):
             note(f"The arm {cell.name}")
             yield cell, arms.run(cell.kind, cell.name, cell.settings.get("seed"))
@@ -114,7 +117,7 @@ def _trained(
     for number, cell in enumerate(reversed(cells), 1):
         note(f"Run {number} of {len(cells)}: {cell.name}")
         settings = {**shared, **cell.settings} | ({} if cell.kind == cells[-1].kind else steps)
-        yield cell, (run := trained(cell.method, settings=settings, output=folder / cell.name))
+        yield cell, (run := trained(cell.method, cell.name, settings))
         if grid.equal_steps and number == 1:
             steps = {"generator.steps": run.record.planned_steps}
 
@@ -186,8 +189,8 @@ def run_experiment(
     get_device()  # Joins the launcher's other processes.
     if data is not None and not on_main_process((folder / MANIFEST).is_file):
         on_main_process(lambda: _compared_split(grid, load_data(data, **reading)))  # It fails now, and not after a run.
-    recorded = {"settings": shared, "recipe": recipe and Path(recipe).name, "equal_steps": grid.equal_steps}
-    recorded |= {"labelled": grid.labelled} if grid.labelled else {}
+    recorded: dict[str, Any] = {"settings": shared, "recipe": recipe and Path(recipe).name}
+    recorded |= {"equal_steps": grid.equal_steps} | ({"labelled": grid.labelled} if grid.labelled else {})
     on_main_process(
         lambda: _create_or_check_folder(folder, recorded | {"data": "the recipe's" if data is None else "given"})
     )

@@ -44,7 +44,7 @@ class _RoundTrainer(Seq2SeqTrainer):
             return None
         note(f"Validation's pass rate covers the {len(checked):,} of its {len(problems):,} rows that can be verified.")
 
-        def passes(codes: list[str]) -> list[bool | None]:
+        def passes(codes: Sequence[str]) -> list[bool | None]:
             verdicts = SearchVerifier(verifier, problems).verify([(at, codes[at]) for at in checked])
             passed = {at: bool(verdict and verdict.passed) for at, verdict in zip(checked, verdicts, strict=True)}
             return list(map(passed.get, range(len(codes))))

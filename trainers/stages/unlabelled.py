@@ -1,4 +1,4 @@
-"""The rows that self-training finds answers for: adding them, checking them, and counting what a round made of them."""
+"""The rows that self-training finds answers for: adding and checking them, and a round's steps for them."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -20,10 +20,15 @@ from sagkit.data.schema.rows import column, rows_of, with_columns
 from sagkit.data.schema.text import source_key
 from sagkit.data.splits import with_validation
 from sagkit.data.yields import commonest_skips, verify_summary
+from sagkit.generators.base import Generator
 from sagkit.runs.manifest import HistoryEntry
 from sagkit.trainers.setup.settings import SelfTrainSettings
+from sagkit.transforms.accept import Accept
 from sagkit.transforms.decontaminate import Decontaminate
+from sagkit.transforms.pipeline import Pipeline
+from sagkit.transforms.sag import Sag
 from sagkit.transforms.verify import Verify
+from sagkit.transforms.voting import MIN_VOTERS
 
 _PROBED_AT_ONCE, _NAMED_REASONS = 100, 3
 
@@ -61,6 +66,21 @@ def with_unlabelled(data: DatasetDict, unlabelled: Data, columns: Mapping[str, A
 def verify_step(data: DatasetDict, settings: SelfTrainSettings) -> Verify:
     """A query with no answer has nothing to be compared with but the other drafts."""
     return Verify(**settings.verify or {}, vote=record_of(data)["target_language"] == "sql")
+
+
+def round_steps(data: DatasetDict, generator: Generator, settings: SelfTrainSettings, seed: int) -> Pipeline:
+    verify = verify_step(data, settings)
+    sag = Sag(
+        model=generator,
+        skip_answered=True,
+        limit=settings.sources or len(data["train"]),
+        temperature=settings.temperature,
+        seed=seed,
+        candidates=max(settings.budget, MIN_VOTERS) if verify.vote else 1,
+        budget=None if verify.vote else settings.budget,
+        guided=settings.guided and generator.has_fast_path and not verify.vote,
+    )
+    return Pipeline([sag, verify, Accept(keep=1, keep_unanswered=True)])
 
 
 def check_unlabelled(data: DatasetDict, settings: SelfTrainSettings) -> None:
