@@ -194,6 +194,7 @@ def funnel(record: DatasetRecord) -> list[Stage]:
     """The training sources at the start, and after each step. `verify` removes no row, and gives those that passed."""
     steps = [step for step in record["steps"] if "train" in step.get("rows", ())]
     stages: list[Stage] = []
+    is_limited = any(step["name"] == "sag" and step["settings"].get("limit") for step in steps)
     for step in steps:
         name, left = step["name"], step.get("sources", step["rows"]["train"])
         lost = {why: count for why, count in step["dropped"].items() if count and not why.startswith(_HELD_OUT)}
@@ -208,7 +209,7 @@ def funnel(record: DatasetRecord) -> list[Stage]:
             skipped = dict(drafts.skip_reasons)
             if answered := skipped.pop(HAS_ANSWER, 0):
                 stages.append(Stage(name, "still need an answer", drafts.sources - answered, {}))
-            if untried := skipped.pop(NO_DRAFT, 0):
+            if is_limited and (untried := skipped.pop(NO_DRAFT, 0)):
                 stages.append(Stage(name, "were tried", drafts.sources - answered - untried, {}))
             stages.append(Stage(name, "have a draft", drafts.attempted, skipped))
             stages.append(Stage(name, "have a passing draft", drafts.solved, unsolved))

@@ -60,7 +60,8 @@ def judge_drafts(verifier: DatasetVerifier, rows: Sequence[Row]) -> list[tuple[s
 
     def unjudged(number: int, row: Row) -> Judgement:
         missing = HAS_ANSWER if row["target"].strip() else NO_DRAFT
-        missing = NO_CODE if row.get("draft_origin") == NO_REPLY or row.get("draft_model") else missing
+        was_asked = (origin := row.get("draft_origin")) == NO_REPLY or (origin and row.get("draft_model"))
+        missing = NO_CODE if was_asked else missing
         return Judgement(UNVERIFIED, reason=CUT_OFF if row.get("draft_cut") else reasons.get(number) or missing)
 
     return [

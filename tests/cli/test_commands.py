@@ -39,6 +39,14 @@ def test_the_demo_is_the_default_and_ends_in_a_trace(cli, tmp_path):
     assert all(word in result.stdout for word in ("runs/isagwr-2 finished", "reviewed", "masked", "rewrite"))
 
 
+@pytest.mark.slow
+def test_self_training_has_a_demo_in_which_it_gains(cli, needs):
+    needs("bwrap")
+    shown = cli("train", "selftrain", "--set=selftrain.rounds=1").stdout
+    first, second = (entry["validation_pass_rate"] for entry in sagkit.load_run("runs/selftrain").history[:2])
+    assert second > first + 5 and "Validation chose round 1." in shown
+
+
 def test_a_run_on_the_demo_ends_in_a_trace(cli):
     demo = sagkit.load_data("demo")
     sagkit.save_data(type(demo)({split: rows.select(range(4)) for split, rows in demo.items()}), "few")

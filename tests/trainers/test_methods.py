@@ -101,7 +101,8 @@ def test_shipped_recipes_are_valid(name):
     recipe = read_recipe(name)
     assert RunSettings.checked(recipe.values).model.name == recipe.values["model"]["name"]
     steps = Pipeline.from_steps(recipe.steps or []).transforms
-    assert [step.name for step in steps] == ["mined"] * ("mariancg-conala" in name) + ["tests"] * ("cpp" in name)
+    modes = {"cpp-python-cpu": ["tests"], "cpp-python-selftrain": ["filter"]}
+    assert [step.name for step in steps] == modes.get(name, ["mined"] * ("mariancg-conala" in name))
 
 
 def test_a_non_finite_loss_stops_the_run_and_spares_the_checkpoint(few_pairs, brief, tmp_path):
