@@ -37,10 +37,10 @@ def _slots(parents: Sequence[int]) -> list[int]:
     return [parent if heirs.get(parent) == child else next(free) for child, parent in enumerate(parents)]
 
 
-def _with_rows(tensor: Tensor, axis: int, count: int, *, zeroed: bool) -> Tensor:
-    shape = [*tensor.shape[:axis], count, *tensor.shape[axis + 1 :]]
-    larger = tensor.new_zeros(shape) if zeroed else tensor.new_empty(shape)
-    larger.narrow(axis, 0, tensor.shape[axis]).copy_(tensor)
+def _with_slots(cache: Tensor, count: int, *, zeroed: bool) -> Tensor:
+    shape = [*cache.shape[:2], count, *cache.shape[3:]]
+    larger = cache.new_zeros(shape) if zeroed else cache.new_empty(shape)
+    larger[:, :, : cache.shape[2]] = cache
     return larger
 
 
@@ -55,7 +55,7 @@ def _search(
 ) -> None:
     device, is_causal = model.device, not model.config.is_encoder_decoder
     tokens, offsets, cache, cross = prefill(model, network, config, rows, limit)
-    cache = _with_rows(cache, 2, len(rows) * width, zeroed=not (is_causal and is_cpu(device)))
+    cache = _with_slots(cache, len(rows) * width, zeroed=not (is_causal and is_cpu(device)))
     # Every hypothesis has its slot in `cache` and the number of its prompt. A prompt's hypotheses are adjacent.
     slots, prompts, counts = list(range(len(rows))), list(range(len(rows))), [1] * len(rows)
     for step in range(limit):
@@ -90,7 +90,7 @@ def tree_search(
     `start` makes the frontier of a row's number, which never has over `width` hypotheses. `model` has a fast path.
     """
     with inference(model):
-        network, config = decoding_network(model, dtype, keep=not model.training), ForwardConfig(dtype)
+        network, config = decoding_network(model, dtype, keep=True), ForwardConfig(dtype)
 
         def work(numbers: list[int]) -> list[F]:
             frontiers = list(map(start, numbers))

@@ -45,9 +45,8 @@ class Rewrite(NamedTuple):
 def _with_texts(generator: Generator, scores: TokenScores, code: str) -> TokenScores:
     decode, ids = generator.tokenizer.decode_all, scores.ids
     ends = [min(len(text), len(code)) for text in decode([ids[: at + 1] for at in range(len(ids))])]
-    # Each token is decoded after another one, since a SentencePiece token alone loses its leading space.
-    others, [lead] = list({token for row in scores.alternatives for token in row}), generator.tokenizer.encode(["x"])
-    texts = {token: text[1:] for token, text in zip(others, decode([[*lead, token] for token in others]), strict=True)}
+    others = list({token for row in scores.alternatives for token in row})
+    texts = dict(zip(others, generator.tokenizer.token_texts(others), strict=True))
     return scores._replace(
         ends=ends, alternative_texts=[[texts[token] for token in row] for row in scores.alternatives]
     )

@@ -40,16 +40,20 @@ def _has_blocks(code: str) -> bool:
     return (semicolons := code.count(";\n")) < code.count(":") and semicolons < len(_BLOCK_START.findall(code))
 
 
+def indented(widths: tuple[int, ...], width: int) -> tuple[int, ...]:
+    """The indentation of each open block, at a line that has this `width` of it."""
+    return *(outer for outer in widths if outer < width), width
+
+
 def _keys_with_depth(code: str) -> list[str]:
     """The lexical tokens, with a tab for each enclosing block before the first token of a statement."""
     keys: list[str] = []
-    widths: list[int] = []
+    widths: tuple[int, ...] = ()
     brackets = 0
     for line in code.split("\n"):
         tokens = lexical_tokens(line)
         if tokens and brackets <= 0 and tokens[0] != "#":
-            width = len(line) - len(line.lstrip())
-            widths = [*(outer for outer in widths if outer < width), width]
+            widths = indented(widths, len(line) - len(line.lstrip()))
             tokens[0] = "\t" * (len(widths) - 1) + tokens[0]
         brackets = max(brackets, 0) + sum(map(line.count, "([{")) - sum(map(line.count, ")]}"))
         keys += tokens

@@ -79,6 +79,11 @@ class CodeTokenizer:
             return list(map(self.decode, rows))
         return list(self.pretrained.backend_tokenizer.decode_batch(rows, skip_special_tokens=True))
 
+    def token_texts(self, ids: Sequence[int]) -> list[str]:
+        """Each token's text. It is decoded after another, as a SentencePiece token alone loses its leading space."""
+        [lead] = self.encode(["x"])
+        return [text[1:] for text in self.decode_all([[*lead, token] for token in ids])]
+
     def _encode_parts(self, texts: Sequence[Sequence[str]]) -> list[list[list[int]]]:
         firsts = iter(self.encode([parts[0] for parts in texts if parts]))
         later = iter(self.encode([part for parts in texts for part in parts[1:]], continuing=True))

@@ -15,6 +15,7 @@ import torch
 from numpy.typing import NDArray
 from rapidfuzz.distance import LCSseq
 
+from sagkit.languages.alignment import indented
 from sagkit.languages.nesting import nesting_depths
 from sagkit.languages.tokens import lexical_tokens
 
@@ -78,12 +79,8 @@ def _line_starts(code: str) -> Iterator[int | None]:
     widths: tuple[int, ...] = ()
     for line in code.split("\n"):
         if words := lexical_tokens(line):
-            widths = _indented(widths, len(line) - len(line.lstrip()))
+            widths = indented(widths, len(line) - len(line.lstrip()))
             yield from [len(widths) - 1, *[None] * (len(words) - 1)]
-
-
-def _indented(widths: tuple[int, ...], width: int) -> tuple[int, ...]:
-    return *(outer for outer in widths if outer < width), width
 
 
 class CopyModel(NamedTuple):
@@ -165,7 +162,7 @@ class PartialAlignment(NamedTuple):
                 costs = aligner.after(costs, last_word, word, depth)
                 last_word, depth, done, widths = word, None, found.end(), new_widths
             else:
-                new_widths = _indented(widths, len(found[2]))
+                new_widths = indented(widths, len(found[2]))
                 depth = len(new_widths) - 1
         start = pending[done:].strip()
         best = aligner.after(costs, last_word, start, depth, is_whole=False) if start else costs

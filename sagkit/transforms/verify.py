@@ -156,8 +156,10 @@ class Verify(Transform, Checking):
         """Why no draft could pass for each problem, or "" if one could."""
         return ["" if self.vote and why == NO_QUERY else why for why in verifier.skip_reasons(problems)]
 
-    def _judged_drafts(self, verifier: DatasetVerifier, rows: Dataset) -> tuple[list[str | None], list[Judgement]]:
-        judged = judge_drafts(verifier, listed := rows_of(rows))
+    def _judged_drafts(
+        self, verifier: DatasetVerifier, rows: Dataset, listed: Sequence[Row]
+    ) -> tuple[list[str | None], list[Judgement]]:
+        judged = judge_drafts(verifier, listed)
         programs, judgements = [code for code, _ in judged], [judgement for _, judgement in judged]
         for numbers in rows_by_source(rows) if self.vote else ():
             own = voted(
@@ -173,7 +175,7 @@ class Verify(Transform, Checking):
     def _verified(self, verifier: DatasetVerifier, rows: Dataset, has_drafts: bool, answers: bool) -> Dataset:
         listed, columns = rows_of(rows), dict[str, list[Any]]()
         if has_drafts:
-            programs, judgements = self._judged_drafts(verifier, rows)
+            programs, judgements = self._judged_drafts(verifier, rows, listed)
             # Masks are positions in the draft as it was, and `accept` must store exactly what was run.
             changed = [code != row["draft"] for code, row in zip(programs, listed, strict=True)]
             for name in set(REVIEW_COLUMNS) & set(rows.column_names):

@@ -1,7 +1,6 @@
 """The arms of a self-training experiment: the loop itself, and controls that add as many rows in other ways."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -31,7 +30,7 @@ def with_few_answers(data: DatasetDict, labelled: int) -> DatasetDict:
     data = with_validation(data) if "train" in data else data
     if (count := len(data.get("train", ()))) <= labelled:
         raise SagkitError(f"The data has only {count:,} training rows, and `labelled` takes {labelled:,}. Lower it.")
-    return with_record(DatasetDict({**data, "train": without_answers(data["train"], range(labelled, count))}), {})
+    return DatasetDict({**data, "train": without_answers(data["train"], range(labelled, count))})
 
 
 @dataclass
@@ -51,10 +50,6 @@ class Arms:
         if not record.kept_round:
             raise SagkitError(f"Every arm would have the same rows. {' '.join(record.selection_reasons)}")
 
-    @cached_property
-    def _own_answers(self) -> dict[str, str]:
-        return dict(zip(column(self.data["train"], "id"), column(self.data["train"], "target"), strict=True))
-
     def _control_data(self, arm: str) -> DatasetDict:
         """The loop's first pairs and, except for `seed`, as many of its first sources as it solved."""
         first = open_folder(self.loop.folder.round(0))
@@ -63,7 +58,8 @@ class Arms:
         if arm != "seed" and (count := len(self.loop.data["train"]) - len(rows)) > 0:
             sources = first["train"].select(numbers[:count])
             if arm == "human":
-                answers = [self._own_answers[name] for name in column(sources, "id")]
+                own = dict(zip(column(self.data["train"], "id"), column(self.data["train"], "target"), strict=True))
+                answers = [own[name] for name in column(sources, "id")]
             else:
                 answers = [output.text for output in self.run("seed", "seed").generator.generate(sources)]
             sources = with_columns(sources, {"target": answers, "references": [[answer] for answer in answers]})

@@ -1,7 +1,7 @@
 """Guided search: a source's candidates are the best answers of one beam search that the copy model guides."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, cached_property, partial
 from itertools import islice
 from typing import ClassVar
@@ -39,17 +39,12 @@ class GuidedSearch:
         self._generator, self._pairs, self._languages, self._budget = drafter.generator, pairs, languages, budget
         learned_from = hashlib.sha256(repr(pairs).encode()).hexdigest()
         self._answers = drafter.store.table(list[Completion], drafter.scope, learned_from, languages)
+        self._text_of = cache(lambda token: drafter.generator.tokenizer.token_texts([token])[0])
 
     @cached_property
     def _copy_model(self) -> CopyModel:
         sources, answers = zip(*self._pairs, strict=True)
         return CopyModel.fitted(sources, answers, self._languages[0])
-
-    @cached_property
-    def _text_of(self) -> Callable[[int], str]:
-        """Each token is decoded after another one, since a SentencePiece token alone loses its leading space."""
-        [lead] = (tokenizer := self._generator.tokenizer).encode(["x"])
-        return cache(lambda token: tokenizer.decode([*lead, token])[1:])
 
     def _ranked(self, lattice: Lattice, input_cut: bool) -> list[Completion]:
         language, found = self._languages[1], dict[str, Completion]()
