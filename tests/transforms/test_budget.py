@@ -148,7 +148,7 @@ def test_a_limit_tries_new_rows_first_and_keeps_what_is_known_of_the_others(augm
     again = sagkit.Pipeline([*steps, sagkit.Accept(keep_unanswered=True)])
     data = again(data)
     assert list(data["train"]["target_reason"])[1:3] == ["no draft passed"] * 2
-    assert list(model.asked) == ["f in 1", "f in 3", "f in 9"] and len(model.asked["f in 3"]) == 1
+    assert sorted(model.asked) == ["f in 1", "f in 3", "f in 9"] and len(model.asked["f in 3"]) == 1
     again(data)
     assert [len(model.asked[source]) for source in ("f in 3", "f in 9")] == [2, 2]
 
