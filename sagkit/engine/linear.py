@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from sagkit.engine.families import Function, Linears
+from sagkit.models.adapters import adapter_of
 from sagkit.models.device import Upcasting, autocast
 
 _HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
@@ -59,6 +60,9 @@ def _training_product(layer: Any, inputs: Tensor) -> Any:
     is_slow = inputs.dtype == torch.float32 and not _TRAINS_BY_MKL
     if is_slow and _is_plain(layer) and _suits_onednn(layer.weight, inputs.dtype):
         return _OneDnnLinear.apply(inputs, layer.weight, layer.bias)  # type: ignore[no-untyped-call]
+    if is_slow and inputs.ndim == 2 and (adapter := adapter_of(layer)) and _is_plain(layer.base_layer):
+        narrow = _training_product(adapter.down, adapter.dropout(inputs)) * adapter.scale
+        return _training_product(layer.base_layer, inputs).addmm_(narrow, adapter.up.weight.T)
     return layer(inputs)
 
 

@@ -2,7 +2,7 @@
 
 import copy
 from importlib.util import find_spec
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 from pydantic import Field, PositiveFloat
@@ -19,6 +19,21 @@ class LoraSettings(Settings):
     alpha: PositiveFloat | None = None
     dropout: float = Field(default=0.0, ge=0, lt=1)
     base: Literal["auto", "fp32", "4bit"] = "auto"
+
+
+class Adapter(NamedTuple):
+    """What LoRA adds to a layer's output: `up(down(dropout(inputs))) * scale`."""
+
+    dropout: nn.Module
+    down: nn.Linear
+    up: nn.Linear
+    scale: float
+
+
+def adapter_of(layer: Any) -> Adapter | None:
+    if _ADAPTER not in getattr(layer, "lora_A", ()):
+        return None
+    return Adapter(*(parts[_ADAPTER] for parts in (layer.lora_dropout, layer.lora_A, layer.lora_B, layer.scaling)))
 
 
 def trained_weights(model: nn.Module) -> dict[str, Tensor]:
