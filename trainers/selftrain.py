@@ -84,7 +84,7 @@ class SelfTrainer(BaseTrainer):
             f"{base and base.name} after round {drafter} of {self.folder.path.resolve().name}"
         )
         with job():  # The drafts and verdicts stay in the cache until the dataset is saved.
-            after = round_steps(before, generator, settings, (self.settings.seed + number) % 2**32)(before)
+            after = round_steps(before, generator, settings, number, self.settings.seed)(before)
             self._log_round(entry := drafting_entry(number, after, (time.monotonic() - began) / 60))
             on_main_process(partial(save_data, after, self.folder.round(number)))
         note(f"Round {number}: {entry.solved:,} of {entry.drafted:,} drafted sources have a passing draft.")

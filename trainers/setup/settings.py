@@ -31,6 +31,13 @@ Epochs = Annotated[int, Field(ge=1, le=MAX_EPOCHS)]
 Threshold = Annotated[float, Field(gt=0, lt=1)]
 
 
+def _listed(values: Any) -> Any:
+    """Split a comma-separated list, as in `--set trackers=tensorboard,wandb`."""
+    if isinstance(values, str):
+        return [value.strip() for value in values.split(",")]
+    return [values] if isinstance(values, int) else values or []
+
+
 class StageSettings(Settings):
     epochs: Epochs = 10
     steps: PositiveInt | None = None
@@ -96,11 +103,11 @@ class RepairSettings(StageSettings):
 
 
 class SelfTrainSettings(Settings):
-    """`verify` holds the settings of the `Verify` transform."""
+    """`sources` has a limit for each round, and its last repeats. `verify` holds the `Verify` transform's settings."""
 
     rounds: int = Field(default=3, ge=1, le=MAX_ROUNDS)
     patience: PositiveInt = 1
-    sources: PositiveInt | None = None
+    sources: Annotated[list[PositiveInt], BeforeValidator(_listed)] = []
     budget: int = Field(default=USUAL_BUDGET, ge=1, le=MAX_ROUNDS)
     guided: bool = True
     temperature: float = Field(default=DEFAULT_TEMPERATURE, ge=1e-3, le=10)
@@ -109,7 +116,7 @@ class SelfTrainSettings(Settings):
 
     @model_validator(mode="after")
     def _can_succeed(self) -> Self:
-        if self.sources and self.sources < self.min_solved:
+        if self.sources and min(self.sources) < self.min_solved:
             raise SagkitError("selftrain.sources is below selftrain.min_solved, so no round could succeed. Raise it.")
         return self
 
@@ -131,11 +138,6 @@ class SelectionSettings(Settings):
     thresholds: list[Threshold] = Field(default=[0.1, 0.3, 0.5, 0.7, 0.9], min_length=1, max_length=100)
     rows: PositiveInt | None = 1000
     significance: float = Field(default=0.05, gt=0, le=1)
-
-
-def _listed(names: Any) -> Any:
-    """Split a comma-separated list, as in `--set trackers=tensorboard,wandb`."""
-    return [name.strip() for name in names.split(",")] if isinstance(names, str) else names or []
 
 
 class RunSettings(Settings):

@@ -68,14 +68,14 @@ def verify_step(data: DatasetDict, settings: SelfTrainSettings) -> Verify:
     return Verify(**settings.verify or {}, vote=record_of(data)["target_language"] == "sql")
 
 
-def round_steps(data: DatasetDict, generator: Generator, settings: SelfTrainSettings, seed: int) -> Pipeline:
+def round_steps(data: DatasetDict, generator: Generator, settings: SelfTrainSettings, number: int, seed: int) -> Pipeline:
     verify = verify_step(data, settings)
     sag = Sag(
         model=generator,
         skip_answered=True,
-        limit=settings.sources or len(data["train"]),
+        limit=settings.sources[:number][-1] if settings.sources else len(data["train"]),
         temperature=settings.temperature,
-        seed=seed,
+        seed=(seed + number) % 2**32,
         candidates=max(settings.budget, MIN_VOTERS) if verify.vote else 1,
         budget=None if verify.vote else settings.budget,
         guided=settings.guided and generator.has_fast_path and not verify.vote,
