@@ -50,7 +50,8 @@ class SelfTrainer(BaseTrainer):
                 stopped += drafted.reasons[0]
                 break
             best = max(best, self._trained(drafted), key=partial(rank, metric=self.settings.selection.metric))
-            on_main_process(partial(self.folder.remove_round_runs, best.epoch))
+            # A resumed run passes its finished rounds again, and must leave the later ones' models alone.
+            on_main_process(partial(self.folder.remove_round_runs, set(range(number + 1)) - {best.epoch}))
             if number < settings.rounds and number - best.epoch >= settings.patience:
                 stopped = f"It stopped after round {number}, since validation no longer improves."
                 break

@@ -2,7 +2,7 @@
 
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count, takewhile
 from pathlib import Path
@@ -88,8 +88,8 @@ class RunFolder:
     def round_run(self, number: int) -> "RunFolder":
         return RunFolder(self.checkpoints / f"round-{number}")
 
-    def remove_round_runs(self, kept: int) -> None:
-        for path in set(self.checkpoints.glob("round-*")) - {self.round_run(kept).path}:
+    def remove_round_runs(self, numbers: Iterable[int]) -> None:
+        for path in filter(Path.exists, (self.round_run(number).path for number in numbers)):
             # Without its manifest a folder would be no run, so a kill must leave it whole or under another name.
             shutil.rmtree(path.rename(path.with_name(f"removed-{uuid4().hex}")))
 
