@@ -4,9 +4,9 @@ import shutil
 import pytest
 
 import sagkit
-from sagkit.crawlers.cpp_python import builder
-from sagkit.crawlers.cpp_python.assertions import _assertion
-from sagkit.crawlers.cpp_python.functions import paired, python_of_xlcost
+from sagkit.crawlers.to_python import builder
+from sagkit.crawlers.to_python.assertions import _assertion
+from sagkit.crawlers.to_python.functions import paired, python_of_xlcost
 from sagkit.data.catalogue.entries import catalogue
 from sagkit.data.readers.archives import read_members, sha256_of_members
 from sagkit.data.readers.download import sha256_of
@@ -33,12 +33,13 @@ def clones(tmp_path, monkeypatch, needs):
     (xlcost := tmp_path / "clones/G-TransEval/EmpiricalStudy/xlcost-m").mkdir(parents=True)
     for name, lines in zip(("C++.train", "Python.train"), zip(*XLCOST, strict=True), strict=True):
         (xlcost / name).write_text("".join(f"{line}\n" for line in lines))
+    (xlcost / "Java.train").write_text((xlcost / "C++.train").read_text().replace("sqrt", "Math . sqrt"))
     (scripts := tmp_path / "clones/UniTrans/cleaned_data/transcoder_evaluation_gfg/python").mkdir(parents=True)
     with (scripts.parents[1] / "testable_samples.jsonl").open("w") as file:
         for name, python in SAMPLES.items():
             python = python.replace("FILE", repr(str(xlcost / "C++.train")))
             cpp = "int f ( int x ) {\n  return x * 2 + 1;\n}"
-            print(json.dumps({"id": name, "cpp": cpp, "python": python}), file=file)
+            print(json.dumps({"id": name, "cpp": cpp, "java": f"static {cpp}", "python": python}), file=file)
             (scripts / f"{name}.py").write_text(f"if True:\n    param = {[(n,) for n in range(10)]}\n")
     return tmp_path / "clones"
 
@@ -75,8 +76,15 @@ def test_clones_give_rows_whose_tests_are_the_references_results_in_the_sandbox(
         sagkit.load_data("cpp-python", from_folder=clones)
 
 
+def test_the_java_rows_have_the_same_answers_and_tests(clones):
+    cpp, java = (rows_of(sagkit.load_data(name, from_folder=clones)) for name in ("cpp-python", "java-python"))
+    assert java["xlcost-0"]["source"] == "int root(int n) { return Math.sqrt(n); }"
+    assert java["ODD"]["source"] == "int f(int x) { return x * 2 + 1; }"
+    assert [row | {"source": ""} for row in java.values()] == [row | {"source": ""} for row in cpp.values()]
+
+
 def test_it_is_downloaded_and_built_once(clones, server, monkeypatch, capsys):
-    files = [*clones.rglob("*.train"), *builder.build(clones).glob("*.jsonl")]
+    files = [*clones.rglob("[CP]*.train"), *builder.build_cpp(clones).glob("*.jsonl")]
     sums = {file.name: sha256_of(file) for file in files}
     sums["UniTrans.tar.gz"] = sha256_of_members(read_members(clones, builder._OF_UNITRANS))
     files.append(clones / shutil.make_archive(clones / "UniTrans", "gztar", clones, "UniTrans"))

@@ -1,10 +1,10 @@
-"""Test generation for `cpp-python`: the inputs of TransCoder's test scripts, with the reference's results on them."""
+"""Test generation: the inputs of TransCoder's test scripts, with the reference's results on them."""
 
 import ast
 import math
 from collections.abc import Sequence
 
-from sagkit.crawlers.cpp_python.functions import Pair
+from sagkit.crawlers.to_python.functions import Pair
 from sagkit.execution.differential.calls.protocol import Arguments, Call
 from sagkit.execution.differential.calls.units import CallSettings
 from sagkit.execution.differential.originals import Original

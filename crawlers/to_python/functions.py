@@ -1,4 +1,4 @@
-"""Detokenizing upstream's functions into C++ sources and Python targets as people would write them."""
+"""Detokenizing upstream's functions into C++ or Java sources and Python targets as people would write them."""
 
 import ast
 import builtins
@@ -10,7 +10,7 @@ from sagkit.languages.syntax import parse_python
 
 _LITERAL = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')""")
 # Applied in order, outside literals.
-_CPP_SPACING = (
+_SPACING = (
     (r"\s+", " "),
     (r" (?=[)\],;.\[])|(?<=[(\[.!~]) (?!=)", ""),
     (r"\b(?!(?:if|for|while|return|switch) )(\w+) \(", r"\1("),
@@ -39,9 +39,9 @@ def python_of_xlcost(line: str) -> str:
     return "\n".join(lines)
 
 
-def _spaced(cpp: str) -> str:
-    parts = _LITERAL.split(cpp)
-    for pattern, replacement in _CPP_SPACING:
+def _spaced(source: str) -> str:
+    parts = _LITERAL.split(source)
+    for pattern, replacement in _SPACING:
         parts[::2] = [re.sub(pattern, replacement, part) for part in parts[::2]]
     return "".join(parts).strip()
 
@@ -70,9 +70,9 @@ def _imports(tree: ast.Module) -> list[str]:
     return [f"import {name}" for name in _MODULES if name in free] + [f"from math import {of_math}"] * bool(of_math)
 
 
-def paired(cpp: str, python: str) -> Pair | None:
-    """The Python function takes the C++ one's name. None if either side has no function, or the Python is broken."""
-    source = _spaced(cpp)
+def paired(source: str, python: str) -> Pair | None:
+    """The Python function takes the source's name. None if either side has no function, or the Python is broken."""
+    source = _spaced(source)
     try:
         tree, called = parse_python(python), re.search(r"(\w+)\(", source)
         function = next((node for node in tree.body if isinstance(node, ast.FunctionDef)), None)

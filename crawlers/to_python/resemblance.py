@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from sagkit.crawlers.cpp_python.functions import Pair
+from sagkit.crawlers.to_python.functions import Pair
 
 _JACCARD = 0.6
 _CPP_WORDS = "int long char bool double float void string vector true false unsigned"

@@ -1,0 +1,1 @@
+"""Building the catalogue's `cpp-python` and `java-python` from XLCoST's functions and TransCoder's testable ones."""
