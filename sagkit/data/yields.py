@@ -6,7 +6,7 @@ They are counts under short labels, and quote no row's code.
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from datasets import Dataset
@@ -119,10 +119,14 @@ def _commonest(labels: Counter[str]) -> dict[str, int]:
     return named | ({"other": rest} if (rest := labels.total() - sum(named.values())) else {})
 
 
+def commonest_labels(counts: Mapping[str, int]) -> str:
+    return "; ".join(f"{label} ({count:,})" for label, count in Counter(counts).most_common(3))
+
+
 def commonest_reasons(judgements: Sequence[Judgement]) -> str:
     """Why programs did not pass, for a message."""
     labels = Counter(_failure_label(own) if own.verdict == FAILED else _reason_label(own) for own in judgements)
-    return "; ".join(f"{label} ({count:,})" for label, count in labels.most_common(3))
+    return commonest_labels(labels)
 
 
 def commonest_skips(reasons: Sequence[str]) -> str:

@@ -22,6 +22,10 @@ _HOW_TO_ADD = {
 }
 
 
+class NoRowsLeftError(SagkitError):
+    """A step would remove every training row."""
+
+
 class Transform(Configured):
     """The base class of a step from one `DatasetDict` to another. Call an instance on a dataset to apply it.
 
@@ -121,7 +125,9 @@ def without_training_rows(data: DatasetDict, causes: Mapping[str, set[int]], dro
         gone |= rows
     kept = [row for row in range(len(data["train"])) if row not in gone]
     if not kept:
-        raise SagkitError("That would remove every training row. Check that train is not a copy of a held-out split.")
+        raise NoRowsLeftError(
+            "That would remove every training row. Check that train is not a copy of a held-out split."
+        )
     return DatasetDict({**data, "train": dataset_of(table_of(data["train"]).take(kept))})
 
 

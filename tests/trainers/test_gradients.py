@@ -8,6 +8,7 @@ from datasets import Dataset
 from sagkit import load_generator
 from sagkit.engine import linear
 from sagkit.engine.forward import dropout
+from sagkit.models.adapters import Adapters, LoraSettings
 from sagkit.models.device import get_device
 from sagkit.reviewers.mask_reviewer import TrainedReviewer
 from sagkit.trainers.loop.gradients import Gradients
@@ -58,6 +59,25 @@ def test_gradients_are_those_of_transformers(checkpoint, either_layout, monkeypa
         loss, norm, gradient = computed(generator, examples, precision, **settings)
         assert (loss, norm) == pytest.approx((expected_loss, expected.norm().item()), rel=error)
         assert distance(gradient, expected) < error
+
+
+@pytest.mark.parametrize("architecture", ["mbart", "llama"])
+def test_the_gradients_of_adapters_are_those_of_peft(architecture, monkeypatch):
+    monkeypatch.setattr(linear, "_LEAST_ONEDNN_WEIGHTS", 0)
+    monkeypatch.setattr(linear, "_TRAINS_BY_MKL", False)
+    generator = load_generator("scratch", Dataset.from_list(ROWS), dropout=0, architecture=architecture)
+    Adapters(generator.model, LoraSettings(rank=4, alpha=12))
+    torch.manual_seed(0)
+    for name, weight in generator.model.train().named_parameters():
+        if "lora_B" in name:  # They start at zero, which would leave the other halves with no gradient.
+            torch.nn.init.normal_(weight, std=0.05)
+    plain = generator.model(**{key: value.to(generator.model.device) for key, value in generator.collate(ROWS).items()})
+    plain.loss.backward()
+    expected_loss, expected = plain.loss.item(), flat(generator.model)
+    del plain
+    for settings in ({}, {"gradient_checkpointing": True}):
+        loss, _, gradient = computed(generator, generator.examples(ROWS)[0], **settings)
+        assert loss == pytest.approx(expected_loss, rel=1e-4) and distance(gradient, expected) < 1e-4
 
 
 @pytest.mark.parametrize("checkpoint", ["scratch", "codet5", "marian", "pegasus"], indirect=True)

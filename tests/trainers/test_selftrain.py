@@ -10,7 +10,7 @@ from itertools import product
 
 import datasets
 import pytest
-from interruptions import interrupted_at_step, interrupted_at_write
+from interruptions import before_each_step, interrupted_at_step, interrupted_at_write
 
 import sagkit
 from sagkit import SagkitError
@@ -114,6 +114,8 @@ def test_a_file_of_unlabelled_rows_gives_only_sources_that_are_not_held_out(tmp_
     assert "WRONG" not in str(merged["train"].to_list()) and "warning" not in capsys.readouterr().err
     with pytest.raises(SagkitError, match="sagkit data get"):
         with_unlabelled(dataset(TRAIN[:9]), file, {"source_column": "question"})
+    with pytest.raises(SagkitError, match="All 4 rows without an answer resemble a validation or test row"):
+        with_unlabelled(dataset(TRAIN[:9]), dataset(TEST, None, None), {})
 
 
 @pytest.mark.slow
@@ -167,6 +169,19 @@ def test_a_resumed_run_repeats_no_work_and_ends_the_same(run, data, tmp_path, mo
     assert {prompt.source for prompt in drafted} <= {own["source"] for own in VALIDATION + TEST}
     for name in ("generator/model.safetensors", "rounds/1/train.parquet", "data/train.parquet"):
         assert (resumed.path / name).read_bytes() == (run.path / name).read_bytes()
+
+
+@pytest.mark.slow
+def test_a_later_round_has_its_own_limit_and_resumes_from_its_checkpoint(data, tmp_path, monkeypatch):
+    prefer_later_rounds(monkeypatch)
+    settings = SETTINGS | {"selftrain.rounds": 2, "selftrain.sources": "12,14", "checkpoint_minutes": 0}
+    settings["selftrain.guided"] = False  # Fitting the copy model takes steps too.
+    with interrupted_at_step(3 * STEPS - 4):
+        train("selftrain", data, settings=settings, output=tmp_path / "run")
+    steps = []
+    with before_each_step(lambda number, _: steps.append(number)):
+        resumed = train("selftrain", output=tmp_path / "run", resume=True)
+    assert len(steps) == 5 and [line.get("drafted", 0) for line in rounds_of(resumed)] == [0, 12, 14]
 
 
 def test_if_no_round_is_better_the_first_model_answers(data, tmp_path, monkeypatch):

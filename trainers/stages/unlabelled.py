@@ -19,18 +19,19 @@ from sagkit.data.schema.record import Step, record_of, with_record, with_step
 from sagkit.data.schema.rows import column, rows_of, with_columns
 from sagkit.data.schema.text import source_key
 from sagkit.data.splits import with_validation
-from sagkit.data.yields import commonest_skips, verify_summary
+from sagkit.data.yields import commonest_labels, commonest_skips, verify_summary
 from sagkit.generators.base import Generator
 from sagkit.runs.manifest import HistoryEntry
 from sagkit.trainers.setup.settings import SelfTrainSettings
 from sagkit.transforms.accept import Accept
+from sagkit.transforms.base import NoRowsLeftError
 from sagkit.transforms.decontaminate import Decontaminate
 from sagkit.transforms.pipeline import Pipeline
 from sagkit.transforms.sag import Sag
 from sagkit.transforms.verify import Verify
 from sagkit.transforms.voting import MIN_VOTERS
 
-_PROBED_AT_ONCE, _NAMED_REASONS = 100, 3
+_PROBED_AT_ONCE = 100
 
 
 def _read_unlabelled(unlabelled: Data, columns: Mapping[str, Any]) -> DatasetDict:
@@ -68,7 +69,9 @@ def verify_step(data: DatasetDict, settings: SelfTrainSettings) -> Verify:
     return Verify(**settings.verify or {}, vote=record_of(data)["target_language"] == "sql")
 
 
-def round_steps(data: DatasetDict, generator: Generator, settings: SelfTrainSettings, number: int, seed: int) -> Pipeline:
+def round_steps(
+    data: DatasetDict, generator: Generator, settings: SelfTrainSettings, number: int, seed: int
+) -> Pipeline:
     verify = verify_step(data, settings)
     sag = Sag(
         model=generator,
@@ -113,7 +116,12 @@ def decontaminated(data: DatasetDict) -> DatasetDict:
         return data
     sources = with_columns(train.select(numbers), {"id": list(map(str, numbers))})
     held = {split: data[split] for split in held_out(data)}
-    clean = Decontaminate(by=["source", "group"])(DatasetDict({"train": sources} | held))
+    try:
+        clean = Decontaminate(by=["source", "group"])(DatasetDict({"train": sources} | held))
+    except NoRowsLeftError:
+        raise SagkitError(
+            f"All {len(sources):,} rows without an answer resemble a validation or test row. Add other sources."
+        ) from None
     keys = list(map(source_key, column(train, "source")))
     known = {key for key, has_answer in zip(keys, answered, strict=True) if has_answer}
     new = {at for at in map(int, column(clean["train"], "id")) if keys[at] not in known}
@@ -129,8 +137,7 @@ def drafting_entry(number: int, data: DatasetDict, minutes: float) -> HistoryEnt
     summary = verify_summary(record_of(data)["steps"][-2])
     assert summary
     drafts = summary.drafts["train"]
-    counts = sorted((drafts.failures | drafts.unverified_reasons).items(), key=lambda pair: -pair[1])
-    commonest = "; ".join(f"{label} ({count:,})" for label, count in counts[:_NAMED_REASONS])
+    commonest = commonest_labels(drafts.failures | drafts.unverified_reasons)
     reason = f"{drafts.solved:,} of {drafts.attempted:,} drafted sources have a passing draft."
     reason += f" The commonest reasons: {commonest}." * bool(commonest)
     return HistoryEntry(
