@@ -5,28 +5,29 @@ python benchmarks/selftrain_answers.py load verified [--from FOLDER]
 """
 
 import argparse
-import json
 import re
 from pathlib import Path
 
 from datasets import Dataset, DatasetDict
 
 import sagkit
+from sagkit.core.storage import read_json_lines, write_json_lines
 
 ANSWERS, LABELLED = Path(__file__).parent / "results/cpp-python-selftrain-accepted.jsonl", 200
 
 
 def save(dataset: str) -> None:
-    with ANSWERS.open("w") as file:
-        for row in sagkit.load_data(dataset)["train"]:
-            if drafter := re.search(r"after round (\d+)", row["target_model"] or ""):
-                answer = {"round": int(drafter[1]) + 1, "answer": row["target"], "check": row["target_check"]}
-                print(json.dumps({"id": row["id"], **answer}), file=file)
+    lines = [
+        {"id": row["id"], "round": int(drafter[1]) + 1, "answer": row["target"], "check": row["target_check"]}
+        for row in sagkit.load_data(dataset)["train"]
+        if (drafter := re.search(r"after round (\d+)", row["target_model"] or ""))
+    ]
+    write_json_lines(ANSWERS, lines)
 
 
 def load(dataset: str, upstream: str | None) -> None:
     data = sagkit.load_data("cpp-python", from_folder=upstream)
-    answers = {line["id"]: line["answer"] for line in map(json.loads, ANSWERS.read_text().splitlines())}
+    answers = {line["id"]: line["answer"] for line in read_json_lines(ANSWERS)}
     rows = data["train"].select_columns(["id", "source", "target", "group"]).to_list()
     rows[LABELLED:] = [row | {"target": answers[row["id"]]} for row in rows[LABELLED:] if row["id"] in answers]
     splits = DatasetDict({**data, "train": Dataset.from_list(rows)})

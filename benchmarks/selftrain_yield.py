@@ -1,6 +1,6 @@
 """Which kinds of C++ source a self-training run solved, beside how common each kind is in validation.
 
-python benchmarks/selftrain_yield.py runs/selftrain/verified/rounds/2
+python benchmarks/selftrain_yield.py runs/selftrain/verified/rounds/3
 """
 
 import argparse
