@@ -45,6 +45,10 @@ class Sampling(Settings):
             raise SagkitError("Sampling has no beams. Leave out either the beams or the temperature.")
         return sampling
 
+    def with_temperature(self) -> Self:
+        """These settings, at the default temperature if they are greedy."""
+        return self.model_copy(update={"temperature": self.temperature or DEFAULT_TEMPERATURE})
+
     def seed_of(self, prompt: Prompt) -> int:
         """Derive a prompt's own seed, so that its samples are the same in any batch, process or resumed run."""
         key = json.dumps([self.seed, prompt.sample, prompt.source, prompt.draft, prompt.mask_spans])

@@ -17,6 +17,9 @@ WIDTH = 4
 # A hypothesis goes on while its cost, in nats, is within this of the cheapest one's.
 _MARGIN = 4.0
 _COPY_WEIGHT, _SHARED_TOKENS, _MAX_LAG = 1.2, 4, 12
+# The share of an added word's cost that is waived if the generator is sure of the word. Without this, the search avoids
+# the idioms that the generator has learnt, such as `[0 for i in range(n)]` for a C++ array.
+_TRUST = 0.9
 # The copy model's cost for a right answer is a few nats, and grows slowly with the length of the source.
 _HOPELESS_COST, _HOPELESS_COST_PER_WORD = 12, 0.1
 # A loop costs next to nothing once it has begun, so it would outlast every other hypothesis.
@@ -40,11 +43,13 @@ class Lattice:
         self._text_of, self._ends = text_of, ends
         self._live, self._finished = [_Hypothesis((), 0, start, 0)], list[_Hypothesis]()
         self._cheapest: dict[object, _Hypothesis] = {}
-        self._furthest, self._hopeless = self._live[0], _HOPELESS_COST + _HOPELESS_COST_PER_WORD * len(start.costs)
+        self._hopeless = _HOPELESS_COST + _HOPELESS_COST_PER_WORD * len(start.costs)
+        self.decoded = 0  # Tokens, over all hypotheses.
 
     def _child(self, parent: _Hypothesis, token: int, log_probability: float) -> _Hypothesis:
         surprisal, has_ended = parent.surprisal - log_probability, token in self._ends
-        alignment = parent.alignment if has_ended else parent.alignment.extended(self._text_of(token))
+        doubt = 1 - _TRUST * math.exp(log_probability)
+        alignment = parent.alignment if has_ended else parent.alignment.extended(self._text_of(token), doubt)
         cost = surprisal + _COPY_WEIGHT * (alignment.final_cost if has_ended else alignment.cost)
         return _Hypothesis((*parent.ids, token), surprisal, alignment, cost, parent)
 
@@ -80,15 +85,15 @@ class Lattice:
             if not (child.ids[-1] in self._ends or self._is_hopeless(child) or self._is_merged(child)):
                 kept.append((child, at))
                 best = min(best, child.cost)
-        self._live, self._furthest = [child for child, _ in kept], children[0][0]
+        self._live, self.decoded = [child for child, _ in kept], self.decoded + len(choices)
         return [(at, child.ids[-1]) for child, at in kept]
 
     def answers(self) -> Iterator[tuple[int, ...]]:
-        """The tokens of the likely paths, cheapest first. If none has ended, it is the last that was tried."""
+        """The tokens of the likely paths, cheapest first, each with its end token."""
         order = count()
-        paths = [(end.cost, next(order), end, tuple[int, ...]()) for end in self._finished or [self._furthest]]
+        paths = [(end.cost, next(order), end, tuple[int, ...]()) for end in self._finished]
         heapq.heapify(paths)
-        dearest = paths[0][0] + 2 * _MARGIN  # Past this are mostly drafts that end at once.
+        dearest = paths[0][0] + 2 * _MARGIN if paths else 0  # Past this are mostly drafts that end at once.
         while paths and paths[0][0] <= dearest:
             cost, _, last, rest = heapq.heappop(paths)
             yield (ids := last.ids + rest)

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple, Self
 
 from sagkit.core.errors import SagkitError
 from sagkit.execution.verifier import Verifier
-from sagkit.generators.drafter import DEFAULT_TEMPERATURE, Sampling
+from sagkit.generators.drafter import Sampling
 from sagkit.inference.budget import Budget
 from sagkit.inference.config import InferenceConfig
 
@@ -16,22 +16,24 @@ class Plan(NamedTuple):
     sampling: Sampling
     budget: Budget | None = None
     language: str | None = None
-    proposer: Literal["mask", "repair", "resample"] = "mask"
+    proposer: Literal["mask", "repair", "resample", "guided"] = "mask"
 
     @classmethod
-    def checked(cls, config: InferenceConfig, sampling: Sampling, budget: Budget | None, language: str | None) -> Self:
+    def checked(
+        cls, config: InferenceConfig, sampling: Sampling, budget: Budget | None, language: str | None, *, guides: bool
+    ) -> Self:
         if budget and sampling.candidates > 1:
             raise SagkitError("A budget gives one answer for each row. Leave out either --budget or --candidates.")
         if config.repairs and not (budget and budget.resample):
             return cls(config, sampling, budget, language, "repair")
-        if budget:
-            sampling = sampling.model_copy(update={"temperature": sampling.temperature or DEFAULT_TEMPERATURE})
-        return cls(config, sampling, budget, language, "resample" if budget else "mask")
+        if not budget:
+            return cls(config, sampling, budget, language, "mask")
+        return cls(config, sampling.with_temperature(), budget, language, "guided" if guides else "resample")
 
     @property
     def first_sampling(self) -> Sampling:
-        """The decoding settings of the first draft. Resampling starts from the greedy draft."""
-        return Sampling() if self.proposer == "resample" else self.sampling
+        """The decoding settings of the first draft. Samples only follow the greedy draft."""
+        return Sampling() if self.proposer in ("resample", "guided") else self.sampling
 
     @property
     def verifier(self) -> Verifier | None:

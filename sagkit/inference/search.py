@@ -12,7 +12,7 @@ from sagkit.execution.verdicts import Verdict
 from sagkit.execution.verifier import Verifier
 from sagkit.generators.drafter import Sampling
 from sagkit.generators.prompts import Prompt
-from sagkit.inference.cached_models import Completion
+from sagkit.inference.cached_models import CachedDrafter
 from sagkit.inference.traces import Attempt, Round, Trace
 from sagkit.languages.masks import Span
 from sagkit.reviewers.repair_reviewer import RepairReview
@@ -89,11 +89,6 @@ class Search:
 Proposals = Sequence[tuple[Search, Candidate]]
 
 
-class FirstDrafter(Protocol):
-    def draft(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Completion]:
-        """Return the candidate that each prompt's search starts from."""
-
-
 class Proposer(Protocol):
     """A search strategy. With `keeps_best` its candidates compete; otherwise each replaces the one before."""
 
@@ -111,7 +106,7 @@ def verify(verifier: Verifier, proposals: Proposals) -> None:
 
 
 def run_search(
-    drafter: FirstDrafter,
+    drafter: CachedDrafter,
     prompts: Sequence[Prompt],
     sampling: Sampling,
     proposer: Proposer | None = None,

@@ -17,9 +17,13 @@ STANDARD_NAMES = {
 _TOP = re.compile(r'(?:(?:(?:#.*)?\n)*(?:"{3}(?s:.*?)"{3}|\'{3}(?s:.*?)\'{3}|from __future__ .*)[ \t]*\n)*')
 
 
+def _unknown_names(text: str) -> list[str]:
+    return [fault.message.split("'")[1] for fault in static_faults(text, "python") if fault.kind == UNDEFINED]
+
+
 def undefined_names(text: str) -> list[str]:
     with names_defined(()):  # A run that is searching takes other functions' names for granted.
-        return [fault.message.split("'")[1] for fault in static_faults(text, "python") if fault.kind == UNDEFINED]
+        return _unknown_names(text)
 
 
 def import_statement(module: str, names: Sequence[str], alias: str = "") -> str:
@@ -41,7 +45,7 @@ def is_used_as_module(name: str, text: str) -> bool:
 
 def with_guessed_imports(text: str) -> str:
     """Import the undefined names from the standard library. A `gcd` may be meant as another, so run the result."""
-    names = [] if text[:1].isspace() else sorted(undefined_names(text))
+    names = [] if text[:1].isspace() else sorted(_unknown_names(text))
     exports = {module: members.split() for module, members in STANDARD_NAMES.items()}
     exports["math"] = [name for name in names if callable(getattr(math, name, None))]
     used = {module: [name for name in names if name in members] for module, members in exports.items()}

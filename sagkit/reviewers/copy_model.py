@@ -20,7 +20,7 @@ from sagkit.languages.nesting import nesting_depths
 from sagkit.languages.tokens import lexical_tokens
 
 Costs = NDArray[np.float64]
-_BUCKETS, _L2_PENALTY, _MAX_PAIRS, _MAX_COST = 2**16, 0.3, 2000, 4.0
+_BUCKETS, _L2_PENALTY, _MAX_COST = 2**16, 0.3, 4.0
 # A word, unless more of it may follow; a symbol; or a line break with its indentation, once that is whole.
 _FINISHED = re.compile(r"(\w++(?=\W)|[^\w\s])|\n([^\S\n]*+)(?=\S)")
 
@@ -98,8 +98,8 @@ class CopyModel(NamedTuple):
     def fitted(cls, sources: Sequence[str], answers: Sequence[str], language: str | None) -> Self:
         """Learn from each pair's longest common subsequence of words. `language` is that of the sources."""
         ours, kept, theirs, copied = list[list[int]](), list[bool](), list[list[int]](), list[bool]()
-        placed, stride = [1, 1], 1 + len(sources) // _MAX_PAIRS
-        for source, answer in zip(sources[::stride], answers[::stride], strict=True):
+        placed = [1, 1]
+        for source, answer in zip(sources, answers, strict=True):
             words, written = lexical_tokens(source), lexical_tokens(answer)
             blocks = LCSseq.editops(words, written).as_matching_blocks()
             matches = {block.a + at: block.b + at for block in blocks for at in range(block.size)}
@@ -129,18 +129,20 @@ class _Aligner:
         self._keeping, self._depths = (-odds).clip(0), np.array(nesting_depths(source, model.language))
         self.dropping: Costs = np.append(0, odds.clip(0).cumsum())  # The cost of dropping the first n words.
 
-    def after(self, costs: Costs, before: str, word: str, depth: int | None, *, is_whole: bool = True) -> Costs:
+    def after(
+        self, costs: Costs, before: str, word: str, depth: int | None, doubt: float, *, is_whole: bool = True
+    ) -> Costs:
         """The next row of the edit distance's table: the cost of the answer so far against the first n words."""
         odds = self._model.copied[_answer_features(before, word)].sum()
         matches = self._words == word if is_whole else np.strings.startswith(self._words, word)
         keeping = self._keeping if depth is None else self._keeping + self._model.misplacing * (self._depths != depth)
-        row: Costs = costs + min(max(odds, 0), _MAX_COST)
+        row: Costs = costs + doubt * min(max(odds, 0), _MAX_COST)
         np.minimum(row[1:], costs[:-1] + keeping, out=row[1:], where=matches)
         return np.minimum.accumulate(row - self.dropping) + self.dropping
 
 
 class PartialAlignment(NamedTuple):
-    """An answer so far, of which the text in `pending` is not yet aligned.
+    """An answer so far, of which the text in `pending` is not yet aligned. `doubt` is that text's.
 
     `cost` is the least that the whole answer can have, and `reached` counts the source's words that it has passed.
     """
@@ -152,22 +154,26 @@ class PartialAlignment(NamedTuple):
     widths: tuple[int, ...]
     cost: float
     reached: int
+    doubt: float = 1
 
-    def extended(self, text: str) -> "PartialAlignment":
+    def extended(self, text: str, doubt: float = 1) -> "PartialAlignment":
+        """Add `text`. The cost of any word in it that the source lacks is multiplied by `doubt`."""
         aligner, costs, last_word, pending, widths, *_ = self
         pending, depth, done = pending + text, None, 0
         new_widths = widths
         for found in _FINISHED.finditer(pending):
             if word := found[1]:
-                costs = aligner.after(costs, last_word, word, depth)
+                own = self.doubt if found.end() <= len(self.pending) else doubt
+                costs = aligner.after(costs, last_word, word, depth, own)
                 last_word, depth, done, widths = word, None, found.end(), new_widths
             else:
                 new_widths = indented(widths, len(found[2]))
                 depth = len(new_widths) - 1
         start = pending[done:].strip()
-        best = aligner.after(costs, last_word, start, depth, is_whole=False) if start else costs
+        doubt = doubt if done or not self.pending.strip() else max(doubt, self.doubt)
+        best = aligner.after(costs, last_word, start, depth, doubt, is_whole=False) if start else costs
         reached = int(best.argmin())
-        return PartialAlignment(aligner, costs, last_word, pending[done:], widths, float(best[reached]), reached)
+        return PartialAlignment(aligner, costs, last_word, pending[done:], widths, float(best[reached]), reached, doubt)
 
     @property
     def final_cost(self) -> float:

@@ -22,9 +22,13 @@ class RunData:
         self._folder, self._manifest, self._given, self._published = folder, manifest, given, manifest.published
 
     @property
+    def is_local(self) -> bool:
+        """Whether the rows can be read without a download."""
+        return self._given is not None or not self._published or bool(self._published.memory)
+
+    @property
     def is_available(self) -> bool:
-        published = self._published
-        return self._given is not None or not published or bool(published.memory or published.dataset)
+        return self.is_local or bool(self._published and self._published.dataset)
 
     @cached_property
     def splits(self) -> DatasetDict:

@@ -197,7 +197,7 @@ def evaluate(
         top_p: The share of the probability that nucleus sampling keeps.
         candidates: How many answers to sample for each row.
         budget: The most candidates that the run may try on each row's `public_tests`.
-        resample: Whether to spend the budget on new samples even though the run can repair.
+        resample: Whether to spend the budget on samples alone, and not on repairs or a guided search.
 
     Returns:
         What `score` returns, for the round that answers. It also has the scores of all `rounds`, those of copying
@@ -242,7 +242,7 @@ def evaluate(
 
     store = run.store or Store()
     asked = Budget.asked(budget, resample, items, scorer.language, execute, store)
-    plan = Plan.checked(config, sampling, asked, scorer.language)
+    plan = run.checked_plan(config, sampling, asked, scorer.language)
     predictor = run.predictor(plan, store)
     controls.replace_masks(proposer := run.proposer(plan, predictor), items, scorer.language, execute, seed)
     store.take_seconds()

@@ -32,11 +32,12 @@ from sagkit.inference.confidence import confidence_signals
 from sagkit.inference.config import MAX_HITS, MAX_ROUNDS, USUAL_BUDGET, InferenceConfig
 from sagkit.inference.plan import Plan
 from sagkit.inference.predictor import Hits, Predictor, TopHit
+from sagkit.inference.proposers.guided_search import Guide, GuidedSearch
 from sagkit.inference.proposers.resampling import Resampling
 from sagkit.inference.proposers.token_repair import Repair
 from sagkit.inference.search import Proposer
 from sagkit.inference.traces import Round, Trace
-from sagkit.languages.table import checked_language
+from sagkit.languages.table import LANGUAGES, checked_language
 from sagkit.models.checkpoint import read_config
 from sagkit.reviewers.mask_reviewer import TrainedReviewer
 from sagkit.reviewers.repair_reviewer import RepairReviewer
@@ -146,7 +147,7 @@ class Run:
             public_tests: The tests of each source, or of the only one. For SQL, a test is the path of a database on
                 which the query must run.
             budget: The most candidates to run against a source's public tests. The default is 8.
-            resample: Whether to spend the budget on new samples even though the run can repair.
+            resample: Whether to spend the budget on samples alone, and not on repairs or a guided search.
             language: The language of the answers. The default is that of the run's data.
             execute: The limits under which tests run.
 
@@ -184,7 +185,24 @@ class Run:
             if self._continues_source:
                 rows = [replace(row, code_prefix=row.code_prefix or row.source) for row in rows]
         asked = Budget.asked(budget, resample, rows, language, execute, self.store or Store())
-        return Plan.checked(config, sampling, asked, language)
+        return self.checked_plan(config, sampling, asked, language)
+
+    def checked_plan(
+        self, config: InferenceConfig, sampling: Sampling, budget: Budget | None, language: str | None
+    ) -> Plan:
+        guides = bool(budget and not (budget.resample or config.repairs) and self._guide)
+        return Plan.checked(config, sampling, budget, language, guides=guides)
+
+    @cached_property
+    def _guide(self) -> Guide | None:
+        """The pairs for a guided search, if this run translates code with its own generator and has them at hand."""
+        record = self.folder.data_record()
+        source, target = record["source_language"], language_of(record)
+        if self.server or self._only_retrieves or source == target or not {source, target} <= LANGUAGES.keys():
+            return None
+        if not (self.rows.is_local and self.generator.has_fast_path):
+            return None
+        return Guide.of(self.data["train"], source, target)
 
     @cached_property
     def _continues_source(self) -> bool:
@@ -209,6 +227,8 @@ class Run:
 
     def proposer(self, plan: Plan, predictor: Predictor) -> Proposer:
         config, last = plan.config, plan.last_round
+        if plan.budget and plan.proposer == "guided" and self._guide:
+            return GuidedSearch(predictor.drafter, plan.budget.verifier, plan.sampling, last, self._guide)
         if plan.budget and plan.proposer == "resample":
             return Resampling(predictor.drafter, plan.budget.verifier, plan.sampling, last)
         if not (config.repairs and self._repair_reviewer):

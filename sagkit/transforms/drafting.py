@@ -14,14 +14,13 @@ from sagkit.core.storage import MANIFEST
 from sagkit.core.store import Store
 from sagkit.execution.dataset_verifier import SearchVerifier
 from sagkit.generators.base import Generator
-from sagkit.generators.drafter import DEFAULT_TEMPERATURE, Drafter, Output, Sampling
+from sagkit.generators.drafter import Drafter, Output, Sampling
 from sagkit.generators.loading import load_drafter
 from sagkit.generators.prompts import Prompt, Task
 from sagkit.generators.server import Server
 from sagkit.inference.budget import Budget
-from sagkit.inference.plan import Plan
 from sagkit.inference.predictor import Predictor
-from sagkit.inference.proposers.guided_search import GuidedSearch
+from sagkit.inference.proposers.guided_search import Guide, GuidedSearch
 from sagkit.inference.proposers.resampling import Resampling
 from sagkit.inference.search import Proposer, run_search
 from sagkit.models.checkpoint import read_config
@@ -78,20 +77,23 @@ class Drafting(NamedTuple):
         outputs = (Output(own.code, own.input_cut, own.output_cut, own.failure) for own in drafts)
         return [list(islice(outputs, sampling.candidates)) for _ in prompts]
 
-    def _proposer(self, predictor: Predictor, sampling: Sampling, budget: Budget) -> Proposer:
-        sampling = sampling.model_copy(update={"temperature": sampling.temperature or DEFAULT_TEMPERATURE})
-        if self.run and self.run.inference_config(None, None).repairs and not budget.resample:
-            plan = Plan.checked(self.run.inference_config(None, None), sampling, budget, self.task.target_language)
+    def _proposer(self, predictor: Predictor, sampling: Sampling, budget: Budget, guide: Guide | None) -> Proposer:
+        if self.run and not guide:
+            config = self.run.inference_config(None, None)
+            plan = self.run.checked_plan(config, sampling, budget, self.task.target_language)
             return self.run.proposer(plan, predictor)
-        return Resampling(predictor.drafter, budget.verifier, sampling, budget.candidates - 1)
+        resampling = predictor.drafter, budget.verifier, sampling.with_temperature(), budget.candidates - 1
+        return GuidedSearch(*resampling, guide) if guide else Resampling(*resampling)
 
-    def _guided(self, predictor: Predictor, pairs: Sequence[tuple[str, str]], budget: int) -> GuidedSearch:
+    def guide(self, train: Dataset) -> Guide:
         if not (isinstance(self.model, Generator) and self.model.has_fast_path) or self.task.is_untuned:
             raise SagkitError(
                 "A guided search needs a local model that was trained on the task, of a family that sagkit's own "
                 "forward pass runs. Leave out `guided`, and the drafts are sampled."
             )
-        return GuidedSearch(predictor.drafter, pairs, self.task[:2], budget)
+        if not (guide := Guide.of(train, *self.task[:2])).answers:
+            raise SagkitError("A guided search learns from the training rows that have an answer, and none has.")
+        return guide
 
     def search(
         self,
@@ -100,19 +102,18 @@ class Drafting(NamedTuple):
         verifier: SearchVerifier,
         budget: int,
         resample: bool,
-        guiding_pairs: Sequence[tuple[str, str]] = (),
+        guide: Guide | None,
     ) -> list[list[Output]]:
         """Each prompt's drafts, until one passes or there are `budget` of them.
 
-        They are the greedy draft and then samples or repairs, or with `guiding_pairs` those of a guided search.
+        The greedy draft is followed by a search under the `guide`, or else by what a run would try, or by samples.
         """
         predictor, drafts, solved = self._predictor(), list[list[Output]](), 0
-        guided = self._guided(predictor, guiding_pairs, budget) if guiding_pairs else None
         for start in range(0, len(prompts), _SOURCES_AT_ONCE):
             some = slice(start, start + _SOURCES_AT_ONCE)
             own = verifier._replace(problems=verifier.problems[some])
-            proposer = guided or self._proposer(predictor, sampling, Budget(budget, own, resample))
-            for search in run_search(guided or predictor.drafter, prompts[some], Sampling(beams=1), proposer, own):
+            proposer = self._proposer(predictor, sampling, Budget(budget, own, resample), guide)
+            for search in run_search(predictor.drafter, prompts[some], Sampling(beams=1), proposer, own):
                 drafts.append([Output(c.code, c.input_cut, c.output_cut, c.failure) for c in search.candidates])
                 solved += search.best().passed
             if len(drafts) < len(prompts):

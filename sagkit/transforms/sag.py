@@ -14,7 +14,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note, warn
 from sagkit.core.store import Store, job_store
 from sagkit.data.overlap.draft_leaks import BASIS, OWN, model_inputs, rewritten_basis
-from sagkit.data.schema.answers import answer_flags, answered_rows
+from sagkit.data.schema.answers import answer_flags
 from sagkit.data.schema.judgements import PASSED
 from sagkit.data.schema.record import DatasetRecord, language_of, record_of
 from sagkit.data.schema.rows import DRAFT_COLUMNS, cells, column, rows_of, with_columns
@@ -66,9 +66,9 @@ class Sag(Transform):
         seed: The seed of the samples.
         candidates: How many drafts to sample for each training row, which is repeated for each of them.
         budget: With `Verify` after it, the most drafts for a training row. The default is 8.
-        resample: Whether to spend the budget on new samples even though the run can repair.
-        guided: Whether to spend the budget on the answers of a beam search that keeps close to the source, and not on
-            samples. It learns how close from the training rows that have an answer.
+        resample: Whether to spend the budget on samples alone, and not on repairs or a guided search.
+        guided: Whether a failing draft is followed by the answers of a beam search that keeps close to the source,
+            before any samples. It learns how close from the training rows that have an answer.
         skip_answered: Whether to draft only for the rows that have no answer.
         limit: The most training rows to try. Those that `Accept` has not yet seen fail go first, in their order, and
             held-out rows get no draft.
@@ -104,7 +104,7 @@ class Sag(Transform):
         if self.budget and self.candidates > 1:
             raise SagkitError("A budget stops at a row's first passing draft. Leave out --budget or --candidates.")
         if self.guided and (self.resample or self.candidates > 1):
-            raise SagkitError("A guided search draws no samples. Leave out sag.guided, or --resample and --candidates.")
+            raise SagkitError("--resample and --candidates ask for samples alone. Leave them out, or sag.guided.")
         return self
 
     def recorded_settings(self) -> dict[str, Any]:
@@ -181,13 +181,6 @@ class Sag(Transform):
         turns = {at: (not drafts[at]) + draws.random() if reasons[at] else -1 for at in numbers}
         return sorted(sorted(numbers, key=turns.__getitem__)[: self.limit])
 
-    def _guiding_pairs(self, train: Dataset) -> list[tuple[str, str]]:
-        if not self.guided:
-            return []
-        if not (pairs := [(row["source"], row["target"]) for row in rows_of(answered_rows(train))]):
-            raise SagkitError("A guided search learns from the training rows that have an answer, and none has.")
-        return pairs
-
     def _wanted(self, train: Dataset, verifier: DatasetVerifier | None) -> dict[int, Problem | None]:
         """The training rows that are worth a draft."""
         if not (numbers := self._asked(train, "train")):
@@ -226,8 +219,8 @@ class Sag(Transform):
                 drafts = drafting.sample(prompts, one)
             elif verifier and self.budget:
                 problems = SearchVerifier(verifier, list(filter(None, wanted.values())))
-                pairs = self._guiding_pairs(rows)
-                drafts = drafting.search(prompts, sampling, problems, self.budget, self.resample, pairs)
+                guide = drafting.guide(rows) if self.guided else None
+                drafts = drafting.search(prompts, sampling, problems, self.budget, self.resample, guide)
             else:
                 drafts = drafting.sample(prompts, sampling)
             by_row = dict(zip(numbers, drafts, strict=True))

@@ -20,7 +20,6 @@ from sagkit.execution.verdicts import UNVERIFIED, Verdict
 from sagkit.generators.drafter import Sampling
 from sagkit.generators.prompts import Prompt
 from sagkit.inference.budget import Budget
-from sagkit.inference.plan import Plan
 from sagkit.languages.faults import names_defined, syntax_error
 from sagkit.languages.form import SourceForm
 from sagkit.languages.layout import moved_spans, readable
@@ -204,7 +203,7 @@ class RunTranslator:
     def _answer(self, jobs: Sequence[Job], search: Search) -> list[Answer]:
         run, target = self._run, self.languages[1]
         budget = Budget(search.budget, SourceVerifier(search.checker, jobs)) if search.checker else None
-        plan = Plan.checked(run.inference_config(run.rounds, None), Sampling(seed=search.seed), budget, target)
+        plan = run.checked_plan(run.inference_config(run.rounds, None), Sampling(seed=search.seed), budget, target)
         traces, answers = run.answer([file.prompts[part] for file, part in jobs], plan), []
         for trace, [assessment] in zip(traces, run.assess(traces), strict=True):
             code = readable(assessment.code, target)

@@ -93,6 +93,7 @@ def searched(copy_model, programs):
     while live:
         decoded += len(live)
         live = [live[parent] + chr(token) for parent, token in lattice.advance(list(map(choices, live)))]
+    assert lattice.decoded == decoded
     return ["".join(map(chr, ids[:-1])) for ids in lattice.answers()], decoded
 
 
@@ -110,7 +111,13 @@ def test_a_draft_that_ends_at_once_is_no_answer(copy_model):
 
 
 def test_a_loop_is_given_up(copy_model):
-    assert searched(copy_model, {ANSWER.replace("7", "1" + "0" * 500): 1})[1] < len(ANSWER)
+    answers, decoded = searched(copy_model, {ANSWER.replace("7", "1" + "0" * 500): 1})
+    assert not answers and decoded < len(ANSWER)
+
+
+def test_an_idiom_that_the_generator_is_sure_of_may_add_words(copy_model):
+    idiom = ANSWER.replace("t - 1", "[t for k in range(t)][0] - 1")
+    assert searched(copy_model, {idiom: 0.999, ANSWER: 0.001})[0][0] == idiom
 
 
 def test_variants_are_combined_and_what_they_share_is_decoded_once(copy_model):

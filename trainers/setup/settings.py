@@ -19,7 +19,7 @@ from sagkit.core.plugins import load_plugin, plugin_names
 from sagkit.core.settings import Settings, Share, flatten
 from sagkit.execution.settings import Checking
 from sagkit.generators.drafter import DEFAULT_TEMPERATURE
-from sagkit.inference.config import MAX_HITS, MAX_ROUNDS, USUAL_BUDGET
+from sagkit.inference.config import MAX_HITS, MAX_ROUNDS
 from sagkit.models.adapters import LoraSettings
 from sagkit.models.device import Precision
 from sagkit.models.factory import ModelSettings
@@ -108,7 +108,7 @@ class SelfTrainSettings(Settings):
     rounds: int = Field(default=3, ge=1, le=MAX_ROUNDS)
     patience: PositiveInt = 1
     sources: Annotated[list[PositiveInt], BeforeValidator(_listed)] = []
-    budget: int = Field(default=USUAL_BUDGET, ge=1, le=MAX_ROUNDS)
+    budget: int = Field(default=4, ge=1, le=MAX_ROUNDS)
     guided: bool = True
     temperature: float = Field(default=DEFAULT_TEMPERATURE, ge=1e-3, le=10)
     min_solved: PositiveInt = 10

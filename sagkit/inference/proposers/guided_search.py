@@ -1,84 +1,111 @@
-"""Guided search: a source's candidates are the best answers of one beam search that the copy model guides."""
+"""Guided search: after a failing draft come the best answers of a beam search that the copy model guides."""
 
 import hashlib
 from collections.abc import Sequence
-from functools import cache, cached_property, partial
+from dataclasses import dataclass, field
+from functools import cache, cached_property, lru_cache, partial
 from itertools import islice
-from typing import ClassVar
+from typing import NamedTuple, Self
+
+from datasets import Dataset
 
 from sagkit.core.processes import sharded
+from sagkit.data.schema.answers import answered_rows
+from sagkit.data.schema.rows import column
 from sagkit.engine.tree_search import tree_search
-from sagkit.generators.drafter import Sampling
 from sagkit.generators.prompts import Prompt
-from sagkit.inference.cached_models import CachedDrafter, Completion
 from sagkit.inference.lattice import WIDTH, Lattice
+from sagkit.inference.proposers.resampling import Resampling
 from sagkit.inference.search import Candidate, Proposals, Search
 from sagkit.languages.faults import static_faults
 from sagkit.languages.imports import with_guessed_imports
 from sagkit.models.device import compute_dtype
 from sagkit.reviewers.copy_model import CopyModel
 
-# How many of the lattice's paths are read, so that those with no static fault can go first.
-_PATHS = 40
+# How many of the lattice's paths are read, so that those with no static fault can go first, and how many are run.
+# Later ones pass less often than a sample does.
+_PATHS, _TRIED_PATHS = 40, 3
 # Smaller batches spend most of their time reading the weights.
 _SOURCES_PER_SAVE = 64
+_MAX_PAIRS = 2000
 
 
-class GuidedSearch:
-    """Proposes up to `budget` candidates for each source, until one passes. The copy model learns from `pairs`."""
+class Guide(NamedTuple):
+    """The pairs that the copy model learns from, and their languages."""
 
-    keeps_best: ClassVar[bool] = True
+    sources: tuple[str, ...]
+    answers: tuple[str, ...]
+    source_language: str | None
+    target_language: str | None
 
-    def __init__(
-        self,
-        drafter: CachedDrafter,
-        pairs: Sequence[tuple[str, str]],
-        languages: tuple[str | None, str | None],
-        budget: int,
-    ) -> None:
-        self._generator, self._pairs, self._languages, self._budget = drafter.generator, pairs, languages, budget
-        learned_from = hashlib.sha256(repr(pairs).encode()).hexdigest()
-        self._answers = drafter.store.table(list[Completion], drafter.scope, learned_from, languages)
-        self._text_of = cache(lambda token: drafter.generator.tokenizer.token_texts([token])[0])
+    @classmethod
+    def of(cls, rows: Dataset, source_language: str | None, target_language: str | None) -> Self:
+        """Take the rows that have an answer, or an even spread of them."""
+        rows = answered_rows(rows)
+        rows = rows.select(range(0, len(rows), 1 + len(rows) // _MAX_PAIRS))
+        return cls(tuple(column(rows, "source")), tuple(column(rows, "target")), source_language, target_language)
+
+
+class _Found(NamedTuple):
+    """One source's answers, cheapest first, and how many tokens the whole beam decoded."""
+
+    answers: list[str]
+    tokens: int
+
+
+@lru_cache(1)
+def _copy_model(guide: Guide) -> CopyModel:
+    return CopyModel.fitted(guide.sources, guide.answers, guide.source_language)
+
+
+@dataclass
+class GuidedSearch(Resampling):
+    """Proposes the search's best answers for a row whose first draft fails, and then samples."""
+
+    guide: Guide
+    _untried: dict[Search, list[str]] = field(default_factory=dict)
 
     @cached_property
-    def _copy_model(self) -> CopyModel:
-        sources, answers = zip(*self._pairs, strict=True)
-        return CopyModel.fitted(sources, answers, self._languages[0])
+    def _scope(self) -> tuple[str, str]:
+        return self.drafter.scope, hashlib.sha256(repr(self.guide).encode()).hexdigest()
 
-    def _ranked(self, lattice: Lattice, input_cut: bool) -> list[Completion]:
-        language, found = self._languages[1], dict[str, Completion]()
-        for ids in islice(lattice.answers(), _PATHS):
-            has_ended = ids[-1] in self._generator.end_tokens
-            code = self._generator.tokenizer.decode(ids[: len(ids) - has_ended])
-            code = with_guessed_imports(code) if language == "python" else code
-            is_cut = not has_ended and len(ids) == self._generator.usual_output_tokens
-            found.setdefault(code, Completion(code, len(ids), input_cut, is_cut))
-        written = [answer for answer in found.values() if answer.code.strip()] or list(found.values())
-        return sorted(written, key=lambda answer: bool(static_faults(answer.code, language)))
-
-    def _search(self, prompts: Sequence[Prompt]) -> list[list[Completion]]:
-        generator, copy_model = self._generator, self._copy_model
-        inputs = generator.prompt_format.encode(prompts, generator.max_input_tokens)
+    def _beam_search(self, prompts: Sequence[Prompt]) -> list[_Found]:
+        generator, copy_model = self.drafter.generator, _copy_model(self.guide)
+        rows = [own.ids for own in generator.prompt_format.encode(prompts, generator.max_input_tokens)]
+        text_of = cache(lambda token: generator.tokenizer.token_texts([token])[0])
 
         def start(number: int) -> Lattice:
-            return Lattice(copy_model.start(prompts[number].source), self._text_of, generator.end_tokens)
+            return Lattice(copy_model.start(prompts[number].source), text_of, generator.end_tokens)
 
-        dtype, rows = compute_dtype(generator.precision, generator.model.device), [own.ids for own in inputs]
-        lattices = tree_search(generator.model, rows, start, dtype, WIDTH, generator.usual_output_tokens)
-        return [self._ranked(lattice, own.truncated) for lattice, own in zip(lattices, inputs, strict=True)]
+        dtype = compute_dtype(generator.precision, generator.model.device)
+        return [
+            _Found([generator.tokenizer.decode(ids[:-1]) for ids in islice(lattice.answers(), _PATHS)], lattice.decoded)
+            for lattice in tree_search(generator.model, rows, start, dtype, WIDTH, generator.usual_output_tokens)
+        ]
 
-    def _ranked_answers(self, prompts: Sequence[Prompt]) -> list[list[Completion]]:
+    def _found(self, searches: Sequence[Search]) -> dict[Search, _Found]:
         """Sources of similar length go together, since a batch takes as many steps as its longest answer."""
-        ordered = sorted(prompts, key=lambda prompt: len(prompt.source))
-        search = partial(sharded, lambda shard: self._search(shard) if shard else [])
-        found = dict(zip(ordered, self._answers.get(ordered, search, _SOURCES_PER_SAVE), strict=True))
-        return [found[prompt] for prompt in prompts]
+        ordered = sorted(searches, key=lambda search: len(search.prompt.source))
+        table = self.drafter.store.table(_Found, *self._scope)
+        compute = partial(sharded, lambda shard: self._beam_search(shard) if shard else [])
+        found = table.get([search.prompt for search in ordered], compute, _SOURCES_PER_SAVE)
+        return dict(zip(ordered, found, strict=True))
 
-    def draft(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Completion]:
-        return [answers[0] for answers in self._ranked_answers(prompts)]
+    def _worth_trying(self, first: Candidate, answers: Sequence[str]) -> list[str]:
+        """The `first` draft is among them if it only lacked an import."""
+        language, programs = self.guide.target_language, [first.code] * (not first.output_cut) + [*answers]
+        new = dict.fromkeys(map(with_guessed_imports, programs) if language == "python" else programs)
+        written = (code for code in new if code.strip() and code != first.code)
+        return sorted(written, key=lambda code: bool(static_faults(code, language)))[:_TRIED_PATHS]
 
     def propose(self, searches: Sequence[Search]) -> Proposals:
-        failing = [search for search in searches if search.rounds + 1 < self._budget and not search.best().passed]
-        ranked = zip(failing, self._ranked_answers([search.prompt for search in failing]), strict=True)
-        return [(search, Candidate(*own[search.rounds + 1])) for search, own in ranked if search.rounds + 1 < len(own)]
+        failing = self._failing(searches)
+        found = self._found([search for search in failing if not (search.rounds or search.best().input_cut)])
+        self._untried |= {search: self._worth_trying(search.best(), own.answers) for search, own in found.items()}
+        proposals = dict(super().propose([search for search in failing if not self._untried.get(search)]))
+        for search in failing:
+            if search not in proposals:
+                proposals[search] = Candidate(self._untried[search].pop(0), 0)
+            if search in found:
+                proposals[search].tokens += found[search].tokens
+        return list(proposals.items())

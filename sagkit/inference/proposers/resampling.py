@@ -20,12 +20,15 @@ class Resampling:
     rounds: int
     keeps_best: ClassVar[bool] = True
 
-    def propose(self, searches: Sequence[Search]) -> Proposals:
-        failing = [
+    def _failing(self, searches: Sequence[Search]) -> list[Search]:
+        return [
             search
             for search in searches
             if search.rounds < self.rounds and self.verifier.has_tests(search.row) and not search.best().passed
         ]
+
+    def propose(self, searches: Sequence[Search]) -> Proposals:
+        failing = self._failing(searches)
         samples = self.drafter.draft(
             [search.prompt._replace(sample=search.rounds) for search in failing], self.sampling
         )

@@ -1,0 +1,104 @@
+"""A run that translates code spends its budget on a guided search, and then on samples."""
+
+from itertools import product
+
+import datasets
+import pytest
+
+import sagkit
+from sagkit.inference.proposers import guided_search
+from sagkit.languages.faults import names_defined
+
+SETTINGS = {
+    "model.name": "scratch",
+    "model.architecture": "llama",
+    "model.dropout": 0,
+    "precision": "fp32",
+    "generator.steps": 60,
+    "generator.batch_size": 12,
+    "generator.learning_rate": 2e-3,
+    "selection.rows": 2,
+}
+
+
+def pair(name, sign, number):
+    source = f"int f(int {name}) {{ return {name} {sign} {number}; }}"
+    return {"source": source, "target": f"def f({name}):\n    return {name} {sign} {number}"}
+
+
+ROWS = [pair(*parts) for parts in product("abcde", "+-*", range(2, 7))]
+SOURCE, ANSWER = ROWS[9].values()
+IMPOSSIBLE = ["assert f(1) is None"]
+
+
+@pytest.fixture(scope="module")
+def run(trained_once, needs):
+    needs("bwrap")
+    splits = {"train": ROWS[2:], "validation": ROWS[:2]}
+    data = datasets.DatasetDict({split: datasets.Dataset.from_list(rows) for split, rows in splits.items()})
+    return trained_once("guided", "seq2seq", sagkit.load_data(data, language="cpp:python"), settings=SETTINGS)
+
+
+def tried(run, tests, **options):
+    [trace] = run.trace(SOURCE, public_tests=tests, **options)
+    return [own.attempt for own in trace.rounds]
+
+
+@pytest.fixture
+def finds(monkeypatch):
+    """Makes the beam search find the given answers in 50 tokens, and returns the sources that it is then asked."""
+
+    def patch(*answers):
+        asked = []
+
+        def search(self, prompts):
+            asked.extend(prompt.source for prompt in prompts)
+            return [guided_search._Found(list(answers), 50) for _ in prompts]
+
+        monkeypatch.setattr(guided_search.GuidedSearch, "_beam_search", search)
+        return asked
+
+    return patch
+
+
+def test_the_search_mends_a_first_draft_that_strays(run, monkeypatch):
+    draft = type(run.generator).draft
+
+    def straying(self, prompts, sampling):
+        return [own._replace(text="def f(a):\n    return a") for own in draft(self, prompts, sampling)]
+
+    monkeypatch.setattr(type(run.generator), "draft", straying)
+    assert [own.code for own in tried(run, ["assert f(10) == 4"], budget=2)] == ["def f(a):\n    return a", ANSWER]
+
+
+def test_new_sound_answers_go_first_and_samples_spend_the_rest(run, finds):
+    [greedy], sound = run.generate(SOURCE), [f"def f(a):\n    return {number}" for number in range(4)]
+    asked = finds(greedy, "def f(:", "", "def f(a):\n    return INT_MAX", sound[0], *sound)
+    guided, sampled = tried(run, IMPOSSIBLE, budget=6), tried(run, IMPOSSIBLE, budget=6, resample=True)
+    assert [own.code for own in guided] == [greedy, *sound[:3], *(own.code for own in sampled[4:])]
+    assert [own.tokens for own in guided[1:4]] == [50, 0, 0] and asked == [SOURCE]
+
+
+def test_a_search_that_finds_nothing_is_still_counted(run, finds):
+    finds()
+    guided, sampled = tried(run, IMPOSSIBLE, budget=2), tried(run, IMPOSSIBLE, budget=2, resample=True)
+    assert (guided[1].code, guided[1].tokens) == (sampled[1].code, sampled[1].tokens + 50)
+
+
+def test_nothing_is_searched_for_a_row_that_passes_or_has_no_tests(run, finds):
+    asked = finds()
+    assert run.generate([SOURCE] * 2, public_tests=[["assert f"], None]) == run.generate([SOURCE] * 2) and not asked
+
+
+def test_a_function_of_the_same_file_is_not_imported(run, finds):
+    finds(code := "def f(a):\n    return gcd(a, 6)")
+    assert tried(run, IMPOSSIBLE, budget=2)[1].code == f"from math import gcd\n{code}"
+    with names_defined(["gcd"]):
+        assert tried(run, IMPOSSIBLE, budget=2)[1].code == code
+
+
+@pytest.mark.parametrize(("options", "search"), [({}, "guided"), ({"resample": True}, "resample")])
+def test_the_signature_names_the_search(run, options, search):
+    rows = datasets.Dataset.from_list([ROWS[9] | {"public_tests": IMPOSSIBLE}])
+    data = sagkit.load_data(datasets.DatasetDict(test=rows), language="cpp:python")
+    assert f"|budget:2|search:{search}|" in sagkit.evaluate(run, data, budget=2, resamples=0, **options)["signature"]
