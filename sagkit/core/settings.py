@@ -14,6 +14,11 @@ Share = Annotated[float, Field(ge=0, le=1)]
 SettingValues = dict[str, Any]
 
 
+def comma_list(given: Any) -> Any:
+    """Split a text such as `--set filter.splits=train,test`. Any other value is left as it is."""
+    return [part.strip() for part in given.split(",")] if isinstance(given, str) else given
+
+
 class Settings(BaseModel):
     """The base class of a frozen group of settings. Declare each setting as an annotated pydantic field.
 

@@ -11,6 +11,7 @@ from pydantic import Field, field_validator
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
+from sagkit.core.settings import comma_list
 from sagkit.data.catalogue.entries import catalogue
 from sagkit.data.catalogue.synthetic import DEMOS
 from sagkit.data.loading import Data, load_data
@@ -69,17 +70,14 @@ class Decontaminate(Transform):
     against_splits: list[Split] | None = Field(default=None, min_length=1)
     from_folder: str | Path | None = None
 
-    @field_validator("by", "against_splits", mode="before")
-    @classmethod
-    def _listed(cls, given: Any) -> Any:
-        return [part.strip() for part in given.split(",")] if isinstance(given, str) else given
+    _lists = field_validator("by", "against_splits", mode="before")(comma_list)
 
     @field_validator("against", mode="before")
     @classmethod
     def _datasets(cls, given: Any) -> list[Data] | None:
         if given is None:
             return None
-        listed = given if isinstance(given, str) and _is_local(given) else cls._listed(given)
+        listed = given if isinstance(given, str) and _is_local(given) else comma_list(given)
         datasets = list(listed) if isinstance(listed, list | tuple) else [listed]
         if not all(isinstance(data, str | Path | Dataset | DatasetDict) and data != "" for data in datasets):
             raise ValueError("each must be a catalogue name, a path, a Hub id or a DatasetDict")

@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeInt, field_validator
 
 from sagkit.core.errors import SagkitError, choices
 from sagkit.core.progress import warn
+from sagkit.core.settings import comma_list
 from sagkit.data.overlap.draft_leaks import without_drafts_from
 from sagkit.data.overlap.split_comparison import Split
 from sagkit.data.schema.record import DatasetRecord, language_of, record_of
@@ -75,10 +76,7 @@ class Filter(Transform):
     where: str | None = None
     splits: list[Split] = Field(default=["train"], min_length=1)
 
-    @field_validator("licences", "splits", mode="before")
-    @classmethod
-    def _listed(cls, given: Any) -> Any:
-        return [part.strip() for part in given.split(",")] if isinstance(given, str) else given
+    _lists = field_validator("licences", "splits", mode="before")(comma_list)
 
     @field_validator("licences")
     @classmethod

@@ -16,7 +16,7 @@ from pydantic import (
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.plugins import load_plugin, plugin_names
-from sagkit.core.settings import Settings, Share, flatten
+from sagkit.core.settings import Settings, Share, comma_list, flatten
 from sagkit.execution.settings import Checking
 from sagkit.generators.drafter import DEFAULT_TEMPERATURE
 from sagkit.inference.config import MAX_HITS, MAX_ROUNDS
@@ -32,10 +32,7 @@ Threshold = Annotated[float, Field(gt=0, lt=1)]
 
 
 def _listed(values: Any) -> Any:
-    """Split a comma-separated list, as in `--set trackers=tensorboard,wandb`."""
-    if isinstance(values, str):
-        return [value.strip() for value in values.split(",")]
-    return [values] if isinstance(values, int) else values or []
+    return [values] if isinstance(values, int) else comma_list(values) or []
 
 
 class StageSettings(Settings):
