@@ -58,7 +58,9 @@ def _outcome(row: StoredPrediction) -> str:
 
 def _code_panes(number: int, round_: Round) -> list[Pane]:
     draft, output, spans = round_.draft, round_.written, round_.mask_spans
-    written = difference_pane("Written", output, draft, "added")
+    written = difference_pane(
+        "Searched" if round_.attempt and round_.attempt.searched else "Written", output, draft, "added"
+    )
     if draft is None:
         return [written]
     if number == 0 or (round_.attempt and not spans):
@@ -82,8 +84,7 @@ def _feedback_panes(round_: Round) -> list[Pane]:
 def _example(row: StoredPrediction, outcome: str) -> Example:
     trace = row.trace
     rounds = [_code_panes(number, round_) + _feedback_panes(round_) for number, round_ in enumerate(trace.rounds)]
-    answer_round = min(trace.answer_round, len(rounds) - 1)
-    return Example(row.id, truncated(trace.source), shown_reference(row), outcome, rounds, answer_round)
+    return Example(row.id, truncated(trace.source), shown_reference(row), outcome, rounds, trace.answered_in)
 
 
 def examples_of(rows: Sequence[StoredPrediction], count: int) -> tuple[list[Example], Counter[str]]:

@@ -66,6 +66,7 @@ def _section(run: ReportedRun, folder: RunFolder, count: int, predictions: str |
         "settings": used_settings(run.manifest, run.history),
         "round_table": round_table(run.manifest, run.history),
         "examples": examples,
+        "predictions_file": predictions and Path(predictions).name,
         "outcomes": outcomes,
         "answers": answers_of(rows, record["protocol"], language_of(record)) if rows and count else None,
         "rewrites": any(len(row.trace.rounds) > 1 for row in rows),

@@ -80,10 +80,9 @@ class SelfTrainer(BaseTrainer):
         trained = train_round(self.folder, self.settings, drafter)
         generator, began = open_generator(trained.generator, self.settings.inference_precision), time.monotonic()
         note(f"Round {number}: drafting with the model of round {drafter}.")
-        base = self._manifest.base_model
-        generator.model.name_or_path = (
-            f"{base and base.name} after round {drafter} of {self.folder.path.resolve().name}"
-        )
+        base, earlier = self._manifest.base_model, "earlier training and " * bool(self._manifest.lineage)
+        stage = f"{earlier}round {drafter} of {self.folder.path.resolve().name}"
+        generator.model.name_or_path = f"{base and base.name} after {stage}"
         with job():  # The drafts and verdicts stay in the cache until the dataset is saved.
             after = round_steps(before, generator, settings, number, self.settings.seed)(before)
             self._log_round(entry := drafting_entry(number, after, (time.monotonic() - began) / 60))

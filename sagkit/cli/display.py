@@ -45,14 +45,17 @@ def show_trace(trace: "Trace") -> None:
     for number, round_ in enumerate(rewrites, start=1):
         show_field(f"round {number}")
         if round_.attempt and not round_.mask_spans:
-            show_field("  sampled", round_.written)
+            label = "  searched" if round_.attempt.searched else "  sampled"
+            if (earlier := trace.first_writing(round_.written)) != number:
+                show_field(label, (f"(the same as in round {earlier})", "dim"))
+                continue
+            show_field(label, round_.written)
         else:
             show_field("  draft", *highlight(round_.draft or "", round_.mask_spans, "red underline"))
             show_field("  masked", round_.masked_draft or "" if round_.mask_spans else ("(nothing)", "dim"))
             show_field("  rewrite", ("(unchanged)", "dim") if round_.written == round_.draft else round_.written)
         _show_attempt(round_)
-    last = min(trace.answer_round, len(trace.rounds) - 1)
-    show_field("answer", (f"(after round {last})\n", "dim"), (trace.prediction, "green"))
+    show_field("answer", (f"(after round {trace.answered_in})\n", "dim"), (trace.prediction, "green"))
     print()
 
 

@@ -132,7 +132,7 @@ def generate(
             note(f"This run learned from sources in the form '{template}', so yours should have it too.")
         rounds = rounds if trace or list_candidates else loaded.inference_config(rounds, hits).rounds
         config, execute = loaded.inference_config(rounds, hits), sagkit.Execution(**judging)
-        asked = [scored_row(f"Input {number}", row, (), ()) for number, row in enumerate(rows, start=1)]
+        asked = [scored_row(name, row, (), ()) for name, row in zip(names, rows, strict=True)]
         plan = loaded.plan(asked, config, Sampling.asked(**sampling), budget, resample, language, execute)
         traces = loaded.answer(sources, plan, names)
         if not (server or loaded.record.method == "retriever"):

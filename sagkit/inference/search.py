@@ -35,6 +35,7 @@ class Candidate:
     verdict: Verdict | None = None
     token_scores: TokenScores | None = None
     review: RepairReview | None = None
+    searched: bool = False
 
     @property
     def passed(self) -> bool:
@@ -51,9 +52,11 @@ class Candidate:
         return (self.verdict.progress if self.verdict else 0) + reviewed
 
     def attempt(self) -> Attempt:
-        tested = (self.verdict.verdict, self.verdict.detail, self.verdict.counterexample) if self.verdict else ()
+        tested = (
+            (self.verdict.verdict, self.verdict.detail, self.verdict.counterexample) if self.verdict else (None, "", "")
+        )
         probability = self.review and round(math.exp(self.review.log_probability), 6)
-        return Attempt(self.code, self.tokens, probability, *tested)
+        return Attempt(self.code, self.tokens, probability, *tested, self.searched)
 
 
 @dataclass(eq=False)

@@ -11,7 +11,8 @@ from sagkit.languages.masks import Span, masked_text
 class Attempt:
     """The candidate that a round of repair or resampling wrote, and the number of `tokens` generated for it.
 
-    `probability` is the reviewer's estimate that it is right. The last three fields are the result of its public tests.
+    `probability` is the reviewer's estimate that it is right. `verdict`, `detail` and `test` are the result of its
+    public tests. It is `searched` if the guided search found it.
     """
 
     code: str
@@ -20,6 +21,7 @@ class Attempt:
     verdict: str | None = None
     detail: str = ""
     test: str = ""
+    searched: bool = False
 
     @property
     def finding(self) -> str:
@@ -78,6 +80,16 @@ class Trace:
     @property
     def answer(self) -> Round:
         return self.after(self.answer_round)
+
+    def first_writing(self, code: str) -> int | None:
+        """The first round whose attempt was `code`."""
+        return next((at for at, step in enumerate(self.rounds) if step.attempt and step.written == code), None)
+
+    @property
+    def answered_in(self) -> int:
+        """The round that wrote the prediction."""
+        first = self.first_writing(self.prediction)
+        return min(self.answer_round, len(self.rounds) - 1) if first is None else first
 
     @property
     def prediction(self) -> str:

@@ -71,6 +71,13 @@ class Drafting(NamedTuple):
             return list(prompts)
         return [prompt._replace(draft=hit) for prompt, (hit,) in zip(prompts, hits, strict=True)]
 
+    def are_too_long(self, sources: Sequence[str]) -> list[bool]:
+        """Whether the model would see only a part of each source."""
+        if not isinstance(model := self.model, Generator):
+            return [False] * len(sources)
+        prompts = [self.task.applied(Prompt(source)) for source in sources]
+        return [own.truncated for own in model.prompt_format.encode(prompts, model.max_input_tokens)]
+
     def sample(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[list[Output]]:
         """`sampling.candidates` drafts for each prompt."""
         drafts = self._predictor().drafter.draft(sampling.repeated(prompts), sampling)

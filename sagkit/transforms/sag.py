@@ -1,7 +1,7 @@
 """The self-augmented generation (SAG) transform, which sets each row's draft to a model's own output."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import nullcontext
 from pathlib import Path, PurePath
 from random import Random
@@ -26,7 +26,7 @@ from sagkit.generators.prompts import Prompt, Task
 from sagkit.generators.server import Server
 from sagkit.inference.config import MAX_ROUNDS, USUAL_BUDGET
 from sagkit.transforms.base import Transform, last_part
-from sagkit.transforms.verify import NO_REPLY, SKIPPED, Verify
+from sagkit.transforms.verify import NO_REPLY, OVER_LIMIT, SKIPPED, TOO_LONG, Verify
 from sagkit.transforms.voting import MIN_VOTERS
 
 if TYPE_CHECKING:
@@ -181,7 +181,9 @@ class Sag(Transform):
         turns = {at: (not drafts[at]) + draws.random() if reasons[at] else -1 for at in numbers}
         return sorted(sorted(numbers, key=turns.__getitem__)[: self.limit])
 
-    def _wanted(self, train: Dataset, verifier: DatasetVerifier | None) -> dict[int, Problem | None]:
+    def _wanted(
+        self, train: Dataset, verifier: DatasetVerifier | None, too_long: Container[int]
+    ) -> dict[int, Problem | None]:
         """The training rows that are worth a draft."""
         if not (numbers := self._asked(train, "train")):
             raise NothingToDraftError("Every training row has an answer, so there is nothing left to draft.")
@@ -191,12 +193,13 @@ class Sag(Transform):
             return dict.fromkeys(numbers)
         problems = list(map(verifier.problem, rows_of(train.select(numbers))))
         reasons = self._verify.skip_reasons(verifier, problems)
+        reasons = [why or OVER_LIMIT * (at in too_long) for at, why in zip(numbers, reasons, strict=True)]
         if all(reasons):
             which = "training row" + " without an answer" * self.skip_answered
             raise NothingToDraftError(f"No {which} can be verified, so none was drafted: {commonest_skips(reasons)}.")
         if count := sum(map(bool, reasons)):
             first, why = next((at, why) for at, why in zip(numbers, reasons, strict=True) if why)
-            example = f"In {cells(train, 'id')[first]}, for example, {why.rstrip('.')}."
+            example = f"In {cells(train, 'id')[first]}, for example, {why.rstrip('.')}" + "." * (why[-1] != "?")
             note(f"{count:,} of {len(numbers):,} training rows cannot be verified, and get no draft. {example}")
         return {at: problem for at, problem, why in zip(numbers, problems, reasons, strict=True) if not why}
 
@@ -205,11 +208,18 @@ class Sag(Transform):
         prompts = [Prompt.from_row(row) for row in rows_of(rows.select_columns(list(read)))]
         return drafting.with_hits(prompts) if self.draft_from == "draft" and "draft" not in read else prompts
 
-    def _outputs(self, data: DatasetDict, store: Store) -> dict[str, list[list[Output]]]:
+    def _too_long(self, data: DatasetDict, drafting: "Drafting") -> set[int]:
+        """The training rows that cannot pass, as the model would see only a part of their sources."""
+        sources = column(data["train"], "source") if self._verify and "train" in data else []
+        return {at for at, is_cut in enumerate(drafting.are_too_long(sources)) if is_cut}
+
+    def _outputs(
+        self, data: DatasetDict, drafting: "Drafting", too_long: Container[int]
+    ) -> dict[str, list[list[Output]]]:
         """Each row's drafts. A held-out row gets one, which no verdict has chosen."""
-        verifier = self._verify.verifier(data, store) if self._verify else None
-        wanted = self._wanted(data["train"], verifier) if len(data.get("train", ())) else {}
-        drafting, outputs = self._drafting(data, store), {}
+        verifier = self._verify.verifier(data, drafting.store) if self._verify else None
+        wanted = self._wanted(data["train"], verifier, too_long) if len(data.get("train", ())) else {}
+        outputs = {}
         sampling = Sampling.asked(self.temperature, self.top_p, self.seed, self.candidates, beams=1)
         for split, rows in data.items():
             numbers = list(wanted if split == "train" else self._asked(rows, split))
@@ -228,11 +238,18 @@ class Sag(Transform):
         drafting.model.warn_truncated([own for rows in outputs.values() for row in rows for own in row], "drafts")
         return outputs
 
-    def _drafted(self, split: str, rows: Dataset, outputs: Sequence[list[Output]], record: DatasetRecord) -> Dataset:
+    def _drafted(
+        self,
+        split: str,
+        rows: Dataset,
+        outputs: Sequence[list[Output]],
+        record: DatasetRecord,
+        too_long: Container[int],
+    ) -> Dataset:
         """A row for each draft. A row that was skipped, or that the server did not answer, has none."""
         drafts = [(at, number, own) for at, row in enumerate(outputs) for number, own in enumerate(row or [None], 1)]
         written, name = [own if own and not own.failure else None for *_, own in drafts], self._model_name
-        skipped = dict.fromkeys(self._asked(rows, split), SKIPPED)
+        skipped = {at: TOO_LONG if at in too_long else SKIPPED for at in self._asked(rows, split)}
         columns: dict[str, list[Any]] = {
             "draft": [own and own.text for own in written],
             "draft_origin": [
@@ -263,9 +280,10 @@ class Sag(Transform):
         # A `Generator` that is being trained drafts again every epoch, and its trainer keeps the checkpoints.
         is_resumable = self._verify or not hasattr(self.model, "draft")
         with job_store() if is_resumable else nullcontext(Store()) as store:
-            outputs = self._outputs(data, store)
+            too_long = self._too_long(data, drafting := self._drafting(data, store))
+            outputs, record = self._outputs(data, drafting, too_long), record_of(data)
             result = DatasetDict(
-                {split: self._drafted(split, rows, outputs[split], record_of(data)) for split, rows in data.items()}
+                {split: self._drafted(split, rows, outputs[split], record, too_long) for split, rows in data.items()}
             )
             _report_failures(data, outputs)
         return result

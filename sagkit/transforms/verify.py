@@ -41,8 +41,8 @@ from sagkit.transforms.base import Transform, shared_columns
 from sagkit.transforms.voting import voted
 
 # What `sag` writes in `draft_origin` for a row that has no draft.
-NO_REPLY, SKIPPED = "failed", "skipped"
-CUT_OFF = "the draft was cut off at the output limit"
+NO_REPLY, SKIPPED, TOO_LONG = "failed", "skipped", "too long"
+CUT_OFF, OVER_LIMIT = "the draft was cut off at the output limit", "the source is longer than the model's input limit"
 
 
 def judge_drafts(verifier: DatasetVerifier, rows: Sequence[Row]) -> list[tuple[str | None, Judgement]]:
@@ -61,7 +61,7 @@ def judge_drafts(verifier: DatasetVerifier, rows: Sequence[Row]) -> list[tuple[s
     def unjudged(number: int, row: Row) -> Judgement:
         missing = HAS_ANSWER if row["target"].strip() else NO_DRAFT
         was_asked = (origin := row.get("draft_origin")) == NO_REPLY or (origin and row.get("draft_model"))
-        missing = NO_CODE if was_asked else missing
+        missing = NO_CODE if was_asked else OVER_LIMIT if origin == TOO_LONG else missing
         return Judgement(UNVERIFIED, reason=CUT_OFF if row.get("draft_cut") else reasons.get(number) or missing)
 
     return [

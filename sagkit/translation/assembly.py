@@ -7,15 +7,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import PurePath
 
+from sagkit.languages.imports import import_statement
 from sagkit.languages.layout import INDENT
 from sagkit.languages.outline import CLASS, COMMENT, IMPORT, Part, Scope, outline, walk
 from sagkit.languages.table import LANGUAGES
 from sagkit.translation.carrying import Carried, python_code
 from sagkit.translation.commenting import commented, noted
 from sagkit.translation.declarations import FIELD
+from sagkit.translation.imports import exported_names
 from sagkit.translation.source_file import FileWork
 
 _COMMENT_SIGNS = re.compile(r"^\s*(?:/\*+!?|\*+(?!/)|//+!?|#+) ?|\s*\*+/\s*$", re.MULTILINE)
+_FROM_IMPORT, _LIBRARY_NAME = re.compile(r"from (\w+) import ([\w, ]+)"), re.compile(r"(?:std::|Math\.)(\w+)")
 _METHOD = re.compile(r"^def \w+\(\s*(?:self|cls)\b|^@staticmethod", re.MULTILINE)
 
 
@@ -28,6 +31,17 @@ def _leading_imports(code: str, language: str) -> tuple[tuple[str, ...], str]:
             imports.append(part.text)
             code = code.removeprefix(part.text).lstrip("\n")
     return tuple(imports), code
+
+
+def _without_own_names(line: str, part: Part, work: FileWork) -> str:
+    """A model sees one function, and so takes the user's own `gcd` or `log` for the library's, and imports that."""
+    if not (found := _FROM_IMPORT.fullmatch(line)):
+        return line
+    own = {other.name for other in work.functions if not any(scope.is_class for scope in other.scopes)}
+    own.update(*(exported_names(text) for _, text in work.modules))
+    own -= set(_LIBRARY_NAME.findall(part.text))
+    names = [name for name in map(str.strip, found[2].split(",")) if name not in own]
+    return import_statement(found[1], names) if names else ""
 
 
 def _initialiser(fields: Sequence[Carried]) -> str:
@@ -48,7 +62,7 @@ class _Writer:
         self._codes: dict[Part, str] = {}
         for part, code in codes.items():
             imports, self._codes[part] = _leading_imports(code, work.target)
-            self.imports |= dict.fromkeys(imports)
+            self.imports |= dict.fromkeys(filter(None, (_without_own_names(line, part, work) for line in imports)))
         self._attributes = {name for code in codes.values() for name in re.findall(r"\.(\w+)", code)}
         classes = {(*part.scopes, Scope(part.name, True)) for part in walk(work.parts) if part.kind == CLASS}
         # C++ may define a method outside its class. Python's are those that take `self`.

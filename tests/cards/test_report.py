@@ -24,6 +24,10 @@ def page_with(rows, folder, count):
     return page_of(run, folder, predictions=folder / "rows.jsonl", examples=count)
 
 
+def test_a_page_says_that_given_predictions_are_not_those_that_it_scores(tmp_path):
+    assert "those of rows.jsonl" in page_with([row(["f(x)"], "f(x)")], tmp_path, 1).text
+
+
 def row(outputs, reference, spans=()):
     rounds = [
         {"draft": draft, "output": output, "mask_spans": list(spans) if number else []}

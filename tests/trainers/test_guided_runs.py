@@ -6,6 +6,7 @@ import datasets
 import pytest
 
 import sagkit
+from sagkit.cli.display import show_trace
 from sagkit.inference.proposers import guided_search
 from sagkit.languages.faults import names_defined
 
@@ -77,6 +78,7 @@ def test_new_sound_answers_go_first_and_samples_spend_the_rest(run, finds):
     guided, sampled = tried(run, IMPOSSIBLE, budget=6), tried(run, IMPOSSIBLE, budget=6, resample=True)
     assert [own.code for own in guided] == [greedy, *sound[:3], *(own.code for own in sampled[4:])]
     assert [own.tokens for own in guided[1:4]] == [50, 0, 0] and asked == [SOURCE]
+    assert [own.searched for own in guided] == [False, True, True, True, False, False]
 
 
 def test_a_search_that_finds_nothing_is_still_counted(run, finds):
@@ -102,3 +104,19 @@ def test_the_signature_names_the_search(run, options, search):
     rows = datasets.Dataset.from_list([ROWS[9] | {"public_tests": IMPOSSIBLE}])
     data = sagkit.load_data(datasets.DatasetDict(test=rows), language="cpp:python")
     assert f"|budget:2|search:{search}|" in sagkit.evaluate(run, data, budget=2, resamples=0, **options)["signature"]
+
+
+def test_a_trace_folds_repeats_and_credits_the_round_that_wrote_the_answer(run, finds, capsys):
+    finds("def f(:")
+    show_trace(run.trace(SOURCE, public_tests=IMPOSSIBLE, budget=3, temperature=0.001)[0])
+    shown = capsys.readouterr().out
+    assert all(text in shown for text in ("searched", "(the same as in round 0)", "(after round 0)"))
+
+
+def test_a_source_over_the_input_limit_gets_no_draft_and_the_true_reason(run):
+    sources = [SOURCE, SOURCE.replace("return", "a = a + 2; " * 400 + "return")]
+    rows = datasets.Dataset.from_list([{"source": source, "tests": ["assert f"]} for source in sources])
+    steps = sagkit.Pipeline([sagkit.Sag(model=run, budget=2), sagkit.Verify()])
+    short, long = steps(sagkit.load_data(rows, language="cpp:python"))["train"]
+    assert short["draft_verdict"] == "passed" and (long["draft"], long["draft_origin"]) == (None, "too long")
+    assert long["draft_reason"] == "the source is longer than the model's input limit"

@@ -223,6 +223,16 @@ def test_a_class_keeps_its_shape_from_java_to_csharp():
     assert "    public int size = 0;" in text and "        // Inner() { }" in text
 
 
+@pytest.mark.parametrize(("call", "imported"), [("log(n)", "floor"), ("std::log(n)", "floor, log")])
+def test_the_users_own_functions_are_not_imported_from_the_library(call, imported):
+    source = f"int gcd(int a) {{ return a; }}\nint f(int n) {{ return gcd(floor({call})); }}"
+    texts = {"util_h.py": "def log(n):\n    return n\n"}
+    work = FileWork(SourceFile("use.cpp", "use.py", source), "cpp", "python", ("util_h.py",), texts=texts)
+    code = "def f(n):\n    return gcd(floor(log(n)))"
+    text = assembled(work, {work.functions[1]: f"from math import gcd\nfrom math import floor, log\n{code}"}, {})
+    assert text == f"from math import {imported}\n\n\n{code}\n"
+
+
 TOKENS = st.lists(
     st.sampled_from(["a", "1", "+", "++", "-", ">", ">>", "=", "{", "}", "(", ")", ";", '"; {"', " ", "*"])
 )

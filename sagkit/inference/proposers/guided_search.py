@@ -105,7 +105,7 @@ class GuidedSearch(Resampling):
         proposals = dict(super().propose([search for search in failing if not self._untried.get(search)]))
         for search in failing:
             if search not in proposals:
-                proposals[search] = Candidate(self._untried[search].pop(0), 0)
+                proposals[search] = Candidate(self._untried[search].pop(0), 0, searched=True)
             if search in found:
                 proposals[search].tokens += found[search].tokens
         return list(proposals.items())
