@@ -52,11 +52,10 @@ class Candidate:
         return (self.verdict.progress if self.verdict else 0) + reviewed
 
     def attempt(self) -> Attempt:
-        tested = (
-            (self.verdict.verdict, self.verdict.detail, self.verdict.counterexample) if self.verdict else (None, "", "")
-        )
-        probability = self.review and round(math.exp(self.review.log_probability), 6)
-        return Attempt(self.code, self.tokens, probability, *tested, self.searched)
+        probability, own = self.review and round(math.exp(self.review.log_probability), 6), self.verdict
+        if not own:
+            return Attempt(self.code, self.tokens, probability)
+        return Attempt(self.code, self.tokens, probability, own.verdict, own.detail, own.counterexample, self.searched)
 
 
 @dataclass(eq=False)
