@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Container, Sequence
 from contextlib import nullcontext
+from itertools import compress
 from pathlib import Path, PurePath
 from random import Random
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -210,8 +211,10 @@ class Sag(Transform):
 
     def _too_long(self, data: DatasetDict, drafting: "Drafting") -> set[int]:
         """The training rows that cannot pass, as the model would see only a part of their sources."""
-        sources = column(data["train"], "source") if self._verify and "train" in data else []
-        return {at for at, is_cut in enumerate(drafting.are_too_long(sources)) if is_cut}
+        if not (self._verify and len(data.get("train", ()))):
+            return set()
+        numbers, sources = self._asked(data["train"], "train"), column(data["train"], "source")
+        return set(compress(numbers, drafting.are_too_long([sources[at] for at in numbers])))
 
     def _outputs(
         self, data: DatasetDict, drafting: "Drafting", too_long: Container[int]
