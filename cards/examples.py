@@ -76,7 +76,7 @@ def _code_panes(number: int, round_: Round) -> list[Pane]:
 def _feedback_panes(round_: Round) -> list[Pane]:
     if not (round_.attempt and round_.attempt.finding):
         return []
-    label = "Public tests" if round_.attempt.verdict else "Review"
+    label = "Tests" if round_.attempt.verdict else "Review"
     label += "" if round_.written == round_.output else ": an earlier candidate is better"
     return [Pane(label, [(truncated(round_.attempt.finding), "")])]
 

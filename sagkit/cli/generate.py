@@ -58,11 +58,11 @@ def _as_file(given: Path) -> Iterator[Path]:
 
 
 def _as_json(
-    trace: "Trace", assessed: "Sequence[Assessment]", traces: bool, list_candidates: bool
+    trace: "Trace", assessed: "Sequence[Assessment]", traces: bool, list_candidates: bool, verify: bool
 ) -> dict[str, object]:
     fields = trace.as_json() if traces else {"source": trace.source, "prediction": trace.prediction, **trace.faults}
     if not traces:
-        fields |= {} if trace.passed is None else {"passed_public_tests": trace.passed}
+        fields |= {} if trace.passed is None else {"passed" if verify else "passed_public_tests": trace.passed}
     fields |= {"confidence": assessed[0].confidence} if assessed else {}
     return fields | ({"candidates": [candidate._asdict() for candidate in assessed]} if list_candidates else {})
 
@@ -81,6 +81,7 @@ def generate(
     tests: Annotated[list[str] | None, typer.Option("--test")] = None,
     budget: int | None = None,
     resample: options.Resample = False,
+    verify: options.Verify = False,
     language: str | None = None,
     retrieve_from: str | None = None,
     model: str | None = None,
@@ -98,6 +99,7 @@ def generate(
     from sagkit.execution.rows import scored_row
     from sagkit.generators.drafter import Sampling
     from sagkit.generators.prompts import Task
+    from sagkit.inference.budget import BudgetOptions
     from sagkit.inference.predictor import Predictor
     from sagkit.languages.table import checked_languages
 
@@ -111,7 +113,7 @@ def generate(
             raise SagkitError("--test goes with a TEXT. For --input, add a column public_tests, and --budget.")
         with _as_file(input_file) as path:
             rows = read_inputs(path, **{name: reading[name] for name in _INPUT_OPTIONS if name in reading})
-        rows = rows if budget else [cast("Row", _picked(row, "source", *_ID_COLUMNS)) for row in rows]
+        rows = rows if budget or verify else [cast("Row", _picked(row, "source", *_ID_COLUMNS)) for row in rows]
     elif input_file is None and text and text.strip():
         if os.path.exists(text):  # noqa: PTH110, since Path.exists raises for a long text
             warn(f"{text} is taken as the source itself. For its contents, use `sagkit translate` or --input.")
@@ -125,6 +127,7 @@ def generate(
     sources, ids = [row["source"] for row in rows], [_picked(row, *_ID_COLUMNS) for row in rows]
     names = [str(next(iter(known.values()), f"Input {number}")) for number, known in enumerate(ids, start=1)]
     assessed: list[list[Assessment]] = []
+    searching = BudgetOptions(budget, resample, verify)
     if run is not None:
         loaded = sagkit.load_run(run, retrieve_from=memory, server=server)
         loaded.store = Store()
@@ -133,22 +136,23 @@ def generate(
         rounds = rounds if trace or list_candidates else loaded.inference_config(rounds, hits).rounds
         config, execute = loaded.inference_config(rounds, hits), sagkit.Execution(**judging)
         asked = [scored_row(name, row, (), ()) for name, row in zip(names, rows, strict=True)]
-        plan = loaded.plan(asked, config, Sampling.asked(**sampling), budget, resample, language, execute)
+        plan = loaded.plan(asked, config, Sampling.asked(**sampling), searching, language, execute)
         traces = loaded.answer(sources, plan, names)
         if not (server or loaded.record.method == "retriever"):
             assessed = loaded.assess(traces, candidates=list_candidates)
-    elif server and not (rounds or hits or memory or budget or tests or resample):
+    elif server and not (rounds or hits or memory or tests or any(searching)):
         languages = checked_languages(language) if language else {}
         predictor = Predictor(server, sampling=Sampling.asked(**sampling), task=Task(**languages, is_untuned=True))
         predictor.warn_of_failures(traces := predictor.predict(sources), names)
     else:
         raise SagkitError("Name a RUN. Only --server, with no retrieval or rewriting, does without one.")
     if failing := sum(answer.passed is False for answer in traces):
-        warn(f"{failing} of {len(traces)} answer(s) still fail their public tests.")
+        checks = "public tests" + " or differ from their sources" * verify
+        warn(f"{failing} of {len(traces)} answer(s) still fail their {checks}.")
     for number, (answer, row) in enumerate(zip(traces, assessed or [[]] * len(traces), strict=True)):
         if as_json or (not trace and (input_file or len(traces) > 1)):
             known = ids[number * len(ids) // len(traces)]
-            print(json.dumps(known | _as_json(answer, row, trace, list_candidates), default=str))
+            print(json.dumps(known | _as_json(answer, row, trace, list_candidates, verify), default=str))
             continue
         if trace:
             show_trace(answer)

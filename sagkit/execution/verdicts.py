@@ -10,6 +10,7 @@ UNVERIFIED = "unverified"
 BAD_TEST = "bad_test"
 MAX_QUOTED_CHARACTERS = 300
 _STAGES = {"compile_error": 0, "runtime_error": 1, "timeout": 1, "wrong_answer": 2, UNVERIFIED: 3, "passed": 3}
+_STAGE_COUNT = 1 + max(_STAGES.values())
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Verdict:
     got: str = field(default="", compare=False)
     compared: int = field(default=0, compare=False)
     at_edges: bool = field(default=False, compare=False)  # Whether the two agree on all but edge cases.
+    is_later_check: bool = field(default=False, compare=False)  # Whether the program passed public tests before it.
     source_coverage: Coverage | None = field(default=None, compare=False)
     translation_coverage: Coverage | None = field(default=None, compare=False)
 
@@ -45,7 +47,7 @@ class Verdict:
     @property
     def progress(self) -> int:
         """How far the program got. A wrong answer ranks above a crash, and failing a later test above the first."""
-        return _STAGES[self.verdict] + ((self.at_test or 1) > 1) + self.passed
+        return _STAGES[self.verdict] + ((self.at_test or 1) > 1) + self.passed + _STAGE_COUNT * self.is_later_check
 
     def as_json(self) -> dict[str, str | int | None]:
         """The keys that reports and prediction files hold. They leave out the fields that quote a test."""

@@ -49,5 +49,4 @@ class Plan(NamedTuple):
 
     @property
     def signature(self) -> str:
-        searched = f"|ran:public_tests|budget:{self.budget.candidates}|search:{self.proposer}" if self.budget else ""
-        return self.sampling.signature + searched
+        return self.sampling.signature + (f"{self.budget.signature}|search:{self.proposer}" if self.budget else "")

@@ -13,14 +13,14 @@ from sagkit.core.records import Json, returns_dict
 from sagkit.core.storage import write_json_lines
 from sagkit.core.store import Store, cache_folder
 from sagkit.data.overlap.split_comparison import SplitComparison
-from sagkit.data.schema.record import language_of, protocol_for, record_of, require_dataset
+from sagkit.data.schema.record import language_of, languages_of, protocol_for, record_of, require_dataset
 from sagkit.data.schema.rows import column, has_answers
 from sagkit.execution.rows import ScoredRow
 from sagkit.execution.settings import Execution, checked_execution
 from sagkit.generators.drafter import Sampling
 from sagkit.generators.prompts import Task
 from sagkit.generators.server import Server
-from sagkit.inference.budget import Budget
+from sagkit.inference.budget import BudgetOptions
 from sagkit.inference.config import InferenceConfig
 from sagkit.inference.plan import Plan
 from sagkit.inference.predictor import Hits, Predictor
@@ -172,6 +172,7 @@ def evaluate(
     candidates: int = 1,
     budget: int | None = None,
     resample: bool = False,
+    verify: bool = False,
 ) -> Evaluation:
     """Have a run or a server answer one split, and score its answers.
 
@@ -198,6 +199,7 @@ def evaluate(
         candidates: How many answers to sample for each row.
         budget: The most candidates that the run may try on each row's `public_tests`.
         resample: Whether to spend the budget on samples alone, and not on repairs or a guided search.
+        verify: Whether a translation must also agree with its running source. The budget is then 8 by default.
 
     Returns:
         What `score` returns, for the round that answers. It also has the scores of all `rounds`, those of copying
@@ -211,8 +213,9 @@ def evaluate(
     sampling = Sampling.asked(temperature, top_p, seed, candidates)
     options: Json = {"protocol": protocol, "language": language, "resamples": resamples, "seed": seed}
     options |= {"unadjusted": unadjusted, "execute": _with_pass_at_count(execute, candidates)}
+    asked = BudgetOptions(budget, resample, verify)
     if isinstance(run, Server):
-        if rounds or hits or budget or resample or retrieval_rank != 1 or controls != Controls():
+        if rounds or hits or any(asked) or retrieval_rank != 1 or controls != Controls():
             raise SagkitError(
                 "A server alone neither retrieves nor rewrites. Name a run too, or leave those options out."
             )
@@ -230,7 +233,7 @@ def evaluate(
     split, record = split_of(data, split), record_of(data)
     answered, own_record = has_answers(data[split]), run.folder.data_record()
     options["protocol"] = protocol or protocol_for(record, own_record["protocol"])
-    options["language"] = language or language_of(record) or language_of(own_record)
+    source_language, options["language"] = languages_of(language, record, own_record)
     items, scorer = _scorer(data, split, **options)
     sources, groups = (column(data[split], name) for name in ("source", "group"))
     training = is_own and split == "train"
@@ -241,8 +244,8 @@ def evaluate(
         raise SagkitError("--oracle-rerank orders the hits by CodeBLEU. Add --language, with one that has it.")
 
     store = run.store or Store()
-    asked = Budget.asked(budget, resample, items, scorer.language, execute, store)
-    plan = run.checked_plan(config, sampling, asked, scorer.language)
+    languages = source_language, scorer.language
+    plan = run.checked_plan(config, sampling, asked.budget(items, languages, execute, store), scorer.language)
     predictor = run.predictor(plan, store)
     controls.replace_masks(proposer := run.proposer(plan, predictor), items, scorer.language, execute, seed)
     store.take_seconds()

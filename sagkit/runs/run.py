@@ -14,7 +14,7 @@ from sagkit.core.storage import read_json_lines, read_manifest
 from sagkit.core.store import Store
 from sagkit.data.dataset_folder import open_folder
 from sagkit.data.loading import Data, load_data
-from sagkit.data.schema.record import language_of
+from sagkit.data.schema.record import language_of, languages_of
 from sagkit.data.schema.rows import continues_source
 from sagkit.data.schema.text import checked_text
 from sagkit.execution.rows import ScoredRow
@@ -25,7 +25,7 @@ from sagkit.generators.loading import open_generator
 from sagkit.generators.prompts import Prompt, Task
 from sagkit.generators.rewriting import PromptCompletion
 from sagkit.generators.server import Server
-from sagkit.inference.budget import Budget
+from sagkit.inference.budget import Budget, BudgetOptions
 from sagkit.inference.cached_models import CachedDrafter
 from sagkit.inference.calibration import Assessment, Signals
 from sagkit.inference.confidence import confidence_signals
@@ -37,7 +37,7 @@ from sagkit.inference.proposers.resampling import Resampling
 from sagkit.inference.proposers.token_repair import Repair
 from sagkit.inference.search import Proposer
 from sagkit.inference.traces import Round, Trace
-from sagkit.languages.table import LANGUAGES, checked_language
+from sagkit.languages.table import LANGUAGES
 from sagkit.models.checkpoint import read_config
 from sagkit.reviewers.mask_reviewer import TrainedReviewer
 from sagkit.reviewers.repair_reviewer import RepairReviewer
@@ -129,6 +129,7 @@ class Run:
         public_tests: Sequence[Any] | None = None,
         budget: int | None = None,
         resample: bool = False,
+        verify: bool = False,
         language: str | None = None,
         execute: Execution | None = None,
     ) -> list[Trace]:
@@ -148,7 +149,8 @@ class Run:
                 which the query must run.
             budget: The most candidates to run against a source's public tests. The default is 8.
             resample: Whether to spend the budget on samples alone, and not on repairs or a guided search.
-            language: The language of the answers. The default is that of the run's data.
+            verify: Whether a translation must also agree with its running source. It needs no public tests.
+            language: The language of the answers, or both as in "cpp:python". The default is that of the run's data.
             execute: The limits under which tests run.
 
         Returns:
@@ -164,28 +166,28 @@ class Run:
             for number, (source, tests) in enumerate(zip(listed, given, strict=True), start=1)
         ]
         config, sampling = self.inference_config(rounds, hits), Sampling.asked(temperature, top_p, seed, candidates)
-        return self.answer(listed, self.plan(rows, config, sampling, budget, resample, language, execute))
+        plan = self.plan(rows, config, sampling, BudgetOptions(budget, resample, verify), language, execute)
+        return self.answer(listed, plan)
 
     def plan(
         self,
         rows: Sequence[ScoredRow],
         config: InferenceConfig,
         sampling: Sampling,
-        budget: int | None,
-        resample: bool,
+        asked: BudgetOptions,
         language: str | None,
         execute: Execution | None,
     ) -> Plan:
         """Resolve the options for new input. If the run completes its sources, tests run the source plus the answer."""
         for row in rows:
             checked_text(row.source, "the source", row.place)
-        language = checked_language(language) if language else language_of(self.folder.data_record())
+        languages = languages_of(language, self.folder.data_record())
         if any(row.public_tests for row in rows):
-            budget = USUAL_BUDGET if budget is None else budget
+            asked = asked._replace(candidates=USUAL_BUDGET) if asked.candidates is None else asked
             if self._continues_source:
                 rows = [replace(row, code_prefix=row.code_prefix or row.source) for row in rows]
-        asked = Budget.asked(budget, resample, rows, language, execute, self.store or Store())
-        return self.checked_plan(config, sampling, asked, language)
+        budget = asked.budget(rows, languages, execute, self.store or Store())
+        return self.checked_plan(config, sampling, budget, languages[1])
 
     def checked_plan(
         self, config: InferenceConfig, sampling: Sampling, budget: Budget | None, language: str | None

@@ -139,7 +139,7 @@ def _for_search(verdict: Verdict, code: str, file: str) -> Verdict | None:
     return replace(verdict, detail=ReportedVerdict.of(verdict).words, at_test=verdict.at_test or 1, at_line=line)
 
 
-class SourceVerifier(NamedTuple):
+class FileVerifier(NamedTuple):
     """A `Verifier` whose rows are `jobs`, and whose tests are what their source functions do."""
 
     checker: Checker
@@ -202,7 +202,7 @@ class RunTranslator:
 
     def _answer(self, jobs: Sequence[Job], search: Search) -> list[Answer]:
         run, target = self._run, self.languages[1]
-        budget = Budget(search.budget, SourceVerifier(search.checker, jobs)) if search.checker else None
+        budget = Budget(search.budget, FileVerifier(search.checker, jobs)) if search.checker else None
         plan = run.checked_plan(run.inference_config(run.rounds, None), Sampling(seed=search.seed), budget, target)
         traces, answers = run.answer([file.prompts[part] for file, part in jobs], plan), []
         for trace, [assessment] in zip(traces, run.assess(traces), strict=True):

@@ -1,5 +1,7 @@
 """A run that translates code spends its budget on a guided search, and then on samples."""
 
+import json
+import re
 from itertools import product
 
 import datasets
@@ -7,6 +9,7 @@ import pytest
 
 import sagkit
 from sagkit.cli.display import show_trace
+from sagkit.generators.drafter import Output
 from sagkit.inference.proposers import guided_search
 from sagkit.languages.faults import names_defined
 
@@ -120,3 +123,74 @@ def test_a_source_over_the_input_limit_gets_no_draft_and_the_true_reason(run):
     short, long = steps(sagkit.load_data(rows, language="cpp:python"))["train"]
     assert short["draft_verdict"] == "passed" and (long["draft"], long["draft_origin"]) == (None, "too long")
     assert long["draft_reason"] == "the source is longer than the model's input limit"
+
+
+CRASHES, WRONG = "def f(a):\n    return 4 if a == 10 else a.size", "def f(a):\n    return a"
+FITS_THE_TEST = "def f(a):\n    return 4"
+
+
+@pytest.fixture
+def writes(run, finds, monkeypatch, needs):
+    """Makes the run write the given programs in turn."""
+    needs("g++")
+
+    def patch(first, *later):
+        finds(*later)
+        monkeypatch.setattr(
+            type(run.generator), "draft", lambda self, prompts, _: [Output(first, False, False)] * len(prompts)
+        )
+
+    return patch
+
+
+def test_verify_goes_on_past_a_candidate_that_only_passes_the_public_tests(run, writes):
+    writes(FITS_THE_TEST, ANSWER)
+    assert run.generate(SOURCE, public_tests=["assert f(10) == 4"]) == [FITS_THE_TEST]
+    first, second = tried(run, ["assert f(10) == 4"], verify=True)
+    assert first.verdict == "wrong_answer" and re.search(r"for f\(-?\d+\), expected -?\d+ but got 4", first.finding)
+    assert (second.code, second.verdict) == (ANSWER, "passed") and "agrees with the source on" in second.finding
+
+
+def test_verify_needs_no_public_tests(run, writes, cli):
+    writes(WRONG, ANSWER)
+    answer = json.loads(cli("generate", run.path, SOURCE, "--verify", "--json").stdout)
+    assert (answer["prediction"], answer["passed"]) == (ANSWER, True)
+    failed = cli("generate", run.path, SOURCE, "--verify", "--budget", 1, "--json")
+    assert json.loads(failed.stdout)["passed"] is False and "differ from their sources" in failed.stderr
+
+
+@pytest.mark.parametrize(
+    ("programs", "tests", "best"), [((WRONG, CRASHES), ["assert f(10) == 4"], CRASHES), (("", CRASHES), None, CRASHES)]
+)
+def test_if_none_agrees_the_answer_is_the_one_that_got_furthest(run, writes, programs, tests, best):
+    writes(*programs)
+    assert run.generate(SOURCE, public_tests=tests, verify=True, budget=2) == [best]
+
+
+def test_a_difference_on_edge_cases_alone_ends_the_search_and_is_named(run, writes):
+    writes("def f(a):\n    return a // 2")
+    [trace] = run.trace("int f(int a) { return a / 2; }", verify=True)
+    assert len(trace.rounds) == 1 and trace.passed and "apart from edge cases" in trace.rounds[0].attempt.finding
+
+
+def test_a_source_that_cannot_be_run_is_named_and_falls_back_on_its_public_tests(run, writes, capsys):
+    writes(WRONG, FITS_THE_TEST)
+    broken = "int f(int a) { return missing(a); }"
+    assert run.generate(broken, public_tests=["assert f(10) == 4"], verify=True) == [FITS_THE_TEST]
+    assert "1 of 1 sources cannot be verified" in capsys.readouterr().err
+    with pytest.raises(sagkit.SagkitError, match="1 of 1 sources cannot be verified.*Leave out --verify"):
+        run.generate(broken, verify=True)
+
+
+def test_verify_reads_neither_the_hidden_tests_nor_the_answer(run, writes):
+    writes(WRONG, ANSWER)
+    rows = datasets.Dataset.from_list([{"source": SOURCE, "target": WRONG, "tests": ["assert f(3) == 3"]}])
+    data = sagkit.load_data(datasets.DatasetDict(test=rows), language="cpp:python")
+    result = sagkit.evaluate(run, data, verify=True, resamples=0)
+    assert result["predictions"][0]["prediction"] == ANSWER
+    assert "|ran:public_tests+source|budget:8|search:guided|" in result["signature"]
+
+
+def test_verify_refuses_what_is_no_translation(run):
+    with pytest.raises(sagkit.SagkitError, match="needs a translation between two of"):
+        run.generate(SOURCE, verify=True, language="python:python")

@@ -19,7 +19,7 @@ from sagkit.translation.assembly import assembled
 from sagkit.translation.checks import Checker, Guidance
 from sagkit.translation.commenting import as_read, commented
 from sagkit.translation.discovery import SourceFile
-from sagkit.translation.run_translator import FileAnswers, Job, SourceVerifier
+from sagkit.translation.run_translator import FileAnswers, Job, FileVerifier
 from sagkit.translation.source_file import FileWork
 
 # The run learns these by heart. `less` has a wrong answer twice and the right one once.
@@ -137,7 +137,7 @@ def test_a_source_that_an_empty_function_matches_is_no_test(needs):
     work = FileWork(SourceFile("a.py", "a.py", text), "python", "python")
     checker = Checker("python", "python", sagkit.Execution(), 0, Guidance())
     checker.observe([work])
-    verifier = SourceVerifier(checker, [Job(FileAnswers(work, SourceForm()), part) for part in work.functions])
+    verifier = FileVerifier(checker, [Job(FileAnswers(work, SourceForm()), part) for part in work.functions])
     codes = ["def show(n): pass", "def show(n): print(n)", "def show(n):\n    print(n + 0 // n)"]
     empty, silent, right, crash = verifier.verify([(0, "def idle(n): pass"), *((1, code) for code in codes)])
     assert (verifier.has_tests(0), empty, silent.verdict, right.verdict) == (False, None, "wrong_answer", "passed")

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 from sagkit.core.errors import SagkitError
-from sagkit.languages.table import LANGUAGES
+from sagkit.languages.table import LANGUAGES, checked_languages
 
 if TYPE_CHECKING:
     from datasets import DatasetDict
@@ -127,6 +127,14 @@ def describe_data(data: "DatasetDict", rows: int = 2) -> Description:
 def language_of(record: DatasetRecord) -> str | None:
     """The answers' language, if it is a programming language that sagkit supports."""
     return record["target_language"] if record.get("target_language") in LANGUAGES else None
+
+
+def languages_of(named: str | None, *records: DatasetRecord) -> tuple[str | None, str | None]:
+    """The sources' and the answers' languages: those that a user `named`, or else the first that a record has."""
+    given = checked_languages(named) if named else {}
+    sources = [given.get("source_language"), *(record["source_language"] for record in records)]
+    targets = [given.get("target_language"), *map(language_of, records)]
+    return next(filter(None, sources), None), next(filter(None, targets), None)
 
 
 def protocol_for(record: DatasetRecord, run_protocol: str = "strict") -> str:
