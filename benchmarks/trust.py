@@ -1,10 +1,9 @@
-"""How far `verify`, `translate --verify` and the confidence can be trusted, by `cpp-python`'s hidden tests.
+"""How far `verify` and the confidence can be trusted, by `cpp-python`'s hidden tests.
 
     python benchmarks/trust.py verify
     python benchmarks/trust.py confidence runs/cpp-python/isagwr
-    python benchmarks/trust.py translate runs/cpp-python/isagwr
 
-None of them is shown a test. `verify` takes the references, and the plain drafts in benchmarks/results.
+Neither is shown a test. `verify` takes the references, and the plain drafts in benchmarks/results.
 """
 
 import os
@@ -16,10 +15,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from datasets import DatasetDict
-from measuring import arguments, real_data, timed
+from measuring import arguments, real_data
 
 import sagkit
-from sagkit.core.storage import read_json_lines, write_json_lines
+from sagkit.core.storage import read_json_lines
 from sagkit.data.schema.rows import column
 
 RESULTS, TIMED_ROWS = Path(__file__).with_name("results"), 200
@@ -88,34 +87,15 @@ def confidence(run: sagkit.Run) -> None:
     )
 
 
-def translate(run: sagkit.Run) -> None:
-    with TemporaryDirectory() as folder:
-        Path(folder, "in").mkdir()
-        for number, source in enumerate(column(run.data["test"], "source")):
-            Path(folder, f"in/{number:04}.cpp").write_text(source)
-        seconds, result = timed(lambda: sagkit.translate(run, f"{folder}/in", f"{folder}/out", verify=True))
-    missing = {"translation": "", "status": "not translated"}
-    functions = [(file["functions"] or [missing])[-1] for file in result["files"]]
-    passed = passing(run.data, codes := [function["translation"] for function in functions])
-    print(f"pass@1 {100 * fmean(passed):.1f}, in {seconds:.0f} s")
-    for status, count in Counter(function["status"] for function in functions).items():
-        right = sum(ok for function, ok in zip(functions, passed, strict=True) if function["status"] == status)
-        print(f"  {status}: {right} of {count} pass")
-    answers = (
-        {"id": name, "prediction": code} for name, code in zip(column(run.data["test"], "id"), codes, strict=True)
-    )
-    write_json_lines(RESULTS / "cpp-python-translate-verify.jsonl", answers)
-
-
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("what", choices=["verify", "confidence", "translate"])
+    parser.add_argument("what", choices=["verify", "confidence"])
     parser.add_argument("run", nargs="?")
     given = parser.parse_args()
     if given.what == "verify":
         verify(real_data("cpp-python", given.folder))
     else:
-        {"confidence": confidence, "translate": translate}[given.what](sagkit.load_run(given.run))
+        confidence(sagkit.load_run(given.run))
 
 
 if __name__ == "__main__":

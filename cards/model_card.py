@@ -45,7 +45,7 @@ def used_settings(manifest: RunManifest, history: Sequence[HistoryEntry]) -> dic
     is_dense = "retriever" not in stages and manifest.inference.retriever in ("dense", "hybrid")
     kept = ("retriever.name", "retriever.hybrid") if is_dense else ()
     used = {key: value for key, value in flatten(settings).items() if key in kept or not key.startswith(tuple(unused))}
-    return {key: value for key, value in used.items() if value is not None}
+    return {key: value for key, value in used.items() if value not in (None, [])}
 
 
 def metric_names(manifests: Sequence[RunManifest]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from datasets import DatasetDict
 from sagkit.cards.bars import Bar, BarChart, counted, listed, percent, shares
 from sagkit.cards.origins import all_steps, merged_parts
 from sagkit.cards.privacy import redact
-from sagkit.data.schema.judgements import UNVERIFIED, Judgement
+from sagkit.data.schema.judgements import HAS_ANSWER, UNVERIFIED, Judgement
 from sagkit.data.schema.record import DatasetRecord, Step
 from sagkit.data.schema.rows import JUDGED, cells, rows_of
 from sagkit.data.yields import LengthBin, VerdictSummary, accept_summary, funnel, summarize, verify_summary
@@ -45,7 +45,8 @@ class Verdicts(NamedTuple):
     def charts(self) -> list[BarChart]:
         own, noun, unit = self.summary, self.noun, f"{self.noun}s"
         lengths = [_length_bar(bin_, noun) for bin_ in own.by_length]
-        failures, reasons, skips = map(shares, (own.failures, own.unverified_reasons, own.skip_reasons))
+        unanswered = {why: count for why, count in own.skip_reasons.items() if why != HAS_ANSWER}
+        failures, reasons, skips = map(shares, (own.failures, own.unverified_reasons, unanswered))
         return [
             BarChart("Pass rate by source length", f"Sources with a passing {noun}.", "sources", lengths),
             BarChart("The commonest failures", f"The {unit} that failed.", unit, failures, is_loss=True),

@@ -24,6 +24,7 @@ class _Rewriting:
     threshold: float | None = None
     budget: int | None = None
     resample: options.Resample = False
+    repair: options.Repair = False
     verify: options.Verify = False
 
 

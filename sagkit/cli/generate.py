@@ -81,6 +81,7 @@ def generate(
     tests: Annotated[list[str] | None, typer.Option("--test")] = None,
     budget: int | None = None,
     resample: options.Resample = False,
+    repair: options.Repair = False,
     verify: options.Verify = False,
     language: str | None = None,
     retrieve_from: str | None = None,
@@ -127,7 +128,7 @@ def generate(
     sources, ids = [row["source"] for row in rows], [_picked(row, *_ID_COLUMNS) for row in rows]
     names = [str(next(iter(known.values()), f"Input {number}")) for number, known in enumerate(ids, start=1)]
     assessed: list[list[Assessment]] = []
-    searching = BudgetOptions(budget, resample, verify)
+    searching = BudgetOptions(budget, resample, repair, verify)
     if run is not None:
         loaded = sagkit.load_run(run, retrieve_from=memory, server=server)
         loaded.store = Store()

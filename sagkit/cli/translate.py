@@ -79,7 +79,7 @@ def translate(
     paths: Annotated[list[str] | None, typer.Argument()] = None,
     output: options.OptionalOutput = None,
     model: str | None = None,
-    verify: Annotated[bool, typer.Option("--verify")] = False,
+    verify: options.Verify = False,
     budget: int | None = None,
     pair: str | None = None,
     seed: int = 0,

@@ -1,7 +1,7 @@
 """The test-time budget: how many candidates a row may run against its public tests and its source."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
@@ -13,6 +13,8 @@ from sagkit.execution.source_verifier import SourceVerifier
 from sagkit.execution.verifier import TestVerifier, Verifier
 from sagkit.inference.config import MAX_ROUNDS, USUAL_BUDGET
 
+AskedSearch = Literal["resample", "repair"] | None
+
 
 def check_budget(candidates: int) -> None:
     if not 1 <= candidates <= MAX_ROUNDS:
@@ -20,11 +22,11 @@ def check_budget(candidates: int) -> None:
 
 
 class Budget(NamedTuple):
-    """How many `candidates` of each row the `verifier` may run. With `resample` they are samples, not repairs."""
+    """How many `candidates` of each row the `verifier` may run, and the `search` for them if a user chose one."""
 
     candidates: int
     verifier: Verifier
-    resample: bool = False
+    search: AskedSearch = None
 
     @property
     def signature(self) -> str:
@@ -32,10 +34,11 @@ class Budget(NamedTuple):
 
 
 class BudgetOptions(NamedTuple):
-    """A user's `--budget`, `--resample` and `--verify`."""
+    """A user's `--budget`, `--resample`, `--repair` and `--verify`."""
 
     candidates: int | None = None
     resample: bool = False
+    repair: bool = False
     verify: bool = False
 
     def budget(
@@ -46,9 +49,12 @@ class BudgetOptions(NamedTuple):
         store: Store,
     ) -> Budget | None:
         """Validate the options and return the budget for these rows, or None if they ask for none."""
+        if self.resample and self.repair:
+            raise SagkitError("--resample and --repair are two ways to spend a budget. Leave one out.")
+        search: AskedSearch = "resample" if self.resample else "repair" if self.repair else None
         if self.candidates is None and not self.verify:
-            if self.resample:
-                raise SagkitError("--resample goes with --budget. Add it, or leave this out.")
+            if search:
+                raise SagkitError(f"--{search} goes with --budget. Add it, or leave this out.")
             return None
         check_budget(candidates := USUAL_BUDGET if self.candidates is None else self.candidates)
         language, execute = languages[1], execute or Execution()
@@ -64,4 +70,4 @@ class BudgetOptions(NamedTuple):
             raise SagkitError(f"A budget needs {needed}, and no row has any. Add them, or leave --budget out.")
         if lacking:
             warn(f"{lacking} of {len(rows)} rows have no {needed}, and are answered as if there were no budget.")
-        return Budget(candidates, verifier, self.resample)
+        return Budget(candidates, verifier, search)

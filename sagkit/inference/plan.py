@@ -24,10 +24,12 @@ class Plan(NamedTuple):
     ) -> Self:
         if budget and sampling.candidates > 1:
             raise SagkitError("A budget gives one answer for each row. Leave out either --budget or --candidates.")
-        if config.repairs and not (budget and budget.resample):
-            return cls(config, sampling, budget, language, "repair")
         if not budget:
-            return cls(config, sampling, budget, language, "mask")
+            return cls(config, sampling, budget, language, "repair" if config.repairs else "mask")
+        if budget.search == "repair" and not config.repairs:
+            raise SagkitError("--repair needs the own generator of a run that was trained with repair.enabled.")
+        if config.repairs and budget.search != "resample" and not guides:
+            return cls(config, sampling, budget, language, "repair")
         return cls(config, sampling.with_temperature(), budget, language, "guided" if guides else "resample")
 
     @property

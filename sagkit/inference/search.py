@@ -100,6 +100,23 @@ class Proposer(Protocol):
         """Return the next candidate for each search that should continue. Each has just gained a candidate."""
 
 
+@dataclass
+class ByTests:
+    """Asks one `Proposer` about the rows that the `verifier` has tests for, and another about the rest."""
+
+    verifier: Verifier
+    tested: Proposer
+    untested: Proposer
+    keeps_best: ClassVar[bool] = True
+
+    def propose(self, searches: Sequence[Search]) -> Proposals:
+        has_tests = self.verifier.has_tests
+        return [
+            *self.tested.propose([search for search in searches if has_tests(search.row)]),
+            *self.untested.propose([search for search in searches if not has_tests(search.row)]),
+        ]
+
+
 def verify(verifier: Verifier, proposals: Proposals) -> None:
     """Give each candidate its verdict, if its row has tests."""
     verdicts = verifier.verify([(search.row, candidate.code) for search, candidate in proposals])

@@ -16,7 +16,6 @@ from sagkit.execution.verifier import TestVerifier
 from sagkit.inference.error_labels import ErrorLabeller
 from sagkit.inference.proposers.locators import at_random, by_confidence, by_oracle, nowhere
 from sagkit.inference.proposers.masking import Masking
-from sagkit.inference.proposers.resampling import Resampling
 from sagkit.inference.proposers.token_repair import Locator, Repair
 from sagkit.inference.search import Proposer
 from sagkit.reviewers.controls import MaskControl, Masks
@@ -49,8 +48,6 @@ class Controls(Settings):
         elif isinstance(proposer, Repair):
             locators: dict[str, Locator] = {"confidence": by_confidence, "random": partial(at_random, seed)}
             proposer.locator = nowhere if self.masks == "none" else locators.get(self.masks)
-        elif isinstance(proposer, Resampling) and self.masks != "reviewer":
-            raise SagkitError("Resampling masks nothing. Leave out --masks.")
         elif self.masks == "confidence":
             raise SagkitError("--masks confidence is for a run that was trained with repair.enabled.")
         elif isinstance(proposer, Masking):

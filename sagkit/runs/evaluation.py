@@ -172,6 +172,7 @@ def evaluate(
     candidates: int = 1,
     budget: int | None = None,
     resample: bool = False,
+    repair: bool = False,
     verify: bool = False,
 ) -> Evaluation:
     """Have a run or a server answer one split, and score its answers.
@@ -199,6 +200,7 @@ def evaluate(
         candidates: How many answers to sample for each row.
         budget: The most candidates that the run may try on each row's `public_tests`.
         resample: Whether to spend the budget on samples alone, and not on repairs or a guided search.
+        repair: Whether to spend it on repairs, though the run has a guided search. Other `masks` imply this.
         verify: Whether a translation must also agree with its running source. The budget is then 8 by default.
 
     Returns:
@@ -213,7 +215,7 @@ def evaluate(
     sampling = Sampling.asked(temperature, top_p, seed, candidates)
     options: Json = {"protocol": protocol, "language": language, "resamples": resamples, "seed": seed}
     options |= {"unadjusted": unadjusted, "execute": _with_pass_at_count(execute, candidates)}
-    asked = BudgetOptions(budget, resample, verify)
+    asked = BudgetOptions(budget, resample, repair, verify)
     if isinstance(run, Server):
         if rounds or hits or any(asked) or retrieval_rank != 1 or controls != Controls():
             raise SagkitError(
@@ -226,6 +228,10 @@ def evaluate(
     if not hits and (oracle_rerank or retrieval_rank > 1):
         config.hits = 1
     controls.check(run, retrieval_rank)
+    if masks != "reviewer" and (budget or verify):
+        if resample or not config.repairs:
+            raise SagkitError("Resampling masks nothing. Leave out --masks.")
+        asked = asked._replace(repair=True)
     is_own = data is None
     if data is None:
         data = run.rows.with_held_out()

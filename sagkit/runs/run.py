@@ -32,10 +32,9 @@ from sagkit.inference.confidence import confidence_signals
 from sagkit.inference.config import MAX_HITS, MAX_ROUNDS, USUAL_BUDGET, InferenceConfig
 from sagkit.inference.plan import Plan
 from sagkit.inference.predictor import Hits, Predictor, TopHit
-from sagkit.inference.proposers.guided_search import Guide, GuidedSearch
-from sagkit.inference.proposers.resampling import Resampling
+from sagkit.inference.proposers.guided_search import Guide, search_under
 from sagkit.inference.proposers.token_repair import Repair
-from sagkit.inference.search import Proposer
+from sagkit.inference.search import ByTests, Proposer
 from sagkit.inference.traces import Round, Trace
 from sagkit.languages.table import LANGUAGES
 from sagkit.models.checkpoint import read_config
@@ -129,6 +128,7 @@ class Run:
         public_tests: Sequence[Any] | None = None,
         budget: int | None = None,
         resample: bool = False,
+        repair: bool = False,
         verify: bool = False,
         language: str | None = None,
         execute: Execution | None = None,
@@ -149,6 +149,7 @@ class Run:
                 which the query must run.
             budget: The most candidates to run against a source's public tests. The default is 8.
             resample: Whether to spend the budget on samples alone, and not on repairs or a guided search.
+            repair: Whether to spend it on repairs, though the run has a guided search.
             verify: Whether a translation must also agree with its running source. It needs no public tests.
             language: The language of the answers, or both as in "cpp:python". The default is that of the run's data.
             execute: The limits under which tests run.
@@ -166,7 +167,7 @@ class Run:
             for number, (source, tests) in enumerate(zip(listed, given, strict=True), start=1)
         ]
         config, sampling = self.inference_config(rounds, hits), Sampling.asked(temperature, top_p, seed, candidates)
-        plan = self.plan(rows, config, sampling, BudgetOptions(budget, resample, verify), language, execute)
+        plan = self.plan(rows, config, sampling, BudgetOptions(budget, resample, repair, verify), language, execute)
         return self.answer(listed, plan)
 
     def plan(
@@ -192,7 +193,7 @@ class Run:
     def checked_plan(
         self, config: InferenceConfig, sampling: Sampling, budget: Budget | None, language: str | None
     ) -> Plan:
-        guides = bool(budget and not (budget.resample or config.repairs) and self._guide)
+        guides = bool(budget and not budget.search and self._guide)
         return Plan.checked(config, sampling, budget, language, guides=guides)
 
     @cached_property
@@ -228,16 +229,17 @@ class Run:
         return Task(self.folder.data_record()["source_language"], plan.language, is_untuned)
 
     def proposer(self, plan: Plan, predictor: Predictor) -> Proposer:
-        config, last = plan.config, plan.last_round
-        if plan.budget and plan.proposer == "guided" and self._guide:
-            return GuidedSearch(predictor.drafter, plan.budget.verifier, plan.sampling, last, self._guide)
-        if plan.budget and plan.proposer == "resample":
-            return Resampling(predictor.drafter, plan.budget.verifier, plan.sampling, last)
-        if not (config.repairs and self._repair_reviewer):
-            return predictor.masking(config.threshold, last)
-        generator = CachedDrafter(self.generator, predictor.drafter.store)
-        rounds = (min(config.rounds, last), last) if plan.budget else (last, 0)
-        return Repair(generator, self._repair_reviewer, plan.language, config.threshold or 1, *rounds)
+        config, budget, last = plan.config, plan.budget, plan.last_round
+        repair = None
+        if config.repairs and self._repair_reviewer:
+            generator = CachedDrafter(self.generator, predictor.drafter.store)
+            rounds = (min(config.rounds, last), last) if budget else (last, 0)
+            repair = Repair(generator, self._repair_reviewer, plan.language, config.threshold or 1, *rounds)
+        if not budget or plan.proposer == "repair":
+            return repair or predictor.masking(config.threshold, last)
+        guide = self._guide if plan.proposer == "guided" else None
+        tested = search_under(guide, predictor.drafter, budget, plan.sampling)
+        return ByTests(budget.verifier, tested, repair) if repair and config.rounds else tested
 
     def retrieve(
         self, sources: Sequence[str], groups: Sequence[str], count: int, *, training: bool = False, rank: int = 1

@@ -20,8 +20,7 @@ from sagkit.generators.prompts import Prompt, Task
 from sagkit.generators.server import Server
 from sagkit.inference.budget import Budget
 from sagkit.inference.predictor import Predictor
-from sagkit.inference.proposers.guided_search import Guide, GuidedSearch
-from sagkit.inference.proposers.resampling import Resampling
+from sagkit.inference.proposers.guided_search import Guide, search_under
 from sagkit.inference.search import Proposer, run_search
 from sagkit.models.checkpoint import read_config
 from sagkit.models.device import Precision
@@ -89,8 +88,7 @@ class Drafting(NamedTuple):
             config = self.run.inference_config(None, None)
             plan = self.run.checked_plan(config, sampling, budget, self.task.target_language)
             return self.run.proposer(plan, predictor)
-        resampling = predictor.drafter, budget.verifier, sampling.with_temperature(), budget.candidates - 1
-        return GuidedSearch(*resampling, guide) if guide else Resampling(*resampling)
+        return search_under(guide, predictor.drafter, budget, sampling)
 
     def guide(self, train: Dataset) -> Guide:
         if not (isinstance(self.model, Generator) and self.model.has_fast_path) or self.task.is_untuned:
@@ -119,7 +117,7 @@ class Drafting(NamedTuple):
         for start in range(0, len(prompts), _SOURCES_AT_ONCE):
             some = slice(start, start + _SOURCES_AT_ONCE)
             own = verifier._replace(problems=verifier.problems[some])
-            proposer = self._proposer(predictor, sampling, Budget(budget, own, resample), guide)
+            proposer = self._proposer(predictor, sampling, Budget(budget, own, "resample" if resample else None), guide)
             for search in run_search(predictor.drafter, prompts[some], Sampling(beams=1), proposer, own):
                 drafts.append([Output(c.code, c.input_cut, c.output_cut, c.failure) for c in search.candidates])
                 solved += search.best().passed

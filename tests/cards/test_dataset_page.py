@@ -39,6 +39,14 @@ def charts(page):
     }
 
 
+def test_a_row_that_needs_no_draft_is_not_shown_as_skipped(page_of, needs):
+    needs("bwrap")
+    row = {"source": "f is 1", "target": "", "draft": "", "tests": ["assert f == 1"]}
+    rows = [row | {"draft": "f = 1"}, row | {"source": "f is one"}, row | {"source": "f = 1", "target": "f = 1"}]
+    found = charts(page_of(sagkit.Verify()(loaded(rows, language="python"))))
+    assert found["Why sources were skipped"] == {"the row has no draft": "1 of 1"}
+
+
 def test_the_figures_count_the_rows_that_were_dropped(drafted, page_of):
     page = page_of(drafted / "accepted")
     found = charts(page)

@@ -92,6 +92,13 @@ def test_a_saved_dataset_opens_whole_in_sagkit_and_in_datasets(pairs, tmp_path):
     assert [step["name"] for step in record_of(ours)["steps"]] == ["rag", "review"]
 
 
+def test_a_missing_split_is_called_missing(pairs, tmp_path):
+    save_data(load_data(pairs), tmp_path)
+    (tmp_path / "train.parquet").unlink()
+    with pytest.raises(SagkitError, match=r"train\.parquet is missing"):
+        load_data(tmp_path)
+
+
 def test_a_newer_format_is_refused(pairs, tmp_path):
     save_data(load_data(pairs), tmp_path)
     manifest = json.loads((tmp_path / "sagkit.json").read_text())

@@ -8,6 +8,7 @@ from checkpoints import slow
 from interruptions import interrupted_at_step
 
 import sagkit
+from sagkit.cards import report
 from sagkit.core.errors import SagkitError
 from sagkit.trainers import train
 from sagkit.trainers.loop.validation_loss import mean_loss
@@ -87,6 +88,7 @@ def test_a_finished_run_goes_on_as_a_new_one(splits, contrary, cli, tmp_path):
     )
     third = train("rag", new, continue_from=second.path, output=tmp_path / "third")
     assert [(run["name"], run["steps"]) for run in third.manifest["lineage"]] == [("first", 6), ("second", 4)]
+    assert "after 4 steps of" in report(third.path, tmp_path / "third.html").read_text()
     assert third.manifest["base_model"] == {"name": "scratch", "hub": False}
     assert [third.manifest["scores"][split]["unseen"]["rows"] for split in ("validation", "test")] == [1, 1]
     assert third.manifest["calibration"]["rows"] == 1

@@ -178,7 +178,7 @@ def test_a_source_that_cannot_be_run_is_named_and_falls_back_on_its_public_tests
     broken = "int f(int a) { return missing(a); }"
     assert run.generate(broken, public_tests=["assert f(10) == 4"], verify=True) == [FITS_THE_TEST]
     assert "1 of 1 sources cannot be verified" in capsys.readouterr().err
-    with pytest.raises(sagkit.SagkitError, match="1 of 1 sources cannot be verified.*Leave out --verify"):
+    with pytest.raises(sagkit.SagkitError, match=r"1 of 1 sources cannot be verified.*Leave out --verify"):
         run.generate(broken, verify=True)
 
 
@@ -194,3 +194,37 @@ def test_verify_reads_neither_the_hidden_tests_nor_the_answer(run, writes):
 def test_verify_refuses_what_is_no_translation(run):
     with pytest.raises(sagkit.SagkitError, match="needs a translation between two of"):
         run.generate(SOURCE, verify=True, language="python:python")
+
+
+@pytest.fixture(scope="module")
+def repairing(trained_once, run):
+    settings = SETTINGS | {"repair.enabled": True, "repair.retrieves": False, "repair.held_out": 8, "repair.epochs": 2}
+    return trained_once("guided-repair", "isagwr", run.data, settings=settings | {"generator.steps": 20})
+
+
+@pytest.mark.parametrize(
+    ("options", "search"), [({}, "guided"), ({"repair": True}, "repair"), ({"masks": "random"}, "repair")]
+)
+def test_a_translating_run_repairs_on_a_budget_only_if_asked(repairing, options, search):
+    rows = datasets.Dataset.from_list([ROWS[9] | {"public_tests": IMPOSSIBLE}])
+    data = sagkit.load_data(datasets.DatasetDict(test=rows), language="cpp:python")
+    result = sagkit.evaluate(repairing, data, budget=2, resamples=0, **options)
+    assert f"|search:{search}|" in result["signature"]
+    assert bool(result["predictions"][0]["rounds"][1]["mask_spans"]) == (search == "repair")
+
+
+def test_a_row_with_no_tests_is_still_repaired_beside_one_that_is_searched(repairing, finds, monkeypatch):
+    finds("def f(a):\n    return 0")
+    monkeypatch.setattr(repairing, "threshold", 1)
+    searched, repaired = repairing.trace([SOURCE] * 2, public_tests=[IMPOSSIBLE, None], rounds=1, budget=2)
+    assert searched.rounds[1].attempt.searched and repaired.rounds[1].mask_spans
+    assert repaired == repairing.trace(SOURCE, rounds=1)[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"budget": 2}, "trained with repair.enabled"), ({"budget": 2, "resample": True}, "Leave one out")],
+)
+def test_repair_is_refused_where_it_cannot_be_had(run, options, message):
+    with pytest.raises(sagkit.SagkitError, match=message):
+        run.generate(SOURCE, public_tests=IMPOSSIBLE, repair=True, **options)

@@ -19,7 +19,7 @@ from sagkit.translation.assembly import assembled
 from sagkit.translation.checks import Checker, Guidance
 from sagkit.translation.commenting import as_read, commented
 from sagkit.translation.discovery import SourceFile
-from sagkit.translation.run_translator import FileAnswers, Job, FileVerifier
+from sagkit.translation.run_translator import FileAnswers, FileVerifier, Job
 from sagkit.translation.source_file import FileWork
 
 # The run learns these by heart. `less` has a wrong answer twice and the right one once.

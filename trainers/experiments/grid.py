@@ -47,6 +47,7 @@ class System(Settings):
     masks: Masks | None = None
     budget: int | None = Field(default=None, ge=1, le=MAX_ROUNDS)
     resample: bool | None = None
+    repair: bool | None = None
     verify: bool | None = None
     temperature: float | None = Field(default=None, gt=0, le=10)
     against: str | None = None

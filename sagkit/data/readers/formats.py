@@ -32,6 +32,8 @@ def read_parquet(path: Path, name: str) -> pa.Table:
     try:
         with pq.ParquetFile(path) as file:
             return file.read()
+    except FileNotFoundError:
+        raise SagkitError(f"{name} is missing.") from None
     except (pa.ArrowException, OSError) as error:
         raise SagkitError(f"{name} is not a whole Parquet file: {reason(error)}.") from None
 

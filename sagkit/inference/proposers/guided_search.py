@@ -13,7 +13,10 @@ from sagkit.core.processes import sharded
 from sagkit.data.schema.answers import answered_rows
 from sagkit.data.schema.rows import column
 from sagkit.engine.tree_search import tree_search
+from sagkit.generators.drafter import Sampling
 from sagkit.generators.prompts import Prompt
+from sagkit.inference.budget import Budget
+from sagkit.inference.cached_models import CachedDrafter
 from sagkit.inference.lattice import WIDTH, Lattice
 from sagkit.inference.proposers.resampling import Resampling
 from sagkit.inference.search import Candidate, Proposals, Search
@@ -109,3 +112,9 @@ class GuidedSearch(Resampling):
             if search in found:
                 proposals[search].tokens += found[search].tokens
         return list(proposals.items())
+
+
+def search_under(guide: Guide | None, drafter: CachedDrafter, budget: Budget, sampling: Sampling) -> Resampling:
+    """The proposer that spends a budget on a guided search and then samples, or with no `guide` on samples alone."""
+    resampling = drafter, budget.verifier, sampling.with_temperature(), budget.candidates - 1
+    return GuidedSearch(*resampling, guide) if guide else Resampling(*resampling)
