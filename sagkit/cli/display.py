@@ -56,6 +56,8 @@ def show_trace(trace: "Trace") -> None:
             show_field("  rewrite", ("(unchanged)", "dim") if round_.written == round_.draft else round_.written)
         _show_attempt(round_)
     show_field("answer", (f"(after round {trace.answered_in})\n", "dim"), (trace.prediction, "green"))
+    if trace.outcome:
+        show_field(trace.outcome.source.verdict, trace.outcome.source.words)
     print()
 
 

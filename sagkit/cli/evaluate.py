@@ -50,7 +50,7 @@ def evaluate(
     scoring: options.Given,
     testing: options.Given,
     reading: options.Given,
-) -> None:
+) -> dict[str, str]:
     """Generate answers with a run or a server and score them, by default on the run's test split."""
     if output is not None:
         require_new_file(output)
@@ -68,3 +68,4 @@ def evaluate(
         print(json.dumps(result.as_dict(), indent=2))
     else:
         show_evaluation(result)
+    return {"case": "plain" if output is None else "saved"}

@@ -58,11 +58,12 @@ def _as_file(given: Path) -> Iterator[Path]:
 
 
 def _as_json(
-    trace: "Trace", assessed: "Sequence[Assessment]", traces: bool, list_candidates: bool, verify: bool
+    trace: "Trace", assessed: "Sequence[Assessment]", traces: bool, list_candidates: bool
 ) -> dict[str, object]:
     fields = trace.as_json() if traces else {"source": trace.source, "prediction": trace.prediction, **trace.faults}
     if not traces:
-        fields |= {} if trace.passed is None else {"passed" if verify else "passed_public_tests": trace.passed}
+        fields |= {} if trace.passed is None else {"passed_public_tests": trace.passed}
+        fields |= trace.verification
     fields |= {"confidence": assessed[0].confidence} if assessed else {}
     return fields | ({"candidates": [candidate._asdict() for candidate in assessed]} if list_candidates else {})
 
@@ -147,13 +148,10 @@ def generate(
         predictor.warn_of_failures(traces := predictor.predict(sources), names)
     else:
         raise SagkitError("Name a RUN. Only --server, with no retrieval or rewriting, does without one.")
-    if failing := sum(answer.passed is False for answer in traces):
-        checks = "public tests" + " or differ from their sources" * verify
-        warn(f"{failing} of {len(traces)} answer(s) still fail their {checks}.")
     for number, (answer, row) in enumerate(zip(traces, assessed or [[]] * len(traces), strict=True)):
         if as_json or (not trace and (input_file or len(traces) > 1)):
             known = ids[number * len(ids) // len(traces)]
-            print(json.dumps(known | _as_json(answer, row, trace, list_candidates, verify), default=str))
+            print(json.dumps(known | _as_json(answer, row, trace, list_candidates), default=str))
             continue
         if trace:
             show_trace(answer)
@@ -162,6 +160,8 @@ def generate(
         for candidate in row:
             if list_candidates:
                 show_field(f"{candidate.confidence:.0%}", candidate.code)
+            elif trace:
+                show_field("confidence", f"{candidate.confidence:.0%}\n")
             else:
                 note(f"confidence: {candidate.confidence:.0%}")
     if traces and all(answer.faults for answer in traces):

@@ -2,33 +2,42 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.store import Store
-from sagkit.execution.checks import Checked, Trial
+from sagkit.execution.checks import Trial
 from sagkit.execution.dataset_verifier import DatasetVerifier
 from sagkit.execution.differential.pair_tester import VERIFIABLE
 from sagkit.execution.differential.report import ReportedVerdict
 from sagkit.execution.rows import ScoredRow
 from sagkit.execution.settings import Checking, Execution
-from sagkit.execution.verdicts import UNVERIFIED, Verdict
+from sagkit.execution.verdicts import UNVERIFIED, Verdict, unverified
 from sagkit.execution.verifier import Verifier
 
 
-def _for_search(result: Checked, code: str) -> Verdict:
-    """Agreement on too few inputs ends a search as a pass does, since it shows nothing to mend."""
-    verdict = result.verdict
+class Outcome(NamedTuple):
+    """What each check says of a program. `passed_public_tests` is None if its row has none."""
+
+    passed_public_tests: bool | None
+    source: ReportedVerdict
+
+
+def _for_search(verdict: Verdict, code: str) -> Verdict:
+    """A search also ends at a difference on edge cases alone, and at agreement on too few inputs."""
     if not code.strip():
         return Verdict("compile_error", verdict.detail)
-    if verdict.passed or (verdict.verdict == UNVERIFIED and verdict.compared):
-        return Verdict("passed", ", but ".join(filter(None, [f"it agrees with {result.check}", verdict.detail])))
-    return replace(verdict, detail=ReportedVerdict.of(verdict).words, counterexample="")
+    words = ReportedVerdict.of(verdict).words
+    if verdict.passed or verdict.at_edges or (verdict.verdict == UNVERIFIED and verdict.compared):
+        caveat = "" if verdict.passed else "but it differs " if verdict.at_edges else "but it is unverified, as "
+        return Verdict("passed", caveat + words)
+    return replace(verdict, detail=words, counterexample="")
 
 
 class SourceVerifier:
     """A `Verifier` that reads only the rows' sources, once a program has passed whatever `tests` its row has.
 
-    A difference on edge cases alone is a pass. `skip_reasons` says why each source cannot be run, or is "".
+    `skip_reasons` says why each source cannot be run, or is "".
     """
 
     def __init__(
@@ -46,7 +55,7 @@ class SourceVerifier:
                 "is one, name both languages, as in --language cpp:python."
             )
         self._rows, self._tests = rows, tests
-        self._sources = DatasetVerifier(source, target, Checking(ignore_edges=True, execution=execution), store)
+        self._sources = DatasetVerifier(source, target, Checking(execution=execution), store)
         self._problems = [self._sources.problem({"source": row.source}) for row in rows]
         self._sources.check_tools(self._problems)
         self.skip_reasons = self._sources.skip_reasons(self._problems)
@@ -54,13 +63,23 @@ class SourceVerifier:
     def has_tests(self, row: int) -> bool:
         return self._tests.has_tests(row) or not self.skip_reasons[row]
 
+    def _compared(self, answers: Sequence[tuple[int, str]]) -> list[Verdict]:
+        trials = [Trial(self._problems[row], self._rows[row].program(code)) for row, code in answers]
+        return [result.verdict for result in self._sources.judge(trials)]
+
     def verify(self, answers: Sequence[tuple[int, str]]) -> list[Verdict | None]:
         verdicts = self._tests.verify(answers)
-        trials = {
-            at: Trial(self._problems[row], self._rows[row].program(code))
-            for at, ((row, code), verdict) in enumerate(zip(answers, verdicts, strict=True))
-            if not self.skip_reasons[row] and (verdict is None or verdict.passed)
-        }
-        for (at, trial), result in zip(trials.items(), self._sources.judge(list(trials.values())), strict=True):
-            verdicts[at] = replace(_for_search(result, trial.code), is_later_check=verdicts[at] is not None)
+        passing = [at for at, verdict in enumerate(verdicts) if verdict is None or verdict.passed]
+        asked = {at: answers[at] for at in passing if not self.skip_reasons[answers[at][0]]}
+        for (at, (_, code)), verdict in zip(asked.items(), self._compared(list(asked.values())), strict=True):
+            verdicts[at] = replace(_for_search(verdict, code), is_later_check=verdicts[at] is not None)
         return verdicts
+
+    def outcomes(self, programs: Sequence[str]) -> list[Outcome]:
+        """Both checks of one program for each row, with no difference overlooked."""
+        answers = list(enumerate(programs))
+        compared = iter(self._compared([(row, code) for row, code in answers if not self.skip_reasons[row]]))
+        return [
+            Outcome(tested and tested.passed, ReportedVerdict.of(unverified(why) if why else next(compared)))
+            for tested, why in zip(self._tests.verify(answers), self.skip_reasons, strict=True)
+        ]

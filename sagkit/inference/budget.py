@@ -1,17 +1,20 @@
 """The test-time budget: how many candidates a row may run against its public tests and its source."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from sagkit.core.errors import SagkitError
-from sagkit.core.progress import warn
+from sagkit.core.progress import note, warn
 from sagkit.core.store import Store
-from sagkit.data.yields import commonest_skips
 from sagkit.execution.rows import ScoredRow
 from sagkit.execution.settings import Execution
 from sagkit.execution.source_verifier import SourceVerifier
-from sagkit.execution.verifier import TestVerifier, Verifier
+from sagkit.execution.verifier import TestVerifier, Verifier, described
 from sagkit.inference.config import MAX_ROUNDS, USUAL_BUDGET
+from sagkit.inference.round_scores import scored_code
+from sagkit.inference.traces import Trace
 
 AskedSearch = Literal["resample", "repair"] | None
 
@@ -31,6 +34,22 @@ class Budget(NamedTuple):
     @property
     def signature(self) -> str:
         return f"|ran:public_tests{'+source' * isinstance(self.verifier, SourceVerifier)}|budget:{self.candidates}"
+
+    def concluded(self, traces: list[Trace]) -> list[Trace]:
+        """Give each row's trace its source's verdict, if that was run, and say how many answers are known to fail."""
+        if isinstance(self.verifier, SourceVerifier):
+            outcomes = self.verifier.outcomes([scored_code(trace.answer) for trace in traces])
+            traces = [replace(trace, outcome=outcome) for trace, outcome in zip(traces, outcomes, strict=True)]
+            counts = Counter(own.source.verdict for own in outcomes)
+            edges = sum(own.source.at_edges for own in outcomes)
+            (note if counts["agrees"] == len(traces) else warn)(
+                f"Against their sources, {counts['agrees']} of {len(traces)} answer(s) agree, "
+                f"{counts['differs']} differ ({edges} only at the edges) and {counts['unverified']} are unverified."
+            )
+        failing = sum(trace.passed is False for trace in traces)
+        if failing and isinstance(self.verifier, SourceVerifier | TestVerifier):
+            warn(f"{failing} of {len(traces)} answer(s) still fail their public tests.")
+        return traces
 
 
 class BudgetOptions(NamedTuple):
@@ -59,15 +78,16 @@ class BudgetOptions(NamedTuple):
         check_budget(candidates := USUAL_BUDGET if self.candidates is None else self.candidates)
         language, execute = languages[1], execute or Execution()
         tests = TestVerifier(rows, language, execute, store, public=True)
-        sources = SourceVerifier(rows, languages, tests, execute, store) if self.verify else None
-        if sources and (reasons := list(filter(None, sources.skip_reasons))):
-            skipped = f"{len(reasons)} of {len(rows)} sources cannot be verified: {commonest_skips(reasons)}."
-            if len(reasons) == len(rows) and not tests.tests:
-                raise SagkitError(f"{skipped} Leave out --verify.")
-            warn(skipped)
-        verifier, needed = sources or tests, "databases" if language == "sql" else "public tests"
-        if (lacking := sum(not verifier.has_tests(row) for row in range(len(rows)))) == len(rows):
+        if self.verify:
+            sources = SourceVerifier(rows, languages, tests, execute, store)
+            if faults := described(rows, {row: why for row, why in enumerate(sources.skip_reasons) if why}):
+                if not any(map(sources.has_tests, range(len(rows)))):
+                    raise SagkitError(f"No source can be verified. Mend them, or leave out --verify.\n{faults}")
+                warn(f"These sources cannot be verified, so only any public tests check their answers.\n{faults}")
+            return Budget(candidates, sources, search)
+        needed = "databases" if language == "sql" else "public tests"
+        if (lacking := len(rows) - len(tests.tests)) == len(rows):
             raise SagkitError(f"A budget needs {needed}, and no row has any. Add them, or leave --budget out.")
         if lacking:
             warn(f"{lacking} of {len(rows)} rows have no {needed}, and are answered as if there were no budget.")
-        return Budget(candidates, verifier, search)
+        return Budget(candidates, tests, search)

@@ -1,10 +1,13 @@
 """The record of what inference did for one source, round by round."""
 
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from sagkit.core.records import Json
 from sagkit.languages.masks import Span, masked_text
+
+if TYPE_CHECKING:
+    from sagkit.execution.source_verifier import Outcome
 
 
 @dataclass(frozen=True)
@@ -67,11 +70,15 @@ class Round:
 
 @dataclass(frozen=True)
 class Trace:
-    """The rounds of inference for one source, from round 0. They stop early once the code no longer changes."""
+    """The rounds of inference for one source, from round 0. They stop early once the code no longer changes.
+
+    It has an `outcome` if its prediction was compared with the running source.
+    """
 
     source: str
     rounds: tuple[Round, ...]
     answer_round: int
+    outcome: "Outcome | None" = None
 
     def after(self, number: int) -> Round:
         """The round whose output is the answer after round `number`."""
@@ -117,8 +124,15 @@ class Trace:
     @property
     def passed(self) -> bool | None:
         """Whether the prediction passes its public tests, if they were run."""
+        if self.outcome:
+            return self.outcome.passed_public_tests
         verdicts = [step.attempt.verdict for step in self.rounds if step.attempt and step.attempt.verdict]
         return "passed" in verdicts if verdicts else None
+
+    @property
+    def verification(self) -> Json:
+        """The key that holds the source's verdict, in a line of predictions."""
+        return {"verification": self.outcome.source.as_dict()} if self.outcome else {}
 
     def tokens(self, number: int) -> int:
         """Return how many tokens repair or resampling generated up to round `number`."""
@@ -126,7 +140,7 @@ class Trace:
 
     def as_json(self) -> Json:
         rounds = [step.as_json() for step in self.rounds]
-        answer = {"source": self.source, "prediction": self.prediction, **self.faults}
+        answer = {"source": self.source, "prediction": self.prediction, **self.faults, **self.verification}
         return answer | {"round": self.answer_round, "rounds": rounds}
 
     @classmethod

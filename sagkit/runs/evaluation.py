@@ -263,6 +263,7 @@ def evaluate(
         offered = run.retrieve(sources, groups, config.hits, training=training, rank=retrieval_rank)
     traces = predictor.predict(sources, offered, proposer, plan.verifier, plan.answer_round)
     predictor.warn_of_failures(traces, column(data[split], "id"))
+    traces = plan.budget.concluded(traces) if plan.budget else traces
     result = _score_traces(data, split, scorer, traces, plan, run.server, controls.oracle)
     if proposer.keeps_best:
         result.cost = _cost(traces, len(sources), result.rounds[-1].round, store.take_seconds())

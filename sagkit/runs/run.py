@@ -255,7 +255,7 @@ class Run:
         if isinstance(model := predictor.drafter.model, Generator):
             traces = [_unless_source_is_cut(trace, model) for trace in traces]
         predictor.warn_of_failures(traces, names or [f"Input {number + 1}" for number in range(len(sources))])
-        return traces
+        return plan.budget.concluded(traces) if plan.budget else traces
 
     def signals(self, answers: Sequence[tuple[Trace, str]]) -> list[Signals]:
         """Return the confidence features of each program, scored as an answer to its trace's first prompt."""

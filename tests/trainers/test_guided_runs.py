@@ -148,15 +148,27 @@ def test_verify_goes_on_past_a_candidate_that_only_passes_the_public_tests(run, 
     assert run.generate(SOURCE, public_tests=["assert f(10) == 4"]) == [FITS_THE_TEST]
     first, second = tried(run, ["assert f(10) == 4"], verify=True)
     assert first.verdict == "wrong_answer" and re.search(r"for f\(-?\d+\), expected -?\d+ but got 4", first.finding)
-    assert (second.code, second.verdict) == (ANSWER, "passed") and "agrees with the source on" in second.finding
+    assert (second.code, second.verdict) == (ANSWER, "passed") and "the same on" in second.finding
 
 
-def test_verify_needs_no_public_tests(run, writes, cli):
+def test_verify_needs_no_public_tests_and_gives_each_row_its_verdict(run, writes, cli, tmp_path):
     writes(WRONG, ANSWER)
-    answer = json.loads(cli("generate", run.path, SOURCE, "--verify", "--json").stdout)
-    assert (answer["prediction"], answer["passed"]) == (ANSWER, True)
-    failed = cli("generate", run.path, SOURCE, "--verify", "--budget", 1, "--json")
-    assert json.loads(failed.stdout)["passed"] is False and "differ from their sources" in failed.stderr
+    rows = {"right": SOURCE, "wrong": SOURCE.replace("return", "return 9 +"), "broken": "int f(int a) { return b; }"}
+    (tmp_path / "in.jsonl").write_text("".join(json.dumps({"id": key, "source": rows[key]}) + "\n" for key in rows))
+    done = cli("generate", run.path, "--input", "in.jsonl", "--verify", "--budget", 2)
+    answers = list(map(json.loads, done.stdout.splitlines()))
+    assert [row["verification"]["verdict"] for row in answers] == ["agrees", "differs", "unverified"]
+    assert answers[0]["prediction"] == ANSWER and not any("passed_public_tests" in row for row in answers)
+    assert "broken: the source does not compile" in done.stderr and "no public tests" not in done.stderr
+    assert "1 of 3 answer(s) agree, 1 differ (0 only at the edges) and 1 are unverified" in done.stderr
+
+
+def test_python_is_warned_of_an_answer_that_is_known_to_fail(run, writes, capsys):
+    writes(FITS_THE_TEST)
+    [trace] = run.trace(SOURCE, public_tests=["assert f(10) == 4"], verify=True, budget=1)
+    assert trace.passed and "0 of 1 answer(s) agree, 1 differ" in capsys.readouterr().err
+    run.generate(SOURCE, public_tests=IMPOSSIBLE, budget=1)
+    assert "1 of 1 answer(s) still fail their public tests" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -170,15 +182,18 @@ def test_if_none_agrees_the_answer_is_the_one_that_got_furthest(run, writes, pro
 def test_a_difference_on_edge_cases_alone_ends_the_search_and_is_named(run, writes):
     writes("def f(a):\n    return a // 2")
     [trace] = run.trace("int f(int a) { return a / 2; }", verify=True)
-    assert len(trace.rounds) == 1 and trace.passed and "apart from edge cases" in trace.rounds[0].attempt.finding
+    assert len(trace.rounds) == 1 and re.search(
+        r"differs only at the edges.*f\(-\d+\)", trace.rounds[0].attempt.finding
+    )
+    assert trace.as_json()["verification"].items() >= {"verdict": "differs", "at_edges": True}.items()
 
 
 def test_a_source_that_cannot_be_run_is_named_and_falls_back_on_its_public_tests(run, writes, capsys):
     writes(WRONG, FITS_THE_TEST)
     broken = "int f(int a) { return missing(a); }"
     assert run.generate(broken, public_tests=["assert f(10) == 4"], verify=True) == [FITS_THE_TEST]
-    assert "1 of 1 sources cannot be verified" in capsys.readouterr().err
-    with pytest.raises(sagkit.SagkitError, match=r"1 of 1 sources cannot be verified.*Leave out --verify"):
+    assert "Input 1: the source does not compile" in capsys.readouterr().err
+    with pytest.raises(sagkit.SagkitError, match=r"No source can be verified.*\nInput 1: the source does not compile"):
         run.generate(broken, verify=True)
 
 
