@@ -80,6 +80,6 @@ class SourceVerifier:
         answers = list(enumerate(programs))
         compared = iter(self._compared([(row, code) for row, code in answers if not self.skip_reasons[row]]))
         return [
-            Outcome(tested and tested.passed, ReportedVerdict.of(unverified(why) if why else next(compared)))
+            Outcome(tested.passed if tested else None, ReportedVerdict.of(unverified(why) if why else next(compared)))
             for tested, why in zip(self._tests.verify(answers), self.skip_reasons, strict=True)
         ]
