@@ -1,6 +1,7 @@
-"""Print the scores by round of `sagkit experiment cpp-python`, save its answers, and plot pass@1 by budget.
+"""Print an experiment's scores by round, save its answers, and plot the guided search against samples.
 
-    python benchmarks/repair.py runs/cpp-python
+    python benchmarks/budgets.py cpp-python-verified runs/cpp-python-verified
+    python benchmarks/budgets.py cpp-python runs/cpp-python
 
 It runs no model. A smaller budget's answer is the best of the first candidates of the same search.
 """
@@ -16,7 +17,7 @@ from sagkit.core.storage import read_json_lines, write_json_lines
 from sagkit.trainers.experiments.grid import name_of, read_grid
 
 ROOT, BUDGETS = Path(__file__).parents[1], (1, 2, 4, 8)
-LINES = {"isagwr-8": ("repair", "#2563eb"), "resample-8": ("sampling again", "#d95f02")}
+LINES = {"guided-8-source": ("guided search", "#2563eb"), "resample-8-source": ("sampling again", "#d95f02")}
 
 
 def chart(rounds: dict[str, list[dict]], path: Path) -> None:
@@ -41,22 +42,21 @@ def chart(rounds: dict[str, list[dict]], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("experiment", choices=["cpp-python-verified", "cpp-python"])
     parser.add_argument("folder", type=Path)
-    folder, rounds = parser.parse_args().folder, {}
-    for name, options in read_grid("cpp-python").evaluations():
-        file = folder / "predictions" / (name_of(values=options) or "as-trained") / "isagwr.jsonl"
+    given, rounds = parser.parse_args(), {}
+    for name, options in (grid := read_grid(given.experiment)).evaluations():
+        file = given.folder / "predictions" / (name_of(values=options) or "as-trained") / f"{grid.methods[0]}.jsonl"
         scores = json.loads(file.with_suffix(".json").read_bytes())
         rounds[name] = scores["rounds"]
         print(f"{name}, which answers at round {scores['round']}")
         for row in scores["rounds"]:
-            print(
-                "  round {round}: pass@1 {pass_rate:.1f}, {tokens:.0f} tokens, mended {mended}, broken {broken}".format(
-                    **row
-                )
-            )
+            tokens = f", {row['tokens']:.0f} tokens" if row.get("tokens") else ""
+            print(f"  round {row['round']}: pass@1 {row['pass_rate']:.1f}{tokens}")
         answers = ({"id": row["id"], "prediction": row["prediction"]} for row in read_json_lines(file))
-        write_json_lines(ROOT / f"benchmarks/results/cpp-python-{name}.jsonl", answers)
-    chart(rounds, ROOT / "docs/budget.svg")
+        write_json_lines(ROOT / f"benchmarks/results/{given.experiment}-{name}.jsonl", answers)
+    if LINES.keys() <= rounds.keys():
+        chart(rounds, ROOT / "docs/budget.svg")
 
 
 if __name__ == "__main__":
