@@ -52,7 +52,7 @@ def main() -> None:
         print(f"{name}, which answers at round {scores['round']}")
         for row in scores["rounds"]:
             tokens = f", {row['tokens']:.0f} tokens" if row.get("tokens") else ""
-            print(f"  round {row['round']}: pass@1 {row['pass_rate']:.1f}{tokens}")
+            print("  round {round}: pass@1 {pass_rate:.1f}, mended {mended}, broken {broken}".format(**row) + tokens)
         answers = ({"id": row["id"], "prediction": row["prediction"]} for row in read_json_lines(file))
         write_json_lines(ROOT / f"benchmarks/results/{given.experiment}-{name}.jsonl", answers)
     if LINES.keys() <= rounds.keys():

@@ -231,7 +231,7 @@ class Run:
     def proposer(self, plan: Plan, predictor: Predictor) -> Proposer:
         config, budget, last = plan.config, plan.budget, plan.last_round
         repair = None
-        if config.repairs and self._repair_reviewer:
+        if config.repairs and (plan.proposer == "repair" or config.rounds) and self._repair_reviewer:
             generator = CachedDrafter(self.generator, predictor.drafter.store)
             rounds = (min(config.rounds, last), last) if budget else (last, 0)
             repair = Repair(generator, self._repair_reviewer, plan.language, config.threshold or 1, *rounds)
@@ -239,7 +239,7 @@ class Run:
             return repair or predictor.masking(config.threshold, last)
         guide = self._guide if plan.proposer == "guided" else None
         tested = search_under(guide, predictor.drafter, budget, plan.sampling)
-        return ByTests(budget.verifier, tested, repair) if repair and config.rounds else tested
+        return ByTests(budget.verifier, tested, repair) if repair else tested
 
     def retrieve(
         self, sources: Sequence[str], groups: Sequence[str], count: int, *, training: bool = False, rank: int = 1
