@@ -68,7 +68,7 @@ def test_the_shipped_experiments_are_sound(name, tmp_path):
     grid = read_grid(name)
     systems = {"methods": 4, "equal-steps": 4, "retrieval-rank": 64, "queue-size": 5, "reviewer": 4, "hearthstone": 2}
     systems |= {"cpp-python": 4, "cpp-python-controls": 4, "cpp-python-selftrain": 8, "cpp-python-verified": 5}
-    systems |= {"demo": 6}
+    systems |= {"demo": 6, "java-python-selftrain": 3}
     assert len(grid.cells()) * len(grid.evaluations()) == systems[name]
 
 

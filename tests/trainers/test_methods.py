@@ -101,7 +101,7 @@ def test_shipped_recipes_are_valid(name):
     recipe = read_recipe(name)
     assert RunSettings.checked(recipe.values).model.name == recipe.values["model"]["name"]
     steps = Pipeline.from_steps(recipe.steps or []).transforms
-    modes = {"cpp-python-cpu": ["tests"], "cpp-python-selftrain": ["filter"]}
+    modes = {"cpp-python-cpu": ["tests"], "cpp-python-selftrain": ["filter"], "java-python-selftrain": ["filter"]}
     modes["cpp-python-verified"] = ["filter", "verify", "filter"]
     assert [step.name for step in steps] == modes.get(name, ["mined"] * ("mariancg-conala" in name))
 
