@@ -1,12 +1,11 @@
 """The self-augmented generation (SAG) transform, which sets each row's draft to a model's own output."""
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
-from itertools import compress
 from pathlib import Path, PurePath
 from random import Random
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from datasets import Dataset, DatasetDict
 from pydantic import Field, PrivateAttr, field_validator, model_validator
@@ -42,6 +41,13 @@ _DRAFTING_MODES = ("sag", "rag")
 
 class NothingToDraftError(SagkitError):
     """No training row both needs a draft and could have one verified."""
+
+
+class _RowDrafts(NamedTuple):
+    """A row's `outputs`. If it needed a draft and was given none, `origin` says why."""
+
+    outputs: Sequence[Output] = ()
+    origin: str | None = None
 
 
 def repeated(rows: Dataset, count: int) -> Dataset:
@@ -183,18 +189,19 @@ class Sag(Transform):
         return sorted(sorted(numbers, key=turns.__getitem__)[: self.limit])
 
     def _wanted(
-        self, train: Dataset, verifier: DatasetVerifier | None, too_long: Container[int]
-    ) -> dict[int, Problem | None]:
-        """The training rows that are worth a draft."""
+        self, train: Dataset, verifier: DatasetVerifier | None, drafting: "Drafting"
+    ) -> tuple[dict[int, Problem | None], dict[int, _RowDrafts]]:
+        """The training rows that are worth a draft, and those that are skipped."""
         if not (numbers := self._asked(train, "train")):
             raise NothingToDraftError("Every training row has an answer, so there is nothing left to draft.")
         if count := cells(train, "draft_verdict").count(PASSED):
             warn(f"New drafts will replace {count:,} that have passed. To keep those, put --mode accept first.")
         if not (verifier and self._verify):
-            return dict.fromkeys(numbers)
-        problems = list(map(verifier.problem, rows_of(train.select(numbers))))
+            return dict.fromkeys(numbers), {}
+        rows = rows_of(train.select(numbers))
+        problems, cut = list(map(verifier.problem, rows)), drafting.are_too_long([row["source"] for row in rows])
         reasons = self._verify.skip_reasons(verifier, problems)
-        reasons = [why or OVER_LIMIT * (at in too_long) for at, why in zip(numbers, reasons, strict=True)]
+        reasons = [why or OVER_LIMIT * is_cut for why, is_cut in zip(reasons, cut, strict=True)]
         if all(reasons):
             which = "training row" + " without an answer" * self.skip_answered
             raise NothingToDraftError(f"No {which} can be verified, so none was drafted: {commonest_skips(reasons)}.")
@@ -202,26 +209,19 @@ class Sag(Transform):
             first, why = next((at, why) for at, why in zip(numbers, reasons, strict=True) if why)
             example = f"In {cells(train, 'id')[first]}, for example, {why.rstrip('.')}" + "." * (why[-1] != "?")
             note(f"{count:,} of {len(numbers):,} training rows cannot be verified, and get no draft. {example}")
-        return {at: problem for at, problem, why in zip(numbers, problems, reasons, strict=True) if not why}
+        screened = list(zip(numbers, problems, reasons, cut, strict=True))
+        skipped = {at: _RowDrafts(origin=TOO_LONG if is_cut else SKIPPED) for at, _, why, is_cut in screened if why}
+        return {at: problem for at, problem, why, _ in screened if not why}, skipped
 
     def _prompts(self, drafting: "Drafting", rows: Dataset) -> list[Prompt]:
         read = ["source"] if self.draft_from == "source" else {"source", "draft", "mask_spans"} & {*rows.column_names}
         prompts = [Prompt.from_row(row) for row in rows_of(rows.select_columns(list(read)))]
         return drafting.with_hits(prompts) if self.draft_from == "draft" and "draft" not in read else prompts
 
-    def _too_long(self, data: DatasetDict, drafting: "Drafting") -> set[int]:
-        """The training rows that cannot pass, as the model would see only a part of their sources."""
-        if not (self._verify and len(data.get("train", ()))):
-            return set()
-        numbers, sources = self._asked(data["train"], "train"), column(data["train"], "source")
-        return set(compress(numbers, drafting.are_too_long([sources[at] for at in numbers])))
-
-    def _outputs(
-        self, data: DatasetDict, drafting: "Drafting", too_long: Container[int]
-    ) -> dict[str, list[list[Output]]]:
+    def _outputs(self, data: DatasetDict, drafting: "Drafting") -> dict[str, list[_RowDrafts]]:
         """Each row's drafts. A held-out row gets one, which no verdict has chosen."""
         verifier = self._verify.verifier(data, drafting.store) if self._verify else None
-        wanted = self._wanted(data["train"], verifier, too_long) if len(data.get("train", ())) else {}
+        wanted, skipped = self._wanted(data["train"], verifier, drafting) if len(data.get("train", ())) else ({}, {})
         outputs = {}
         sampling = Sampling.asked(self.temperature, self.top_p, self.seed, self.candidates, beams=1)
         for split, rows in data.items():
@@ -236,27 +236,21 @@ class Sag(Transform):
                 drafts = drafting.search(prompts, sampling, problems, self.budget, self.resample, guide)
             else:
                 drafts = drafting.sample(prompts, sampling)
-            by_row = dict(zip(numbers, drafts, strict=True))
-            outputs[str(split)] = [by_row.get(number, []) for number in range(len(rows))]
-        drafting.model.warn_truncated([own for rows in outputs.values() for row in rows for own in row], "drafts")
+            by_row = dict(zip(numbers, map(_RowDrafts, drafts), strict=True)) | (skipped if split == "train" else {})
+            outputs[str(split)] = [by_row.get(number, _RowDrafts()) for number in range(len(rows))]
+        written = [own for rows in outputs.values() for row in rows for own in row.outputs]
+        drafting.model.warn_truncated(written, "drafts")
         return outputs
 
-    def _drafted(
-        self,
-        split: str,
-        rows: Dataset,
-        outputs: Sequence[list[Output]],
-        record: DatasetRecord,
-        too_long: Container[int],
-    ) -> Dataset:
+    def _drafted(self, rows: Dataset, by_row: Sequence[_RowDrafts], record: DatasetRecord) -> Dataset:
         """A row for each draft. A row that was skipped, or that the server did not answer, has none."""
+        outputs = [row.outputs for row in by_row]
         drafts = [(at, number, own) for at, row in enumerate(outputs) for number, own in enumerate(row or [None], 1)]
         written, name = [own if own and not own.failure else None for *_, own in drafts], self._model_name
-        skipped = {at: TOO_LONG if at in too_long else SKIPPED for at in self._asked(rows, split)}
         columns: dict[str, list[Any]] = {
             "draft": [own and own.text for own in written],
             "draft_origin": [
-                (NO_REPLY if own.failure else self.origin) if own else skipped.get(at) for at, _, own in drafts
+                (NO_REPLY if own.failure else self.origin) if own else by_row[at].origin for at, _, own in drafts
             ],
             "draft_model": [own and name for own in written],
             "draft_cut": [bool(own and own.output_cut) for own in written],
@@ -283,20 +277,17 @@ class Sag(Transform):
         # A `Generator` that is being trained drafts again every epoch, and its trainer keeps the checkpoints.
         is_resumable = self._verify or not hasattr(self.model, "draft")
         with job_store() if is_resumable else nullcontext(Store()) as store:
-            too_long = self._too_long(data, drafting := self._drafting(data, store))
-            outputs, record = self._outputs(data, drafting, too_long), record_of(data)
-            result = DatasetDict(
-                {split: self._drafted(split, rows, outputs[split], record, too_long) for split, rows in data.items()}
-            )
+            outputs, record = self._outputs(data, self._drafting(data, store)), record_of(data)
+            result = DatasetDict({split: self._drafted(rows, outputs[split], record) for split, rows in data.items()})
             _report_failures(data, outputs)
         return result
 
 
-def _report_failures(data: DatasetDict, outputs: dict[str, list[list[Output]]]) -> None:
+def _report_failures(data: DatasetDict, outputs: dict[str, list[_RowDrafts]]) -> None:
     """Name the rows for which the server gave no code at all."""
     names, failures = [], []
     for split, rows in data.items():
-        for number, (name, drafts) in enumerate(zip(cells(rows, "id"), outputs[split], strict=True), 1):
+        for number, (name, (drafts, _)) in enumerate(zip(cells(rows, "id"), outputs[split], strict=True), 1):
             if drafts:
                 names.append(f"{split} row {name or number}")
                 failures.append(drafts[0].failure if all(own.failure for own in drafts) else "")
