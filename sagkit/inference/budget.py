@@ -66,12 +66,14 @@ class BudgetOptions(NamedTuple):
         languages: tuple[str | None, str | None],
         execute: Execution | None,
         store: Store,
+        *,
+        is_implied: bool = False,
     ) -> Budget | None:
-        """Validate the options and return the budget for these rows, or None if they ask for none."""
+        """Validate the options and return the budget for these rows, or None if none is asked for or implied."""
         if self.resample and self.repair:
             raise SagkitError("--resample and --repair are two ways to spend a budget. Leave one out.")
         search: AskedSearch = "resample" if self.resample else "repair" if self.repair else None
-        if self.candidates is None and not self.verify:
+        if self.candidates is None and not (self.verify or is_implied):
             if search:
                 raise SagkitError(f"--{search} goes with --budget. Add it, or leave this out.")
             return None

@@ -13,6 +13,8 @@ from sagkit.core.settings import Settings
 from sagkit.execution.rows import ScoredRow
 from sagkit.execution.settings import Execution
 from sagkit.execution.verifier import TestVerifier
+from sagkit.inference.budget import BudgetOptions
+from sagkit.inference.config import InferenceConfig
 from sagkit.inference.error_labels import ErrorLabeller
 from sagkit.inference.proposers.locators import at_random, by_confidence, by_oracle, nowhere
 from sagkit.inference.proposers.masking import Masking
@@ -29,13 +31,19 @@ class Controls(Settings):
     oracle_rerank: bool = False
     threshold: float | None = Field(default=None, gt=0, lt=1)
 
-    def check(self, run: Run, rank: int) -> None:
+    def checked_options(self, run: Run, rank: int, asked: BudgetOptions, config: InferenceConfig) -> BudgetOptions:
+        """Refuse a control that `run` cannot have. Other masks spend a budget on repair, which alone has masks."""
         if (self.threshold or self.masks != "reviewer") and run.threshold is None:
             raise SagkitError(f"{run.path} has no reviewer. Leave out --masks and --threshold.")
         if self.oracle_rerank and not run.record.inference.retriever:
             raise SagkitError(f"{run.path} never read a draft. Leave out --oracle-rerank.")
         if self.oracle_rerank and rank > RERANKED_HITS:
             raise SagkitError(f"--oracle-rerank orders {RERANKED_HITS} hits, so --retrieval-rank cannot be {rank}.")
+        if self.masks == "reviewer" or not (asked.candidates or asked.verify):
+            return asked
+        if asked.resample or not config.repairs:
+            raise SagkitError("Resampling masks nothing. Leave out --masks.")
+        return asked._replace(repair=True)
 
     def replace_masks(
         self, proposer: Proposer, rows: Sequence[ScoredRow], language: str | None, execute: Execution | None, seed: int

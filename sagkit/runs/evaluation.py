@@ -227,11 +227,7 @@ def evaluate(
     config.threshold = threshold or config.threshold
     if not hits and (oracle_rerank or retrieval_rank > 1):
         config.hits = 1
-    controls.check(run, retrieval_rank)
-    if masks != "reviewer" and (budget or verify):
-        if resample or not config.repairs:
-            raise SagkitError("Resampling masks nothing. Leave out --masks.")
-        asked = asked._replace(repair=True)
+    asked = controls.checked_options(run, retrieval_rank, asked, config)
     is_own = data is None
     if data is None:
         data = run.rows.with_held_out()

@@ -29,7 +29,7 @@ from sagkit.inference.budget import Budget, BudgetOptions
 from sagkit.inference.cached_models import CachedDrafter
 from sagkit.inference.calibration import Assessment, Signals
 from sagkit.inference.confidence import confidence_signals
-from sagkit.inference.config import MAX_HITS, MAX_ROUNDS, USUAL_BUDGET, InferenceConfig
+from sagkit.inference.config import MAX_HITS, MAX_ROUNDS, InferenceConfig
 from sagkit.inference.plan import Plan
 from sagkit.inference.predictor import Hits, Predictor, TopHit
 from sagkit.inference.proposers.guided_search import Guide, search_under
@@ -183,11 +183,9 @@ class Run:
         for row in rows:
             checked_text(row.source, "the source", row.place)
         languages = languages_of(language, self.folder.data_record())
-        if any(row.public_tests for row in rows):
-            asked = asked._replace(candidates=USUAL_BUDGET) if asked.candidates is None else asked
-            if self._continues_source:
-                rows = [replace(row, code_prefix=row.code_prefix or row.source) for row in rows]
-        budget = asked.budget(rows, languages, execute, self.store or Store())
+        if (has_tests := any(row.public_tests for row in rows)) and self._continues_source:
+            rows = [replace(row, code_prefix=row.code_prefix or row.source) for row in rows]
+        budget = asked.budget(rows, languages, execute, self.store or Store(), is_implied=has_tests)
         return self.checked_plan(config, sampling, budget, languages[1])
 
     def checked_plan(
