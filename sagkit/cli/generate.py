@@ -65,7 +65,13 @@ def _as_json(
         fields |= {} if trace.passed is None else {"passed_public_tests": trace.passed}
         fields |= trace.verification
     fields |= {"confidence": assessed[0].confidence} if assessed else {}
-    return fields | ({"candidates": [candidate._asdict() for candidate in assessed]} if list_candidates else {})
+    if list_candidates:
+        tested = [trace.tested(candidate.code) for candidate in assessed]
+        fields["candidates"] = [
+            candidate._asdict() | ({"verdict": own.verdict, "detail": own.detail} if own else {})
+            for candidate, own in zip(assessed, tested, strict=True)
+        ]
+    return fields
 
 
 @options.option_groups(
@@ -160,6 +166,8 @@ def generate(
         for candidate in row:
             if list_candidates:
                 show_field(f"{candidate.confidence:.0%}", candidate.code)
+                if attempt := answer.tested(candidate.code):
+                    show_field("  tested", attempt.finding)
             elif trace:
                 show_field("confidence", f"{candidate.confidence:.0%}\n")
             else:

@@ -12,7 +12,7 @@ from sagkit.execution.differential.pair_tester import VERIFIABLE
 from sagkit.execution.differential.report import ReportedVerdict
 from sagkit.execution.rows import ScoredRow
 from sagkit.execution.settings import Checking, Execution
-from sagkit.execution.verdicts import UNVERIFIED, Verdict, unverified
+from sagkit.execution.verdicts import Verdict, unverified
 from sagkit.execution.verifier import Verifier
 
 
@@ -28,7 +28,7 @@ def _for_search(verdict: Verdict, code: str) -> Verdict:
     if not code.strip():
         return Verdict("compile_error", verdict.detail)
     words = ReportedVerdict.of(verdict).words
-    if verdict.passed or verdict.at_edges or (verdict.verdict == UNVERIFIED and verdict.compared):
+    if verdict.passed or verdict.at_edges or verdict.agrees_so_far:
         caveat = "" if verdict.passed else "but it differs " if verdict.at_edges else "but it is unverified, as "
         return Verdict("passed", caveat + words)
     return replace(verdict, detail=words, counterexample="")

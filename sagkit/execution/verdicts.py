@@ -36,6 +36,7 @@ class Verdict:
     got: str = field(default="", compare=False)
     compared: int = field(default=0, compare=False)
     at_edges: bool = field(default=False, compare=False)  # Whether the two agree on all but edge cases.
+    is_partial: bool = field(default=False, compare=False)  # Whether one of several functions was not compared at all.
     is_later_check: bool = field(default=False, compare=False)  # Whether the program passed public tests before it.
     source_coverage: Coverage | None = field(default=None, compare=False)
     translation_coverage: Coverage | None = field(default=None, compare=False)
@@ -43,6 +44,11 @@ class Verdict:
     @property
     def passed(self) -> bool:
         return self.verdict == "passed"
+
+    @property
+    def agrees_so_far(self) -> bool:
+        """Whether every function of a translation agrees with its source, if only on too few inputs to be sure."""
+        return bool(self.compared) and self.verdict in ("passed", UNVERIFIED) and not self.is_partial
 
     @property
     def progress(self) -> int:

@@ -113,13 +113,13 @@ class Trace:
         """The prediction, and then each other program that a round wrote."""
         return list(dict.fromkeys([self.prediction, *(step.written for step in self.rounds)]))
 
+    def tested(self, code: str) -> Attempt | None:
+        """The attempt in which `code` was run. If it was run more than once, a failure counts."""
+        run = [own for step in self.rounds if (own := step.attempt) and own.code == code and own.verdict]
+        return min(run, key=lambda own: own.verdict == "passed", default=None)
+
     def has_failed(self, code: str) -> bool:
-        """Whether `code` was seen to fail a public test."""
-        return any(
-            step.attempt.verdict not in (None, "passed")
-            for step in self.rounds
-            if step.attempt and step.written == code
-        )
+        return bool((attempt := self.tested(code)) and attempt.verdict != "passed")
 
     @property
     def passed(self) -> bool | None:

@@ -46,6 +46,15 @@ def verified(needs, pair, rows):
     return {row["id"]: row for row in sagkit.verify(listed, pair)["rows"]}
 
 
+def test_a_difference_names_a_function_that_stands_for_another(needs):
+    source = "int twice(int n) { return 2 * n; } int scaled(int n) { return twice(n) + 1; }"
+    helper, outer = "def twice(n):\n    return 2 * n\n", "def other_name(n):\n    return twice(n) + 1"
+    found = verified(needs, "cpp:python", {"left out": (source, helper), "renamed": (source, helper + outer)})
+    assert found["left out"]["verdict"] == "differs"
+    assert found["left out"]["reason"].endswith("(with twice taken for scaled)")
+    assert found["renamed"]["verdict"] == "agrees"
+
+
 @pytest.mark.parametrize("pair", ["java:python", "csharp:python", "cpp:java", "python:csharp", "python:cpp"])
 def test_each_language_on_either_side(needs, pair):
     ours, theirs = pair.split(":")

@@ -163,6 +163,15 @@ def test_verify_needs_no_public_tests_and_gives_each_row_its_verdict(run, writes
     assert "1 of 3 answer(s) agree, 1 differ (0 only at the edges) and 1 are unverified" in done.stderr
 
 
+def test_the_list_of_candidates_has_their_verdicts(run, writes, cli):
+    writes(WRONG, ANSWER)
+    command = "generate", run.path, SOURCE, "--list"
+    listed = json.loads(cli(*command, "--verify", "--json").stdout)["candidates"]
+    assert [(own["code"], own["verdict"]) for own in listed] == [(ANSWER, "passed"), (WRONG, "wrong_answer")]
+    assert re.search(r"passed.*wrong answer", cli(*command, "--test", "assert f(10) == 4").stdout, re.DOTALL)
+    assert "verdict" not in json.loads(cli(*command, "--json").stdout)["candidates"][0]
+
+
 def test_python_is_warned_of_an_answer_that_is_known_to_fail(run, writes, capsys):
     writes(FITS_THE_TEST)
     [trace] = run.trace(SOURCE, public_tests=["assert f(10) == 4"], verify=True, budget=1)
@@ -186,6 +195,11 @@ def test_a_difference_on_edge_cases_alone_ends_the_search_and_is_named(run, writ
         r"differs only at the edges.*f\(-\d+\)", trace.rounds[0].attempt.finding
     )
     assert trace.as_json()["verification"].items() >= {"verdict": "differs", "at_edges": True}.items()
+
+
+def test_a_candidate_that_lacks_one_of_two_functions_does_not_end_the_search(run, writes):
+    writes(ANSWER, whole := f"{ANSWER}\ndef g(a):\n    return a + 2")
+    assert run.generate(f"{SOURCE} int g(int a) {{ return a + 2; }}", verify=True, budget=2) == [whole]
 
 
 def test_a_source_that_cannot_be_run_is_named_and_falls_back_on_its_public_tests(run, writes, capsys):

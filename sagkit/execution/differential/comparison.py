@@ -225,6 +225,9 @@ class _Examination:
         if got.on_loading:
             return _not_run(self.behaviour, Uncallable(f"does not load: {got.error}", compiles=False))
         failure = "timeout" if got.overrun else "runtime_error" if got.error or got.thrown else "wrong_answer"
+        ours, theirs = self.behaviour.original.function, self.pairing.own.callee.function
+        if theirs.text and unpaired([ours], [theirs]):
+            reason += f" (with {theirs.name} taken for {ours.name})"
         verdict = disagreement(
             failure, reason, len(self.compared), _call_text(self.behaviour, case.call), expected, got_text
         )

@@ -90,6 +90,7 @@ def _worst(verdicts: Sequence[Verdict]) -> Verdict:
         worst,
         compared=sum(verdict.compared for verdict in verdicts),
         at_edges=worst.at_edges and all(verdict.verdict != UNVERIFIED for verdict in verdicts),
+        is_partial=any(verdict.verdict == UNVERIFIED and not verdict.compared for verdict in verdicts),
         source_coverage=worst.source_coverage and _total([verdict.source_coverage for verdict in verdicts]),
         translation_coverage=worst.source_coverage and _total([verdict.translation_coverage for verdict in verdicts]),
     )
