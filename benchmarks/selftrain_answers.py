@@ -1,7 +1,9 @@
-"""The answers that self-training accepted on `cpp-python`, so that its last training can be repeated with no drafting.
+"""Save a self-training experiment's answers, or load those that it accepted to repeat its last training.
 
-python benchmarks/selftrain_answers.py save runs/selftrain/verified/rounds/3
-python benchmarks/selftrain_answers.py load verified [--from FOLDER]
+python benchmarks/selftrain_answers.py save runs/selftrain [--data java-python]
+python benchmarks/selftrain_answers.py load accepted [--data java-python] [--from FOLDER]
+
+`save` takes whatever is finished: each arm's test answers, and the answers that the loop has accepted.
 """
 
 import argparse
@@ -12,39 +14,50 @@ from datasets import Dataset, DatasetDict
 
 import sagkit
 from sagkit.core.storage import read_json_lines, write_json_lines
+from sagkit.runs.run_folder import RunFolder
+from sagkit.trainers.experiments.grid import read_grid
 
-ANSWERS, LABELLED = Path(__file__).parent / "results/cpp-python-selftrain-accepted.jsonl", 200
+
+def result_file(data: str, name: str) -> Path:
+    return Path(__file__).parent / f"results/{data}-selftrain-{name.replace(',seed=', '-seed')}.jsonl"
 
 
-def save(dataset: str) -> None:
+def save(data: str, folder: Path) -> None:
+    for cell in read_grid(f"{data}-selftrain").cells():
+        if rows := RunFolder(folder / cell.name).stored_predictions("test"):
+            answers = ({"id": row.id, "prediction": row.trace.prediction, **row.trace.faults} for row in rows)
+            write_json_lines(result_file(data, cell.name), answers)
+    if not (last := RunFolder(folder / "verified").last_round()):
+        raise SystemExit(f"{folder} is not a self-training experiment.")
     lines = [
         {"id": row["id"], "round": int(drafter[1]) + 1, "answer": row["target"], "check": row["target_check"]}
-        for row in sagkit.load_data(dataset)["train"]
-        if (drafter := re.search(r"after round (\d+)", row["target_model"] or ""))
+        for row in sagkit.load_data(last)["train"]
+        if (drafter := re.search(r".* round (\d+)", row.get("target_model") or ""))
     ]
-    write_json_lines(ANSWERS, lines)
+    write_json_lines(result_file(data, "accepted"), lines)
 
 
-def load(dataset: str, upstream: str | None) -> None:
-    data = sagkit.load_data("cpp-python", from_folder=upstream)
-    answers = {line["id"]: line["answer"] for line in read_json_lines(ANSWERS)}
-    rows = data["train"].select_columns(["id", "source", "target", "group"]).to_list()
-    rows[LABELLED:] = [row | {"target": answers[row["id"]]} for row in rows[LABELLED:] if row["id"] in answers]
-    splits = DatasetDict({**data, "train": Dataset.from_list(rows)})
-    sagkit.save_data(sagkit.load_data(splits, language="cpp:python"), dataset)
-    print(f"Saved {len(rows):,} training rows in {dataset}.")
+def load(data: str, folder: Path, upstream: str | None) -> None:
+    whole, labelled = sagkit.load_data(data, from_folder=upstream), read_grid(f"{data}-selftrain").labelled
+    answers = {line["id"]: line["answer"] for line in read_json_lines(result_file(data, "accepted"))}
+    rows = whole["train"].select_columns(["id", "source", "target", "group"]).to_list()
+    rows[labelled:] = [row | {"target": answers[row["id"]]} for row in rows[labelled:] if row["id"] in answers]
+    splits = DatasetDict({**whole, "train": Dataset.from_list(rows)})
+    sagkit.save_data(sagkit.load_data(splits, language=data.replace("-", ":")), folder)
+    print(f"Saved {len(rows):,} training rows in {folder}.")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("action", choices=["save", "load"])
-    parser.add_argument("dataset", help="the round to take the answers from, or the folder to make")
-    parser.add_argument("--from", dest="upstream", help="a folder with cpp-python's files")
+    parser.add_argument("folder", type=Path, help="the experiment to save, or the dataset to make")
+    parser.add_argument("--data", choices=["cpp-python", "java-python"], default="cpp-python")
+    parser.add_argument("--from", dest="upstream", help="a folder with the data's files")
     options = parser.parse_args()
     if options.action == "save":
-        save(options.dataset)
+        save(options.data, options.folder)
     else:
-        load(options.dataset, options.upstream)
+        load(options.data, options.folder, options.upstream)
 
 
 if __name__ == "__main__":
