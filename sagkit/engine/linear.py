@@ -32,7 +32,7 @@ def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
 def _suits_onednn(weight: Tensor, dtype: torch.dtype) -> bool:
     if not (_HAS_ONEDNN and weight.device.type == "cpu" and weight.numel() >= _LEAST_ONEDNN_WEIGHTS):
         return False
-    return dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return weight.dtype == dtype and (dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported()))
 
 
 def _is_plain(layer: nn.Module) -> bool:
@@ -117,9 +117,7 @@ def frozen(dtype: torch.dtype, *layers: nn.Module) -> Linears:
 def prepacked_weights(model: nn.Module, dtype: torch.dtype) -> Iterator[None]:
     """Within the block, transformers' forward pass uses prepacked fp32 weights where those are faster."""
     linear = [layer for layer in model.modules() if isinstance(layer, nn.Linear) and _is_plain(layer)]
-    layers = [
-        layer for layer in linear if layer.weight.dtype == dtype == torch.float32 and _suits_onednn(layer.weight, dtype)
-    ]
+    layers = [layer for layer in linear if dtype == torch.float32 and _suits_onednn(layer.weight, dtype)]
     try:
         for layer in layers:
             vars(layer)["forward"] = _product(layer.weight, layer.bias)

@@ -13,7 +13,10 @@ from transformers.models.mbart.modeling_mbart import MBartEncoderLayer
 from transformers.models.t5.modeling_t5 import T5LayerFF
 
 from sagkit import SagkitError, load_generator, load_run
+from sagkit.engine import linear
 from sagkit.engine.forward import ForwardConfig
+from sagkit.generators.decoder_only import DecoderOnly
+from sagkit.models.adapters import Adapters, LoraSettings
 from sagkit.reviewers.mask_reviewer import TrainedReviewer
 
 pytestmark = pytest.mark.gpu
@@ -35,6 +38,17 @@ def test_a_known_family_passes_the_check_in_silence_and_no_random_number_is_draw
     state = torch.get_rng_state()
     assert loaded(checkpoint).has_fast_path
     assert "forward pass" not in capsys.readouterr().err and torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.parametrize("has_adapters", [False, True])
+def test_weights_in_bf16_pass_the_check_where_their_products_go_to_onednn(causal, has_adapters, monkeypatch, capsys):
+    monkeypatch.setattr(linear, "_LEAST_ONEDNN_WEIGHTS", 0)
+    monkeypatch.setattr(linear, "_TRAINS_BY_MKL", False)
+    generator = loaded(causal("llama"))
+    model = generator.model.bfloat16()
+    if has_adapters:
+        Adapters(model, LoraSettings(rank=4))
+    assert DecoderOnly(model, generator.tokenizer).has_fast_path and "forward pass" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
