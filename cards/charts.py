@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sagkit.core.records import Record
 from sagkit.metrics.results import METRIC_NAMES
 from sagkit.runs.manifest import HistoryEntry, RunManifest
+from sagkit.runs.round_table import SCORE_NAMES, ranking_score
 
 COLOURS = ("#2563eb", "#d95f02", "#0f9d72", "#a23bb8", "#c2185b", "#7a6a00", "#0e7490", "#57534e")
 _DASHES = {"solid": "-", "dashed": (0, (4, 2)), "dotted": (0, (1, 2))}
@@ -96,7 +97,9 @@ def _by_epoch(run: ReportedRun, score: str) -> Iterator[Series]:
 
 
 def _self_training(run: ReportedRun, score: str) -> Iterator[Series]:
-    yield Series("validation", "solid", 0, _points(run.stage("round"), "epoch", score))
+    rounds = run.stage("round")
+    if rounds and score == ranking_score(rounds[0], run.manifest.settings["selection"]["metric"]):
+        yield Series("validation", "solid", 0, _points(rounds, "epoch", score))
 
 
 def _round_rows(run: ReportedRun) -> Iterator[Series]:
@@ -136,10 +139,9 @@ def charts_of(runs: Sequence[ReportedRun]) -> list[Chart]:
         if series:
             charts.append(Chart(title, caption, x, y, series))
 
-    is_tested = any(entry.validation_pass_rate is not None for run in runs for entry in run.stage("round"))
-    name, score = ("pass@1", "validation_pass_rate") if is_tested else ("BLEU", "validation_bleu")
     caption = "Round 0 trains on the answers that came with the data, and each later round adds verified drafts."
-    add(f"{name} by round of self-training", caption, "round", name, _self_training, score)
+    for score, name in SCORE_NAMES.items():
+        add(f"Validation {name} by round of self-training", caption, "round", name, _self_training, score)
     caption = "The rows that each round trained on, and the sources that it found a passing draft for."
     add("Rows by round of self-training", caption, "round", "rows", _round_rows)
     caption = "Round 0 is the first draft, and each later round rewrites it."

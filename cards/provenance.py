@@ -8,6 +8,7 @@ from sagkit.cards.origins import how_read, merged_parts, origin_of, shown_settin
 from sagkit.core.settings import setting_text
 from sagkit.data.catalogue.entries import catalogue
 from sagkit.data.catalogue.synthetic import DEMOS
+from sagkit.data.schema.answers import SOURCE_IS_ANSWERED
 from sagkit.data.schema.record import DatasetRecord, Step, language_of
 from sagkit.data.splits import default_validation_size
 from sagkit.languages.table import LANGUAGES
@@ -129,6 +130,8 @@ def _is_recorded(record: DatasetRecord) -> bool:
     origin, start = origin_of(record), how_read(record)["after_steps"]
     drafting = (step["settings"] for step in record["steps"] if step["name"] == "sag")
     if any(not (settings.get("model") or settings.get("server")) for settings in drafting):
+        return False
+    if any(SOURCE_IS_ANSWERED in step["dropped"] for step in record["steps"]):  # No transform makes this step.
         return False
     return all(map(_is_recorded, merged_parts(record["steps"][start]))) if origin == "merge" else origin != "unknown"
 

@@ -39,7 +39,11 @@ class SelfTrainer(BaseTrainer):
         if not on_main_process(self.folder.round(0).exists):
             on_main_process(partial(save_data, self._data, self.folder.round(0)))
         first = best = self._trained(HistoryEntry(stage="round", epoch=0))
+        score = partial(rank, metric=self.settings.selection.metric)
         for number in range(1, settings.rounds + 1):
+            if score(best) >= 100:
+                stopped = f"It stopped before round {number}, as validation's score is full. Add harder rows to it."
+                break
             try:
                 drafted = self._drafted(number, best.epoch)
             except NothingToDraftError as error:
@@ -47,9 +51,9 @@ class SelfTrainer(BaseTrainer):
                 break
             if drafted.solved < settings.min_solved:
                 stopped = f"It stopped in round {number}, as selftrain.min_solved is {settings.min_solved:,}. "
-                stopped += drafted.reasons[0]
+                stopped += f"{drafted.reasons[0]} For examples, give the run's rounds/{number} to `sagkit report`."
                 break
-            best = max(best, self._trained(drafted), key=partial(rank, metric=self.settings.selection.metric))
+            best = max(best, self._trained(drafted), key=score)
             # A resumed run passes its finished rounds again, and must leave the later ones' models alone.
             on_main_process(partial(self.folder.remove_round_runs, set(range(number + 1)) - {best.epoch}))
             if number < settings.rounds and number - best.epoch >= settings.patience:
@@ -58,6 +62,8 @@ class SelfTrainer(BaseTrainer):
         kept = f"Validation chose round {best.epoch}."
         if best is first:
             kept = "No round beat the first model on validation, so the run answers with that one."
+            if not ((second := self._logged(1)) and second.step):
+                kept = "The run answers with the first model, as no other was trained."
         self._manifest.selection_reasons = [stopped, kept]
         self._save_manifest()
         return best

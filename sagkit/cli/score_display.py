@@ -34,7 +34,7 @@ def _show_execution(execution: "ExecutionReport") -> None:
             f"  judged by {execution.tests:,} test(s) over {len(execution.verdicts) - execution.untested_rows:,} row(s)"
         )
     if (check := execution.references) is None:
-        print("  to check the harness on the references, add --check-references")
+        print("  to check the harness on the references, give `score` or `evaluate` --check-references")
         return
     print(f"  references: {_verdicts(check)}")
     for failure in check.failures[:5]:

@@ -77,6 +77,9 @@ class Configured(Settings):
         except ValidationError as error:
             raise self._explain(error, f"{self.name}.") from None
 
+    # Pydantic then skips this constructor inside other settings, whose error has the whole key.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
 
 def parse_assignments(assignments: Iterable[str]) -> SettingValues:
     """Parse `KEY=VALUE` strings. Apart from lists and `none`, values stay strings for pydantic to convert."""

@@ -39,7 +39,7 @@ SETTINGS = {
 
 def row(name, word, number):
     code = f"def f({name}):\n    return {name} {SIGNS[word]} {number}"
-    tests = [f"assert f({x}) == {x} {SIGNS[word]} {number}" for x in (11, 23)]
+    tests = [f"assert f({x}) == {x} {SIGNS[word]} {number}  # {name}" for x in (11, 23)]
     return {"id": f"{name}{word}{number}", "source": f"{name} {word} {number}", "target": code, "tests": tests}
 
 
@@ -65,7 +65,9 @@ def sandbox(needs):
 @pytest.fixture(scope="module")
 def data():
     leak = VALIDATION[0] | {"id": "leak"}
-    return dataset(TRAIN[:LABELLED] + unanswered([leak, TRAIN[0] | {"id": "known"}, *TRAIN[LABELLED:]]))
+    reworded = TEST[0] | {"id": "reworded", "source": "something else"}
+    left_out = [leak, reworded, TRAIN[0] | {"id": "known"}]
+    return dataset([*TRAIN[:LABELLED], TEST[1] | {"id": "repeat"}, *unanswered([*left_out, *TRAIN[LABELLED:]])])
 
 
 def prefer_later_rounds(patch):
@@ -102,7 +104,10 @@ def test_sources_that_are_held_out_or_answered_are_left_out_first(run):
     first = sagkit.load_data(run.path / "rounds/0")
     assert list(first["train"]["id"]) == [own["id"] for own in TRAIN]
     dropped = sagkit.describe_data(first)["steps"][-1]["dropped"]
-    assert (dropped["same_source"], dropped["source_is_answered"]) == (1, 1)
+    assert {why: count for why, count in dropped.items() if count} == dict.fromkeys(
+        ["same_source", "same_tests", "source_is_answered", "repeats_test"], 1
+    )
+    assert "No command rebuilds" in push(run.path / "rounds/0", "me/rows", dry_run=True)["card"]
     assert run.manifest["data"]["overlap"]["validation"]["source"] == 0 and "calibration" in run.manifest
 
 
@@ -113,6 +118,8 @@ def test_a_file_of_unlabelled_rows_gives_only_sources_that_are_not_held_out(tmp_
     assert list(merged["train"]["source"]) == [own["source"] for own in TRAIN[:12]]
     assert "WRONG" not in str(merged["train"].to_list()) and "warning" not in capsys.readouterr().err
     with pytest.raises(SagkitError, match="sagkit data get"):
+        with_unlabelled(dataset(TRAIN[:9]), file, {"source_column": "question"})
+    with pytest.raises(SagkitError, match=r"Its columns are \['ask', 'code'\]"):
         with_unlabelled(dataset(TRAIN[:9]), file, {"source_column": "question"})
     with pytest.raises(SagkitError, match="All 4 rows without an answer resemble a validation or test row"):
         with_unlabelled(dataset(TRAIN[:9]), dataset(TEST, None, None), {})
@@ -199,7 +206,23 @@ def test_too_few_passing_drafts_stop_it_with_the_reasons(data, cli, tmp_path):
     flags = [f"--set={key}={value}" for key, value in (SETTINGS | {"generator.steps": 1}).items()]
     shown = cli("train", "selftrain", "--data=data", *flags, "-o", "run").stdout
     assert "It stopped in round 1, as selftrain.min_solved is 1. 0 of 12 drafted sources" in shown
-    assert "The commonest reasons: " in shown and "not trained" in shown
+    assert "The commonest faults, counted over all drafts: " in shown and "not trained" in shown
+    assert "rounds/1 to `sagkit report`" in shown and "as no other was trained" in shown
+
+
+def test_it_stops_when_no_round_could_win(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(selftrain, "rank", lambda entry, metric: 100)
+    run = train("selftrain", data, settings=SETTINGS | {"generator.steps": 1}, output=tmp_path / "run")
+    assert len(rounds_of(run)) == 1 and "validation's score is full" in run.manifest["selection_reasons"][0]
+
+
+def test_the_table_and_the_chart_show_the_score_that_ranks_the_rounds(data, cli, tmp_path):
+    settings = SETTINGS | {"generator.steps": 1, "selection.metric": "loss", "selftrain.guided": False}
+    run = train("selftrain", data, settings=settings, output=tmp_path / "run")
+    shown = cli("train", "selftrain", "-o", "run", "--resume").stdout
+    assert "rows kept  validation loss" in shown and f" {rounds_of(run)[0]['validation_loss']:.3f} " in shown
+    page = report(run.path, tmp_path / "run.html").read_text()
+    assert "Validation loss by round of self-training" in page and page.count("by round of self-training<") == 2
 
 
 @pytest.mark.parametrize(
@@ -221,13 +244,16 @@ def test_only_selftrain_takes_unlabelled_rows(data, tmp_path):
         train("seq2seq", data, unlabelled=data, output=tmp_path / "run")
     with pytest.raises(SagkitError, match=r"Did you mean selftrain\.verify\.ignore_edges"):
         train("selftrain", data, settings={"selftrain.verify.ignore_edge": True}, output=tmp_path / "run")
+    with pytest.raises(SagkitError, match=r"Did you mean selftrain\.verify\.execution\.timeout"):
+        train("selftrain", data, settings={"selftrain.verify.execution.timeot": 5}, output=tmp_path / "run")
     with pytest.raises(SagkitError, match="no round could succeed"):
         train("selftrain", data, settings={"selftrain.sources": 5}, output=tmp_path / "run")
 
 
 @pytest.mark.slow
-def test_translations_are_searched_for_and_verified_by_their_sources(needs, tmp_path, capsys):
+def test_translations_are_searched_for_and_verified_by_their_sources(needs, tmp_path, capsys, monkeypatch):
     needs("cpp")
+    prefer_later_rounds(monkeypatch)
 
     def cpp(own):
         name, word, number = own["source"].split()
@@ -252,7 +278,8 @@ def test_translations_are_searched_for_and_verified_by_their_sources(needs, tmp_
 
 
 @pytest.mark.slow
-def test_queries_with_only_a_database_are_voted_on(tmp_path):
+def test_queries_with_only_a_database_are_voted_on(tmp_path, monkeypatch, capsys):
+    prefer_later_rounds(monkeypatch)
     with closing(sqlite3.connect(database := tmp_path / "t.sqlite")) as connection:
         connection.executescript("CREATE TABLE t (a, b, c, d, e); INSERT INTO t VALUES (11, 230, 3700, 41000, 530000);")
     queries = [own["target"].partition("return ")[2] for own in ROWS]
@@ -264,6 +291,7 @@ def test_queries_with_only_a_database_are_voted_on(tmp_path):
     run = train("selftrain", data, settings=SETTINGS | {"selftrain.budget": 5}, output=tmp_path / "run")
     added = [own for own in sagkit.load_data(run.path / "rounds/1")["train"] if own["target_model"]]
     assert {own["target_check"] for own in added} == {"a majority of 5 drafts"}
+    assert "warning: A query passes if most of its row's drafts" in capsys.readouterr().err
     assert "they may all be wrong" in push(run.path / "rounds/1", "me/rows", dry_run=True)["card"]
 
 
@@ -285,6 +313,9 @@ def test_every_arm_has_the_loops_steps_and_as_many_rows(tmp_path, monkeypatch):
     answers = {name: list(run.data["train"]["target"]) for name, run in runs.items()}
     assert len(Counter(run.manifest["planned_steps"] for run in runs.values())) == 1
     assert len({(run.path / "generator/tokenizer.json").read_text() for run in runs.values()}) == 1
+    assert {
+        (own.manifest["base_model"]["name"], own.manifest["settings"]["model"]["name"]) for own in runs.values()
+    } == {("scratch", "scratch")}
     count = len(answers["verified"])
     assert count > LABELLED and answers["verified,seed=1"] == answers["verified"]
     assert answers["human"] == [own["target"] for own in TRAIN[:count]]

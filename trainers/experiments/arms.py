@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from datasets import DatasetDict, concatenate_datasets
 
@@ -16,13 +15,14 @@ from sagkit.data.schema.answers import answer_flags, answered_rows, without_answ
 from sagkit.data.schema.record import record_of, with_record
 from sagkit.data.schema.rows import column, with_columns
 from sagkit.data.splits import with_validation
-from sagkit.models.factory import SCRATCH
 from sagkit.runs.round_table import round_table
 from sagkit.runs.run import Run
 from sagkit.runs.run_folder import RunFolder
+from sagkit.trainers.seq2seq import Seq2SeqTrainer
+from sagkit.trainers.setup.run_creation import announce_run, create_run
 from sagkit.trainers.setup.settings import RunSettings
 from sagkit.trainers.setup.train import train
-from sagkit.trainers.stages.generator import Trainer
+from sagkit.transforms.pipeline import Pipeline
 
 
 def with_few_answers(data: DatasetDict, labelled: int) -> DatasetDict:
@@ -45,10 +45,12 @@ class Arms:
     folder: Path
 
     def __post_init__(self) -> None:
-        record = self.loop.record
-        note("\n".join([*aligned(round_table(record, self.loop.folder.history())), " ".join(record.selection_reasons)]))
+        record, reasons = self.loop.record, " ".join(self.loop.record.selection_reasons)
+        table = round_table(record, self.loop.folder.history())
+        note("\n".join(aligned(table, right=range(1, len(table[0]) - 1))))
         if not record.kept_round:
-            raise SagkitError(f"Every arm would have the same rows. {' '.join(record.selection_reasons)}")
+            raise SagkitError(f"Every arm would have the same rows. {reasons}")
+        note(reasons)
 
     def _control_data(self, arm: str) -> DatasetDict:
         """The loop's first pairs and, except for `seed`, as many of its first sources as it solved."""
@@ -70,17 +72,13 @@ class Arms:
         """An arm's run, in the folder `name`. With a `seed`, it repeats the training of the arm's first run."""
         if arm == "verified" and seed is None:
             return self.loop
-        if on_main_process(((path := self.folder / name) / MANIFEST).is_file):
-            is_finished = "scores" in RunFolder(path).manifest().model_fields_set
-            return Run(path) if is_finished else train("seq2seq", output=path, resume=True)
-        data = self._control_data(arm) if seed is None else self.run(arm, arm).data
-        changes = {"generator.steps": self.loop.record.planned_steps} | ({} if seed is None else {"seed": seed})
-        settings = RunSettings.checked(with_overrides(self.loop.record.settings, changes))
-        if not (settings.model.name == SCRATCH or settings.model.vocabulary_size or settings.model.new_words):
-            return train("seq2seq", data, settings=settings.model_dump(), output=path)
-        # This model's vocabulary comes from its data, and must be the one that the loop had.
-        with TemporaryDirectory(dir=self.folder) as scratch:
-            start = RunFolder(Path(on_main_process(lambda: scratch)))
+        folder = RunFolder(self.folder / name)
+        if not on_main_process((folder.path / MANIFEST).is_file):
+            data = self._control_data(arm) if seed is None else self.run(arm, arm).data
+            changes = {"generator.steps": self.loop.record.planned_steps} | ({} if seed is None else {"seed": seed})
+            settings = RunSettings.checked(with_overrides(self.loop.record.settings, changes))
             rows = open_folder(self.loop.folder.round(0))["train"]
-            on_main_process(lambda: Trainer.save_initial_models(start, settings, rows))
-            return train("seq2seq", data, model=start.initial_generator, settings=settings.model_dump(), output=path)
+            on_main_process(lambda: create_run(folder, "seq2seq", settings, data, Pipeline([]), Seq2SeqTrainer, rows))
+            announce_run(folder)
+        is_finished = "scores" in folder.manifest().model_fields_set
+        return Run(folder.path) if is_finished else train("seq2seq", output=folder.path, resume=True)

@@ -105,7 +105,8 @@ def _trained(
         data, reading = with_few_answers(whole, grid.labelled), {}
 
     def trained(method: str, name: str, settings: Mapping[str, Any]) -> Run:
-        return train(method, data, recipe=recipe, settings=settings, output=folder / name, resume=True, **reading)
+        resume = on_main_process((folder / name / MANIFEST).is_file)
+        return train(method, data, recipe=recipe, settings=settings, output=folder / name, resume=resume, **reading)
 
     if grid.arms:
         arms = Arms(trained("selftrain", "verified", shared), whole, folder)

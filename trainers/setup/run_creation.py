@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import torch
-from datasets import DatasetDict
+from datasets import Dataset, DatasetDict
 
 from sagkit.core.errors import SagkitError
 from sagkit.core.processes import rank_and_world_size
@@ -76,9 +76,18 @@ def _prepared(data: DatasetDict, steps: Pipeline) -> DatasetDict:
 
 
 def create_run(
-    folder: RunFolder, method: str, settings: RunSettings, data: DatasetDict, steps: Pipeline, kind: type[BaseTrainer]
+    folder: RunFolder,
+    method: str,
+    settings: RunSettings,
+    data: DatasetDict,
+    steps: Pipeline,
+    kind: type[BaseTrainer],
+    vocabulary_rows: Dataset | None = None,
 ) -> None:
-    """Store all that training needs, so that resuming depends on no outside file. Bad input leaves no folder."""
+    """Store all that training needs, so that resuming depends on no outside file. Bad input leaves no folder.
+
+    A model that takes its vocabulary or limits from the data takes them from `vocabulary_rows`, or else from train.
+    """
     if "train" not in data:
         raise SagkitError(f"The data has no train split, only {list(data)}. Add a file with train in its name.")
     record, digest, environment = record_of(data), fingerprint(data), _environment(settings)
@@ -92,13 +101,13 @@ def create_run(
         note(f"The data's drafts are not used, since {method} reads none. rag, sag and isagwr do.")
         given = None
     data = _prepared(with_record(data, {"protocol": protocol_for(record)}), steps)
-    data = decontaminated(data) if kind.reads_unanswered else data
+    data = decontaminated(data, left_out) if kind.reads_unanswered else data
     drafts, leaks = given and given_drafts(given, data, had_repeats="repeats_test" in left_out), warn_of_leaks(data)
     sizes = {split: len(rows) for split, rows in data.items()}
 
     with new_folder(folder.path) as partial:
         new = RunFolder(partial)
-        parameters = kind.save_initial_models(new, settings, data["train"])
+        parameters = kind.save_initial_models(new, settings, vocabulary_rows or data["train"])
         too_long = kind.rows_too_long(new, settings, data["train"])
         save_data(data, new.data)
         inherited = inheritance(settings.model.name, _public_name(settings.model.name), data)

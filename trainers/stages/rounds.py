@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 
 from datasets import DatasetDict
 
@@ -18,6 +18,7 @@ from sagkit.execution.dataset_verifier import SearchVerifier
 from sagkit.inference.round_scores import Passes
 from sagkit.models.checkpoint import no_progress_bars
 from sagkit.runs.manifest import HistoryEntry
+from sagkit.runs.round_table import ranking_score
 from sagkit.runs.run_folder import RunFolder
 from sagkit.trainers.seq2seq import Seq2SeqTrainer
 from sagkit.trainers.setup.run_creation import create_run
@@ -56,7 +57,9 @@ def _training_data(run: RunFolder, settings: RunSettings, number: int) -> Datase
     """A round's answered rows, without any whose new answer is a test row's. No round reads the test split."""
     data = open_folder(run.round(number))
     data["train"] = answered_rows(data["train"])
-    data = usable_rows(data, keep_repeats=settings.keep_test_repeats)[0]
+    data, left_out = usable_rows(data, keep_repeats=settings.keep_test_repeats)
+    if left_out:
+        note(f"Round {number}: {sum(left_out.values()):,} new answer(s) repeat a test row's, and are not trained on.")
     return DatasetDict({split: rows for split, rows in data.items() if split != "test"})
 
 
@@ -86,11 +89,8 @@ def with_training(entry: HistoryEntry, trained: RunFolder) -> HistoryEntry:
 
 def rank(entry: HistoryEntry, metric: str) -> float:
     """How good a round is on validation, by `selection.metric`."""
-    if metric == "loss":
-        return -(entry.validation_loss or 0)
-    names = ("pass_rate", "bleu") if metric == "auto" else (metric,)
-    scores: map[float | None] = map(partial(getattr, entry), (f"validation_{name}" for name in names))
-    return next((score for score in scores if score is not None), 0)
+    score: float = getattr(entry, ranking_score(entry, metric)) or 0
+    return -score if metric == "loss" else score
 
 
 def adopt_round(run: RunFolder, trained: RunFolder, number: int) -> None:

@@ -8,15 +8,15 @@ from typing import Any
 from datasets import DatasetDict
 
 from sagkit.core.errors import SagkitError
-from sagkit.core.progress import note
+from sagkit.core.progress import note, warn
 from sagkit.core.storage import kind_of
 from sagkit.core.store import job_store
 from sagkit.data.loading import Data, load_data
 from sagkit.data.merging import merge_data
 from sagkit.data.overlap.split_comparison import held_out
-from sagkit.data.schema.answers import answer_flags, without_answers
+from sagkit.data.schema.answers import SOURCE_IS_ANSWERED, answer_flags, without_answers
 from sagkit.data.schema.record import Step, record_of, with_record, with_step
-from sagkit.data.schema.rows import column, rows_of, with_columns
+from sagkit.data.schema.rows import cells, column, rows_of, with_columns
 from sagkit.data.schema.text import source_key
 from sagkit.data.splits import with_validation
 from sagkit.data.yields import commonest_labels, commonest_skips, verify_summary
@@ -105,29 +105,44 @@ def check_unlabelled(data: DatasetDict, settings: SelfTrainSettings) -> None:
         why = f" The others: {commonest_skips(list(filter(None, reasons)))}." if any(reasons) else ""
         raise SagkitError(
             f"Only {count:,} of the {len(rows):,} rows without an answer can be verified, and selftrain.min_solved "
-            f"asks for {settings.min_solved:,}.{why} Add more sources."
+            f"asks for {settings.min_solved:,}.{why} Add rows that have a column named `tests`, a database, or a "
+            "source that runs in the language that --language names."
         )
+    if verify.vote:
+        warn("A query passes if most of its row's drafts give the same result, and they may all be wrong.")
 
 
-def decontaminated(data: DatasetDict) -> DatasetDict:
-    """`data` without the unanswered rows that resemble a held-out row, or repeat the source of an answered one."""
+def decontaminated(data: DatasetDict, left_out: Mapping[str, int] | None = None) -> DatasetDict:
+    """`data` without the unanswered rows that resemble a held-out row, or repeat the source of an answered one.
+
+    The recorded step also counts the answered rows that were `left_out` before it.
+    """
     train, answered = data["train"], answer_flags(data["train"])
     if not (numbers := [at for at, has_answer in enumerate(answered) if not has_answer]):
         return data
     sources = with_columns(train.select(numbers), {"id": list(map(str, numbers))})
     held = {split: data[split] for split in held_out(data)}
+    none_left = f"All {len(sources):,} rows without an answer resemble a validation or test row. Add other sources."
     try:
         clean = Decontaminate(by=["source", "group"])(DatasetDict({"train": sources} | held))
     except NoRowsLeftError:
-        raise SagkitError(
-            f"All {len(sources):,} rows without an answer resemble a validation or test row. Add other sources."
-        ) from None
-    keys = list(map(source_key, column(train, "source")))
+        raise SagkitError(none_left) from None
+    keys, tests = list(map(source_key, column(train, "source"))), cells(train, "tests")
     known = {key for key, has_answer in zip(keys, answered, strict=True) if has_answer}
-    new = {at for at in map(int, column(clean["train"], "id")) if keys[at] not in known}
+    held_tests = {str(own) for rows in held.values() for own in cells(rows, "tests") if own}
+    unlike = set(map(int, column(clean["train"], "id")))
+    # The same tests give away a request in other words. A query's tests are databases, which many rows share.
+    same_tests = {at for at in unlike if str(tests[at]) in held_tests and record_of(data)["target_language"] != "sql"}
+    if same_tests == unlike:
+        raise SagkitError(none_left)
+    repeats = {at for at in unlike - same_tests if keys[at] in known}
+    if same_tests:
+        note(f"{len(same_tests):,} row(s) without an answer have a held-out row's tests, and are left out.")
+    if repeats:
+        note(f"{len(repeats):,} row(s) without an answer repeat an answered source, and are left out.")
     step: Step = record_of(clean)["steps"][-1]
-    if repeats := len(clean["train"]) - len(new):
-        step["dropped"]["source_is_answered"] = repeats
+    step["dropped"] |= {"same_tests": len(same_tests), SOURCE_IS_ANSWERED: len(repeats), **(left_out or {})}
+    new = unlike - same_tests - repeats
     kept = train.select([at for at, has_answer in enumerate(answered) if has_answer or at in new])
     return with_step(DatasetDict({"train": kept} | held), DatasetDict(train=train), step)
 
@@ -139,7 +154,7 @@ def drafting_entry(number: int, data: DatasetDict, minutes: float) -> HistoryEnt
     drafts = summary.drafts["train"]
     commonest = commonest_labels(drafts.failures | drafts.unverified_reasons)
     reason = f"{drafts.solved:,} of {drafts.attempted:,} drafted sources have a passing draft."
-    reason += f" The commonest reasons: {commonest}." * bool(commonest)
+    reason += f" The commonest faults, counted over all drafts: {commonest}." * bool(commonest)
     return HistoryEntry(
         stage="round", epoch=number, drafted=drafts.attempted, solved=drafts.solved, reasons=[reason], minutes=minutes
     )

@@ -69,6 +69,7 @@ def load_entry(name: str, from_folder: Path | None) -> DatasetDict:
         from_folder = load_plugin("builder", name)(from_folder)
     if from_folder is None:
         advice = "put the upstream files in a folder and pass --from FOLDER"
+        advice += f". To read your own folder of that name, write ./{name}" * Path(name).exists()
         paths = {split: [downloaded(name, file, advice) for file in names] for split, names in entry["splits"].items()}
     else:
         paths, modified = _from_folder(name, from_folder)

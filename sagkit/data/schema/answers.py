@@ -9,6 +9,8 @@ from sagkit.data.schema.cells import listed_cell
 from sagkit.data.schema.columns import DATABASE_COLUMNS, KNOWN_PAIRS, folded
 from sagkit.data.schema.rows import DRAFT_COLUMNS, TARGET_VERDICT_COLUMNS, TYPES, Row, cells, has_answers, with_columns
 
+# Why self-training leaves out an unanswered row. Only the step that prepares its rows counts this.
+SOURCE_IS_ANSWERED = "source_is_answered"
 _ABOUT_ANSWERS = ("target_model", *TARGET_VERDICT_COLUMNS, "reference_verdicts", "judged_drafts")
 _PROMPT_PARTS = ("input", "system", "history", *(asked for asked, _ in KNOWN_PAIRS))
 _NEVER_ANSWERS = {*TYPES, *Row.__annotations__, *DATABASE_COLUMNS, *_PROMPT_PARTS, "test", "test_list"}

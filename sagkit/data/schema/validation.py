@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from types import NoneType
 from typing import Any, cast
 
@@ -33,11 +34,15 @@ def _references(value: Any, place: str) -> list[str]:
     return [checked_text(item, "a reference", place) for item in value or [] if item.strip()]
 
 
+def _names(records: Sequence[RawRow], where: str) -> list[str]:
+    names = list(dict.fromkeys(key for record in records for key in record.values))
+    check_storable(names, "a column name", where)
+    return names
+
+
 def checked_rows(records: Sequence[RawRow], columns: Columns, where: str) -> list[Row]:
     """Rename the records' columns to sagkit's names, and check that their texts can be stored."""
-    present = dict.fromkeys(key for record in records for key in record.values)
-    check_storable(list(present), "a column name", where)
-    renaming = columns.renaming(present, where)
+    renaming = columns.renaming(_names(records, where), where)
     rows = []
     for place, values in records:
         row = {renaming[key]: value for key, value in values.items()}
@@ -98,6 +103,7 @@ def _split_rows(records: Sequence[RawRow], columns: Columns, split: str, where: 
     if any(_has_cell(record, target) for record in records):
         rows = checked_rows(records, columns, where)
     else:
+        replace(columns, target=None).renaming(_names(records, where), where)  # An error names only its own columns.
         rows = checked_rows([RawRow(place, {**values, target: ""}) for place, values in records], columns, where)
     has_draft = any("draft" in row for row in rows)
     places, sources, drafts = dict[str, str](), dict[str, str](), Counter[str]()
