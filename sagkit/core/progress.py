@@ -56,6 +56,20 @@ def aligned(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[s
     return ["  ".join(map(format, row, layout)).rstrip() for row in rows]
 
 
+def progress_lines(description: str, total: int, done: int = 0) -> Advance:
+    """A line every half minute. It suits a log, or work whose parts have bars of their own."""
+    logged = time.monotonic()
+
+    def log(amount: int, detail: str = "") -> None:
+        nonlocal done, logged
+        done += amount
+        if time.monotonic() - logged >= _LOG_EVERY_SECONDS:
+            logged = time.monotonic()
+            note(f"  {description}: {done}/{total} {detail}".rstrip())
+
+    return log
+
+
 @contextmanager
 def progress(description: str, total: int, done: int = 0) -> Iterator[Advance]:
     """A bar on a terminal; in a log, a line every half minute."""
@@ -74,15 +88,5 @@ def progress(description: str, total: int, done: int = 0) -> Iterator[Advance]:
         with Progress(*columns, console=console, transient=True, refresh_per_second=2) as bar:
             task = bar.add_task(description, total=total, completed=done, detail="")
             yield lambda amount, detail="": bar.update(task, advance=amount, detail=detail)
-        return
-
-    logged = time.monotonic()
-
-    def log(amount: int, detail: str = "") -> None:
-        nonlocal done, logged
-        done += amount
-        if time.monotonic() - logged >= _LOG_EVERY_SECONDS:
-            logged = time.monotonic()
-            note(f"  {description}: {done}/{total} {detail}".rstrip())
-
-    yield log
+    else:
+        yield progress_lines(description, total, done)

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 from sagkit.core.errors import SagkitError, reason
-from sagkit.core.progress import warn
+from sagkit.core.progress import progress_lines, warn
 from sagkit.core.store import Store
 from sagkit.data.readers.databases import with_database
 from sagkit.data.schema.columns import folded
@@ -198,7 +198,14 @@ class DatasetVerifier:
                 warn(why := f"sagkit could not check a row: {type(error).__name__}: {reason(error)}")
                 return [lost(why)]
 
-        return on_main_process(partial(self._store.table(kind, self._scope).get, keys, isolated))
+        advance = progress_lines("checking", len(keys))
+
+        def counted(some: Sequence[Any]) -> list[T]:
+            results = isolated(some)
+            advance(len(some))
+            return results
+
+        return on_main_process(partial(self._store.table(kind, self._scope).get, keys, counted))
 
     def skip_reasons(self, problems: Sequence[Problem]) -> list[str]:
         """Why no program could pass for each problem, or "" if one could."""

@@ -446,3 +446,9 @@ def test_a_query_with_no_answer_passes_only_with_a_majority(queries, passed, tmp
     judged = sagkit.Verify(vote=True)(data)["train"]
     assert [verdict == "passed" for verdict in judged["draft_verdict"]] == passed
     assert {row["draft_check"] for row in judged if row["draft_verdict"] == "passed"} <= {"a majority of 5 drafts"}
+
+
+def test_a_long_check_says_how_far_it_is(monkeypatch, capsys):
+    monkeypatch.setattr("sagkit.core.progress._LOG_EVERY_SECONDS", 0)
+    verified([DOUBLE | {"draft": f"def f(x): return {factor} * x"} for factor in range(3)])
+    assert "checking: 3/3" in capsys.readouterr().err
