@@ -129,10 +129,11 @@ def decontaminated(data: DatasetDict, left_out: Mapping[str, int] | None = None)
         raise SagkitError(none_left) from None
     keys, tests = list(map(source_key, column(train, "source"))), cells(train, "tests")
     known = {key for key, has_answer in zip(keys, answered, strict=True) if has_answer}
-    held_tests = {str(own) for rows in held.values() for own in cells(rows, "tests") if own}
     unlike = set(map(int, column(clean["train"], "id")))
     # The same tests give away a request in other words. A query's tests are databases, which many rows share.
-    same_tests = {at for at in unlike if str(tests[at]) in held_tests and record_of(data)["target_language"] != "sql"}
+    tested = () if record_of(data)["target_language"] == "sql" else held.values()
+    held_tests = {str(own) for rows in tested for own in cells(rows, "tests") if own}
+    same_tests = {at for at in unlike if str(tests[at]) in held_tests}
     if same_tests == unlike:
         raise SagkitError(none_left)
     repeats = {at for at in unlike - same_tests if keys[at] in known}
