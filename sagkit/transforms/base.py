@@ -2,10 +2,11 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 from datasets import DatasetDict
 
 from sagkit.core.errors import SagkitError
@@ -14,7 +15,7 @@ from sagkit.core.records import Record
 from sagkit.core.settings import Configured
 from sagkit.data.schema.judgements import rows_by_source
 from sagkit.data.schema.record import Step, require_dataset, with_step
-from sagkit.data.schema.rows import dataset_of, table_of
+from sagkit.data.schema.rows import selected
 
 _HOW_TO_ADD = {
     "draft": "Add the column, or put the rag or sag mode first.",
@@ -117,18 +118,18 @@ def last_part(name: str | Path) -> str:
     return path.resolve().name if path.exists() else str(name)
 
 
-def without_training_rows(data: DatasetDict, causes: Mapping[str, set[int]], dropped: Counter[str]) -> DatasetDict:
+def without_training_rows(data: DatasetDict, causes: Mapping[str, Iterable[int]], dropped: Counter[str]) -> DatasetDict:
     """`data` without these row numbers of train. Each is counted under the first cause that has it."""
-    gone: set[int] = set()
+    is_kept = np.ones(len(data["train"]), bool)
     for cause, rows in causes.items():
-        dropped[cause] += len(rows - gone)
-        gone |= rows
-    kept = [row for row in range(len(data["train"])) if row not in gone]
-    if not kept:
+        before = int(is_kept.sum())
+        is_kept[np.fromiter(rows, np.int64)] = False
+        dropped[cause] += before - int(is_kept.sum())
+    if not is_kept.any():
         raise NoRowsLeftError(
             "That would remove every training row. Check that train is not a copy of a held-out split."
         )
-    return DatasetDict({**data, "train": dataset_of(table_of(data["train"]).take(kept))})
+    return DatasetDict({**data, "train": selected(data["train"], np.flatnonzero(is_kept))})
 
 
 def shared_columns(data: DatasetDict) -> set[str]:

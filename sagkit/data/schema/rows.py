@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 from uuid import uuid4
 
@@ -10,6 +10,9 @@ import numpy as np
 import pyarrow as pa
 from datasets import Dataset, DatasetDict, DatasetInfo
 
+from sagkit.data.schema.tables import RowNumbers, release_pages, spilled, take_rows
+
+BATCH_ROWS, _BATCH_BYTES, _MEASURED_ROWS = 10_000, 32 * 2**20, 256
 SPLITS = ("train", "validation", "test")
 CORE_COLUMNS = ("id", "source", "target", "references", "group")
 REVIEW_COLUMNS = ("draft_tokens", "draft_labels", "mask_spans", "masked_draft")
@@ -92,9 +95,52 @@ def table_of(rows: Dataset) -> pa.Table:
 
 
 def dataset_of(table: pa.Table, description: str = "") -> Dataset:
-    """An in-memory `Dataset` over an Arrow table."""
+    """A `Dataset` over an Arrow table, which is not copied."""
     # Without a fingerprint, `datasets` hashes the whole table. Data in memory has no cache for one to name.
     return Dataset(table, info=DatasetInfo(description=description), fingerprint=uuid4().hex)
+
+
+def batch_size(rows: Dataset) -> int:
+    """How many of these rows to hold at once: `BATCH_ROWS`, or fewer if the first ones are large."""
+    first = rows.with_format("arrow")[:_MEASURED_ROWS].combine_chunks()
+    return max(1, min(BATCH_ROWS, _BATCH_BYTES * len(first) // max(first.nbytes, 1)))
+
+
+def batches_of(rows: Dataset, columns: Iterable[str] | None = None) -> Iterator[Dataset]:
+    """A split in consecutive parts that fit in memory, with those of the `columns` that it has. There is always one."""
+    if columns is not None:
+        rows = rows.select_columns([name for name in columns if name in rows.column_names] or rows.column_names[:1])
+    size, tables = batch_size(rows), rows.with_format("arrow")
+    for start in range(0, max(len(rows), 1), size):
+        yield dataset_of(tables[start : start + size].replace_schema_metadata(None), rows.info.description)
+        release_pages()
+
+
+def each_cell(rows: Dataset, name: str) -> Iterator[Any]:
+    """`cells`, a batch at a time."""
+    return (cell for batch in batches_of(rows, [name]) for cell in cells(batch, name))
+
+
+def each_row(rows: Dataset, columns: Iterable[str] | None = None) -> Iterator[Row]:
+    """`rows_of`, a batch at a time."""
+    return (row for batch in batches_of(rows, columns) for row in rows_of(batch))
+
+
+def mapped(rows: Dataset, change: Callable[[Dataset], Dataset]) -> Dataset:
+    """A split with `change` applied to each batch in turn."""
+    return dataset_of(spilled(table_of(change(batch)) for batch in batches_of(rows)), rows.info.description)
+
+
+def selected(rows: Dataset, numbers: RowNumbers) -> Dataset:
+    """A copy of the rows with these numbers, made a batch at a time."""
+    table, size = table_of(rows), batch_size(rows)
+
+    def parts() -> Iterator[pa.Table]:
+        for start in range(0, max(len(numbers), 1), size):
+            yield take_rows(table, numbers[start : start + size])
+            release_pages()
+
+    return dataset_of(spilled(parts()), rows.info.description)
 
 
 def column(rows: Dataset, name: str) -> list[Any]:
@@ -114,7 +160,7 @@ def quantiles(lengths: Sequence[int]) -> dict[str, int]:
 
 
 def has_answers(rows: Dataset) -> bool:
-    return any(target.strip() for target in column(rows, "target"))
+    return any(target.strip() for target in each_cell(rows, "target"))
 
 
 def continues_source(rows: Dataset) -> bool:

@@ -1,0 +1,73 @@
+"""Arrow tables that may be larger than memory, which lie in unnamed, memory-mapped files in the cache folder."""
+
+import mmap
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import TypeAlias
+from weakref import WeakSet
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from sagkit.core.store import cache_folder
+
+RowNumbers: TypeAlias = Sequence[int] | NDArray[np.integer]
+IN_MEMORY_BYTES = 32 * 2**20
+_CHUNKS_PER_RELEASE = 4
+_maps: WeakSet[mmap.mmap] = WeakSet()
+
+
+def scratch_folder() -> Path:
+    """Where large temporary files go. The system's own folder for them is often in memory."""
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    return cache_folder()
+
+
+def release_pages() -> None:
+    """Take the mapped pages that have been read out of this process's memory. They come back if they are read again."""
+    for mapped in list(_maps):
+        mapped.madvise(mmap.MADV_DONTNEED)
+
+
+def _joined(tables: Sequence[pa.Table]) -> pa.Table:
+    # A column may be null in one table, and have a type in the next.
+    return pa.concat_tables(tables, promote_options="permissive")
+
+
+def spilled(tables: Iterable[pa.Table]) -> pa.Table:
+    """Join one or more tables. Past `IN_MEMORY_BYTES` they go to a file, which vanishes with the result."""
+    waiting, held, size = iter(tables), [], 0
+    for table in waiting:
+        held.append(table)
+        if (size := size + table.nbytes) > IN_MEMORY_BYTES:
+            break
+    else:
+        return _joined(held)
+    with TemporaryFile(dir=scratch_folder()) as file:
+        ends = [0]
+        while (table := held.pop(0) if held else next(waiting, None)) is not None:
+            with pa.ipc.new_stream(file, table.schema) as writer:
+                writer.write_table(table)
+            ends.append(file.tell())
+        file.flush()
+        _maps.add(mapped := mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    for start, end in pairwise(ends):
+        held.append(pa.ipc.open_stream(pa.py_buffer(mapped)[start:end]).read_all())
+        mapped.madvise(mmap.MADV_DONTNEED)
+    return _joined(held)
+
+
+def take_rows(table: pa.Table, numbers: RowNumbers) -> pa.Table:
+    """The rows with these numbers, in this order. pyarrow's own `take` first copies each whole column."""
+    wanted, chunks = np.asarray(numbers, np.int64), table.to_batches()
+    order, starts = np.argsort(wanted, kind="stable"), np.cumsum([0, *map(len, chunks)])
+    ordered, parts = wanted[order], list[pa.RecordBatch]()
+    for chunk, start, (first, end) in zip(chunks, starts, pairwise(np.searchsorted(ordered, starts)), strict=False):
+        if first < end:
+            parts.append(chunk.take(ordered[first:end] - start))
+            if len(parts) % _CHUNKS_PER_RELEASE == 0:
+                release_pages()
+    return pa.Table.from_batches(parts, table.schema).take(np.argsort(order))
