@@ -9,9 +9,9 @@ from datasets import DatasetDict
 from sagkit.cards.bars import Bar, BarChart, counted, listed, percent, shares
 from sagkit.cards.origins import all_steps, merged_parts
 from sagkit.cards.privacy import redact
-from sagkit.data.schema.judgements import HAS_ANSWER, UNVERIFIED, Judgement
+from sagkit.data.schema.judgements import HAS_ANSWER
 from sagkit.data.schema.record import DatasetRecord, Step
-from sagkit.data.schema.rows import JUDGED, cells, rows_of
+from sagkit.data.schema.rows import cells
 from sagkit.data.yields import LengthBin, VerdictSummary, accept_summary, funnel, summarize, verify_summary
 
 
@@ -81,10 +81,7 @@ def _verdicts_in_rows(data: DatasetDict) -> Iterator[Verdicts]:
             if noun == "answer" and "target_model" in rows.column_names:
                 rows = rows.select([number for number, model in enumerate(cells(rows, "target_model")) if not model])
             if len(rows) and any(cells(rows, f"{name}_verdict")):
-                read = rows.select_columns([key for own in JUDGED if (key := f"{name}_{own}") in rows.column_names])
-                unchecked = Judgement(UNVERIFIED, reason="it was not checked")
-                judgements = [Judgement.in_row(row, f"{name}_") or unchecked for row in rows_of(read)]
-                summary = summarize(rows, cells(rows, name), judgements)
+                summary = summarize(rows, name, "it was not checked")
                 yield Verdicts(noun, str(split), "", VerdictSummary.read(redact(summary.as_dict()), "The dataset"))
 
 

@@ -17,6 +17,7 @@ from .runs.comparison import score_file as score_file
 from .runs.evaluation import evaluate as evaluate
 from .runs.run import Run as Run
 from .runs.run import load_run as load_run
+from .sharding.settings import Sharding as Sharding
 from .transforms.accept import Accept as Accept
 from .transforms.base import Transform as Transform
 from .transforms.decontaminate import Decontaminate as Decontaminate

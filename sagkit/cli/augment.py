@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from pathlib import Path
@@ -30,6 +31,7 @@ def _reserved(output: Path) -> AbstractContextManager[None]:
     serving=options.Serving,
     judging=options.Judging,
     guiding=options.Guiding,
+    sharding=options.Sharding,
     publishing=push.Publishing,
     reading=options.Reading,
 )
@@ -52,6 +54,7 @@ def augment(
     serving: options.Given,
     judging: options.Given,
     guiding: options.Given,
+    sharding: options.Given,
     publishing: options.Given,
     reading: options.Given,
 ) -> dict[str, str]:
@@ -59,7 +62,7 @@ def augment(
     from sagkit.cli.yield_display import show_yields
     from sagkit.core.plugins import load_plugin
     from sagkit.core.settings import parse_assignments
-    from sagkit.data.schema.judgements import rows_by_source
+    from sagkit.data.schema.judgements import count_sources
     from sagkit.data.schema.record import record_of
     from sagkit.data.schema.rows import has_answers
     from sagkit.transforms.pipeline import read_pipeline
@@ -93,23 +96,28 @@ def augment(
     settings |= {f"verify.{key}": value for key, value in guiding.items()}
     settings |= {f"{mode}.execution": judging for mode in used & {"verify", "tests"}}
     pipeline = sagkit.Pipeline.from_steps(steps, settings)
+    # Beside the output, shards are on a disk that has room for it, and that a cluster's nodes probably share.
+    shards = Path(sharding.get("shard_folder", output.resolve().parent), f"{output.resolve().name}.sagkit-shards")
+    spread = sagkit.Sharding(**sharding | {"shard_folder": shards})
     require_free(output)
     if save_pipeline is not None:
         require_new_file(save_pipeline)
     loaded = cache(partial(sagkit.load_data, data, language=language, **reading))
     push.check_early(repo_id, "dataset", publishing, loaded)
-    if keys or any(str(getattr(step, "retriever", "bm25")).lower() != "bm25" for step in pipeline.transforms):
+    is_dense = any(str(getattr(step, "retriever", "bm25")).lower() != "bm25" for step in pipeline.transforms)
+    if (keys or is_dense) and not (serving or spread.executor):
         keep_freed_memory()
-    is_paid = any(getattr(step, "server", None) for step in pipeline.transforms)
+    is_paid = spread.executor or any(getattr(step, "server", None) for step in pipeline.transforms)
     with _reserved(output) if is_paid else nullcontext():
-        result = pipeline(loaded())
+        result = pipeline(loaded(), spread)
         sagkit.save_data(result, output)
+    shutil.rmtree(shards, ignore_errors=True)
     if save_pipeline is not None:
         pipeline.save(save_pipeline)
     if not as_json:
         show_yields(
             record_of(result)["steps"][-len(steps) :],
-            len(rows_by_source(train)) if (train := loaded().get("train")) else 0,
+            count_sources(train) if (train := loaded().get("train")) else 0,
         )
     show_saved(result, output, as_json)
     push.push_result(output, repo_id, publishing)

@@ -102,6 +102,19 @@ class Serving:
 
 
 @dataclass(kw_only=True)
+class Sharding:
+    """The keywords of `Sharding`."""
+
+    executor: Literal["local", "ray", "slurm"] | None = None
+    workers: int | None = None
+    worker_cpus: int | None = None
+    worker_gpus: int | None = None
+    worker_memory: int | None = None
+    shard_rows: int | None = None
+    shard_folder: Path | None = None
+
+
+@dataclass(kw_only=True)
 class Judging:
     """The keywords of `Execution` that every command which runs code takes."""
 

@@ -8,9 +8,12 @@ _cleanups: ContextVar[list[Callable[[], None]] | None] = ContextVar("cleanups", 
 
 
 @contextmanager
-def job() -> Iterator[list[Callable[[], None]]]:
-    """Yield a list of functions to call if the outermost job ends without an error. Every command is a job."""
-    if (outer := _cleanups.get()) is not None:
+def job(*, is_separate: bool = False) -> Iterator[list[Callable[[], None]]]:
+    """Yield a list of functions to call if the outermost job ends without an error. Every command is a job.
+
+    One that `is_separate` is its own outermost job.
+    """
+    if (outer := _cleanups.get()) is not None and not is_separate:
         yield outer
         return
     cleanups: list[Callable[[], None]] = []

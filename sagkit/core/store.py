@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from importlib.metadata import version
 from itertools import islice, repeat
@@ -26,6 +27,7 @@ V = TypeVar("V")
 # A killed process loses at most this many results of a store that has a path.
 _SAVE_EVERY = 1024
 _SECONDS_PER_SAVE, _SMALLEST_BATCH, _MAX_GROWTH = 30, 8, 4
+_private_path: ContextVar[Path | None] = ContextVar("private_path", default=None)
 
 
 def cache_folder() -> Path:
@@ -83,11 +85,23 @@ class Store:
 
 def private_file() -> Path:
     """The file that holds unfinished commands' results. Only this user may read it."""
-    path = cache_folder() / "store.sqlite"
+    path = _private_path.get() or cache_folder() / "store.sqlite"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch(0o600)
     path.chmod(0o600)
     return path
+
+
+@contextmanager
+def private_store(path: Path) -> Iterator[None]:
+    """Within the block, `path` is the `private_file`. No job deletes results from it, so the caller must remove it."""
+    token = _private_path.set(path)
+    try:
+        with job(is_separate=True) as cleanups:
+            yield
+            cleanups.clear()
+    finally:
+        _private_path.reset(token)
 
 
 class _JobStore(Store):

@@ -6,7 +6,7 @@ They are counts under short labels, and quote no row's code.
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from datasets import Dataset
@@ -20,10 +20,11 @@ from sagkit.data.schema.judgements import (
     NO_DRAFT,
     UNVERIFIED,
     Judgement,
+    SourceBatches,
     rows_by_source,
 )
 from sagkit.data.schema.record import DatasetRecord, Step
-from sagkit.data.schema.rows import column
+from sagkit.data.schema.rows import JUDGED, batch_size, cells, column, rows_of
 
 _LENGTH_LIMITS = (100, 200, 400, 800, 1600, 3200)
 _MAX_LABELS, _MAX_LABEL_CHARACTERS = 12, 100
@@ -123,58 +124,68 @@ def commonest_labels(counts: Mapping[str, int]) -> str:
     return "; ".join(f"{label} ({count:,})" for label, count in Counter(counts).most_common(3))
 
 
-def commonest_reasons(judgements: Sequence[Judgement]) -> str:
+def commonest_reasons(judgements: Iterable[Judgement]) -> str:
     """Why programs did not pass, for a message."""
     labels = Counter(_failure_label(own) if own.verdict == FAILED else _reason_label(own) for own in judgements)
     return commonest_labels(labels)
 
 
+def skip_label(reason: str) -> str:
+    return _reason_label(Judgement(UNVERIFIED, reason=reason))
+
+
+def describe_skips(labels: Mapping[str, int], first: str) -> str:
+    """Why sources cannot be verified, for a message, from the counts of each `skip_label` and the `first` reason."""
+    counted = commonest_labels(labels)
+    return counted if first in counted else f"{counted}. In the first, {first.rstrip('.')}"
+
+
 def commonest_skips(reasons: Sequence[str]) -> str:
-    """Why sources cannot be verified, for a message. The first reason is also given in full."""
-    counted = commonest_reasons([Judgement(UNVERIFIED, reason=why) for why in reasons])
-    return counted if reasons[0] in counted else f"{counted}. In the first, {reasons[0].rstrip('.')}"
+    return describe_skips(Counter(map(skip_label, reasons)), reasons[0])
 
 
-def _pass_counts(sources: Sequence[Sequence[Judgement]]) -> dict[str, int]:
-    passes = [sum(judgement.passed for judgement in own) for own in sources]
-    return {
-        "sources": len(sources),
-        "solved": sum(map(bool, passes)),
-        "programs": sum(map(len, sources)),
-        "passed": sum(passes),
-    }
+def _judged_sources(rows: Dataset, side: str, missing: Judgement) -> Iterator[tuple[int, list[Judgement], Judgement]]:
+    """Each source's length, the verdicts on its programs, and that of its first row, which says why if it has none."""
+    names = [name for own in JUDGED if (name := f"{side}_{own}") in rows.column_names]
+    for _, batch in SourceBatches(rows, together="draft" in rows.column_names).of_size(batch_size(rows)):
+        sources, programs = column(batch, "source"), cells(batch, side)
+        judgements = [Judgement.in_row(row, f"{side}_") or missing for row in rows_of(batch.select_columns(names))]
+        for numbers in rows_by_source(batch):
+            # A row is repeated for each of its drafts, and its answer counts once.
+            own = numbers if side == "draft" else numbers[:1]
+            asked = [judgements[at] for at in own if (programs[at] or "").strip() or judgements[at].reason == NO_CODE]
+            yield len(sources[own[0]].strip()), asked, judgements[own[0]]
 
 
-def summarize(rows: Dataset, programs: Sequence[str | None], judgements: Sequence[Judgement]) -> VerdictSummary:
-    """Count the verdicts on a program for each row. A row whose program is blank says why in its judgement."""
-    lengths = [len(source.strip()) for source in column(rows, "source")]
-    by_source, skipped, bins = [], Counter[str](), dict[int, list[list[Judgement]]]()
-    for numbers in rows_by_source(rows):
-        asked = (at for at in numbers if (programs[at] or "").strip() or judgements[at].reason == NO_CODE)
-        by_source.append(own := [judgements[at] for at in asked])
-        if own:
-            bins.setdefault(bisect_left(_LENGTH_LIMITS, lengths[numbers[0]]), []).append(own)
-        else:
-            skipped[_reason_label(judgements[numbers[0]])] += 1
-    judged = [judgement for own in by_source for judgement in own]
-    failed, unverified = ([own for own in judged if own.verdict == verdict] for verdict in (FAILED, UNVERIFIED))
+def summarize(rows: Dataset, side: str, missing: str) -> VerdictSummary:
+    """Count the verdicts on the "draft" or the "target" `side` of a split. `missing` is why a row may have none."""
+    skipped, checks, failures, unverified = (Counter[str]() for _ in range(4))
+    bins, solved_at_once = dict[int, Counter[str]](), 0
+    for length, judged, first in _judged_sources(rows, side, Judgement(UNVERIFIED, reason=missing)):
+        if not judged:
+            skipped[_reason_label(first)] += 1
+            continue
+        passed = sum(own.passed for own in judged)
+        counts = {"sources": 1, "solved": int(passed > 0), "programs": len(judged), "passed": passed}
+        bins.setdefault(bisect_left(_LENGTH_LIMITS, length), Counter()).update(counts)
+        solved_at_once += judged[0].passed
+        checks.update(check_kind(own.check) for own in judged if own.check)
+        failures.update(_failure_label(own) for own in judged if own.verdict == FAILED)
+        unverified.update(_reason_label(own) for own in judged if own.verdict == UNVERIFIED)
+    totals = {name: sum(counts[name] for counts in bins.values()) for name in PassCounts.model_fields}
     return VerdictSummary(
-        **_pass_counts(by_source),
-        attempted=len(by_source) - skipped.total(),
-        solved_at_once=sum(own[0].passed for own in by_source if own),
-        failed=len(failed),
-        unverified=len(unverified),
-        checks=_commonest(Counter(check_kind(own.check) for own in judged if own.check)),
-        failures=_commonest(Counter(map(_failure_label, failed))),
-        unverified_reasons=_commonest(Counter(map(_reason_label, unverified))),
+        **totals | {"sources": totals["sources"] + skipped.total()},
+        attempted=totals["sources"],
+        solved_at_once=solved_at_once,
+        failed=failures.total(),
+        unverified=unverified.total(),
+        checks=_commonest(checks),
+        failures=_commonest(failures),
+        unverified_reasons=_commonest(unverified),
         skip_reasons=_commonest(skipped),
         by_length=[
-            LengthBin(
-                **_pass_counts(own),
-                min_characters=(0, *_LENGTH_LIMITS)[at] + 1,
-                max_characters=(*_LENGTH_LIMITS, None)[at],
-            )
-            for at, own in sorted(bins.items())
+            LengthBin(**counts, min_characters=(0, *_LENGTH_LIMITS)[at] + 1, max_characters=(*_LENGTH_LIMITS, None)[at])
+            for at, counts in sorted(bins.items())
         ],
     )
 

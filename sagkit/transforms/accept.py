@@ -2,9 +2,12 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import xxhash
 from datasets import Dataset, DatasetDict
 from pydantic import Field
 
@@ -28,18 +31,26 @@ from sagkit.data.schema.rows import (
     Row,
     cells,
     column,
+    each_cell,
+    each_row,
+    mapped,
     rows_of,
+    selected,
     with_columns,
 )
 from sagkit.data.yields import AcceptSummary, commonest_reasons
 from sagkit.languages.equivalence import clone_key
 from sagkit.languages.replies import extract_code
 from sagkit.languages.reply_programs import defined_names
-from sagkit.transforms.base import Transform
+from sagkit.sharding.shard import Shard, Tally
+from sagkit.transforms.base import Outcome, Transform
+from sagkit.transforms.shards import map_shards
 from sagkit.transforms.verify import answers_of
 
 _PROVENANCE = ("target_model", *TARGET_VERDICT_COLUMNS, "judged_drafts")
 _UNKNOWN_CHECK = "a verdict that came with the data"
+# A passing column: the id that a joined row takes back, unless another row has it.
+_FORMER_ID = "sagkit former id"
 
 
 def _failing_answers(row: Row) -> set[str]:
@@ -103,6 +114,22 @@ def _without_repeats(rows: Dataset) -> Dataset:
     return rows.select(sorted(at for own in firsts for at in own.values()))
 
 
+def _with_former_ids(rows: Dataset, before: Dataset) -> Dataset:
+    """Give each joined row its former id, if no row had that `before` and no earlier row takes it."""
+    names = chain(each_cell(before, "id"), filter(None, each_cell(rows, _FORMER_ID)))
+    hashes = np.fromiter((xxhash.xxh3_64_intdigest(name.encode()) for name in names), np.uint64)
+    is_first = np.zeros(len(hashes), bool)
+    is_first[np.unique(hashes, return_index=True)[1]] = True
+    is_free = iter(is_first[len(before) :])
+
+    def renamed(batch: Dataset) -> Dataset:
+        pairs = zip(column(batch, "id"), column(batch, _FORMER_ID), strict=True)
+        ids = [former if former and next(is_free) else present for present, former in pairs]
+        return with_columns(batch, {"id": ids}).select_columns(batch.column_names)
+
+    return (mapped(rows, renamed) if len(hashes) > len(before) else rows).remove_columns(_FORMER_ID)
+
+
 class Accept(Transform):
     """Makes passing drafts the answers of the training rows that have none, and further references of the others.
 
@@ -163,53 +190,57 @@ class Accept(Transform):
             return choice._replace(row=_without_answers(first, failing))
         return choice
 
-    def _choices(self, data: DatasetDict) -> list[_Choice]:
-        rows, language = rows_of(data["train"]), language_of(record_of(data))
-        return [self._choose(numbers, rows, language) for numbers in rows_by_source(data["train"])]
-
-    def _train(self, rows: Dataset, kept: Sequence[_Choice]) -> Dataset:
-        changed, taken = [choice.cells() for choice in kept], set(column(rows, "id"))
-        for choice, row in zip(kept, changed, strict=True):
-            if len(choice.numbers) > 1 and (name := base_id(row["id"])) not in taken:
-                row["id"] = name
-                taken.add(name)
-        names = ["id", "target", "references", *_PROVENANCE, *{"reference_verdicts"} & set(rows.column_names)]
+    def _train(self, shard: Shard, tally: Tally) -> Dataset:
+        rows, listed, language = shard.rows, rows_of(shard.rows), language_of(record_of(shard.data))
+        kept = []
+        for choice in (self._choose(numbers, listed, language) for numbers in rows_by_source(rows)):
+            tally.counts["left_out"].update(choice.left_out)
+            tally.counts["models"].update(draft.model for draft in choice.accepted)
+            if choice.accepted:
+                tally.count("answers", amount=not choice.row["target"].strip())
+                tally.count("failing", amount=choice.row["target"] in _failing_answers(choice.row))
+            if self.keep_unanswered or choice.is_answered:
+                kept.append(choice)
+            else:
+                tally.count("dropped", "no_passing_draft" if choice.left_out else "no_draft")
+        changed = [choice.cells() for choice in kept]
+        names = ["target", "references", *_PROVENANCE, *{"reference_verdicts"} & set(rows.column_names)]
         columns = {name: [row.get(name) for row in changed] for name in names}
-        return with_columns(rows.select([choice.numbers[0] for choice in kept]), columns, DRAFT_COLUMNS)
+        former = [base_id(choice.row["id"]) if len(choice.numbers) > 1 else None for choice in kept]
+        columns[_FORMER_ID] = pa.chunked_array([former], pa.string())
+        return with_columns(selected(rows, [choice.numbers[0] for choice in kept]), columns, DRAFT_COLUMNS)
+
+    def _accepted(self, shard: Shard, tally: Tally) -> Dataset:
+        if shard.split == "train":
+            return self._train(shard, tally)
+        rows = _without_repeats(shard.rows)
+        return with_columns(rows, {name: cells(rows, name) for name in _PROVENANCE}, DRAFT_COLUMNS)
 
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
+        return self.outcome(data, dropped).data
+
+    def outcome(self, data: DatasetDict, dropped: Counter[str]) -> Outcome:
         self.check(data)
-        choices, result = self._choices(data), DatasetDict()
-        if not (kept := [choice for choice in choices if self.keep_unanswered or choice.is_answered]):
-            judgements = filter(None, (Judgement.in_row(row, "draft_") for row in rows_of(data["train"])))
+        order = [name for name in data["train"].column_names if name not in DRAFT_COLUMNS]
+        result, total = DatasetDict(), Tally()
+        for split, rows, tally in map_shards(self, data, self._accepted, by_source=True):
+            rows = _with_former_ids(rows, data["train"]) if split == "train" else rows
+            result[split] = rows.select_columns(list(dict.fromkeys([*order, *_PROVENANCE])))
+            total.add(tally)
+        if not len(result["train"]):
+            judgements = filter(None, (Judgement.in_row(row, "draft_") for row in each_row(data["train"])))
             raise SagkitError(
                 f"No draft passed, so no training row has an answer. The commonest reasons: "
-                f"{commonest_reasons(list(judgements))}. To save the rows with their counterexamples, run the same "
+                f"{commonest_reasons(judgements)}. To save the rows with their counterexamples, run the same "
                 "command with --set accept.keep_unanswered=true. It reuses the drafts."
             )
-        if not self.keep_unanswered:
-            lost = (choice for choice in choices if not choice.is_answered)
-            dropped.update("no_passing_draft" if choice.left_out else "no_draft" for choice in lost)
-        if count := sum(bool(own.accepted) and own.row["target"] in _failing_answers(own.row) for own in kept):
+        dropped.update(total.counts["dropped"])
+        if count := total.total("failing"):
             warn(f"{count:,} row(s) keep a target that fails, beside a draft that passes. See accept.replace_failed.")
-        order = [name for name in data["train"].column_names if name not in DRAFT_COLUMNS]
-        for split, rows in data.items():
-            if split == "train":
-                rows = self._train(rows, kept)
-            else:
-                rows = _without_repeats(rows)
-                rows = with_columns(rows, {name: cells(rows, name) for name in _PROVENANCE}, DRAFT_COLUMNS)
-            result[split] = rows.select_columns(list(dict.fromkeys([*order, *_PROVENANCE])))
-        return result
-
-    def step_summary(self, before: DatasetDict, after: DatasetDict) -> AcceptSummary:
-        choices = self._choices(before)
-        models = Counter(draft.model for choice in choices for draft in choice.accepted)
-        answers = sum(bool(choice.accepted) and not choice.row["target"].strip() for choice in choices)
-        left_out = sum((choice.left_out for choice in choices), Counter[str]())
-        return AcceptSummary(
-            answers=answers,
-            references=models.total() - answers,
-            left_out=dict(left_out.most_common()),
-            models=dict(models.most_common()),
+        summary = AcceptSummary(
+            answers=total.total("answers"),
+            references=total.total("models") - total.total("answers"),
+            left_out=dict(total.counts["left_out"].most_common()),
+            models=dict(total.counts["models"].most_common()),
         )
+        return Outcome(result, summary)

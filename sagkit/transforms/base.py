@@ -4,16 +4,17 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from datasets import DatasetDict
 
 from sagkit.core.errors import SagkitError
+from sagkit.core.jobs import job
 from sagkit.core.progress import note
 from sagkit.core.records import Record
 from sagkit.core.settings import Configured
-from sagkit.data.schema.judgements import rows_by_source
+from sagkit.data.schema.judgements import count_sources
 from sagkit.data.schema.record import Step, require_dataset, with_step
 from sagkit.data.schema.rows import selected
 
@@ -25,6 +26,13 @@ _HOW_TO_ADD = {
 
 class NoRowsLeftError(SagkitError):
     """A step would remove every training row."""
+
+
+class Outcome(NamedTuple):
+    """A step's rows, and any figures to keep in the dataset's record."""
+
+    data: DatasetDict
+    summary: Record | None = None
 
 
 class Transform(Configured):
@@ -66,9 +74,9 @@ class Transform(Configured):
         """The transform that a pipeline runs in place of this one, for a step that works with the `later` ones."""
         return self
 
-    def step_summary(self, before: DatasetDict, after: DatasetDict) -> Record | None:
-        """Any figures to keep in the dataset's record, about the step from `before` to `after`."""
-        return None
+    def outcome(self, data: DatasetDict, dropped: Counter[str]) -> Outcome:
+        """`apply`, for a step that has a summary too."""
+        return Outcome(self.apply(data, dropped))
 
     def recorded_settings(self) -> dict[str, Any]:
         """The settings as the dataset's record keeps them."""
@@ -89,18 +97,19 @@ class Transform(Configured):
                 f"{self.name} needs the column {missing[0]!r}, and the data has {sorted(present)}. {advice}"
             )
 
+    @job()
     def __call__(self, data: DatasetDict) -> DatasetDict:
         self.check_columns(shared_columns(data))
         dropped: Counter[str] = Counter()
-        result = self.apply(data, dropped)
+        result, summary = self.outcome(data, dropped)
         if dropped.total():
             causes = ", ".join(f"{count:,} {cause}" for cause, count in dropped.items() if count)
             note(f"{self.name} dropped {dropped.total():,} row(s): {causes}.")
         step = Step(name=self.name, settings=self.recorded_settings(), dropped=dict(dropped))
-        if summary := self.step_summary(data, result):
+        if summary:
             step["summary"] = summary.as_dict()
         train = result.get("train")
-        if train and (sources := len(rows_by_source(train))) < len(train):
+        if train and (sources := count_sources(train)) < len(train):
             step["sources"] = sources
         return with_step(result, data, step)
 

@@ -11,16 +11,18 @@ from pydantic import Field, NonNegativeInt, field_validator
 from sagkit.core.errors import SagkitError, choices
 from sagkit.core.progress import warn
 from sagkit.core.settings import comma_list
-from sagkit.data.overlap.draft_leaks import without_drafts_from
+from sagkit.data.overlap.draft_leaks import hashed_answer, without_drafts_from
 from sagkit.data.overlap.split_comparison import Split
 from sagkit.data.schema.record import DatasetRecord, language_of, record_of
-from sagkit.data.schema.rows import cells, column, dataset_of, table_of
+from sagkit.data.schema.rows import batches_of, cells, column, each_cell, selected, table_of
 from sagkit.data.secrets import find_secrets, texts_of_rows
 from sagkit.data.spdx import PERMISSIVE, canonical_licence, is_allowed
 from sagkit.languages.expressions import Expression
 from sagkit.languages.syntax import parses
 from sagkit.languages.table import LANGUAGES
+from sagkit.sharding.shard import Shard, Tally
 from sagkit.transforms.base import Transform
+from sagkit.transforms.shards import map_shards
 
 # The number of a row that fails a rule, and the reason that it is counted under.
 Failures = Iterator[tuple[int, str]]
@@ -30,8 +32,9 @@ _LICENCE_COLUMNS = ("licence", "license")
 _NAMED = 5
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
+def _some(tally: Tally, kind: str) -> str:
+    more = tally.total(kind) - _NAMED
+    return ", ".join(tally.examples[kind][:_NAMED]) + f" and {more:,} more" * (more > 0)
 
 
 def _unparsable(rows: Dataset, record: DatasetRecord) -> Failures:
@@ -125,23 +128,19 @@ class Filter(Transform):
                 elif most is not None and len(text) > most:
                     yield row, f"long_{side}"
 
-    def _unwanted(self, rows: Dataset, split: str) -> Failures:
+    def _unwanted(self, rows: Dataset, tally: Tally) -> Failures:
         if self.where is None:
             return
-        expression, errors = Expression(self.where, "filter.where"), {}
+        expression = Expression(self.where, "filter.where")
         values = {name: column(rows, name) for name in expression.names}
         for row, row_id in enumerate(column(rows, "id")):
             try:
                 if not expression({name: own[row] for name, own in values.items()}):
                     yield row, "where"
             except SagkitError as error:
-                errors[row_id] = error
+                tally.count("unjudged", example=row_id)
+                tally.count("errors", example=f"In {row_id}, {error}")
                 yield row, "where_error"
-        if errors:
-            first, problem = next(iter(errors.items()))
-            warn(
-                f"{len(errors):,} {split} row(s) cannot be judged, and go: {_some(list(errors))}. In {first}, {problem}"
-            )
 
     def _unlicensed(self, rows: Dataset, record: DatasetRecord) -> Failures:
         if self.licences is None:
@@ -165,35 +164,49 @@ class Filter(Transform):
         if self.drop_secrets:
             yield from ((finding.row - 1, "secret") for finding in find_secrets(texts_of_rows("rows", table_of(rows))))
 
-    def _reasons(self, rows: Dataset, split: str, record: DatasetRecord) -> dict[int, str]:
-        """The first reason that each removed row has."""
+    def _filtered(self, shard: Shard, tally: Tally) -> Dataset:
+        rows, record = shard.rows, record_of(shard.data)
         rules = [self._unpublishable(rows, record)]
-        if split in self.splits:
-            rules += [self._wrong_lengths(rows), self._unwanted(rows, split)]
+        if shard.split in self.splits:
+            rules += [self._wrong_lengths(rows), self._unwanted(rows, tally)]
             rules += [_unparsable(rows, record)] if self.drop_unparsable else []
-        return dict(reversed([failure for rule in rules for failure in rule]))
+        first_reasons = dict(reversed([failure for rule in rules for failure in rule]))
+        for row, reason in sorted(first_reasons.items()):
+            # Rows go by number, as in `push`, since an id may itself be the secret.
+            tally.count("failing", reason, example=str(shard.start + row + 1))
+        if shard.split not in self.splits:
+            return rows
+        return selected(rows, [row for row in range(len(rows)) if row not in first_reasons])
+
+    def _without_unlicensed_drafts(self, before: DatasetDict, after: DatasetDict) -> DatasetDict:
+        """A removed row's answer may live on as the draft that another row retrieved."""
+        record, unlicensed = record_of(before), set[str]()
+        for batch in (batch for split in self.splits if split in before for batch in batches_of(before[split])):
+            targets = column(batch, "target")
+            unlicensed |= {hashed_answer(targets[row]) for row, _ in self._unlicensed(batch, record)}
+        for rows in after.values() if unlicensed else ():
+            unlicensed.difference_update(map(hashed_answer, each_cell(rows, "target")))
+        return without_drafts_from(after, unlicensed, record) if unlicensed else after
 
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
         self.check(data)
-        record, result, unlicensed = record_of(data), DatasetDict(data), set[str]()
-        for split, rows in data.items():
-            if not (reasons := self._reasons(rows, split, record)):
+        result = DatasetDict()
+        for split, rows, tally in map_shards(self, data, self._filtered):
+            result[split] = rows
+            if count := tally.total("unjudged"):
+                named = _some(tally, "unjudged")
+                warn(f"{count:,} {split} row(s) cannot be judged, and go: {named}. {tally.examples['errors'][0]}")
+            if not (counts := dict(sorted(tally.counts["failing"].items()))):
                 continue
-            counts = dict(sorted(Counter(reasons.values()).items()))
             summary = ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
             if split not in self.splits:
-                # Rows go by number, as in `push`, since an id may itself be the secret.
                 warn(
                     f"{split} is not filtered, and keeps rows that you may be unable to publish: {summary}, in row(s) "
-                    f"{_some([str(row + 1) for row in sorted(reasons)])}. To remove them, add {split} to filter.splits."
+                    f"{_some(tally, 'failing')}. To remove them, add {split} to filter.splits."
                 )
-                continue
-            if len(reasons) == len(rows):
+            elif not len(rows):
                 raise SagkitError(f"filter would remove every {split} row: {summary}.")
-            dropped.update({why if split == "train" else f"{split}_{why}": count for why, count in counts.items()})
-            targets = column(rows, "target")
-            unlicensed |= {targets[row] for row, reason in reasons.items() if reason.endswith("licence")}
-            result[split] = dataset_of(table_of(rows).take([row for row in range(len(rows)) if row not in reasons]))
-        # A removed row's answer may live on as the draft that another row retrieved.
-        unlicensed.difference_update(*(column(rows, "target") for rows in result.values() if unlicensed))
-        return without_drafts_from(result, unlicensed, record) if unlicensed else result
+            else:
+                dropped.update({why if split == "train" else f"{split}_{why}": n for why, n in counts.items()})
+        has_drafts = any("draft" in rows.column_names for rows in data.values())
+        return self._without_unlicensed_drafts(data, result) if self.licences and has_drafts else result

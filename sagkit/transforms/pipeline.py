@@ -14,7 +14,9 @@ from sagkit.core.plugins import load_plugin
 from sagkit.core.settings import flatten, with_overrides
 from sagkit.core.storage import new_file, require_new_file
 from sagkit.data.schema.text import read_toml
+from sagkit.sharding.settings import Sharding
 from sagkit.transforms.base import Transform, map_paths, shared_columns
+from sagkit.transforms.shards import sharded_by
 
 # TOML has no null, so a file spells it as `--set` does.
 _NONE = "none"
@@ -123,15 +125,22 @@ class Pipeline:
             partial.write_text(text, encoding="utf-8")
 
     @job()
-    def __call__(self, data: DatasetDict) -> DatasetDict:
+    def __call__(self, data: DatasetDict, sharding: Sharding | None = None) -> DatasetDict:
+        """Apply the transforms.
+
+        Args:
+            data: A dataset from `load_data`.
+            sharding: How to run the row-wise transforms. By default this process runs one shard after another.
+        """
         present = shared_columns(data)
         transforms = [own.followed_by(self.transforms[at + 1 :]) for at, own in enumerate(self.transforms)]
         for transform in transforms:
             transform.check_columns(present)
             transform.check(data)
             present = (present - set(transform.removed_columns)) | set(transform.adds)
-        for transform in transforms:
-            data = transform(data)
+        with sharded_by(sharding):
+            for transform in transforms:
+                data = transform(data)
         return data
 
 

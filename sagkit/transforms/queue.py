@@ -22,12 +22,16 @@ from sagkit.data.splits import sample
 from sagkit.generators.drafter import Sampling
 from sagkit.languages.masks import mask_spans
 from sagkit.transforms.review import Review
-from sagkit.transforms.sag import Sag, repeated
+from sagkit.transforms.sag import Sag
 
 if TYPE_CHECKING:
     from sagkit.generators.base import Generator
 
 _STORED = ("id", "draft", "mask_spans")
+
+
+def repeated(rows: Dataset, count: int) -> Dataset:
+    return rows.select([row for row in range(len(rows)) for _ in range(count)]) if count > 1 else rows
 
 
 class QueueSettings(Settings):

@@ -1,6 +1,7 @@
 """The `review` transform, which labels each token of a draft against the reference and masks the wrong ones."""
 
 from collections import Counter
+from functools import partial
 from itertools import count
 
 import pyarrow as pa
@@ -12,7 +13,9 @@ from sagkit.data.schema.answers import answer_flags, answered_rows, missing_answ
 from sagkit.data.schema.record import language_of, record_of
 from sagkit.data.schema.rows import REVIEW_COLUMNS, cells, column, has_answers, with_columns
 from sagkit.languages.alignment import align
+from sagkit.sharding.shard import Shard, Tally
 from sagkit.transforms.base import Transform
+from sagkit.transforms.shards import map_shards
 
 
 class Review(Transform):
@@ -43,22 +46,25 @@ class Review(Transform):
         reviewed = [rows for split, rows in data.items() if self.oracle or split == "train"]
         if not any(map(has_answers, reviewed)):
             raise SagkitError(missing_answers(self.name, reviewed[0], " or ".join(data) if self.oracle else "train"))
-        language, result = language_of(record_of(data)), DatasetDict()
-        for split, rows in data.items():
-            if (self.oracle or split == "train") and has_answers(rows):
-                result[split] = _reviewed(rows, language)
-            else:
-                result[split] = with_columns(rows, dict.fromkeys(REVIEW_COLUMNS, [None] * len(rows)))
+        splits = [split for split, rows in data.items() if (self.oracle or split == "train") and has_answers(rows)]
+        result = DatasetDict()
+        for split, rows, tally in map_shards(self, data, partial(_reviewed, splits), splits):
+            if blank := tally.total("blank"):
+                note(f"{blank:,} of {len(rows):,} row(s) have no answer to review their drafts by, and get no masks.")
+            result[split] = rows
         return result
 
 
-def _reviewed(rows: Dataset, language: str | None) -> Dataset:
-    answered = answered_rows(rows)
-    drafts = [draft or "" for draft in column(answered, "draft")]
+def _reviewed(splits: list[str], shard: Shard, tally: Tally) -> Dataset:
+    rows, answered = shard.rows, answered_rows(shard.rows)
+    if shard.split in splits:
+        tally.count("blank", amount=len(rows) - len(answered))
+    if shard.split not in splits or not len(answered):
+        return with_columns(rows, dict.fromkeys(REVIEW_COLUMNS, [None] * len(rows)))
+    drafts, language = [draft or "" for draft in column(answered, "draft")], language_of(record_of(shard.data))
     answers = zip(column(answered, "target"), cells(answered, "references"), strict=True)
     columns = list(align(drafts, [references or [target] for target, references in answers], language))
-    if blank := len(rows) - len(answered):
-        note(f"{blank:,} of {len(rows):,} row(s) have no answer to review their drafts by, and get no masks.")
+    if len(answered) < len(rows):
         numbers = count()
         places = pa.array([next(numbers) if has_answer else None for has_answer in answer_flags(rows)], pa.int64())
         columns = [values.take(places) for values in columns]

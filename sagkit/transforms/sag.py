@@ -1,57 +1,71 @@
 """The self-augmented generation (SAG) transform, which sets each row's draft to a model's own output."""
 
+import heapq
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path, PurePath
 from random import Random
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
+import numpy as np
+import pyarrow as pa
 from datasets import Dataset, DatasetDict
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from sagkit.core.errors import SagkitError
-from sagkit.core.progress import note, warn
-from sagkit.core.store import Store, job_store
-from sagkit.data.overlap.draft_leaks import BASIS, OWN, model_inputs, rewritten_basis
-from sagkit.data.schema.answers import answer_flags
+from sagkit.core.progress import warn
+from sagkit.data.overlap.draft_leaks import model_inputs
 from sagkit.data.schema.judgements import PASSED
-from sagkit.data.schema.record import DatasetRecord, language_of, record_of
-from sagkit.data.schema.rows import DRAFT_COLUMNS, cells, column, rows_of, with_columns
-from sagkit.data.yields import commonest_skips
-from sagkit.execution.checks import Problem
-from sagkit.execution.dataset_verifier import DatasetVerifier, SearchVerifier
-from sagkit.generators.drafter import Output, Sampling, describe_failures
-from sagkit.generators.prompts import Prompt, Task
+from sagkit.data.schema.rows import (
+    DRAFT_COLUMNS,
+    dataset_of,
+    digest_of,
+    each_cell,
+    each_row,
+    selected,
+    table_of,
+)
+from sagkit.data.yields import describe_skips
+from sagkit.generators.drafter import Sampling
 from sagkit.generators.server import Server
 from sagkit.inference.config import MAX_ROUNDS, USUAL_BUDGET
+from sagkit.sharding.shard import Tally
 from sagkit.transforms.base import Transform, last_part
-from sagkit.transforms.verify import NO_REPLY, OVER_LIMIT, SKIPPED, TOO_LONG, Verify
+from sagkit.transforms.sag_shards import WITHIN_LIMIT, DraftShards
+from sagkit.transforms.shards import hub_commit, map_shards, settings_key
+from sagkit.transforms.verify import NO_REPLY, Verify, database_states
 from sagkit.transforms.voting import MIN_VOTERS
-
-if TYPE_CHECKING:
-    from sagkit.transforms.drafting import Drafting
 
 _RECORDED_IF_SET = (
     *("temperature", "top_p", "seed", "candidates"),
     *("budget", "resample", "guided", "skip_answered", "limit"),
 )
 _DRAFTING_MODES = ("sag", "rag")
+_SAMPLED_ROWS, _LONGEST_ROWS = 10_000, 100
 
 
 class NothingToDraftError(SagkitError):
     """No training row both needs a draft and could have one verified."""
 
 
-class _RowDrafts(NamedTuple):
-    """A row's `outputs`. If it needed a draft and was given none, `origin` says why."""
+def _sample(train: Dataset) -> Dataset:
+    """The rows that a model's length limits are fitted to: all of them, or an even spread with the longest ones."""
+    texts = train.select_columns([name for name in ("source", "target") if name in train.column_names])
+    if len(texts) <= _SAMPLED_ROWS:
+        return texts
+    numbers = set(range(0, len(texts), -(-len(texts) // _SAMPLED_ROWS)))
+    for name in texts.column_names:
+        lengths = ((len(text), at) for at, text in enumerate(each_cell(texts, name)))
+        numbers |= {at for _, at in heapq.nlargest(_LONGEST_ROWS, lengths)}
+    return selected(texts, sorted(numbers))
 
-    outputs: Sequence[Output] = ()
-    origin: str | None = None
 
+def _guiding_pairs(train: Dataset) -> Dataset:
+    from sagkit.inference.proposers.guided_search import Guide
 
-def repeated(rows: Dataset, count: int) -> Dataset:
-    return rows.select([row for row in range(len(rows)) for _ in range(count)]) if count > 1 else rows
+    guide = Guide.of(train, None, None)
+    return dataset_of(pa.table({"source": guide.sources, "target": guide.answers}))
 
 
 class Sag(Transform):
@@ -170,128 +184,56 @@ class Sag(Transform):
             return last_part(named)
         return last_part(getattr(getattr(self.model, "model", None), "name_or_path", "") or self.origin)
 
-    def _drafting(self, data: DatasetDict, store: Store) -> "Drafting":
-        from sagkit.transforms.drafting import Drafting, open_model
+    def _turns(self, train: Dataset) -> Iterator[tuple[float, int]]:
+        """After the new rows come those whose drafts failed, in a random order, and last those that could get none."""
+        draws = Random(self.seed)
+        for at, row in enumerate(each_row(train, ("target", "target_reason", "judged_drafts"))):
+            if not (self.skip_answered and (row.get("target") or "").strip()):
+                yield (not row.get("judged_drafts")) + draws.random() if row.get("target_reason") else -1, at
 
-        record, train = record_of(data), data.get("train")
-        model, run = open_model(self.server or self.model, train, self.precision, whole_run=bool(self._verify))
-        is_untuned = isinstance(model, Server) or getattr(model, "is_untuned", False)
-        return Drafting(model, Task(record["source_language"], language_of(record), is_untuned), store, run)
-
-    def _asked(self, rows: Dataset, split: str) -> list[int]:
-        """The rows that `skip_answered` and `limit` leave."""
-        numbers = [at for at, has_answer in enumerate(answer_flags(rows)) if not (self.skip_answered and has_answer)]
-        if not self.limit or split != "train":
-            return [] if self.limit else numbers
-        reasons, drafts, draws = cells(rows, "target_reason"), cells(rows, "judged_drafts"), Random(self.seed)
-        # After the new rows come those whose drafts failed, in a random order, and last those that could get none.
-        turns = {at: (not drafts[at]) + draws.random() if reasons[at] else -1 for at in numbers}
-        return sorted(sorted(numbers, key=turns.__getitem__)[: self.limit])
-
-    def _wanted(
-        self, train: Dataset, verifier: DatasetVerifier | None, drafting: "Drafting"
-    ) -> tuple[dict[int, Problem | None], dict[int, _RowDrafts]]:
-        """The training rows that are worth a draft, and those that are skipped."""
-        if not (numbers := self._asked(train, "train")):
+    def _marked(self, train: Dataset) -> Dataset:
+        """`train`, with a column that marks the rows within any `limit`."""
+        if self.skip_answered and all(target and target.strip() for target in each_cell(train, "target")):
             raise NothingToDraftError("Every training row has an answer, so there is nothing left to draft.")
-        if count := cells(train, "draft_verdict").count(PASSED):
+        if count := sum(verdict == PASSED for verdict in each_cell(train, "draft_verdict")):
             warn(f"New drafts will replace {count:,} that have passed. To keep those, put --mode accept first.")
-        if not (verifier and self._verify):
-            return dict.fromkeys(numbers), {}
-        rows = rows_of(train.select(numbers))
-        problems, cut = list(map(verifier.problem, rows)), drafting.are_too_long([row["source"] for row in rows])
-        reasons = self._verify.skip_reasons(verifier, problems)
-        reasons = [why or OVER_LIMIT * is_cut for why, is_cut in zip(reasons, cut, strict=True)]
-        if all(reasons):
-            which = "training row" + " without an answer" * self.skip_answered
-            raise NothingToDraftError(f"No {which} can be verified, so none was drafted: {commonest_skips(reasons)}.")
-        if count := sum(map(bool, reasons)):
-            first, why = next((at, why) for at, why in zip(numbers, reasons, strict=True) if why)
-            example = f"In {cells(train, 'id')[first]}, for example, {why.rstrip('.')}" + "." * (why[-1] != "?")
-            note(f"{count:,} of {len(numbers):,} training rows cannot be verified, and get no draft. {example}")
-        screened = list(zip(numbers, problems, reasons, cut, strict=True))
-        skipped = {at: _RowDrafts(origin=TOO_LONG if is_cut else SKIPPED) for at, _, why, is_cut in screened if why}
-        return {at: problem for at, problem, why, _ in screened if not why}, skipped
+        if not self.limit:
+            return train
+        is_within = np.zeros(len(train), bool)
+        is_within[[at for _, at in heapq.nsmallest(self.limit, self._turns(train))]] = True
+        return dataset_of(table_of(train).append_column(WITHIN_LIMIT, pa.array(is_within)), train.info.description)
 
-    def _prompts(self, drafting: "Drafting", rows: Dataset) -> list[Prompt]:
-        read = ["source"] if self.draft_from == "source" else {"source", "draft", "mask_spans"} & {*rows.column_names}
-        prompts = [Prompt.from_row(row) for row in rows_of(rows.select_columns(list(read)))]
-        return drafting.with_hits(prompts) if self.draft_from == "draft" and "draft" not in read else prompts
-
-    def _outputs(self, data: DatasetDict, drafting: "Drafting") -> dict[str, list[_RowDrafts]]:
-        """Each row's drafts. A held-out row gets one, which no verdict has chosen."""
-        verifier = self._verify.verifier(data, drafting.store) if self._verify else None
-        wanted, skipped = self._wanted(data["train"], verifier, drafting) if len(data.get("train", ())) else ({}, {})
-        outputs = {}
-        sampling = Sampling.asked(self.temperature, self.top_p, self.seed, self.candidates, beams=1)
-        for split, rows in data.items():
-            numbers = list(wanted if split == "train" else self._asked(rows, split))
-            prompts = self._prompts(drafting, rows.select(numbers))
-            if split != "train":
-                one = Sampling(beams=1) if self.budget else sampling.model_copy(update={"candidates": 1})
-                drafts = drafting.sample(prompts, one)
-            elif verifier and self.budget:
-                problems = SearchVerifier(verifier, list(filter(None, wanted.values())))
-                guide = drafting.guide(rows) if self.guided else None
-                drafts = drafting.search(prompts, sampling, problems, self.budget, self.resample, guide)
-            else:
-                drafts = drafting.sample(prompts, sampling)
-            by_row = dict(zip(numbers, map(_RowDrafts, drafts), strict=True)) | (skipped if split == "train" else {})
-            outputs[str(split)] = [by_row.get(number, _RowDrafts()) for number in range(len(rows))]
-        written = [own for rows in outputs.values() for row in rows for own in row.outputs]
-        drafting.model.warn_truncated(written, "drafts")
-        return outputs
-
-    def _drafted(self, rows: Dataset, by_row: Sequence[_RowDrafts], record: DatasetRecord) -> Dataset:
-        """A row for each draft. A row that was skipped, or that the server did not answer, has none."""
-        outputs = [row.outputs for row in by_row]
-        drafts = [(at, number, own) for at, row in enumerate(outputs) for number, own in enumerate(row or [None], 1)]
-        written, name = [own if own and not own.failure else None for *_, own in drafts], self._model_name
-        columns: dict[str, list[Any]] = {
-            "draft": [own and own.text for own in written],
-            "draft_origin": [
-                (NO_REPLY if own.failure else self.origin) if own else by_row[at].origin for at, _, own in drafts
-            ],
-            "draft_model": [own and name for own in written],
-            "draft_cut": [bool(own and own.output_cut) for own in written],
-        }
-        if len(drafts) > len(rows):
-            if "id" in rows.column_names:
-                ids = column(rows, "id")
-                columns["id"] = [ids[at] + f"#{number}" * (len(outputs[at]) > 1) for at, number, _ in drafts]
-            rows = rows.select([at for at, _, _ in drafts])
-        if self.draft_from == "draft" and "draft" in rows.column_names:
-            columns[BASIS] = rewritten_basis(rows, record)
-        if self.budget and {"tests", "database", "db_id"} & set(rows.column_names):
-            # That a row got a further draft shows what its hidden tests said, which a held-out row must not.
-            bases = zip(columns.get(BASIS) or [[]] * len(drafts), drafts, strict=True)
-            columns[BASIS] = [[*basis, *[OWN] * (len(outputs[at]) > 1)] for basis, (at, _, _) in bases]
-        order = [name for name in rows.column_names if name not in DRAFT_COLUMNS]
-        return with_columns(rows, columns, DRAFT_COLUMNS).select_columns(list(dict.fromkeys([*order, *columns])))
+    def _key(self, data: DatasetDict, work: DraftShards) -> object:
+        model = self.server.fingerprint() if self.server else hub_commit(self.model)
+        checks = self._verify and (settings_key(self._verify), database_states(data))
+        return model, checks, [rows is not None and digest_of(rows) for rows in (work.sample, work.pairs)]
 
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
         self._check_budget()
-        data = model_inputs(data)
+        data, sample, pairs = model_inputs(data), None, None
         if self._verify:
             self._verify.require_checks(data)
-        # A `Generator` that is being trained drafts again every epoch, and its trainer keeps the checkpoints.
-        is_resumable = self._verify or not hasattr(self.model, "draft")
-        with job_store() if is_resumable else nullcontext(Store()) as store:
-            outputs, record = self._outputs(data, self._drafting(data, store)), record_of(data)
-            result = DatasetDict({split: self._drafted(rows, outputs[split], record) for split, rows in data.items()})
-            _report_failures(data, outputs)
+        if has_train := bool(len(data.get("train", ()))):
+            sample = _sample(data["train"]) if isinstance(self.model, str | Path) else None
+            pairs = _guiding_pairs(data["train"]) if self.guided else None
+            data["train"] = self._marked(data["train"])
+        work, result, total = DraftShards(self, self._verify, self._model_name, sample, pairs), DatasetDict(), Tally()
+        key, options = partial(self._key, data, work), {"by_source": bool(self._verify), "loads_model": not self.server}
+        for split, rows, tally in map_shards(self, data, work, key, **options):
+            if split == "train" and has_train and not tally.total("drafted"):
+                which = "training row" + " without an answer" * self.skip_answered
+                why = describe_skips(tally.counts["skipped"], tally.examples["skipped"][0])
+                raise NothingToDraftError(f"No {which} can be verified, so none was drafted: {why}.")
+            result[split] = rows
+            total.add(tally)
+        _report_failures(total)
         return result
 
 
-def _report_failures(data: DatasetDict, outputs: dict[str, list[_RowDrafts]]) -> None:
+def _report_failures(tally: Tally) -> None:
     """Name the rows for which the server gave no code at all."""
-    names, failures = [], []
-    for split, rows in data.items():
-        for number, (name, (drafts, _)) in enumerate(zip(cells(rows, "id"), outputs[split], strict=True), 1):
-            if drafts:
-                names.append(f"{split} row {name or number}")
-                failures.append(drafts[0].failure if all(own.failure for own in drafts) else "")
-    if described := describe_failures(names, failures):
-        if all(failures):
+    if failed := tally.total("failed"):
+        described = "\n  ".join([f"{failed:,} of {tally.total('drafted'):,} got no answer:", *tally.examples["failed"]])
+        if failed == tally.total("drafted"):
             raise SagkitError(described)
         warn(f"{described}\nThese rows' drafts are empty, and their draft_origin is {NO_REPLY!r}.")

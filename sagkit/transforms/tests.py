@@ -11,12 +11,14 @@ from pydantic import Field
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
 from sagkit.data.schema.record import language_of, record_of
-from sagkit.data.schema.rows import column, table_of, with_columns
+from sagkit.data.schema.rows import column, each_cell, table_of, with_columns
 from sagkit.execution.differential.assertions import generate_tests
 from sagkit.execution.rows import scored_row
 from sagkit.execution.sandbox.toolchain import Toolchain
 from sagkit.execution.settings import Execution
+from sagkit.sharding.shard import Shard, Tally
 from sagkit.transforms.base import Transform, without_training_rows
+from sagkit.transforms.shards import map_shards
 
 _READ = ("source", "target", "references", "tests", "public_tests", "entry_point", "code_prefix", "code_suffix")
 
@@ -58,25 +60,20 @@ class MakeTests(Transform):
     drop_untested: bool = False
     execution: Execution = Execution()
 
-    def _tested(self, toolchain: Toolchain, split: str, rows: Dataset) -> Dataset:
+    def _tested(self, shard: Shard, tally: Tally) -> Dataset:
+        (split, start, rows), toolchain = shard, self._toolchain(shard.data)
         read = table_of(rows.select_columns([name for name in _READ if name in rows.column_names])).to_pylist()
         for row in read:  # The target comes first, as it is the answer that is recorded.
             row["references"] = list(dict.fromkeys([row["target"], *(row.get("references") or ())]))
-        items = [scored_row(f"{split} row {number}", row) for number, row in enumerate(read, 1)]
+        items = [scored_row(f"{split} row {number}", row) for number, row in enumerate(read, start + 1)]
         lacking = [at for at, item in enumerate(items) if not _has_tests(item.tests)]
         results = generate_tests(toolchain, [items[at] for at in lacking], self.count + self.public, self.seed)
         hidden: list[Sequence[str]] = [[] for _ in items]
         public: list[Sequence[str]] = [[] for _ in items]
-        for at, (tests, _) in zip(lacking, results, strict=True):
+        for at, (tests, skip_reason) in zip(lacking, results, strict=True):
+            tally.count("lacking", skip_reason or "")
             shown = 0 if _has_tests(items[at].public_tests) else min(self.public, len(tests) // 2)
             public[at], hidden[at] = tests[:shown], tests[shown:]
-        if lacking:
-            reasons = Counter(result.skip_reason for result in results if result.skip_reason)
-            causes = "; ".join(f"in {count:,} it {reason}" for reason, count in reasons.most_common())
-            note(
-                f"{split}: made tests for {len(lacking) - reasons.total():,} of the {len(lacking):,} rows that had "
-                f"none.{causes and f' The answer gives none for the rest: {causes}.'}"
-            )
         rows = _with_tests(rows, "tests", hidden)
         return _with_tests(rows, "public_tests", public) if self.public else rows
 
@@ -89,10 +86,18 @@ class MakeTests(Transform):
         return Toolchain("python", self.execution)
 
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
-        toolchain = self._toolchain(data)
-        result = DatasetDict({split: self._tested(toolchain, str(split), rows) for split, rows in data.items()})
+        result = DatasetDict()
+        for split, rows, tally in map_shards(self, data, self._tested):
+            result[split] = rows
+            if lacking := tally.total("lacking"):
+                made = (reasons := tally.counts["lacking"]).pop("", 0)
+                causes = "; ".join(f"in {count:,} it {reason}" for reason, count in reasons.most_common())
+                note(
+                    f"{split}: made tests for {made:,} of the {lacking:,} rows that had "
+                    f"none.{causes and f' The answer gives none for the rest: {causes}.'}"
+                )
         if not self.drop_untested:
             return result
         self.require_train(result)
-        untested = {at for at, cell in enumerate(column(result["train"], "tests")) if not _has_tests(cell)}
+        untested = (at for at, cell in enumerate(each_cell(result["train"], "tests")) if not _has_tests(cell))
         return without_training_rows(result, {"untested": untested}, dropped)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -11,6 +12,8 @@ from datasets import Dataset, DatasetDict
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
 from sagkit.core.store import Store, job_store
+from sagkit.data.readers.databases import with_database
+from sagkit.data.schema.columns import DATABASE_COLUMNS, folded
 from sagkit.data.schema.judgements import (
     HAS_ANSWER,
     NO_CODE,
@@ -26,7 +29,9 @@ from sagkit.data.schema.rows import (
     REVIEW_COLUMNS,
     TARGET_VERDICT_COLUMNS,
     Row,
+    batches_of,
     column,
+    each_row,
     has_answers,
     rows_of,
     with_columns,
@@ -37,7 +42,9 @@ from sagkit.execution.dataset_verifier import NO_CHECK, DatasetVerifier, has_tes
 from sagkit.execution.differential.pair_tester import VERIFIABLE
 from sagkit.execution.settings import Checking
 from sagkit.languages.table import LANGUAGE_NAMES, LANGUAGES
-from sagkit.transforms.base import Transform, shared_columns
+from sagkit.sharding.shard import Shard, Tally
+from sagkit.transforms.base import Outcome, Transform, shared_columns
+from sagkit.transforms.shards import file_states, map_shards
 from sagkit.transforms.voting import voted
 
 # What `sag` writes in `draft_origin` for a row that has no draft.
@@ -87,6 +94,16 @@ def judge_answers(verifier: DatasetVerifier, rows: Sequence[Row]) -> list[dict[s
     return [dict(zip(own, islice(judged, len(own)), strict=True)) for own in answers]
 
 
+def database_states(data: DatasetDict) -> list[object]:
+    """The `file_states` of the databases that the rows name, on which their verdicts depend."""
+    record, named = record_of(data), set[tuple[tuple[str, object], ...]]()
+    for rows in data.values() if language_of(record) == "sql" else ():
+        if names := [name for name in rows.column_names if folded(name) in DATABASE_COLUMNS]:
+            named |= {tuple(cell for cell in row.items() if isinstance(cell[1], str)) for row in each_row(rows, names)}
+    files = {with_database(dict(cells), record.get("database_folder")).get("database") for cells in named}
+    return [file_states(file + suffix) for file in sorted(filter(None, files)) for suffix in ("", "-wal")]
+
+
 class Verify(Transform, Checking):
     """Runs each row's `draft`, and adds `draft_verdict` with the check behind it and any counterexample.
 
@@ -130,12 +147,13 @@ class Verify(Transform, Checking):
         verifier = self.verifier(data, Store())
         if (record := record_of(data))["source_language"] == (language := record["target_language"]):
             warn(f"Both the sources and the answers are in {language}. To translate, give --language {language}:OTHER.")
-        verifier.check_tools([verifier.problem(row) for rows in data.values() for row in rows_of(rows)])
+        for batch in (batch for rows in data.values() for batch in batches_of(rows)):
+            verifier.check_tools(list(map(verifier.problem, rows_of(batch))))
 
     def require_checks(self, data: DatasetDict) -> None:
         """Refuse data in which no program could pass."""
         verifier = self.verifier(data, Store())
-        problems = (verifier.problem(row) for rows in data.values() for row in rows_of(rows))
+        problems = (verifier.problem(row) for rows in data.values() for row in each_row(rows))
         if any(has_tests(problem) or problem.pair != NO_CHECK for problem in problems):
             return
         record, languages = record_of(data), ", ".join(VERIFIABLE)
@@ -172,6 +190,10 @@ class Verify(Transform, Checking):
     def _checks_answers(self, data: DatasetDict) -> bool:
         return "draft" not in shared_columns(data) if self.answers is None else self.answers
 
+    def _of_shard(self, has_drafts: bool, answers: bool, shard: Shard, _: Tally) -> Dataset:
+        with job_store() as store:
+            return self._verified(self.verifier(shard.data, store), shard.rows, has_drafts, answers)
+
     def _verified(self, verifier: DatasetVerifier, rows: Dataset, has_drafts: bool, answers: bool) -> Dataset:
         listed, columns = rows_of(rows), dict[str, list[Any]]()
         if has_drafts:
@@ -198,25 +220,19 @@ class Verify(Transform, Checking):
             lacking = "no drafts and no answers" if answers else "no drafts"
             raise SagkitError(f"There is nothing to verify: the rows have {lacking}. Put --mode sag first.")
         self.require_checks(data)
-        with job_store() as store:
-            verifier = self.verifier(data, store)
-            return DatasetDict(
-                {split: self._verified(verifier, rows, has_drafts, answers) for split, rows in data.items()}
-            )
+        work = partial(self._of_shard, has_drafts, answers)
+        mapped = map_shards(self, data, work, lambda: (has_drafts, database_states(data)), by_source=has_drafts)
+        return DatasetDict({split: rows for split, rows, _ in mapped})
 
-    def step_summary(self, before: DatasetDict, after: DatasetDict) -> VerifySummary:
-        def summary(rows: Dataset, name: str) -> VerdictSummary:
-            if name == "target":  # A row is repeated for each of its drafts, and its answer counts once.
-                rows = rows.select([numbers[0] for numbers in rows_by_source(rows)])
-            blank = Judgement(UNVERIFIED, reason="the row has no answer")
-            judgements = [Judgement.in_row(row, f"{name}_") or blank for row in rows_of(rows)]
-            return summarize(rows, column(rows, name), judgements)
+    def outcome(self, data: DatasetDict, dropped: Counter[str]) -> Outcome:
+        result = self.apply(data, dropped)
 
-        def by_split(name: str) -> dict[str, VerdictSummary]:
-            return {str(split): summary(rows, name) for split, rows in after.items()}
+        def by_split(side: str) -> dict[str, VerdictSummary]:
+            return {str(split): summarize(rows, side, "the row has no answer") for split, rows in result.items()}
 
-        drafts = by_split("draft") if "draft" in shared_columns(after) else {}
-        return VerifySummary(
+        drafts = by_split("draft") if "draft" in shared_columns(result) else {}
+        summary = VerifySummary(
             drafts={split: own for split, own in drafts.items() if own.programs or split == "train"},
-            answers=by_split("target") if self._checks_answers(after) else {},
+            answers=by_split("target") if self._checks_answers(result) else {},
         )
+        return Outcome(result, summary)

@@ -5,14 +5,25 @@ whatever the model was shown. The answers behind a draft are its basis. They lea
 """
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence, Set
 
+import numpy as np
 import pyarrow as pa
 from datasets import Dataset, DatasetDict
+from numpy.typing import NDArray
 
 from sagkit.core.progress import note
 from sagkit.data.schema.record import DatasetRecord, Step, record_of
-from sagkit.data.schema.rows import DRAFT_COLUMNS, REVIEW_COLUMNS, cells, table_of, with_columns
+from sagkit.data.schema.rows import (
+    DRAFT_COLUMNS,
+    REVIEW_COLUMNS,
+    batches_of,
+    cells,
+    each_cell,
+    mapped,
+    table_of,
+    with_columns,
+)
 
 BASIS = "draft_basis"
 RETRIEVAL = "retrieval"
@@ -20,7 +31,7 @@ RETRIEVAL = "retrieval"
 OWN, _ANY = "own", "train"
 
 
-def _hashed(answer: str) -> str:
+def hashed_answer(answer: str) -> str:
     return hashlib.blake2b(answer.encode(), digest_size=8).hexdigest()
 
 
@@ -63,7 +74,7 @@ def _bases(rows: Dataset, steps: Sequence[Step]) -> list[list[str]]:
     assumed = [_ANY] * any(step["name"] == "rag" for step in steps) + [OWN] * bool(_reviews_shown(steps)[0])
     drafts = zip(*(cells(rows, name) for name in ("draft", "draft_origin", BASIS)), strict=True)
     return [
-        [] if not draft else basis if basis is not None else [_hashed(draft)] if origin == RETRIEVAL else assumed
+        [] if not draft else basis if basis is not None else [hashed_answer(draft)] if origin == RETRIEVAL else assumed
         for draft, origin, basis in drafts
     ]
 
@@ -75,24 +86,39 @@ def rewritten_basis(rows: Dataset, record: DatasetRecord) -> list[list[str]]:
     return [basis if spans is None or OWN in basis else [*basis, OWN] for basis, spans in shown]
 
 
-def _emptied(rows: Dataset, numbers: Collection[int], names: Sequence[str]) -> Dataset:
-    if not numbers:
-        return rows
-    table, kept = table_of(rows), pa.array([None if row in numbers else row for row in range(len(rows))], pa.int64())
-    emptied = {name: table[name].take(kept) for name in names if name in rows.column_names}
-    if "draft" in emptied:
-        emptied["draft"] = emptied["draft"].fill_null("")
-    return with_columns(rows, emptied).select_columns(rows.column_names)
+def _each_basis(rows: Dataset, steps: Sequence[Step]) -> Iterator[list[str]]:
+    return (basis for batch in batches_of(rows, ("draft", "draft_origin", BASIS)) for basis in _bases(batch, steps))
 
 
-def without_drafts_from(data: DatasetDict, answers: Collection[str], record: DatasetRecord) -> DatasetDict:
-    """`data` with the drafts emptied that are one of these `answers` of other rows, or were made from one."""
-    steps, hashes, result = _drafting_steps(record), set(map(_hashed, answers)), DatasetDict()
+def _made_from(rows: Dataset, steps: Sequence[Step], answers: Set[str]) -> NDArray[np.bool_]:
+    if not answers or "draft" not in rows.column_names:
+        return np.zeros(len(rows), bool)
+    return np.fromiter((not answers.isdisjoint(basis) for basis in _each_basis(rows, steps)), bool)
+
+
+def _emptied(rows: Dataset, flags: NDArray[np.bool_], names: Sequence[str]) -> Dataset:
+    """`rows` with these columns emptied where `flags` is set."""
+    start = 0
+
+    def of_batch(batch: Dataset) -> Dataset:
+        nonlocal start
+        table, kept = table_of(batch), pa.array(np.arange(len(batch)), mask=flags[start : start + len(batch)])
+        start += len(batch)
+        emptied = {name: table[name].take(kept) for name in names if name in rows.column_names}
+        if "draft" in emptied:
+            emptied["draft"] = emptied["draft"].fill_null("")
+        return with_columns(batch, emptied).select_columns(rows.column_names)
+
+    return mapped(rows, of_batch) if flags.any() else rows
+
+
+def without_drafts_from(data: DatasetDict, answers: Set[str], record: DatasetRecord) -> DatasetDict:
+    """`data` with the drafts emptied that are one of these hashed `answers` of other rows, or were made from one."""
+    steps, result = _drafting_steps(record), DatasetDict()
     for split, rows in data.items():
-        made = {row for row, basis in enumerate(_bases(rows, steps)) if not hashes.isdisjoint(basis)}
-        result[split] = _emptied(rows, made, DRAFT_COLUMNS)
-        if made:
-            note(f"{len(made):,} {split} draft(s) were made from the answers of removed rows, and are left out.")
+        result[split] = _emptied(rows, made := _made_from(rows, steps, answers), DRAFT_COLUMNS)
+        if made.any():
+            note(f"{made.sum():,} {split} draft(s) were made from the answers of removed rows, and are left out.")
     return result
 
 
@@ -102,11 +128,11 @@ def _leaked_answers(data: DatasetDict, steps: Sequence[Step], used: set[str], de
     is_split = any(step["name"] in ("split", "hold_out") for step in steps)
     gone = used - {OWN, _ANY}
     if gone and "train" in data:
-        gone -= {_hashed(answer) for answer in cells(data["train"], "target") if answer}
+        gone.difference_update(hashed_answer(answer) for answer in each_cell(data["train"], "target") if answer)
     if gone and not decontaminated:
         held = [rows for split, rows in data.items() if split != "train"]
-        references = (answer for rows in held for cell in cells(rows, "references") for answer in cell or ())
-        gone &= set(map(_hashed, references))
+        references = (answer for rows in held for cell in each_cell(rows, "references") for answer in cell or ())
+        gone.intersection_update(map(hashed_answer, references))
     return gone | ({_ANY} if is_split or decontaminated else set())
 
 
@@ -118,22 +144,18 @@ def model_inputs(data: DatasetDict, *, decontaminated: bool = False) -> DatasetD
     """
     record = record_of(data)
     steps, is_oracle = _drafting_steps(record), bool(oracle_caution(record))
-    bases = {split: _bases(rows, steps) for split, rows in data.items()}
-    used = {answer for own in bases.values() for basis in own for answer in basis}
+    drafted = [rows for rows in data.values() if "draft" in rows.column_names]
+    used = {answer for rows in drafted for basis in _each_basis(rows, steps) for answer in basis}
     leaked = _leaked_answers(data, steps, used, decontaminated)
     result, drafts, masks = DatasetDict(), 0, 0
     for split, rows in data.items():
         hides_own = split != "train" and not is_oracle
         forbidden = leaked | {OWN} if hides_own else leaked
-        leaking = {row for row, basis in enumerate(bases[split]) if not forbidden.isdisjoint(basis)}
-        reviewed = {
-            row
-            for name in (REVIEW_COLUMNS if hides_own else ())
-            for row, cell in enumerate(cells(rows, name))
-            if cell is not None
-        }
+        leaking, reviewed = _made_from(rows, steps, forbidden), np.zeros(len(rows), bool)
+        for name in set(REVIEW_COLUMNS) & set(rows.column_names) if hides_own else ():
+            reviewed |= np.fromiter((cell is not None for cell in each_cell(rows, name)), bool)
         result[split] = _emptied(_emptied(rows, leaking, DRAFT_COLUMNS), reviewed, REVIEW_COLUMNS)
-        drafts, masks = drafts + len(leaking), masks + len(reviewed - leaking)
+        drafts, masks = drafts + leaking.sum(), masks + (reviewed & ~leaking).sum()
     if drafts:
         note(
             f"{drafts:,} draft(s) were made from held-out answers, and are left out. To give every row a draft, "

@@ -7,7 +7,16 @@ from datasets import Dataset
 from sagkit.core.errors import SagkitError
 from sagkit.data.schema.cells import listed_cell
 from sagkit.data.schema.columns import DATABASE_COLUMNS, KNOWN_PAIRS, folded
-from sagkit.data.schema.rows import DRAFT_COLUMNS, TARGET_VERDICT_COLUMNS, TYPES, Row, cells, has_answers, with_columns
+from sagkit.data.schema.rows import (
+    DRAFT_COLUMNS,
+    TARGET_VERDICT_COLUMNS,
+    TYPES,
+    Row,
+    cells,
+    each_cell,
+    has_answers,
+    with_columns,
+)
 
 # Why self-training leaves out an unanswered row. Only the step that prepares its rows counts this.
 SOURCE_IS_ANSWERED = "source_is_answered"
@@ -18,7 +27,7 @@ _NEVER_ANSWERS = {*TYPES, *Row.__annotations__, *DATABASE_COLUMNS, *_PROMPT_PART
 
 def answer_flags(rows: Dataset) -> list[bool]:
     """Whether each row has an answer."""
-    return [bool(target and target.strip()) for target in cells(rows, "target")]
+    return [bool(target and target.strip()) for target in each_cell(rows, "target")]
 
 
 def scorable_flags(rows: Dataset) -> list[bool]:

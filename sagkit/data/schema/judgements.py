@@ -1,13 +1,17 @@
 """Verdicts as a dataset stores them: the columns that `verify` and `accept` write, as typed records."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+import xxhash
 from datasets import Dataset
+from numpy.typing import NDArray
 
 from sagkit.data.schema.columns import DATABASE_COLUMNS
-from sagkit.data.schema.rows import JUDGED, Row, cells
+from sagkit.data.schema.rows import JUDGED, Row, batches_of, cells, dataset_of, table_of
+from sagkit.data.schema.tables import release_pages, take_rows
 
 PASSED, FAILED, UNVERIFIED = "passed", "failed", "unverified"
 # The failure of a program that agrees with its source on all but edge cases.
@@ -78,11 +82,57 @@ def base_id(row_id: str) -> str:
     return row_id
 
 
+def _problems(rows: Dataset) -> Iterator[str]:
+    return map(repr, zip(*(cells(rows, name) for name in _PROBLEM_COLUMNS), strict=True))
+
+
 def rows_by_source(rows: Dataset) -> list[list[int]]:
     """The numbers of each source's rows, which differ only in their drafts. Without drafts, each row stands alone."""
     if "draft" not in rows.column_names:
         return [[number] for number in range(len(rows))]
     repeats: dict[str, list[int]] = {}
-    for number, key in enumerate(zip(*(cells(rows, name) for name in _PROBLEM_COLUMNS), strict=True)):
-        repeats.setdefault(repr(key), []).append(number)
+    for number, problem in enumerate(_problems(rows)):
+        repeats.setdefault(problem, []).append(number)
     return list(repeats.values())
+
+
+def _source_numbers(rows: Dataset) -> NDArray[np.uint32]:
+    """Each row's source, where sources are numbered as they first appear."""
+    problems = (problem for batch in batches_of(rows, _PROBLEM_COLUMNS) for problem in _problems(batch))
+    hashes = np.fromiter((xxhash.xxh3_64_intdigest(problem.encode()) for problem in problems), np.uint64, len(rows))
+    order = hashes.argsort(kind="stable").astype(np.uint32)
+    hashes.sort()
+    starts = np.ones(len(rows), bool)
+    starts[1:] = hashes[1:] != hashes[:-1]
+    del hashes
+    is_first, numbers = np.zeros(len(rows), bool), np.empty(len(rows), np.uint32)
+    is_first[firsts := order[starts]] = True
+    numbers[order] = (is_first.cumsum(dtype=np.uint32) - 1)[firsts][starts.cumsum(dtype=np.uint32) - 1]
+    return numbers
+
+
+class SourceBatches:
+    """A split in batches. If they are kept `together`, the rows that differ only in their drafts count as one source.
+
+    Attributes:
+        sources: How many there are.
+        are_scattered: Whether some source has other rows between its own.
+    """
+
+    def __init__(self, rows: Dataset, *, together: bool) -> None:
+        self._rows = rows
+        self._numbers = _source_numbers(rows) if together else np.arange(len(rows), dtype=np.uint32)
+        self.sources = int(self._numbers.max()) + 1 if len(rows) else 0
+        self.are_scattered = bool((self._numbers[1:] < self._numbers[:-1]).any())
+
+    def of_size(self, sources: int) -> Iterator[tuple[NDArray[np.int64], Dataset]]:
+        """Each batch of so many `sources`, after the numbers of its rows. There is always one."""
+        table = table_of(self._rows)
+        for first in range(0, max(self.sources, 1), sources):
+            numbers = np.flatnonzero((self._numbers >= first) & (self._numbers < first + sources))
+            yield numbers, dataset_of(take_rows(table, numbers), self._rows.info.description)
+            release_pages()
+
+
+def count_sources(rows: Dataset) -> int:
+    return SourceBatches(rows, together=True).sources if "draft" in rows.column_names else len(rows)

@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 from datasets import Dataset, DatasetDict, DatasetInfo
 
 from sagkit.data.schema.tables import RowNumbers, release_pages, spilled, take_rows
@@ -184,10 +185,22 @@ def with_drafts(rows: Dataset, drafts: Sequence[str], origin: str) -> Dataset:
     return with_columns(rows, {"draft": drafts, "draft_origin": [origin] * len(rows)}, drop=DRAFT_COLUMNS)
 
 
+def digest_of(rows: Dataset) -> str:
+    """A hash of every cell of a split."""
+    digest = xxhash.xxh3_128()
+    for row in each_row(rows):
+        digest.update(repr(row).encode())
+    return digest.hexdigest()
+
+
 def fingerprint(data: DatasetDict) -> str:
     """A hash of everything in `data` that training reads."""
     digest = hashlib.sha256()
     for split in sorted(data):
         for name in CORE_COLUMNS:
-            digest.update(json.dumps([split, column(data[split], name)]).encode())
+            # These are the pieces of `json.dumps([split, cells])`.
+            digest.update(f"[{json.dumps(split)}, [".encode())
+            for number, batch in enumerate(batches_of(data[split], [name])):
+                digest.update((", " * bool(number) + json.dumps(column(batch, name))[1:-1]).encode())
+            digest.update(b"]]")
     return digest.hexdigest()

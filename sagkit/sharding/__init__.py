@@ -1,0 +1,1 @@
+"""Shards of a dataset: keeping the finished ones on disk, and running the others on workers."""
