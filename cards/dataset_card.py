@@ -14,10 +14,10 @@ from sagkit.cards.provenance import rebuild_commands
 from sagkit.cards.quality import Quality, quality_of
 from sagkit.core.front_matter import Metadata, read_card, split_card
 from sagkit.core.progress import note, truncated, warn
-from sagkit.data.dataset_folder import ONE_DATASET, SEVERAL_DATASETS, card_config
+from sagkit.data.dataset_folder import ONE_DATASET, SEVERAL_DATASETS, SplitFiles, card_config
 from sagkit.data.overlap.draft_leaks import oracle_caution
 from sagkit.data.schema.record import DatasetRecord, record_of
-from sagkit.data.schema.rows import column, table_of
+from sagkit.data.schema.rows import batches_of, column, table_of
 from sagkit.data.secrets import Finding
 from sagkit.models.audit import Audit, audit
 
@@ -67,7 +67,9 @@ def _licences(data: DatasetDict, credits: Sequence[Credit]) -> set[str | None]:
     return of_rows | (credited - {None}) if of_rows else credited
 
 
-def describe_configuration(name: str, prefix: str, data: DatasetDict, secrets: Sequence[Finding]) -> Configuration:
+def describe_configuration(
+    name: str, prefix: str, data: DatasetDict, files: SplitFiles, secrets: Sequence[Finding]
+) -> Configuration:
     """Audit and describe `data`, whose files' names in the repository start with `prefix`."""
     record, (split, first) = redact(record_of(data)), next(iter(data.items()))
     schema, credits = table_of(first).schema, credits_of(record)
@@ -75,7 +77,7 @@ def describe_configuration(name: str, prefix: str, data: DatasetDict, secrets: S
         note(f"Auditing {rows:,} rows for the card.")
     return Configuration(
         name=name,
-        config=card_config(name, map(str, data), prefix),
+        config=card_config(name, files, prefix),
         record=record,
         origin=origin_of(record),
         credits=credits,
@@ -83,7 +85,7 @@ def describe_configuration(name: str, prefix: str, data: DatasetDict, secrets: S
         quality=quality_of(data),
         audit=audit.typed(data),
         columns={field.name: str(field.type).replace("element: ", "").replace("item: ", "") for field in schema},
-        example=_example(f"{prefix}{split}.parquet", first, secrets),
+        example=_example(prefix + files[split][0], next(batches_of(first)), secrets),
         rebuild=rebuild_commands(record),
     )
 

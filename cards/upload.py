@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
@@ -25,7 +25,8 @@ from sagkit.core.front_matter import CARD, read_card, split_card
 from sagkit.core.progress import warn
 from sagkit.core.records import Json
 from sagkit.core.storage import MANIFEST, kind_of, read_manifest, stamp
-from sagkit.data.dataset_folder import open_folder
+from sagkit.data.dataset_folder import dataset_stamp, files_of, open_folder
+from sagkit.data.readers.formats import read_parquet
 from sagkit.data.schema.rows import CORE_COLUMNS, SPLITS, table_of
 from sagkit.data.secrets import Finding, Text, describe_secrets, find_secrets, text_of_file, texts_of_rows
 from sagkit.retrieval.loading import BM25
@@ -35,7 +36,7 @@ from sagkit.runs.run_folder import RunFolder
 
 _TRAINING_ROWS = "a run's training rows"
 _SECRETS = "what looks like secrets"
-_DATASET_FILES = (MANIFEST, *(f"{split}.parquet" for split in SPLITS))
+_DATASET_FILES = (MANIFEST, *(f"{split}{part}.parquet" for split in SPLITS for part in ("", "-?????-of-?????")))
 _SAGKIT_FILES = {"model": RUN_FILES, "dataset": (*_DATASET_FILES, *(f"*/{name}" for name in _DATASET_FILES))}
 _CREDIT_COLUMNS = ("source_origin", "reference_origins", "path", "line", "licence", "target_model")
 
@@ -92,25 +93,27 @@ def _dataset_upload(root: Path, options: PushOptions) -> Upload:
     restrictions = frozenset[str]().union(*(restrictions_on(data, options.licence) for data in datasets.values()))
     options.check_rights(restrictions)
     prefixes = {name: "" if folder == root else f"{name}/" for name, folder in folders.items()}
-    stored = {
-        f"{prefixes[name]}{split}.parquet": table_of(rows)
-        for name, data in datasets.items()
-        for split, rows in data.items()
-    }
-    tables = {name: public_rows(table) for name, table in stored.items()}
-    manifests = {
-        prefixes[name] + MANIFEST: {**stamp("dataset"), **redact(read_manifest(folder, "dataset"))}
-        for name, folder in folders.items()
-    }
+    stored = {name: read_manifest(folder, "dataset") for name, folder in folders.items()}
+    manifests = {prefixes[name] + MANIFEST: {**dataset_stamp(own), **redact(own)} for name, own in stored.items()}
+    files: Files = {}
+
+    def public_texts() -> Iterator[Text]:
+        """Scan a file at a time, and note what is to be sent for it."""
+        for name, manifest in stored.items():
+            for file in (prefixes[name] + file for split in files_of(manifest).values() for file in split):
+                public = public_rows(table := read_parquet(root / file, str(root / file)))
+                files[file] = root / file if public is table else _as_parquet(public)
+                yield from texts_of_rows(file, public)
+
     user_card = read_user_card(root / CARD)
     # The labels in a step's summary are the keys of numbers, which only the manifest's JSON text shows the scanner.
     described = {name: (manifest, json.dumps(manifest)) for name, manifest in manifests.items()}
     records = starmap(text_of_file, {**described, CARD: user_card}.items())
-    findings = _checked_secrets(chain(records, *starmap(texts_of_rows, tables.items())), options)
-    configurations = [describe_configuration(name, prefixes[name], data, findings) for name, data in datasets.items()]
-    files: Files = {
-        name: root / name if table is stored[name] else _as_parquet(table) for name, table in tables.items()
-    }
+    findings = _checked_secrets(chain(records, public_texts()), options)
+    configurations = [
+        describe_configuration(name, prefixes[name], data, files_of(stored[name]), findings)
+        for name, data in datasets.items()
+    ]
     restrictions |= {_SECRETS for _ in findings}
     return Upload("dataset", files, manifests, restrictions, partial(dataset_card, configurations, user_card))
 

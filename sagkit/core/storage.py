@@ -15,7 +15,8 @@ from sagkit.core.errors import SagkitError, reason
 from sagkit.core.progress import note
 
 MANIFEST, COMPARISON, LOCK = "sagkit.json", "comparison.json", ".lock"
-FORMAT_VERSIONS = {"dataset": 1, "run": 1, "queue": 1, "crawl": 1, "experiment": 1, "translation": 1}
+# The newest that can be read. Only a dataset with several files for a split is written in format 2.
+FORMAT_VERSIONS = {"dataset": 2, "run": 1, "queue": 1, "crawl": 1, "experiment": 1, "translation": 1}
 _PARTIAL = ".sagkit-partial-"
 
 
@@ -137,7 +138,7 @@ def write_json_lines(path: Path, records: Iterable[Mapping[str, object]], *, rep
 
 def stamp(kind: str) -> dict[str, str | int]:
     """The header of every manifest: its kind, its format version and sagkit's version."""
-    return {"kind": kind, "format_version": FORMAT_VERSIONS[kind], "sagkit_version": version("sagkit")}
+    return {"kind": kind, "format_version": 1, "sagkit_version": version("sagkit")}
 
 
 def _parse_manifest(text: bytes, where: Path) -> tuple[str, int, dict[str, Any]]:

@@ -1,8 +1,8 @@
 """`load_data`, which reads a benchmark, a file, a folder, a Hub dataset or a `datasets` object into the row schema."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from itertools import combinations, islice
+from itertools import chain, combinations, islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -17,13 +17,13 @@ from sagkit.data.catalogue.load_entry import load_entry
 from sagkit.data.catalogue.synthetic import DEMOS, demo_data
 from sagkit.data.dataset_folder import open_folder
 from sagkit.data.readers.databases import with_schemas
-from sagkit.data.readers.formats import extract_advice, read_records
+from sagkit.data.readers.formats import each_record, extract_advice
 from sagkit.data.readers.hub import HUB_ID, fetch_hub_dataset
 from sagkit.data.readers.paired import find_pairs, read_pairs
 from sagkit.data.readers.split_files import SPLIT_WORDS, is_table, split_files, split_named
 from sagkit.data.schema.columns import DATABASE_COLUMNS, Columns, RawRow, folded
 from sagkit.data.schema.record import record_of, with_record
-from sagkit.data.schema.rows import column, rows_of
+from sagkit.data.schema.rows import each_cell, each_row
 from sagkit.data.schema.text import SUFFIXES, format_of
 from sagkit.data.schema.validation import build_data
 from sagkit.languages.table import LANGUAGES, checked_languages, language_of_files
@@ -48,7 +48,7 @@ def _read_from(
 
 def _from_files(splits: Mapping[str, Mapping[str, Path]], columns: Columns, where: str) -> DatasetDict:
     records = {
-        split: [record for name, path in files.items() for record in read_records(path, columns, name)]
+        split: chain.from_iterable([each_record(path, columns, name) for name, path in files.items()])
         for split, files in splits.items()
     }
     return build_data(records, columns, where)
@@ -60,16 +60,19 @@ def _with_given_record(data: DatasetDict, record: Mapping[str, Any]) -> DatasetD
     return with_record(data, {**record, "target_language": language})
 
 
+def _numbered(split: str, rows: Dataset) -> Iterator[RawRow]:
+    return (RawRow(f"{split}, row {number}", row) for number, row in enumerate(each_row(rows), start=1))
+
+
 def _from_memory(data: Dataset | DatasetDict, columns: Columns) -> DatasetDict:
     given = DatasetDict(train=data) if isinstance(data, Dataset) else data
-    records: dict[str, list[RawRow]] = {}
+    records: dict[str, Iterable[RawRow]] = {}
     for theirs, rows in given.items():
         split = split_named(str(theirs))
         if split is None or split in records:
             raise SagkitError(f"The splits are {list(given)}. Rename them to train, validation and test.")
-        numbered = enumerate(rows_of(rows), start=1)
-        listed = [RawRow(f"{theirs}, row {number}", row) for number, row in numbered]
-        records[split] = with_schemas(listed, columns, Path(record_of(given).get("database_folder", "")))
+        folder = Path(record_of(given).get("database_folder", ""))
+        records[split] = with_schemas(_numbered(str(theirs), rows), columns, folder)
     return _with_given_record(build_data(records, columns, "The dataset"), record_of(given))
 
 
@@ -241,8 +244,12 @@ def _loaded(data: Data, columns: Columns, from_folder: str | Path | None, target
         raise SagkitError(f"There is no file or folder {data}.")
     else:
         loaded = _from_hub(data, columns)
-    groups = {split: set(column(rows, "group")) for split, rows in loaded.items()}
-    for split, other in combinations(groups, 2):
-        if shared := groups[split] & groups[other]:
-            warn(f"{len(shared)} group(s), such as {min(shared)!r}, are in both {split} and {other}: a leak.")
+    _warn_of_shared_groups(loaded)
     return loaded
+
+
+def _warn_of_shared_groups(data: DatasetDict) -> None:
+    for split, other in combinations(data, 2):
+        smaller, larger = sorted((data[split], data[other]), key=len)
+        if shared := set(each_cell(smaller, "group")).intersection(each_cell(larger, "group")):
+            warn(f"{len(shared)} group(s), such as {min(shared)!r}, are in both {split} and {other}: a leak.")

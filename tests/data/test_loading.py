@@ -103,7 +103,7 @@ def test_a_newer_format_is_refused(pairs, tmp_path):
     save_data(load_data(pairs), tmp_path)
     manifest = json.loads((tmp_path / "sagkit.json").read_text())
     assert manifest["format_version"] == 1
-    (tmp_path / "sagkit.json").write_text(json.dumps({**manifest, "format_version": 2}))
+    (tmp_path / "sagkit.json").write_text(json.dumps({**manifest, "format_version": 3}))
     with pytest.raises(SagkitError, match="Upgrade sagkit"):
         load_data(tmp_path)
 

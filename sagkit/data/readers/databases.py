@@ -3,13 +3,14 @@
 import os
 import re
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from sagkit.core.errors import SagkitError
 from sagkit.data.schema.columns import DATABASE_COLUMNS, Columns, RawRow, folded
+from sagkit.data.schema.raw_rows import RawRows
 
 # Where Spider and BIRD keep a folder for each database. BIRD's archives unpack with or without a second level.
 _DATABASE_FOLDERS = (
@@ -61,19 +62,19 @@ def _schema(file: Path, place: str) -> str:
     return "\n".join(f"{table}({', '.join(names)})" for table, names in tables.items())
 
 
-def with_schemas(rows: Sequence[RawRow], columns: Columns, folder: Path) -> list[RawRow]:
+def with_schemas(rows: Iterable[RawRow], columns: Columns, folder: Path) -> Iterable[RawRow]:
     """The rows with a `schema`, if the template names one that they lack: `table(column, ...)` on each line."""
     if "schema" not in map(folded, columns.fields):
-        return list(rows)
-    names = {folded(name) for row in rows for name in row.values}
-    if "schema" in names or names.isdisjoint(DATABASE_COLUMNS):
-        return list(rows)
+        return rows
+    names = (rows := RawRows(rows)).folded_names.keys()
+    return rows if "schema" in names or names.isdisjoint(DATABASE_COLUMNS) else _described(rows, folder)
+
+
+def _described(rows: Iterable[RawRow], folder: Path) -> Iterator[RawRow]:
     schemas: dict[str, str] = {}
-    described = []
     for place, values in rows:
         if (file := str(with_database(values, folder).get("database") or "")) not in schemas:
             if not os.path.isfile(file):  # noqa: PTH113 (Path.is_file raises for a very long name)
                 raise SagkitError(f"{place}: {{schema}} needs its database, and there is no {file!r} in {folder}.")
             schemas[file] = _schema(Path(file), place)
-        described.append(RawRow(place, {**values, "schema": schemas[file]}))
-    return described
+        yield RawRow(place, {**values, "schema": schemas[file]})

@@ -1,6 +1,7 @@
 """Reading one file's records: JSON Lines, JSON, CSV or Parquet."""
 
 import shlex
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import cast
 
@@ -16,10 +17,12 @@ from sagkit.data.schema.columns import Columns, RawRow, folded
 from sagkit.data.schema.layouts import layout_of
 from sagkit.data.schema.row_formats import plain_rows
 from sagkit.data.schema.rows import Row
-from sagkit.data.schema.text import SUFFIXES, format_of, read_text, split_lines
+from sagkit.data.schema.tables import spilled
+from sagkit.data.schema.text import SUFFIXES, format_of, is_long_json_lines, read_text, split_lines, text_blocks
 from sagkit.data.schema.validation import checked_rows
 from sagkit.languages.table import language_of_files
 
+_ROWS_PER_CHUNK = 2048
 # Lists of objects that are part of one row.
 _ROW_LISTS = ("messages", "conversations", "conversation", "prompt", "completion", "history", "tools", "functions")
 
@@ -28,21 +31,29 @@ def extract_advice(path: str) -> str:
     return f"To make a row of each function in it, run `sagkit data extract {shlex.quote(path)} -o DIR`."
 
 
-def read_parquet(path: Path, name: str) -> pa.Table:
+def parquet_chunks(path: Path, name: str) -> Iterator[pa.Table]:
+    """A Parquet file's rows, in one or more tables."""
     try:
-        with pq.ParquetFile(path) as file:
-            return file.read()
+        with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            if not file.metadata.num_rows:
+                yield file.schema_arrow.empty_table()
+            for batch in file.iter_batches(_ROWS_PER_CHUNK, use_threads=False):
+                yield pa.Table.from_batches([batch])
     except FileNotFoundError:
         raise SagkitError(f"{name} is missing.") from None
     except (pa.ArrowException, OSError) as error:
         raise SagkitError(f"{name} is not a whole Parquet file: {reason(error)}.") from None
 
 
+def read_parquet(path: Path, name: str) -> pa.Table:
+    return spilled(parquet_chunks(path, name))
+
+
 def _is_benchmark_row(values: dict[str, object]) -> bool:
     return layout_of(values) is not None and not all(isinstance(cell, list | dict) for cell in values.values())
 
 
-def _read_json(text: str, name: str, columns: Columns, is_one_value: bool) -> list[RawRow]:
+def _read_json(text: str, name: str, columns: Columns, is_one_value: bool) -> Iterator[RawRow]:
     values = json_values(text, name)
     records = [RawRow(f"{name}, line {line}", value) for line, value in values]
     whole = values[0][1] if len(values) == 1 else None
@@ -54,36 +65,54 @@ def _read_json(text: str, name: str, columns: Columns, is_one_value: bool) -> li
         whole = by_column or (whole[tables[0]] if tables and tables[0] not in _ROW_LISTS else None)
     if isinstance(whole, list):
         records = [RawRow(f"{name}, row {number}", row) for number, row in enumerate(whole, start=1)]
-    for place, row in records:
-        if not isinstance(row, dict):
-            raise SagkitError(f'{place} is not an object such as {{"source": "...", "target": "..."}}.')
-    return [record for record in records if record.values]
+    return _objects(records)
 
 
-def read_records(path: Path, columns: Columns, name: str | None = None) -> list[RawRow]:
-    """The raw rows of one file, which must have some. `name` is what messages call the file, by default its path."""
-    name = name or str(path)
+def _objects(records: Iterable[RawRow]) -> Iterator[RawRow]:
+    for record in records:
+        if not isinstance(record.values, dict):
+            raise SagkitError(f'{record.place} is not an object such as {{"source": "...", "target": "..."}}.')
+        if record.values:
+            yield record
+
+
+def _records(path: Path, columns: Columns, name: str) -> Iterable[RawRow]:
     suffix = format_of(path)
     if suffix == ".parquet":
-        rows = read_parquet(path, name).to_pylist()
-        records = [RawRow(f"{name}, row {number}", row) for number, row in enumerate(rows, start=1)]
-    elif suffix in (".csv", ".tsv"):
-        records = read_delimited(read_text(path, name), name, columns)
-    elif suffix in SUFFIXES:
-        records = _read_json(read_text(path, name), name, columns, suffix == ".json")
-    elif language_of_files([path]):
+        rows = (row for chunk in parquet_chunks(path, name) for row in chunk.to_pylist())
+        return (RawRow(f"{name}, row {number}", row) for number, row in enumerate(rows, start=1))
+    if suffix in (".csv", ".tsv"):
+        return read_delimited(read_text(path, name), name, columns)
+    if suffix in SUFFIXES and is_long_json_lines(path, name):
+        values = (own for line, text in text_blocks(path, name) for own in json_values(text, name, line))
+        return _objects(RawRow(f"{name}, line {line}", value) for line, value in values)
+    if suffix in SUFFIXES:
+        return _read_json(read_text(path, name), name, columns, suffix == ".json")
+    if language_of_files([path]):
         raise SagkitError(
             f"{name} is a source file, and not a table. {extract_advice(name)} Or, if it has one source a line, name "
             "the file of their targets with --targets."
         )
-    else:
-        raise SagkitError(
-            f"{name} is not a format that sagkit reads. Save it as one of {', '.join(SUFFIXES)}; or, if it has one "
-            "source a line, name the file of their targets with --targets."
-        )
-    if not records:
+    raise SagkitError(
+        f"{name} is not a format that sagkit reads. Save it as one of {', '.join(SUFFIXES)}; or, if it has one "
+        "source a line, name the file of their targets with --targets."
+    )
+
+
+def each_record(path: Path, columns: Columns, name: str) -> Iterator[RawRow]:
+    """The raw rows of one file, which must have some, and which messages call `name`.
+
+    Parquet and JSON Lines are read a part at a time.
+    """
+    records = iter(with_schemas(_records(path, columns, name), columns, path.parent))
+    if (first := next(records, None)) is None:
         raise SagkitError(f"{name} is empty: it has no rows.")
-    return with_schemas(records, columns, path.parent)
+    yield first
+    yield from records
+
+
+def read_records(path: Path, columns: Columns) -> list[RawRow]:
+    return list(each_record(path, columns, str(path)))
 
 
 def read_inputs(

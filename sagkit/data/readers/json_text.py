@@ -18,10 +18,10 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)
 
 
-def json_values(text: str, name: str) -> list[tuple[int, Any]]:
-    """Each top-level value with its line, so that JSON and JSON Lines read alike under either suffix."""
+def json_values(text: str, name: str, line: int = 1) -> list[tuple[int, Any]]:
+    """Each top-level value with its `line`, so that JSON and JSON Lines read alike under either suffix."""
     values: list[tuple[int, Any]] = []
-    start, line = 0, 1
+    start = 0
     while True:
         while start < len(text) and (text[start].isspace() or text[start] == "\ufeff"):
             line += text[start] == "\n"

@@ -1,7 +1,7 @@
 """The columns in which benchmarks are published, and their conversion to sagkit's. A new benchmark is one `Layout`."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from sagkit.core.errors import SagkitError
@@ -205,9 +205,8 @@ def _is_copied(name: str, value: Any, ours: Mapping[str, Any]) -> bool:
     return folded(name) in ours and value in (None, "", ours[folded(name)])
 
 
-def converted(rows: Sequence[RawRow], layout: Layout, language: str | None = None) -> list[RawRow]:
+def converted(rows: Iterable[RawRow], layout: Layout, language: str | None = None) -> Iterator[RawRow]:
     """The rows in sagkit's columns. Where a benchmark has answers in several languages, `language` chooses."""
-    result = []
     for place, values in rows:
         ours = layout.convert(_Cells(place, {folded(name): value for name, value in values.items()}, language))
         others = {
@@ -215,5 +214,4 @@ def converted(rows: Sequence[RawRow], layout: Layout, language: str | None = Non
             for name, value in values.items()
             if folded(name) not in layout.columns and not _is_copied(name, value, ours)
         }
-        result.append(RawRow(place, ours | others))
-    return result
+        yield RawRow(place, ours | others)

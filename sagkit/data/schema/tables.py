@@ -1,7 +1,9 @@
 """Arrow tables that may be larger than memory, which lie in unnamed, memory-mapped files in the cache folder."""
 
 import mmap
+import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -20,10 +22,11 @@ _CHUNKS_PER_RELEASE = 4
 _maps: WeakSet[mmap.mmap] = WeakSet()
 
 
-def scratch_folder() -> Path:
-    """Where large temporary files go. The system's own folder for them is often in memory."""
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    return cache_folder()
+def scratch_folder() -> Path | None:
+    """Where large temporary files go: the cache if it can be written, since the system's folder is often in memory."""
+    with suppress(OSError):
+        cache_folder().mkdir(parents=True, exist_ok=True)
+    return cache_folder() if os.access(cache_folder(), os.W_OK) else None
 
 
 def release_pages() -> None:

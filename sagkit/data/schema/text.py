@@ -2,16 +2,19 @@
 
 import gzip
 import io
+import json
 import math
 import tomllib
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Any
 
 from sagkit.core.errors import SagkitError, reason
 from sagkit.core.progress import note
 
-MAX_FILE_BYTES = 2 * 1024**3
+MAX_FILE_BYTES, BLOCK_BYTES = 2 * 1024**3, 8 * 1024**2
 MAX_TEXT_CHARACTERS = 1_000_000
 MAX_NESTING = 32
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
@@ -22,7 +25,7 @@ def format_of(path: PurePath) -> str:
     return PurePath(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _decoded(content: bytes, name: str) -> str:
+def _decoded(content: bytes, name: str, first_line: int = 1) -> str:
     """A byte order mark decides, and then the first encoding that fits. Statistical guesses misread short texts."""
     from bs4.dammit import UnicodeDammit  # It is slow to import.
 
@@ -31,7 +34,7 @@ def _decoded(content: bytes, name: str) -> str:
     is_known = encoding.startswith(("utf-", "windows-1252")) and not (text and decoded.contains_replacement_characters)
     # Each byte is a letter in Windows-1252, so it would read the UTF-8 in a mixed file as other letters.
     if not (encoding.startswith("utf-") or b"\0" in content or content.decode(errors="ignore").isascii()):
-        line = content.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+        line = content.decode(errors="replace").partition("\ufffd")[0].count("\n") + first_line
         raise SagkitError(
             f"{name} seems to mix encodings: it has UTF-8, but line {line:,} is not. Save it all as UTF-8."
         )
@@ -42,19 +45,46 @@ def _decoded(content: bytes, name: str) -> str:
     return text
 
 
-def read_text(path: Path, name: str, *, may_be_empty: bool = False) -> str:
-    """The text of a file, gzipped or not. `name` is what messages call it."""
-    too_large = SagkitError(f"{name} is over the limit of 2 GiB of text. Split it, or save it as Parquet.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise too_large
+@contextmanager
+def _opened(path: Path, name: str) -> Iterator[io.BufferedIOBase]:
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            content = io.BytesIO()
-            while content.write(file.read(1 << 24)):
-                if content.tell() > MAX_FILE_BYTES:
-                    raise too_large
+            yield file
     except (OSError, EOFError, zlib.error) as error:
         raise SagkitError(f"Cannot read {name}: {reason(error)}.") from None
+
+
+def is_long_json_lines(path: Path, name: str) -> bool:
+    """Whether a file is longer than a block, and the first of its lines is one whole JSON object."""
+    with _opened(path, name) as file:
+        first, _, rest = (start := file.read(BLOCK_BYTES)).lstrip(b"\xef\xbb\xbf \t\r\n").partition(b"\n")
+    with suppress(ValueError, RecursionError):
+        is_long = len(start) == BLOCK_BYTES and bool(rest.strip())
+        return is_long and isinstance(json.loads(first.decode(errors="replace")), dict)
+    return False
+
+
+def text_blocks(path: Path, name: str) -> Iterator[tuple[int, str]]:
+    """A file of any size as blocks of whole lines, each after the number of its first line."""
+    line = 1
+    with _opened(path, name) as file:
+        while block := file.read(BLOCK_BYTES) + file.readline(MAX_FILE_BYTES):
+            if len(block) > MAX_FILE_BYTES:
+                raise SagkitError(f"{name} has a line that is over the limit of 2 GiB.")
+            yield line, _decoded(block, name, line)
+            line += block.count(b"\n")
+
+
+def read_text(path: Path, name: str, *, may_be_empty: bool = False) -> str:
+    """The text of a file, gzipped or not. `name` is what messages call it."""
+    too_large = SagkitError(f"{name} is over the limit of 2 GiB of text. Split it, or use Parquet or JSON Lines.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise too_large
+    with _opened(path, name) as file:
+        content = io.BytesIO()
+        while content.write(file.read(1 << 24)):
+            if content.tell() > MAX_FILE_BYTES:
+                raise too_large
     text = _decoded(content.getvalue(), name) if content.tell() else ""
     if not may_be_empty and (not text or text.isspace()):
         raise SagkitError(f"{name} is empty.")
