@@ -1,10 +1,12 @@
 """Seeded train, validation and test splits that keep the rows of each problem together, and seeded samples."""
 
 import random
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from itertools import compress
+from array import array
+from collections.abc import Mapping
+from typing import NamedTuple
 
+import numpy as np
+import pyarrow.compute as pc
 from datasets import Dataset, DatasetDict
 
 from sagkit.core.errors import SagkitError
@@ -13,11 +15,19 @@ from sagkit.data.overlap.draft_leaks import model_inputs
 from sagkit.data.overlap.split_comparison import SplitComparison
 from sagkit.data.schema.answers import scorable_flags
 from sagkit.data.schema.record import Step, record_of, require_dataset, with_step
-from sagkit.data.schema.rows import SPLITS, column
+from sagkit.data.schema.rows import SPLITS, selected, table_of
 from sagkit.data.schema.text import source_key
+from sagkit.data.texts import BLANK, Flags, Hashes, Indices, Texts, first_equal, hashes_of, is_repeat
 
 _SHARE = 0.1
 _MAX_VALIDATION_ROWS = 1000
+
+
+class _EqualRows(NamedTuple):
+    """Sets of rows that have something in common. Each member has its row number, and the number of its set."""
+
+    rows: Indices = np.zeros(0, np.int64)
+    sets: Indices = np.zeros(0, np.int64)
 
 
 def sample(rows: Dataset, limit: int | None, seed: int | str) -> Dataset:
@@ -33,94 +43,107 @@ def _is_published(data: DatasetDict) -> bool:
     return "modified_files" in record and all(step["name"] != "mined" for step in record["steps"])
 
 
-def _counted_rows(data: DatasetDict) -> list[bool]:
+def _counted_rows(data: DatasetDict) -> Flags:
     """Whether each training row counts towards a split's size: if any can be scored, only those do."""
-    flags = scorable_flags(data["train"])
-    return flags if any(flags) and not _is_published(data) else [True] * len(flags)
+    flags = np.array(scorable_flags(data["train"]), bool)
+    return flags if flags.any() and not _is_published(data) else np.ones_like(flags)
 
 
-def _equal_rows(data: DatasetDict) -> list[set[int]]:
+def _equal_rows(data: DatasetDict) -> _EqualRows:
     """Each set of training rows that have one source or one answer, any reference included."""
-    train = data["train"]
-    comparison, by_source = SplitComparison(DatasetDict(rows=train)), dict[str, set[int]]()
-    for row, source in enumerate(map(source_key, column(train, "source"))):
-        if source:
-            by_source.setdefault(source, set()).add(row)
+    train, found = data["train"], _EqualRows()
+
+    def with_sets(rows: Indices, keys: Hashes, most: int) -> _EqualRows:
+        sets = first_equal(keys)
+        is_new = ~is_repeat(sets * len(train) + rows)
+        rows, sets = rows[is_new], sets[is_new]
+        sizes = np.bincount(sets)[sets]
+        is_kept, first = (sizes > 1) & (sizes <= most), found.sets.max(initial=-1) + 1
+        return _EqualRows(np.append(found.rows, rows[is_kept]), np.append(found.sets, sets[is_kept] + first))
+
+    sources = hashes_of(map(source_key, Texts.of_column(train, "source")))
+    found = with_sets(np.flatnonzero(sources != BLANK), sources[sources != BLANK], len(train))
+    comparison = SplitComparison(DatasetDict(rows=train))
+    found = with_sets(*comparison.row_keys("source", "rows"), len(train))
     # An answer that every row has cannot be kept out of any split, however few the rows are.
-    answers = [rows for rows in comparison.equal_rows("target", "rows") if len(rows) < len(train)]
-    return [rows for rows in (*by_source.values(), *comparison.equal_rows("source", "rows"), *answers) if len(rows) > 1]
+    return with_sets(*comparison.row_keys("target", "rows"), len(train) - 1)
 
 
-def _problems(groups: Sequence[str], equal_rows: Sequence[set[int]]) -> list[str]:
-    """Each row's problem, which is all the groups that equal rows link. It has the name of the first of them."""
-    parents = {group: group for group in groups}
+def _problems(groups: Indices, equal_rows: _EqualRows) -> Indices:
+    """Each row's problem, which is all the groups that equal rows link. It has the number of the first of them."""
+    parents, linked = array("q", range(len(groups))), groups[equal_rows.rows]
 
-    def root(group: str) -> str:
+    def root(group: int) -> int:
         while parents[group] != group:
             parents[group] = parents[parents[group]]
             group = parents[group]
         return group
 
-    for rows in equal_rows:
-        roots = {root(groups[row]) for row in rows}
-        parents |= dict.fromkeys(roots, min(roots))
-    return list(map(root, groups))
+    firsts = linked[first_equal(equal_rows.sets)]
+    for pair in zip(linked[linked != firsts], firsts[linked != firsts], strict=True):
+        first, last = sorted(map(root, pair))
+        parents[last] = first
+    return np.fromiter(map(root, groups), np.int64)
 
 
-def _assigned(
-    problems: Sequence[str], groups: Sequence[str], counted: Sequence[bool], wanted: Mapping[str, float], seed: int
-) -> list[str]:
-    """Each row's split. Whole problems leave train until each new split has the `wanted` number of `counted` rows."""
-    sizes = Counter(compress(problems, counted))
-    joined = {problem for problem, group in zip(problems, groups, strict=True) if problem != group}
-    order = sorted(sizes)
-    random.Random(seed).shuffle(order)
-    split_of: dict[str, str] = {}
-    for number, (split, size) in enumerate(wanted.items()):
-        free = [problem for problem in order if problem not in split_of]
+def _assigned(problems: Indices, groups: Indices, counted: Flags, wanted: Mapping[str, float], seed: int) -> Indices:
+    """Each row's split: 0 for train, and from 1 for those `wanted`.
+
+    Whole problems leave train until each new split has its number of `counted` rows.
+    """
+    sizes = np.bincount(problems[counted], minlength=len(problems))
+    is_joined = np.bincount(problems[problems != groups], minlength=len(problems)) > 0
+    shuffled = array("q", np.flatnonzero(sizes))
+    random.Random(seed).shuffle(shuffled)
+    order, split_of, left = np.array(shuffled), np.zeros(len(problems), np.int64), len(shuffled)
+    for number, size in enumerate(wanted.values()):
+        free = order[split_of[order] == 0]
         # A score should not rest on one popular answer, so those come last.
-        free.sort(key=lambda problem: problem in joined and sizes[problem] > size / 2)
+        free = free[np.argsort(is_joined[free] & (sizes[free] > size / 2), kind="stable")]
         # A problem far larger than the share would take most of the training rows with it.
-        largest, count = max(2 * size, min((sizes[problem] for problem in free), default=0)), 0
-        for problem in free:
-            spare = len(sizes) - len(split_of) > len(wanted) - number
-            if count < size and sizes[problem] <= largest and spare:
-                split_of[problem] = split
-                count += sizes[problem]
-    return [split_of.get(problem, "train") for problem in problems]
+        largest, count = max(2 * size, sizes[free].min(initial=len(problems))), 0
+        for problem in free[sizes[free] <= largest]:
+            if count >= size or left <= len(wanted) - number:
+                break
+            split_of[problem] = number + 1
+            count, left = count + sizes[problem], left - 1
+    return split_of[problems]
 
 
 def _held_out(
-    data: DatasetDict, wanted: Mapping[str, float], seed: int, equal_rows: Sequence[set[int]]
+    data: DatasetDict, wanted: Mapping[str, float], seed: int, equal_rows: _EqualRows
 ) -> tuple[DatasetDict, dict[str, int]]:
     """`data` with the `wanted` splits, which share no group or `equal_rows` with train, and what was dropped."""
-    groups, counted = column(data["train"], "group"), _counted_rows(data)
-    if (count := len(set(compress(groups, counted)))) <= len(wanted):
+    # Groups are numbered in the order of their names, so the seed's choice does not depend on the order of the rows.
+    ranks = pc.rank(table_of(data["train"].select_columns("group"))["group"], tiebreaker="dense")
+    groups, counted = ranks.to_numpy().astype(np.int64) - 1, _counted_rows(data)
+    if (count := len(np.unique(groups[counted]))) <= len(wanted):
         raise SagkitError(
-            f"The training rows{'' if all(counted) else ' that have answers or tests'} are only {count} problem(s), "
+            f"The training rows{'' if counted.all() else ' that have answers or tests'} are only {count} problem(s), "
             f"too few to hold out {' and '.join(wanted)}. Add rows of others, or check --group-column."
         )
     places = _assigned(_problems(groups, equal_rows), groups, counted, wanted, seed)
     by_group = _assigned(groups, groups, counted, wanted, seed)
-    sizes, group_sizes = (Counter(compress(own, counted)) for own in (places, by_group))
-    if any(2 * sizes[split] < min(size, group_sizes[split]) for split, size in wanted.items()):
+    sizes, group_sizes = (np.bincount(own[counted], minlength=len(wanted) + 1)[1:] for own in (places, by_group))
+    if np.any(2 * sizes < np.minimum(list(wanted.values()), group_sizes)):
         # Equal rows chain too many groups into one problem, so it is cut where the groups meet.
         places = by_group
-    parted = (rows for rows in equal_rows if any(places[row] != "train" for row in rows))
-    repeats = {row for rows in parted for row in rows if places[row] == "train"}
-    if all(row in repeats for row, place in enumerate(places) if place == "train" and counted[row]):
+    is_held = places[equal_rows.rows] > 0
+    repeats = np.unique(equal_rows.rows[np.isin(equal_rows.sets, equal_rows.sets[is_held]) & ~is_held])
+    places[repeats] = -1
+    if not counted[places == 0].any():
         raise SagkitError(
             f"The training rows have too few different sources and answers to hold out {' and '.join(wanted)}. "
             "Add rows of other problems."
         )
-    if repeats:
+    if len(repeats):
         note(f"Too many groups are linked to stay together, so {len(repeats):,} row(s) that would leak are dropped.")
     splits = dict(data) | {
-        split: data["train"].select([row for row, place in enumerate(places) if place == split and row not in repeats])
-        for split in ("train", *wanted)
+        split: selected(data["train"], np.flatnonzero(places == place))
+        for place, split in enumerate(("train", *wanted))
     }
     result = DatasetDict({split: splits[split] for split in SPLITS if split in splits})
-    return result, {"repeats_held_out": len(repeats)} if repeats else {}
+    return result, {"repeats_held_out": len(repeats)} if len(repeats) else {}
 
 
 def default_validation_size(total: int) -> float:
@@ -136,9 +159,9 @@ def with_validation(data: DatasetDict, *, groups_only: bool = False) -> DatasetD
     """
     if "validation" in data:
         return data
-    total = sum(_counted_rows(data))
+    total = int(_counted_rows(data).sum())
     size = default_validation_size(total)
-    equal_rows = [] if groups_only or _is_published(data) else _equal_rows(data)
+    equal_rows = _EqualRows() if groups_only or _is_published(data) else _equal_rows(data)
     result, dropped = _held_out(data, {"validation": size * total if size < 1 else size}, 0, equal_rows)
     count = len(result["validation"])
     note(f"There is no validation split, so {count} of {total} training rows are held out, by group.")
@@ -166,7 +189,7 @@ def split_data(
     require_dataset(data)
     if "train" not in data:
         raise SagkitError(f"The data has no train split to take rows from, only {list(data)}.")
-    total, sizes = sum(_counted_rows(data)), {}
+    total, sizes = int(_counted_rows(data).sum()), {}
     for split, size in {"validation": validation, "test": test}.items():
         if size is not None and not (0 <= size < 1 or (size >= 1 and float(size).is_integer())):
             raise SagkitError(f"--{split} must be a share below 1, or a whole number of rows, not {size}.")
@@ -184,7 +207,7 @@ def split_data(
         note(f"The sizes count only the {total:,} of {len(data['train']):,} rows that have an answer or tests.")
     elif not any(scorable_flags(data["train"])):
         note("No row has an answer or tests, so the held-out rows can score nothing until they get some.")
-    result, dropped = _held_out(data, wanted, seed, [] if _is_published(data) else _equal_rows(data))
+    result, dropped = _held_out(data, wanted, seed, _EqualRows() if _is_published(data) else _equal_rows(data))
     for split, size in wanted.items():
         count = sum(scorable_flags(result[split])) or len(result[split])
         if not size / 2 <= count <= 2 * size + 1:

@@ -1,12 +1,13 @@
 """Which of a dataset's training rows a run may learn from and retrieve."""
 
+import numpy as np
 from datasets import DatasetDict
 
 from sagkit.core.errors import SagkitError
 from sagkit.data.overlap.split_comparison import PARTS, SplitComparison
 from sagkit.data.schema.answers import answer_flags, require_answers
 from sagkit.data.schema.record import record_of
-from sagkit.data.schema.rows import column
+from sagkit.data.schema.rows import each_cell, selected
 from sagkit.data.schema.text import source_key
 
 
@@ -18,8 +19,8 @@ def repeats_of_test(data: DatasetDict) -> set[int]:
     if not (len(data.get("train", ())) and len(data.get("test", ()))) or "modified_files" in record_of(data):
         return set()
     comparison = SplitComparison(DatasetDict(train=data["train"], test=data["test"]))
-    asked = set(map(source_key, column(data["test"], "source"))) - {""}
-    rows = {row for row, source in enumerate(column(data["train"], "source")) if source_key(source) in asked}
+    asked = set(map(source_key, each_cell(data["test"], "source"))) - {""}
+    rows = {row for row, source in enumerate(each_cell(data["train"], "source")) if source_key(source) in asked}
     return rows.union(*(comparison.exact(part, "train", "test").seen for part in PARTS))
 
 
@@ -34,8 +35,8 @@ def usable_rows(
     repeats = set() if keep_repeats else repeats_of_test(data) - blank
     if not (blank or repeats):
         return data, {}
-    kept = sorted(set(range(len(data["train"]))) - blank - repeats)
-    if not kept:
+    kept = np.delete(np.arange(len(data["train"])), [*blank, *repeats])
+    if not len(kept):
         require_answers("training", data["train"])
         raise SagkitError(
             f"No training row is left: {len(blank):,} have no answer, and {len(repeats):,} repeat a test row. "
@@ -43,4 +44,4 @@ def usable_rows(
             "add --set keep_test_repeats=true."
         )
     counts = {reason: len(rows) for reason, rows in (("no_answer", blank), ("repeats_test", repeats)) if rows}
-    return DatasetDict({**data, "train": data["train"].select(kept)}), counts
+    return DatasetDict({**data, "train": selected(data["train"], kept)}), counts

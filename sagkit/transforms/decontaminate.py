@@ -145,12 +145,10 @@ class Decontaminate(Transform):
         self.check(data)
         if self.against:
             data = without_training_rows(data, self._contaminated(data["train"]), dropped)
-        while held_out(data):
+        if held := held_out(data):
             comparison = SplitComparison(data)
-            causes = self._leaks(comparison, held_out(data))
+            causes = comparison.remove_training_rows(lambda: self._leaks(comparison, held))
             data = without_training_rows(data, causes, dropped)
-            if not (any(causes.values()) and comparison.has_discounted):
-                break
         return data
 
     def __call__(self, data: DatasetDict) -> DatasetDict:

@@ -6,9 +6,7 @@ from typing import Any, Literal
 from datasets import DatasetDict
 
 from sagkit.data.overlap.minhash import SIMILARITY, Similarity
-from sagkit.data.overlap.repeats import code_repeats
 from sagkit.data.overlap.split_comparison import SplitComparison
-from sagkit.data.schema.record import record_of
 from sagkit.transforms.base import Transform, without_training_rows
 
 
@@ -37,17 +35,18 @@ class Dedup(Transform):
     def check(self, data: DatasetDict) -> None:
         self.require_train(data)
 
+    def _repeated_pairs(self, comparison: SplitComparison) -> dict[str, set[int]]:
+        causes = {"duplicate": comparison.exact_repeats("train")}
+        if self.similarity is not None:
+            causes["near_duplicate"] = comparison.near_repeats("train", self.similarity)
+        return causes
+
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
         self.check(data)
+        comparison = SplitComparison(data)
         if self.by == "code":
             kinds = {"duplicate": False} | ({} if self.similarity is None else {"near_duplicate": True})
-            causes = {kind: code_repeats(data["train"], record_of(data), near=near) for kind, near in kinds.items()}
-            return without_training_rows(data, causes, dropped)
-        while True:
-            comparison = SplitComparison(data)
-            causes = {"duplicate": comparison.exact_repeats("train")}
-            if self.similarity is not None:
-                causes["near_duplicate"] = comparison.near_repeats("train", self.similarity)
-            data = without_training_rows(data, causes, dropped)
-            if not (any(causes.values()) and comparison.has_discounted):
-                return data
+            causes = {kind: comparison.code_repeats("train", near=near) for kind, near in kinds.items()}
+        else:
+            causes = comparison.remove_training_rows(lambda: self._repeated_pairs(comparison))
+        return without_training_rows(data, causes, dropped)

@@ -3,84 +3,116 @@
 Two texts that are mostly the same boilerplate look alike whatever else they say, so it is no evidence of a duplicate.
 """
 
-from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-Hashes = NDArray[np.uint64]
+from sagkit.data.schema.tables import release_pages, spilled
+from sagkit.data.texts import HASH_MULTIPLIER, Flags, Hashes, Indices
 
-HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _RUN_TOKENS = 16
 _MIN_TEXTS = 4
 # A few texts that share only a line or two are more likely copies of each other than of a template.
 _SHORT_TOKENS, _MIN_TEXTS_IF_SHORT = 64, 8
-_TEXTS_PER_BLOCK = 512
+# Runs are counted in parts, by the first byte of their hashes.
+_PART_STARTS = np.arange(256, dtype=np.uint64) << np.uint64(56)
+_RUNS_AT_ONCE = 2**23
 
 
-class _Block:
-    """Some texts' tokens, end to end, with the hash of each run that lies inside one text."""
+class TokenBlock(NamedTuple):
+    """Some texts: the number of each, how many tokens each has, and the hashes of those tokens, end to end."""
 
-    def __init__(self, texts: Sequence["array[int]"], token_hashes: Hashes) -> None:
-        self.tokens = np.frombuffer(b"".join(map(bytes, texts)), np.uintc)
-        self.lengths = np.array(list(map(len, texts)), np.int64)
-        self.ends = np.cumsum(self.lengths)
-        self.owners = np.repeat(np.arange(len(texts)), self.lengths)
-        self.starts = np.flatnonzero(self.ends[self.owners] - np.arange(len(self.tokens)) >= _RUN_TOKENS)
-        hashes, size = token_hashes[self.tokens], 1
+    numbers: Indices
+    lengths: Indices
+    tokens: Hashes
+
+    def of_texts(self, flags: Flags) -> "TokenBlock":
+        return TokenBlock(self.numbers[flags], self.lengths[flags], self.tokens[np.repeat(flags, self.lengths)])
+
+
+class _Runs:
+    """The hash of each run of a block's tokens that lies inside one text."""
+
+    def __init__(self, block: TokenBlock) -> None:
+        self._block, self._token_owners = block, np.repeat(np.arange(len(block.lengths)), block.lengths)
+        left = np.cumsum(block.lengths)[self._token_owners] - np.arange(len(block.tokens))
+        self._starts = np.flatnonzero(left >= _RUN_TOKENS)
+        hashes, size = block.tokens, 1
         while size < _RUN_TOKENS:  # Two runs make one of twice the length.
             hashes = (hashes[:-size] * HASH_MULTIPLIER ^ hashes[:-size] >> np.uint64(32)) + hashes[size:]
             size *= 2
-        self.runs: Hashes = hashes[self.starts]
+        self.hashes: Hashes = hashes[self._starts]
+        self.owners = self._token_owners[self._starts]
 
-    def covered(self, is_common: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
+    def covered(self, is_common: Flags) -> tuple[Flags, Indices]:
         """Which tokens lie in a run that `is_common`, and how many of each text's do."""
-        last_start = np.full(len(self.tokens), -_RUN_TOKENS)
-        last_start[self.starts[is_common]] = self.starts[is_common]
-        flags = np.arange(len(self.tokens)) - np.maximum.accumulate(last_start) < _RUN_TOKENS
-        return flags, np.bincount(self.owners[flags], minlength=len(self.lengths))
+        last_start = np.full(len(self._block.tokens), -_RUN_TOKENS)
+        last_start[self._starts[is_common]] = self._starts[is_common]
+        flags = np.arange(len(last_start)) - np.maximum.accumulate(last_start) < _RUN_TOKENS
+        return flags, np.bincount(self._token_owners[flags], minlength=len(self._block.lengths))
 
-
-def _blocks(texts: Sequence["array[int]"], token_hashes: Hashes) -> Iterator[tuple[int, _Block]]:
-    for first in range(0, len(texts), _TEXTS_PER_BLOCK):
-        yield first, _Block(texts[first : first + _TEXTS_PER_BLOCK], token_hashes)
-
-
-def _shared_runs(texts: Sequence["array[int]"], token_hashes: Hashes) -> tuple[Hashes, NDArray[np.int64]]:
-    """The sorted hashes of the runs that are in several texts, and in how many."""
-    found, size = np.empty(sum(map(len, texts)), np.uint64), 0
-    for _, block in _blocks(texts, token_hashes):
-        # A text counts once, however often it repeats a run.
-        owned = block.runs + block.owners[block.starts].astype(np.uint64)
-        order = np.argsort(owned)
-        distinct = block.runs[order[np.flatnonzero(np.diff(owned[order], prepend=np.uint64(0)))]]
-        found[size : size + len(distinct)] = distinct
-        size += len(distinct)
-    found = found[:size]
-    found.sort()
-    shared, repeats = np.unique(found[1:][found[1:] == found[:-1]], return_counts=True)
-    return shared, repeats + 1
-
-
-def without_boilerplate(texts: Sequence["array[int]"], token_hashes: Hashes) -> dict[int, "array[int]"]:
-    """The remaining tokens of each of the distinct `texts` that is mostly boilerplate, by its number."""
-    shared, counts = _shared_runs(texts, token_hashes)
-    remainders: dict[int, array[int]] = {}
-    if not np.any(counts >= _MIN_TEXTS):
-        return remainders
-    for first, block in _blocks(texts, token_hashes):
-        places = np.minimum(np.searchsorted(shared, block.runs), len(shared) - 1)
-        spread, owners = np.where(shared[places] == block.runs, counts[places], 1), block.owners[block.starts]
-        rarest = np.full(len(block.lengths), len(texts))
-        np.minimum.at(rarest, owners, spread)
-        # A text that others copy whole, each with some change, has no run that is far commoner than its rarest.
-        stands_out = spread > 2 * rarest[owners]
-        is_long = block.covered(stands_out & (spread >= _MIN_TEXTS))[1] >= _SHORT_TOKENS
-        flags, sizes = block.covered(
-            stands_out & (spread >= np.where(is_long, _MIN_TEXTS, _MIN_TEXTS_IF_SHORT)[owners])
+    def rough_order(self) -> Indices:
+        """The runs in the order of their hashes' high bits, and then of their places. It is far faster than argsort."""
+        low_bits = np.uint64(2 ** len(self.hashes).bit_length() - 1)
+        return (np.sort(self.hashes & ~low_bits | np.arange(len(self.hashes), dtype=np.uint64)) & low_bits).view(
+            np.int64
         )
-        for text in np.flatnonzero(2 * sizes > block.lengths).tolist():
-            span = slice(block.ends[text] - block.lengths[text], block.ends[text])
-            remainders[first + text] = array("I", block.tokens[span][~flags[span]].tobytes())
-    return remainders
+
+    def once_for_each_text(self) -> Hashes:
+        """The hashes in their rough order, without those that a text repeats."""
+        order = self.rough_order()
+        hashes, owners, is_new = self.hashes[order], self.owners[order], np.ones(len(order), bool)
+        is_new[1:] = (hashes[1:] != hashes[:-1]) | (owners[1:] != owners[:-1])
+        return hashes[is_new]
+
+
+def _shared_runs(blocks: Iterator[TokenBlock]) -> tuple[Hashes, NDArray[np.int32]]:
+    """The sorted hashes of the runs that are in several texts, and in how many."""
+    edges: list[Indices] = []
+
+    def sorted_runs() -> Iterator[pa.Table]:
+        for block in blocks:
+            runs = _Runs(block).once_for_each_text()
+            edges.append(np.append(np.searchsorted(runs, _PART_STARTS), len(runs)) + (edges[-1][-1] if edges else 0))
+            yield pa.table({"run": runs})
+
+    column, shared, counts = spilled(sorted_runs())["run"], [], []
+    step = max(len(_PART_STARTS) * _RUNS_AT_ONCE // max(len(column), 1), 1)
+    for first, end in pairwise([*range(0, len(_PART_STARTS), step), len(_PART_STARTS)]):
+        parts = []
+        for places in edges:
+            parts.append(column[places[first] : places[end]].to_numpy().copy())
+            release_pages()
+        found = np.concatenate(parts)
+        found.sort()
+        runs, repeats = np.unique(found[1:][found[1:] == found[:-1]], return_counts=True)
+        shared.append(runs)
+        counts.append(repeats.astype(np.int32) + 1)
+    return np.concatenate(shared), np.concatenate(counts)
+
+
+def without_boilerplate(blocks: Callable[[], Iterator[TokenBlock]]) -> Iterator[TokenBlock]:
+    """The remaining tokens of the texts that are mostly boilerplate. `blocks` gives the distinct texts, twice."""
+    shared, counts = _shared_runs(blocks())
+    if not np.any(counts >= _MIN_TEXTS):
+        return
+    for block in blocks():
+        runs = _Runs(block)
+        # In order, the lookups miss the cache less.
+        order, places = runs.rough_order(), np.empty(len(runs.hashes), np.int64)
+        places[order] = np.minimum(np.searchsorted(shared, runs.hashes[order]), len(shared) - 1)
+        spread = np.where(shared[places] == runs.hashes, counts[places], 1).astype(np.int64)
+        rarest = np.full(len(block.lengths), np.iinfo(np.int32).max)
+        np.minimum.at(rarest, runs.owners, spread)
+        # A text that others copy whole, each with some change, has no run that is far commoner than its rarest.
+        stands_out = spread > 2 * rarest[runs.owners]
+        is_long = runs.covered(stands_out & (spread >= _MIN_TEXTS))[1] >= _SHORT_TOKENS
+        flags, sizes = runs.covered(
+            stands_out & (spread >= np.where(is_long, _MIN_TEXTS, _MIN_TEXTS_IF_SHORT)[runs.owners])
+        )
+        rest = TokenBlock(block.numbers, block.lengths - sizes, block.tokens[~flags])
+        yield rest.of_texts(2 * sizes > block.lengths)

@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from rapidfuzz.distance import LCSseq
 
-from sagkit.data.overlap.boilerplate import Hashes
-from sagkit.data.overlap.minhash import Indices
 from sagkit.data.overlap.normalised_tokens import NAME, PROSE, Style, TokenStream, raw_tokens, token_hash
+from sagkit.data.texts import Hashes, Indices
 
 # With less `_evidence`, unrelated texts have a passage by chance. Renamed code has only what is left without its own
 # names. benchmarks/decontamination.py measures these.

@@ -4,24 +4,29 @@ Two texts are near when `similarity` of their tokens lie on their longest common
 boilerplate, that is a share of their other tokens. MinHash over token bigrams proposes a bounded number of candidates
 for each row, and each candidate is then compared in full. So a reported pair is always near, while a near pair is
 missed now and then.
+
+Token hashes, signatures, band keys and candidates lie in spilled tables, so memory holds a few numbers for each row.
 """
 
-import hashlib
 import math
 from array import array
 from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
 from typing import Annotated, Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import Field
 from rapidfuzz.distance import Indel
 from rapidfuzz.process import cpdist
+from xxhash import xxh3_64_intdigest
 
-from sagkit.data.overlap.boilerplate import HASH_MULTIPLIER, without_boilerplate
-from sagkit.languages.tokens import comparison_language, token_texts
-
-Indices = NDArray[np.int64]
+from sagkit.data.overlap.boilerplate import TokenBlock, without_boilerplate
+from sagkit.data.overlap.token_hashes import stable_hash, token_hashes
+from sagkit.data.schema.tables import release_pages, spilled, take_rows
+from sagkit.data.texts import HASH_MULTIPLIER, Flags, Hashes, Indices, Texts, blocks_of, first_equal
+from sagkit.languages.tokens import comparison_language
 
 SIMILARITY = 0.95
 MIN_SIMILARITY = 0.8
@@ -31,66 +36,104 @@ _NUM_HASHES = 96
 _RECALL = 0.99
 # Similar texts can put thousands of rows in one bucket. Comparing only the first few keeps the work linear.
 _CANDIDATES_PER_BUCKET = 8
-_TEXTS_PER_BLOCK = 512
+_CHARACTERS_PER_BLOCK = 2**20
 _ROWS_PER_BLOCK = _PAIRS_PER_BLOCK = 16384
 
 
-def _stable_hash(text: str) -> int:
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
+def _token_table(texts: Sequence[str], language: str | None) -> pa.Table:
+    """Each text's token hashes, how many it has, and one hash of them all."""
+    hashes, lengths = token_hashes(texts, language)
+    edges = np.concatenate([[0], np.cumsum(lengths)])
+    whole = np.array([xxh3_64_intdigest(hashes[start:end].data) for start, end in pairwise(edges.tolist())], np.uint64)
+    return pa.table({"tokens": pa.LargeListArray.from_arrays(edges, hashes), "length": lengths, "hash": whole})
 
 
-class _Numbering(dict[Any, int]):
-    def __missing__(self, key: Any) -> int:
-        self[key] = len(self)
-        return self[key]
+def _numbers(table: pa.Table, name: str) -> NDArray[Any]:
+    """A copy of a column of numbers."""
+    parts = []
+    for chunk in table[name].chunks:
+        parts.append(chunk.to_numpy().copy())
+        release_pages()
+    return np.concatenate(parts)
 
 
 # Not datasketch: it takes over twice as long, before verifying any candidate (benchmarks/libraries.py).
-def _signatures(sequences: Sequence["array[int]"], token_hashes: NDArray[np.uint64]) -> NDArray[np.uint32]:
-    """MinHash values, shaped (texts, hashes). They depend on each text alone, not on the others."""
-    factors = [np.uint32(_stable_hash(str(number)) >> 32 | 1) for number in range(_NUM_HASHES)]
-    signatures = np.empty((len(sequences), _NUM_HASHES), np.uint32)
-    for first in range(0, len(sequences), _TEXTS_PER_BLOCK):
-        block = sequences[first : first + _TEXTS_PER_BLOCK]
-        # Token 0 marks both ends, so that even a text of one token has bigrams.
-        edge = array("I", [0]).tobytes()
-        hashes = token_hashes[np.frombuffer(edge.join([b"", *map(bytes, block), b""]), np.uintc)]
-        bigrams = (((hashes[:-1] * HASH_MULTIPLIER) ^ hashes[1:]) * HASH_MULTIPLIER >> np.uint64(32)).astype(np.uint32)
-        starts = np.cumsum([0, *(len(tokens) + 1 for tokens in block[:-1])])
-        for number, factor in enumerate(factors):
-            signatures[first : first + len(block), number] = np.minimum.reduceat(bigrams * factor, starts)
-    return signatures
+def _signatures(block: TokenBlock) -> pa.Table:
+    """Each text's MinHash values. They depend on that text alone, not on the others."""
+    # The blank token marks both ends, so that even a text of one token has bigrams.
+    edges = np.concatenate([[0], np.cumsum(block.lengths)])
+    hashes = np.insert(block.tokens, edges, np.uint64(stable_hash("")))
+    bigrams = (((hashes[:-1] * HASH_MULTIPLIER) ^ hashes[1:]) * HASH_MULTIPLIER >> np.uint64(32)).astype(np.uint32)
+    starts, signatures = edges[:-1] + np.arange(len(block.lengths)), np.empty((len(edges) - 1, _NUM_HASHES), np.uint32)
+    for number in range(_NUM_HASHES):
+        factor = np.uint32(stable_hash(str(number)) >> 32 | 1)
+        signatures[:, number] = np.minimum.reduceat(bigrams * factor, starts)
+    return pa.table({"signature": pa.FixedSizeListArray.from_arrays(signatures.ravel(), _NUM_HASHES)})
 
 
 class MinHashedTexts:
     """The tokens and MinHash signature of one text for each row, such as all the targets.
 
     Lexical tokens ignore case, spacing and the kind of quote mark. A language such as SQL is compared by its lexer.
+
+    Args:
+        texts: A text for each row.
+        language: The language of the texts.
+        rows: The rows that decide what is boilerplate. The default is all.
     """
 
-    def __init__(self, texts: Sequence[str], language: str | None = None) -> None:
-        language = comparison_language(language)
-        vocabulary, distinct = _Numbering({"": 0}), _Numbering()
-        classes = {}
-        for text in dict.fromkeys(texts):
-            tokens = token_texts(text if language else text.casefold().replace('"', "'"), language)
-            classes[text] = distinct[array("I", map(vocabulary.__getitem__, tokens)).tobytes()]
-        # Rows of one class have the same tokens.
-        self.classes = np.array([classes[text] for text in texts], np.int64)
-        self._tokens = [array("I", tokens) for tokens in distinct]
-        self.lengths = np.array(list(map(len, self._tokens)), np.int64)
-        token_hashes = np.array(list(map(_stable_hash, vocabulary)), np.uint64)
-        self._own_lengths = self.lengths.copy()
-        self.signatures = [_signatures(self._tokens, token_hashes)]
+    def __init__(self, texts: Sequence[str], language: str | None = None, rows: Indices | None = None) -> None:
+        texts = Texts.of(texts)
+        distinct, places = np.unique(texts.firsts, return_inverse=True)
+        blocks = blocks_of(texts.at(distinct), _CHARACTERS_PER_BLOCK)
+        self._tokens = spilled(_token_table(block, comparison_language(language)) for block in blocks)
+        # Rows of one class have the same tokens, which are that row of `_tokens`.
+        self.classes = first_equal(_numbers(self._tokens, "hash"))[places]
+        self.lengths: Indices = _numbers(self._tokens, "length")
+        self._whole = spilled(map(_signatures, self._blocks(np.ones(len(distinct), bool))))
+        self.discount_boilerplate(np.arange(len(texts)) if rows is None else rows)
+
+    def _blocks(self, is_wanted: Flags) -> Iterator[TokenBlock]:
+        first = 0
+        for chunk in self._tokens["tokens"].chunks:
+            numbers, first = np.arange(first, first + len(chunk)), first + len(chunk)
+            yield TokenBlock(numbers, self.lengths[numbers], chunk.flatten().to_numpy()).of_texts(is_wanted[numbers])
+            release_pages()
+
+    def discount_boilerplate(self, rows: Indices) -> None:
+        """Find the boilerplate of these rows, in place of any that was found before."""
+        is_wanted = np.bincount(self.classes[rows], minlength=len(self.lengths)) > 0
+        self._own_lengths, self._own_places = self.lengths.copy(), np.arange(len(self.lengths))
+
+        def remainders() -> Iterator[pa.Table]:
+            count = len(self._whole)
+            for block in without_boilerplate(lambda: self._blocks(is_wanted)):
+                self._own_lengths[block.numbers] = block.lengths
+                self._own_places[block.numbers] = np.arange(count, count := count + len(block.numbers))
+                yield _signatures(block)
+
+        self._signatures = pa.concat_tables([self._whole, spilled(chain([self._whole[:0]], remainders()))])
+        self.has_boilerplate = len(self._signatures) > len(self._whole)
         # Whether boilerplate has decided any comparison. With fewer rows it may no longer be boilerplate.
         self.has_discounted = False
-        if remainders := without_boilerplate(self._tokens, token_hashes):
-            self._own_lengths[list(remainders)] = list(map(len, remainders.values()))
-            # Whole texts with the same boilerplate crowd one bucket, so they are filed first by the rest alone.
-            self.signatures.insert(0, self.signatures[0].copy())
-            self.signatures[0][list(remainders)] = _signatures(list(remainders.values()), token_hashes)
 
-    def are_near(self, rows: Indices, others: Indices, similarity: float) -> NDArray[np.bool_]:
+    def signatures(self, rows: Indices, *, whole: bool) -> NDArray[np.uint32]:
+        """Shaped (rows, hashes). They are of the `whole` texts, or of what is left without boilerplate."""
+        places = self.classes[rows] if whole else self._own_places[self.classes[rows]]
+        values = take_rows(self._signatures, places)["signature"].combine_chunks().flatten()
+        release_pages()
+        return np.asarray(values.to_numpy(), np.uint32).reshape(len(rows), _NUM_HASHES)
+
+    def _distances(self, classes: Indices, others: Indices, most: int) -> Indices:
+        needed, places = np.unique(np.stack([classes, others]), return_inverse=True)
+        hashes = take_rows(self._tokens.select(["tokens"]), needed)["tokens"].combine_chunks().flatten().to_numpy()
+        release_pages()
+        edges = [0, *np.cumsum(self.lengths[needed]).tolist()]
+        tokens = [array("Q", hashes[start:end].tobytes()) for start, end in pairwise(edges)]
+        texts, other_texts = (list(map(tokens.__getitem__, side)) for side in places.tolist())
+        return cpdist(texts, other_texts, scorer=Indel.distance, score_cutoff=most).astype(np.int64)
+
+    def are_near(self, rows: Indices, others: Indices, similarity: float) -> Flags:
         left, right = self.classes[rows], self.classes[others]
         lengths = self.lengths[left] + self.lengths[right]
         own_lengths = np.minimum(lengths, 2 * np.maximum(self._own_lengths[left], self._own_lengths[right]))
@@ -99,12 +142,9 @@ class MinHashedTexts:
         undecided = np.flatnonzero((distances > 0) & (distances <= allowed))
         for first in range(0, len(undecided), _PAIRS_PER_BLOCK):
             pairs = undecided[first : first + _PAIRS_PER_BLOCK]
-            texts, other_texts = (
-                [self._tokens[text_class] for text_class in classes[pairs].tolist()] for classes in (left, right)
-            )
-            distances[pairs] = cpdist(texts, other_texts, scorer=Indel.distance, score_cutoff=int(allowed[pairs].max()))
+            distances[pairs] = self._distances(left[pairs], right[pairs], int(allowed[pairs].max()))
         self.has_discounted |= bool(np.any((own_allowed < distances) & (distances <= allowed)))
-        near: NDArray[np.bool_] = distances <= own_allowed
+        near: Flags = distances <= own_allowed
         return near
 
 
@@ -116,15 +156,41 @@ def _band_width(similarity: float) -> int:
     return max(widths)
 
 
-def _band_keys(sides: Sequence[MinHashedTexts], rows: Indices, width: int) -> NDArray[np.uint64]:
-    """Shaped (bands, rows). The signature of several texts together is the least of theirs."""
-    bands, views = _NUM_HASHES // width, max(len(side.signatures) for side in sides)
-    keys = np.zeros((views, bands, len(rows)), np.uint64)
-    for view in range(views):
-        signatures = np.minimum.reduce([side.signatures[-view][side.classes[rows]] for side in sides])
-        for place in range(width):
-            keys[view] = (keys[view] + signatures[:, place * bands : (place + 1) * bands].T) * HASH_MULTIPLIER
-    return keys.reshape(views * bands, len(rows))
+def _band_keys(sides: Sequence[MinHashedTexts], rows: Indices, width: int) -> Iterator[pa.Table]:
+    """Blocks of rows, with a column for each band. The signature of several texts together is the least of theirs."""
+    bands = _NUM_HASHES // width
+    # Whole texts with the same boilerplate crowd one bucket, so they are filed first by the rest alone.
+    views = (False, True) if any(side.has_boilerplate for side in sides) else (False,)
+    for first in range(0, len(rows), _ROWS_PER_BLOCK):
+        block = rows[first : first + _ROWS_PER_BLOCK]
+        keys = np.zeros((len(views), bands, len(block)), np.uint64)
+        for view, whole in enumerate(views):
+            signatures = np.minimum.reduce([side.signatures(block, whole=whole) for side in sides])
+            for place in range(width):
+                keys[view] = (keys[view] + signatures[:, place * bands : (place + 1) * bands].T) * HASH_MULTIPLIER
+        yield pa.table({str(band): own for band, own in enumerate(keys.reshape(-1, len(block)))})
+
+
+def _bucket_mates(keys: Hashes, buckets: Hashes, *, least: int, skip_crowds: bool) -> Iterator[tuple[Indices, Indices]]:
+    """For each block of `keys`, the places of its keys, each with those of the first few `buckets` that equal it.
+
+    A key that fewer than `least` of them equal may be left out.
+    """
+    # Most keys are alone, which a count by their high bits shows sooner than sorting does.
+    bits = max(len(keys), len(buckets)).bit_length() + 1
+    slots, bucket_slots = ((own >> np.uint64(64 - bits)).view(np.int64) for own in (keys, buckets))
+    is_used = np.bincount(bucket_slots, minlength=2**bits) >= least
+    order = np.flatnonzero(is_used[bucket_slots])
+    order = order[np.argsort(buckets[order], kind="stable")]
+    buckets = buckets[order]
+    for first in range(0, len(keys), _ROWS_PER_BLOCK):
+        block = first + np.flatnonzero(is_used[slots[first : first + _ROWS_PER_BLOCK]])
+        block = block[np.argsort(keys[block])]  # In order, the lookups miss the cache less.
+        starts, ends = (np.searchsorted(buckets, keys[block], edge) for edge in ("left", "right"))
+        if skip_crowds:
+            ends = np.where(ends - starts > _CANDIDATES_PER_BUCKET, starts, ends)
+        places, offsets = np.nonzero(np.arange(_CANDIDATES_PER_BUCKET) < (ends - starts)[:, None])
+        yield block[places], order[starts[places] + offsets]
 
 
 def class_ids(sides: Sequence[MinHashedTexts], rows: Indices) -> Indices:
@@ -147,24 +213,30 @@ def near_pairs(
 
     With `earlier`, only earlier others count. What is found for a row does not depend on the rest of `rows`.
     """
-    width = _band_width(similarity)
-    buckets = _band_keys(sides, others, width)
-    orders = np.argsort(buckets, axis=1, kind="stable")
-    buckets = np.take_along_axis(buckets, orders, axis=1)
-    count = len(sides[0].classes)
-    for first in range(0, len(rows), _ROWS_PER_BLOCK):
-        block, candidates = rows[first : first + _ROWS_PER_BLOCK], []
-        for band, (keys, bucket, order) in enumerate(
-            zip(_band_keys(sides, block, width), buckets, orders, strict=True)
-        ):
-            starts, ends = (np.searchsorted(bucket, keys, edge) for edge in ("left", "right"))
-            if band >= _NUM_HASHES // width:  # A band of whole texts, where a crowd shares only its boilerplate.
-                ends = np.where(ends - starts > _CANDIDATES_PER_BUCKET, starts, ends)
-            places, offsets = np.nonzero(np.arange(_CANDIDATES_PER_BUCKET) < (ends - starts)[:, None])
-            candidates.append(block[places] * count + others[order[starts[places] + offsets]])
-        left, right = np.divmod(np.unique(np.concatenate(candidates)), count)
-        if earlier:
-            left, right = left[right < left], right[right < left]
+    if not (len(rows) and len(others)):
+        return
+    width, count = _band_width(similarity), len(sides[0].classes)
+    keys = spilled(_band_keys(sides, rows, width))
+    buckets = keys if others is rows else spilled(_band_keys(sides, others, width))
+    edges, least = [0], 2 if earlier and others is rows else 1
+
+    def candidates() -> Iterator[pa.Table]:
+        """One band at a time, so that only its keys are in memory."""
+        for band, name in enumerate(keys.column_names):
+            # In a band of whole texts, a crowd shares only its boilerplate.
+            sought, filed, is_whole = _numbers(keys, name), _numbers(buckets, name), band >= _NUM_HASHES // width
+            for places, other_places in _bucket_mates(sought, filed, least=least, skip_crowds=is_whole):
+                left, right = rows[places], others[other_places]
+                pairs = (left * count + right)[right < left if earlier else slice(None)]
+                edges.append(edges[-1] + len(pairs))
+                yield pa.table({"pair": pairs})
+
+    column = spilled(candidates())["pair"]
+    spans, blocks = list(pairwise(edges)), math.ceil(len(rows) / _ROWS_PER_BLOCK)
+    for block in range(blocks):
+        found = np.concatenate([column[start:end].to_numpy() for start, end in spans[block::blocks]])
+        left, right = np.divmod(np.unique(found), count)
+        release_pages()
         for side in sides:
             near = side.are_near(left, right, similarity)
             left, right = left[near], right[near]

@@ -14,8 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from sagkit.data.overlap.boilerplate import HASH_MULTIPLIER, Hashes
-from sagkit.data.overlap.minhash import Indices
+from sagkit.data.texts import HASH_MULTIPLIER, Hashes, Indices
 from sagkit.languages.table import LANGUAGES
 
 # A token's hash is odd if it is a name, which a copy may have changed, and 0 if the token is ignored.

@@ -1,70 +1,90 @@
-"""Duplicates by one side of a row: by its code alone, or by its source where it has no answer.
+"""Hashes that are equal where texts repeat: as the same program or request, or as a clone of it.
 
-With no second side to confirm it, a near match must be a clone: the same program but for comments and its own names.
+A clone is the same program but for comments and its own names.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable
 
+import numpy as np
 from datasets import Dataset
 
 from sagkit.data.overlap.draft_leaks import RETRIEVAL
-from sagkit.data.schema.record import DatasetRecord, language_of
-from sagkit.data.schema.rows import cells, column
-from sagkit.languages.equivalence import clone_key, first_spellings
-from sagkit.languages.table import LANGUAGES
+from sagkit.data.schema.rows import each_cell
+from sagkit.data.texts import (
+    BLANK,
+    Flags,
+    Hashes,
+    Indices,
+    TextHashes,
+    Texts,
+    first_equal,
+    hashes_of,
+    is_repeat,
+    paired,
+)
+from sagkit.languages.equivalence import _PYTHON_COMMENT, _letters, _program_key, clone_key
 
 
-def own_drafts(rows: Dataset) -> list[str]:
-    """Each row's draft, unless it was retrieved: that one follows from the source, and adds nothing to the row."""
-    return [
+def draft_hashes(rows: Dataset) -> Hashes:
+    """A hash of each row's draft. A retrieved one follows from the source, so it counts as blank."""
+    if "draft" not in rows.column_names:
+        return np.full(len(rows), BLANK)
+    return hashes_of(
         "" if origin == RETRIEVAL else (draft or "").strip()
-        for draft, origin in zip(cells(rows, "draft"), cells(rows, "draft_origin"), strict=True)
-    ]
+        for draft, origin in zip(each_cell(rows, "draft"), each_cell(rows, "draft_origin"), strict=True)
+    )
 
 
-def _code_keys(codes: Sequence[str], language: str | None, near: bool) -> list[Hashable]:
-    """A key for each of `codes`, which is equal for the same program, or with `near` for its clones."""
-    if not near:
-        first = first_spellings(codes, language)
-        return [first[code].strip() for code in codes]
-    numbers: dict[Hashable, int] = {}
-    clones = {code: numbers.setdefault(clone_key(code, language), len(numbers)) for code in dict.fromkeys(codes)}
-    return [clones[code] for code in codes]
+class ProseKeys:
+    """The keys of prose, which matches exactly apart from its ends, and nearly apart from case and spacing."""
+
+    def __init__(self, texts: Texts) -> None:
+        self.stripped = TextHashes(texts, str.strip)
+        self.near = TextHashes(texts, lambda text: " ".join(text.casefold().split()))
+
+    def exact(self, numbers: Indices) -> Hashes:
+        return self.stripped[numbers]
 
 
-def _source_keys(sources: Sequence[str], language: str | None, near: bool) -> list[Hashable]:
-    if language in LANGUAGES:
-        return _code_keys(sources, language, near)
-    return [" ".join(source.casefold().split()) if near else source.strip() for source in sources]
+class CodeKeys:
+    """The keys of code, which matches exactly if it is the same program, and nearly if it is a clone.
+
+    Args:
+        texts: The programs.
+        language: Their language, if it is known.
+        prepare: What is done to each text before it is compared.
+    """
+
+    def __init__(self, texts: Texts, language: str | None, prepare: Callable[[str], str] = str) -> None:
+        def letters(code: str) -> bytes:
+            return _letters(_PYTHON_COMMENT.sub("", code) if "#" in code and language in (None, "python") else code)
+
+        self._texts = texts
+        self._letters = TextHashes(texts, lambda text: letters(prepare(text)))
+        self._programs = TextHashes(texts, lambda text: _program_key(prepare(text), language))
+        self.stripped = TextHashes(texts, lambda text: prepare(text).strip())
+        self.near = TextHashes(texts, lambda text: clone_key(prepare(text), language))
+
+    def first_spellings(self, numbers: Indices) -> Indices:
+        """For each of these texts, the number of the first of them that is the same program. A blank one has none.
+
+        Parsing a whole dataset is slow, so only texts with the same letters and digits outside comments are compared.
+        """
+        places = first_equal(self._texts.firsts[numbers])
+        distinct = np.unique(places)
+        alike = first_equal(self._letters[numbers[distinct]])
+        parsed = distinct[np.bincount(alike)[alike] > 1]
+        spellings = numbers.copy()
+        spellings[parsed] = numbers[parsed[first_equal(self._programs[numbers[parsed]])]]
+        return np.where(self.stripped[numbers] == BLANK, numbers, spellings[places])
+
+    def exact(self, numbers: Indices) -> Hashes:
+        return self.stripped[self.first_spellings(numbers)]
 
 
-def _answered(rows: Dataset) -> list[int]:
-    return [row for row, target in enumerate(column(rows, "target")) if target.strip()]
-
-
-def unanswered_repeats(rows: Dataset, source_language: str | None, *, near: bool) -> set[int]:
-    """The rows with no answer whose source, and draft if they have one, is an earlier row's or any answered row's."""
-    answered = _answered(rows)
-    if len(answered) == len(rows):
-        return set()
-    keys, drafts = _source_keys(column(rows, "source"), source_language, near), own_drafts(rows)
-    seen = {(keys[row], draft) for row in answered for draft in ("", drafts[row])}
-    repeats = set()
-    for row in sorted(set(range(len(rows))).difference(answered)):
-        if (keys[row], drafts[row]) in seen:
-            repeats.add(row)
-        seen.add((keys[row], drafts[row]))
+def unanswered_repeats(sources: Hashes, drafts: Hashes, is_answered: Flags) -> Flags:
+    """Whether each row has no answer, and the source and any draft of an earlier row or of any answered row."""
+    keys, repeats = paired(sources, drafts), np.zeros(len(sources), bool)
+    answered = np.concatenate([keys[is_answered], paired(sources[is_answered], BLANK)])
+    repeats[~is_answered] = is_repeat(keys[~is_answered]) | np.isin(keys[~is_answered], answered)
     return repeats
-
-
-def code_repeats(rows: Dataset, record: DatasetRecord, *, near: bool) -> set[int]:
-    """The rows whose code and draft an earlier row has, and the unanswered ones that repeat a source."""
-    is_source = record["source_language"] in LANGUAGES and not language_of(record)
-    side, language = ("source", record["source_language"]) if is_source else ("target", language_of(record))
-    answered, codes, drafts = _answered(rows), column(rows, side), own_drafts(rows)
-    keys = _code_keys([codes[row] for row in answered], language, near)
-    first_rows: dict[Hashable, int] = {}
-    repeats = {
-        row for row, key in zip(answered, keys, strict=True) if first_rows.setdefault((key, drafts[row]), row) != row
-    }
-    return repeats | unanswered_repeats(rows, record["source_language"], near=near)

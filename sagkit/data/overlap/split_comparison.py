@@ -1,22 +1,22 @@
 """Exact and near duplicates within a split, and leaks from one split into another."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from functools import cache, cached_property
-from statistics import median_low
+from array import array
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial, reduce
+from operator import add
 from typing import Literal, NamedTuple
 
 import numpy as np
-from datasets import DatasetDict
+from datasets import Dataset, DatasetDict
 
 from sagkit.core.progress import warn
 from sagkit.core.records import Record
 from sagkit.data.overlap.minhash import MinHashedTexts, class_ids, near_pairs, representatives
-from sagkit.data.overlap.repeats import own_drafts, unanswered_repeats
+from sagkit.data.overlap.repeats import CodeKeys, ProseKeys, draft_hashes, unanswered_repeats
 from sagkit.data.schema.record import language_of, record_of
-from sagkit.data.schema.rows import column
+from sagkit.data.schema.rows import each_cell, selected
+from sagkit.data.texts import BLANK, Flags, Hashes, Indices, Texts, hashes_of, is_repeat, paired
 from sagkit.languages.comments import without_docstrings
-from sagkit.languages.equivalence import clone_key, first_spellings
 from sagkit.languages.replies import extract_code
 from sagkit.languages.table import LANGUAGES
 from sagkit.languages.tokens import lexical_tokens
@@ -52,20 +52,36 @@ def held_out(data: DatasetDict) -> list[str]:
     return [split for split in ("validation", "test") if len(data.get(split, ()))]
 
 
-def _trivial_answers(sources: Sequence[str], answers: Sequence[str]) -> set[str]:
-    """The answers, such as `pass`, that so many different sources have that they say nothing about the problem.
+def _bare(code: str, language: str | None) -> str:
+    """An answer without docstrings and Markdown, since a copy with those leaks it all the same."""
+    code = extract_code(code.strip(), language) if "```" in code else code.strip()
+    return without_docstrings(code) if language in (None, "python") else code
 
-    Paraphrases share answers too, but then most answers have several sources.
-    """
-    pairs = {(source, answer) for source, answer in zip(sources, answers, strict=True) if answer}
-    counts, total = Counter(answer for _, answer in pairs), len({source for source, _ in pairs})
-    far_more = min(total / 4, max(total / 100, 10 * median_low(counts.values() or [0]) - 1))
-    return {
-        answer
-        for answer, count in counts.items()
-        if count >= _MIN_TRIVIAL_SOURCES
-        and count > (far_more if len(lexical_tokens(answer)) <= _MAX_TRIVIAL_TOKENS else total / 2)
-    }
+
+class _Entries(NamedTuple):
+    """A split with an entry for each answer that is compared. `rows` has the row that each is from."""
+
+    rows: Indices
+    sources: Texts
+    targets: Texts
+
+
+def _entries(rows: Dataset, *, with_references: bool) -> _Entries:
+    sources, targets = (Texts.of_column(rows, name) for name in ("source", "target"))
+    if not with_references:
+        return _Entries(np.arange(len(rows)), sources, targets)
+    counts = array("q")
+
+    def answers() -> Iterator[str]:
+        for target, others in zip(targets, each_cell(rows, "references"), strict=True):
+            counts.append(len(distinct := dict.fromkeys((target, *others))))
+            yield from distinct
+
+    codes = Texts.of(answers())
+    numbers = np.repeat(np.arange(len(rows)), counts)
+    if len(numbers) > len(rows):
+        sources = Texts.of_column(selected(rows.select_columns("source"), numbers), "source")
+    return _Entries(numbers, sources, codes)
 
 
 class SplitComparison:
@@ -73,115 +89,138 @@ class SplitComparison:
 
     A held-out row is compared once for each of its references. Blank texts match nothing in another split, and a
     trivial answer matches only as part of a pair. All of the splits decide what is trivial, and what is boilerplate.
+
+    It holds arrays of hashes, with an entry for each row and reference, and reads the texts in batches.
     """
 
     def __init__(self, data: DatasetDict) -> None:
-        self._texts: dict[str, list[str]] = {"source": [], "target": [], "group": []}
-        self._data = data
-        self._row_numbers: list[int] = []
-        record = record_of(data)
-        self._languages = {"source": record["source_language"], "target": language_of(record)}
-        self._ranges: dict[str, range] = {}
+        self._data, record = data, record_of(data)
+        splits = [_entries(rows, with_references=split != "train") for split, rows in data.items()]
+        self._row_numbers = np.concatenate([split.rows for split in splits])
+        ends = np.cumsum([len(split.rows) for split in splits]).tolist()
+        self._spans = dict(zip(map(str, data), map(slice, [0, *ends], ends), strict=True))
+        self._is_kept = np.ones(len(self._row_numbers), bool)
+        sources, targets = reduce(add, (s.sources for s in splits)), reduce(add, (s.targets for s in splits))
+        source_language, language = record["source_language"], language_of(record)
+        self._sides = {"source": (sources, source_language), "target": (targets, language)}
+        self._sources = CodeKeys(sources, source_language) if source_language in LANGUAGES else ProseKeys(sources)
+        self._targets = CodeKeys(targets, language)
+        self._bare_targets = CodeKeys(targets, language, partial(_bare, language=language))
+        self._code = self._sources if source_language in LANGUAGES and not language else self._targets
         self._minhashed: dict[str, MinHashedTexts] = {}
-        for split, rows in data.items():
-            start = len(self._row_numbers)
-            sources, targets, groups = (column(rows, name) for name in self._texts)
-            references = [()] * len(rows) if split == "train" else column(rows, "references")
-            for row, (source, target, group, others) in enumerate(
-                zip(sources, targets, groups, references, strict=True)
-            ):
-                for code in dict.fromkeys((target, *others)):
-                    self._row_numbers.append(row)
-                    self._texts["source"].append(source)
-                    self._texts["target"].append(code)
-                    self._texts["group"].append(group)
-            self._ranges[str(split)] = range(start, len(self._row_numbers))
+        self._cached_keys: dict[str, Hashes] = {}
+
+    def _kept(self, split: str) -> Indices:
+        return np.flatnonzero(self._is_kept[self._spans[split]]) + self._spans[split].start
+
+    def _rows(self, entries: Indices) -> set[int]:
+        return set(self._row_numbers[entries].tolist())
+
+    def _keys(self, kind: str) -> Hashes:
+        """Each entry's hash of its "source", "target", "bare" target or "group". It is equal for exact matches."""
+        if kind not in self._cached_keys:
+            keys, kept = np.full(len(self._is_kept), BLANK), np.flatnonzero(self._is_kept)
+            if kind == "group":
+                for split, span in self._spans.items():
+                    keys[span] = hashes_of(Texts.of_column(self._data[split], "group"))[self._row_numbers[span]]
+            elif kind == "bare":
+                spellings = self._targets.first_spellings(kept)
+                keys[kept] = self._bare_targets.stripped[spellings]
+                if not np.array_equal(keys, self._keys("target")):
+                    keys[kept] = self._bare_targets.exact(spellings)
+            else:
+                keys[kept] = (self._sources if kind == "source" else self._targets).exact(kept)
+            self._cached_keys[kind] = keys
+        return self._cached_keys[kind]
 
     @cached_property
-    def _canonical_texts(self) -> dict[str, list[str]]:
-        """The texts, with one spelling for each program. A source is prose, unless it has a programming language."""
-        texts = dict(self._texts)
-        for side, language in self._languages.items():
-            first = first_spellings(texts[side], language) if side == "target" or language in LANGUAGES else {}
-            texts[side] = [text.strip() and first.get(text, text).strip() for text in texts[side]]
-        return texts
+    def _trivial(self) -> Hashes:
+        """The answers, such as `pass`, that so many different sources have that they say nothing about the problem.
 
-    @cached_property
-    def _bare_targets(self) -> list[str]:
-        """The targets without docstrings and Markdown, since a copy with those leaks the answer all the same."""
-        targets, language = self._canonical_texts["target"], self._languages["target"]
-        bare = [extract_code(code, language) if "```" in code else code for code in targets]
-        bare = list(map(without_docstrings, bare)) if language in (None, "python") else bare
-        if bare == targets:
-            return targets
-        first = first_spellings(bare, language)
-        return [first[code].strip() for code in bare]
+        Paraphrases share answers too, but then most answers have several sources.
+        """
+        sources, answers = self._keys("source"), self._keys("bare")
+        pairs = np.flatnonzero(answers != BLANK)
+        pairs = pairs[~is_repeat(paired(sources[pairs], answers[pairs]))]
+        if not len(pairs):
+            return answers[:0]
+        distinct, firsts, counts = np.unique(answers[pairs], return_index=True, return_counts=True)
+        total = len(np.unique(sources[pairs]))
+        far_more = min(total / 4, max(total / 100, 10 * np.quantile(counts, 0.5, method="lower") - 1))
+        common = np.flatnonzero((counts >= _MIN_TRIVIAL_SOURCES) & (counts > far_more))
+        targets, language = self._sides["target"]
+        lengths = np.array([len(lexical_tokens(_bare(code, language))) for code in targets.at(pairs[firsts[common]])])
+        return distinct[common[(lengths <= _MAX_TRIVIAL_TOKENS) | (counts[common] > total / 2)]]
 
-    @cached_property
-    def _trivial(self) -> set[str]:
-        return _trivial_answers(self._canonical_texts["source"], self._bare_targets)
-
-    @property
-    def has_discounted(self) -> bool:
-        """Whether any match so far may have been ruled out for being common, which removing rows can change."""
-        return bool(self._trivial) or any(texts.has_discounted for texts in self._minhashed.values())
-
-    def _sides(self, part: Part) -> list[MinHashedTexts]:
-        for side in set(_columns(part)) - self._minhashed.keys():
-            self._minhashed[side] = MinHashedTexts(self._texts[side], self._languages[side])
+    def _minhashed_sides(self, part: Part) -> list[MinHashedTexts]:
+        for side in _columns(part):
+            if side not in self._minhashed:
+                self._minhashed[side] = MinHashedTexts(*self._sides[side], np.flatnonzero(self._is_kept))
         return [self._minhashed[side] for side in _columns(part)]
 
-    def _keys(self, part: Part, split: str) -> dict[int, tuple[str, ...]]:
-        indices = self._ranges[split]
-        texts = [self._bare_targets] if part == "target" else map(self._canonical_texts.__getitem__, _columns(part))
-        sides = [side[indices.start : indices.stop] for side in texts]
-        return dict(zip(indices, zip(*sides, strict=True), strict=True))
+    def _telling_keys(self, part: Part, split: str) -> tuple[Indices, Hashes]:
+        """A split's entries whose `part` is neither blank nor trivial, and their hashes of it."""
+        entries = self._kept(split)
+        sides = [self._keys(kind)[entries] for kind in (("bare",) if part == "target" else _columns(part))]
+        is_telling = np.all([keys != BLANK for keys in sides], axis=0)
+        if part == "target":
+            is_telling &= ~np.isin(sides[0], self._trivial)
+        return entries[is_telling], reduce(paired, sides)[is_telling]
 
-    def _telling_keys(self, part: Part, split: str) -> dict[int, tuple[str, ...]]:
-        ignored = {"", *self._trivial} if part == "target" else {""}
-        return {index: key for index, key in self._keys(part, split).items() if ignored.isdisjoint(key)}
-
-    def _rows(self, indices: Iterable[int]) -> set[int]:
-        return {self._row_numbers[index] for index in indices}
-
-    def equal_rows(self, part: Part, split: str) -> list[set[int]]:
-        """Each set of a split's rows that have this part in common."""
-        rows: dict[tuple[str, ...], set[int]] = {}
-        for index, key in self._telling_keys(part, split).items():
-            rows.setdefault(key, set()).add(self._row_numbers[index])
-        return list(rows.values())
+    def row_keys(self, part: Part, split: str) -> tuple[Indices, Hashes]:
+        """Row numbers, and a hash for each that is equal where rows have `part` in common. A row may have several."""
+        entries, keys = self._telling_keys(part, split)
+        return self._row_numbers[entries], keys
 
     def exact(self, part: Part, seen: str, held: str) -> Shared:
-        return self._shared([self._telling_keys(part, split) for split in (seen, held)])
-
-    def _shared(self, both: Sequence[dict[int, tuple[str, ...]]]) -> Shared:
-        common = set(both[0].values()) & set(both[1].values())
-        return Shared(*(self._rows(index for index, key in keys.items() if key in common) for keys in both))
+        (entries, keys), (others, other_keys) = (self._telling_keys(part, split) for split in (seen, held))
+        common = np.intersect1d(keys, other_keys)
+        return Shared(self._rows(entries[np.isin(keys, common)]), self._rows(others[np.isin(other_keys, common)]))
 
     def near(self, part: Part, seen: str, held: str, similarity: float) -> Shared:
         """The near matches, exact ones among them. A pair is near when both of its texts are."""
-        sides, keys = self._sides(part), [self._telling_keys(part, split) for split in (seen, held)]
-        both = [np.fromiter(indices, np.int64) for indices in keys]
-        classes = [class_ids(sides, indices) for indices in both]
-        matched = [np.isin(classes[0], classes[1]), np.isin(classes[1], classes[0])]
+        sides, both = self._minhashed_sides(part), [self._telling_keys(part, split)[0] for split in (seen, held)]
+        classes = [class_ids(sides, entries) for entries in both]
+        matched = [[classes[1]], [classes[0]]]
         for found in near_pairs(sides, representatives(sides, both[0]), representatives(sides, both[1]), similarity):
-            for flags, split_classes, indices in zip(matched, classes, found, strict=True):
-                flags |= np.isin(split_classes, class_ids(sides, indices))
-        near = (self._rows(indices[flags].tolist()) for indices, flags in zip(both, matched, strict=True))
-        return Shared(*map(set.union, near, self._shared(keys)))
+            for own, entries in zip(matched, found, strict=True):
+                own.append(np.unique(class_ids(sides, entries)))
+        near = (
+            self._rows(entries[np.isin(split_classes, np.concatenate(own))])
+            for entries, split_classes, own in zip(both, classes, matched, strict=True)
+        )
+        return Shared(*map(set.union, near, self.exact(part, seen, held)))
 
-    def _answer_indices(self, split: str) -> list[int]:
-        """The index of each row's own target, without its other references, if the row has an answer."""
-        firsts = {self._row_numbers[index]: index for index in reversed(self._ranges[split])}
-        return [index for index in reversed(firsts.values()) if self._texts["target"][index].strip()]
+    def _own_entries(self, split: str) -> tuple[Indices, Hashes, Flags]:
+        """The entry of each row's own target, the hash of the row's draft, and whether it has an answer."""
+        entries = self._kept(split)
+        entries = entries[np.diff(self._row_numbers[entries], prepend=-1) != 0]
+        drafts = draft_hashes(self._data[split])[self._row_numbers[entries]]
+        return entries, drafts, self._targets.stripped[entries] != BLANK
+
+    def _repeats(self, split: str, keys_of: Callable[[Indices], Hashes], *, near: bool) -> Indices:
+        """The answered entries whose key and draft an earlier one has, and the unanswered ones that repeat a source."""
+        entries, drafts, is_answered = self._own_entries(split)
+        repeats = np.zeros(len(entries), bool)
+        if not is_answered.all():
+            sources = self._sources.near[entries] if near else self._sources.exact(entries)
+            repeats = unanswered_repeats(sources, drafts, is_answered)
+        repeats[is_answered] = is_repeat(paired(keys_of(entries[is_answered]), drafts[is_answered]))
+        return entries[repeats]
+
+    def _pair_keys(self, entries: Indices) -> Hashes:
+        return paired(self._keys("source")[entries], self._keys("target")[entries])
+
+    def code_repeats(self, split: str, *, near: bool) -> set[int]:
+        """The rows whose code and draft an earlier row has, and the unanswered ones that repeat a source.
+
+        The code is the target, or the source where only that is code. With `near`, a clone of it counts too.
+        """
+        return self._rows(self._repeats(split, self._code.near.__getitem__ if near else self._code.exact, near=near))
 
     def exact_repeats(self, split: str) -> set[int]:
         """The rows whose pair and draft an earlier row has, and the unanswered ones that repeat a source."""
-        keys, drafts = self._keys("pair", split), own_drafts(self._data[split])
-        pairs = {self._row_numbers[index]: keys[index] for index in self._answer_indices(split)}
-        first_rows: dict[Hashable, int] = {}
-        repeats = {row for row, pair in pairs.items() if first_rows.setdefault((pair, drafts[row]), row) != row}
-        return repeats | unanswered_repeats(self._data[split], self._languages["source"], near=False)
+        return self._rows(self._repeats(split, self._pair_keys, near=False))
 
     def near_repeats(self, split: str, similarity: float) -> set[int]:
         """The exact repeats, and the rows whose pair is near that of an earlier row which is not itself a repeat.
@@ -189,28 +228,44 @@ class SplitComparison:
         One changed token can reverse what an answer does, so their answers must also be clones. Their drafts must be
         equal.
         """
-        exact, drafts = self.exact_repeats(split), own_drafts(self._data[split])
-        found = exact | unanswered_repeats(self._data[split], self._languages["source"], near=True)
-        key_of = cache(lambda code: clone_key(code, self._languages["target"]))
-
-        def is_clone(index: int, other: int) -> bool:
-            code, other_code = self._texts["target"][index], self._texts["target"][other]
-            same_draft = drafts[self._row_numbers[index]] == drafts[self._row_numbers[other]]
-            return same_draft and (code == other_code or key_of(code) == key_of(other_code))
-
-        kept = np.array([at for at in self._answer_indices(split) if self._row_numbers[at] not in exact], np.int64)
+        is_gone, drafts = np.zeros(len(self._is_kept), bool), np.full(len(self._is_kept), BLANK)
+        for near in (False, True):
+            is_gone[self._repeats(split, self._pair_keys, near=near)] = True
+        entries, own_drafts, is_answered = self._own_entries(split)
+        drafts[entries], firsts, clones = own_drafts, self._sides["target"][0].firsts, self._targets.near
         # Removing rows makes others candidates in a crowded bucket, so search until nothing more is found.
-        while len(kept):
-            repeats: set[int] = set()
-            for rows, others in near_pairs(self._sides("pair"), kept, kept, similarity, earlier=True):
-                for row, other in zip(rows.tolist(), others.tolist(), strict=True):
-                    if row not in repeats and other not in repeats and is_clone(row, other):
-                        repeats.add(row)
-            if not repeats:
+        while len(kept := entries[is_answered & ~is_gone[entries]]):
+            for rows, others in near_pairs(self._minhashed_sides("pair"), kept, kept, similarity, earlier=True):
+                is_clone = (drafts[rows] == drafts[others]) & ~is_gone[others]
+                differ = is_clone & (firsts[rows] != firsts[others])
+                is_clone[differ] = clones[rows[differ]] == clones[others[differ]]
+                for row, other in zip(rows[is_clone].tolist(), others[is_clone].tolist(), strict=True):
+                    is_gone[row] |= not is_gone[other]
+            if not is_gone[kept].any():
                 break
-            found |= self._rows(repeats)
-            kept = np.setdiff1d(kept, list(repeats))
-        return found
+        return self._rows(np.flatnonzero(is_gone))
+
+    def remove_training_rows(self, find: Callable[[], Mapping[str, set[int]]]) -> dict[str, set[int]]:
+        """Take the rows that `find` gives out of the comparison, and return each under its first cause.
+
+        With fewer rows, boilerplate or a trivial answer may no longer be common, so `find` is then called again.
+        """
+        causes: dict[str, set[int]] = {}
+        while True:
+            is_kept = self._is_kept[self._spans["train"]].copy()
+            for cause, found in find().items():
+                rows = np.fromiter(found, np.int64)
+                causes.setdefault(cause, set()).update(rows[is_kept[rows]].tolist())
+                is_kept[rows] = False
+            if not is_kept.any() or np.array_equal(is_kept, self._is_kept[self._spans["train"]]):
+                return causes
+            if not (any(texts.has_discounted for texts in self._minhashed.values()) or len(self._trivial)):
+                return causes
+            self._is_kept[self._spans["train"]] = is_kept
+            self._cached_keys.clear()
+            vars(self).pop("_trivial", None)
+            for texts in self._minhashed.values():
+                texts.discount_boilerplate(np.flatnonzero(self._is_kept))
 
 
 def _columns(part: Part) -> tuple[str, ...]:
