@@ -20,7 +20,7 @@ from datasets import Dataset
 from measuring import arguments, real_data
 
 import sagkit
-from sagkit.data.overlap.contamination import Benchmark, find_contamination
+from sagkit.data.overlap.contamination import Benchmark, BenchmarkIndex
 from sagkit.data.overlap.minhash import SIMILARITY
 from sagkit.data.overlap.split_comparison import held_out
 from sagkit.data.schema.record import record_of
@@ -97,7 +97,7 @@ def as_rows(rows: list[dict[str, str]]) -> Dataset:
     return Dataset.from_list([{"source": row["source"], "target": row["target"]} for row in rows])
 
 
-def recall(benchmarks: list[Benchmark], hosts: list[str], half: str, show: bool) -> None:
+def recall(index: BenchmarkIndex, benchmarks: list[Benchmark], hosts: list[str], half: str, show: bool) -> None:
     chance = random.Random(0)
     for name, rows, _ in benchmarks:
         problems = [disguises(row) for row in rows if half_of(row["id"]) == half]
@@ -109,7 +109,7 @@ def recall(benchmarks: list[Benchmark], hosts: list[str], half: str, show: bool)
                     planted.append({"source": f"I need help. {problem[kind]} Keep it short.", "target": before})
                 else:
                     planted.append({"source": "Write a module.", "target": f"{before}\n\n{problem[kind]}\n\n{after}"})
-            found = find_contamination(as_rows(planted), benchmarks, SIMILARITY)
+            found = index.search(as_rows(planted))
             print(f"{name:10} {kind:34} {len(found):4} of {len(planted)}  {len(found) / len(planted):6.1%}")
             if show and kind in ("no comments or docstrings", "and renamed", "the request alone, rewrapped"):
                 print(*(f"    missed {own[kind]!r}" for row, own in enumerate(problems) if row not in found), sep="\n")
@@ -138,9 +138,9 @@ def main() -> None:
         clean[path.name] = (
             list(functions_in(path, options.half)) if is_code else in_half(sagkit.load_data(path)["train"])
         )
-    hosts = []
+    index, hosts = BenchmarkIndex(benchmarks, SIMILARITY), []
     for name, rows in clean.items():
-        leaks = find_contamination(as_rows(rows), benchmarks, SIMILARITY)
+        leaks = index.search(as_rows(rows))
         hosts = hosts or [row["target"] for number, row in enumerate(rows) if number not in leaks]
         kinds = Counter(f"{benchmarks[leak.benchmark].name}_{leak.kind}" for leak in leaks.values())
         print(f"{name:20} dropped {len(leaks):4} of {len(rows):7,}  {dict(kinds)}")
@@ -148,7 +148,7 @@ def main() -> None:
             problem = next(row for row in benchmarks[leak.benchmark].rows if row["id"] == leak.problem)
             side = "source" if leak.kind == "text" else "target"
             print(f"    {leak.kind} {leak.problem} {problem[side][:300]!r}\n      in {rows[number][side][:300]!r}")
-    recall(benchmarks, hosts, options.half, options.show)
+    recall(index, benchmarks, hosts, options.half, options.show)
 
 
 if __name__ == "__main__":

@@ -6,8 +6,8 @@
 Each figure is a whole process that reads Parquet, removes duplicates and writes Parquet. Both may use every core that
 this command has, so limit it with `taskset`. The memory is that of the largest process.
 
-The truth is planted. Copies are verbatim, laid out anew, given a comment, or have a variable renamed, and each keeps 95%
-of its tokens. A copy is found if it or its original goes. Mutants have one comparison reversed, and should stay.
+The truth is planted. Copies are verbatim, laid out anew, given a comment, or have a variable renamed, and each keeps
+95% of its tokens. A copy is found if it or its original goes. Mutants have one comparison reversed, and should stay.
 """
 
 import argparse
@@ -78,9 +78,7 @@ def peer(folder: Path, tokens: int, bands: int, hashes: int) -> None:
         LocalPipelineExecutor(steps, tasks, min(tasks, cores), logs, start_method="fork").run()
 
 
-def changed(code: str, kind: str, rng: random.Random) -> str | None:
-    tree = ast.parse(code)
-    nodes = list(ast.walk(tree))
+def changed(code: str, nodes: list[ast.AST], kind: str, rng: random.Random) -> str | None:
     if kind == "layout":
         return (
             re.sub(r"(?m)^(?= +(?:return|if|for)\b)", "\n", code) if "'''" not in code and '"""' not in code else None
@@ -107,11 +105,13 @@ def planted(rows: list[dict[str, str]]) -> Iterator[dict[str, str]]:
     times = Counter(row["target"] for row in rows)
     originals = [row for row in rows if times[row["target"]] == 1]
     rng.shuffle(originals)
-    unused = (row for row in originals if not row["target"][0].isspace() and python_tree(row["target"]))
+    unused = (
+        (row, tree) for row in originals if not row["target"][0].isspace() and (tree := python_tree(row["target"]))
+    )
 
     def copies(kind: str) -> Iterator[dict[str, str]]:
-        for row in unused:
-            code = changed(row["target"], kind, rng)
+        for row, tree in unused:
+            code = changed(row["target"], list(ast.walk(tree)), kind, rng)
             if code and (kind == "verbatim" or code != row["target"]):
                 before, after = (TOKEN.findall(text.casefold()) for text in (row["target"], code))
                 if Indel.normalized_similarity(before, after) >= SIMILARITY:
@@ -132,8 +132,9 @@ def prepare(folder: Path, code: Path, count: int) -> None:
         pq.write_table(
             table[len(table) * part // cores : len(table) * (part + 1) // cores], folder / f"parts/{part}.parquet"
         )
+    size = f"{table.nbytes / 1e6:.0f} MB"
     print(
-        f"{len(rows):,} functions and {len(table) - len(rows):,} planted rows, {table.nbytes / 1e6:.0f} MB, {cores} core(s)"
+        f"{len(rows):,} functions and {len(table) - len(rows):,} planted rows, {size}, on {cores} core(s)", flush=True
     )
 
 

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from datasets import Dataset, DatasetDict
 from pydantic import Field, field_validator
 
@@ -15,13 +17,16 @@ from sagkit.core.settings import comma_list
 from sagkit.data.catalogue.entries import catalogue
 from sagkit.data.catalogue.synthetic import DEMOS
 from sagkit.data.loading import Data, load_data
-from sagkit.data.overlap.contamination import KINDS, Benchmark, find_contamination
+from sagkit.data.overlap.contamination import KINDS, SEARCHED_COLUMNS, Benchmark, BenchmarkIndex, foreign_drafts
 from sagkit.data.overlap.draft_leaks import model_inputs
 from sagkit.data.overlap.minhash import SIMILARITY, Similarity
 from sagkit.data.overlap.split_comparison import Part, Split, SplitComparison, held_out
 from sagkit.data.schema.record import record_of
-from sagkit.data.schema.rows import column, rows_of
+from sagkit.data.schema.rows import column, dataset_of, each_cell, rows_of
+from sagkit.data.texts import hash_of
+from sagkit.sharding.shard import Shard, Tally
 from sagkit.transforms.base import Transform, without_training_rows
+from sagkit.transforms.shards import map_shards
 
 # A row that goes for several reasons is counted under the first.
 _PARTS: list[Part] = ["pair", "target", "source", "group"]
@@ -41,6 +46,29 @@ def _name_of(data: Data) -> str:
     if isinstance(data, str | Path):
         return data.resolve().name if isinstance(data, Path) else data
     return record_of(data if isinstance(data, DatasetDict) else DatasetDict(train=data))["name"] or "dataset"
+
+
+@dataclass
+class _BenchmarkQueries:
+    """The work on a shard, which lists the rows that contain a benchmark. Each worker indexes the benchmarks once."""
+
+    benchmarks: list[Benchmark]
+    similarity: float
+    foreign_drafts: list[int]
+
+    @cached_property
+    def _index(self) -> BenchmarkIndex:
+        return BenchmarkIndex(self.benchmarks, self.similarity)
+
+    def __call__(self, shard: Shard, tally: Tally) -> Dataset:
+        leaks, ids = self._index.search(shard.rows, set(self.foreign_drafts)), column(shard.rows, "id")
+        for row, leak in leaks.items():
+            tally.count(str(leak.benchmark), example=f"{ids[row]} has {leak.problem}")
+        rows = pa.array([shard.start + row for row in leaks], pa.int64())
+        causes = pa.array(
+            [f"{self.benchmarks[leak.benchmark].name}_{leak.kind}" for leak in leaks.values()], pa.string()
+        )
+        return dataset_of(pa.table({"row": rows, "cause": causes}))
 
 
 class Decontaminate(Transform):
@@ -107,16 +135,16 @@ class Decontaminate(Transform):
         return list(map(self._benchmark, self.against or ()))
 
     def _contaminated(self, train: Dataset) -> dict[str, set[int]]:
-        leaks = find_contamination(train, self._benchmarks, self.similarity or 1)
+        queries = _BenchmarkQueries(self._benchmarks, self.similarity or 1, foreign_drafts(train))
+        searched = train.select_columns([name for name in ("id", *SEARCHED_COLUMNS) if name in train.column_names])
+        [(_, leaks, tally)] = map_shards(self, DatasetDict(train=searched), queries, lambda: hash_of(repr(queries)))
         causes = {f"{benchmark.name}_{kind}": set[int]() for benchmark in self._benchmarks for kind in KINDS}
-        for row, leak in leaks.items():
-            causes[f"{self._benchmarks[leak.benchmark].name}_{leak.kind}"].add(row)
-        ids = column(train, "id")
-        for number, benchmark in enumerate(self._benchmarks):
-            rows = sorted(row for row, leak in leaks.items() if leak.benchmark == number)
-            examples = ", ".join(f"{ids[row]} has {leaks[row].problem}" for row in rows[:_NAMED])
-            found = f"{len(rows):,} training row(s) contain one of {benchmark.name}'s {len(benchmark.rows):,} problems"
-            note(f"{found}. For example, {examples}." if rows else f"{found}.")
+        for row, cause in zip(each_cell(leaks, "row"), each_cell(leaks, "cause"), strict=True):
+            causes[cause].add(row)
+        for number, (name, problems, _) in enumerate(self._benchmarks):
+            count, examples = tally.total(str(number)), ", ".join(tally.examples[str(number)][:_NAMED])
+            found = f"{count:,} training row(s) contain one of {name}'s {len(problems):,} problems"
+            note(f"{found}. For example, {examples}." if count else f"{found}.")
         return causes
 
     def _leaks(self, comparison: SplitComparison, held: list[str]) -> dict[str, set[int]]:

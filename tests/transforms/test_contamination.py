@@ -7,7 +7,7 @@ import datasets
 import pytest
 
 import sagkit
-from sagkit import Decontaminate, Pipeline, Rag, SagkitError, load_data
+from sagkit import Decontaminate, Pipeline, Rag, SagkitError, Sharding, load_data
 from sagkit.data.catalogue import entries
 from sagkit.data.overlap import contamination
 from sagkit.data.schema.record import record_of
@@ -122,6 +122,24 @@ def test_a_row_stays_if_it_only_retrieved_a_copy(problems):
     result = Decontaminate(against=problems)(data)["train"]
     assert list(result["id"]) == ["train-0", "train-2"]
     assert result[1]["draft"] == ""
+
+
+@pytest.mark.parametrize("shard_rows", [1, 2, 100])
+def test_the_shard_size_changes_nothing(problems, tmp_path, capsys, shard_rows):
+    retrieved = {"draft_origin": "retrieval"}
+    data = data_of(
+        {"draft": PLAIN} | retrieved,  # The row that it is from is in another shard.
+        {"target": renamed(PLAIN)},
+        {"draft": f"{HOST}\n{PLAIN}"} | retrieved,  # No row has this answer.
+        {"source": ASK},
+        {"target": PLAIN},
+    )
+    pipeline = Pipeline([Decontaminate(against=problems)])
+    result = pipeline(data, Sharding(shard_rows=shard_rows, shard_folder=tmp_path / "shards"))
+    assert list(result["train"]["id"]) == ["train-0", "train-1"]
+    counts = {"HumanEval.jsonl_code": 2, "HumanEval.jsonl_renamed": 1, "HumanEval.jsonl_text": 1}
+    assert record_of(result)["steps"][-1]["dropped"] == counts
+    assert re.findall(r"(train-\d) has", capsys.readouterr().err) == ["train-2", "train-3", "train-4"]
 
 
 def test_with_no_similarity_a_copy_may_differ_only_in_names_and_layout(problems):

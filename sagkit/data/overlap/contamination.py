@@ -2,22 +2,24 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
 from datasets import Dataset
 
-from sagkit.core.progress import progress
 from sagkit.data.overlap.containment import PassageIndex
 from sagkit.data.overlap.draft_leaks import RETRIEVAL
 from sagkit.data.overlap.normalised_tokens import BLOCK_COMMENT, DOCSTRING, PROSE, PYTHON, Style, code_style
 from sagkit.data.schema.record import DatasetRecord
-from sagkit.data.schema.rows import Row, cells, column
+from sagkit.data.schema.rows import Row, cells, column, each_cell
 from sagkit.data.schema.text import source_key
+from sagkit.data.texts import blocks_of, hash_of, hashes_of
 
 # A row that has several is counted under the first.
 KINDS = CODE, RENAMED, TEXT = "code", "renamed", "text"
+SEARCHED_COLUMNS = ("source", "target", "references", "code_prefix", "draft", "draft_origin", "judged_drafts")
 _CHARACTERS_PER_BLOCK = 2**20
 _MIN_ROWS_OF_TEMPLATE = 4
 _MIN_WORDS_OF_WHOLE_SOURCE = 5
@@ -87,60 +89,68 @@ def _passages(benchmarks: Sequence[Benchmark]) -> dict[Style, dict[str, Leak]]:
     return passages
 
 
-def _rows_by_text(rows: Dataset) -> dict[str, list[int]]:
+def foreign_drafts(train: Dataset) -> list[int]:
+    """The sorted hashes of the retrieved drafts that are no row's answer.
+
+    Any other is not searched. If the row that it is from goes, the draft is emptied and its own row can stay.
+    """
+    if "draft_origin" not in train.column_names:
+        return []
+    drafts = zip(each_cell(train, "draft"), each_cell(train, "draft_origin"), strict=True)
+    retrieved = hashes_of(draft for draft, origin in drafts if draft and origin == RETRIEVAL)
+    foreign: list[int] = np.setdiff1d(retrieved, hashes_of(each_cell(train, "target"))).tolist()
+    return foreign
+
+
+def _rows_by_text(rows: Dataset, foreign: Container[int]) -> dict[str, list[int]]:
     """Each text that a model could be trained on, and the rows that have it."""
-    targets, found = set(column(rows, "target")), dict[str, list[int]]()
-    names = ("source", "target", "references", "code_prefix", "draft", "draft_origin", "judged_drafts")
-    for number, row in enumerate(zip(*(cells(rows, name) for name in names), strict=True)):
+    found: dict[str, list[int]] = {}
+    for number, row in enumerate(zip(*(cells(rows, name) for name in SEARCHED_COLUMNS), strict=True)):
         source, target, references, prefix, draft, origin, judged = row
-        # A retrieved draft is another row's answer. If that row goes, the draft is emptied and this row can stay.
-        drafts = [] if origin == RETRIEVAL and draft in targets else [draft]
+        drafts = [] if origin == RETRIEVAL and hash_of(draft) not in foreign else [draft]
         codes = [target, *(references or ()), *drafts, *(cell["code"] for cell in judged or ())]
         for text in {source, *((prefix or "") + code for code in codes if code)}:
             found.setdefault(text, []).append(number)
     return found
 
 
-def _blocks(texts: Iterable[str]) -> Iterator[list[str]]:
-    block, size = [], 0
-    for text in texts:
-        block.append(text)
-        if (size := size + len(text)) >= _CHARACTERS_PER_BLOCK:
-            yield block
-            block, size = [], 0
-    yield block
+class BenchmarkIndex:
+    """The passages of some benchmarks. What is found for a row does not depend on the rows searched with it."""
 
-
-def find_contamination(rows: Dataset, benchmarks: Sequence[Benchmark], similarity: float) -> dict[int, Leak]:
-    """The numbers of the `rows` that contain part of a benchmark, each with what it has of the first such benchmark."""
-    leaks: dict[int, Leak] = {}
-
-    def record(row: int, leak: Leak) -> None:
-        leaks[row] = min(leaks.get(row, leak), leak, key=lambda own: (own.benchmark, KINDS.index(own.kind)))
-
-    indexes = [
-        (PassageIndex(list(passages), list(passages.values()), style, similarity), list(passages.values()))
-        for style, passages in _passages(benchmarks).items()
-    ]
-    rows_by_text = _rows_by_text(rows)
-    with progress("Searching for benchmarks", len(rows_by_text)) as advance:
-        for texts in _blocks(rows_by_text):
-            for index, origins in indexes:
-                for text, passage, is_renamed in index.search(texts):
-                    for row in rows_by_text[texts[text]]:
-                        record(row, origins[passage]._replace(kind=RENAMED) if is_renamed else origins[passage])
-            advance(len(texts))
-    # A request may be too short to look for inside a text, and yet a row that asks exactly the same is a copy of it.
-    sources = list(map(source_key, column(rows, "source")))
-    for number, benchmark in enumerate(benchmarks):
-        asked = {
-            source_key(text): row["id"]
+    def __init__(self, benchmarks: Sequence[Benchmark], similarity: float) -> None:
+        self._indexes = [
+            (PassageIndex(list(passages), list(passages.values()), style, similarity), list(passages.values()))
+            for style, passages in _passages(benchmarks).items()
+        ]
+        # A request may be too short to look for inside a text, and yet a row that asks exactly the same is a copy.
+        self._requests = {
+            source_key(text): Leak(number, TEXT, row["id"])
+            for number, benchmark in reversed(list(enumerate(benchmarks)))
             for row in benchmark.rows
             for text in (row["source"], _request(row))
             if not code_style(text, benchmark.record["source_language"])
             and len(PROSE.pattern.findall(text)) >= _MIN_WORDS_OF_WHOLE_SOURCE
         }
-        for row, source in enumerate(sources):
-            if source in asked:
-                record(row, Leak(number, TEXT, asked[source]))
-    return leaks
+
+    def search(self, rows: Dataset, foreign: Container[int] = ()) -> dict[int, Leak]:
+        """The numbers of the `rows` that contain part of a benchmark, each with what it has of the first such one.
+
+        Args:
+            rows: As many training rows as fit in memory.
+            foreign: The `foreign_drafts` of the whole split.
+        """
+        found: dict[int, list[Leak]] = {}
+        rows_by_text = _rows_by_text(rows, foreign)
+        for texts in blocks_of(rows_by_text, _CHARACTERS_PER_BLOCK):
+            for index, origins in self._indexes:
+                for text, passage, is_renamed in index.search(texts):
+                    leak = origins[passage]._replace(kind=RENAMED) if is_renamed else origins[passage]
+                    for row in rows_by_text[texts[text]]:
+                        found.setdefault(row, []).append(leak)
+        for row, source in enumerate(map(source_key, column(rows, "source"))):
+            if source in self._requests:
+                found.setdefault(row, []).append(self._requests[source])
+        return {
+            row: min(found[row], key=lambda leak: (leak.benchmark, KINDS.index(leak.kind), leak.problem))
+            for row in sorted(found)
+        }
