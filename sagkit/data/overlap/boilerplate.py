@@ -58,9 +58,9 @@ class _Runs:
     def rough_order(self) -> Indices:
         """The runs in the order of their hashes' high bits, and then of their places. It is far faster than argsort."""
         low_bits = np.uint64(2 ** len(self.hashes).bit_length() - 1)
-        return (np.sort(self.hashes & ~low_bits | np.arange(len(self.hashes), dtype=np.uint64)) & low_bits).view(
-            np.int64
-        )
+        keys = self.hashes & ~low_bits | np.arange(len(self.hashes), dtype=np.uint64)
+        order: Indices = (np.sort(keys) & low_bits).view(np.int64)
+        return order
 
     def once_for_each_text(self) -> Hashes:
         """The hashes in their rough order, without those that a text repeats."""
