@@ -8,6 +8,7 @@ import fcntl
 import json
 import os
 import re
+import secrets
 import socket
 import struct
 import subprocess
@@ -16,6 +17,7 @@ import threading
 import time
 from collections import Counter
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 from loopback import chat_server
@@ -24,6 +26,8 @@ import sagkit
 
 ROWS, HELD = 12, 4
 OUTPUT = "it's $(out)"
+# The paths of its sockets must be short.
+RAY_FOLDER = TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True)
 SLURM = """
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)
@@ -55,14 +59,18 @@ def wait_for(condition):
 
 
 def start_loopback():
-    set_flags, up = 0x8914, 0x1
+    """Slurm resolves no address on a machine that has only 127.0.0.1, so loopback gets a second one."""
+    set_flags, set_address, up = 0x8914, 0x8916, 0x1
+    second = struct.pack("16sHH4s16x", b"lo:1", socket.AF_INET, 0, socket.inet_aton("127.0.0.2"))
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, set_flags, struct.pack("16sH22x", b"lo", up))
+        fcntl.ioctl(any_socket, set_address, second)
 
 
 def start_ray():
     """Two nodes with one core each, so that two workers must use both."""
-    os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ADDRESS": "127.0.0.2:6379", "RAY_TMPDIR": "/tmp/ray-test"}
+    os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ADDRESS": "127.0.0.2:6379", "RAY_TMPDIR": RAY_FOLDER.name}
+    os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
     start = [Path(sys.executable).with_name("ray"), "start", "--num-cpus=1", "--object-store-memory=100000000"]
     subprocess.run([*start, "--head", "--node-ip-address=127.0.0.2", "--include-dashboard=false"], check=True)
     subprocess.run([*start, "--address=127.0.0.2:6379", "--node-ip-address=127.0.0.3"], check=True)

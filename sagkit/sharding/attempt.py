@@ -1,11 +1,10 @@
 """The files through which a command, its executor and its workers talk while one step runs."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import BaseModel
-
-from sagkit.core.storage import new_file
 
 
 class Plan(BaseModel):
@@ -60,6 +59,7 @@ class Attempt(NamedTuple):
 
     def end(self, rank: int, problem: str) -> None:
         """Say that a worker has stopped, and why if that was a `problem`. The first word stands."""
-        if self.path.exists() and not self.ending_file(rank).exists():
-            with new_file(self.ending_file(rank)) as partial:
-                partial.write_text(problem, encoding="utf-8")
+        with suppress(FileNotFoundError):  # The command has succeeded, and removed the folder.
+            (partial := self.path / f"worker-{rank}.ending").write_text(problem, encoding="utf-8")
+            if not self.ending_file(rank).exists():
+                partial.rename(self.ending_file(rank))

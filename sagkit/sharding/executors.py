@@ -10,11 +10,13 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from datatrove.executor import LocalPipelineExecutor, RayPipelineExecutor, SlurmPipelineExecutor
+from datatrove.io import get_datafolder
 
 from sagkit.core.cores import CORES_VARIABLE
 from sagkit.core.errors import SagkitError, reason
@@ -22,6 +24,8 @@ from sagkit.sharding.attempt import Attempt, Plan
 from sagkit.sharding.worker import die_with_parent
 
 _SLURM_POLL_SECONDS = 10
+# Workers keep their own logs. A task that ends after its command would make datatrove's folders again.
+_NO_LOGS = "memory://logs"
 _QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
 
@@ -56,11 +60,11 @@ def local_gpus(wanted: int | None) -> list[str]:
 
 def _options(attempt: Attempt, plan: Plan, gpus: list[str]) -> dict[str, Any]:
     pipeline = [partial(_task, attempt, gpus)]
-    return {"pipeline": pipeline, "tasks": plan.workers, "logging_dir": str(attempt.path / "datatrove")}
+    return {"pipeline": pipeline, "tasks": plan.workers, "logging_dir": _NO_LOGS}
 
 
 def _on_this_machine(attempt: Attempt, plan: Plan) -> None:
-    LocalPipelineExecutor(**_options(attempt, plan, local_gpus(plan.gpus))).run()
+    LocalPipelineExecutor(**_options(attempt, plan, local_gpus(plan.gpus)), start_method="fork").run()
 
 
 def _on_ray(attempt: Attempt, plan: Plan) -> None:
@@ -80,7 +84,8 @@ def _on_ray(attempt: Attempt, plan: Plan) -> None:
             flush=True,
         )
     resources = {"cpus_per_task": plan.cpus, "gpus_per_task": gpus, "mem_per_cpu_gb": plan.memory / plan.cpus}
-    RayPipelineExecutor(**_options(attempt, plan, []), **resources).run()
+    with suppress(FileNotFoundError):  # It ends by reading its tasks' statistics from their logs.
+        RayPipelineExecutor(**_options(attempt, plan, []), **resources).run()
 
 
 class _SlurmExecutor(SlurmPipelineExecutor):  # type: ignore[misc]
@@ -91,6 +96,10 @@ class _SlurmExecutor(SlurmPipelineExecutor):  # type: ignore[misc]
         # datatrove's own command needs its script on the PATH, and does not quote the file's name.
         module, file = "datatrove.tools.launch_pickled_pipeline", self.logging_dir.resolve_paths("executor.pik")
         return super().get_launch_file_contents(kept, shlex.join([sys.executable, "-P", "-m", module, file]))
+
+    def _run_for_rank(self, *arguments: Any, **options: Any) -> Any:
+        self.logging_dir = get_datafolder(_NO_LOGS)
+        return super()._run_for_rank(*arguments, **options)
 
     def launch_merge_stats(self) -> None:
         """The tasks keep no statistics, so no job need merge them."""
@@ -104,7 +113,7 @@ def _on_slurm(attempt: Attempt, plan: Plan) -> None:
     # With this set, datatrove takes a command that itself runs in a job array for one of its tasks.
     os.environ.pop("SLURM_ARRAY_TASK_ID", None)
     executor = _SlurmExecutor(
-        **_options(attempt, plan, []),
+        **_options(attempt, plan, []) | {"logging_dir": str(attempt.path / "datatrove")},
         job_name=_job_name(attempt),
         partition=None,
         time=None,

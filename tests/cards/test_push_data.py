@@ -43,6 +43,20 @@ def test_a_dataset_lands_privately_in_one_commit_and_loads_back(user, hub, saved
     assert len(repo.commits) == 2
 
 
+def test_a_split_in_several_files_is_pushed_scanned_and_replaced(user, hub, saved, splits, tmp_path, monkeypatch):
+    monkeypatch.setattr("sagkit.data.schema.rows.BATCH_ROWS", 1)
+    rows = [(f"say {n}", f"print({n})") for n in range(24)]
+    sagkit.save_data(splits(train=[*rows, ("log in", f"token = 'hf_{'a1B' * 12}'")]), tmp_path / "large")
+    assert "train-00002-of-00003.parquet, row 5" in user.fails("push", "large", "me/pairs", "--public")
+    user.runs("push", "large", "me/pairs", "--allow-secrets")
+    assert loaded(user, "me/pairs") == rows_of(tmp_path / "large")
+    assert json.loads(hub.repos[DATA].files["sagkit.json"])["format_version"] == 2
+    user.runs("data", "get", "me/pairs", "-o", "back")
+    assert rows_of(tmp_path / "back") == rows_of(tmp_path / "large")
+    user.runs("push", saved, "me/pairs")
+    assert not [name for name in hub.repos[DATA].files if "-of-" in name]
+
+
 def test_a_second_push_leaves_nothing_stale_and_spares_others_files(user, hub, saved, splits, tmp_path):
     user.runs("push", saved, "me/pairs", "--licence", "MIT")
     loaded(user, "me/pairs")
