@@ -3,6 +3,7 @@
 import math
 import random
 import time
+from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -46,15 +47,22 @@ def planned_epochs(stage: StageSettings, rows: int | Callable[[int], list[int]])
     return sizes[: bisect_left(ends, stage.steps) + 1]
 
 
-def shuffled_batches(examples: Sequence[Example], size: int, seed: str) -> list[list[Example]]:
-    """Return shuffled, length-grouped batches. Random pools are sorted by length and then cut, to save padding."""
-    rng, order = random.Random(seed), list(examples)
-    rng.shuffle(order)
-    batches = []
-    for start in range(0, len(order), size * _BATCHES_PER_POOL):
-        pool = order[start : start + size * _BATCHES_PER_POOL]
+def shuffled_batches(examples: Sequence[Example], size: int, seed: str) -> list[Sequence[int]]:
+    """Return the indices of shuffled, length-grouped batches. Random pools are sorted and then cut, to save padding.
+
+    No example is kept, since they may be read from disk.
+    """
+
+    def lengths(index: int) -> tuple[int, int]:
         # Coarsely by output length, then by input length, so that both sides have little padding.
-        pool.sort(key=lambda example: (round(3 * math.log(len(example.labels))), len(example.inputs)))
+        example = examples[index]
+        return round(3 * math.log(len(example.labels))), len(example.inputs)
+
+    rng, order = random.Random(seed), array("q", range(len(examples)))
+    rng.shuffle(order)
+    batches: list[Sequence[int]] = []
+    for start in range(0, len(order), size * _BATCHES_PER_POOL):
+        pool = array("q", sorted(order[start : start + size * _BATCHES_PER_POOL], key=lengths))
         batches += [pool[first : first + size] for first in range(0, len(pool), size)]
     rng.shuffle(batches)
     return batches
@@ -207,7 +215,8 @@ class TrainingLoop:
             self._sharded.epoch(examples) if self._sharded else nullcontext(),
             progress(f"{self._name} {epoch}/{len(self._epoch_sizes)}", len(batches), self._state.batch) as advance,
         ):
-            for batch in batches[self._state.batch :]:
+            for indices in batches[self._state.batch :]:
+                batch = [examples[index] for index in indices]
                 if before_step:
                     before_step(batch)
                 self._step(batch)
