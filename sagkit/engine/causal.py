@@ -6,7 +6,6 @@ Linear layers skip padding, and the last layer's MLP runs only at the positions 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 import torch
@@ -14,12 +13,20 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from sagkit.engine.families import Linears, Prepare
-from sagkit.engine.forward import ForwardConfig, PackedBatch, attention_bias, is_cpu
+from sagkit.engine.forward import ForwardConfig, PackedBatch, attention_bias, is_cpu, uses_kernels
 from sagkit.engine.kv_cache import KeysAndValues, KVCache
 
 Rotation = tuple[Tensor, Tensor]
 # On a CPU two plain products are faster than torch's fused kernel, but their memory grows with the width's square.
 _PLAIN_ATTENTION_WIDTH = 1024
+
+
+def has_kernels(model: Any) -> bool:
+    """Whether sagkit's CPU kernels suit this model, which has a fast path. They need RMSNorm and SwiGLU."""
+    if not (hasattr(config := model.config, "rms_norm_eps") and config.hidden_act == "silu"):
+        return False
+    head_width = model.base_model.layers[0].self_attn.head_dim
+    return uses_kernels(model.device, config.hidden_size, config.intermediate_size, head_width)
 
 
 @dataclass(frozen=True)
@@ -89,17 +96,15 @@ class _CachedAttention:
     def __init__(self, config: ForwardConfig, batch: PackedBatch, cache: KVCache, groups: int) -> None:
         self._batch, self._cache, self._groups = batch, cache, groups
         self._places = batch.pack(cache.rows.expand_as(cache.positions)), batch.pack(cache.positions)
-        self._rows: list[tuple[slice, int, Tensor | None]] = []
+        self._rows: list[tuple[int, slice, int, Tensor | None]] = []
         if not is_cpu(cache.positions.device):
             visible = torch.arange(cache.length, device=cache.positions.device) <= cache.positions[..., None]
             self._bias = attention_bias(visible, config.dtype).repeat_interleave(groups, 1)[:, None]
             return
-        counts, width = batch.real.sum(1).tolist(), batch.real.shape[1]
-        starts = accumulate(counts, initial=0) if batch.drops_padding else range(0, len(counts) * width, width)
-        for start, count, first in zip(starts, counts, cache.positions[:, 0].tolist(), strict=False):
+        for slot, start, count, first in batch.spans(cache).tolist():
             bias = torch.full((count, first + count), -torch.inf, dtype=config.dtype).triu_(first + 1)
             stacked = slice(start * groups, (start + count) * groups)
-            self._rows.append((stacked, first + count, bias.repeat_interleave(groups, 0) if count > 1 else None))
+            self._rows.append((slot, stacked, first + count, bias.repeat_interleave(groups, 0) if count > 1 else None))
 
     def __call__(self, layer: int, queries: Tensor, *new: Tensor) -> Tensor:
         """Cache the `new` keys and values, and attend. All inputs are packed: (tokens, heads, head width)."""
@@ -111,9 +116,9 @@ class _CachedAttention:
             return self._batch.pack(torch.unflatten(mixed, 2, (-1, self._groups)).transpose(1, 2).flatten(2))
         stacked = queries.transpose(0, 1).flatten(1, 2)[None]  # (1, key heads, tokens * groups, head width)
         mixed = torch.zeros_like(stacked)
-        for row, (span, length, bias) in enumerate(self._rows):
+        for slot, span, length, bias in self._rows:
             mixed[:, :, span] = nn.functional.scaled_dot_product_attention(
-                stacked[:, :, span], keys[row : row + 1, :, :length], values[row : row + 1, :, :length], bias
+                stacked[:, :, span], keys[slot : slot + 1, :, :length], values[slot : slot + 1, :, :length], bias
             )
         return torch.unflatten(mixed[0], 1, (-1, self._groups)).transpose(0, 1).flatten(1)
 
@@ -121,14 +126,22 @@ class _CachedAttention:
 class CausalNetwork:
     """A decoder-only network that runs a transformers model's own modules, which are still trained and saved."""
 
+    # The cache's keys can be copied only in blocks of this many.
+    key_block = 1
+
     def __init__(self, model: Any, prepare: Prepare) -> None:
         self._base, self._head = model.base_model, prepare(model.lm_head)
         self.layers = [_Layer.of(layer, prepare) for layer in self._base.layers]
 
     def _embed(
-        self, config: ForwardConfig, batch: PackedBatch, ids: Tensor, positions: Tensor
+        self,
+        config: ForwardConfig,
+        batch: PackedBatch,
+        ids: Tensor,
+        positions: Tensor,
+        dtype: torch.dtype | None = None,
     ) -> tuple[Tensor, Rotation]:
-        states = self._base.embed_tokens(batch.pack(ids).clamp(min=0))
+        states = self._base.embed_tokens(batch.pack(ids).clamp(min=0)).to(dtype=dtype)
         cosines, sines = (part[0, :, None] for part in self._base.rotary_emb(states, batch.pack(positions)[None]))
         half = sines.shape[-1] // 2
         rotation = cosines, torch.cat([-sines[..., :half], sines[..., half:]], -1)

@@ -4,6 +4,7 @@ It computes what transformers does, with three differences. On a CPU, linear lay
 own position. On a GPU nothing waits for a result, so that a CUDA graph can capture it.
 """
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +17,7 @@ from torch.utils.checkpoint import checkpoint
 from sagkit.engine.families import Attention, FeedForward, Function, Stack
 from sagkit.engine.kv_cache import KeysAndValues, KVCache
 from sagkit.models.batches import round_up
+from sagkit.models.device import IS_X86, VECTOR_WIDTH
 
 _Sublayers = list[tuple[Function, Function]]  # Each norm with the attention or feed-forward block that it goes with.
 
@@ -26,6 +28,12 @@ TOKEN_COUNT_MULTIPLE = 16
 def is_cpu(device: torch.device) -> bool:
     """Return whether this is a CPU, where time depends on the token count and not on kernel launches."""
     return device.type == "cpu"
+
+
+def uses_kernels(device: torch.device, *widths: int) -> bool:
+    """Return whether sagkit's compiled kernels run here, on vectors of these `widths`. SAGKIT_KERNELS=0 forbids it."""
+    is_allowed = IS_X86 and is_cpu(device) and os.environ.get("SAGKIT_KERNELS") != "0"
+    return is_allowed and all(width % VECTOR_WIDTH == 0 for width in widths)
 
 
 class PackedBatch:
@@ -42,10 +50,15 @@ class PackedBatch:
             if count < real.numel():
                 self._places = (~real).flatten().argsort(stable=True)[:count]
 
-    @property
-    def drops_padding(self) -> bool:
-        """Whether the packed tokens are only each row's real ones in turn, followed by a little padding."""
-        return self._places is not None
+    def starts(self) -> Tensor:
+        """Return the index of each row's first token among the packed ones."""
+        counts = self.real.sum(1)
+        return torch.arange(len(counts)) * self.real.shape[1] if self._places is None else counts.cumsum(0) - counts
+
+    def spans(self, cache: KVCache) -> Tensor:
+        """For each row with tokens: its slot in the `cache`, its first packed token, their count, and its position."""
+        counts = self.real.sum(1)
+        return torch.stack([cache.rows[:, 0], self.starts(), counts, cache.positions[:, 0]], 1)[counts > 0]
 
     def pack(self, grid: Tensor) -> Tensor:
         tokens = grid.flatten(0, 1)
@@ -84,6 +97,11 @@ class ForwardConfig:
     dtype: torch.dtype
     training: bool = False
     gradient_checkpointing: bool = False
+
+    @classmethod
+    def for_decoding(cls, dtype: torch.dtype) -> "ForwardConfig":
+        """The options of a network whose linear layers are in `dtype`. Those in int8 take and give fp32."""
+        return cls(torch.float32 if dtype == torch.int8 else dtype)
 
     def dropout(self, values: Tensor, rate: float) -> Tensor:
         return dropout(values, rate) if self.training and rate else values

@@ -13,9 +13,11 @@ from torch import Tensor
 from sagkit.engine.continuation import Continuation
 from sagkit.engine.cuda_graphs import CudaGraphs, uses_cuda_graphs
 from sagkit.engine.forward import ForwardConfig, PackedBatch, is_cpu
-from sagkit.engine.kv_cache import KVCache
+from sagkit.engine.kv_cache import KVCache, cache_dtype
+from sagkit.engine.logits import likeliest
 from sagkit.engine.networks import DecodingNetwork, decoding_network
 from sagkit.engine.prefill import ALIGNMENT, prefill
+from sagkit.engine.prefix_sharing import SharedPrefixes
 from sagkit.engine.sampling import Sampler
 from sagkit.engine.speculation import NGRAM, lookup_text, speculate
 from sagkit.models.batches import round_up, run_in_batches
@@ -54,7 +56,9 @@ class _Batch:
         self._ends = torch.tensor(settings.eos_token_id, device=device).view(-1)
         is_causal, prefixes = not model.config.is_encoder_decoder, [row.prefix for row in continuations]
         # Only a causal model on a CPU preallocates its cache. Elsewhere attention reads all of it, so it grows.
-        room = self._limit + _SPAN if is_causal and self._on_cpu else 0
+        # Its rows also keep their slots in it when others end, since moving them would take longer than a step.
+        self._keeps_slots = is_causal and self._on_cpu
+        room = self._limit + _SPAN if self._keeps_slots else 0
         starts, self._offsets, self._cache, self._cross = prefill(model, network, config, rows, room)
         self._max_keys = round_up(max(map(len, rows)) * is_causal + self._limit + _SPAN, ALIGNMENT)
         self._text = lookup_text(rows, hints, starts, prefixes or [()] * len(rows), self._limit + _SPAN).to(device)
@@ -64,6 +68,9 @@ class _Batch:
         self._ended = torch.zeros_like(self._row_indices, dtype=torch.bool)
         self._draws = sampler and sampler.draws(self._limit + _SPAN, device)
         self._stops = [continuation.stop for continuation in continuations]
+        self._shared = None
+        if sampler and self._keeps_slots and not continuations:
+            self._shared = SharedPrefixes(rows, network.key_block)
         if prefixes:
             self._read_prefixes(prefixes)
 
@@ -90,20 +97,25 @@ class _Batch:
         # On a CPU each rejected token costs time, so a row speculates only as far as its match is long.
         counts = torch.where(matched < NGRAM, matched - _MARGIN, _FULL_MATCH_TOKENS)
         counts = counts.clamp(max(1, _FREE_TOKENS // len(ids)), ids.shape[1]).minimum(left)
+        if self._shared:
+            ids, counts = ids[self._shared.leaders], counts[self._shared.leaders]
         return ids[:, : int(counts.max())], counts, int((self._offsets + self._lengths + counts).max())
 
     def step(self) -> None:
         ids, counts, width = self._speculate()
         offsets = torch.arange(ids.shape[1], device=ids.device)
         batch, positions = PackedBatch(offsets < counts[:, None]), self._lengths[:, None] + offsets  # (rows, span)
-        cache = KVCache(self._cache, self._offsets[:, None] + positions, width)
-        logits = self._network.logits(self._network.step(self._config, batch, ids, cache, *self._cross))
+        cache = KVCache(
+            self._cache, self._offsets[:, None] + positions, width, self._row_indices if self._keeps_slots else None
+        )
+        run = PackedBatch(batch.real & self._shared.is_leader[:, None]) if self._shared else batch
+        logits = self._network.logits(self._network.step(self._config, run, ids, cache, *self._cross))
         if self._sampler and self._draws is not None:
-            tokens = batch.unpack(
-                self._sampler.choose(logits, batch.pack(self._draws[self._row_indices[:, None], positions]))
-            )
+            draws = batch.pack(self._draws[self._row_indices[:, None], positions])
+            sources = self._shared.token_sources(run, batch) if self._shared else None
+            tokens = batch.unpack(self._sampler.choose(logits, draws, sources))
         else:
-            tokens = batch.unpack(logits.max(-1).indices)  # (rows, span)
+            tokens = batch.unpack(likeliest(logits))  # (rows, span)
 
         # A token is accepted if every speculative token before it was right. Later steps overwrite the rest.
         ends = (tokens[..., None] == self._ends).any(-1)
@@ -111,6 +123,9 @@ class _Batch:
         self._text.scatter_(1, self._start + 1 + positions, tokens.int())
         self._lengths += (accepted + 1) * ~self._ended
         self._ended |= ends.gather(1, accepted[:, None])[:, 0] | (self._lengths == self._limit)
+        if self._shared:
+            last_tokens = tokens.gather(1, accepted[:, None])[:, 0]
+            self._shared.split(self._cache, self._row_indices, self._offsets + self._lengths, last_tokens, self._ended)
 
     def _remove_finished(self, live: int) -> dict[int, list[int]]:
         """Remove the finished rows by moving the last live ones into their places, and return their outputs."""
@@ -127,8 +142,11 @@ class _Batch:
                 tensor.index_copy_(axis, holes, tensor.index_select(axis, movers))
             return tensor.narrow(axis, 0, live)
 
+        if self._shared:
+            self._shared.keep(compact(torch.arange(len(ended))))
         self._cross = list(map(compact, self._cross, (2, 0)))
-        self._cache, self._text, self._offsets = compact(self._cache, 2), compact(self._text), compact(self._offsets)
+        self._cache = self._cache if self._keeps_slots else compact(self._cache, 2)
+        self._text, self._offsets = compact(self._text), compact(self._offsets)
         self._row_indices, self._lengths, self._ended = map(compact, (self._row_indices, self._lengths, ended))
         return outputs
 
@@ -171,7 +189,7 @@ def cache_budget(model: Any, network: DecodingNetwork, dtype: torch.dtype) -> in
     config = model.config
     heads = config.num_attention_heads if config.is_encoder_decoder else config.num_key_value_heads
     head_width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-    token_bytes = 2 * len(network.layers) * heads * head_width * dtype.itemsize
+    token_bytes = 2 * len(network.layers) * heads * head_width * cache_dtype(dtype).itemsize
     if (spare := spare_memory(model.device)) is not None:
         return int(_CACHE_SHARE * spare / token_bytes)
     return _CACHE_TOKENS if config.is_encoder_decoder else int(_CAUSAL_CACHE_BYTES / token_bytes)
@@ -191,7 +209,7 @@ def greedy(
     """
     is_finished = not model.training
     with inference(model):
-        network, config = decoding_network(model, dtype, keep=is_finished), ForwardConfig(dtype)
+        network, config = decoding_network(model, dtype, keep=is_finished), ForwardConfig.for_decoding(dtype)
         # Top-p sampling branches on the logits, which a graph cannot.
         has_graphs = uses_cuda_graphs(model.device) and not (sampler and sampler.top_p < 1)
 

@@ -6,12 +6,20 @@ from torch import Tensor
 KeysAndValues = tuple[Tensor, Tensor]
 
 
-class KVCache:
-    """One step's view of `storage`: it writes at `positions`, (rows, span), and reads the first `length` keys."""
+def cache_dtype(dtype: torch.dtype) -> torch.dtype:
+    """Return what the CPU kernels keep keys and values in, when the linear layers are in `dtype`."""
+    return torch.bfloat16 if dtype == torch.int8 else dtype
 
-    def __init__(self, storage: Tensor, positions: Tensor, length: int) -> None:
-        self._layers = storage.unbind()  # Each is (2, rows, heads, keys, head width).
-        self.rows = torch.arange(len(positions), device=positions.device)[:, None]
+
+class KVCache:
+    """One step's view of `storage`: it writes at `positions`, (rows, span), and reads the first `length` keys.
+
+    `slots` gives each row's place in `storage`, if they differ. Only a decoder-only model on a CPU can use them.
+    """
+
+    def __init__(self, storage: Tensor, positions: Tensor, length: int, slots: Tensor | None = None) -> None:
+        self.layers = storage.unbind()  # Each is (2, rows, heads, keys, head width).
+        self.rows = (torch.arange(len(positions), device=positions.device) if slots is None else slots)[:, None]
         self.positions, self.length = positions, length
 
     def update(self, layer: int, keys: Tensor, values: Tensor) -> KeysAndValues:
@@ -20,6 +28,6 @@ class KVCache:
 
     def update_at(self, layer: int, places: tuple[Tensor, Tensor], keys: Tensor, values: Tensor) -> KeysAndValues:
         """Like `update`, for tokens at any rows and positions. `keys` and `values` end in (heads, head width)."""
-        (rows, positions), (all_keys, all_values) = places, self._layers[layer]
+        (rows, positions), (all_keys, all_values) = places, self.layers[layer]
         all_keys[rows, :, positions], all_values[rows, :, positions] = keys, values
         return all_keys[:, :, : self.length], all_values[:, :, : self.length]

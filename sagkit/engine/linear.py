@@ -4,10 +4,8 @@ On an x86 CPU they go through oneDNN. torch's own fp32 product is MKL's, which r
 and repacks a weight on every call, which dominates when a step has few rows.
 """
 
-import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import torch
@@ -15,9 +13,9 @@ from torch import Tensor, nn
 
 from sagkit.engine.families import Function, Linears
 from sagkit.models.adapters import adapter_of
-from sagkit.models.device import Upcasting, autocast
+from sagkit.models.device import IS_X86, Upcasting, autocast
 
-_HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
+_HAS_ONEDNN = IS_X86 and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
 # Below this many weights, a call to oneDNN costs more than it saves.
 _LEAST_ONEDNN_WEIGHTS = 2**16
 # Training cannot keep a weight prepacked, and then MKL is a fifth faster on Intel processors.
@@ -96,10 +94,16 @@ def _weight_and_bias(layer: Any) -> tuple[Tensor, Tensor | None]:
     return (outputs[:-1] - outputs[-1]).T, outputs[-1]
 
 
-def _product(weight: Tensor, bias: Tensor | None) -> Function:
-    if _suits_onednn(weight, weight.dtype):
-        return partial(_onednn, weight=torch.ops.mkldnn._reorder_linear_weight(weight, 64), bias=bias)
-    return partial(nn.functional.linear, weight=weight, bias=bias)
+def _product(dtype: torch.dtype, weight: Tensor, bias: Tensor | None) -> Function:
+    if dtype == torch.int8:
+        from sagkit.engine.int8 import Int8Linear  # Only this needs numba, which is slow to import.
+
+        return Int8Linear(weight, bias)
+    weight, bias = weight.to(dtype), None if bias is None else bias.to(dtype)
+    if _suits_onednn(weight, dtype):
+        packed = torch.ops.mkldnn._reorder_linear_weight(weight, 64)
+        return lambda inputs: _onednn(inputs.to(dtype), packed, bias)
+    return lambda inputs: nn.functional.linear(inputs.to(dtype), weight, bias)
 
 
 def frozen(dtype: torch.dtype, *layers: nn.Module) -> Linears:
@@ -108,19 +112,20 @@ def frozen(dtype: torch.dtype, *layers: nn.Module) -> Linears:
     bias = None
     if any(layer_bias is not None for layer_bias in biases):
         filled = [w.new_zeros(len(w)) if b is None else b for w, b in zip(weights, biases, strict=True)]
-        bias = torch.cat(filled).to(dtype)
-    product, widths = _product(torch.cat(weights).to(dtype), bias), list(map(len, weights))
-    return lambda inputs: product(inputs.to(dtype)).split_with_sizes(widths, -1)
+        bias = torch.cat(filled)
+    product, widths = _product(dtype, torch.cat(weights), bias), list(map(len, weights))
+    return lambda inputs: product(inputs).split_with_sizes(widths, -1)
 
 
 @contextmanager
 def prepacked_weights(model: nn.Module, dtype: torch.dtype) -> Iterator[None]:
-    """Within the block, transformers' forward pass uses prepacked fp32 weights where those are faster."""
+    """Within the block, transformers' forward pass uses int8 weights, or prepacked fp32 ones where those are faster."""
     linear = [layer for layer in model.modules() if isinstance(layer, nn.Linear) and _is_plain(layer)]
-    layers = [layer for layer in linear if dtype == torch.float32 and _suits_onednn(layer.weight, dtype)]
+    faster = [layer for layer in linear if dtype == torch.float32 and _suits_onednn(layer.weight, dtype)]
+    layers = linear if dtype == torch.int8 else faster
     try:
         for layer in layers:
-            vars(layer)["forward"] = _product(layer.weight, layer.bias)
+            vars(layer)["forward"] = _product(dtype, layer.weight, layer.bias)
         yield
     finally:
         for layer in layers:

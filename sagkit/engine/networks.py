@@ -1,6 +1,6 @@
 """The network used for decoding, encoder-decoder or decoder-only, with prepacked weights if memory allows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -10,7 +10,7 @@ import torch
 from accelerate.utils.memory import should_reduce_batch_size
 from torch import Tensor
 
-from sagkit.engine.causal import CausalNetwork
+from sagkit.engine.causal import CausalNetwork, has_kernels
 from sagkit.engine.families import Prepare, describe_model
 from sagkit.engine.forward import ForwardConfig, PackedBatch, attention_bias, cross_keys, decode, encode
 from sagkit.engine.kv_cache import KeysAndValues, KVCache
@@ -25,6 +25,8 @@ _COPY_SHARE = 0.25
 
 class Seq2SeqNetwork:
     """An encoder-decoder with `CausalNetwork`'s interface. Its context is the cross-attention keys and values."""
+
+    key_block = 1
 
     def __init__(self, model: Any, prepare: Prepare) -> None:
         self._network = describe_model(model, prepare)
@@ -62,7 +64,14 @@ def _weights_signature(model: Any, dtype: torch.dtype) -> object:
 
 
 def _network(model: Any, dtype: torch.dtype) -> DecodingNetwork:
+    kind: Callable[[Any, Prepare], DecodingNetwork]
     kind = Seq2SeqNetwork if model.config.is_encoder_decoder else CausalNetwork
+    if has_kernels(model):
+        from sagkit.engine.fused import FusedNetwork  # numba is slow to import.
+
+        kind = partial(FusedNetwork, dtype=dtype)
+    if dtype == torch.int8:
+        return kind(model, partial(frozen, dtype))
     # A CPU's free memory varies by the minute, so its total is used to keep the rounding reproducible.
     room = psutil.virtual_memory().total if (spare := spare_memory(model.device)) is None else spare
     if not is_quantized(model) and model.num_parameters() * dtype.itemsize <= _COPY_SHARE * room:

@@ -60,7 +60,7 @@ def _contexts(
         ids = padded([new[at] for at in chunk], IGNORE_INDEX, device, width)
         parts = [part for layer in network.context(config, PackedBatch(ids != IGNORE_INDEX), ids) for part in layer]
         for at, contexts in zip(chunk, torch.unflatten(torch.stack(parts, 1), 1, (-1, 2)), strict=True):
-            context = contexts[..., : len(new[at]), :]
+            context = contexts[..., : round_up(len(new[at]), network.key_block), :]
             if context.nbytes <= kept.room:
                 kept.contexts[new[at]], kept.room = context.clone(), kept.room - context.nbytes
             yield new[at], context
@@ -77,11 +77,12 @@ def prefill(
     for row, context in _contexts(network, config, list(places), device):
         if stored is None:
             layers, _, heads, _, head_width = context.shape
-            shape = layers, 2, len(rows), heads, round_up(max(map(len, rows)) + room * is_causal, ALIGNMENT), head_width
+            keys = round_up(max(map(len, rows)) + room * is_causal, max(ALIGNMENT, network.key_block))
+            shape = layers, 2, len(rows), heads, keys, head_width
             # On a CPU a causal row reads only the keys that it wrote, so the cache need not be zeroed.
             stored = context.new_empty(shape) if is_causal and is_cpu(device) else context.new_zeros(shape)
         for place in places[row]:
-            stored[:, :, place, :, : len(row)] = context
+            stored[:, :, place, :, : context.shape[-2]] = context
     assert stored is not None
     lengths = torch.tensor(list(map(len, rows)), device=device)
     if is_causal:  # The first step reads the prompt's last token again.

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sagkit.engine.logits import suits_kernels
+
 # Sorting a whole vocabulary takes longer than the forward pass, and the nucleus is nearly always smaller.
 _LIKELY_NUCLEUS = 128
 _LOGITS_AT_ONCE = 2**25
@@ -42,10 +44,17 @@ class Sampler(NamedTuple):
         places = _inverse_cdf(masses * (sums - masses < self.top_p), draws)
         return tokens.gather(1, places)[:, 0], sums[:, -1] < self.top_p
 
-    def choose(self, logits: Tensor, draws: Tensor) -> Tensor:
-        """Sample a token for each row of `logits`, (tokens, vocabulary), from its uniform draw."""
+    def choose(self, logits: Tensor, draws: Tensor, sources: Tensor | None = None) -> Tensor:
+        """Sample a token for each uniform draw, from its own row of `logits` or from the one that `sources` names."""
+        sources = torch.arange(len(draws), device=draws.device) if sources is None else sources
+        if self.top_p == 1 and suits_kernels(logits):
+            from sagkit.engine.token_kernels import sample
+
+            sample(logits, sources, float(self.temperature), draws, tokens := torch.empty_like(sources))
+            return tokens
         size = max(1, _LOGITS_AT_ONCE // logits.shape[1])
-        return torch.cat(list(map(self._choose, torch.split(logits, size), torch.split(draws, size))))
+        parts = zip(torch.split(sources, size), torch.split(draws, size), strict=True)
+        return torch.cat([self._choose(logits[rows], own_draws) for rows, own_draws in parts])
 
     def _choose(self, logits: Tensor, draws: Tensor) -> Tensor:
         probabilities = (logits.float() / self.temperature).softmax(-1)

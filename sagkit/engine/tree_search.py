@@ -12,7 +12,7 @@ from sagkit.engine.greedy import cache_budget
 from sagkit.engine.kv_cache import KVCache
 from sagkit.engine.networks import DecodingNetwork, decoding_network
 from sagkit.engine.prefill import prefill
-from sagkit.models.batches import run_in_batches
+from sagkit.models.batches import round_up, run_in_batches
 from sagkit.models.device import inference
 
 _TOP_TOKENS = 8
@@ -77,6 +77,7 @@ def _search(
         if not (slots := _slots(parents)):
             return
         # A row that is copied from is either kept by one of its children or past the last slot, so none is overwritten.
+        keys = round_up(keys, network.key_block)
         for slot, parent in zip(slots, parents, strict=True):
             if slot != parent:
                 cache[:, :, slot, :, :keys] = cache[:, :, parent, :, :keys]
@@ -90,7 +91,7 @@ def tree_search(
     `start` makes the frontier of a row's number, which never has over `width` hypotheses. `model` has a fast path.
     """
     with inference(model):
-        network, config = decoding_network(model, dtype, keep=True), ForwardConfig(dtype)
+        network, config = decoding_network(model, dtype, keep=True), ForwardConfig.for_decoding(dtype)
 
         def work(numbers: list[int]) -> list[F]:
             frontiers = list(map(start, numbers))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import torch
 import xxhash
 from datasets import Dataset
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from sagkit.core.errors import SagkitError
@@ -22,6 +22,7 @@ from sagkit.engine.continuation import Continuation
 from sagkit.engine.families import has_fast_path
 from sagkit.engine.forward import ForwardConfig
 from sagkit.engine.greedy import greedy
+from sagkit.engine.logits import summed_cross_entropy
 from sagkit.engine.sampling import Sampler
 from sagkit.generators.drafter import Drafter, Output, Sampling
 from sagkit.generators.long_outputs import is_looping, stage_limits
@@ -30,8 +31,9 @@ from sagkit.generators.row_fit import too_long
 from sagkit.languages.replies import extract_code
 from sagkit.models.batches import Example
 from sagkit.models.checkpoint import save_model
-from sagkit.models.device import Precision, compute_dtype, get_device
+from sagkit.models.device import IS_X86, Precision, compute_dtype, get_device
 from sagkit.models.limits import spare_output_limit
+from sagkit.models.quantization import is_quantized
 from sagkit.models.tokenizer import CodeTokenizer, EncodedPrompt
 
 Rows: TypeAlias = Dataset | Sequence[Row]
@@ -70,6 +72,21 @@ class Generator(Drafter, ABC):
         self.extends_outputs = True
         # A chat model that sagkit never trained, and that is loaded only to draft, must be told the task.
         self.is_untuned = False
+
+    def _int8_obstacle(self) -> str | None:
+        if (device := self.model.device.type) != "cpu" or not IS_X86:
+            return f"needs an x86 CPU, and this device is {'another kind of CPU' if device == 'cpu' else device}"
+        if is_quantized(self.model):
+            return "cannot be made from weights in 4 bits"
+        return None if self.has_fast_path else "needs a model that sagkit's own forward pass runs"
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """What `precision` resolves to. Where int8 cannot run, it gives way to "auto", with a warning."""
+        if self.precision == "int8" and (obstacle := self._int8_obstacle()):
+            warn(f"The precision int8 {obstacle}. The model computes in the precision auto instead.")
+            self.precision = "auto"
+        return torch.int8 if self.precision == "int8" else compute_dtype(self.precision, self.model.device)
 
     @property
     def _output_limit(self) -> int:
@@ -111,7 +128,7 @@ class Generator(Drafter, ABC):
         forward = self.forward(config, *tensors)
 
         def of_tokens(tokens: slice) -> Tensor:
-            return nn.functional.cross_entropy(forward.logits(tokens).float(), forward.labels[tokens], reduction="sum")
+            return summed_cross_entropy(forward.logits(tokens), forward.labels[tokens])
 
         count, size = len(forward.labels), max(1, _LOGITS_AT_ONCE // self.model.config.vocab_size)
         if count <= size:
@@ -157,7 +174,7 @@ class Generator(Drafter, ABC):
     def fingerprint(self) -> str:
         model, tokenizer = self.model, self.tokenizer.pretrained
         settings = [model.config.to_json_string(), model.generation_config.to_json_string(), tokenizer.chat_template]
-        settings += [compute_dtype(self.precision, model.device), self.max_input_tokens, self.max_output_tokens]
+        settings += [self.dtype, self.max_input_tokens, self.max_output_tokens]
         digest = xxhash.xxh3_128(repr([settings, sorted(tokenizer.get_vocab().items())]).encode())
         for weights in model.state_dict().values():
             digest.update(weights.reshape(-1).view(torch.uint8).cpu().numpy().data)
@@ -209,7 +226,7 @@ class Generator(Drafter, ABC):
         sampler: Sampler | None,
         continuations: Sequence[Continuation],
     ) -> list[list[int]]:
-        settings, dtype = self.model.generation_config, compute_dtype(self.precision, self.model.device)
+        settings, dtype = self.model.generation_config, self.dtype
         saved, settings.max_new_tokens = settings.max_new_tokens, limit
         try:
             if beams > 1 or not self.has_fast_path:

@@ -96,7 +96,7 @@ def load_generator(
         template: The text around a decoder-only model's `{prompt}`. The default is an instruct model's chat template,
             or else a plain one.
         seed: The seed of the weights that are initialised at random.
-        precision: The precision that `generate` computes in: "fp32", "bf16" or "auto".
+        precision: The precision that `generate` computes in: "fp32", "bf16", "auto", or on an x86 CPU "int8".
     """
     settings = {key: value for key, value in locals().items() if key in ModelSettings.model_fields}
     if precision not in get_args(Precision):

@@ -16,7 +16,7 @@ from sagkit.generators.base import Forward, Generator
 from sagkit.generators.prompts import Prompt
 from sagkit.languages.edits import common_start
 from sagkit.models.batches import IGNORE_INDEX, Example, run_in_batches
-from sagkit.models.device import compute_dtype, inference
+from sagkit.models.device import inference
 
 
 class PromptCompletion(NamedTuple):
@@ -53,12 +53,12 @@ def _with_texts(generator: Generator, scores: TokenScores, code: str) -> TokenSc
 
 
 def _score_tokens(generator: Generator, drafts: Sequence[PromptCompletion]) -> list[TokenScores]:
-    model, config = generator.model, ForwardConfig(compute_dtype(generator.precision, generator.model.device))
+    model, config = generator.model, ForwardConfig.for_decoding(generator.dtype)
     inputs = generator.prompt_format.encode([draft.prompt for draft in drafts], generator.max_input_tokens)
     labels = generator.labels([draft.code for draft in drafts])
     examples = [Example(prompt.ids, ids) for prompt, ids in zip(inputs, labels, strict=True)]
     with inference(model):
-        network = decoding_network(model, config.dtype, keep=True) if generator.has_fast_path else None
+        network = decoding_network(model, generator.dtype, keep=True) if generator.has_fast_path else None
 
         def work(numbers: list[int]) -> list[TokenScores]:
             batch = [examples[at] for at in numbers]

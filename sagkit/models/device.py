@@ -1,5 +1,6 @@
 """Device selection, mixed precision and attention kernels."""
 
+import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -11,7 +12,11 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
-Precision = Literal["auto", "bf16", "fp32"]
+TrainingPrecision = Literal["auto", "bf16", "fp32"]
+Precision = Literal[TrainingPrecision, "int8"]
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+# sagkit's CPU kernels take this many values at a time.
+VECTOR_WIDTH = 64
 # cuDNN's attention is left out, since it plans anew for each shape.
 _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
@@ -41,7 +46,7 @@ def _has_fast_bf16(device: torch.device) -> bool:
 
 
 def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
-    """Resolve a precision to bf16 or fp32. fp16 is not offered, because T5 overflows in it."""
+    """Resolve a precision to bf16 or fp32, which int8 is made from. fp16 is not offered, because T5 overflows in it."""
     return torch.bfloat16 if precision == "bf16" or (precision == "auto" and _has_fast_bf16(device)) else torch.float32
 
 

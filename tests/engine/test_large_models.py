@@ -76,7 +76,8 @@ def test_drafting_needs_no_copy_of_the_weights(checkpoint, codet5, causal, monke
 
 @pytest.mark.parametrize("family", ["qwen2", "gpt2"])
 def test_no_pass_may_take_cudnns_attention(causal, family, monkeypatch):
-    monkeypatch.setattr("sagkit.engine.causal.is_cpu", lambda _: False)
+    for module in ("causal", "greedy", "prefill"):
+        monkeypatch.setattr(f"sagkit.engine.{module}.is_cpu", lambda _: False)
     attend, with_cudnn = torch.nn.functional.scaled_dot_product_attention, []
 
     def noted(*arguments, **options):

@@ -19,7 +19,7 @@ from sagkit.engine.families import set_fast_path
 from sagkit.engine.forward import ForwardConfig
 from sagkit.models.adapters import load_trained_weights, trained_weights
 from sagkit.models.batches import Example
-from sagkit.models.device import Precision, attention_kernels, autocast, compute_dtype, get_device
+from sagkit.models.device import TrainingPrecision, attention_kernels, autocast, compute_dtype, get_device
 from sagkit.trainers.loop.gradients import Trainable, enable_checkpointing, seed_step
 from sagkit.trainers.setup.settings import StageSettings
 
@@ -46,7 +46,7 @@ def _shard(model: nn.Module, device: torch.device) -> None:
 class ShardedGradients:
     """`Gradients` under FSDP. All processes must make the same passes, so micro-batches never shrink."""
 
-    def __init__(self, trainable: Trainable, settings: StageSettings, precision: Precision) -> None:
+    def __init__(self, trainable: Trainable, settings: StageSettings, precision: TrainingPrecision) -> None:
         self._unsharded, self._settings, self._device = trainable.model.to("cpu"), settings, get_device()
         self._trainable = copy.copy(trainable)
         vars(self._trainable)["model"] = self.model = copy.deepcopy(self._unsharded).train()

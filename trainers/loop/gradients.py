@@ -18,7 +18,7 @@ from sagkit.engine.cuda_graphs import CudaGraphs, uses_cuda_graphs
 from sagkit.engine.forward import ForwardConfig
 from sagkit.models.batches import Example, batches_by_length, round_up
 from sagkit.models.checkpoint import is_causal
-from sagkit.models.device import Precision, attention_kernels, autocast, compute_dtype
+from sagkit.models.device import TrainingPrecision, attention_kernels, autocast, compute_dtype
 from sagkit.models.limits import INPUT_TOKENS
 from sagkit.trainers.setup.settings import StageSettings
 
@@ -81,7 +81,7 @@ class Gradients:
     `micro_batch_size` is the most rows in one pass. It falls when memory runs out, in all processes alike.
     """
 
-    def __init__(self, name: str, trainable: Trainable, settings: StageSettings, precision: Precision) -> None:
+    def __init__(self, name: str, trainable: Trainable, settings: StageSettings, precision: TrainingPrecision) -> None:
         self._name, self._trainable, self._settings = name, trainable, settings
         self.parameters = [parameter for parameter in trainable.model.parameters() if parameter.requires_grad]
         self._device = self.parameters[0].device

@@ -21,7 +21,7 @@ from sagkit.execution.settings import Checking
 from sagkit.generators.drafter import DEFAULT_TEMPERATURE
 from sagkit.inference.config import MAX_HITS, MAX_ROUNDS
 from sagkit.models.adapters import LoraSettings
-from sagkit.models.device import Precision
+from sagkit.models.device import Precision, TrainingPrecision
 from sagkit.models.factory import ModelSettings
 from sagkit.retrieval.loading import BM25
 from sagkit.transforms.queue import QueueSettings
@@ -145,8 +145,8 @@ class RunSettings(Settings):
     Args:
         seed: The seed of new weights, the order of rows, dropout and sampling.
         precision: The training precision: "bf16", "fp32", or "auto" for bf16 where the hardware has it.
-        inference_precision: The finished run's precision. The default is fp32, or auto for a LoRA base that is in bf16
-            or 4 bits.
+        inference_precision: The finished run's precision, which may also be "int8" on an x86 CPU. The default is fp32,
+            or auto for a LoRA base that is in bf16 or 4 bits.
         given_drafts: Whether to also train on the drafts that the data has.
         keep_test_repeats: Whether to also train on the rows that repeat a test row, which flatters its scores.
         max_too_long: The largest share of the training rows that may be left out for being over a length limit.
@@ -164,7 +164,7 @@ class RunSettings(Settings):
     """
 
     seed: int = Field(default=0, ge=0, lt=2**32)
-    precision: Precision = "auto"
+    precision: TrainingPrecision = "auto"
     inference_precision: Precision | None = None
     given_drafts: bool = True
     keep_test_repeats: bool = False

@@ -22,7 +22,6 @@ from sagkit.inference.proposers.resampling import Resampling
 from sagkit.inference.search import Candidate, Proposals, Search
 from sagkit.languages.faults import static_faults
 from sagkit.languages.imports import with_guessed_imports
-from sagkit.models.device import compute_dtype
 from sagkit.reviewers.copy_model import CopyModel
 
 # How many of the lattice's paths are read, so that those with no static fault can go first, and how many are run.
@@ -80,7 +79,7 @@ class GuidedSearch(Resampling):
         def start(number: int) -> Lattice:
             return Lattice(copy_model.start(prompts[number].source), text_of, generator.end_tokens)
 
-        dtype = compute_dtype(generator.precision, generator.model.device)
+        dtype = generator.dtype
         return [
             _Found([generator.tokenizer.decode(ids[:-1]) for ids in islice(lattice.answers(), _PATHS)], lattice.decoded)
             for lattice in tree_search(generator.model, rows, start, dtype, WIDTH, generator.usual_output_tokens)
