@@ -4,6 +4,7 @@
     python benchmarks/data_scale.py cleaning
     python benchmarks/data_scale.py drafts
     python benchmarks/data_scale.py codenet
+    python benchmarks/data_scale.py memory
 
 Each figure is one whole `sagkit` command in its own process: start-up, reading and saving included.
 The peers, also whole processes, do the plain part of the job with polars alone, bm25s or tar.
@@ -175,6 +176,27 @@ def drafts(folder: Path) -> None:
     print(measured("The search alone, in 190,000 rows", "-c", BM25S_PEER, folder / "190000.jsonl")[1])
 
 
+def large_rows(count: int) -> Iterator[dict[str, object]]:
+    """Distinct rows of about 200 characters, and a near repeat of every hundredth."""
+    for seed in range(count // 100):
+        rows = programs(99, 2, seed)
+        yield from [*rows, {side: f"{text};" for side, text in rows[0].items()}]
+
+
+def memory(folder: Path) -> None:
+    """The steps that compare or read all the rows, whose memory grows with them."""
+    steps = ["--model=scratch", "--set=generator.steps=5", "--set=model.max_output_tokens=64"]
+    for count in (200_000, 2_000_000):
+        data = folder / str(count)
+        write(data / "train.jsonl", large_rows(count))
+        write(data / "validation.jsonl", programs(50, 2, count))
+        for mode in ("dedup", "decontaminate"):
+            out = folder / f"{mode}-{count}"
+            measured(f"{mode}, {count:,} rows", "-m", "sagkit", "augment", data, "--mode", mode, "-o", out)
+        command = ["-m", "sagkit", "train", "seq2seq", "--data", out, *steps, "-o", folder / f"run-{count}"]
+        measured(f"train seq2seq for 5 steps, {count:,} rows", *command)
+
+
 def codenet_members(count: int) -> Iterator[tuple[str, str]]:
     """The worst order: every program, then the metadata, and the list of problems last."""
     rng, problems = random.Random(0), [f"p{number:05d}" for number in range(180)]
@@ -206,8 +228,7 @@ def codenet(folder: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("work", choices=["mined", "cleaning", "drafts", "codenet"])
+    works = {work.__name__: work for work in (mined, cleaning, drafts, codenet, memory)}
+    parser.add_argument("work", choices=works)
     with TemporaryDirectory() as name:
-        {"mined": mined, "cleaning": cleaning, "drafts": drafts, "codenet": codenet}[parser.parse_args().work](
-            Path(name)
-        )
+        works[parser.parse_args().work](Path(name))

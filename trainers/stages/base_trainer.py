@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
 from datasets import Dataset, DatasetDict
 
 from sagkit.core.errors import SagkitError
@@ -19,9 +20,10 @@ from sagkit.data.overlap.split_comparison import held_out
 from sagkit.data.schema.answers import answer_flags
 from sagkit.data.schema.columns import DATABASE_COLUMNS, folded
 from sagkit.data.schema.record import language_of, record_of
-from sagkit.data.schema.rows import column, continues_source, has_answers
+from sagkit.data.schema.rows import column, continues_source, each_cell, has_answers, selected
 from sagkit.data.schema.text import source_key
 from sagkit.data.splits import sample
+from sagkit.data.texts import Texts
 from sagkit.execution.settings import Execution
 from sagkit.execution.verdicts import Verdict
 from sagkit.execution.verifier import TestVerifier
@@ -71,7 +73,7 @@ class BaseTrainer(ABC):
         self.retrieval_memory = self._retrieve(kind) if kind else None
         self.train: Dataset = self._data["train"]
         if too_long := self._manifest.data.too_long:
-            self.train = self.train.select(sorted(set(range(len(self.train))) - set(too_long)))
+            self.train = selected(self.train, np.delete(np.arange(len(self.train)), too_long))
         self.validation = self._unseen_validation(self._judgeable(self._data["validation"]))
         if "test" in self._data:
             self.verifier_for(self._data["test"])  # Faulty tests are named now, and not after hours of training.
@@ -126,8 +128,9 @@ class BaseTrainer(ABC):
     def _unseen_validation(self, validation: Dataset) -> Dataset:
         """Return the validation rows for model selection: those whose source this run and its ancestors never saw."""
         known = filter(None, [self._data["train"], self.folder.ancestors_rows()])
-        seen = {source_key(source) for rows in known for source in column(rows, "source")}
-        unseen = [index for index, source in enumerate(column(validation, "source")) if source_key(source) not in seen]
+        keys = list(map(source_key, column(validation, "source")))
+        seen = set(keys).intersection(source_key(source) for rows in known for source in each_cell(rows, "source"))
+        unseen = [index for index, key in enumerate(keys) if key not in seen]
         if leaked := len(validation) - len(unseen):
             warn(f"{leaked} of {len(validation)} validation rows are also in train, and choose nothing.")
         return sample(validation.select(unseen), self.settings.selection.rows, self.settings.seed)
@@ -265,7 +268,7 @@ class BaseTrainer(ABC):
         if "validation" in scores and len(self.validation) and self._manifest.method != "retriever":
             self._calibrate(run)
         if (language := record_of(self._data)["source_language"]) in LANGUAGES and LANGUAGES[language].nodes:
-            self._manifest.source_form = SourceForm.of(column(self._data["train"], "source"), language)
+            self._manifest.source_form = SourceForm.of(Texts.of_column(self._data["train"], "source"), language)
         self._manifest.continues_source = continues_source(self._data["train"])
         self._trackers.finish()
         self._manifest.scores, self._manifest.seconds = scores, round(time.monotonic() - self._started, 1)

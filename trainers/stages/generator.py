@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.processes import on_main_process
 from sagkit.core.progress import note, warn
 from sagkit.data.schema.rows import column, rows_of
+from sagkit.data.texts import Texts
 from sagkit.generators.base import Generator
 from sagkit.generators.drafter import Sampling
 from sagkit.generators.loading import open_generator
@@ -35,10 +37,12 @@ from sagkit.trainers.loop.validation_loss import mean_loss
 from sagkit.trainers.setup.settings import RunSettings
 from sagkit.trainers.stages.base_trainer import BaseTrainer
 from sagkit.trainers.stages.coverage import check_coverage, rows_too_long
+from sagkit.trainers.stages.examples import TokenizedRows
 from sagkit.trainers.stages.given_drafts import generator_rows
 from sagkit.transforms.queue import SnapshotQueue
 
 _MIN_SCRATCH_RATE = 5e-5
+_CACHED_ROWS = 50_000
 
 
 def _storage(settings: RunSettings) -> Storage:
@@ -117,22 +121,24 @@ class Trainer(BaseTrainer):
             return
         rows, saved_with = len(self.train), {} if queue is None else {"queue": queue}
         drafts, masked = self.folder.read_given_drafts(), bool(queue is not None and queue.masked)
-        self._given = self.generator.examples(generator_rows(drafts, self.train, masked=masked) if drafts else [])
+        self._given = [generator_rows(drafts, self.train, masked=masked)] if drafts else []
+        self._tokenized: tuple[Dataset, TokenizedRows] | None = None
 
         def epoch_sizes(epochs: int) -> list[int]:
             own = [rows] * epochs if queue is None else queue.epoch_sizes(rows, epochs)
-            return [size + len(self._given[0]) for size in own]
+            return [size + sum(map(len, self._given)) for size in own]
 
         sizes = planned_epochs(self.settings.generator, epoch_sizes)
-        # Retrieved drafts are targets too, so each epoch has only its new drafts to tokenize.
-        self.generator.tokenizer.cache(column(self.train, "source") + column(self.train, "target"))
         self._announce(sizes)
+        # Retrieved drafts are targets too, so each epoch of a small dataset has only its new drafts to tokenize.
+        texts = (Texts.of_column(self.train, name)[:_CACHED_ROWS] for name in ("source", "target"))
+        self.generator.tokenizer.cache(list(chain.from_iterable(texts)))
         yield from self._epochs(sizes, saved_with)
         if queue is not None:
             on_main_process(partial(queue.save, self.folder.queue))
         on_main_process(self._save_generator)
         # Later choices and scores must come from the reloaded model, which is the one that users get.
-        del self._adapters
+        del self._adapters, self._tokenized
         self._close_generator()
 
     def _epochs(self, sizes: Sequence[int], saved_with: Mapping[str, Any]) -> Iterator[int]:
@@ -176,9 +182,10 @@ class Trainer(BaseTrainer):
 
     def train_generator(self, rows: Dataset) -> None:
         """Train the generator on this epoch's `rows`, and on any drafts that came with the data."""
-        examples, truncated = self.generator.examples(rows)
-        self._entry = self._loop.train(examples + self._given[0])
-        self._entry.cut_inputs = truncated + self._given[1]
+        if self._tokenized is None or self._tokenized[0] is not rows:
+            self._tokenized = rows, TokenizedRows(self.generator, [rows, *self._given])
+        self._entry = self._loop.train(examples := self._tokenized[1])
+        self._entry.cut_inputs = examples.truncated
 
     def _validate_epoch(self) -> None:
         hits = [[draft] for draft in column(self.validation, "draft")] if self.has_drafts else None
