@@ -98,7 +98,8 @@ def augment(
     pipeline = sagkit.Pipeline.from_steps(steps, settings)
     # Beside the output, shards are on a disk that has room for it, and that a cluster's nodes probably share.
     shards = Path(sharding.get("shard_folder", output.resolve().parent), f"{output.resolve().name}.sagkit-shards")
-    spread = sagkit.Sharding(**sharding | {"shard_folder": shards})
+    sharding["shard_folder"] = shards
+    spread = sagkit.Sharding(**sharding)
     require_free(output)
     if save_pipeline is not None:
         require_new_file(save_pipeline)

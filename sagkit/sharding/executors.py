@@ -34,7 +34,7 @@ def _task(attempt: Attempt, gpus: list[str], _: object, rank: int, __: int) -> N
     threads = dict.fromkeys((CORES_VARIABLE, "OMP_NUM_THREADS", "RAYON_NUM_THREADS"), str(attempt.plan().cpus))
     card = {"CUDA_VISIBLE_DEVICES": gpus[rank % len(gpus)]} if gpus else {}
     attempt.ending_file(rank).unlink(missing_ok=True)
-    command = [sys.executable, "-P", "-m", "sagkit.cli.worker", attempt.path, str(rank)]
+    command = [sys.executable, "-P", "-m", "sagkit.cli.worker", str(attempt.path), str(rank)]
     with attempt.log(rank).open("ab") as log:
         environment = _QUIET | os.environ | threads | card
         with subprocess.Popen(

@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import pairwise
-from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TypeAlias
 from weakref import WeakSet
@@ -22,11 +21,11 @@ _CHUNKS_PER_RELEASE = 4
 _maps: WeakSet[mmap.mmap] = WeakSet()
 
 
-def scratch_folder() -> Path | None:
+def scratch_folder() -> str | None:
     """Where large temporary files go: the cache if it can be written, since the system's folder is often in memory."""
     with suppress(OSError):
         cache_folder().mkdir(parents=True, exist_ok=True)
-    return cache_folder() if os.access(cache_folder(), os.W_OK) else None
+    return str(cache_folder()) if os.access(cache_folder(), os.W_OK) else None
 
 
 def release_pages() -> None:
