@@ -41,8 +41,8 @@ def _tally(stored: bytes) -> Tally:
 class ShardFolder:
     """One step's shards in the folder at `path`. The `key` holds all that decides a result, besides the rows."""
 
-    def __init__(self, path: Path, key: str) -> None:
-        self.path, self._key, self._used = path, key, set[Path]()
+    def __init__(self, path: Path, key: str, *, has_workers: bool) -> None:
+        self.path, self._key, self._has_workers, self._used = path, key, has_workers, set[Path]()
 
     def _input(self, name: str) -> Path:
         return self.path / f"{name}.input.parquet"
@@ -51,19 +51,24 @@ class ShardFolder:
         return self.path / f"{name}.parquet"
 
     def _store(self, shard: Shard) -> Path:
-        """The shard's own cache. The next step's shard of the same sources finds its verdicts there."""
+        """The cache of drafts and verdicts. SQLite is unsafe between machines, so with workers each shard has its own.
+
+        The next step's shard of the same sources finds it.
+        """
+        if not self._has_workers:
+            return self.path / "store.sqlite"
         first = repr([shard.split, shard.rows[:1].get("source")])
         return self.path / f"{xxhash.xxh3_128_hexdigest(first.encode())}.sqlite"
 
-    def add(self, shard: Shard, *, for_worker: bool) -> str:
-        """Return the shard's name. If it is unfinished and `for_worker`, write its rows for `read_input`."""
+    def add(self, shard: Shard) -> str:
+        """Return the shard's name. If a worker is to run it, write its rows for `read_input`."""
         self.path.mkdir(0o700, parents=True, exist_ok=True)
         content = _as_parquet(table_of(shard.rows), [shard.split, shard.start, shard.rows.info.description, self._key])
         name = xxhash.xxh3_128_hexdigest(content)
         self._used |= {self._input(name), self._result(name), self._store(shard)}
         if self.is_finished(name) and not self._can_reuse(name):
             self._result(name).unlink()
-        if for_worker and not self.is_finished(name):
+        if self._has_workers and not self.is_finished(name):
             with new_file(self._input(name)) as partial:
                 partial.write_bytes(content)
         return name
@@ -94,7 +99,7 @@ class ShardFolder:
         return table, _tally(stored)
 
     def clear(self) -> None:
-        """Remove the files of the shards that were added, and the folder if no other command uses it."""
+        """Remove the files of the shards that were added, and the folder if that is then empty."""
         for file in self._used:
             file.unlink(missing_ok=True)
         with suppress(OSError):

@@ -27,7 +27,7 @@ class Sharding(Configured):
         shard_rows: The most rows in a shard, where a source's drafts count as one. The default is 10,000, or less if
             the rows are large, or if there is an `executor` and a split would have under 64 shards.
         shard_folder: Where finished shards wait until the pipeline has succeeded. Every worker must see it under the
-            same path. The default is in sagkit's cache.
+            same path. The default is in sagkit's cache, and depends on the program's command line.
     """
 
     name = "sharding"

@@ -44,7 +44,7 @@ def die_with_parent(last_words: Callable[[], object]) -> None:
 def run_shards(attempt: Attempt, rank: int) -> None:
     from sagkit.sharding.folder import ShardFolder
 
-    plan, folder = attempt.plan(), ShardFolder(attempt.path.parent, "")
+    plan, folder = attempt.plan(), ShardFolder(attempt.path.parent, "", has_workers=True)
     if plan.code_digest != code_digest():
         raise SagkitError("Its sagkit is not the same as the command's. Install the same one on every node.")
     os.chdir(plan.directory)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from functools import cache
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
@@ -164,27 +165,36 @@ class Accept(Transform):
         failed_before = [draft.code for draft in choice.earlier if not draft.judgement.passed]
         prefix, failing = first.get("code_prefix") or "", _failing_answers(first)
 
+        @cache
         def key(code: str) -> Hashable:
             """A body does not parse without its prefix. A function's own name can decide whether it passes."""
             return clone_key(prefix + code, language), defined_names(code)
 
-        answers = {key(code) for code in answers_of(first) if code not in failing}
-        passed, failed = set[Hashable](), set(map(key, failed_before))
+        def is_among(code: str, others: Sequence[str]) -> bool:
+            return any(key(code) == key(other) for other in others)
+
+        answers, passed, failed = (
+            [code for code in answers_of(first) if code not in failing],
+            list[str](),
+            [*failed_before],
+        )
         for draft in (own for number in numbers for own in judged_drafts(rows[number] | {"judged_drafts": None})):
             judgement = draft.judgement._replace(check=draft.judgement.check or _UNKNOWN_CHECK * draft.judgement.passed)
             draft = JudgedDraft(extract_code(draft.code, language, first["source"]), draft.model, judgement)
-            own, seen = key(draft.code), passed if judgement.passed else failed
+            seen = passed if judgement.passed else failed
             if not judgement.passed:
                 choice.left_out[judgement.verdict] += 1
                 has_room = len(failed_before) + len(choice.failed) < self.keep_failed
-                choice.failed.extend([draft] * (own not in seen and has_room))
-            elif own in answers or own in seen:
-                choice.left_out["same_as_answer" if own in answers else "duplicate"] += 1
+                choice.failed.extend([draft] * (has_room and not is_among(draft.code, seen)))
+            elif is_among(draft.code, answers):
+                choice.left_out["same_as_answer"] += 1
+            elif is_among(draft.code, seen):
+                choice.left_out["duplicate"] += 1
             elif len(passed_before) + len(choice.accepted) >= self.keep:
                 choice.left_out["over_limit"] += 1
             else:
                 choice.accepted.append(draft)
-            seen.add(own)
+            seen.append(draft.code)
         choice.left_out.update(UNVERIFIED for number in numbers if _gave_no_code(rows[number]))
         if self.replace_failed and choice.accepted and failing:
             return choice._replace(row=_without_answers(first, failing))

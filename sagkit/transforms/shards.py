@@ -1,6 +1,7 @@
 """Running a row-wise transform shard by shard, in this process or on workers, and keeping the finished shards."""
 
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -120,7 +121,7 @@ def _in_memory(work: Work, shard: Shard) -> tuple[pa.Table, Tally]:
 def _kept(step: str, work: Work, cut: _Cut, folder: ShardFolder) -> Iterator[tuple[pa.Table, Tally]]:
     advance, has_reused = progress_lines(f"{step}, {cut.split} shards", cut.count), False
     for shard in cut.shards():
-        if not folder.is_finished(name := folder.add(shard, for_worker=False)):
+        if not folder.is_finished(name := folder.add(shard)):
             folder.run(work, shard, name)
         elif not has_reused:
             note(f"{step} reuses the {cut.split} shards that an earlier command finished.")
@@ -163,14 +164,15 @@ def map_shards(
         yield from (cut.joined(_in_memory(work, shard) for shard in cut.shards()) for cut in cuts)
         return
     scope = repr([code_digest(), settings, key() if callable(key) else key]).encode()
-    path = (sharding.shard_folder or cache_folder() / "shards").expanduser().absolute()
-    folder = ShardFolder(path, xxhash.xxh3_128_hexdigest(scope))
+    command = xxhash.xxh3_64_hexdigest(repr([Path.cwd(), *sys.argv]).encode(errors="replace"))
+    path = (sharding.shard_folder or cache_folder() / "shards" / command).expanduser().absolute()
+    folder = ShardFolder(path, xxhash.xxh3_128_hexdigest(scope), has_workers=bool(sharding.executor))
     with job() as cleanups:
         cleanups.append(folder.clear)
     if not sharding.executor:
         yield from (cut.joined(_kept(step, work, cut, folder)) for cut in cuts)
         return
-    names = [[folder.add(shard, for_worker=True) for shard in cut.shards()] for cut in cuts]
+    names = [[folder.add(shard) for shard in cut.shards()] for cut in cuts]
     every = [name for own in names for name in own]
     if reused := sum(map(folder.is_finished, every)):
         note(f"{step} reuses {reused:,} of {len(every):,} shard(s), which an earlier command finished.")

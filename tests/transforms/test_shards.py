@@ -142,7 +142,7 @@ def test_only_a_shard_with_the_same_rows_and_settings_is_reused(monkeypatch, tmp
         starts.clear()
         crashing(step, dataset(train=[row | (changes if n == 3 else {}) for n, row in enumerate(rows)]))
         assert starts == redone
-    for file in (tmp_path / "cache/shards").iterdir():
+    for file in (tmp_path / "cache/shards").glob("*/*"):
         file.write_bytes(file.read_bytes()[:50])
     starts.clear()
     result = sagkit.Pipeline([sagkit.Review()])(dataset(train=rows), sagkit.Sharding(shard_rows=2))
@@ -155,6 +155,12 @@ def test_a_shard_with_a_failed_request_is_done_again(model):
     model.silent = set()
     result = sagkit.Pipeline([sag])(data, sagkit.Sharding(shard_rows=2))
     assert all(result["train"][:]["draft"]) and model.asked == dict.fromkeys(range(6), 1) | {2: 2}
+
+
+def test_a_removed_row_moves_every_shard_and_costs_no_new_draft(model):
+    crashing(sag := sagkit.Sag(server={"url": model.url}), sources(range(6)))
+    sagkit.Pipeline([sag])(sources(range(1, 6)), sagkit.Sharding(shard_rows=2))
+    assert model.asked == dict.fromkeys(range(6), 1)
 
 
 def test_other_weights_in_the_same_folder_reuse_no_shard(causal_run, tmp_path, capsys):
