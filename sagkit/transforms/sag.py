@@ -80,7 +80,7 @@ class Sag(Transform):
         draft_from: "draft" shows the model the source with the row's current draft and masks, and "source" shows it
             only the source.
         origin: The value to write in `draft_origin`.
-        precision: "fp32", "bf16" or "auto", for a model that is given by name. A `Generator` has its own.
+        precision: "fp32", "bf16", "int8" or "auto", for a model that is given by name. A `Generator` has its own.
         temperature: The sampling temperature. The default is greedy decoding, or 0.8 if you ask for several
             `candidates` or a `top_p`.
         top_p: The share of the probability that nucleus sampling keeps.
@@ -105,7 +105,7 @@ class Sag(Transform):
     server: Server | None = None
     draft_from: Literal["draft", "source"] = "draft"
     origin: str = "generator"
-    precision: Literal["auto", "bf16", "fp32"] = "fp32"
+    precision: Literal["auto", "bf16", "fp32", "int8"] = "fp32"
     temperature: float | None = None
     top_p: float = 1.0
     seed: int = 0

@@ -50,6 +50,7 @@ def test_a_worker_without_a_sandbox_says_so_and_marks_no_row(cli, rows, tmp_path
     assert sagkit.load_data("out")["train"][:]["target_verdict"] == ["passed", "passed", "failed", "failed"]
 
 
+@pytest.mark.gpu
 @pytest.mark.slow
 def test_workers_draft_and_retrieve_as_one_process_does(causal_run):
     steps = [sagkit.Rag(), sagkit.Sag(model=causal_run.path, candidates=2), sagkit.Review()]
