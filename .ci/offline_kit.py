@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).parents[1]
 MOST_MIB = 60
-FOR_THE_TESTS = ["bitsandbytes", "datatrove", "hypothesis", "pytest", "pytest-xdist", "setuptools>=77", "tensorboard"]
+FOR_THE_TESTS = ["bitsandbytes", "hypothesis", "pytest", "pytest-xdist", "setuptools>=77", "tensorboard"]
 LEFT_OUT = ("polars", "kingfisher-bin")
 # pip would download torch to resolve these, and the host has all that they need.
 ABOVE_TORCH = ("bitsandbytes", "peft")

@@ -1,6 +1,7 @@
 """Running one step's shards on workers, and waiting for them."""
 
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from sagkit.sharding.worker import code_digest
 
 # The wait between looks at the folder is a hundredth of the time so far, within these limits.
 _LEAST_WAIT_SECONDS, _MOST_WAIT_SECONDS = 0.1, 5
+_SHOWN_CAUSES = 3
 
 
 @contextmanager
@@ -36,6 +38,15 @@ def _executor(attempt: Attempt) -> Iterator["subprocess.Popen[bytes]"]:
 def _messages(log: Path, kind: str) -> list[str]:
     lines = log.read_text(errors="replace").splitlines() if log.exists() else []
     return [line.removeprefix(f"{kind}: ") for line in lines if line.startswith(f"{kind}: ")]
+
+
+def _executor_problems(attempt: Attempt) -> list[str]:
+    """The executor's own error, and what Slurm says of the jobs that it ended, as at their time limit."""
+    error = f"\n{attempt.executor_log.read_text(errors='replace')}".partition("\nerror: ")[2].partition("\nTraceback")[
+        0
+    ]
+    logs = "".join(log.read_text(errors="replace") for log in sorted(attempt.path.glob("slurm/*.out")))
+    return [*filter(None, [error.strip()]), *re.findall(r"(?m)^.*error: (.*)", logs)[:_SHOWN_CAUSES]]
 
 
 def _wait(attempt: Attempt, plan: Plan, folder: ShardFolder) -> tuple[list[str], list[str]]:
@@ -91,8 +102,7 @@ def run_on_workers(
     if len(warnings) > MAX_EXAMPLES:
         warn(f"The workers gave {len(warnings) - MAX_EXAMPLES:,} more warnings.")
     if left:
-        failure = f"\n{attempt.executor_log.read_text(errors='replace')}".partition("\nerror: ")[2]
-        causes = problems[:3] or [failure.partition("\nTraceback")[0].strip() or "The workers were stopped."]
+        causes = [*problems[:_SHOWN_CAUSES], *_executor_problems(attempt)] or ["The workers were stopped."]
         raise SagkitError(
             "\n".join(
                 [

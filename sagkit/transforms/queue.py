@@ -13,6 +13,7 @@ from datasets import Dataset, DatasetDict, concatenate_datasets
 from pydantic import BeforeValidator, PositiveInt, PrivateAttr, model_validator
 
 from sagkit.core.errors import SagkitError
+from sagkit.core.jobs import job
 from sagkit.core.settings import Configured, Settings, Share
 from sagkit.core.storage import check_stamp, new_file, parse_stamped, stamp
 from sagkit.data.readers.formats import read_parquet
@@ -161,7 +162,8 @@ class SnapshotQueue(QueueSettings, Configured):
         ids, drafts = column(chosen, "id"), column(data["train"], "draft")
         spans: list[Any] = [[] for _ in ids]
         if self.masked:
-            labels = column(Review()(data)["train"], "draft_labels")
+            with job(is_separate=True):  # Otherwise every epoch's shards would stay until training has ended.
+                labels = column(Review()(data)["train"], "draft_labels")
             spans = [
                 self._noisy_spans(epoch, *row) for row in zip(column(data["train"], "id"), drafts, labels, strict=True)
             ]

@@ -19,7 +19,7 @@ from sagkit.core.progress import note, progress_lines
 from sagkit.core.store import cache_folder
 from sagkit.data.schema.judgements import SourceBatches
 from sagkit.data.schema.rows import batch_size, dataset_of, selected, table_of
-from sagkit.data.schema.tables import spilled
+from sagkit.data.schema.tables import scratch_folder, spilled
 from sagkit.sharding.driver import run_on_workers
 from sagkit.sharding.folder import ShardFolder
 from sagkit.sharding.settings import Sharding
@@ -157,7 +157,8 @@ def map_shards(
     cuts = [_Cut(str(split), rows, sharding, sizes, by_source) for split, rows in data.items()]
     # A launcher's processes must all do every shard, since they draft together.
     is_launched = os.environ.get("WORLD_SIZE", "1") != "1"
-    is_kept = sharding.executor or (any(cut.count > 1 for cut in cuts) and not is_launched)
+    can_keep = not is_launched and (sharding.shard_folder or scratch_folder())
+    is_kept = sharding.executor or (any(cut.count > 1 for cut in cuts) and can_keep)
     if not (is_kept and (settings := settings_key(transform))):
         if sharding.executor:
             raise SagkitError(f"Workers cannot be sent the object in {step}'s settings. Give it by its path or name.")
