@@ -1,7 +1,7 @@
 """A vector of 64 floats for numba's kernels, which LLVM maps to the processor's widest registers.
 
 numba vectorises only simple loops, and keeps no tile of a product in registers. It also has no bf16, so an int16 array
-stands for one here: `load` widens its values, and `store` rounds them.
+stands for one here: `load` widens its values, and `store` rounds them. A vector from an int32 array keeps its bits.
 """
 
 # mypy: allow-untyped-decorators
@@ -79,8 +79,8 @@ def load(_: Any, array: Any, row: Any, column: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         stored = ir.VectorType(context.get_data_type(array.dtype), LANES)
         vector = builder.load(_pointer(context, builder, array, values[0], values[1:], stored), align=1, typ=stored)
-        if array.dtype == types.float32:
-            return vector
+        if array.dtype != types.int16:
+            return builder.bitcast(vector, _FLOATS)
         return builder.bitcast(builder.shl(builder.zext(vector, _INTS), _INTS(16)), _FLOATS)
 
     return _VECTOR(array, types.intp, types.intp), generate
@@ -115,6 +115,27 @@ def prefetch(_: Any, array: Any, row: Any, column: Any) -> Any:
             builder.call(function, [builder.gep(first, [_INT(offset)]), _INT(0), _INT(2), _INT(1)])
 
     return types.void(array, types.intp, types.intp), generate
+
+
+@intrinsic
+def add_byte_products(_: Any, sums: Any, weights: Any, codes: Any, row: Any, column: Any) -> Any:
+    """Add to each lane's int32 the products of its four signed bytes and a word's unsigned ones. It needs VNNI."""
+    register = ir.VectorType(_INT, 16)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(register, [register] * 3)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.vpdpbusd.512")
+        word = builder.load(_pointer(context, builder, codes, values[2], values[3:], _INT), typ=_INT)
+        first = builder.insert_element(register(ir.Undefined), word, _INT(0))
+        words, parts = _shuffle(builder, first, first, [0] * 16), []
+        vectors = [builder.bitcast(vector, _INTS) for vector in values[:2]]
+        for at in range(0, LANES, 16):
+            own_sums, own_weights = (_shuffle(builder, vector, vector, range(at, at + 16)) for vector in vectors)
+            parts.append(builder.call(function, [own_sums, words, own_weights]))
+        halves = [_shuffle(builder, parts[at], parts[at + 1], range(32)) for at in (0, 2)]
+        return builder.bitcast(_shuffle(builder, halves[0], halves[1], range(LANES)), _FLOATS)
+
+    return _VECTOR(sums, weights, codes, types.intp, types.intp), generate
 
 
 def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
@@ -156,6 +177,7 @@ def _first_lanes(builder: Any, vector: Any, count: Any) -> Any:
 
 
 filled = _on_vectors(lambda _, vector: vector)
+from_integers = _on_vectors(lambda builder, vector: builder.sitofp(builder.bitcast(vector, _INTS), _FLOATS))
 multiply_add = _on_vectors(lambda builder, *vectors: _call(builder, "fmuladd", *vectors))
 absolute = _on_vectors(lambda builder, vector: _call(builder, "fabs", vector))
 maximum, first_lanes = _on_vectors(_larger), _on_vectors(_first_lanes)
