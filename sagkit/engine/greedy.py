@@ -37,6 +37,14 @@ _FIRST_KEYS = 64
 _GPU_SHRINK_FACTOR, _GPU_LEAST_ROWS = 3, 32
 
 
+def keeps_slots(model: Any) -> bool:
+    """Whether the cache is preallocated, and a row keeps its place in it. Only such rows can share a prefix.
+
+    Elsewhere attention reads the whole cache, so it grows as needed and drops the rows that end.
+    """
+    return not model.config.is_encoder_decoder and is_cpu(model.device)
+
+
 class _Batch:
     """The decoding state of some rows, longest first. A step updates it in place, so a CUDA graph can replay it."""
 
@@ -55,9 +63,7 @@ class _Batch:
         self._limit, self._sampler = settings.max_new_tokens, sampler
         self._ends = torch.tensor(settings.eos_token_id, device=device).view(-1)
         is_causal, prefixes = not model.config.is_encoder_decoder, [row.prefix for row in continuations]
-        # Only a causal model on a CPU preallocates its cache. Elsewhere attention reads all of it, so it grows.
-        # Its rows also keep their slots in it when others end, since moving them would take longer than a step.
-        self._keeps_slots = is_causal and self._on_cpu
+        self._keeps_slots = keeps_slots(model)
         room = self._limit + _SPAN if self._keeps_slots else 0
         starts, self._offsets, self._cache, self._cross = prefill(model, network, config, rows, room)
         self._max_keys = round_up(max(map(len, rows)) * is_causal + self._limit + _SPAN, ALIGNMENT)

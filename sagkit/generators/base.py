@@ -21,7 +21,7 @@ from sagkit.engine.beam import beam_search
 from sagkit.engine.continuation import Continuation
 from sagkit.engine.families import has_fast_path
 from sagkit.engine.forward import ForwardConfig
-from sagkit.engine.greedy import greedy
+from sagkit.engine.greedy import greedy, keeps_slots
 from sagkit.engine.logits import summed_cross_entropy
 from sagkit.engine.sampling import Sampler
 from sagkit.generators.drafter import Drafter, Output, Sampling
@@ -139,6 +139,11 @@ class Generator(Drafter, ABC):
     @property
     def has_fast_path(self) -> bool:
         return has_fast_path(self.model)
+
+    @property
+    def shares_prefixes(self) -> bool:
+        """Whether a prompt's samples cost less together than they do one at a time."""
+        return self.has_fast_path and keeps_slots(self.model)
 
     def generate(
         self,

@@ -1,5 +1,6 @@
 """Caching wrappers for a drafter and a reviewer, so that no result is computed twice."""
 
+import time
 from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -11,6 +12,10 @@ from sagkit.generators.drafter import Drafter, Sampling
 from sagkit.generators.prompts import Prompt, Task
 from sagkit.generators.rewriting import Edit, PromptCompletion, Rewrite, rewrite, score_tokens
 from sagkit.reviewers.base import Draft, DraftReview, Reviewer
+
+# A job's store starts every call with small batches, which decode slowly. So a later call starts from the last one's
+# rate. The limit is below a plain store's batch, which must not depend on time.
+_SECONDS_PER_BATCH, _LARGEST_FIRST_BATCH = 30, 512
 
 
 class Completion(NamedTuple):
@@ -28,6 +33,7 @@ class CachedDrafter:
 
     def __init__(self, model: Drafter, store: Store | None = None, task: Task | None = None) -> None:
         self.model, self.store, self._task = model, store or Store(), task
+        self._first_batch = 1
 
     @cached_property
     def scope(self) -> str:
@@ -41,7 +47,9 @@ class CachedDrafter:
 
     def draft(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Completion]:
         def compute(new: list[Prompt]) -> list[Completion]:
-            outputs = self.model.draft(new, sampling)
+            began, outputs = time.monotonic(), self.model.draft(new, sampling)
+            rate = len(new) / max(time.monotonic() - began, 1e-3)
+            self._first_batch = min(int(rate * _SECONDS_PER_BATCH), _LARGEST_FIRST_BATCH)
             texts = [output.text for output in outputs]
             counts = map(len, self.model.labels(texts)) if isinstance(self.model, Generator) else [0] * len(texts)
             return [Completion(output.text, count, *output[1:]) for output, count in zip(outputs, counts, strict=True)]
@@ -49,7 +57,7 @@ class CachedDrafter:
         # A prompt's samples do not depend on how many there are, nor its greedy draft on the seed.
         decisive = sampling.model_copy(update={"candidates": 1, "seed": sampling.seed if sampling.temperature else 0})
         told = list(map(self._task.applied, prompts)) if self._task else prompts
-        return self.store.table(Completion, self.scope, decisive).get(told, compute)
+        return self.store.table(Completion, self.scope, decisive).get(told, compute, self._first_batch)
 
     def score_tokens(self, completions: Sequence[PromptCompletion]) -> list[TokenScores]:
         return self.store.table(TokenScores, self.scope).get(completions, partial(score_tokens, self.generator))

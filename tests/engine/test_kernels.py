@@ -16,8 +16,13 @@ from sagkit.engine.families import set_fast_path
 from sagkit.engine.linear import frozen
 from sagkit.engine.sampling import Sampler
 from sagkit.engine.tree_search import tree_search
+from sagkit.execution.verdicts import Verdict
+from sagkit.generators.drafter import Sampling
 from sagkit.generators.prompts import Prompt
 from sagkit.generators.rewriting import Edit, PromptCompletion, rewrite, score_tokens
+from sagkit.inference.cached_models import CachedDrafter
+from sagkit.inference.proposers.resampling import Resampling
+from sagkit.inference.search import run_search
 from sagkit.models.device import IS_X86, get_device
 from sagkit.trainers.setup.settings import RunSettings
 
@@ -125,7 +130,20 @@ def test_int8_does_not_overflow_without_vnni():
 from sagkit.engine.int8 import Int8Linear
 spike = torch.eye(1, 64).expand(32, -1)  # Its rotation has the largest code in every channel.
 torch.testing.assert_close(Int8Linear(spike, None)(spike), torch.ones(32, 32))"""
-    subprocess.run([sys.executable, "-c", script], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, check=True)
+    limits = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | limits, check=True)
+
+
+@on_x86
+@pytest.mark.parametrize("tokens", [1, 6, 29])
+def test_the_int8_product_is_exact(tokens):
+    from sagkit.engine.int8 import _best_product
+
+    kind, largest = _best_product()
+    weight, codes = torch.randint(-largest, largest + 1, (130, 192)), torch.randint(256, (tokens, 192))
+    scales, token_scales = torch.rand(130), torch.rand(tokens)
+    ours = kind(weight.to(torch.int8), scales)(codes.to(torch.uint8), token_scales)
+    torch.testing.assert_close(ours, ((codes - 128) @ weight.T) * scales * token_scales[:, None])
 
 
 @pytest.mark.gpu
@@ -176,3 +194,24 @@ def test_the_kernels_for_logits_agree_with_torch(dtype, monkeypatch):
     ours = results()
     monkeypatch.setenv("SAGKIT_KERNELS", "0")
     torch.testing.assert_close(ours, results())
+
+
+@pytest.mark.skipif(get_device().type != "cpu", reason="only a CPU shares prefixes")
+def test_a_search_draws_ahead_and_tries_the_same_samples(causal, monkeypatch):
+    class Failing:
+        def has_tests(self, row):
+            return True
+
+        def verify(self, answers):
+            return [Verdict("wrong_answer")] * len(answers)
+
+    generator, sizes = load_generator(causal("llama"), max_output_tokens=8), []
+    expected = [output.text for output in generator.generate(ROWS[:1], candidates=11)]
+    monkeypatch.setattr(
+        generator, "draft", lambda *given, own=generator.draft: sizes.append(len(given[0])) or own(*given)
+    )
+    drafter = CachedDrafter(generator)
+    proposer = Resampling(drafter, Failing(), Sampling().with_temperature(), 11)
+    [search] = run_search(drafter, [Prompt(ROWS[0]["source"])], Sampling(), proposer, Failing())
+    assert [candidate.code for candidate in search.candidates[1:]] == expected
+    assert sizes == [1, 1, 8, 2]
