@@ -1,4 +1,4 @@
-"""What `make gpu` runs: the GPU tests, two whole runs that are killed and resumed, and the speed benchmark.
+"""What `make gpu` runs: the GPU tests, the CPU kernels' tests, two whole runs that are killed and resumed, and speed.
 
     python benchmarks/gpu.py -o gpu-results
 
@@ -73,6 +73,12 @@ def tests(runner: Runner) -> dict[str, Any]:
     return {}
 
 
+def cpu_kernels(runner: Runner) -> dict[str, Any]:
+    """int8 and the compiled kernels depend on the processor, and the host's may be of a kind that CI never has."""
+    runner.python("-m", "pytest", "-v", "tests/engine/test_kernels.py", CUDA_VISIBLE_DEVICES="")
+    return {}
+
+
 def whole_run(shape: str, settings: Sequence[str], runner: Runner) -> dict[str, Any]:
     """Train a run, kill it as soon as it has a checkpoint, and resume it."""
     with TemporaryDirectory() as name:
@@ -99,6 +105,7 @@ def steps_for(has_gpu: bool) -> dict[str, tuple[int, Callable[[Runner], dict[str
     options = ["--data=short", *(["--share=0.15"] if has_gpu else ["--share=0.02", "--size=tiny"])]
     return {
         "tests": (11, tests),
+        "cpu-kernels": (3, cpu_kernels),
         "run-encoder-decoder": (5, partial(whole_run, encoder_decoder, [])),
         "run-decoder-only": (5, partial(whole_run, decoder_only, LORA_SETTINGS)),
         "speed-without-graphs": (5, partial(speed, options, "0")),
@@ -109,7 +116,7 @@ def steps_for(has_gpu: bool) -> dict[str, tuple[int, Callable[[Runner], dict[str
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("-o", "--output", type=Path, default=Path("gpu-results"))
-    parser.add_argument("--seconds", type=float, default=500, help="for all steps together")
+    parser.add_argument("--seconds", type=float, default=560, help="for all steps together")
     parser.add_argument("--only", nargs="+", choices=steps_for(True), metavar="STEP")
     given = parser.parse_args()
     end, has_gpu, failures = time.monotonic() + given.seconds, torch.cuda.is_available(), 0

@@ -4,28 +4,56 @@
     python benchmarks/gpu_speed.py --from DIR    # CoNaLa and Hearthstone, from DIR/conala and DIR/hearthstone
     python benchmarks/gpu_speed.py --size tiny --share 0.05    # the same code, small enough for a CPU
 
-It runs the comparisons of training.py, trains the model on so that its drafts end, and runs those of drafting.py
-or decoder_only.py, but for llama.cpp. Training a decoder-only model is compared only where trl is installed.
+It runs the comparisons of training.py, trains the model on so that its drafts end, and compares its drafts with
+`generate`'s by the method of drafting.py. Training a decoder-only model is compared only where trl is installed.
 It computes in bf16 where the hardware has it. CUDA graphs are on, unless SAGKIT_CUDA_GRAPHS is 0.
 """
 
 import math
 import time
+from collections.abc import Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-import decoder_only
 import drafting
 import torch
 import training
 from datasets import Dataset, DatasetDict
-from measuring import arguments, real_data, timed
+from drafting import Rows, against, warm_peer, with_generate, with_sagkit
+from measuring import arguments, real_data, timed, verdict
 
 import sagkit
 from sagkit.data.splits import sample, with_validation
 from sagkit.trainers.setup.settings import RunSettings
 
 BATCH, COMPARED_STEPS, STEPS = 16, 200, 1300
+SAMPLES, TEMPERATURE = 8, 0.8
+
+
+def greedy(generator: sagkit.Generator, rows: Rows, sizes: Sequence[int]) -> None:
+    ours, peer = partial(with_sagkit, generator, rows), partial(with_generate, generator, warm_peer(generator, rows))
+    print(f"Drafting {len(rows)} rows of {sum(map(len, generator.labels(ours()))) / len(rows):.0f} tokens")
+    print(f"  Against generate at its best: {verdict(against('generate', partial(peer, rows), sizes, ours), 4)}")
+
+
+def samples(generator: sagkit.Generator, rows: Rows, sizes: Sequence[int]) -> None:
+    print(f"{SAMPLES} samples of each of {len(rows)} rows. The sides draw different random numbers")
+    torch.manual_seed(0)
+    options = {"do_sample": True, "temperature": TEMPERATURE, "top_k": 0, "num_return_sequences": SAMPLES}
+    peer = partial(with_generate, generator, warm_peer(generator, rows), rows, **options)
+    ours = partial(with_sagkit, generator, rows, temperature=TEMPERATURE, candidates=SAMPLES)
+    print(f"  Against generate at its best: {verdict(against('generate', peer, sizes, ours), 4)}")
+
+
+def one_row(generator: sagkit.Generator, rows: Rows) -> None:
+    def ours() -> list[str]:
+        return [text for row in rows for text in with_sagkit(generator, [row])]
+
+    print(f"{len(rows)} rows, one at a time")
+    peer = partial(with_generate, generator, warm_peer(generator, rows), rows)
+    with_sagkit(generator, rows[:1])
+    print(f"  Against generate: {verdict(against('generate', peer, [1], ours), 1)}")
 
 
 def joined(rows: Dataset, count: int) -> Dataset:
@@ -63,9 +91,9 @@ def measure(data: DatasetDict, architecture: str, size: str, share: float) -> No
     sizes = [math.ceil(len(rows) / parts) for parts in (1, 2, 4)]
     if is_causal:
         generator.model.eval()
-        decoder_only.one_row(generator, rows[: math.ceil(8 * share)])
-        decoder_only.greedy(generator, rows, sizes)
-        decoder_only.samples(generator, rows[::8], [math.ceil(size / 8) for size in sizes])
+        one_row(generator, rows[: math.ceil(8 * share)])
+        greedy(generator, rows, sizes)
+        samples(generator, rows[::8], [math.ceil(size / 8) for size in sizes])
     else:
         drafting.compare(generator, rows, {"generate": sizes})
 

@@ -1,4 +1,4 @@
-"""Export a Llama generator to GGUF in fp32, and serve it with llama.cpp on loopback."""
+"""Export a Llama generator to GGUF, and serve it with llama.cpp on loopback."""
 
 import json
 import os
@@ -45,7 +45,7 @@ def write_gguf(generator: sagkit.Generator, path: Path) -> None:
     _write_vocabulary(writer, generator)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     for name, parameter in generator.model.named_parameters():
-        weight = parameter.detach().cpu()
+        weight = parameter.detach().float().cpu()
         if name.endswith(("q_proj.weight", "k_proj.weight")):  # llama.cpp's RoPE pairs neighbours, not halves.
             weight = weight.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
         writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), weight.numpy())
@@ -62,14 +62,19 @@ def _is_ready(url: str) -> bool:
 
 
 @contextmanager
-def served(generator: sagkit.Generator, slots: int, *flags: str) -> Iterator[str]:
-    """Yields the server's address."""
+def served(
+    generator: sagkit.Generator, slots: int, *flags: str, quantization: str = "F32", folder: Path | None = None
+) -> Iterator[str]:
+    """Yields the server's address. A `folder` keeps the exported model for the next call."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     context = slots * (generator.max_input_tokens + generator.max_output_tokens)
     threads = os.environ.get("OMP_NUM_THREADS", len(os.sched_getaffinity(0)))
-    with TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
-        write_gguf(generator, file := Path(folder, "model.gguf"))
+    with TemporaryDirectory() as scratch, Path(scratch, "log").open("w") as log:
+        if not (file := Path(folder or scratch, f"{quantization}.gguf")).exists():
+            write_gguf(generator, exported := file.with_stem("F32"))
+            if file != exported:
+                subprocess.run(["llama-quantize", exported, file, quantization], check=True, stdout=log, stderr=log)
         options = f"--host 127.0.0.1 --port {port} --parallel {slots} --ctx-size {context} --threads {threads} --jinja"
         with subprocess.Popen(["llama-server", "--model", file, *options.split(), *flags], stderr=log) as process:
             try:

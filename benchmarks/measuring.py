@@ -1,6 +1,8 @@
 """Argument parsing, data loading and timing for the benchmarks."""
 
 import argparse
+import cProfile
+import pstats
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -34,6 +36,25 @@ def timed(work: Callable[..., R], *given: Any) -> tuple[float, R]:
     if torch.cuda.is_available():
         torch.cuda.synchronize()
     return time.perf_counter() - start, result
+
+
+def _print_shares(seconds: list[tuple[float, str]]) -> None:
+    total = sum(own for own, _ in seconds)
+    print("  Profile:", ", ".join(f"{name} {own / total:.0%}" for own, name in sorted(seconds)[:-9:-1]), flush=True)
+
+
+def print_profile(work: Callable[..., Any], *given: Any) -> None:
+    """Print the functions that take the largest shares of `work`'s time, without those that they call."""
+    profiler = cProfile.Profile()
+    profiler.runcall(work, *given)
+    _print_shares([(own, name) for (*_, name), (_, _, own, *_) in pstats.Stats(profiler).stats.items()])
+
+
+def print_torch_profile(work: Callable[..., Any], *given: Any) -> None:
+    """The same for torch's operators, which shows the inside of a backward pass."""
+    with torch.profiler.profile() as profiler:
+        work(*given)
+    _print_shares([(event.self_cpu_time_total, event.key) for event in profiler.key_averages()])
 
 
 def verdict(ratio: float, target: float) -> str:

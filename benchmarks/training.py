@@ -5,11 +5,12 @@
 
 The rows are a seeded sample of the training split, with their retrieved drafts, and are tokenized beforehand.
 Both sides have the same batch size, schedule, weight decay and precision, and neither saves a checkpoint or recomputes
-activations. Otherwise the peer is at its defaults, without and with length grouping. Each of its runs is set against
+activations. Otherwise the peer is at its defaults, in two ways of making batches. Each of its runs is set against
 the mean of sagkit's runs just before and after it. The loss is transformers' own, on validation rows, at the end.
 """
 
 import copy
+import math
 import statistics
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -25,17 +26,23 @@ from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTraining
 
 import sagkit
 from sagkit.data.splits import sample, with_validation
+from sagkit.engine.linear import prepacked_weights
 from sagkit.models.batches import IGNORE_INDEX, Example
 from sagkit.models.device import attention_kernels, compute_dtype, inference
 from sagkit.trainers.loop.training_loop import TrainingLoop
 from sagkit.trainers.setup.settings import RunSettings
 
-ORDERS = {"in random order": "random", "with length grouping": "group_by_length"}
+# The peer's ways to make batches, each with the target against it.
+BATCHING = {
+    "Seq2SeqTrainer": {"in random order": 2, "with length grouping": 1.3},
+    "SFTTrainer": {"with packing": 1.5, "with length grouping": 1.5},
+}
 # Later releases of transformers have the first name, and warn of the second.
 CHECKPOINTING = next(
     name for name in ("activation_checkpointing", "gradient_checkpointing") if hasattr(Seq2SeqTrainingArguments, name)
 )
-TARGETS = {"Seq2SeqTrainer": (2, 1.3), "SFTTrainer": (1.5, 1.5)}
+# Packs are never quite full, and the peer must not need more steps for that.
+_PACK_SLACK = 1.03
 
 
 class UnsavedLoop(TrainingLoop):
@@ -47,14 +54,27 @@ def loop_of(generator: sagkit.Generator, rows: int, settings: RunSettings) -> Tr
     return UnsavedLoop("generator", generator, settings, [rows] * settings.generator.epochs, Path("unsaved"), {})
 
 
-def with_sagkit(generator: sagkit.Generator, examples: Sequence[Example], settings: RunSettings) -> None:
+def with_sagkit(generator: sagkit.Generator, examples: Sequence[Example], settings: RunSettings) -> int:
+    """Train, and return the number of steps."""
     loop = loop_of(generator, len(examples), settings)
-    for _ in loop:
-        loop.train(examples)
+    return [loop.train(examples) for _ in loop][-1].step
+
+
+def packing(examples: Sequence[Example], batch_size: int) -> dict[str, Any]:
+    """trl's options for packs that give a step as many tokens as a batch has. They are as short as the rows allow."""
+    lengths = [example.length for example in examples]
+    tokens = max(batch_size * statistics.mean(lengths), *lengths)
+    packs = max(1, int(tokens // max(lengths)))
+    return {
+        "packing": True,
+        "max_length": math.ceil(_PACK_SLACK * tokens / packs),
+        "per_device_train_batch_size": packs,
+    }
 
 
 @attention_kernels()  # The baseline gets the same attention kernels as sagkit.
-def with_peer(order: str, generator: sagkit.Generator, examples: Sequence[Example], settings: RunSettings) -> None:
+def with_peer(batching: str, generator: sagkit.Generator, examples: Sequence[Example], settings: RunSettings) -> int:
+    """Train, and return the number of steps."""
     stage, device, tokenizer = settings.generator, generator.model.device, generator.tokenizer.pretrained
     with TemporaryDirectory() as name, redirect_stdout(None):
         options = {
@@ -67,7 +87,7 @@ def with_peer(order: str, generator: sagkit.Generator, examples: Sequence[Exampl
             "weight_decay": stage.weight_decay,
             "bf16": compute_dtype(settings.precision, device) == torch.bfloat16,
             "use_cpu": device.type == "cpu",
-            "train_sampling_strategy": order,
+            "train_sampling_strategy": "group_by_length" if batching == "with length grouping" else "random",
             "save_strategy": "no",
             "disable_tqdm": True,
             "seed": settings.seed,
@@ -75,7 +95,7 @@ def with_peer(order: str, generator: sagkit.Generator, examples: Sequence[Exampl
         if generator.model.config.is_encoder_decoder:
             rows = [{"input_ids": list(example.inputs), "labels": list(example.labels)} for example in examples]
             collate = DataCollatorForSeq2Seq(tokenizer)
-            Seq2SeqTrainer(generator.model, Seq2SeqTrainingArguments(**options), collate, rows).train()
+            trainer = Seq2SeqTrainer(generator.model, Seq2SeqTrainingArguments(**options), collate, rows)
         else:
             from trl import SFTConfig, SFTTrainer
 
@@ -83,16 +103,18 @@ def with_peer(order: str, generator: sagkit.Generator, examples: Sequence[Exampl
                 {"input_ids": [*asked, *answer], "completion_mask": [0] * len(asked) + [1] * len(answer)}
                 for asked, answer, *_ in examples
             ]
-            config = SFTConfig(**options, completion_only_loss=True, max_length=None)
-            SFTTrainer(generator.model, config, None, Dataset.from_list(rows), processing_class=tokenizer).train()
+            options |= packing(examples, stage.batch_size) if batching == "with packing" else {"max_length": None}
+            config = SFTConfig(**options, completion_only_loss=True)
+            trainer = SFTTrainer(generator.model, config, None, Dataset.from_list(rows), processing_class=tokenizer)
+        return trainer.train().global_step
 
 
 def loss_on(rows: Dataset, generator: sagkit.Generator) -> float:
     total = count = 0.0
     # The peer leaves its autocast wrapped round the model.
     vars(generator.model).pop("forward", None)
-    with inference(generator.model):
-        for some in rows.iter(16):
+    with inference(generator.model), prepacked_weights(generator.model, torch.float32):
+        for some in rows.iter(1 if generator.model.device.type == "cpu" else 16):
             batch = generator.collate(Dataset.from_dict(some)).items()
             tensors = {key: tensor.to(generator.model.device) for key, tensor in batch}
             labels = int((tensors["labels"] != IGNORE_INDEX).sum())
@@ -116,13 +138,13 @@ def compare(start: sagkit.Generator, train: Dataset, validation: Dataset, settin
         return seconds
 
     # The first steps in a process load libraries and claim memory.
-    for work in (with_sagkit, partial(with_peer, "random")):
+    for work in (with_sagkit, partial(with_peer, "in random order")):
         brief = settings.model_copy(update={"generator": stage.model_copy(update={"epochs": 1})})
         work(copy.deepcopy(start), examples[: 2 * stage.batch_size], brief)
     before = tried("sagkit", with_sagkit, 0)
     peer = "Seq2SeqTrainer" if start.model.config.is_encoder_decoder else "SFTTrainer"
-    for seed, ((name, order), target) in enumerate(zip(ORDERS.items(), TARGETS[peer], strict=True), 1):
-        seconds = tried(f"{peer} {name}", partial(with_peer, order), 0)
+    for seed, (name, target) in enumerate(BATCHING[peer].items(), 1):
+        seconds = tried(f"{peer} {name}", partial(with_peer, name), 0)
         after = tried(f"sagkit, seed {seed}", with_sagkit, seed)
         print(f"  Against {peer} {name}: {verdict(2 * seconds / (before + after), target)}")
         before = after
