@@ -78,7 +78,8 @@ def measured(label: str, *arguments: object) -> tuple[float, str]:
     if status:
         sys.exit(output)
     seconds = time.perf_counter() - start
-    print(f"{label:<44} {seconds:6.1f} s {usage.ru_maxrss / 2**20:6.2f} GiB", flush=True)
+    cpu = usage.ru_utime + usage.ru_stime
+    print(f"{label:<44} {seconds:6.1f} s {usage.ru_maxrss / 2**20:6.2f} GiB {cpu:6.1f} s of CPU", flush=True)
     return seconds, output
 
 
