@@ -62,6 +62,31 @@ def _letters(code: str) -> bytes:
     return code.encode().lower().translate(None, _NOT_ALPHANUMERIC)
 
 
+def spelling_key(code: str, language: str | None) -> bytes:
+    """The letters and digits outside comments. Two texts are parsed and compared only if these are equal."""
+    return _letters(_PYTHON_COMMENT.sub("", code) if "#" in code and language in (None, "python") else code)
+
+
+def _tree_key(tree: ast.Module) -> str:
+    """Equal where `ast.dump` is, in a third of the time."""
+    parts: list[object] = []
+
+    def add(items: Iterable[object]) -> None:
+        for item in items:
+            if isinstance(item, ast.AST):
+                parts.append(type(item).__name__)
+                if item._fields:
+                    add([getattr(item, field, None) for field in item._fields])
+            elif isinstance(item, list):
+                parts.append(len(item))
+                add(item)
+            else:
+                parts.append((item,))
+
+    add([tree])
+    return repr(parts)
+
+
 def _is_python(code: str, tree: ast.Module | None) -> bool:
     """Whether code of no named language is Python. `c = 'a';` and `rm -rf /tmp` parse as Python too."""
     if not (tree and tree.body) or _C_EXPRESSION.search(code):
@@ -69,16 +94,17 @@ def _is_python(code: str, tree: ast.Module | None) -> bool:
     return not (_ATTACHED.search(code) and isinstance(tree.body[0], ast.Expr) and _COMMAND.match(code))
 
 
-def _program_key(code: str, language: str | None) -> Hashable:
+def program_key(code: str, language: str | None) -> Hashable:
+    """Equal for texts that are the same program."""
     code = code.replace("\r\n", "\n")
     tree = python_tree(code) if language in (None, "python") else None
     if tree and tree.body and (language or _is_python(code, tree)):
         with suppress(RecursionError, ValueError):  # A very deep tree, or a very long number.
-            return ast.dump(tree)
+            return _tree_key(tree)
     if language is None:
         # Nothing is taken for a comment, and a space counts where a shell or a style sheet would need it.
         is_c = _C_LINE_END.search(code) or _C_EXPRESSION.search(code)
-        return _program_key(code, "cpp" if is_c else "python"), _letters(code), *_ATTACHED.findall(code)
+        return program_key(code, "cpp" if is_c else "python"), _letters(code), *_ATTACHED.findall(code)
     if LANGUAGES[language].lexer == "tree":
         # A line break is no token, but the tree shows where it ends a statement.
         return *token_texts(code.strip(), language), *_tree_shape(code.strip(), language)
@@ -93,14 +119,14 @@ def clone_key(code: str, language: str | None) -> Hashable:
     tree = python_tree(code) if language in (None, "python") else None
     if tree and tree.body and (language or _is_python(code, tree)):
         with suppress(RecursionError, ValueError):
-            return ast.dump(python_with_numbered_names(tree))
+            return _tree_key(python_with_numbered_names(tree))
     if language is None:
         found = _C_LINE_END.search(code) and next((name for name in _C_FAMILY if parses([code], name)[0]), None)
-        return (clone_key(code, found), *_ATTACHED.findall(code)) if found else _program_key(code, None)
+        return (clone_key(code, found), *_ATTACHED.findall(code)) if found else program_key(code, None)
     if language == "sql":
         return tuple(text for text, _, _ in sql_tokens(code, whole_literals=True) if not text.startswith(("--", "/*")))
     code = without_comments(code, language)
-    return _program_key(code if language == "python" else with_numbered_names(code, language), language)
+    return program_key(code if language == "python" else with_numbered_names(code, language), language)
 
 
 def same_program(code: str, other: str, language: str | None) -> bool:
@@ -115,7 +141,7 @@ def is_reference(code: str, references: Sequence[str], language: str | None) -> 
     if language not in (None, "python"):  # Most references can then be ruled out without tokenizing them.
         letters = _letters(code)
         references = [other for other in references if _letters(other) == letters]
-    return bool(references) and _program_key(code, language) in (_program_key(other, language) for other in references)
+    return bool(references) and program_key(code, language) in (program_key(other, language) for other in references)
 
 
 def first_spellings(codes: Iterable[str], language: str | None) -> dict[str, str]:
@@ -127,9 +153,8 @@ def first_spellings(codes: Iterable[str], language: str | None) -> dict[str, str
     by_letters: dict[int, str] = {}
     candidates: set[str] = set()
     for code in first:
-        bare = _PYTHON_COMMENT.sub("", code) if "#" in code and language in (None, "python") else code
-        if (earlier := by_letters.setdefault(hash(_letters(bare)), code)) != code:
+        if (earlier := by_letters.setdefault(hash(spelling_key(code, language)), code)) != code:
             candidates |= {earlier, code}
     by_key: dict[Hashable, str] = {}
-    first |= {code: by_key.setdefault(_program_key(code, language), code) for code in first if code in candidates}
+    first |= {code: by_key.setdefault(program_key(code, language), code) for code in first if code in candidates}
     return first

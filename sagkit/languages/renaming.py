@@ -11,6 +11,8 @@ from sagkit.languages.syntax import parse_tree
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _SCOPES = (*_FUNCTIONS, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_NAMED = (ast.Name, ast.arg, *_FUNCTIONS, ast.ClassDef)
+_LEAVES = (ast.Name, ast.Constant)
 _READERS_OF_NAMES = {"locals", "vars", "globals", "eval", "exec"}
 # The grammars' node types that declare a variable, and the ones inside which that variable is a function's own.
 _DECLARING = re.compile(r"declarat|parameter|^(enhanced_for|for_?each|for_in|for_range)_")
@@ -18,16 +20,29 @@ _LOCAL = re.compile("function|method|constructor|lambda")
 _MEMBER_ACCESS = (b".", b"::", b"->")
 
 
+def _nodes(root: ast.AST) -> list[ast.AST]:
+    """The nodes of `ast.walk`, in its order and a third of its time, without the `Load` and `Store` of each name."""
+    nodes = [root]
+    for node in nodes:
+        for field in () if isinstance(node, _LEAVES) else node._fields:
+            value = getattr(node, field, None)
+            if isinstance(value, ast.AST):
+                nodes.append(value)
+            elif value and isinstance(value, list):
+                nodes += [item for item in value if isinstance(item, ast.AST)]
+    return nodes
+
+
 def _variables(scope: ast.AST) -> set[str]:
-    nodes = list(ast.walk(scope))
+    nodes = _nodes(scope)
     stored = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
     return stored | {node.arg for node in nodes if isinstance(node, ast.arg)}
 
 
-def _python_names(tree: ast.Module) -> set[str]:
+def _python_names(tree: ast.Module, nodes: list[ast.AST]) -> set[str]:
     """The variables of functions and comprehensions, and the functions at the top, unless their spelling can matter."""
     names, kept = {node.name for node in tree.body if isinstance(node, _FUNCTIONS)}, set[str]()
-    for scope in ast.walk(tree):
+    for scope in nodes:
         if isinstance(scope, ast.Name) and scope.id in _READERS_OF_NAMES:
             return set()
         if isinstance(scope, ast.Global):
@@ -41,10 +56,11 @@ def _python_names(tree: ast.Module) -> set[str]:
 
 def python_with_numbered_names(tree: ast.Module) -> ast.Module:
     """`tree`, changed in place to have numbers for its own names, and no docstrings."""
-    names, numbers = _python_names(tree), dict[str, str]()
-    for node in ast.walk(tree):
+    nodes = _nodes(tree)
+    names, numbers = _python_names(tree, nodes), dict[str, str]()
+    for node in (node for node in nodes if isinstance(node, _NAMED)):
         field = "id" if isinstance(node, ast.Name) else "arg" if isinstance(node, ast.arg) else "name"
-        if (field != "name" or node in tree.body) and (name := getattr(node, field, None)) in names:
+        if (field != "name" or node in tree.body) and (name := getattr(node, field)) in names:
             setattr(node, field, numbers.setdefault(name, str(len(numbers))))
         if isinstance(node, (*_FUNCTIONS, ast.ClassDef)) and ast.get_docstring(node) is not None:
             node.body = node.body[1:]

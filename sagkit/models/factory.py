@@ -13,7 +13,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
 from sagkit.core.settings import Settings
 from sagkit.core.storage import MANIFEST, read_manifest
-from sagkit.data.schema.rows import column
+from sagkit.data.texts import Texts
 from sagkit.models.chat_template import set_template, template_parts
 from sagkit.models.checkpoint import (
     Storage,
@@ -70,7 +70,7 @@ def resolve_checkpoint(name: str) -> str | Path:
 def _learned_tokenizer(settings: ModelSettings, train: Dataset | None) -> Any:
     if train is None or not len(train):
         raise SagkitError("A scratch model learns its tokenizer from training rows, and there are none.")
-    texts = column(train, "source") + column(train, "target")
+    texts = Texts.of_column(train, "source") + Texts.of_column(train, "target")
     return scratch_tokenizer(texts, settings.vocabulary_size, settings.architecture)
 
 
@@ -110,13 +110,16 @@ def load_model(
 
     A pretrained decoder-only model also records its `storage` there, and is loaded in bf16 unless that is fp32.
     """
-    sources, targets = ([] if train is None else column(train, name) for name in ("source", "target"))
-    asked = Limits(settings.max_input_tokens, settings.max_output_tokens)
+    sources, targets = (
+        Texts.of([]) if train is None else Texts.of_column(train, name) for name in ("source", "target")
+    )
+    asked, lengths = Limits(settings.max_input_tokens, settings.max_output_tokens), None
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         if settings.name == SCRATCH:
             pretrained = _learned_tokenizer(settings, train)
-            positions = scratch_positions(RowLengths.of(CodeTokenizer(pretrained), sources, targets), asked)
+            lengths = RowLengths.of(CodeTokenizer(pretrained), sources, targets)
+            positions = scratch_positions(lengths, asked)
             model = scratch_model(pretrained, settings.size, positions, settings.dropout, settings.architecture)
         else:
             dtype = torch.float32 if storage == "fp32" else torch.bfloat16
@@ -134,7 +137,8 @@ def load_model(
         raise SagkitError(f"model.template is for decoder-only models, and {settings.name} is not one. Leave it out.")
     ends = _prepare_causal(model, pretrained, settings, targets) if is_causal(config) else []
     tokenizer = CodeTokenizer(pretrained)
-    lengths = RowLengths.of(tokenizer, sources, targets, causal=is_causal(config))
+    if lengths is None or is_causal(config):
+        lengths = RowLengths.of(tokenizer, sources, targets, causal=is_causal(config))
     config.sagkit = getattr(config, "sagkit", {}) | fitted_limits(settings.name, config, lengths, asked)
     config.sagkit.pop("storage", None)
     if model.dtype != torch.float32:

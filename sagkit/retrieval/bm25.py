@@ -5,12 +5,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sagkit.core.cores import core_count
+from sagkit.data.texts import blocks_of
 from sagkit.retrieval.ranking import Retriever, Scores
 
 _K1, _B = 1.5, 0.75
@@ -18,7 +19,7 @@ _K1, _B = 1.5, 0.75
 _RARITY, _MAX_COMMON_WORDS = 16, 256
 # Compiling the kernel pays off once queries times rows reaches this. It uses insertion sort, so k must be small.
 _COMPILED_FROM, _MAX_COMPILED_HITS = 2 * 10**9, 64
-_BLOCK_ROWS, _BATCH_QUERIES = 2**14, 512
+_BLOCK_ROWS, _BATCH_QUERIES, _BLOCK_CHARACTERS = 2**14, 512, 2**22
 
 
 def _words(text: str) -> list[str]:
@@ -30,28 +31,47 @@ def _ragged(lists: Sequence[Sequence[int]]) -> tuple[NDArray[Any], NDArray[Any]]
     return np.cumsum([0, *map(len, lists)]), np.fromiter(chain.from_iterable(lists), np.int64)
 
 
+class _Postings(NamedTuple):
+    """A block of rows: how many words each has, and how often each word is in each row, sorted by word."""
+
+    lengths: NDArray[Any]
+    words: NDArray[Any]
+    rows: NDArray[Any]
+    repeats: NDArray[Any]
+
+
 class Bm25(Retriever):
     """An inverted index of BM25 weights. Common words also get a dense vector, which is faster to add."""
 
     def __init__(self, sources: Sequence[str]) -> None:
         self._vocabulary: dict[str, int] = {}
-        texts = [
-            [self._vocabulary.setdefault(word, len(self._vocabulary)) for word in _words(source)] for source in sources
-        ]
-        self._size, (bounds, words) = len(texts), _ragged(texts)
-        lengths = np.diff(bounds)
-        postings, repeats = np.unique(words * self._size + np.arange(self._size).repeat(lengths), return_counts=True)
-        words, rows = np.divmod(postings, self._size)
-        counts = np.bincount(words)
+        blocks = [self._counted(block) for block in blocks_of(sources, _BLOCK_CHARACTERS)]
+        lengths, counts = np.concatenate([block.lengths for block in blocks]), np.zeros(len(self._vocabulary), np.int64)
+        for block in blocks:
+            np.add.at(counts, block.words, 1)
+        self._size, self._edges = len(lengths), np.append(0, counts.cumsum())
         idf = np.log(1 + (self._size - counts + 0.5) / (counts + 0.5)).astype(np.float32)
         saturation = _K1 * (1 - _B + _B * lengths / lengths.mean())
-        self._weights = (idf[words] * (repeats / (saturation[rows] + repeats))).astype(np.float32)
-        self._edges, self._rows = np.append(0, counts.cumsum()), rows.astype(np.uint32)
+        self._rows, self._weights = np.empty(self._edges[-1], np.uint32), np.empty(self._edges[-1], np.float32)
+        ends, first_row = self._edges[:-1].copy(), 0
+        for own_lengths, words, rows, repeats in blocks:  # Each block's postings of a word follow the last one's.
+            places = ends[words] + np.arange(len(words)) - np.searchsorted(words, words)
+            self._rows[places] = rows + first_row
+            self._weights[places] = idf[words] * (repeats / (saturation[rows + first_row] + repeats))
+            np.add.at(ends, words, 1)
+            first_row += len(own_lengths)
         common = [word for word in np.argsort(-counts)[:_MAX_COMMON_WORDS] if counts[word] * _RARITY > self._size]
         self._dense_line, self._dense = np.full(len(counts), -1), np.zeros((len(common), self._size), np.float32)
         for line, word in enumerate(common):
             self._dense_line[word] = line
             np.put(self._dense[line], *self._postings(word))
+
+    def _counted(self, sources: Sequence[str]) -> _Postings:
+        known = self._vocabulary
+        bounds, words = _ragged([[known.setdefault(word, len(known)) for word in _words(text)] for text in sources])
+        lengths, size = np.diff(bounds), len(sources)
+        postings, repeats = np.unique(words * size + np.arange(size).repeat(lengths), return_counts=True)
+        return _Postings(lengths, *(numbers.astype(np.int32) for numbers in (*np.divmod(postings, size), repeats)))
 
     def _postings(self, word: int) -> tuple[NDArray[Any], NDArray[Any]]:
         postings = slice(self._edges[word], self._edges[word + 1])

@@ -22,7 +22,7 @@ from sagkit.data.texts import (
     is_repeat,
     paired,
 )
-from sagkit.languages.equivalence import _PYTHON_COMMENT, _letters, _program_key, clone_key
+from sagkit.languages.equivalence import clone_key, program_key, spelling_key
 
 
 def draft_hashes(rows: Dataset) -> Hashes:
@@ -56,12 +56,9 @@ class CodeKeys:
     """
 
     def __init__(self, texts: Texts, language: str | None, prepare: Callable[[str], str] = str) -> None:
-        def letters(code: str) -> bytes:
-            return _letters(_PYTHON_COMMENT.sub("", code) if "#" in code and language in (None, "python") else code)
-
         self._texts = texts
-        self._letters = TextHashes(texts, lambda text: letters(prepare(text)))
-        self._programs = TextHashes(texts, lambda text: _program_key(prepare(text), language))
+        self._letters = TextHashes(texts, lambda text: spelling_key(prepare(text), language))
+        self._programs = TextHashes(texts, lambda text: program_key(prepare(text), language))
         self.stripped = TextHashes(texts, lambda text: prepare(text).strip())
         self.near = TextHashes(texts, lambda text: clone_key(prepare(text), language))
 
