@@ -25,7 +25,7 @@ from loopback import chat_server
 import sagkit
 
 ROWS, HELD = 12, 4
-OUTPUT = "it's $(out)"
+OUTPUT = "it's $(out) %j"
 # The paths of its sockets must be short.
 RAY_FOLDER = TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True)
 SLURM = """

@@ -96,11 +96,13 @@ def augment(
     settings |= {f"verify.{key}": value for key, value in guiding.items()}
     settings |= {f"{mode}.execution": judging for mode in used & {"verify", "tests"}}
     pipeline = sagkit.Pipeline.from_steps(steps, settings)
+    require_free(output)
     # Beside the output, shards are on a disk that has room for it, and that a cluster's nodes probably share.
     shards = Path(sharding.get("shard_folder", output.resolve().parent), f"{output.resolve().name}.sagkit-shards")
+    if output.resolve() in shards.resolve().parents or any(map(Path.is_file, shards.parents)):
+        raise SagkitError(f"Cannot keep shards in {shards.parent}. Choose a folder, and one outside the output.")
     sharding["shard_folder"] = shards
     spread = sagkit.Sharding(**sharding)
-    require_free(output)
     if save_pipeline is not None:
         require_new_file(save_pipeline)
     loaded = cache(partial(sagkit.load_data, data, language=language, **reading))

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from sagkit.cli.allocator import keep_freed_memory
-from sagkit.core.errors import SagkitError
+from sagkit.core.errors import SagkitError, reason
 from sagkit.core.progress import note
 from sagkit.sharding.attempt import Attempt
 from sagkit.sharding.worker import die_with_parent, run_shards
@@ -23,6 +23,9 @@ def main() -> None:
         attempt.end(rank, f"{who} stopped. {error}")
         note(f"error: {error}")
         sys.exit(1)
+    except Exception as error:
+        attempt.end(rank, f"{who} crashed. {type(error).__name__}: {reason(error)}.")
+        raise
 
 
 if __name__ == "__main__":

@@ -43,6 +43,10 @@ def new_file(path: Path, *, replace: bool = True) -> Iterator[Path]:
             kept = partial.rename(path.with_name(partial.name.removeprefix(_PARTIAL)))
             raise SagkitError(f"Another command wrote {path} meanwhile. This one's result is in {kept}.") from None
         partial.replace(path)
+    except OSError as error:
+        if error.errno and not error.filename:  # A full disk's error names no file.
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -91,6 +95,8 @@ def new_folder(path: Path) -> Iterator[Path]:
         # safetensors and tokenizers pass on a full disk as Rust words it, and not as an OSError.
         if code := re.search(r"\(os error (\d+)\)", str(error)):
             raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from None
+        if isinstance(error, OSError) and error.errno and not error.filename:
+            error.filename = str(path)
         raise
     finally:
         shutil.rmtree(partial, ignore_errors=True)

@@ -27,7 +27,10 @@ V = TypeVar("V")
 # A killed process loses at most this many results of a store that has a path.
 _SAVE_EVERY = 1024
 _SECONDS_PER_SAVE, _SMALLEST_BATCH, _MAX_GROWTH = 30, 8, 4
-_private_path: ContextVar[Path | None] = ContextVar("private_path", default=None)
+_CREATE = "CREATE TABLE IF NOT EXISTS results (key BLOB PRIMARY KEY, value BLOB, seconds REAL)"
+_SELECT, _REPLACE = "SELECT value, seconds FROM results WHERE key = ?", "REPLACE INTO results VALUES (?, ?, ?)"
+# The file that stands in for the cache's own, and one of earlier results to take from.
+_stand_in: ContextVar[tuple[Path, Path] | None] = ContextVar("stand_in", default=None)
 
 
 def cache_folder() -> Path:
@@ -65,10 +68,38 @@ class Store:
                 self._database = sqlite3.connect(self.path or "", timeout=60, check_same_thread=False)
                 finalize(self, self._database.close)
             with self._database, closing(self._database.cursor()) as cursor:
-                cursor.execute("CREATE TABLE IF NOT EXISTS results (key BLOB PRIMARY KEY, value BLOB, seconds REAL)")
+                cursor.execute(_CREATE)
                 return [cursor.execute(statement, row).fetchone() for row in rows]
         except sqlite3.Error as error:
             raise SagkitError(f"The cache {self.path or ''} failed: {reason(error)}. It can be deleted.") from None
+
+    def look_up(self, digests: Sequence[bytes]) -> list[Any]:
+        """The value and the seconds of each result, or None."""
+        found, (path, earlier) = self.execute(_SELECT, zip(digests)), _stand_in.get() or (None, None)
+        if path != self.path or not (earlier and earlier.exists()):
+            return found
+        # Nothing writes to it meanwhile, so it needs no lock, which a network disk may lack.
+        with closing(sqlite3.connect(f"{earlier.as_uri()}?immutable=1", uri=True)) as database:
+            missing = (digest for digest, row in zip(digests, found, strict=True) if not row)
+            taken = {digest: row for digest in missing if (row := database.execute(_SELECT, [digest]).fetchone())}
+        self.execute(_REPLACE, [(digest, *row) for digest, row in taken.items()])
+        return [row or taken.get(digest) for digest, row in zip(digests, found, strict=True)]
+
+    def _with(self, other: Path, statement: str) -> None:
+        self.execute("ATTACH ? AS other", [[str(other)]])
+        try:
+            if self.execute("SELECT name FROM other.sqlite_master", [[]])[0]:
+                self.execute(statement, [[]])
+        finally:
+            self.execute("DETACH other", [[]])
+
+    def add_all(self, other: Path) -> None:
+        """Copy the results in another store's file."""
+        self._with(other, "REPLACE INTO main.results SELECT * FROM other.results")
+
+    def forget_all(self, other: Path) -> None:
+        """Delete the results that another store's file has."""
+        self._with(other, "DELETE FROM main.results WHERE key IN (SELECT key FROM other.results)")
 
     def batch_sizes(self) -> Iterator[int]:
         """How many results to compute before each save. The time between two items is what a batch took."""
@@ -85,7 +116,7 @@ class Store:
 
 def private_file() -> Path:
     """The file that holds unfinished commands' results. Only this user may read it."""
-    path = _private_path.get() or cache_folder() / "store.sqlite"
+    path = own[0] if (own := _stand_in.get()) else cache_folder() / "store.sqlite"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch(0o600)
     path.chmod(0o600)
@@ -93,15 +124,18 @@ def private_file() -> Path:
 
 
 @contextmanager
-def private_store(path: Path) -> Iterator[None]:
-    """Within the block, `path` is the `private_file`. No job deletes results from it, so the caller must remove it."""
-    token = _private_path.set(path)
+def private_store(path: Path, earlier: Path) -> Iterator[None]:
+    """Within the block, `path` is the `private_file`, and copies the results that it lacks from the file `earlier`.
+
+    No job deletes results from it, so the caller must remove it.
+    """
+    token = _stand_in.set((path, earlier))
     try:
         with job(is_separate=True) as cleanups:
             yield
             cleanups.clear()
     finally:
-        _private_path.reset(token)
+        _stand_in.reset(token)
 
 
 class _JobStore(Store):
@@ -158,13 +192,13 @@ class Table(Generic[V]):
 
     def find(self, keys: Sequence[K]) -> dict[K, V]:
         """The results that are stored for some of these hashable keys."""
-        found = self._store.execute("SELECT value FROM results WHERE key = ?", zip(map(self._digest, keys)))
+        found = self._store.look_up(list(map(self._digest, keys)))
         return {key: self._decode(row[0]) for key, row in zip(keys, found, strict=True) if row}
 
     def put(self, keys: Sequence[K], values: Sequence[V], seconds: float = 0) -> None:
         """Save results, each of which took `seconds` to compute."""
         rows = [(self._digest(key), self._encode(value), seconds) for key, value in zip(keys, values, strict=True)]
-        self._store.execute("REPLACE INTO results VALUES (?, ?, ?)", rows)
+        self._store.execute(_REPLACE, rows)
 
     def forget(self, keys: Iterable[K]) -> None:
         self._store.execute("DELETE FROM results WHERE key = ?", zip(map(self._digest, keys)))
@@ -173,7 +207,7 @@ class Table(Generic[V]):
         """The result for each key. `compute` is given the missing keys, each once, and at `least` so many at a time."""
         digests = list(map(self._digest, keys))
         distinct, values, missing = dict(zip(digests, keys, strict=True)), dict[bytes, V](), []
-        found = self._store.execute("SELECT value, seconds FROM results WHERE key = ?", zip(distinct))
+        found = self._store.look_up(list(distinct))
         for digest, row in zip(distinct, found, strict=True):
             if row is None:
                 missing.append(digest)

@@ -14,7 +14,7 @@ from sagkit.core.front_matter import CARD, Metadata, card_text
 from sagkit.core.storage import MANIFEST, new_folder, read_manifest, stamp, write_manifest
 from sagkit.data.readers.formats import parquet_chunks
 from sagkit.data.schema.record import record_of, require_dataset, with_record
-from sagkit.data.schema.rows import CORE_COLUMNS, SPLITS, batch_size, batches_of, dataset_of, table_of
+from sagkit.data.schema.rows import CORE_COLUMNS, SPLITS, batches_of, dataset_of, table_of
 from sagkit.data.schema.tables import spilled
 
 # The text under a new folder's card metadata.
@@ -48,13 +48,15 @@ def card_config(name: str, files: SplitFiles, prefix: str = "") -> Metadata:
 
 def _write_split(folder: Path, split: str, rows: Dataset) -> int:
     """Return the number of files."""
-    names, batches = _file_names(split, -(-len(rows) // (batch_size(rows) * BATCHES_PER_FILE))), batches_of(rows)
-    for name in names:
-        tables = map(table_of, islice(batches, BATCHES_PER_FILE))
-        with pq.ParquetWriter(folder / name, (first := next(tables)).schema) as writer:
-            for table in chain([first], tables):
+    tables, written = map(table_of, batches_of(rows)), list[Path]()
+    for first in tables:
+        written.append(folder / str(len(written)))
+        with pq.ParquetWriter(written[-1], first.schema) as writer:
+            for table in chain([first], islice(tables, BATCHES_PER_FILE - 1)):
                 writer.write_table(table.combine_chunks())
-    return len(names)
+    for file, name in zip(written, _file_names(split, len(written)), strict=True):
+        file.rename(folder / name)
+    return len(written)
 
 
 def _matching(folder: Path, pattern: str) -> list[Path]:
@@ -114,4 +116,6 @@ def open_folder(folder: Path) -> DatasetDict:
     for split, names in files_of(manifest).items():
         chunks = (chunk for name in names for chunk in parquet_chunks(folder / name, str(folder / name)))
         data[split] = dataset_of(spilled(chunks))
+        if names[1:] and (count := len(data[split])) != (saved := manifest["splits"][split]):
+            raise SagkitError(f"{folder} has {count:,} {split} rows, and was saved with {saved:,}. Restore its files.")
     return with_record(data, manifest["record"])

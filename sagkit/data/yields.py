@@ -24,7 +24,7 @@ from sagkit.data.schema.judgements import (
     rows_by_source,
 )
 from sagkit.data.schema.record import DatasetRecord, Step
-from sagkit.data.schema.rows import JUDGED, batch_size, cells, column, rows_of
+from sagkit.data.schema.rows import JUDGED, cells, column, rows_of
 
 _LENGTH_LIMITS = (100, 200, 400, 800, 1600, 3200)
 _MAX_LABELS, _MAX_LABEL_CHARACTERS = 12, 100
@@ -147,7 +147,8 @@ def commonest_skips(reasons: Sequence[str]) -> str:
 def _judged_sources(rows: Dataset, side: str, missing: Judgement) -> Iterator[tuple[int, list[Judgement], Judgement]]:
     """Each source's length, the verdicts on its programs, and that of its first row, which says why if it has none."""
     names = [name for own in JUDGED if (name := f"{side}_{own}") in rows.column_names]
-    for _, batch in SourceBatches(rows, together="draft" in rows.column_names).of_size(batch_size(rows)):
+    batches = SourceBatches(rows, together="draft" in rows.column_names)
+    for _, batch in batches.of(batches.spans()):
         sources, programs = column(batch, "source"), cells(batch, side)
         judgements = [Judgement.in_row(row, f"{side}_") or missing for row in rows_of(batch.select_columns(names))]
         for numbers in rows_by_source(batch):

@@ -95,7 +95,11 @@ def run_on_workers(
     with attempt.work_file.open("wb") as file:
         pickle.dump(work, file)
     note(f"{step}: {len(waiting):,} shard(s) go to {workers:,} {plan.executor} worker(s), which log to {attempt.path}.")
-    left, problems = _wait(attempt, plan, folder)
+    try:
+        left, problems = _wait(attempt, plan, folder)
+    except (KeyboardInterrupt, SystemExit):
+        note(f"The workers have stopped. The same command goes on from the finished shards, in {folder.path}.")
+        raise
     warnings = dict.fromkeys(line for rank in range(workers) for line in _messages(attempt.log(rank), "warning"))
     for message in list(warnings)[:MAX_EXAMPLES]:
         warn(message)
@@ -108,7 +112,7 @@ def run_on_workers(
                 [
                     f"{step} has finished {len(names) - len(left):,} of {len(names):,} shard(s).",
                     *causes,
-                    f"The logs are in {attempt.path}. The same command goes on from the finished shards.",
+                    f"The logs are in {attempt.path}. Finished shards are kept for the next try.",
                 ]
             )
         )

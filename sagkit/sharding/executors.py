@@ -112,6 +112,9 @@ def _job_name(attempt: Attempt) -> str:
 def _on_slurm(attempt: Attempt, plan: Plan) -> None:
     # With this set, datatrove takes a command that itself runs in a job array for one of its tasks.
     os.environ.pop("SLURM_ARRAY_TASK_ID", None)
+    # Slurm reads a percent sign anywhere in a log's path as a pattern.
+    log = f"{str(attempt.path).replace('%', '%%')}/slurm/%A_%a.out"
+    os.environ |= {"SBATCH_OUTPUT": log, "SBATCH_ERROR": log}
     executor = _SlurmExecutor(
         **_options(attempt, plan, []) | {"logging_dir": str(attempt.path / "datatrove")},
         job_name=_job_name(attempt),
@@ -131,11 +134,16 @@ def _on_slurm(attempt: Attempt, plan: Plan) -> None:
             line for line in attempt.executor_log.read_text().splitlines(True) if line.startswith("sbatch")
         )
         raise SagkitError(f"Slurm refused the job.\n{refusal}") from None
+    told = False
     while True:
         time.sleep(_SLURM_POLL_SECONDS)
-        queue = subprocess.run(["squeue", "--noheader", "--name", _job_name(attempt)], capture_output=True)
+        command = ["squeue", "--noheader", "--format=%T %r", "--name", _job_name(attempt)]
+        queue = subprocess.run(command, capture_output=True, text=True)
         if not (queue.returncode or queue.stdout.strip()):
             return
+        if not told and queue.stdout.startswith("PENDING ") and not any(attempt.path.glob("worker-*.log")):
+            why, told = queue.stdout.partition("\n")[0].removeprefix("PENDING "), True
+            print(f"warning: Slurm's job {executor.job_id} is waiting in the queue. Its reason is: {why}", flush=True)
 
 
 def main() -> None:

@@ -13,11 +13,12 @@ import pyarrow.parquet as pq
 import xxhash
 
 from sagkit.core.storage import new_file
-from sagkit.core.store import private_store
-from sagkit.data.schema.rows import dataset_of, table_of
+from sagkit.core.store import Store, cache_folder, private_store
+from sagkit.data.schema.rows import cells, dataset_of, table_of
 from sagkit.sharding.shard import Shard, Tally, Work
 
 _METADATA = b"sagkit"
+_ONE_STORE, _EARLIER = "store.sqlite", "earlier.sqlite"
 
 
 def _as_parquet(table: pa.Table, about: object) -> pa.Buffer:
@@ -43,6 +44,7 @@ class ShardFolder:
 
     def __init__(self, path: Path, key: str, *, has_workers: bool) -> None:
         self.path, self._key, self._has_workers, self._used = path, key, has_workers, set[Path]()
+        self._unsharded: Path | None = None
 
     def _input(self, name: str) -> Path:
         return self.path / f"{name}.input.parquet"
@@ -56,13 +58,27 @@ class ShardFolder:
         The next step's shard of the same sources finds it.
         """
         if not self._has_workers:
-            return self.path / "store.sqlite"
-        first = repr([shard.split, shard.rows[:1].get("source")])
-        return self.path / f"{xxhash.xxh3_128_hexdigest(first.encode())}.sqlite"
+            return self.path / _ONE_STORE
+        sources = repr([shard.split, *dict.fromkeys(cells(shard.rows, "source"))])
+        return self.path / f"{xxhash.xxh3_128_hexdigest(sources.encode())}.sqlite"
+
+    def gather_caches(self) -> None:
+        """Pool the drafts and verdicts that were saved under other shards or none, so that any shard finds them.
+
+        With workers, call it once all the shards have been added.
+        """
+        earlier, own = self.path / _EARLIER, self._used if self._has_workers else {self.path / _ONE_STORE}
+        self._used.add(earlier)
+        for file in set(self.path.glob("*.sqlite")) - own - {earlier}:
+            Store(earlier).add_all(file)
+            file.unlink()
+        unsharded = cache_folder() / _ONE_STORE
+        if unsharded.exists() and Store(unsharded).execute("SELECT key FROM results", [[]])[0]:
+            Store(earlier).add_all(unsharded)
+            self._unsharded = unsharded
 
     def add(self, shard: Shard) -> str:
         """Return the shard's name. If a worker is to run it, write its rows for `read_input`."""
-        self.path.mkdir(0o700, parents=True, exist_ok=True)
         content = _as_parquet(table_of(shard.rows), [shard.split, shard.start, shard.rows.info.description, self._key])
         name = xxhash.xxh3_128_hexdigest(content)
         self._used |= {self._input(name), self._result(name), self._store(shard)}
@@ -88,7 +104,7 @@ class ShardFolder:
         return Shard(split, start, dataset_of(table, description))
 
     def run(self, work: Work, shard: Shard, name: str) -> None:
-        with private_store(self._store(shard)):
+        with private_store(self._store(shard), self.path / _EARLIER):
             rows = work(shard, tally := Tally())
         with new_file(self._result(name)) as partial:
             partial.write_bytes(_as_parquet(table_of(rows), [tally.counts, tally.examples, tally.is_final]))
@@ -101,6 +117,8 @@ class ShardFolder:
     def clear(self) -> None:
         """Remove the files of the shards that were added, and the folder if that is then empty."""
         for file in self._used:
+            if self._unsharded and file.suffix == ".sqlite" and file.name != _EARLIER and file.exists():
+                Store(self._unsharded).forget_all(file)
             file.unlink(missing_ok=True)
         with suppress(OSError):
             self.path.rmdir()

@@ -219,7 +219,7 @@ class Sag(Transform):
             data["train"] = self._marked(data["train"])
         work, result, total = DraftShards(self, self._verify, self._model_name, sample, pairs), DatasetDict(), Tally()
         key, options = partial(self._key, data, work), {"by_source": bool(self._verify), "loads_model": not self.server}
-        for split, rows, tally in map_shards(self, data, work, key, **options):
+        for split, rows, tally in map_shards(self, data, work, key, uses_store=True, **options):
             if split == "train" and has_train and not tally.total("drafted"):
                 which = "training row" + " without an answer" * self.skip_answered
                 why = describe_skips(tally.counts["skipped"], tally.examples["skipped"][0])

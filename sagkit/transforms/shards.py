@@ -18,7 +18,7 @@ from sagkit.core.jobs import job
 from sagkit.core.progress import note, progress_lines
 from sagkit.core.store import cache_folder
 from sagkit.data.schema.judgements import SourceBatches
-from sagkit.data.schema.rows import batch_size, dataset_of, selected, table_of
+from sagkit.data.schema.rows import BATCH_ROWS, dataset_of, selected, table_of
 from sagkit.data.schema.tables import scratch_folder, spilled
 from sagkit.sharding.driver import run_on_workers
 from sagkit.sharding.folder import ShardFolder
@@ -30,8 +30,7 @@ from sagkit.transforms.base import Transform
 # Workers finish together if there are many shards for each. The size ignores their number, so that it may change.
 _SHARDS_FOR_WORKERS, _LEAST_ROWS_FOR_WORKERS = 64, 100
 _POSITION = "sagkit position"
-# The settings, and the shard size by split and number of sources. Steps that share it find each other's verdicts.
-_sharding: ContextVar[tuple[Sharding, dict[tuple[str, int], int]] | None] = ContextVar("sharding", default=None)
+_sharding: ContextVar[Sharding | None] = ContextVar("sharding", default=None)
 
 
 class Mapped(NamedTuple):
@@ -44,7 +43,9 @@ class Mapped(NamedTuple):
 
 @contextmanager
 def sharded_by(sharding: Sharding | None) -> Iterator[None]:
-    token = _sharding.set((sharding or Sharding(), {}))
+    if not isinstance(sharding, Sharding | None):
+        raise SagkitError(f"A pipeline takes a sagkit.Sharding, and not {sharding!r:.60}.")
+    token = _sharding.set(sharding)
     try:
         yield
     finally:
@@ -54,20 +55,16 @@ def sharded_by(sharding: Sharding | None) -> Iterator[None]:
 class _Cut:
     """A split as shards. Where a source's rows lie apart, a column of positions puts them back afterwards."""
 
-    def __init__(
-        self, split: str, rows: Dataset, sharding: Sharding, sizes: dict[tuple[str, int], int], by_source: bool
-    ) -> None:
+    def __init__(self, split: str, rows: Dataset, sharding: Sharding, by_source: bool) -> None:
         self.split, self._description = split, rows.info.description
         self._batches = SourceBatches(rows, together=by_source)
-        size = batch_size(rows)
-        if sharding.executor:
-            size = min(size, max(-(-self._batches.sources // _SHARDS_FOR_WORKERS), _LEAST_ROWS_FOR_WORKERS))
-        self._size = sharding.shard_rows or sizes.setdefault((split, self._batches.sources), size)
-        self.count = max(-(-self._batches.sources // self._size), 1)
+        for_workers = min(max(-(-self._batches.sources // _SHARDS_FOR_WORKERS), _LEAST_ROWS_FOR_WORKERS), BATCH_ROWS)
+        self._spans = self._batches.spans(sharding.shard_rows or (for_workers if sharding.executor else None))
+        self.count = len(self._spans)
         self._moves_rows = self.count > 1 and self._batches.are_scattered
 
     def shards(self) -> Iterator[Shard]:
-        for numbers, rows in self._batches.of_size(self._size):
+        for numbers, rows in self._batches.of(self._spans):
             if self._moves_rows:
                 rows = dataset_of(table_of(rows).append_column(_POSITION, pa.array(numbers)), self._description)
             yield Shard(self.split, int(numbers[0]) if len(numbers) else 0, rows)
@@ -114,6 +111,11 @@ def settings_key(transform: Transform) -> object | None:
     return type(transform).__qualname__, settings, given, list(map(file_states, names))
 
 
+def _folder_of(sharding: Sharding) -> Path:
+    command = xxhash.xxh3_64_hexdigest(repr([Path.cwd(), *sys.argv]).encode(errors="replace"))
+    return (sharding.shard_folder or cache_folder() / "shards" / command).expanduser().absolute()
+
+
 def _in_memory(work: Work, shard: Shard) -> tuple[pa.Table, Tally]:
     return table_of(work(shard, tally := Tally())), tally
 
@@ -138,6 +140,7 @@ def map_shards(
     *,
     by_source: bool = False,
     loads_model: bool = False,
+    uses_store: bool = False,
 ) -> Iterator[Mapped]:
     """Apply `work` to every shard of `data`, and yield each split's result in turn. Call it inside a `job`.
 
@@ -152,30 +155,36 @@ def map_shards(
         by_source: Whether the rows that differ only in their drafts must share a shard. `work` must then pass on the
             columns that it does not know.
         loads_model: Whether a worker can use a GPU.
+        uses_store: Whether `work` saves drafts or verdicts in a `job_store`.
     """
-    (sharding, sizes), step = _sharding.get() or (Sharding(), {}), transform.name
-    cuts = [_Cut(str(split), rows, sharding, sizes, by_source) for split, rows in data.items()]
+    sharding, step = _sharding.get() or Sharding(), transform.name
+    cuts, path = [_Cut(str(split), rows, sharding, by_source) for split, rows in data.items()], _folder_of(sharding)
     # A launcher's processes must all do every shard, since they draft together.
-    is_launched = os.environ.get("WORLD_SIZE", "1") != "1"
-    can_keep = not is_launched and (sharding.shard_folder or scratch_folder())
-    is_kept = sharding.executor or (any(cut.count > 1 for cut in cuts) and can_keep)
+    can_keep = os.environ.get("WORLD_SIZE", "1") == "1" and (sharding.shard_folder or scratch_folder())
+    is_kept = sharding.executor or (can_keep and (path.exists() or any(cut.count > 1 for cut in cuts)))
     if not (is_kept and (settings := settings_key(transform))):
         if sharding.executor:
-            raise SagkitError(f"Workers cannot be sent the object in {step}'s settings. Give it by its path or name.")
+            raise SagkitError(
+                f"Workers cannot be sent the object in {step}'s settings. Give it by its path or name, or a Server as "
+                "server=..."
+            )
         yield from (cut.joined(_in_memory(work, shard) for shard in cut.shards()) for cut in cuts)
         return
+    path.mkdir(0o700, parents=True, exist_ok=True)
     scope = repr([code_digest(), settings, key() if callable(key) else key]).encode()
-    command = xxhash.xxh3_64_hexdigest(repr([Path.cwd(), *sys.argv]).encode(errors="replace"))
-    path = (sharding.shard_folder or cache_folder() / "shards" / command).expanduser().absolute()
     folder = ShardFolder(path, xxhash.xxh3_128_hexdigest(scope), has_workers=bool(sharding.executor))
     with job() as cleanups:
         cleanups.append(folder.clear)
     if not sharding.executor:
+        if uses_store:
+            folder.gather_caches()
         yield from (cut.joined(_kept(step, work, cut, folder)) for cut in cuts)
         return
     names = [[folder.add(shard) for shard in cut.shards()] for cut in cuts]
     every = [name for own in names for name in own]
     if reused := sum(map(folder.is_finished, every)):
         note(f"{step} reuses {reused:,} of {len(every):,} shard(s), which an earlier command finished.")
+    if uses_store and reused < len(every):
+        folder.gather_caches()
     run_on_workers(step, work, every, folder, sharding, loads_model=loads_model)
     yield from (cut.joined(map(folder.result, own)) for cut, own in zip(cuts, names, strict=True))

@@ -221,7 +221,9 @@ class Verify(Transform, Checking):
             raise SagkitError(f"There is nothing to verify: the rows have {lacking}. Put --mode sag first.")
         self.require_checks(data)
         work = partial(self._of_shard, has_drafts, answers)
-        mapped = map_shards(self, data, work, lambda: (has_drafts, database_states(data)), by_source=has_drafts)
+        mapped = map_shards(
+            self, data, work, lambda: (has_drafts, database_states(data)), by_source=has_drafts, uses_store=True
+        )
         return DatasetDict({split: rows for split, rows, _ in mapped})
 
     def outcome(self, data: DatasetDict, dropped: Counter[str]) -> Outcome:

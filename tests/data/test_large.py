@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+from pathlib import Path
 
 import datasets
 import pyarrow as pa
@@ -12,7 +13,7 @@ import sagkit
 from sagkit.core.errors import SagkitError
 from sagkit.data.schema import tables
 from sagkit.data.schema.judgements import SourceBatches, rows_by_source
-from sagkit.data.schema.rows import dataset_of, fingerprint
+from sagkit.data.schema.rows import batches_of, dataset_of, fingerprint
 
 ROWS = [{"id": n, "source": f"say {n} é", "target": f"print({n})"} for n in range(60)]
 
@@ -21,12 +22,13 @@ def shrink(monkeypatch):
     for name, value in {
         "schema.tables.IN_MEMORY_BYTES": 100,
         "schema.raw_rows.IN_MEMORY_BYTES": 100,
-        "schema.raw_rows._ROWS_PER_PICKLE": 3,
+        "schema.raw_rows.ROWS_PER_READ": 3,
+        "schema.tables._CHUNK_ROWS": 7,
         "schema.rows.BATCH_ROWS": 2,
         "schema.text.BLOCK_BYTES": 300,
         "schema.text.MAX_FILE_BYTES": 1000,
-        "schema.typed_columns._ROWS_PER_CHUNK": 4,
-        "readers.formats._ROWS_PER_CHUNK": 5,
+        "schema.typed_columns.ROWS_PER_READ": 4,
+        "readers.formats.ROWS_PER_READ": 5,
     }.items():
         monkeypatch.setattr(f"sagkit.data.{name}", value)
 
@@ -73,7 +75,7 @@ def test_a_streamed_file_gives_the_rows_and_messages_of_a_whole_one(name, tmp_pa
     [
         (lines(with_last(id=0)), "line 60 repeats the id '0' of .*line 1\\."),
         (lines(with_last(source=None)), "line 60 has no 'source'"),
-        (lines(ROWS)[:-9], "line 60: broken JSON"),
+        (lines(ROWS)[:-9], "line 60: broken JSON .* at line 60,"),
         (lines(ROWS) + "[1]\n", "line 61 is not an object"),
         (lines(with_last(source="x" * 2000)), "has a line that is over the limit"),
     ],
@@ -95,6 +97,9 @@ def test_a_large_split_is_several_files_that_both_libraries_read(tmp_path, monke
     assert json.loads((folder / "sagkit.json").read_text())["format_version"] == 2
     for loaded in (sagkit.load_data(folder), datasets.load_dataset(str(folder), cache_dir=str(tmp_path / "hf"))):
         assert {split: rows[:] for split, rows in loaded.items()} == {split: rows[:] for split, rows in data.items()}
+    (folder / names[3]).write_bytes((folder / names[1]).read_bytes())
+    with pytest.raises(SagkitError, match="60 train rows, and was saved with 45"):
+        sagkit.load_data(folder)
     (folder / names[2]).unlink()
     with pytest.raises(SagkitError, match=f"{names[2]} is missing"):
         sagkit.load_data(folder)
@@ -116,4 +121,32 @@ def test_batches_hold_whole_sources_in_the_order_of_their_first_rows(seed):
     expected = [
         sorted(at for own in by_source[first : first + 3] for at in own) for first in range(0, len(by_source), 3)
     ]
-    assert [numbers.tolist() for numbers, _ in SourceBatches(rows, together=True).of_size(3)] == expected
+    batches = SourceBatches(rows, together=True)
+    assert [numbers.tolist() for numbers, _ in batches.of(batches.spans(3))] == expected
+
+
+def test_large_rows_make_small_batches_wherever_they_lie(monkeypatch, tmp_path):
+    monkeypatch.setattr("sagkit.data.schema.rows.BATCH_BYTES", 10_000)
+    cells = [None] * 300 + [[{"code": "x" * 2000}, {"code": "y" * 1000}]] * 30
+    rows = [{"source": str(n), "target": "", "nested": cell} for n, cell in enumerate(cells)]
+    data = sagkit.load_data(datasets.Dataset.from_list(rows))
+    batches = SourceBatches(data["train"], together=True)
+    for parts in (list(batches_of(data["train"])), [batch for _, batch in batches.of(batches.spans())]):
+        assert [cell for part in parts for cell in part[:]["nested"]] == cells
+        assert max(sum(map(bool, part[:]["nested"])) for part in parts) == 3
+    sagkit.save_data(data, tmp_path / "saved")
+    assert len(list(tmp_path.glob("saved/train-*-of-00002.parquet"))) == 2
+
+
+def test_a_missing_numbered_file_is_named(tmp_path, capsys):
+    for number in (0, 2):
+        (tmp_path / f"train-0000{number}-of-00003.jsonl").write_text(lines(ROWS[number : number + 1]), "utf-8")
+    assert len(sagkit.load_data(tmp_path)["train"]) == 2
+    assert "lacks 1 of the 3 numbered files, such as train-00001-of-00003.jsonl" in capsys.readouterr().err
+
+
+def test_a_full_cache_is_named(monkeypatch):
+    monkeypatch.setattr(tables, "IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(tables, "TemporaryFile", lambda dir: Path("/dev/full").open("wb"))  # noqa: SIM115
+    with pytest.raises(SagkitError, match=r"has no room for this data\. Set SAGKIT_CACHE"):
+        tables.spilled([pa.table({"n": range(10_000)})])

@@ -163,6 +163,27 @@ def test_a_removed_row_moves_every_shard_and_costs_no_new_draft(model):
     assert model.asked == dict.fromkeys(range(6), 1)
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"executor": "local", "shard_rows": 2}, {}),
+        pytest.param({}, {"executor": "local"}, marks=pytest.mark.slow),
+        pytest.param(
+            {"executor": "local", "shard_rows": 4}, {"executor": "local", "shard_rows": 2}, marks=pytest.mark.slow
+        ),
+        ({}, {"shard_rows": 2}),
+    ],
+)
+def test_other_shards_or_workers_cost_no_new_draft_and_leave_none_behind(first, second, model):
+    sag, data = sagkit.Sag(server={"url": model.url}), sources(range(6))
+    with pytest.raises(SagkitError, match="crashed on"):
+        sagkit.Pipeline([sag, Crash()])(data, sagkit.Sharding(**first))
+    assert all(sagkit.Pipeline([sag])(data, sagkit.Sharding(**second))["train"][:]["draft"])
+    assert model.asked == dict.fromkeys(range(6), 1)
+    sag(data)
+    assert model.asked == dict.fromkeys(range(6), 2)
+
+
 def test_other_weights_in_the_same_folder_reuse_no_shard(causal_run, tmp_path, capsys):
     data, folder = datasets.DatasetDict(train=causal_run.data["train"].select(range(4))), tmp_path / "model"
     causal_run.generator.save(folder)

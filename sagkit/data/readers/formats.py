@@ -17,12 +17,11 @@ from sagkit.data.schema.columns import Columns, RawRow, folded
 from sagkit.data.schema.layouts import layout_of
 from sagkit.data.schema.row_formats import plain_rows
 from sagkit.data.schema.rows import Row
-from sagkit.data.schema.tables import spilled
+from sagkit.data.schema.tables import ROWS_PER_READ, in_chunks, spilled
 from sagkit.data.schema.text import SUFFIXES, format_of, is_long_json_lines, read_text, split_lines, text_blocks
 from sagkit.data.schema.validation import checked_rows
 from sagkit.languages.table import language_of_files
 
-_ROWS_PER_CHUNK = 2048
 # Lists of objects that are part of one row.
 _ROW_LISTS = ("messages", "conversations", "conversation", "prompt", "completion", "history", "tools", "functions")
 
@@ -37,8 +36,8 @@ def parquet_chunks(path: Path, name: str) -> Iterator[pa.Table]:
         with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             if not file.metadata.num_rows:
                 yield file.schema_arrow.empty_table()
-            for batch in file.iter_batches(_ROWS_PER_CHUNK, use_threads=False):
-                yield pa.Table.from_batches([batch])
+            batches = file.iter_batches(ROWS_PER_READ, use_threads=False)
+            yield from in_chunks(pa.Table.from_batches([batch]) for batch in batches)
     except FileNotFoundError:
         raise SagkitError(f"{name} is missing.") from None
     except (pa.ArrowException, OSError) as error:

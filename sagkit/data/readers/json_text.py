@@ -21,7 +21,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)
 def json_values(text: str, name: str, line: int = 1) -> list[tuple[int, Any]]:
     """Each top-level value with its `line`, so that JSON and JSON Lines read alike under either suffix."""
     values: list[tuple[int, Any]] = []
-    start = 0
+    start, lines_before = 0, line - 1
     while True:
         while start < len(text) and (text[start].isspace() or text[start] == "\ufeff"):
             line += text[start] == "\n"
@@ -32,8 +32,8 @@ def json_values(text: str, name: str, line: int = 1) -> list[tuple[int, Any]]:
             value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
             # An unclosed line of JSON Lines only fails on the next, so blame where the value began.
-            inside = f" at line {error.lineno}, column {error.colno}"
-            at = error.lineno if text[start] == "[" else line
+            inside = f" at line {lines_before + error.lineno}, column {error.colno}"
+            at = lines_before + error.lineno if text[start] == "[" else line
             raise SagkitError(
                 f"{name}, line {at}: broken JSON ({error.msg.removesuffix(' at')}{inside}). Mend it."
             ) from None

@@ -1,6 +1,7 @@
 """Detection of the files that hold each split in a folder or Hub repository, from its card or their names."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from sagkit.core.errors import SagkitError, choices, reason
 from sagkit.core.front_matter import split_card
+from sagkit.core.progress import warn
 from sagkit.data.schema.text import SUFFIXES, format_of
 
 SPLIT_WORDS = {
@@ -67,9 +69,22 @@ def _declared(card: str, config: str | None, where: str) -> dict[str, list[str]]
         raise SagkitError(f"{where}: cannot read `configs` in README.md ({reason(error)}).") from None
 
 
+def _warn_of_gaps(names: Sequence[str], where: str) -> None:
+    """A partial download looks like this, and so does a sample that the user chose."""
+    series = defaultdict[tuple[str, ...], set[int]](set)
+    for match in filter(None, (re.fullmatch(r"(.*\D)(\d{1,6})-of-(\d{1,6})(\D.*)", name) for name in names)):
+        series[match[1], match[3], match[4]].add(int(match[2]))
+    for (start, total, end), numbers in series.items():
+        if len(numbers) < (count := int(total)):
+            first = next(number for number in range(count in numbers, count + 1) if number not in numbers)
+            lacking = f"{count - len(numbers):,} of the {count:,} numbered files"
+            warn(f"{where} lacks {lacking}, such as {start}{first:0{len(total)}}-of-{total}{end}. The others are read.")
+
+
 def split_files(names: Sequence[str], card: str, config: str | None, where: str) -> SplitFiles:
     """The files of each split: as the card declares them, or else by their names."""
     tables = sorted(filter(is_table, names))
+    _warn_of_gaps(tables, where)
     splits: dict[str, list[str]] = {}
     if declared := _declared(card, config, where):
         if len(declared) == 1 and next(iter(declared)).lower() not in SPLIT_WORDS:

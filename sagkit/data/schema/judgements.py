@@ -10,8 +10,8 @@ from datasets import Dataset
 from numpy.typing import NDArray
 
 from sagkit.data.schema.columns import DATABASE_COLUMNS
-from sagkit.data.schema.rows import JUDGED, Row, batches_of, cells, dataset_of, table_of
-from sagkit.data.schema.tables import release_pages, take_rows
+from sagkit.data.schema.rows import JUDGED, Row, batch_spans, batches_of, cells, dataset_of, table_of
+from sagkit.data.schema.tables import release_pages, row_bytes, take_rows
 
 PASSED, FAILED, UNVERIFIED = "passed", "failed", "unverified"
 # The failure of a program that agrees with its source on all but edge cases.
@@ -125,11 +125,17 @@ class SourceBatches:
         self.sources = int(self._numbers.max()) + 1 if len(rows) else 0
         self.are_scattered = bool((self._numbers[1:] < self._numbers[:-1]).any())
 
-    def of_size(self, sources: int) -> Iterator[tuple[NDArray[np.int64], Dataset]]:
-        """Each batch of so many `sources`, after the numbers of its rows. There is always one."""
+    def spans(self, most: int | None = None) -> list[slice]:
+        """The sources of each batch, of which there are at `most` so many."""
+        sizes = np.zeros(self.sources, np.float32)
+        np.add.at(sizes, self._numbers, row_bytes(table_of(self._rows)))
+        return list(batch_spans(sizes, most))
+
+    def of(self, spans: Sequence[slice]) -> Iterator[tuple[NDArray[np.int64], Dataset]]:
+        """Each batch, after the numbers of its rows."""
         table = table_of(self._rows)
-        for first in range(0, max(self.sources, 1), sources):
-            numbers = np.flatnonzero((self._numbers >= first) & (self._numbers < first + sources))
+        for span in spans:
+            numbers = np.flatnonzero((self._numbers >= span.start) & (self._numbers < span.stop))
             yield numbers, dataset_of(take_rows(table, numbers), self._rows.info.description)
             release_pages()
 

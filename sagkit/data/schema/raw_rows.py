@@ -7,10 +7,8 @@ from tempfile import SpooledTemporaryFile
 from weakref import finalize
 
 from sagkit.data.schema.columns import RawRow, folded
-from sagkit.data.schema.tables import IN_MEMORY_BYTES, scratch_folder
+from sagkit.data.schema.tables import IN_MEMORY_BYTES, ROWS_PER_READ, scratch_errors, scratch_folder
 from sagkit.data.schema.text import check_storable
-
-_ROWS_PER_PICKLE = 128
 
 
 class RawRows:
@@ -24,9 +22,10 @@ class RawRows:
         self._file = SpooledTemporaryFile(IN_MEMORY_BYTES // 4, dir=scratch_folder())  # noqa: SIM115
         finalize(self, self._file.close)
         self._ends, self._count, self.shapes, waiting = [0], 0, dict[tuple[str, ...], None](), iter(rows)
-        while some := [(place, dict(values)) for place, values in islice(waiting, _ROWS_PER_PICKLE)]:
+        while some := [(place, dict(values)) for place, values in islice(waiting, ROWS_PER_READ)]:
             try:
-                self._file.write(pickle.dumps(some))
+                with scratch_errors():
+                    self._file.write(pickle.dumps(some))
             except RecursionError:
                 for place, values in some:
                     check_storable(list(values.values()), "a cell", place)

@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 from datasets import Dataset, DatasetDict, DatasetInfo
+from numpy.typing import NDArray
 
-from sagkit.data.schema.tables import RowNumbers, release_pages, spilled, take_rows
+from sagkit.data.schema.tables import RowNumbers, release_pages, row_bytes, spilled, take_rows
 
-BATCH_ROWS, _BATCH_BYTES, _MEASURED_ROWS = 10_000, 32 * 2**20, 256
+BATCH_ROWS, BATCH_BYTES = 10_000, 32 * 2**20
 SPLITS = ("train", "validation", "test")
 CORE_COLUMNS = ("id", "source", "target", "references", "group")
 REVIEW_COLUMNS = ("draft_tokens", "draft_labels", "mask_spans", "masked_draft")
@@ -101,20 +102,24 @@ def dataset_of(table: pa.Table, description: str = "") -> Dataset:
     return Dataset(table, info=DatasetInfo(description=description), fingerprint=uuid4().hex)
 
 
-def batch_size(rows: Dataset) -> int:
-    """How many of these rows to hold at once: `BATCH_ROWS`, or fewer if the first ones are large."""
-    first = rows.with_format("arrow")[:_MEASURED_ROWS].combine_chunks()
-    return max(1, min(BATCH_ROWS, _BATCH_BYTES * len(first) // max(first.nbytes, 1)))
+def batch_spans(sizes: NDArray[np.floating], most: int | None = None) -> Iterator[slice]:
+    """Cut items of these `sizes` into one or more batches, of `BATCH_BYTES` and of `most` items, or `BATCH_ROWS`."""
+    start = 0
+    while start < max(len(sizes), 1):
+        totals = sizes[start : start + (most or BATCH_ROWS)].cumsum(dtype=np.float64)
+        yield slice(start, start := start + max(int(totals.searchsorted(BATCH_BYTES, "right")), 1))
 
 
 def batches_of(rows: Dataset, columns: Iterable[str] | None = None) -> Iterator[Dataset]:
     """A split in consecutive parts that fit in memory, with those of the `columns` that it has. There is always one."""
     if columns is not None:
         rows = rows.select_columns([name for name in columns if name in rows.column_names] or rows.column_names[:1])
-    size, tables = batch_size(rows), rows.with_format("arrow")
-    for start in range(0, max(len(rows), 1), size):
-        yield dataset_of(tables[start : start + size].replace_schema_metadata(None), rows.info.description)
-        release_pages()
+    tables = rows.with_format("arrow")
+    for start in range(0, max(len(rows), 1), BATCH_ROWS):
+        table = tables[start : start + BATCH_ROWS].replace_schema_metadata(None)
+        for span in batch_spans(row_bytes(table)) if table.nbytes > BATCH_BYTES else [slice(None)]:
+            yield dataset_of(table[span], rows.info.description)
+            release_pages()
 
 
 def each_cell(rows: Dataset, name: str) -> Iterator[Any]:
@@ -134,11 +139,11 @@ def mapped(rows: Dataset, change: Callable[[Dataset], Dataset]) -> Dataset:
 
 def selected(rows: Dataset, numbers: RowNumbers) -> Dataset:
     """A copy of the rows with these numbers, made a batch at a time."""
-    table, size = table_of(rows), batch_size(rows)
+    table, wanted = table_of(rows), np.asarray(numbers, np.int64)
 
     def parts() -> Iterator[pa.Table]:
-        for start in range(0, max(len(numbers), 1), size):
-            yield take_rows(table, numbers[start : start + size])
+        for span in batch_spans(row_bytes(table)[wanted]):
+            yield take_rows(table, wanted[span])
             release_pages()
 
     return dataset_of(spilled(parts()), rows.info.description)

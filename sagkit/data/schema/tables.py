@@ -1,23 +1,28 @@
 """Arrow tables that may be larger than memory, which lie in unnamed, memory-mapped files in the cache folder."""
 
+import errno
 import mmap
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import pairwise
-from tempfile import TemporaryFile
+from tempfile import TemporaryFile, gettempdir
 from typing import TypeAlias
 from weakref import WeakSet
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sagkit.core.errors import SagkitError
 from sagkit.core.store import cache_folder
 
 RowNumbers: TypeAlias = Sequence[int] | NDArray[np.integer]
 IN_MEMORY_BYTES = 32 * 2**20
-_CHUNKS_PER_RELEASE = 4
+# Readers take this many rows at a time, which is few even if they are large, and join them into chunks.
+ROWS_PER_READ, _CHUNK_ROWS, _CHUNK_BYTES = 128, 8192, 4 * 2**20
+_CHUNKS_PER_RELEASE, _CELL_BYTES = 4, 8
 _maps: WeakSet[mmap.mmap] = WeakSet()
 
 
@@ -26,6 +31,18 @@ def scratch_folder() -> str | None:
     with suppress(OSError):
         cache_folder().mkdir(parents=True, exist_ok=True)
     return str(cache_folder()) if os.access(cache_folder(), os.W_OK) else None
+
+
+@contextmanager
+def scratch_errors() -> Iterator[None]:
+    """Say which disk is full, since a file with no name cannot be found there."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT) or error.filename:
+            raise
+        where = scratch_folder() or gettempdir()
+        raise SagkitError(f"{where} has no room for this data. Set SAGKIT_CACHE to a folder that has.") from None
 
 
 def release_pages() -> None:
@@ -39,6 +56,40 @@ def _joined(tables: Sequence[pa.Table]) -> pa.Table:
     return pa.concat_tables(tables, promote_options="permissive")
 
 
+def in_chunks(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Small tables of one schema, joined into fewer."""
+    held, rows, size = [], 0, 0
+    for table in tables:
+        held.append(table)
+        rows, size = rows + len(table), size + table.nbytes
+        if rows >= _CHUNK_ROWS or size >= _CHUNK_BYTES:
+            yield pa.concat_tables(held).combine_chunks()
+            held, rows, size = [], 0, 0
+    if held:
+        yield pa.concat_tables(held).combine_chunks()
+
+
+def _cell_bytes(cells: pa.Array) -> NDArray[np.int64]:
+    sizes, kind = np.full(len(cells), _CELL_BYTES), cells.type
+    if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        sizes += pc.binary_length(cells).fill_null(0).to_numpy()
+    elif pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        ends = np.cumsum(pc.list_value_length(cells).fill_null(0).to_numpy())
+        sizes += np.diff(np.append(0, np.cumsum(_cell_bytes(cells.flatten())))[ends], prepend=0)
+    elif pa.types.is_struct(kind):
+        sizes += sum(map(_cell_bytes, cells.flatten()))
+    return sizes
+
+
+def row_bytes(table: pa.Table) -> NDArray[np.float32]:
+    """About how large each row is. It does not depend on how the table lies in memory."""
+    sizes, start = np.empty(len(table), np.float32), 0
+    for chunk in table.to_batches():
+        sizes[start : (start := start + len(chunk))] = sum(map(_cell_bytes, chunk.columns))
+        release_pages()
+    return sizes
+
+
 def spilled(tables: Iterable[pa.Table]) -> pa.Table:
     """Join one or more tables. Past `IN_MEMORY_BYTES` they go to a file, which vanishes with the result."""
     waiting, held, size = iter(tables), [], 0
@@ -48,7 +99,7 @@ def spilled(tables: Iterable[pa.Table]) -> pa.Table:
             break
     else:
         return _joined(held)
-    with TemporaryFile(dir=scratch_folder()) as file:
+    with scratch_errors(), TemporaryFile(dir=scratch_folder()) as file:
         ends = [0]
         while (table := held.pop(0) if held else next(waiting, None)) is not None:
             with pa.ipc.new_stream(file, table.schema) as writer:

@@ -12,15 +12,14 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.progress import note
 from sagkit.data.schema.raw_rows import RawRows
 from sagkit.data.schema.rows import CORE_COLUMNS, TYPES
-from sagkit.data.schema.tables import spilled
+from sagkit.data.schema.tables import ROWS_PER_READ, in_chunks, spilled
 
-_ROWS_PER_CHUNK = 2048
 _UNTYPABLE = (pa.ArrowException, OverflowError, TypeError)
 
 
 def _chunks(rows: RawRows, names: Sequence[str]) -> Iterator[dict[str, list[Any]]]:
     waiting = iter(rows)
-    while names and (some := list(islice(waiting, _ROWS_PER_CHUNK))):
+    while names and (some := list(islice(waiting, ROWS_PER_READ))):
         yield {name: [row.values.get(name) for row in some] for name in names}
 
 
@@ -62,4 +61,4 @@ def typed_tables(splits: Mapping[str, RawRows], where: str) -> dict[str, pa.Tabl
     def table(chunk: dict[str, list[Any]]) -> pa.Table:
         return pa.table({name: _array(values, name, kinds[name], where) for name, values in chunk.items()})
 
-    return {split: spilled(map(table, _chunks(rows, names))) for split, rows in splits.items()}
+    return {split: spilled(in_chunks(map(table, _chunks(rows, names)))) for split, rows in splits.items()}
