@@ -4,7 +4,7 @@
     python benchmarks/speed.py runs/cpp-python --tune --rows 48
 
 The lines are greedy drafting, 8 samples a row, training, and verified rows from sources to a dataset. The rows are the
-run's test rows. speed.toml has each peer's settings, of which the first is used. `--tune` tries them all on validation
+run's test rows. speed.toml has each peer's settings, with the best first. `--tune` tries them all on validation
 rows. A peer that is too slow for all the rows gets a share, and is set against sagkit's time on that same share.
 
 `llama-server`, `llama-quantize` and `optimum-cli` must be on the PATH. Build llama.cpp on the machine itself, since a
@@ -134,8 +134,10 @@ class Benchmark:
         for name, peer in SETTINGS[line].items():
             rows = every_row[:: peer.get("every", 1)]
             own[len(rows)] = own.get(len(rows)) or ours(rows)
-            with self.peer(name, peer["settings"][0]) as engine:
-                ratios[name] = self.drafted(line, name, engine, rows).seconds / own[len(rows)].seconds
+            for settings in peer["settings"][: peer.get("best_of", 1)]:
+                with self.peer(name, settings) as engine:
+                    ratio = self.drafted(line, name, engine, rows).seconds / own[len(rows)].seconds
+                ratios[name] = min(ratio, ratios.get(name, ratio))
         for precision in ("auto", "fp32") if line == "greedy" else ():
             self.drafted(line, f"sagkit {self.generators[precision].dtype}", self.ours(precision), every_row)
         self.report(line=line, **{f"times {name}": ratio for name, ratio in ratios.items()})
@@ -238,11 +240,7 @@ def main() -> None:
     given, start = parser.parse_args(), time.monotonic()
 
     run = sagkit.load_run(given.run)
-    rows = (
-        sample(run.data["validation" if given.tune else "test"], given.rows, 0)
-        .shuffle(0)
-        .to_list()
-    )
+    rows = sample(run.data["validation" if given.tune else "test"], given.rows, 0).shuffle(0).to_list()
     with TemporaryDirectory() as scratch:
         (folder := given.converted or Path(scratch)).mkdir(exist_ok=True)
         benchmark = Benchmark(run, folder, given.output)
