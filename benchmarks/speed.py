@@ -14,6 +14,7 @@ packaged build may use no AVX. The other peers come with `pip install ".[benchma
 import copy
 import json
 import math
+import os
 import time
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +24,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import torch
 import training
@@ -186,8 +188,9 @@ class Benchmark:
         """Make a dataset from the sources alone. With no tests, each draft is checked against its running source."""
         sources = DatasetDict(train=Dataset.from_list([{"source": row["source"]} for row in rows]))
         data = sagkit.load_data(sources, language=":".join(self.languages))
-        made = sagkit.Pipeline([sagkit.Sag(**drafter, budget=BUDGET), sagkit.Verify(), sagkit.Accept()])(data)
-        with TemporaryDirectory() as name:
+        # sagkit keeps what each source did on its inputs, so every side starts with an empty cache.
+        with TemporaryDirectory() as name, patch.dict(os.environ, SAGKIT_CACHE=name):
+            made = sagkit.Pipeline([sagkit.Sag(**drafter, budget=BUDGET), sagkit.Verify(), sagkit.Accept()])(data)
             sagkit.save_data(made, Path(name, "made"))
         return made["train"]
 
