@@ -93,7 +93,7 @@ def run_on_workers(
     attempt = Attempt(Path(mkdtemp(prefix=f"{step}-", dir=folder.path)))
     attempt.plan_file.write_text(plan.model_dump_json(), encoding="utf-8")
     with attempt.work_file.open("wb") as file:
-        pickle.dump(work, file)
+        pickle.dump((sys.argv, work), file)
     note(f"{step}: {len(waiting):,} shard(s) go to {workers:,} {plan.executor} worker(s), which log to {attempt.path}.")
     try:
         left, problems = _wait(attempt, plan, folder)

@@ -48,7 +48,8 @@ def run_shards(attempt: Attempt, rank: int) -> None:
     if plan.code_digest != code_digest():
         raise SagkitError("Its sagkit is not the same as the command's. Install the same one on every node.")
     os.chdir(plan.directory)
-    work = pickle.loads(attempt.work_file.read_bytes())
+    # A server's saved answers belong to a command line.
+    sys.argv, work = pickle.loads(attempt.work_file.read_bytes())
     for name in plan.shards:
         if not folder.is_finished(name) and attempt.claim(name, rank):
             split, start, rows = shard = folder.read_input(name)
