@@ -13,6 +13,7 @@ from sagkit import SagkitError, load_generator
 from sagkit.engine import logits as engine_logits
 from sagkit.engine.causal import CausalNetwork, has_kernels
 from sagkit.engine.families import set_fast_path
+from sagkit.engine.int8 import _best_product
 from sagkit.engine.linear import frozen
 from sagkit.engine.sampling import Sampler
 from sagkit.engine.tree_search import tree_search
@@ -100,7 +101,9 @@ def test_lower_precisions_stay_close_to_fp32(wide, precision):
         torch.cat([own.log_probabilities for own in score_tokens(generator, drafts)])
         for generator in (through_transformers(wide()), wide(precision=precision))
     )
-    assert 0 < (rounded - exact).abs().mean() < 0.06 * exact.std()
+    # Without VNNI the weights have 7 bits, so their rounding step is twice as large.
+    step = 127 / _best_product()[1] if precision == "int8" else 1
+    assert 0 < (rounded - exact).abs().mean() < 0.06 * step * exact.std()
 
 
 @on_x86
@@ -137,8 +140,6 @@ torch.testing.assert_close(Int8Linear(spike, None)(spike), torch.ones(32, 32))""
 @on_x86
 @pytest.mark.parametrize("tokens", [1, 6, 29])
 def test_the_int8_product_is_exact(tokens):
-    from sagkit.engine.int8 import _best_product
-
     kind, largest = _best_product()
     weight, codes = torch.randint(-largest, largest + 1, (130, 192)), torch.randint(256, (tokens, 192))
     scales, token_scales = torch.rand(130), torch.rand(tokens)
