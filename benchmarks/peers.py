@@ -69,8 +69,9 @@ def ctranslate2(
 
     if not (converted := folder / "ctranslate2").exists():
         library.converters.TransformersConverter(_saved(generator, folder)).convert(str(converted), quantization="int8")
-    threads, pieces = max(1, torch.get_num_threads() // workers), generator.tokenizer.pretrained
-    model = library.Generator(str(converted), compute_type="int8", inter_threads=workers, intra_threads=threads)
+    threads, pieces = torch.get_num_threads(), generator.tokenizer.pretrained
+    shares = {"inter_threads": workers, "intra_threads": max(1, threads // workers)}
+    model = library.Generator(str(converted), compute_type="int8", **shares)
 
     def draft(rows: Rows, sampling: Sampling) -> list[str]:
         prompts = list(map(pieces.convert_ids_to_tokens, _ids(generator, rows)))
@@ -87,6 +88,7 @@ def ctranslate2(
         return _texts(generator, [ids for result in results for ids in result.sequences_ids])
 
     yield draft
+    torch.set_num_threads(threads)  # CTranslate2 sets the thread count of the OpenMP that it shares with torch.
 
 
 @contextmanager

@@ -123,11 +123,17 @@ class Benchmark:
         engine(self.warm_up_rows[: math.ceil(WARM_UP_ROWS / sampling.candidates)], sampling)
         seconds, texts = timed(engine, rows, sampling)
         by_row = [texts[at : at + sampling.candidates] for at in range(0, len(texts), sampling.candidates)]
-        options = {"language": self.languages[1], "execute": sagkit.Execution()}
+        options = {"language": self.languages[1], "execute": sagkit.Execution(timeout=3)}
         scores = sagkit.score(by_row, None, tests=[row["tests"] for row in rows], **options)
         tokens = sum(map(len, self.generators["int8"].labels(texts)))
         self.report(
-            line=line, engine=name, rows=len(rows), seconds=seconds, tokens=tokens, **{"pass@1": scores["pass@1"]}
+            line=line,
+            engine=name,
+            rows=len(rows),
+            threads=torch.get_num_threads(),
+            seconds=seconds,
+            tokens=tokens,
+            **{"pass@1": scores["pass@1"]},
         )
         return Drafted(seconds, texts)
 
