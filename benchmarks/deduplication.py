@@ -1,6 +1,6 @@
 """`dedup` against datatrove's MinHash, on the functions of the installed Python packages.
 
-    pip install datatrove orjson regex
+    pip install ".[benchmarks]"
     python benchmarks/deduplication.py [--rows 60000] [--code FOLDER]
 
 Each figure is a whole process that reads Parquet, removes duplicates and writes Parquet. Both may use every core that

@@ -16,7 +16,7 @@ from sagkit.core.errors import SagkitError
 from sagkit.core.jobs import job
 from sagkit.core.progress import note, progress, warn
 from sagkit.core.settings import Configured
-from sagkit.core.store import Store, private_file
+from sagkit.core.store import Store, cache_folder, private_file
 from sagkit.generators.chat_api import KEY_VARIABLE, SAMPLING_PARAMETERS, ChatApi, RefusalError
 from sagkit.generators.drafter import Output, Sampling
 from sagkit.generators.prompts import Prompt
@@ -42,8 +42,10 @@ class _SavedAnswers:
     """
 
     def __init__(self, url: str) -> None:
-        self.path = private_file()
-        self._table, self._owners = Store(self.path).table(Output, url), ("", repr([Path.cwd(), *sys.argv]))
+        path = private_file()
+        # A folder of shards has them in several files.
+        self.place = path if path.parent == cache_folder() else path.parent
+        self._table, self._owners = Store(path).table(Output, url), ("", repr([Path.cwd(), *sys.argv]))
 
     def _keys(self, bodies: Sequence[str]) -> list[tuple[str, str]]:
         return [(owner, body) for owner in self._owners for body in bodies]
@@ -102,7 +104,7 @@ class Server(Configured):
     timeout: float = Field(default=600, gt=0)
     _listed_model: str | None = PrivateAttr(default=None)
     _refused: frozenset[str] = PrivateAttr(default=frozenset())
-    _asked: set[str] = PrivateAttr(default_factory=set)
+    _has_asked: bool = PrivateAttr(default=False)
 
     @field_validator("url")
     @classmethod
@@ -191,11 +193,11 @@ class Server(Configured):
         model, saved = self.model_name(), _SavedAnswers(self.url)
         bodies = [self._body(model, prompt, sampling) for prompt in prompts]
         with job() as cleanups:
-            cleanups += [partial(saved.forget, bodies), self._asked.clear]
+            cleanups += [partial(saved.forget, bodies), partial(setattr, self, "_has_asked", False)]
             outputs = saved.find(bodies)
-            if not self._asked and (reused := len(outputs)):
-                note(f"Reusing {reused:,} answer(s) of an unfinished command. To ask again, remove {saved.path}.")
-            self._asked.update(bodies)
+            if not self._has_asked and (reused := len(outputs)):
+                note(f"Reusing {reused:,} answer(s) of an unfinished command. To ask again, remove {saved.place}.")
+            self._has_asked = True
             missing = {body: prompt for body, prompt in zip(bodies, prompts, strict=True) if body not in outputs}
             outputs |= self._complete_all(saved, missing)
         return [outputs[body] for body in bodies]
