@@ -22,6 +22,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import psutil
 from datasets import DatasetDict
 from measuring import arguments, real_data, verdict
 
@@ -75,10 +76,13 @@ def workers(data: DatasetDict, count: int, folder: Path) -> None:
     sagkit.save_data(DatasetDict(train=data["train"].select(range(count))), folder / "rows")
     seconds, results = [], []
     for number in (1, 2):
-        flags = f"--mode=verify --set=verify.by=source --jobs=1 --executor=local --workers={number} --shard-rows=40"
+        flags = f"--mode=verify --set=verify.by=source --jobs=1 --executor=local --workers={number} --shard-rows=20"
+        psutil.cpu_percent()
         seconds.append(augment(folder / "rows", folder / str(number), flags).seconds)
+        busy = psutil.cpu_percent() / 100 * psutil.cpu_count()
         results.append(sagkit.load_data(folder / str(number))["train"][:]["target_verdict"])
-        print(f"{number} worker(s)  {seconds[-1]:6.1f} s  {count / seconds[-1] * 3600:,.0f} rows an hour", flush=True)
+        rate = f"{count / seconds[-1] * 3600:,.0f} rows an hour"
+        print(f"{number} worker(s)  {seconds[-1]:6.1f} s  {rate}  {busy:.2f} cores busy", flush=True)
     print(f"The verdicts differ on {sum(map(str.__ne__, *results))} of {count:,} rows")
     print(f"Two workers against one: {verdict(seconds[0] / seconds[1], 1.7)}")
 
