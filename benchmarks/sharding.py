@@ -29,6 +29,7 @@ from measuring import arguments, real_data, verdict
 import sagkit
 
 PIPELINE = "--language=python --mode=filter --set=filter.max_source_length=120 --mode=review --mode=accept"
+VERIFYING = "--mode=verify --set=verify.by=source --jobs=1 --executor=local"
 # A child's peak starts at the size of the process that forks it, so a small one does that.
 MEASURED = """
 import os, subprocess, sys
@@ -72,11 +73,11 @@ def rows(pairs: list[dict[str, str]], most: int, folder: Path) -> None:
     print(f"Ratio of time: {under(costs[1].seconds / costs[0].seconds, 11)}")
 
 
-def workers(data: DatasetDict, count: int, folder: Path) -> None:
+def workers(data: DatasetDict, count: int, size: int, folder: Path) -> None:
     sagkit.save_data(DatasetDict(train=data["train"].select(range(count))), folder / "rows")
     seconds, results = [], []
     for number in (1, 2):
-        flags = f"--mode=verify --set=verify.by=source --jobs=1 --executor=local --workers={number} --shard-rows=20"
+        flags = f"{VERIFYING} --workers={number} --shard-rows={size}"
         psutil.cpu_percent()
         seconds.append(augment(folder / "rows", folder / str(number), flags).seconds)
         busy = psutil.cpu_percent() / 100 * psutil.cpu_count()
@@ -91,12 +92,13 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("what", choices=["rows", "workers"])
     parser.add_argument("--rows", type=int, help="2,000,000 for rows, and 640 for workers")
+    parser.add_argument("--shard-rows", type=int, default=40, help="for workers")
     given = parser.parse_args()
     with TemporaryDirectory() as folder:
         if given.what == "rows":
             rows(real_data("conala", given.folder)["train"].to_list(), given.rows or 2_000_000, Path(folder))
         else:
-            workers(real_data("cpp-python", given.folder), given.rows or 640, Path(folder))
+            workers(real_data("cpp-python", given.folder), given.rows or 640, given.shard_rows, Path(folder))
 
 
 if __name__ == "__main__":
