@@ -1,12 +1,11 @@
 """Loading a generator from a Hub id, a checkpoint folder or a run."""
 
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import torch
 from datasets import Dataset
 
-from sagkit.core.errors import SagkitError, choices
 from sagkit.generators.base import Generator
 from sagkit.generators.decoder_only import DecoderOnly
 from sagkit.generators.encoder_decoder import EncoderDecoder
@@ -99,8 +98,7 @@ def load_generator(
         precision: The precision that `generate` computes in: "fp32", "bf16", "auto", or on an x86 CPU "int8".
     """
     settings = {key: value for key, value in locals().items() if key in ModelSettings.model_fields}
-    if precision not in get_args(Precision):
-        raise SagkitError(f"There is no precision {precision!r}. {choices(str(precision), get_args(Precision))}")
+    compute_dtype(precision, get_device())  # It refuses a misspelt one before the model is loaded.
     generator = _generator(*load_model(ModelSettings.checked({"name": str(model), **settings}), train, seed))
     generator.precision = precision
     return generator

@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import torch
 from accelerate import PartialState
@@ -11,6 +11,8 @@ from accelerate.utils import parse_flag_from_env
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
+
+from sagkit.core.errors import SagkitError, choices
 
 TrainingPrecision = Literal["auto", "bf16", "fp32"]
 Precision = Literal[TrainingPrecision, "int8"]
@@ -47,6 +49,8 @@ def _has_fast_bf16(device: torch.device) -> bool:
 
 def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     """Resolve a precision to bf16 or fp32, which int8 is made from. fp16 is not offered, because T5 overflows in it."""
+    if precision not in get_args(Precision):
+        raise SagkitError(f"There is no precision {precision!r}. {choices(str(precision), get_args(Precision))}")
     return torch.bfloat16 if precision == "bf16" or (precision == "auto" and _has_fast_bf16(device)) else torch.float32
 
 

@@ -216,3 +216,9 @@ def test_a_search_draws_ahead_and_tries_the_same_samples(causal, monkeypatch):
     [search] = run_search(drafter, [Prompt(ROWS[0]["source"])], Sampling(), proposer, Failing())
     assert [candidate.code for candidate in search.candidates[1:]] == expected
     assert sizes == [1, 1, 8, 2]
+
+
+def test_a_misspelt_precision_is_refused_where_it_is_used(causal_run, monkeypatch):
+    monkeypatch.setattr(causal_run.generator, "precision", "INT8")
+    with pytest.raises(SagkitError, match="There is no precision 'INT8'"):
+        causal_run.generator.generate([{"source": "add a and b"}])
