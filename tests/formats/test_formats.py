@@ -22,6 +22,13 @@ HERE = Path(__file__).parent
 CHANGED = {"python": ["sagkit.score takes protocol='conala'"]}
 
 
+def test_a_dataset_of_format_2():
+    data = sagkit.load_data(HERE / "dataset-2")
+    assert data["train"][:]["target"] == [f"print({number})" for number in range(12)]
+    assert data["test"][:]["source"] == ["say 12"]
+    assert sagkit.describe_data(data)["target_language"] == "python"
+
+
 def test_a_dataset_of_format_1():
     data = sagkit.load_data(HERE / "dataset-1")
     assert data.num_rows == {"train": 19, "validation": 3, "test": 3}
