@@ -35,9 +35,9 @@ def _executor(attempt: Attempt) -> Iterator["subprocess.Popen[bytes]"]:
             yield process
 
 
-def _messages(log: Path, kind: str) -> list[str]:
+def _warnings(log: Path) -> list[str]:
     lines = log.read_text(errors="replace").splitlines() if log.exists() else []
-    return [line.removeprefix(f"{kind}: ") for line in lines if line.startswith(f"{kind}: ")]
+    return [line.removeprefix("warning: ") for line in lines if line.startswith("warning: ")]
 
 
 def _executor_problems(attempt: Attempt) -> list[str]:
@@ -62,7 +62,7 @@ def _wait(attempt: Attempt, plan: Plan, folder: ShardFolder) -> tuple[list[str],
                         warn(f"{endings[rank]} The other workers go on.")
             left = [name for name in waiting if not folder.is_finished(name)]
             advance(len(waiting) - len(left))
-            for message in _messages(attempt.executor_log, "warning")[shown:]:
+            for message in _warnings(attempt.executor_log)[shown:]:
                 warn(message)
                 shown += 1
             if not (waiting := left) or has_ended or len(endings) == plan.workers:
@@ -100,7 +100,7 @@ def run_on_workers(
     except (KeyboardInterrupt, SystemExit):
         note(f"The workers have stopped. The same command goes on from the finished shards, in {folder.path}.")
         raise
-    warnings = dict.fromkeys(line for rank in range(workers) for line in _messages(attempt.log(rank), "warning"))
+    warnings = dict.fromkeys(line for rank in range(workers) for line in _warnings(attempt.log(rank)))
     for message in list(warnings)[:MAX_EXAMPLES]:
         warn(message)
     if len(warnings) > MAX_EXAMPLES:

@@ -6,9 +6,7 @@ from functools import cache
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
-import xxhash
 from datasets import Dataset, DatasetDict
 from pydantic import Field
 
@@ -39,6 +37,7 @@ from sagkit.data.schema.rows import (
     selected,
     with_columns,
 )
+from sagkit.data.texts import hashes_of, is_repeat
 from sagkit.data.yields import AcceptSummary, commonest_reasons
 from sagkit.languages.equivalence import clone_key
 from sagkit.languages.replies import extract_code
@@ -118,17 +117,15 @@ def _without_repeats(rows: Dataset) -> Dataset:
 def _with_former_ids(rows: Dataset, before: Dataset) -> Dataset:
     """Give each joined row its former id, if no row had that `before` and no earlier row takes it."""
     names = chain(each_cell(before, "id"), filter(None, each_cell(rows, _FORMER_ID)))
-    hashes = np.fromiter((xxhash.xxh3_64_intdigest(name.encode()) for name in names), np.uint64)
-    is_first = np.zeros(len(hashes), bool)
-    is_first[np.unique(hashes, return_index=True)[1]] = True
-    is_free = iter(is_first[len(before) :])
+    is_taken = is_repeat(hashes_of(names))[len(before) :]
+    is_free = iter(~is_taken)
 
     def renamed(batch: Dataset) -> Dataset:
         pairs = zip(column(batch, "id"), column(batch, _FORMER_ID), strict=True)
         ids = [former if former and next(is_free) else present for present, former in pairs]
         return with_columns(batch, {"id": ids}).select_columns(batch.column_names)
 
-    return (mapped(rows, renamed) if len(hashes) > len(before) else rows).remove_columns(_FORMER_ID)
+    return (mapped(rows, renamed) if len(is_taken) else rows).remove_columns(_FORMER_ID)
 
 
 class Accept(Transform):

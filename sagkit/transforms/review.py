@@ -43,10 +43,9 @@ class Review(Transform):
 
     def apply(self, data: DatasetDict, dropped: Counter[str]) -> DatasetDict:
         self.check(data)
-        reviewed = [rows for split, rows in data.items() if self.oracle or split == "train"]
-        if not any(map(has_answers, reviewed)):
-            raise SagkitError(missing_answers(self.name, reviewed[0], " or ".join(data) if self.oracle else "train"))
-        splits = [split for split, rows in data.items() if (self.oracle or split == "train") and has_answers(rows)]
+        asked = list(data) if self.oracle else ["train"]
+        if not (splits := [split for split in asked if has_answers(data[split])]):
+            raise SagkitError(missing_answers(self.name, data[asked[0]], " or ".join(asked)))
         result = DatasetDict()
         for split, rows, tally in map_shards(self, data, partial(_reviewed, splits), splits):
             if blank := tally.total("blank"):

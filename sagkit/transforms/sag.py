@@ -16,6 +16,7 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 from sagkit.core.errors import SagkitError
 from sagkit.core.progress import warn
 from sagkit.data.overlap.draft_leaks import model_inputs
+from sagkit.data.schema.answers import answer_flags
 from sagkit.data.schema.judgements import PASSED
 from sagkit.data.schema.rows import (
     DRAFT_COLUMNS,
@@ -193,7 +194,7 @@ class Sag(Transform):
 
     def _marked(self, train: Dataset) -> Dataset:
         """`train`, with a column that marks the rows within any `limit`."""
-        if self.skip_answered and all(target and target.strip() for target in each_cell(train, "target")):
+        if self.skip_answered and all(answer_flags(train)):
             raise NothingToDraftError("Every training row has an answer, so there is nothing left to draft.")
         if count := sum(verdict == PASSED for verdict in each_cell(train, "draft_verdict")):
             warn(f"New drafts will replace {count:,} that have passed. To keep those, put --mode accept first.")

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import xxhash
 from datasets import Dataset
 from numpy.typing import NDArray
 
 from sagkit.data.schema.columns import DATABASE_COLUMNS
 from sagkit.data.schema.rows import JUDGED, Row, batch_spans, batches_of, cells, dataset_of, table_of
 from sagkit.data.schema.tables import release_pages, row_bytes, take_rows
+from sagkit.data.texts import hashes_of
 
 PASSED, FAILED, UNVERIFIED = "passed", "failed", "unverified"
 # The failure of a program that agrees with its source on all but edge cases.
@@ -98,8 +98,7 @@ def rows_by_source(rows: Dataset) -> list[list[int]]:
 
 def _source_numbers(rows: Dataset) -> NDArray[np.uint32]:
     """Each row's source, where sources are numbered as they first appear."""
-    problems = (problem for batch in batches_of(rows, _PROBLEM_COLUMNS) for problem in _problems(batch))
-    hashes = np.fromiter((xxhash.xxh3_64_intdigest(problem.encode()) for problem in problems), np.uint64, len(rows))
+    hashes = hashes_of(problem for batch in batches_of(rows, _PROBLEM_COLUMNS) for problem in _problems(batch))
     order = hashes.argsort(kind="stable").astype(np.uint32)
     hashes.sort()
     starts = np.ones(len(rows), bool)
